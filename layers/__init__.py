@@ -1,0 +1,35 @@
+"""Keras 3 layers for invariance to translation, rotation and scale, on any back end.
+
+Importing this package registers the layers, so `keras.saving.load_model` finds them.
+"""
+
+from tfinv.layers import capsule_head as _capsule_head  # noqa: F401  (registers the presets' head)
+from tfinv.layers.blurpool import BlurPool1D, BlurPool2D, BlurPool3D, MaxBlurPool2D
+from tfinv.layers.capsules import CapsuleLength, CapsuleMask, DenseCapsules, PrimaryCapsules
+from tfinv.layers.edges import CircularPadding2D
+from tfinv.layers.margin_loss import MarginLoss
+from tfinv.layers.polyphase import PolyphasePool2D
+from tfinv.layers.recenter import Recenter
+from tfinv.layers.routing import dynamic_routing, squash
+from tfinv.layers.sampling import affine_grid, bilinear_sample
+from tfinv.layers.transformer import SpatialTransformer
+
+__all__ = [
+    "BlurPool1D",
+    "BlurPool2D",
+    "BlurPool3D",
+    "CapsuleLength",
+    "CapsuleMask",
+    "CircularPadding2D",
+    "DenseCapsules",
+    "MarginLoss",
+    "MaxBlurPool2D",
+    "PolyphasePool2D",
+    "PrimaryCapsules",
+    "Recenter",
+    "SpatialTransformer",
+    "affine_grid",
+    "bilinear_sample",
+    "dynamic_routing",
+    "squash",
+]

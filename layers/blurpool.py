@@ -1,0 +1,213 @@
+"""Anti-aliased subsampling (Zhang 2019, "Making Convolutional Networks Shift-Invariant Again")."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import keras
+from keras import ops
+
+from tfinv.layers._common import (
+    Shape,
+    Tensor,
+    one_of,
+    positive_integers,
+    resolve_data_format,
+    serializable,
+    spatial_axes,
+    strided_shape,
+)
+from tfinv.layers.blur import blur_along, same_padding_offset
+from tfinv.layers.edges import PADDING_MODES
+
+
+class _BlurPool(keras.layers.Layer):
+    rank: ClassVar[int]
+
+    def __init__(
+        self,
+        kernel_size: int | Sequence[int] = 3,
+        strides: int | Sequence[int] = 2,
+        padding_mode: str = "reflect",
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.kernel_size = positive_integers("kernel_size", kernel_size, self.rank)
+        self.strides = positive_integers("strides", strides, self.rank)
+        self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
+        self.data_format = resolve_data_format(data_format)
+        self.input_spec = keras.InputSpec(ndim=self.rank + 2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return self._blur(inputs)
+
+    def _blur(self, inputs: Tensor, same_window: Sequence[int] | None = None) -> Tensor:
+        """Blurs and subsamples, on the grid of a strided `"same"` window if one is given."""
+        outputs = ops.cast(inputs, self.compute_dtype)
+        for index, axis in enumerate(spatial_axes(self.data_format, self.rank)):
+            stride = self.strides[index]
+            offset = 0
+            if same_window is not None:
+                offset = same_padding_offset(ops.shape(outputs)[axis], same_window[index], stride)
+            outputs = blur_along(
+                outputs, axis, self.kernel_size[index], stride, self.padding_mode, offset
+            )
+        return outputs
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return strided_shape(input_shape, spatial_axes(self.data_format, self.rank), self.strides)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "kernel_size": self.kernel_size,
+            "strides": self.strides,
+            "padding_mode": self.padding_mode,
+            "data_format": self.data_format,
+        }
+
+
+@serializable
+class BlurPool1D(_BlurPool):
+    """Blurs a sequence with a binomial kernel, then subsamples it.
+
+    The arguments are those of `BlurPool2D`.
+
+    Input shape:
+        `(batch, steps, channels)`, or channels first.
+
+    Output shape:
+        `(batch, ceil(steps / strides), channels)`, or channels first.
+
+    Example:
+
+    >>> signal = np.array([1.0, 2.0, 4.0, 8.0, 16.0, 32.0]).reshape(1, 6, 1)
+    >>> keras.ops.convert_to_numpy(BlurPool1D(kernel_size=3)(signal)).ravel()
+    array([ 1.5,  4.5, 18. ], dtype=float32)
+    """
+
+    rank = 1
+
+
+@serializable
+class BlurPool2D(_BlurPool):
+    """Blurs an image with a binomial kernel, then subsamples it.
+
+    The kernel is a row of Pascal's triangle times itself, summing to 1. Each axis is padded by
+    `floor((k - 1) / 2)` before and `ceil((k - 1) / 2)` after, so output `i` is centred on input
+    `i * strides`. The layer has no weights.
+
+    Args:
+        kernel_size: Size `k` of the blur, for all axes or for each. 1 only subsamples.
+        strides: Subsampling factor, for all axes or for each. 1 only blurs.
+        padding_mode: `"reflect"` (the edge is not repeated), `"replicate"`, `"zeros"` or
+            `"circular"`.
+        data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
+
+    Input shape:
+        `(batch, height, width, channels)`, or channels first.
+
+    Output shape:
+        `(batch, ceil(height / strides), ceil(width / strides), channels)`, or channels first.
+
+    Example:
+
+    >>> stripes = np.tile([0.0, 1.0], (1, 4, 2))[..., None]
+    >>> keras.ops.convert_to_numpy(BlurPool2D()(stripes))[0, :, :, 0]
+    array([[0.5, 0.5],
+           [0.5, 0.5]], dtype=float32)
+    """
+
+    rank = 2
+
+
+@serializable
+class BlurPool3D(_BlurPool):
+    """Blurs a volume with a binomial kernel, then subsamples it.
+
+    The arguments are those of `BlurPool2D`.
+
+    Input shape:
+        `(batch, depth, height, width, channels)`, or channels first.
+
+    Output shape:
+        The same, with each spatial size divided by its stride and rounded up.
+
+    Example:
+
+    >>> tuple(BlurPool3D(strides=(1, 2, 2))(np.ones((1, 4, 7, 8, 3))).shape)
+    (1, 4, 4, 4, 3)
+    """
+
+    rank = 3
+
+
+@serializable
+class MaxBlurPool2D(_BlurPool):
+    """Anti-aliased max pooling: a max pool at stride 1, then `BlurPool2D`.
+
+    It replaces `MaxPooling2D`: the output has the same size and lies on the same grid, and with
+    `kernel_size=1` the two are equal.
+
+    Args:
+        pool_size: Size of the max pool's window, for both axes or for each.
+        kernel_size: Size of the blur, for both axes or for each.
+        strides: Subsampling factor, for both axes or for each.
+        padding: The max pool's padding, `"valid"` or `"same"`.
+        padding_mode: The blur's padding: `"reflect"`, `"replicate"`, `"zeros"` or `"circular"`.
+        data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
+
+    Input shape:
+        `(batch, height, width, channels)`, or channels first.
+
+    Output shape:
+        That of `MaxPooling2D(pool_size, strides, padding)`.
+
+    Example:
+
+    >>> pulses = np.tile([0.0, 0.0, 1.0, 1.0], (1, 2, 2))[..., None]
+    >>> keras.ops.convert_to_numpy(MaxBlurPool2D()(pulses)).ravel()
+    array([0.5, 1. , 0.5, 1. ], dtype=float32)
+    """
+
+    rank = 2
+
+    def __init__(
+        self,
+        pool_size: int | Sequence[int] = 2,
+        kernel_size: int | Sequence[int] = 3,
+        strides: int | Sequence[int] = 2,
+        padding: str = "valid",
+        padding_mode: str = "reflect",
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(kernel_size, strides, padding_mode, data_format, **kwargs)
+        self.pool_size = positive_integers("pool_size", pool_size, self.rank)
+        self.padding = one_of("padding", padding, ("valid", "same"))
+
+    def call(self, inputs: Tensor) -> Tensor:
+        self._dense_shape(inputs.shape)
+        dense = ops.max_pool(
+            ops.cast(inputs, self.compute_dtype), self.pool_size, 1, self.padding, self.data_format
+        )
+        return self._blur(dense, self.pool_size if self.padding == "same" else None)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return super().compute_output_shape(self._dense_shape(input_shape))
+
+    def _dense_shape(self, input_shape: Shape) -> Shape:
+        """Returns the shape after the max pool, or raises if its window does not fit."""
+        shape = list(input_shape)
+        for axis, window in zip(spatial_axes(self.data_format), self.pool_size, strict=True):
+            if self.padding == "valid" and shape[axis] is not None:
+                shape[axis] -= window - 1
+                if shape[axis] < 1:
+                    raise ValueError(
+                        f"The input must be at least as large as `pool_size`={self.pool_size}, "
+                        f'or `padding` must be "same". Received: input shape {tuple(input_shape)}'
+                    )
+        return shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "pool_size": self.pool_size, "padding": self.padding}

@@ -1,0 +1,69 @@
+import os
+
+os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tolerances are those of a CPU
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import tfinv
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
+settings.load_profile("seeded")
+
+if keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+
+    # Before anything starts TensorFlow, for the tests of training on several devices.
+    tf.config.set_logical_device_configuration(
+        tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+    )
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("TFINV_TEST_DATA"):
+        pytest.skip("set TFINV_TEST_DATA to the folder with real MNIST and CIFAR-10")
+    return Path(os.environ["TFINV_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """Returns a function that trains a tiny preset on synthetic digits, once for each setting."""
+    from support import TINY
+
+    root, runs = tmp_path_factory.mktemp("runs"), {}
+
+    def run(preset, seed=0):
+        if (preset, seed) not in runs:
+            runs[preset, seed] = tfinv.train(
+                preset,
+                "digits",
+                out=root / f"{preset}-{seed}",
+                options=TINY[preset],
+                seed=seed,
+                limit=300,
+                epochs=2,
+                batch_size=20,
+                learning_rate=3e-3,
+                pad=2,
+                verbose=False,
+            )
+        return runs[preset, seed]
+
+    return run

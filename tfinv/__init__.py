@@ -1,0 +1,45 @@
+"""Measure how image classifiers react to translation, rotation and scale; make them invariant.
+
+Everything is imported on first use, so `import tfinv` does not load TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfinv.errors import InputError, TfinvWarning
+
+if TYPE_CHECKING:
+    from tfinv import layers, measure, models
+    from tfinv.api import evaluate, export, gti, load, train
+    from tfinv.report.results import Results
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Results",
+    "TfinvWarning",
+    "evaluate",
+    "export",
+    "gti",
+    "layers",
+    "load",
+    "measure",
+    "models",
+    "train",
+]
+
+_SUBPACKAGES = ("layers", "measure", "models")
+_HOMES = {"Results": "tfinv.report.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"tfinv.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(_HOMES.get(name, "tfinv.api")), name)
+    raise AttributeError(f"module 'tfinv' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
