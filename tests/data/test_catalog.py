@@ -1,0 +1,83 @@
+"""tensorflow-datasets, with sets that the tests define. Nothing here leaves the machine."""
+
+import socket
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+
+from tfinv import InputError
+from tfinv.data import catalog
+from tfinv.data.sources import Source
+
+
+class TfinvPhotos(tfds.core.GeneratorBasedBuilder):
+    """Mixed sizes, and a test split whose labels are withheld."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {
+            "photo": tfds.features.Image(shape=(None, None, 3)),
+            "kind": tfds.features.ClassLabel(names=["dark", "light"]),
+        }
+        return tfds.core.DatasetInfo(
+            builder=self,
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("photo", "kind"),
+        )
+
+    def _split_generators(self, _):
+        return {"train": self._generate_examples(True), "test": self._generate_examples(False)}
+
+    def _generate_examples(self, labelled):
+        for index in range(20):
+            photo = np.full((5 + index, 9, 3), 200 * (index % 2), "uint8")
+            yield index, {"photo": photo, "kind": index % 2 if labelled else -1}
+
+
+@pytest.fixture
+def data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    return tmp_path
+
+
+def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatch, capsys):
+    source = Source.parse("tfinv_photos")
+    train = source.read("train", image_size=(4, 6))
+    assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
+    assert (train.images == 200 * train.labels[:, None, None, None]).all()
+    assert capsys.readouterr().out == ""
+
+    monkeypatch.delenv("TFDS_DATA_DIR")  # the source remembers it
+    assert source.read("test").images.shape == (2, 64, 64, 3)
+    assert source.read("train", limit=3, classes=["light"]).images.min() == 200
+
+    (records,) = data_dir.glob("tfinv_photos/*/*-train.tfrecord*")
+    records.write_bytes(records.read_bytes()[:-300])
+    with pytest.raises(InputError, match="damaged or cut off"):
+        source.read("test")
+
+
+@pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
+def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(catalog, "_SECONDS_TO_REACH_HOST", 0.2)
+    with socket.socket() as host:
+        host.bind(("127.0.0.1", 0))
+        if listens:
+            host.listen()
+        url = f"http://127.0.0.1:{host.getsockname()[1]}/photos.zip"
+        monkeypatch.setattr(TfinvPhotos, "url_infos", {url: None})
+        with pytest.raises(InputError, match=r"downloading it failed .* set TFDS_DATA_DIR"):
+            Source.parse("tfinv_photos").read("train")
+    assert not list(data_dir.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("mnsit", "Did you mean 'mnist'"), ("iris", "not an image classification set")],
+)
+def test_a_wrong_name_is_refused_before_any_download(data_dir, name, message):
+    with pytest.raises(InputError, match=message):
+        Source.parse(name).read("train")

@@ -1,0 +1,170 @@
+"""The reader of tensorflow-datasets' image classification sets."""
+
+import contextlib
+import difflib
+import sys
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_datasets as tfds
+
+from tfinv.data.arrays import standard_images
+from tfinv.data.image_set import ImageSet, Split, check_array_size
+from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE, resize
+from tfinv.errors import InputError, first_line
+from tfinv.progress import Progress
+
+_SECONDS_TO_REACH_HOST = 5
+_OFFLINE_REMEDY = (
+    "Check the connection and proxy, or set TFDS_DATA_DIR to a folder with a prepared copy, or "
+    "pass --data an IDX folder, an .npz file, or `digits` (synthetic, no download)."
+)
+
+
+def read_catalog(
+    name: str,
+    split: Split,
+    *,
+    data_dir: str | None,
+    image_size: tuple[int, int] | None,
+    limit: int | None,
+    classes: Sequence[str] | None,
+    progress: Progress,
+) -> ImageSet:
+    """Reads a split. Only the images wanted are decoded, and they are resized as they come."""
+    builder = _find_builder(name, data_dir)
+    image_key, label_key = _feature_keys(builder, name)
+    if not builder.is_prepared():
+        _download(builder, name, progress)
+    class_names = tuple(builder.info.features[label_key].names)
+    height, width, channels = builder.info.features[image_key].shape
+    size = image_size or (DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width))
+    wanted = [index for index, label in enumerate(class_names) if not classes or label in classes]
+
+    def prepare(example: dict[str, Any]) -> tuple[Any, Any]:
+        image = example[image_key]
+        if image.dtype != tf.uint8:
+            image = tf.image.convert_image_dtype(image, tf.float32) * 255
+        image = resize(tf.cast(image, tf.float32)[None], size)[0]
+        return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
+
+    try:
+        slice_name = _choose_split(builder, split, label_key)
+        count = min(builder.info.splits[slice_name].num_examples, limit or sys.maxsize)
+        check_array_size(f"The {split} split of {name}", (count, *size, channels or 3), 1)
+        examples = builder.as_dataset(split=slice_name, read_config=_read_config())
+        if classes:
+            examples = examples.filter(
+                lambda example: tf.reduce_any(example[label_key] == tf.constant(wanted, tf.int64))
+            )
+        batches = list(examples.take(count).map(prepare).batch(1024).as_numpy_iterator())
+    except tf.errors.OpError as error:
+        raise InputError(
+            f"The copy of {name} in {builder.data_dir} is damaged or cut off "
+            f"({first_line(error)}). Delete that folder to download it again."
+        ) from error
+    if not batches:
+        return ImageSet(np.zeros((0, *size, 1), np.uint8), np.zeros(0, np.int64), class_names, name)
+    images, labels = (np.concatenate(column) for column in zip(*batches, strict=True))
+    return ImageSet(standard_images(images, name), labels, class_names, name)
+
+
+def _read_config() -> Any:
+    return tfds.ReadConfig(try_autocache=False)
+
+
+def _find_builder(name: str, data_dir: str | None) -> Any:
+    try:
+        return tfds.builder(name, data_dir=data_dir, try_gcs=False)
+    except tfds.core.registered.DatasetNotFoundError as error:
+        known = [*tfds.list_builders(with_community_datasets=False), "digits"]
+        nearest = difflib.get_close_matches(name, known, n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        raise InputError(
+            f"{name!r} is no file, folder or tensorflow-datasets name.{hint} --data takes such a "
+            "name, an IDX folder, an .npz file, or `digits`."
+        ) from error
+    except Exception as error:  # each builder raises its own kind for a bad config or version
+        raise InputError(
+            f"tensorflow-datasets cannot open {name!r} ({first_line(error)}). Check the name, and "
+            "the copy under TFDS_DATA_DIR if there is one."
+        ) from error
+
+
+def _feature_keys(builder: Any, name: str) -> tuple[str, str]:
+    features = builder.info.features
+    for keys in (builder.info.supervised_keys, ("image", "label")):
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            image_key, label_key = keys
+            if isinstance(features[image_key], tfds.features.Image) and isinstance(
+                features[label_key], tfds.features.ClassLabel
+            ):
+                return image_key, label_key
+    raise InputError(
+        f"{name} is not an image classification set: it lacks an image with one class label. "
+        "Choose another, such as mnist or cifar10."
+    )
+
+
+def _choose_split(builder: Any, split: Split, label_key: str) -> str:
+    """Returns a TFDS split name. A set with no labelled test split gives a tenth of `train`."""
+    splits = builder.info.splits
+
+    def is_labelled(candidate: str) -> bool:
+        first = builder.as_dataset(split=f"{candidate}[:1]", read_config=_read_config())
+        return all(example[label_key] >= 0 for example in first)
+
+    test = next((key for key in ("test", "validation") if key in splits and is_labelled(key)), None)
+    if split == "test" and test:
+        return test
+    if "train" not in splits:
+        raise InputError(
+            f"{builder.name} has no {split} split, only {', '.join(splits)}. Choose another set, "
+            "or save the splits that you want as an .npz file."
+        )
+    if test:
+        return "train"
+    return "train[:90%]" if split == "train" else "train[90%:]"
+
+
+def _download(builder: Any, name: str, progress: Progress) -> None:
+    try:
+        # TFDS retries for minutes and sets no time-out, so find out first whether it is worth it.
+        if urls := list(builder.url_infos or ()):
+            _reach(urls[0])
+        progress.say(f"Downloading {name} to {builder.data_dir}")
+        with contextlib.redirect_stdout(sys.stderr):
+            builder.download_and_prepare()
+    except Exception as error:  # network, checksum, archive and missing-package errors alike
+        raise InputError(
+            f"{name} is not in {builder.data_dir_root}, and downloading it failed "
+            f"({first_line(error)}). {_OFFLINE_REMEDY}"
+        ) from error
+
+
+def _reach(url: str) -> None:
+    """Raises unless the host answers in time. A thread, because a name look-up has no time-out."""
+    outcome: list[OSError | None] = []
+
+    def ask() -> None:
+        try:
+            request = urllib.request.Request(url, method="HEAD")
+            urllib.request.urlopen(request, timeout=_SECONDS_TO_REACH_HOST).close()
+            outcome.append(None)
+        except urllib.error.HTTPError as answer:  # some hosts refuse HEAD and still serve GET
+            answer.close()
+            outcome.append(answer if answer.code in (502, 503, 504) else None)
+        except OSError as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(_SECONDS_TO_REACH_HOST)
+    failure = outcome[0] if outcome else TimeoutError(f"no answer from {url}")
+    if failure:
+        raise failure

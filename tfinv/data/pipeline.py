@@ -1,0 +1,48 @@
+"""The tf.data pipeline: pick a batch, put it on the canvas, warp it once."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfinv.data.image_set import ImageSet
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.transforms import warp
+
+
+def batches(
+    data: ImageSet,
+    preprocessing: Preprocessing,
+    batch_size: int,
+    order: NDArray[np.int64] | None = None,
+    matrices: NDArray[np.float32] | None = None,
+) -> tf.data.Dataset:
+    """Returns `(canvases, labels)` batches.
+
+    All randomness comes in through the arguments, so the pipeline has no state for a checkpoint
+    to save, and threads cannot change its result.
+
+    Args:
+        data: The images. They are read in place, never copied into the graph.
+        preprocessing: How an image becomes a canvas.
+        batch_size: Images a batch; the last may have fewer.
+        order: Which images to visit, in turn. Defaults to all, as stored.
+        matrices: One warp for each image of `data`, or None for no warp.
+    """
+    order = np.arange(len(data)) if order is None else order
+    columns: dict[str, Any] = {"index": order, "label": data.labels[order]}
+    if matrices is not None:
+        columns["matrix"] = matrices[order]
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def load(batch: dict[str, Any]) -> tuple[Any, Any]:
+        images = tf.numpy_function(
+            data.images.__getitem__, [batch["index"]], data.images.dtype, stateful=False
+        )
+        canvases = preprocessing(tf.ensure_shape(images, (None, *data.image_shape)))
+        if matrices is not None:
+            canvases = warp(canvases, batch["matrix"])
+        return canvases, batch["label"]
+
+    return tf.data.Dataset.from_tensor_slices(columns).batch(batch_size).map(load).prefetch(2)

@@ -1,0 +1,110 @@
+"""From stored images to a model's canvas: the one rule for training, measuring and exports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tfinv.data.image_set import describe_shape
+from tfinv.errors import InputError, pair, whole_number
+
+DEFAULT_IMAGE_SIZE = (64, 64)
+"""For data whose images differ in size."""
+
+LARGEST_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Scales pixels to [0, 1], resizes to `image_size`, then pads each side with `pad` zeros."""
+
+    image_size: tuple[int, int]
+    channels: int
+    pad: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "image_size", tuple(self.image_size))
+
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        return (*self.image_size, self.channels)
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        height, width = self.image_size
+        return height + 2 * self.pad, width + 2 * self.pad
+
+    @property
+    def canvas_shape(self) -> tuple[int, int, int]:
+        return (*self.canvas, self.channels)
+
+    def __call__(self, images: Any) -> Any:
+        """Returns the float32 canvases of a batch that is uint8, or float in [0, 1]."""
+        from keras import ops
+
+        images = ops.convert_to_tensor(images)
+        full_scale = 255 if ops.dtype(images) == "uint8" else 1
+        images = resize(ops.cast(images, "float32") / full_scale, self.image_size)
+        margin = (self.pad, self.pad)
+        return ops.pad(images, ((0, 0), margin, margin, (0, 0))) if self.pad else images
+
+
+def require_fit(
+    model_name: str,
+    input_shape: Sequence[int | None],
+    images: NDArray[Any],
+    data_name: str,
+    preprocessing: Preprocessing,
+) -> None:
+    """Refuses images that `preprocessing` does not bring to a model's input shape."""
+    height, width, channels = input_shape
+    _, rows, columns, depth = images.shape
+    if channels not in (None, depth):
+        problem = f"images with {channels} channel(s)"
+        remedy = "Use the kind of data that it was trained on, or another model."
+    elif height not in (None, preprocessing.canvas[0]) or width not in (
+        None,
+        preprocessing.canvas[1],
+    ):
+        problem = f"{describe_shape(input_shape)} images"
+        remedy = _size_remedy(height or rows, width or columns, rows, columns)
+    else:
+        return
+    raise InputError(
+        f"{model_name} takes {problem}, but those of {data_name} are "
+        f"{describe_shape(images.shape[1:])}. {remedy}"
+    )
+
+
+def _size_remedy(height: int, width: int, rows: int, columns: int) -> str:
+    margin = height - rows
+    if margin == width - columns == 0:
+        return "Leave out --pad and --image-size."
+    resizing = f"--image-size {height} {width} to resize them"
+    if margin > 0 and margin % 2 == 0 and margin == width - columns:
+        return f"Pass --pad {margin // 2} to pad them, or {resizing}."
+    return f"Pass {resizing}."
+
+
+def resize(images: Any, size: tuple[int, int]) -> Any:
+    """Stretches a float batch to `size`: bilinear, and anti-aliased when it shrinks."""
+    from keras import ops
+
+    if tuple(images.shape[1:3]) == size:
+        return images
+    return ops.image.resize(images, size, "bilinear", antialias=True, data_format="channels_last")
+
+
+def checked_image_size(size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    height, width = (
+        whole_number("--image-size", side, 1, LARGEST_SIDE)
+        for side in pair("--image-size", size, "64 64")
+    )
+    return height, width
+
+
+def checked_pad(pad: Any) -> int | None:
+    return None if pad is None else whole_number("--pad", pad, 0, LARGEST_SIDE // 4)

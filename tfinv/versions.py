@@ -1,0 +1,15 @@
+"""The library versions that runs, results and exports record."""
+
+import platform
+import sys
+
+import tfinv
+
+
+def library_versions() -> dict[str, str]:
+    """Returns the versions of tfinv, Python and the numerical libraries in use."""
+    versions = {"tfinv": tfinv.__version__, "python": platform.python_version()}
+    for name in ("keras", "tensorflow", "numpy"):
+        if name in sys.modules:
+            versions[name] = str(sys.modules[name].__version__)
+    return versions
