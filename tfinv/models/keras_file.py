@@ -1,0 +1,59 @@
+"""`.keras` files, with a model card as one more member of the archive. Keras ignores it."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfinv.errors import InputError, first_line
+from tfinv.files import check_format, damaged, replacing, to_json
+from tfinv.models.card import CARD_FORMAT, Card
+
+if TYPE_CHECKING:
+    import keras
+
+_CARD_MEMBER = "tfinv.json"
+
+
+def save_model(model: "keras.Model", path: Path, card: Card) -> None:
+    with replacing(path) as partial:
+        model.save(partial)
+        with zipfile.ZipFile(partial, "a") as archive:
+            archive.writestr(_CARD_MEMBER, to_json(card.to_dict()))
+
+
+def read_card(path: Path) -> Card:
+    """Returns the file's card, or an empty one. It finds a cut-off file without TensorFlow."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if _CARD_MEMBER not in archive.namelist():
+                return Card()
+            content = json.loads(archive.read(_CARD_MEMBER))
+        check_format(path, content["format"], CARD_FORMAT)
+        return Card.from_dict(content)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise damaged(path, error) from error
+
+
+def load_model(path: Path) -> "keras.Model":
+    """Loads in safe mode, which runs no code from the file."""
+    import keras
+
+    import tfinv.layers  # noqa: F401  (registers the layers)
+
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:  # Keras, h5py and zipfile each have their own kinds
+        raise InputError(
+            f"Keras cannot load {path} ({first_line(_root_cause(error))}). If it has custom "
+            "layers, load it in Python and pass the model; otherwise copy or save it again."
+        ) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """Keras wraps the telling error in one for each enclosing model."""
+    while "could not be deserialized" in str(error) and error.__context__:
+        error = error.__context__
+    return error

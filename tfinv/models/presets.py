@@ -1,0 +1,141 @@
+"""The table of presets. It is plain data, so listing and checking them needs no TensorFlow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfinv.errors import InputError, unknown
+from tfinv.models.options import OPTIONS
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A named model.
+
+    Attributes:
+        summary: One line for `tfinv models`.
+        architecture: The name of the function that builds it.
+        options: What `--set` may change, with the defaults.
+        pad: Zeros added on each side of the image to make the canvas.
+        recipe: Where its training differs from the recipe's defaults.
+        for_cifar: Whether its paper made it for CIFAR-10 rather than MNIST.
+    """
+
+    summary: str
+    architecture: str
+    options: Mapping[str, Any]
+    pad: int = 0
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    for_cifar: bool = False
+
+
+_UNREGULARISED = {"dropout": 0.0, "batch_norm": False}
+_CNN = {
+    "filters": (32, 64, 128),
+    "units": (400, 200),
+    "subsampling": 8,
+    "pool_size": 2,
+    "blur": 0,
+    **_UNREGULARISED,
+}
+_CNN_CIFAR = {**_CNN, "filters": (64, 128, 256), "pool_size": 4}
+_TRANSFORMER = {"transform": "affine", "localizer_units": 1024, "identity_penalty": 0.0}
+_CNN_GTI = {"filters": (32, 64), "units": (256, 128), "dropout": 0.5, "batch_norm": False}
+_CAPSNET = {
+    "filters": (256,),
+    "kernel_size": 9,
+    "capsule_types": 32,
+    "primary_dim": 8,
+    "class_dim": 16,
+    "routings": 3,
+    "decoder_units": (512, 1024),
+    **_UNREGULARISED,
+}
+_SLOW = {"learning_rate": 1e-4}
+_CIFAR: dict[str, Any] = {"pad": 10, "recipe": _SLOW, "for_cifar": True}
+_DECAY_EACH_EPOCH = {"decay": 0.9, "decay_every": 1}
+
+PRESETS: Mapping[str, Preset] = {
+    "mlp": Preset(
+        "Mouton's MNIST MLP",
+        "mlp",
+        {"units": (400, 400, 400, 400), **_UNREGULARISED},
+        pad=6,
+        recipe={"learning_rate": 5e-4},
+    ),
+    "cnn": Preset("Mouton's CNN: three convolutions, each with a max pool", "cnn", _CNN, pad=6),
+    "cnn-blurpool": Preset("cnn with anti-aliased pools", "cnn", {**_CNN, "blur": 5}, pad=6),
+    "cnn-gap": Preset(
+        "No subsampling and a global average pool: invariant to shifts on the canvas",
+        "cnn_gap",
+        {"filters": (16, 32), "kernel_size": 7, "units": (), **_UNREGULARISED},
+        pad=6,
+        recipe={"learning_rate": 1e-2, "batch_size": 32},
+    ),
+    "cnn-minimal": Preset(
+        "One filter, one pool, no hidden layer; Mouton trains it with --classes 0,1,2",
+        "cnn_minimal",
+        {"filters": (1,), **_UNREGULARISED},
+    ),
+    "stn": Preset(
+        "A spatial transformer, then cnn", "stn", {**_CNN, **_TRANSFORMER}, pad=6, recipe=_SLOW
+    ),
+    "mlp-cifar": Preset(
+        "Mouton's CIFAR-10 MLP",
+        "mlp",
+        {"units": (4000, 4000), **_UNREGULARISED},
+        **_CIFAR,
+    ),
+    "cnn-cifar": Preset("A wider cnn with 4x4 pools", "cnn", _CNN_CIFAR, **_CIFAR),
+    "stn-cifar": Preset(
+        "A deeper spatial transformer, then cnn-cifar",
+        "stn_cifar",
+        {**_CNN_CIFAR, **_TRANSFORMER},
+        **_CIFAR,
+    ),
+    "cnn-gti": Preset(
+        "The GTI paper's CNN: two pairs of unpadded convolutions, with dropout", "cnn_gti", _CNN_GTI
+    ),
+    "capsnet": Preset(
+        "Capsules with dynamic routing and a decoder", "capsnet", _CAPSNET, recipe=_DECAY_EACH_EPOCH
+    ),
+    "capsnet-small": Preset(
+        "capsnet, narrow enough to train on a CPU",
+        "capsnet",
+        {**_CAPSNET, "filters": (32,), "capsule_types": 8, "decoder_units": (128, 256)},
+        recipe=_DECAY_EACH_EPOCH,
+    ),
+    "cnn-aps": Preset(
+        "Circular padding, polyphase pools and a global pool: invariant to circular shifts",
+        "cnn_aps",
+        {**_CNN, "units": (200,)},
+        pad=6,
+    ),
+    "cnn-centered": Preset(
+        "cnn-gti behind Recenter: invariant to shifts of an object on an empty background",
+        "cnn_centered",
+        _CNN_GTI,
+    ),
+}
+
+
+def find_preset(name: str) -> Preset:
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return PRESETS[name]
+
+
+def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns all options of a preset, with `changes` checked and applied."""
+    options = dict(find_preset(name).options)
+    for typed_key, value in changes.items():
+        key = typed_key.replace("-", "_")
+        if key not in options:
+            raise unknown(f"{name} option", typed_key, options)
+        options[key] = OPTIONS[key].read(key, value)
+    if options.get("subsampling", 1) > (most := 2 ** len(options.get("filters", ()))):
+        raise InputError(
+            f"subsampling={options['subsampling']} needs more pools than `filters` gives. "
+            f"Set subsampling to {most} or less, or list more filters."
+        )
+    return options
