@@ -1,0 +1,67 @@
+import pytest
+
+from tfinv import InputError
+from tfinv.models import PRESETS
+from tfinv.training.recipe import Recipe, make_recipe
+
+
+def history(length, best_train=1, best_validation=1):
+    return [
+        {"epoch": n, "accuracy": n >= best_train, "val_accuracy": n >= best_validation}
+        for n in range(1, length + 1)
+    ]
+
+
+def test_the_papers_recipes():
+    mouton = make_recipe("mouton", PRESETS["mlp"], {})
+    assert (mouton.epochs, mouton.draw, mouton.keep, mouton.extend) == (100, "once", "best", 15)
+    rates = [mouton.rate_at(epoch) for epoch in (1, 10, 11, 21)]
+    assert rates == pytest.approx([5e-4, 5e-4, 5e-4 * 0.95, 5e-4 * 0.95**2])
+    assert [mouton.validation_count(size) for size in (60_000, 50_000, 15_000)] == [
+        5000,
+        5000,
+        1500,
+    ]
+    assert make_recipe("mouton", PRESETS["cnn-cifar"], {}).epochs == 200
+
+    gti = make_recipe("gti", PRESETS["capsnet"], {"epochs": 3})
+    assert (gti.epochs, gti.draw, gti.keep, gti.validation_count(60_000)) == (3, "epoch", "last", 0)
+    assert gti.rate_at(3) == pytest.approx(1e-3 * 0.81)
+
+
+@pytest.mark.parametrize(
+    ("so_far", "planned"),
+    [
+        (history(99, best_train=99), 100),
+        (history(100, best_train=90, best_validation=90), 100),
+        (history(100, best_train=91), 115),
+        (history(100, best_validation=100), 115),
+        (history(115, best_train=95), 115),
+        (history(115, best_train=95, best_validation=110), 120),
+        (history(120, best_train=95, best_validation=110), 120),
+    ],
+)
+def test_training_extends_while_accuracy_rises_up_to_the_cap(so_far, planned):
+    assert Recipe(epochs=100, extend=15, max_epochs=120).planned_epochs(so_far) == planned
+
+
+def test_the_first_best_epoch_is_kept():
+    assert Recipe(validation="10%").kept_epoch(history(9, best_validation=4)) == 4
+    assert Recipe(validation="10%", keep="last").kept_epoch(history(9, best_validation=4)) == 9
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"epochs": 0}, "--epochs must be a whole number of at least 1"),
+        ({"learning_rate": -1}, "--learning-rate must be"),
+        ({"validation": 0.1}, "a share such as 10%"),
+        ({"keep": "best"}, "needs a validation set"),
+        ({"precision": "half"}, "Choose from: float32, mixed_float16"),
+        ({"devices": 3}, "multiple of 3"),
+        ({"max_epochs": 5}, "--max-epochs must be a whole number of at least 10"),
+    ],
+)
+def test_bad_recipes_are_named(changes, message):
+    with pytest.raises(InputError, match=message):
+        Recipe(**changes)

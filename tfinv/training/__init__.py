@@ -1,0 +1,1 @@
+"""Recipes, the fit loop and the run folder."""

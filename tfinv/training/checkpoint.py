@@ -1,0 +1,58 @@
+"""All the state between two epochs, in one file that is replaced whole."""
+
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.errors import InputError, first_line
+from tfinv.files import check_format, replacing
+
+CHECKPOINT_FORMAT = 1
+
+
+@dataclass
+class Checkpoint:
+    """Where training stands.
+
+    Attributes:
+        history: One row for each finished epoch.
+        state: The model's variables, dropout's seed state among them, then the optimiser's.
+        best_weights: The weights of the best epoch so far, if the recipe keeps that one.
+    """
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    state: Sequence[NDArray[Any]] = ()
+    best_weights: Sequence[NDArray[Any]] = ()
+
+    def save(self, path: Path) -> None:
+        header = {"format": CHECKPOINT_FORMAT, "history": self.history}
+        arrays: dict[str, Any] = {
+            f"{group}/{index}": array
+            for group in ("state", "best_weights")
+            for index, array in enumerate(getattr(self, group))
+        }
+        with replacing(path) as partial:
+            np.savez(partial, header=json.dumps(header), **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as file, np.load(file) as archive:
+                header = json.loads(str(archive["header"]))
+                state, best_weights = (
+                    [archive[key] for key in archive.files if key.startswith(group)]
+                    for group in ("state/", "best_weights/")
+                )
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"{path} is damaged or missing ({first_line(error)}), so the run cannot go on. "
+                "Start it again with --overwrite."
+            ) from error
+        check_format(path, header["format"], CHECKPOINT_FORMAT)
+        return cls(header["history"], state, best_weights)

@@ -1,0 +1,170 @@
+"""The run folder: `run.json`, `history.csv`, `model.keras` and the checkpoint."""
+
+import csv
+import hashlib
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.sources import Source
+from tfinv.errors import InputError
+from tfinv.files import PARTIAL_PREFIX, damaged, read_versioned_json, to_json, write_text
+from tfinv.models.card import Card, OutputKind
+from tfinv.models.presets import resolve_options
+from tfinv.training.recipe import History, Recipe
+from tfinv.training.settings import Settings
+
+RUN_FORMAT = 1
+RECORD_FILE = "run.json"
+MODEL_FILE = "model.keras"
+HISTORY_FILE = "history.csv"
+CHECKPOINT_FILE = "checkpoint.npz"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Describes `model.keras`."""
+
+    epochs: int
+    kept_epoch: int
+    test_accuracy: float
+    test_images: int
+    parameters: int
+    device: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder and its record.
+
+    Attributes:
+        fingerprint: A digest of the training images, and of the file that is fine-tuned, if any.
+        finished: False while there are epochs left to train.
+        outcome: None until the first finish. A run that is being trained further keeps its own.
+    """
+
+    path: Path
+    settings: Settings
+    preprocessing: Preprocessing
+    class_names: tuple[str, ...]
+    output: OutputKind
+    data_name: str
+    fingerprint: str
+    versions: dict[str, str]
+    finished: bool = False
+    outcome: Outcome | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def card(self) -> Card:
+        settings = self.settings
+        file = settings.model_file
+        recipe = asdict(settings.recipe)
+        made_by = [
+            None if file else settings.preset,
+            settings.options,
+            recipe,
+            asdict(self.preprocessing),
+            self.fingerprint,
+        ]
+        digest = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:16]
+        return Card(
+            output=self.output,
+            preprocessing=self.preprocessing,
+            class_names=self.class_names,
+            preset=None if file else settings.preset,
+            source=settings.source,
+            data_name=self.data_name,
+            configuration=digest,
+            seed=settings.seed,
+            test_accuracy=self.outcome.test_accuracy if self.outcome else None,
+        )
+
+    def write(self) -> None:
+        settings = self.settings
+        record = {
+            "format": RUN_FORMAT,
+            "finished": self.finished,
+            "preset": settings.preset,
+            "options": settings.options,
+            "recipe": asdict(settings.recipe),
+            "seed": settings.seed,
+            "data": {
+                "name": self.data_name,
+                "source": asdict(settings.source),
+                "limit": settings.limit,
+                "classes": settings.classes,
+                "fingerprint": self.fingerprint,
+            },
+            "preprocessing": asdict(self.preprocessing),
+            "class_names": self.class_names,
+            "output": self.output,
+            "outcome": self.outcome and asdict(self.outcome),
+            "versions": self.versions,
+        }
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_text(self.path / RECORD_FILE, to_json(record))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        record = read_versioned_json(path / RECORD_FILE, RUN_FORMAT)
+        try:
+            return cls._from_record(path, record)
+        except (KeyError, TypeError, AttributeError, InputError) as error:
+            raise damaged(path / RECORD_FILE, error) from error
+
+    @classmethod
+    def _from_record(cls, path: Path, record: dict[str, Any]) -> Self:
+        data, preprocessing = record["data"], Preprocessing(**record["preprocessing"])
+        settings = Settings(
+            preset=record["preset"],
+            options=record["options"] and resolve_options(record["preset"], record["options"]),
+            source=Source(**data["source"]),
+            recipe=Recipe(**record["recipe"]),
+            seed=record["seed"],
+            limit=data["limit"],
+            classes=data["classes"] and tuple(data["classes"]),
+            image_size=preprocessing.image_size,
+            pad=preprocessing.pad,
+        )
+        return cls(
+            path=path,
+            settings=settings,
+            preprocessing=preprocessing,
+            class_names=tuple(record["class_names"]),
+            output=record["output"],
+            data_name=data["name"],
+            fingerprint=data["fingerprint"],
+            versions=record["versions"],
+            finished=record["finished"],
+            outcome=record["outcome"] and Outcome(**record["outcome"]),
+        )
+
+    def write_history(self, history: History) -> None:
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list(history[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
+        write_text(self.path / HISTORY_FILE, table.getvalue())
+
+
+def is_run(path: Path) -> bool:
+    return (path / RECORD_FILE).is_file()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Removes what a killed process was writing."""
+    for partial in path.glob(f"{PARTIAL_PREFIX}*"):
+        if partial.is_file():
+            partial.unlink()
+
+
+def remove_training_files(path: Path) -> None:
+    """Removes a run's own files but for its record, and nothing that a user added."""
+    for name in (CHECKPOINT_FILE, MODEL_FILE, HISTORY_FILE):
+        (path / name).unlink(missing_ok=True)
