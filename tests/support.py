@@ -73,7 +73,9 @@ def assert_gradient_matches(function, value, step=2e-3, tolerance=2e-2):
     analytic = gradient(lambda x: keras.ops.sum(function(x) * keras.ops.array(weights)), value)
     assert np.abs(analytic).max() > 0
     for direction in random.uniform(-1, 1, (4, *value.shape)).astype("float32"):
-        change = array(function(value + step * direction)) - array(function(value - step * direction))
+        change = array(function(value + step * direction)) - array(
+            function(value - step * direction)
+        )
         numeric = np.sum(change * weights) / (2 * step)
         scale = np.linalg.norm(analytic) / 10
         assert np.sum(analytic * direction) == pytest.approx(numeric, tolerance, tolerance * scale)

@@ -137,7 +137,9 @@ def one_training_step(case, jit_compile, **extra):
     inputs = keras.Input(case.shape)
     front = keras.layers.Dense(case.shape[-1], kernel_initializer="identity")
     model = keras.Model(inputs, case.model(**extra)(front(inputs)))
-    model.compile(keras.optimizers.SGD(1.0), "mse", jit_compile=jit_compile, run_eagerly=not jit_compile)
+    model.compile(
+        keras.optimizers.SGD(1.0), "mse", jit_compile=jit_compile, run_eagerly=not jit_compile
+    )
     assert model.jit_compile == jit_compile
     predictions, before = model.predict_on_batch(case.batch()), model.get_weights()
     model.train_on_batch(case.batch(), np.ones(predictions.shape, "float32"))
@@ -240,7 +242,9 @@ def test_the_constructor_names_a_bad_argument(make, argument, value):
 @pytest.mark.parametrize("name", layers.__all__)
 def test_docstring_examples(name):
     names = {"np": np, "keras": keras, **vars(tfinv.layers)}
-    example = doctest.DocTestParser().get_doctest(getattr(layers, name).__doc__, names, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(
+        getattr(layers, name).__doc__, names, name, None, 0
+    )
     outcome = doctest.DocTestRunner().run(example)
     assert outcome.attempted > 0
     assert outcome.failed == 0

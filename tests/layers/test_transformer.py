@@ -57,7 +57,9 @@ def test_a_similarity_turns_a_non_square_image_rigidly(align_corners, random):
 
 def test_attention_with_a_smaller_output_crops(random):
     images = random.random((1, 8, 12, 2), "float32")
-    layer = with_parameters([0.5, -0.5, -0.5], images.shape, transform="attention", output_size=(4, 6))
+    layer = with_parameters(
+        [0.5, -0.5, -0.5], images.shape, transform="attention", output_size=(4, 6)
+    )
     assert_close(layer(images), images[:, :4, 6:])
 
 
@@ -71,7 +73,9 @@ def test_the_penalty_is_the_squared_distance_from_the_identity():
 def test_gradient_through_theta_and_the_sampler(random):
     smooth = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(4, "tanh")])
     images = random.random((1, 4, 4, 1), "float32")
-    layer = with_parameters([0.25, 0.25], images.shape, localization=smooth, transform="translation")
+    layer = with_parameters(
+        [0.25, 0.25], images.shape, localization=smooth, transform="translation"
+    )
     layer.theta_head.kernel.assign(random.uniform(-0.05, 0.05, (4, 2)).astype("float32"))
     assert_gradient_matches(layer, images)
 
@@ -92,7 +96,9 @@ def test_it_learns_to_undo_a_shift():
     def blobs(right):
         return np.exp(-((rows - 7.5) ** 2 + (columns - 7.5 - right) ** 2) / 12)[..., None]
 
-    model = keras.Sequential([keras.Input((16, 16, 1)), SpatialTransformer(transform="translation")])
+    model = keras.Sequential(
+        [keras.Input((16, 16, 1)), SpatialTransformer(transform="translation")]
+    )
     model.compile(keras.optimizers.Adam(3e-3), "mse")
     history = model.fit(blobs(shifts), blobs(0 * shifts), epochs=60, verbose=0).history["loss"]
     assert history[-1] < history[0] / 10

@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The parts that need only Keras, and so run on any back end.
+PORTABLE := tests/layers tests/test_transforms.py
+
+.PHONY: demo test test-jax test-torch lint format install
+
+demo: install
+	$(BIN)/tfinv demo
+
+test: $(VENV)/.dev
+	$(PYTEST)
+
+test-jax: $(VENV)/.jax
+	KERAS_BACKEND=jax $(PYTEST) $(PORTABLE)
+
+test-torch: $(VENV)/.torch
+	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+install: $(VENV)/.installed
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tfinv needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing tfinv and TensorFlow into $(VENV); the first time takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+$(VENV)/.jax: $(VENV)/.dev
+	$(INSTALL) jax
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.dev
+	$(INSTALL) torch antialiased-cnns
+	@touch $@

@@ -1,0 +1,55 @@
+"""The list of commands, and the process around them."""
+
+import logging
+import os
+from typing import Annotated
+
+import typer
+
+import tfinv
+from tfinv.cli import export, measure, models, train
+from tfinv.cli.failures import reporting_failures
+
+app = typer.Typer(
+    name="tfinv",
+    help="Measure how image classifiers react to translation, rotation and scale.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for command in (
+    measure.demo,
+    models.models,
+    train.train,
+    measure.evaluate,
+    measure.gti,
+    export.export,
+):
+    app.command()(reporting_failures(command))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tfinv {tfinv.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:  # a user who sets it wants the logs
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+        logging.disable(logging.ERROR)
+    app(prog_name="tfinv")

@@ -1,0 +1,46 @@
+"""How errors, warnings and Ctrl-C reach the user: a line on stderr, and an exit code."""
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from tfinv.errors import InputError, TfinvWarning
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", TfinvWarning)
+                warnings.showwarning = _show_warning
+                command(**arguments)
+        except InputError as error:
+            raise _stop(f"Error: {error}", BAD_INPUT) from error
+        except BrokenPipeError:
+            raise  # Typer ends quietly when a reader such as `head` has had enough
+        except OSError as error:
+            raise _stop(f"Error: {error}. Check the path and the free space.", BAD_INPUT) from error
+        except KeyboardInterrupt as interrupt:
+            notes = getattr(interrupt, "__notes__", [])
+            raise _stop(" ".join(["Interrupted.", *notes]), INTERRUPTED) from interrupt
+
+    return guarded
+
+
+def _stop(message: str, code: int) -> typer.Exit:
+    print(message, file=sys.stderr)
+    return typer.Exit(code)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    """Shows ours. Those of libraries speak to their callers, not to the user of a command."""
+    if issubclass(category, TfinvWarning):
+        print(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,79 @@
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tfinv
+from tfinv import InputError
+from tfinv.measure import gti_images
+from tfinv.models.classifier import as_classifier
+
+IMAGES = gti_images()
+TEMPLATES = IMAGES[:, 0, 0].reshape(10, -1).astype("float64") / 255
+
+
+def by_ink(batch):
+    """Reads the digit from its amount of ink, which no shift changes."""
+    return -np.abs(batch.sum(axis=(1, 2, 3))[:, None] - TEMPLATES.sum(axis=1))
+
+
+def by_ink_in_the_top_rows(batch):
+    """Says 0 once the glyph has left the first seven rows."""
+    return np.where(batch[:, :7].any(axis=(1, 2, 3))[:, None], by_ink(batch), np.eye(10)[0])
+
+
+def named(model, class_names):
+    classifier = as_classifier(model)
+    return replace(classifier, card=replace(classifier.card, class_names=class_names))
+
+
+def test_the_set_is_ten_glyphs_at_every_position_and_never_changes():
+    assert IMAGES.shape == (10, 14, 18, 28, 28, 1)
+    assert len(np.unique(IMAGES.reshape(2520, -1), axis=0)) == 2520
+    assert np.array_equal(IMAGES[:, 13, 17], np.roll(IMAGES[:, 0, 0], (13, 17), (1, 2)))
+    assert not IMAGES[:, 0, 0, 15:].any()
+    assert not IMAGES[:, 0, 0, :, 11:].any()
+    assert hashlib.sha256(IMAGES.tobytes()).hexdigest()[:16] == "c309fa33caac6e5e"
+
+
+def test_error_and_maps_of_hand_built_models():
+    results = tfinv.gti({"invariant": by_ink, "top": by_ink_in_the_top_rows}, verbose=False)
+    invariant, top = results.rows
+    assert (invariant["value"], invariant["n"], invariant["metric"]) == (1, 2520, "accuracy")
+    assert top["value"] == pytest.approx(0.5 + 0.5 / 10)
+    maps = results.arrays["gti_predictions/top"]
+    assert maps.shape == (1, 10, 14, 18)
+    assert (maps[0, 3, :7] == 3).all()
+    assert (maps[0, 3, 7:] == 0).all()
+
+
+def test_the_interval_resamples_glyphs():
+    (row,) = tfinv.gti(lambda batch: by_ink(batch) - 1e3 * np.eye(10)[6], verbose=False).rows
+    # The number of misread glyphs is Binomial(10, 0.1), whose 97.5th percentile is 3.
+    assert (row["ci_low"], row["value"], row["ci_high"]) == pytest.approx((0.7, 0.9, 1))
+
+
+def test_a_model_of_some_digits_is_shown_only_those():
+    model = named(lambda batch: by_ink(batch)[:, [7, 1]], ("7 - seven", "one"))
+    (row,) = tfinv.gti(model, verbose=False).rows
+    assert (row["value"], row["n"]) == (1, 2 * 252)
+
+
+def test_a_model_of_other_classes_is_refused():
+    with pytest.raises(InputError, match="GTI shows digits, but by_ink has the class 'cat'"):
+        tfinv.gti(named(by_ink, ("cat",) * 10))
+
+
+def test_a_capsnet_gives_its_reconstructions_on_its_canvas(trained):
+    results = tfinv.gti([trained("capsnet"), trained("mlp")], verbose=False)
+    assert [key for key in results.arrays if "reconstructions" in key] == [
+        "gti_reconstructions/capsnet-0"
+    ]
+    classifier = tfinv.load(trained("capsnet"))
+    capsules = classifier.preprocessing(IMAGES[4, 2, 5][None])
+    *body, head = classifier.model.layers[1:]
+    for layer in body:
+        capsules = layer(capsules)
+    drawn = results.arrays["gti_reconstructions/capsnet-0"][4, 2, 5]
+    np.testing.assert_allclose(drawn, 255 * head.reconstruct(capsules)[0], atol=0.51)

@@ -1,0 +1,150 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import run_python
+from typer.testing import CliRunner
+
+import tfinv
+from tfinv.cli import app
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def tfinv_command(line, exit_code=0):
+    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def test_models_lists_every_preset_and_option():
+    listing = tfinv_command("models").stdout
+    for name, preset in tfinv.models.PRESETS.items():
+        assert all(word in listing for word in (name, *preset.options))
+    assert "subsampling" not in tfinv_command("models mlp").stdout
+
+
+def test_train_evaluate_gti_export(tmp_path):
+    trained = tfinv_command(
+        "train mlp --data digits --out 'my [run]' --limit 100 --epochs 2 --set units=16 "
+        "--translate 10% --rotate 5 --scale 0.9 1.1 --validation 10% --learning-rate 0.01"
+    )
+    assert trained.stdout.startswith("my [run]: accuracy ")
+    assert "synthetic" in trained.stdout
+    assert all(word in trained.stderr for word in ("CPU", "loss", "accuracy", "left", "validation"))
+
+    printed = json.loads(
+        tfinv_command("evaluate 'my [run]' --translate 1 --limit 50 --json --out a").stdout
+    )
+    assert printed == json.loads((tmp_path / "a" / "results.json").read_text())
+    assert (printed["format"], len(printed["results"])) == (1, 4)
+
+    table = tfinv_command("gti 'my [run]' --out b").stdout
+    assert "my [run]" in table
+    assert f"{1 - tfinv.Results.load('b').rows[0]['value']:.2%}" in table
+    assert tfinv_command("export 'my [run]' --out served").stdout == "served/1\n"
+
+
+def test_the_demo_compares_five_models_and_runs_again_without_training(tmp_path):
+    first = tfinv_command("demo --limit 500 --epochs 2")
+    rows = tfinv.Results.load("tfinv-demo").rows
+    assert {row["model"] for row in rows} == {"mlp", "cnn", "cnn-blurpool", "stn", "capsnet"}
+    assert {row["transform"] for row in rows} == {
+        "none",
+        "translate",
+        "rotate",
+        "upscale",
+        "downscale",
+    }
+    assert "synthetic" in first.stdout
+    assert (tmp_path / "tfinv-demo" / "report.html").exists()
+    again = tfinv_command("demo --limit 500 --epochs 2")
+    assert again.stdout == first.stdout
+    assert "Epoch" not in again.stderr
+
+
+BAD_INPUT = [
+    ("train cnm --data digits --out run", "Did you mean 'cnn'"),
+    ("train cnn --out run", "needs --data"),
+    ("train cnn --data digits --out run --set depth=3", "Unknown cnn option 'depth'"),
+    ("train cnn --data digits --out run --set dropout", "KEY=VALUE"),
+    ("train cnn --data digits --out run --translate far", "whole pixels"),
+    ("train cnn --data digits --out run --classes 1,x --limit 5", "Unknown class 'x'"),
+    ("train cnn --data gone.npz --out run", "does not exist"),
+    ("train cnn --data cut.npz --out run", "damaged or cut off"),
+    ("train cnn --data digits --out cut.npz/run", "not a folder"),
+    ("train gone.keras --data digits --out run", "is missing"),
+    ("train --out run --resume", "no run in run to resume"),
+    ("evaluate gone --out report", "does not exist"),
+    ("evaluate cnn", "is a preset"),
+    ("evaluate cut.keras --out report", "damaged or cut off"),
+    ("evaluate cut.keras --scale 1.5 2", "a factor up to 1"),
+    ("gti cut.keras --out cut.npz", "not a folder"),
+    ("export cut.keras", "damaged or cut off"),
+    ("models cnm", "Did you mean 'cnn'"),
+]
+
+
+@pytest.fixture
+def cut_files(tmp_path):
+    for name in ("cut.npz", "cut.keras"):
+        (tmp_path / name).write_bytes(b"PK\x03\x04")
+    return set(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("line", "message"), BAD_INPUT)
+def test_bad_input_gets_one_line_exit_code_2_and_no_output(line, message, tmp_path, cut_files):
+    result = tfinv_command(line, exit_code=2)
+    assert message in result.stderr
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert set(tmp_path.iterdir()) == cut_files
+
+
+def test_help_and_bad_input_come_before_tensorflow(cut_files):
+    code = (
+        "import shlex, sys, typer.testing, tfinv.cli\n"
+        "for line in sys.argv[1:]:\n"
+        "    typer.testing.CliRunner().invoke(tfinv.cli.app, shlex.split(line))\n"
+        "    print(*{'tensorflow', 'keras', 'matplotlib'} & set(sys.modules), end='')"
+    )
+    assert run_python(code, "--help", "train --help", "models", *dict(BAD_INPUT)) == ""
+
+
+def test_ctrl_c_then_a_kill_then_resume_equals_an_unbroken_run(monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    line = "train mlp --data digits --limit 100 --set units=8 --set dropout=0.2 --translate 2"
+    noise = []
+    for sent, exit_code in ((signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)):
+        arguments = shlex.split(f"{line} --epochs 10000 --out broken --resume")
+        with subprocess.Popen(
+            [sys.executable, "-m", "tfinv", *arguments],
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell that runs the tests in the background has them ignore SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        ) as process:
+            for text in process.stderr:
+                if text.startswith("Epoch"):
+                    break
+                noise.append(text)
+            process.send_signal(sent)
+            noise += process.stderr.readlines()
+        assert process.returncode == exit_code
+    assert "Interrupted. To go on: tfinv train --out broken --resume\n" in noise
+    ours = ("Training", "Resuming", "Epoch", "Interrupted")
+    assert [text for text in noise if not text.startswith(ours)] == []
+
+    with np.load("broken/checkpoint.npz") as checkpoint:
+        epochs = len(json.loads(str(checkpoint["header"]))["history"]) + 1
+    tfinv_command(f"train --out broken --resume --epochs {epochs}")
+    tfinv_command(f"{line} --out unbroken --epochs {epochs}")
+    np.testing.assert_equal(
+        *(tfinv.load(run).model.get_weights() for run in ("broken", "unbroken"))
+    )

@@ -1,0 +1,120 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import TINY, assert_close, run_python
+
+import tfinv
+from tfinv import InputError
+from tfinv.models.capsule_parts import without_decoder
+from tfinv.serving.export import _publish
+
+# The session loader is what TensorFlow Serving and saved_model_cli use.
+WITHOUT_TFINV = """
+import pathlib, sys
+sys.modules["tfinv"] = None
+import numpy as np, tensorflow as tf
+root = pathlib.Path(sys.argv[1])
+images = np.load(root / "images.npy")
+for path in root.glob("*/1"):
+    loaded = tf.saved_model.load(str(path))
+    eager = loaded.signatures["serving_default"](images=images)["scores"]
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+        signature = graph.signature_def["serving_default"]
+        fed = {signature.inputs["images"].name: images}
+        by_session = session.run(signature.outputs["scores"].name, fed)
+    np.save(path.parent / "scores.npy", [eager, by_session])
+"""
+
+
+def stored_values(path):
+    reader = tf.train.load_checkpoint(str(path / "variables" / "variables"))
+    shapes = reader.get_variable_to_shape_map()
+    return sum(np.prod(shape, dtype=int) for key, shape in shapes.items() if "GRAPH" not in key)
+
+
+def test_every_preset_gives_its_scores_in_a_process_without_tfinv(tmp_path, random):
+    images = random.random((5, 18, 18, 3), "float32")
+    np.save(tmp_path / "images.npy", images)
+    expected = {}
+    for preset in tfinv.models.PRESETS:
+        model = tfinv.models.build(preset, (20, 20, 3), **TINY[preset], dropout=0.5)
+        model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])
+        expected[preset] = model(np.pad(images, [(0,), (1,), (1,), (0,)]))
+        path = tfinv.export(model, tmp_path / preset, pad=1)
+        assert stored_values(path) == without_decoder(model).count_params()
+    run_python(WITHOUT_TFINV, tmp_path)
+    for preset, scores in expected.items():
+        for answer in np.load(tmp_path / preset / "scores.npy"):
+            assert_close(answer, scores)
+
+
+@pytest.mark.parametrize("preset", ["mlp", "capsnet"])
+def test_a_run_and_its_export_answer_and_measure_alike(tmp_path, trained, preset, random):
+    run = trained(preset)
+    path = tfinv.export(run, tmp_path / "served")
+    images = np.concatenate(
+        [random.random((2, 28, 28, 1), "float32"), np.zeros((1, 28, 28, 1), "f")]
+    )
+    loaded = tf.saved_model.load(path)
+    answer = {k: v.numpy() for k, v in loaded.signatures["serving_default"](images=images).items()}
+    scores = tfinv.load(run).predict(images)
+    weights = np.exp(scores) if preset == "mlp" else scores
+    assert_close(answer["probabilities"], weights / weights.sum(axis=1, keepdims=True))
+    assert (
+        answer["class_name"].astype(int).tolist()
+        == answer["class_id"].tolist()
+        == list(scores.argmax(1))
+    )
+    card = json.loads((path / "assets.extra" / "model_card.json").read_text())
+    assert (card["format"], card["test_accuracy"]) == (1, run.outcome.test_accuracy)
+
+    rows = tfinv.evaluate([run, path.parent], translate=2, rotate=1, limit=50, verbose=False).rows
+    for ours, exported in zip(rows[:10], rows[10:], strict=True):
+        assert exported == {**ours, "model": "served"} | {
+            key: pytest.approx(ours[key], abs=1e-6) for key in ("value", "ci_low", "ci_high")
+        }
+
+
+def test_versions_count_up_and_the_newest_is_loaded(tmp_path, monkeypatch, trained):
+    monkeypatch.chdir(tmp_path)
+    assert str(tfinv.export(trained("mlp"))) == "saved_models/mlp-0/1"
+    folder = tmp_path / "saved_models" / "mlp-0"
+    (folder / "1").rename(folder / "9")
+    assert tfinv.export(trained("mlp", seed=1), folder) == folder / "10"
+    assert sorted(path.name for path in folder.iterdir()) == ["10", "9"]
+    assert tfinv.load(folder).card.seed == 1
+    with pytest.raises(InputError, match="is no Keras model"):
+        tfinv.export(folder, "again")
+    with pytest.raises(InputError, match="is itself a SavedModel"):
+        tfinv.export(trained("mlp"), folder / "9")
+
+    shutil.rmtree(folder / "10" / "variables")
+    with pytest.raises(InputError, match="damaged or cut off|is missing"):
+        tfinv.load(folder)
+
+
+def test_exports_at_once_get_a_version_each(tmp_path):
+    staged = [tmp_path / f".staged-{index}" for index in range(16)]
+    for folder in staged:
+        (folder / "variables").mkdir(parents=True)
+    with ThreadPoolExecutor(16) as pool:
+        published = pool.map(lambda folder: _publish(folder, tmp_path), staged)
+    assert sorted(int(path.name) for path in published) == list(range(1, 17))
+
+
+def test_an_export_that_differs_is_discarded(tmp_path):
+    images = keras.Input((4, 4, 1))
+
+    class AlwaysNoisy(keras.layers.Layer):
+        def call(self, inputs):
+            return inputs + tf.random.normal(tf.shape(inputs))
+
+    with pytest.raises(InputError, match="differs from the model"):
+        tfinv.export(keras.Model(images, AlwaysNoisy()(images[:, 0, :, 0])), tmp_path / "noisy")
+    assert not list(tmp_path.iterdir())

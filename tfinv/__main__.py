@@ -1,0 +1,3 @@
+from tfinv.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From any MODEL to a classifier."""

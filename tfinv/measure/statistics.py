@@ -1,0 +1,63 @@
+"""The metrics' arithmetic, and their uncertainty over images and over seeds."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
+
+_Z_95 = 1.959964
+_BOOTSTRAP_DRAWS = 10_000
+
+
+def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    """Returns one cosine a row. A zero vector scores 1 against itself and 0 against any other."""
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    cosine = np.sum(first * second, axis=-1) / np.where(lengths > 0, lengths, 1)
+    return np.where((first == second).all(axis=-1), 1.0, cosine.clip(-1, 1))
+
+
+def wilson_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
+    share, weight = float(values.mean()), _Z_95**2 / len(values)
+    centre = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
+
+
+def cosine_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the normal 95% interval of a mean of values in [-1, 1]."""
+    if len(values) < 2:
+        return -1.0, 1.0
+    mean, reach = float(values.mean()), _Z_95 * standard_error(values)
+    return max(mean - reach, -1.0), min(mean + reach, 1.0)
+
+
+def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the 95% percentile interval of the mean of a few values."""
+    means = np.random.default_rng(0).choice(values, (_BOOTSTRAP_DRAWS, len(values))).mean(axis=1)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return min(float(low), float(values.mean())), max(float(high), float(values.mean()))
+
+
+def standard_error(values: NDArray[np.float64]) -> float:
+    return float(values.std(ddof=1) / math.sqrt(len(values)))
+
+
+def summarise(values: NDArray[Any], interval: Interval) -> dict[str, Any]:
+    """Returns a row's figures from `(seeds, images)` values."""
+    seeds, count = values.shape
+    by_image = values.mean(axis=0, dtype=np.float64)
+    low, high = interval(by_image)
+    return {
+        "value": float(by_image.mean()),
+        "ci_low": low,
+        "ci_high": high,
+        "n": count,
+        "se": standard_error(values.mean(axis=1, dtype=np.float64)) if seeds > 1 else None,
+        "seeds": seeds,
+    }
