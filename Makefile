@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The parts that need only Keras, and so run on any back end.
-PORTABLE := tests/layers tests/test_transforms.py
+PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
 .PHONY: demo test test-jax test-torch lint format install
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import export, measure, models, train
+from tfinv.cli import antialias, export, measure, models, train
 from tfinv.cli.failures import reporting_failures
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     train.train,
     measure.evaluate,
     measure.gti,
+    antialias.antialias,
     export.export,
 ):
     app.command()(reporting_failures(command))

@@ -29,6 +29,7 @@ class _BlurPool(keras.layers.Layer):
         strides: int | Sequence[int] = 2,
         padding_mode: str = "reflect",
         data_format: str | None = None,
+        same_window: int | Sequence[int] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -36,19 +37,21 @@ class _BlurPool(keras.layers.Layer):
         self.strides = positive_integers("strides", strides, self.rank)
         self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
         self.data_format = resolve_data_format(data_format)
+        self.same_window = (
+            None
+            if same_window is None
+            else positive_integers("same_window", same_window, self.rank)
+        )
         self.input_spec = keras.InputSpec(ndim=self.rank + 2)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self._blur(inputs)
-
-    def _blur(self, inputs: Tensor, same_window: Sequence[int] | None = None) -> Tensor:
-        """Blurs and subsamples, on the grid of a strided `"same"` window if one is given."""
         outputs = ops.cast(inputs, self.compute_dtype)
         for index, axis in enumerate(spatial_axes(self.data_format, self.rank)):
             stride = self.strides[index]
             offset = 0
-            if same_window is not None:
-                offset = same_padding_offset(ops.shape(outputs)[axis], same_window[index], stride)
+            if self.same_window is not None:
+                size = ops.shape(outputs)[axis]
+                offset = same_padding_offset(size, self.same_window[index], stride)
             outputs = blur_along(
                 outputs, axis, self.kernel_size[index], stride, self.padding_mode, offset
             )
@@ -64,6 +67,7 @@ class _BlurPool(keras.layers.Layer):
             "strides": self.strides,
             "padding_mode": self.padding_mode,
             "data_format": self.data_format,
+            "same_window": self.same_window,
         }
 
 
@@ -103,6 +107,9 @@ class BlurPool2D(_BlurPool):
         padding_mode: `"reflect"` (the edge is not repeated), `"replicate"`, `"zeros"` or
             `"circular"`.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
+        same_window: To take over the stride of a convolution or pool with `padding="same"`, pass
+            its window size. The samples are then taken where the strided layer took them, which
+            depends on the input's size.
 
     Input shape:
         `(batch, height, width, channels)`, or channels first.
@@ -182,16 +189,19 @@ class MaxBlurPool2D(_BlurPool):
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(kernel_size, strides, padding_mode, data_format, **kwargs)
-        self.pool_size = positive_integers("pool_size", pool_size, self.rank)
-        self.padding = one_of("padding", padding, ("valid", "same"))
+        window = positive_integers("pool_size", pool_size, self.rank)
+        is_same = one_of("padding", padding, ("valid", "same")) == "same"
+        same_window = window if is_same else None
+        super().__init__(kernel_size, strides, padding_mode, data_format, same_window, **kwargs)
+        self.pool_size = window
+        self.padding = padding
 
     def call(self, inputs: Tensor) -> Tensor:
         self._dense_shape(inputs.shape)
         dense = ops.max_pool(
             ops.cast(inputs, self.compute_dtype), self.pool_size, 1, self.padding, self.data_format
         )
-        return self._blur(dense, self.pool_size if self.padding == "same" else None)
+        return super().call(dense)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return super().compute_output_shape(self._dense_shape(input_shape))
@@ -210,4 +220,6 @@ class MaxBlurPool2D(_BlurPool):
         return shape
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "pool_size": self.pool_size, "padding": self.padding}
+        config = {**super().get_config(), "pool_size": self.pool_size, "padding": self.padding}
+        del config["same_window"]  # it follows from those two
+        return config

@@ -52,6 +52,17 @@ def test_train_evaluate_gti_export(tmp_path):
     assert tfinv_command("export 'my [run]' --out served").stdout == "served/1\n"
 
 
+def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):
+    run = trained("cnn")
+    report = tfinv_command(f"antialias {run.path} --out smooth.keras --kernel-size 5").stdout
+    assert report.count("changed") == report.count("MaxBlurPool2D") == 3
+    assert "exists" in tfinv_command(f"antialias {run.path} --out smooth.keras", 2).stderr
+    tfinv_command("train smooth.keras --data digits --limit 20 --epochs 1 --out tuned")
+    tuned = tfinv.load("tuned")
+    assert tuned.preprocessing == run.preprocessing
+    assert tuned.model.layers[2].kernel_size == (5, 5)
+
+
 def test_the_demo_compares_five_models_and_runs_again_without_training(tmp_path):
     first = tfinv_command("demo --limit 500 --epochs 2")
     rows = tfinv.Results.load("tfinv-demo").rows
@@ -88,6 +99,7 @@ BAD_INPUT = [
     ("evaluate cut.keras --scale 1.5 2", "a factor up to 1"),
     ("gti cut.keras --out cut.npz", "not a folder"),
     ("export cut.keras", "damaged or cut off"),
+    ("antialias cut.keras --out smooth.h5", "must end in .keras"),
     ("models cnm", "Did you mean 'cnn'"),
 ]
 

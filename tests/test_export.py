@@ -95,7 +95,7 @@ def test_versions_count_up_and_the_newest_is_loaded(tmp_path, monkeypatch, train
         tfinv.export(trained("mlp"), folder / "9")
 
     shutil.rmtree(folder / "10" / "variables")
-    with pytest.raises(InputError, match="damaged or cut off|is missing"):
+    with pytest.raises(InputError, match=r"10 is (damaged or cut off|missing)"):
         tfinv.load(folder)
 
 

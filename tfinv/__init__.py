@@ -11,6 +11,7 @@ from tfinv.errors import InputError, TfinvWarning
 if TYPE_CHECKING:
     from tfinv import layers, measure, models
     from tfinv.api import evaluate, export, gti, load, train
+    from tfinv.models.antialiasing import antialias
     from tfinv.report.results import Results
 
 __version__ = "0.1.0"
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "Results",
     "TfinvWarning",
+    "antialias",
     "evaluate",
     "export",
     "gti",
@@ -30,7 +32,7 @@ __all__ = [
 ]
 
 _SUBPACKAGES = ("layers", "measure", "models")
-_HOMES = {"Results": "tfinv.report.results"}
+_HOMES = {"Results": "tfinv.report.results", "antialias": "tfinv.models.antialiasing"}
 
 
 def __getattr__(name: str) -> Any:

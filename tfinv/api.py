@@ -4,17 +4,19 @@ Each checks its arguments before it imports TensorFlow, so that a mistake shows 
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from tfinv.data.preprocessing import checked_image_size, checked_pad
-from tfinv.errors import InputError
+from tfinv.errors import InputError, whole_number
 from tfinv.files import PathLike, check_writable_folder
 from tfinv.loading.matching_data import matching_test_set
 from tfinv.loading.models import Found, find, find_groups
 from tfinv.measure.steps import plan_steps
+from tfinv.models.keras_file import load_model, save_model
 from tfinv.progress import Progress
 from tfinv.ranges import checked_seed
 from tfinv.report.results import Results
@@ -23,6 +25,7 @@ from tfinv.training.start import train_run
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
+    from tfinv.models.antialiasing import Change
     from tfinv.models.classifier import Classifier
 
 
@@ -221,6 +224,29 @@ def export(
     from tfinv.serving.export import export_saved_model
 
     return export_saved_model(classifier, folder, image_size, pad)
+
+
+def antialias_file(model: PathLike, out: Path, kernel_size: int, overwrite: bool) -> "list[Change]":
+    """Does the work of `tfinv antialias`. The new file keeps the model's preprocessing."""
+    whole_number("--kernel-size", kernel_size, 1, 15)
+    if out.suffix != ".keras":
+        raise InputError(f"--out must end in .keras, as in {out.stem}.keras.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
+    check_writable_folder(out.parent)
+    found = find(model)
+    if found.origin.kind != "keras":
+        raise InputError(f"{found.name} is no Keras model. Give a run folder or a .keras file.")
+
+    from tfinv.models.antialiasing import antialias
+
+    original = load_model(found.origin.path)
+    converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
+    configuration = found.card.configuration and f"{found.card.configuration}+blur{kernel_size}"
+    card = replace(found.card, preset=None, configuration=configuration, test_accuracy=None)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save_model(converted, out, card)
+    return list(changes)
 
 
 def _about(data: str, found: Mapping[str, Sequence[Found]], notes: list[str]) -> dict[str, Any]:

@@ -40,7 +40,8 @@ class Case:
         inputs = keras.Input(shape or self.shape)
         model = keras.Model(inputs, self.make(**extra)(inputs))
         random = np.random.default_rng(0)
-        model.set_weights([random.normal(0, 0.08, weight.shape) for weight in model.weights])
+        for weight in model.weights:
+            weight.assign(random.normal(weight.name == "moving_variance", 0.08, weight.shape))
         return model
 
 
@@ -50,7 +51,7 @@ def own_localiser():
 
 CASES = [
     Case(layers.BlurPool1D, (9, 2), {"kernel_size": 4, "padding_mode": "zeros"}),
-    Case(layers.BlurPool2D, IMAGE, {"kernel_size": 5, "strides": (2, 3)}),
+    Case(layers.BlurPool2D, IMAGE, {"kernel_size": 5, "strides": (2, 3), "same_window": 3}),
     Case(layers.BlurPool3D, (3, 5, 4, 2), {"padding_mode": "replicate"}),
     Case(layers.MaxBlurPool2D, IMAGE, {"pool_size": 3, "kernel_size": 2, "padding": "same"}),
     Case(layers.PolyphasePool2D, IMAGE, {"strides": (2, 3), "kernel_size": 2}),
@@ -104,6 +105,7 @@ def test_sequential_functional_and_subclassed_use_agree(case):
 
     functional = case.model()
     expected = array(functional(case.batch()))
+    assert expected.std() > 0.001
     assert functional.output_shape == (None, *expected.shape[1:])
     for model in (keras.Sequential([case.make()]), Subclassed()):
         model(case.batch())

@@ -228,7 +228,7 @@ def test_a_keras_file_is_fine_tuned_from_its_weights(tmp_path, trained):
     assert 0 < np.abs(weights(tuned) - weights(start)).max() < 1e-5
     assert len(Checkpoint.load(tuned.path / "checkpoint.npz").history) == 1
     with (
-        pytest.raises(InputError, match="10 outputs, but .* has 3 classes"),
+        pytest.raises(InputError, match=r"10 outputs, but .* has 3 classes"),
         pytest.warns(TfinvWarning),
     ):
         train(tmp_path / "b", start.path / "model.keras", classes="0,1,2")

@@ -10,6 +10,7 @@ from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
 from tfinv.models.capsule_parts import has_decoder, split_at_capsules
 from tfinv.models.card import OutputKind
+from tfinv.models.copying import copy_at_precision
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
@@ -66,7 +67,7 @@ def make_trainer(
     copy. `model` itself stays an ordinary one that any machine can load."""
     with strategy.scope():
         if precision != "float32" or strategy.num_replicas_in_sync > 1:
-            model = _copy_at(model, precision)
+            model = copy_at_precision(model, precision)
         trainer = Trainer(model, output)
         optimizer = keras.optimizers.Adam()
         if precision == "mixed_float16":
@@ -75,22 +76,3 @@ def make_trainer(
         trainer.compile(optimizer, metrics=[accuracy])
         optimizer.build(trainer.trainable_weights)
     return trainer
-
-
-def _copy_at(model: keras.Model, precision: str) -> keras.Model:
-    config = keras.saving.serialize_keras_object(model)
-    _set_policy(config, precision)
-    copy = keras.saving.deserialize_keras_object(config)
-    copy.set_weights(model.get_weights())
-    return copy
-
-
-def _set_policy(node: Any, precision: str) -> None:
-    """Rewrites each float32 policy in a model's config, in nested models and layers too."""
-    if isinstance(node, dict):
-        if node.get("class_name") == "DTypePolicy" and node["config"]["name"] == "float32":
-            node["config"]["name"] = precision
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            _set_policy(child, precision)

@@ -1,0 +1,48 @@
+"""Copies of Keras models, by Keras' public interface alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+
+
+def sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
+    """Yields a layer and all layers within it, those that custom layers hold too."""
+    seen, waiting = set(), [layer]
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, keras.layers.Layer):
+            yield item
+            waiting += vars(item).values()
+        elif isinstance(item, list | tuple | dict):
+            waiting += item.values() if isinstance(item, dict) else item
+
+
+def copy_weights(source: keras.layers.Layer, target: keras.layers.Layer) -> None:
+    target.set_weights(source.get_weights())
+    for layer in sublayers(target):
+        # It keeps its statistics a second time, as tensors that `set_weights` does not reach.
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
+
+
+def copy_at_precision(model: keras.Model, precision: str) -> keras.Model:
+    """Returns a copy in which each float32 layer, at any depth, has the policy `precision`."""
+    config = keras.saving.serialize_keras_object(model)
+    _set_policy(config, precision)
+    copy = keras.saving.deserialize_keras_object(config)
+    copy_weights(model, copy)
+    return copy
+
+
+def _set_policy(node: Any, precision: str) -> None:
+    if isinstance(node, dict):
+        if node.get("class_name") == "DTypePolicy" and node["config"]["name"] == "float32":
+            node["config"]["name"] = precision
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            _set_policy(child, precision)
