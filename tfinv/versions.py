@@ -10,6 +10,6 @@ def library_versions() -> dict[str, str]:
     """Returns the versions of tfinv, Python and the numerical libraries in use."""
     versions = {"tfinv": tfinv.__version__, "python": platform.python_version()}
     for name in ("keras", "tensorflow", "numpy"):
-        if name in sys.modules:
+        if sys.modules.get(name):
             versions[name] = str(sys.modules[name].__version__)
     return versions
