@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import antialias, export, measure, models, train
+from tfinv.cli import antialias, export, measure, models, predict, train
 from tfinv.cli.failures import reporting_failures
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     train.train,
     measure.evaluate,
     measure.gti,
+    measure.inspect,
+    predict.predict,
     antialias.antialias,
     export.export,
 ):

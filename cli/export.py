@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli.options import ImageSize, Pad
+from tfinv.cli.options import ImageSize, Imports, Pad
 
 
 def export(
@@ -17,6 +17,7 @@ def export(
     ] = None,
     image_size: ImageSize = None,
     pad: Pad = None,
+    imports: Imports = None,
 ) -> None:
     """Write the model as the next version of a SavedModel, which runs without tfinv."""
-    print(tfinv.export(model, out, image_size=image_size, pad=pad))
+    print(tfinv.export(model, out, image_size=image_size, pad=pad, imports=imports))

@@ -10,6 +10,7 @@ import typer
 
 from tfinv.errors import InputError, TfinvWarning
 
+THRESHOLD_MISSED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 

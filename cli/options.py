@@ -1,31 +1,78 @@
 """The options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-_UNRECORDED = "For a model that tfinv did not train"
+SOURCES = "A folder, a CSV, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
+_MODELS = "Runs, SavedModels, or .keras, .h5 or .onnx files. Seeds of one run are averaged."
 
-Models = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="MODEL...",
-        help="Run folders, .keras files or SavedModels. Seeds of one configuration are averaged.",
-    ),
-]
+
+def in_panel(panel: str) -> Callable[..., Any]:
+    """Returns a maker of options that `--help` shows under this heading."""
+    return lambda text, metavar, *names: typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+_foreign = in_panel("For a model that tfinv did not train")
+
+Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODELS)]
 ReportFolder = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Write results.json, results.csv and report.html here."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print every row as JSON.")]
-ImageSize = Annotated[
-    tuple[int, int] | None,
-    typer.Option(
-        metavar="H W", help="The images' size before padding.", rich_help_panel=_UNRECORDED
-    ),
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+SkipBadFiles = Annotated[
+    bool, typer.Option("--skip-bad-files", help="Go on without images that cannot be read.")
 ]
-Pad = Annotated[
-    int | None,
-    typer.Option(metavar="PX", help="Zeros to add on each side.", rich_help_panel=_UNRECORDED),
+Require = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEST", help="Exit with 1 unless it holds, as in 'ptop1<0.05'."),
 ]
+ImageSize = Annotated[tuple[int, int] | None, _foreign("The images' size before padding.", "H W")]
+Pad = Annotated[int | None, _foreign("Zeros to add on each side.", "PX")]
+Imports = Annotated[
+    list[str] | None, _foreign("A module or .py file with its custom layers.", "MODULE", "--import")
+]
+
+_MODEL_OPTIONS = {
+    "input_range": Annotated[
+        tuple[float, float] | None, _foreign("Its black and white. Default 0 1.", "LO HI")
+    ],
+    "mean": Annotated[str | None, _foreign("Then subtract this from each channel...", "R,G,B")],
+    "std": Annotated[str | None, _foreign("...and divide by this.", "R,G,B")],
+    "bgr": Annotated[bool | None, _foreign("It takes blue first.", None, "--bgr")],
+    "class_names": Annotated[Path | None, _foreign("One name a line, in its order.", "FILE")],
+    "output": Annotated[str | None, _foreign("Which of several outputs to use.", "NAME")],
+    "scores": Annotated[
+        str | None, _foreign("What it returns. Default: detected.", "logits|probabilities")
+    ],
+    "image_size": ImageSize,
+    "pad": Pad,
+    "imports": Imports,
+}
+
+
+def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the model options in place of a command's `**model_options`."""
+
+    @functools.wraps(command)
+    def extended(**arguments: Any) -> None:
+        command(**arguments)
+
+    signature = inspect.signature(command)
+    *own, _ = signature.parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _MODEL_OPTIONS.items()
+    ]
+    extended.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
+    extended.__annotations__ = {
+        parameter.name: parameter.annotation for parameter in [*own, *shared]
+    }
+    return extended

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from tfinv.report.summary import METRIC_NAMES, summarise
+from tfinv.report.findings import Finding, findings
+from tfinv.report.profiles import Profile, layer_profiles
+from tfinv.report.summary import METRIC_NAMES, Summary, cell, summarise, tabulate
+from tfinv.report.table import Row, distinct, select
 
 if TYPE_CHECKING:
     from tfinv.report.results import Results
@@ -32,30 +36,82 @@ def deliver(results: "Results", out: Path | None, as_json: bool) -> None:
     if as_json:
         print(results.to_json(), end="")
     else:
-        _print_summary(results)
+        _print_results(results)
     hint = f"Report: {report}" if report else "Add --out DIR for a report with figures."
     print(hint, file=sys.stderr)
 
 
-def _print_summary(results: "Results") -> None:
-    summary = summarise(results.rows)
-    with_intervals = len(summary.metrics) == 1
-    table = plain_table()
-    table.add_column("Test")
-    table.add_column("Model", overflow="fold")
-    for heading in [*map(METRIC_NAMES.get, summary.metrics), *["95% interval"] * with_intervals]:
-        table.add_column(heading or "", justify="right", no_wrap=True)
-    for section in summary.sections:
-        for index, (model, cells) in enumerate(section.cells.items()):
-            texts = [cells[metric].value if metric in cells else "" for metric in summary.metrics]
-            texts += [cell.interval for cell in cells.values() if with_intervals]
-            table.add_row("" if index else section.title, model, *texts)
-        table.add_section()
-
-    terminal = console()
+def _print_results(results: "Results") -> None:
+    rows, terminal = results.rows, console()
     trained_on = ", ".join(results.about["trained_on"])
     origin = f" Trained on {trained_on}." if trained_on else ""
-    terminal.print(f"Measured on {results.about['data']}.{origin}\n", style="bold")
-    terminal.print(table)
-    if summary.footnotes:
-        terminal.print("", *summary.footnotes, sep="\n", style="dim")
+    terminal.print(f"Measured on {results.about['data']}.{origin}", style="bold")
+
+    summary = summarise(rows)
+    by_class = [row for row in rows if "class" in row]
+    for heading, table in (
+        ("Model", summary),
+        ("Misclassified", tabulate(select(rows, subset="misclassified"), lambda row: row["model"])),
+        ("Class", tabulate(by_class, lambda row: f"{row['model']}: {row['class']}")),
+    ):
+        if table.sections:
+            terminal.print("", _metrics_table(heading, table))
+    for note in summary.footnotes:
+        terminal.print(note, style="dim")
+    if not summary.sections:  # an inspection; beside an evaluation, the report has the layers
+        for model, profile in layer_profiles(rows).items():
+            terminal.print("", _profile_table(model, profile))
+    if homogeneity := select(rows, metric="local_homogeneity"):
+        terminal.print("", _homogeneity_table(homogeneity))
+    if found := findings(rows):
+        terminal.print("", _findings_table(found))
+
+
+def _metrics_table(heading: str, summary: Summary) -> Table:
+    with_intervals = len(summary.metrics) == 1
+    table = plain_table()
+    table.add_column(heading, overflow="fold")
+    for name in [
+        *(METRIC_NAMES[key] for key in summary.metrics),
+        *["95% interval"] * with_intervals,
+    ]:
+        table.add_column(name, justify="right", overflow="fold")
+    for section in summary.sections:
+        table.add_row(section.title, style="bold")
+        for name, cells in section.cells.items():
+            texts = [cells[metric].value if metric in cells else "" for metric in summary.metrics]
+            texts += [figure.interval for figure in cells.values() if with_intervals]
+            table.add_row(f"  {name}", *texts)
+    return table
+
+
+def _profile_table(model: str, profile: Profile) -> Table:
+    table = plain_table()
+    table.add_column(f"Layer of {model}", overflow="fold")
+    for name in ("Stride", "Similarity", "Movement"):
+        table.add_column(name, justify="right")
+    table.add_column()
+    for line in profile.lines:
+        figures = (f"{line.stride:g}", line.similarity.value, line.movement.value)
+        mark = "<- breaks most" if line.breaks else ""
+        table.add_row(line.name, *figures, mark, style="bold" if line.breaks else None)
+    return table
+
+
+def _homogeneity_table(rows: Sequence[Row]) -> Table:
+    table = plain_table()
+    table.add_column("Homogeneity by window")
+    for window in distinct(rows, "range"):
+        table.add_column(str(window), justify="right")
+    for name in distinct(rows, "layer"):
+        table.add_row(name, *(cell(row).value for row in select(rows, layer=name)))
+    return table
+
+
+def _findings_table(found: Sequence[Finding]) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column()
+    table.add_column(overflow="fold")
+    for finding in found:
+        table.add_row("-", f"{finding.model} {finding.text} {finding.remedy}".strip())
+    return table

@@ -2,22 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import tfinv
+from tfinv.cli.options import SOURCES, SkipBadFiles, in_panel
 from tfinv.errors import InputError
 
-
-def _in_panel(panel: str) -> Any:
-    return lambda text, metavar, *names: typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
-
-
 _data, _transforms, _recipe, _hardware = map(
-    _in_panel, ("Data", "Training transforms", "Recipe", "Hardware")
+    in_panel, ("Data", "Training transforms", "Recipe", "Hardware")
 )
 
 
@@ -41,14 +35,15 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run.")] = False,
     data: Annotated[
         str | None,
-        _data(
-            "A tensorflow-datasets name, an IDX folder, an .npz, or `digits` (synthetic).", "SRC"
-        ),
+        _data(SOURCES, "SRC"),
     ] = None,
     limit: Annotated[int | None, _data("At most N training and N test images.", "N")] = None,
     classes: Annotated[str | None, _data("Only these classes, such as 0,1,2.", "NAMES")] = None,
     image_size: Annotated[tuple[int, int] | None, _data("Resize the images.", "H W")] = None,
-    pad: Annotated[int | None, _data("Zeros on each side. Default: the preset's.", "PX")] = None,
+    pad: Annotated[
+        int | None, _data("Zeros on each side. Default: the preset's; 0 for photos.", "PX")
+    ] = None,
+    skip_bad_files: SkipBadFiles = False,
     translate: Annotated[
         str | None, _transforms("Largest shift: pixels, or a share of the side.", "PX|30%")
     ] = None,

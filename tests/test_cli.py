@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import run_python
 from typer.testing import CliRunner
 
@@ -41,15 +42,45 @@ def test_train_evaluate_gti_export(tmp_path):
     assert all(word in trained.stderr for word in ("CPU", "loss", "accuracy", "left", "validation"))
 
     printed = json.loads(
-        tfinv_command("evaluate 'my [run]' --translate 1 --limit 50 --json --out a").stdout
+        tfinv_command(
+            "evaluate 'my [run]' --translate 1 --limit 50 --skip all --json --out a"
+        ).stdout
     )
     assert printed == json.loads((tmp_path / "a" / "results.json").read_text())
-    assert (printed["format"], len(printed["results"])) == (1, 4)
+    assert (printed["format"], len(printed["results"])) == (1, 5)
 
     table = tfinv_command("gti 'my [run]' --out b").stdout
     assert "my [run]" in table
     assert f"{1 - tfinv.Results.load('b').rows[0]['value']:.2%}" in table
     assert tfinv_command("export 'my [run]' --out served").stdout == "served/1\n"
+
+
+def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
+    for name, colour in (("=red", 0), ("grün <b>", 1), ("$blue$", 2)):
+        (tmp_path / "photos" / name).mkdir(parents=True)
+        for index in range(12):
+            pixels = random.integers(0, 90, (*random.integers(20, 90, 2), 3), "uint8")
+            pixels[..., colour] += 150
+            Image.fromarray(pixels).save(f"photos/{name}/{index}.{['JPG', 'png'][index % 2]}")
+    tfinv_command(
+        "train cnn --data photos --out run --epochs 8 --learning-rate 0.01 --set filters=4,4,4 "
+        "--set units=none"
+    )
+    assert tfinv.load("run").preprocessing.canvas_shape == (64, 64, 3)
+
+    options = "--translate 1 --edge reflect --per-class --out report"
+    passed = tfinv_command(f"evaluate run {options} --require accuracy>0.9 --require ptop1<0.05")
+    assert "run: grün <b>" in passed.stdout
+    assert tfinv.Results.load("report").rows[0]["n"] == 6  # the images that training held out
+    assert "grün &lt;b&gt;" in (tmp_path / "report" / "report.html").read_text("utf-8")
+    missed = tfinv_command("evaluate run --translate 1 --skip all --require mcs<0.1", exit_code=1)
+    assert "run misses mcs<0.1" in missed.stderr
+
+    printed = json.loads(
+        tfinv_command("predict run photos/=red/0.JPG 'photos/grün <b>' --json").stdout
+    )
+    assert [row["class_name"] for row in printed["predictions"]] == ["=red"] + ["grün <b>"] * 12
+    assert "max_pooling2d" in tfinv_command("inspect run").stdout
 
 
 def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):
@@ -100,6 +131,10 @@ BAD_INPUT = [
     ("gti cut.keras --out cut.npz", "not a folder"),
     ("export cut.keras", "damaged or cut off"),
     ("antialias cut.keras --out smooth.h5", "must end in .keras"),
+    ("evaluate cut.keras --require ptop<0.1", "Did you mean 'ptop1'"),
+    ("evaluate cut.keras --edge crop --rotate 5", "for shifts alone"),
+    ("evaluate cut.keras --mean red", "one number a channel"),
+    ("inspect", "Give a model"),
     ("models cnm", "Did you mean 'cnn'"),
 ]
 

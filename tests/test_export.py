@@ -74,8 +74,11 @@ def test_a_run_and_its_export_answer_and_measure_alike(tmp_path, trained, preset
     card = json.loads((path / "assets.extra" / "model_card.json").read_text())
     assert (card["format"], card["test_accuracy"]) == (1, run.outcome.test_accuracy)
 
-    rows = tfinv.evaluate([run, path.parent], translate=2, rotate=1, limit=50, verbose=False).rows
-    for ours, exported in zip(rows[:10], rows[10:], strict=True):
+    rows = tfinv.evaluate(
+        [run, path.parent], translate=2, rotate=1, limit=50, skip="layers", verbose=False
+    ).rows
+    rows = [row for row in rows if "against" not in row]
+    for ours, exported in zip(rows[:17], rows[17:], strict=True):
         assert exported == {**ours, "model": "served"} | {
             key: pytest.approx(ours[key], abs=1e-6) for key in ("value", "ci_low", "ci_high")
         }

@@ -12,7 +12,7 @@ from tfinv.loading.models import find_groups
 
 
 def sizes(models):
-    return {name: len(seeds) for name, seeds in find_groups(models).items()}
+    return {name: len(seeds) for name, seeds in find_groups(models, {}).items()}
 
 
 def test_runs_that_differ_only_in_seed_are_one_configuration(trained):

@@ -8,7 +8,8 @@ import pytest
 
 import tfinv
 from tfinv.files import write_text
-from tfinv.report.gti_maps import digit_maps
+from tfinv.report.findings import findings
+from tfinv.report.gti_maps import class_maps
 from tfinv.report.summary import summarise
 
 AWKWARD_NAME = '=HYPERLINK("<script>$x$ 猫")'
@@ -36,11 +37,14 @@ def row(**changes):
 
 def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
     models = {AWKWARD_NAME: [trained("mlp"), trained("mlp", seed=1)], "caps": trained("capsnet")}
-    results = tfinv.evaluate(models, translate=2, limit=40, verbose=False)
+    results = tfinv.evaluate(
+        models, translate=2, limit=40, per_class=True, misclassified=True, verbose=False
+    )
     page = Page(results.save(tmp_path))
     assert "script" not in page.tags
     assert all(link.startswith("data:") for link in page.links)
-    assert page.tags.count("img") == 4  # PTop1, accuracy, and MCS apart for logits and lengths
+    for part in ("Findings", "MCS of logits", "MCS of capsule lengths", "Sensitivity", "flip an"):
+        assert part in page.text
     assert AWKWARD_NAME in page.text
     assert "digits (synthetic)" in page.text
     assert f"{results.rows[0]['value']:.2%} ±" in page.text
@@ -75,9 +79,66 @@ def test_the_summary_shows_the_end_of_each_curve_and_gti_as_an_error():
 
 
 def test_a_map_shows_the_commonest_answer_and_the_share_of_wrong_seeds():
-    seeds = np.array([[[[7, 1]]], [[[7, 1]]], [[[2, 7]]], [[[7, 1]]]])
-    (seven,) = digit_maps({"gti_predictions/m": seeds, "gti_digits/m": np.array([7])}, "m")
-    assert (seven.predictions, seven.wrong, seven.error) == ([[7, 1]], [[0.25, 0.75]], 0.5)
+    arrays = {
+        "gti_predictions/m": np.array([[[[2, 1]]], [[[2, 1]]], [[[0, 2]]], [[[2, 1]]]]),
+        "gti_labels/m": np.array([2]),
+        "gti_class_names/m": np.array(["ant", "bee", "cat"]),
+    }
+    (cat,) = class_maps(arrays, "m")
+    assert (cat.name, cat.symbol, cat.answers, cat.error) == ("cat", "2", ["21"], 0.5)
+
+
+def test_findings_restate_the_rows_and_name_the_matching_remedy():
+    layer = {"transform": "inspect", "metric": "signal_similarity", "kind": "MaxPooling2D"}
+    rows = [
+        row(range=1, value=0.1, ci_low=0.08, ci_high=0.12),
+        row(),
+        row(transform="rotate", range=30, value=0.4, ci_low=0.35, ci_high=0.45),
+        row(**layer, layer="conv", stride=1, value=0.99),
+        row(**layer, layer="pool", stride=2, value=0.9),
+        row(**layer, layer="norm", stride=2, value=0.7),
+        row(model="steady", value=0.01),
+        row(metric="ptop1_difference", against="steady", differs=True),
+    ]
+    ranking, weakness, aliasing, stable = findings(rows)
+    assert (ranking.model, stable.model, stable.remedy) == ("steady", "steady", "")
+    assert ranking.text.endswith("1.0% of them, against 25.0% for m, a real difference.")
+    assert "40.0% (35.0 to 45.0%) of images turned by up to 30°" in weakness.text
+    assert "`--rotate 30`" in weakness.remedy
+    assert "10.0% (8.0 to 12.0%) of images shifted by one pixel" in aliasing.text
+    assert "layer pool (MaxPooling2D, total stride 2)" in aliasing.text
+    assert "`tfinv antialias`" in aliasing.remedy
+
+
+@pytest.mark.parametrize(
+    ("requirement", "missed"),
+    [
+        ("ptop1<0.3", ["0.4 (Rotate to 30°)"]),
+        ("translate.ptop1 < 30%", []),
+        ("ptop1@1<=0.1", []),
+        ("ptop1@1<0.1", ["0.1 (Shift to 1 px)"]),
+        ("accuracy>0.8", []),
+        ("translate.accuracy>0.8", ["0.5 (Shift to 2 px)"]),
+    ],
+)
+def test_requirements(requirement, missed):
+    rows = [
+        row(transform="none", range=0, metric="accuracy", value=0.9),
+        row(metric="accuracy", value=0.5),
+        row(range=1, value=0.1),
+        row(),
+        row(value=1, **{"class": "cat"}),
+        row(transform="rotate", range=30, value=0.4),
+    ]
+    assert tfinv.Results(rows).misses(requirement) == [
+        f"m misses {requirement}: {x}" for x in missed
+    ]
+
+
+def test_a_requirement_that_tests_nothing_is_an_error():
+    for requirement in ("mcs>0.9", "ptop1@7<0.1", "ptop1<5"):
+        with pytest.raises(tfinv.InputError, match=r"Nothing was measured|tests nothing"):
+            tfinv.Results([row()]).misses(requirement)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -10,7 +10,7 @@ from tfinv.errors import InputError, TfinvWarning
 
 if TYPE_CHECKING:
     from tfinv import layers, measure, models
-    from tfinv.api import evaluate, export, gti, load, train
+    from tfinv.api import evaluate, export, gti, inspect, load, train
     from tfinv.models.antialiasing import antialias
     from tfinv.report.results import Results
 
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate",
     "export",
     "gti",
+    "inspect",
     "layers",
     "load",
     "measure",

@@ -34,4 +34,6 @@ def run_demo(out: Path, limit: int, epochs: int) -> Results:
             resume=True,
             **_TRAINING,
         )
-    return evaluate(runs, translate=6, rotate=60, scale=(0.6, 1.6), limit=min(limit, 1000))
+    return evaluate(
+        runs, translate=6, rotate=60, scale=(0.6, 1.6), limit=min(limit, 1000), skip="worst"
+    )

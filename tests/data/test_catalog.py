@@ -46,12 +46,12 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
     source = Source.parse("tfinv_photos")
     train = source.read("train", image_size=(4, 6))
     assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
-    assert (train.images == 200 * train.labels[:, None, None, None]).all()
+    assert (train.images[:] == 200 * train.labels[:, None, None, None]).all()
     assert capsys.readouterr().out == ""
 
     monkeypatch.delenv("TFDS_DATA_DIR")  # the source remembers it
     assert source.read("test").images.shape == (2, 64, 64, 3)
-    assert source.read("train", limit=3, classes=["light"]).images.min() == 200
+    assert source.read("train", limit=3, classes=["light"]).images[:].min() == 200
 
     (records,) = data_dir.glob("tfinv_photos/*/*-train.tfrecord*")
     records.write_bytes(records.read_bytes()[:-300])

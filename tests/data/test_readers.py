@@ -83,8 +83,10 @@ def test_npz_without_a_test_split_holds_out_a_tenth(tmp_path):
 
 def test_bad_npz_files_are_named(tmp_path):
     path = tmp_path / "bad.npz"
-    np.savez(path, pixels=IMAGES)
-    with pytest.raises(InputError, match=r"its arrays are pixels\. Save it with the keys x_train"):
+    np.savez(path, pixels=IMAGES, kinds=LABELS)
+    with pytest.raises(
+        InputError, match=r"its arrays are pixels, kinds\. Save it with the keys x_train"
+    ):
         read(path)
     np.savez(path, x_train=IMAGES, y_train=LABELS.astype(object))
     with pytest.raises(InputError, match="pickled"):
@@ -184,7 +186,7 @@ def test_real_mnist_and_cifar(real_data, monkeypatch):
     assert idx.labels[:5].tolist() == [7, 2, 1, 0, 4]
 
     def contents(data):
-        return sorted(zip(map(bytes, data.images), data.labels, strict=True))
+        return sorted(zip(map(bytes, data.images[:]), data.labels, strict=True))
 
     assert contents(idx) == contents(catalog)
     cifar = read(real_data / "cifar10-15k.npz", "test")

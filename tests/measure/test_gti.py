@@ -61,7 +61,9 @@ def test_a_model_of_some_digits_is_shown_only_those():
 
 
 def test_a_model_of_other_classes_is_refused():
-    with pytest.raises(InputError, match="GTI shows digits, but by_ink has the class 'cat'"):
+    with pytest.raises(
+        InputError, match=r"GTI shows digits, but by_ink has the class 'cat'.*--data"
+    ):
         tfinv.gti(named(by_ink, ("cat",) * 10))
 
 
@@ -77,3 +79,25 @@ def test_a_capsnet_gives_its_reconstructions_on_its_canvas(trained):
         capsules = layer(capsules)
     drawn = results.arrays["gti_reconstructions/capsnet-0"][4, 2, 5]
     np.testing.assert_allclose(drawn, 255 * head.reconstruct(capsules)[0], atol=0.51)
+
+
+def test_any_data_gives_its_clearest_image_of_each_class_at_every_position():
+    def by_colour_on_the_left(batch):
+        return batch[:, :, :4].sum(axis=(1, 2)) + np.array([0, 0, 0.01])
+
+    images, labels = np.zeros((4, 6, 8, 3)), np.array([0, 0, 1, 1])
+    images[np.arange(4), 2:4, 2:4, labels] = np.array([0.001, 1, 1, 0.001])[:, None, None]
+    results = tfinv.gti({"m": by_colour_on_the_left}, data=(images, labels), verbose=False)
+    maps = results.arrays["gti_predictions/m"][0]
+    assert maps.shape == (2, 5, 7)
+    assert maps[:, 0].tolist() == [[0, 0, 0, 0, 2, 2, 2], [1, 1, 1, 1, 2, 2, 2]]
+    assert results.rows[0]["value"] == pytest.approx(4 / 7)
+
+
+def test_a_photo_that_fills_its_canvas_is_shrunk_to_make_room():
+    images = np.ones((2, 8, 12, 1)) * np.array([0.2, 1])[:, None, None, None]
+    results = tfinv.gti(
+        {"m": lambda batch: batch.max(axis=(1, 2)) - 0.5}, data=(images, [0, 1]), verbose=False
+    )
+    assert results.arrays["gti_predictions/m"].shape == (1, 2, 3, 4)
+    assert results.rows[0]["value"] == 1

@@ -3,32 +3,20 @@
 import keras
 import numpy as np
 import pytest
+from hand_built import SAMPLING_ERROR, dots, watcher
 
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.measure.statistics import cosine_similarity, wilson_interval
 from tfinv.measure.steps import Step, plan_steps
 
-COUNT = 4000
-SAMPLING_ERROR = 0.03  # about four standard errors of a share of COUNT images
-
-
-def dots(row, column, side=21, count=COUNT):
-    images = np.zeros((count, side, side), "float32")
-    images[:, row, column] = 1
-    return images
-
-
-def watcher(region, side=21):
-    """Returns a model with logits (1, -1) if there is ink in the region, and (-1, 1) if not."""
-    mask = np.zeros((side, side, 1))
-    mask[region] = 1
-    return lambda batch: np.where((batch * mask).any(axis=(1, 2, 3))[:, None], [1, -1], [-1, 1])
+# Hand-built models and one-class data are often no better than guessing.
+pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 
 
 def measure(models, images, labels=None, **ranges):
     labels = np.zeros(len(images), int) if labels is None else labels
-    rows = tfinv.evaluate(models, images, labels, verbose=False, **ranges).rows
+    rows = tfinv.evaluate(models, images, labels, skip="all", verbose=False, **ranges).rows
     return {(r["model"], r["transform"], r["range"], r["metric"]): r for r in rows}
 
 
@@ -83,6 +71,8 @@ def test_invariance_is_over_shared_correct_images_and_accuracy_over_all():
             "seeds": 1,
             "canvas": [21, 21],
             "output": "logits",
+            "edge": "zeros",
+            "interpolation": "nearest",
         }
 
 
@@ -168,7 +158,7 @@ def test_no_shared_image_names_the_worst_model():
     ("model", "message"),
     [
         (lambda batch: np.full((len(batch), 2), np.nan), "NaN"),
-        (lambda batch: batch, "one row of class scores"),
+        (lambda batch: batch[:1, 0, 0], "one row of class scores"),
         (lambda batch: np.ones((len(batch), 2)), "2 outputs, but .* labels up to 2"),
         (lambda batch: batch @ np.ones((5, 5)), "fails on 21x21x1 images"),
         (42, "Expected a Keras model"),

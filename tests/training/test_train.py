@@ -148,7 +148,7 @@ def test_the_best_validation_epoch_is_kept_and_training_extends(tmp_path, monkey
 def test_warps_are_drawn_once_an_image_or_afresh_each_epoch(tmp_path, draw, distinct):
     one_image = Source.parse("digits").read("train", limit=60).take(np.zeros(8, int))
     run = train(tmp_path, translate=5, rotate=90, draw=draw)
-    fitting = Fitting(run, tfinv.load(run).model, one_image, choose_devices(1), SILENT)
+    fitting = Fitting(run, tfinv.load(run).model, one_image, None, choose_devices(1), SILENT)
     seen = np.concatenate([batch for epoch in (1, 2) for batch, _ in fitting.epoch_batches(epoch)])
     assert len(np.unique(seen, axis=0)) == distinct
 

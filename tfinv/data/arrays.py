@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, check_array_size
 from tfinv.errors import InputError
 
 MOST_CLASSES = 100_000
@@ -16,24 +16,45 @@ _ROUNDING_SLACK = 1e-3
 
 def from_arrays(
     images: ArrayLike,
-    labels: ArrayLike,
+    labels: ArrayLike | None,
     name: str = "the given images",
     class_names: Sequence[str] | None = None,
 ) -> ImageSet:
     """Checks and joins images and labels. Classes are named after the labels unless given."""
     pixels = standard_images(images, name)
+    if labels is None:
+        return ImageSet(pixels, None, (), name)
+    return ImageSet(pixels, *label_set(labels, len(pixels), name, class_names), name)
+
+
+def label_set(
+    labels: ArrayLike, count: int, name: str, class_names: Sequence[str] | None
+) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+    """Returns the class of each of `count` images, and the classes' names."""
     values = flat_labels(labels, name)
-    if len(values) != len(pixels):
+    if len(values) != count:
         raise InputError(
-            f"There are {len(pixels):,} images but {len(values):,} labels in {name}. "
+            f"There are {count:,} images but {len(values):,} labels in {name}. "
             "Give one label an image."
         )
     names = tuple(class_names or infer_class_names([labels], name))
-    return ImageSet(pixels, _label_indices(values, names, name), names, name)
+    return _label_indices(values, names, name), names
 
 
 def standard_images(images: ArrayLike, name: str) -> NDArray[Any]:
     """Returns `(count, height, width, channels)`, as uint8 or as float32 in [0, 1]."""
+    array = with_channel_axis(images, name)
+    if array.dtype == np.uint8:
+        return array
+    full_scale = full_scale_of(array.dtype, float(array.min()), float(array.max()), name)
+    if array.dtype.kind in "iu" and full_scale == 255:
+        return array.astype(np.uint8)
+    check_array_size(f"As float32, {name}", array.shape, 4)
+    pixels = array.astype(np.float32, copy=False)
+    return pixels if full_scale == 1 else pixels / np.float32(full_scale)
+
+
+def with_channel_axis(images: ArrayLike, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(images)
     except ValueError as error:
@@ -44,25 +65,23 @@ def standard_images(images: ArrayLike, name: str) -> NDArray[Any]:
             f"{array.dtype} of shape {array.shape}. Reshape the images to that form."
         )
     if array.ndim == 3:
-        array = array[..., None]
-    elif array.shape[1] in (1, 3) and array.shape[3] not in _CHANNEL_COUNTS:
-        array = array.transpose(0, 2, 3, 1)
-    return array if array.dtype == np.uint8 else _unit_range(array, name)
+        return array[..., None]
+    return array.transpose(0, 2, 3, 1) if has_channels_first(array.shape[1:]) else array
 
 
-def _unit_range(array: NDArray[Any], name: str) -> NDArray[Any]:
-    low, high = float(array.min()), float(array.max())
-    full_scale = 65535 if array.dtype == np.uint16 and high > 255 else 255
-    if not (low >= -_ROUNDING_SLACK and high <= full_scale + _ROUNDING_SLACK):
+def has_channels_first(shape: Sequence[int | None]) -> bool:
+    return shape[0] in (1, 3) and shape[2] not in _CHANNEL_COUNTS
+
+
+def full_scale_of(dtype: np.dtype[Any], low: float, high: float, name: str) -> int:
+    """Returns the value that stands for white among pixels that run from `low` to `high`."""
+    largest = 65535 if dtype == np.uint16 and high > 255 else 255
+    if not (low >= -_ROUNDING_SLACK and high <= largest + _ROUNDING_SLACK):
         raise InputError(
             f"The pixels in {name} run from {low:g} to {high:g}. Give them in 0 to 1 or 0 to 255, "
             "with no other normalisation and no NaN."
         )
-    if high <= 1 + _ROUNDING_SLACK:
-        return array.astype(np.float32, copy=False)
-    if array.dtype.kind in "iu" and full_scale == 255:
-        return array.astype(np.uint8)
-    return array.astype(np.float32) / np.float32(full_scale)
+    return 1 if high <= 1 + _ROUNDING_SLACK and dtype != np.uint8 else largest
 
 
 def flat_labels(labels: ArrayLike, name: str) -> NDArray[Any]:

@@ -6,16 +6,15 @@ import sys
 import threading
 import urllib.error
 import urllib.request
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from tfinv.data.arrays import standard_images
-from tfinv.data.image_set import ImageSet, Split, check_array_size
+from tfinv.data.image_set import ImageSet, Split, Wanted
 from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE, resize
+from tfinv.data.spool import Spool
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
 
@@ -27,51 +26,46 @@ _OFFLINE_REMEDY = (
 
 
 def read_catalog(
-    name: str,
-    split: Split,
-    *,
-    data_dir: str | None,
-    image_size: tuple[int, int] | None,
-    limit: int | None,
-    classes: Sequence[str] | None,
-    progress: Progress,
+    name: str, data_dir: str | None, split: Split, wanted: Wanted, progress: Progress
 ) -> ImageSet:
-    """Reads a split. Only the images wanted are decoded, and they are resized as they come."""
+    """Reads a split. Only the images wanted are kept, and they are resized as they come."""
     builder = _find_builder(name, data_dir)
     image_key, label_key = _feature_keys(builder, name)
     if not builder.is_prepared():
         _download(builder, name, progress)
     class_names = tuple(builder.info.features[label_key].names)
     height, width, channels = builder.info.features[image_key].shape
-    size = image_size or (DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width))
-    wanted = [index for index, label in enumerate(class_names) if not classes or label in classes]
+    size = wanted.image_size or (DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width))
+    kept = [index for index, label in enumerate(class_names) if label in (wanted.classes or ())]
 
     def prepare(example: dict[str, Any]) -> tuple[Any, Any]:
         image = example[image_key]
         if image.dtype != tf.uint8:
             image = tf.image.convert_image_dtype(image, tf.float32) * 255
+        if channels is None:
+            image = tf.broadcast_to(image[..., :3], tf.concat([tf.shape(image)[:2], [3]], 0))
         image = resize(tf.cast(image, tf.float32)[None], size)[0]
         return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
 
     try:
         slice_name = _choose_split(builder, split, label_key)
-        count = min(builder.info.splits[slice_name].num_examples, limit or sys.maxsize)
-        check_array_size(f"The {split} split of {name}", (count, *size, channels or 3), 1)
+        count = min(builder.info.splits[slice_name].num_examples, wanted.limit or sys.maxsize)
         examples = builder.as_dataset(split=slice_name, read_config=_read_config())
-        if classes:
+        if wanted.classes:
             examples = examples.filter(
-                lambda example: tf.reduce_any(example[label_key] == tf.constant(wanted, tf.int64))
+                lambda example: tf.reduce_any(example[label_key] == tf.constant(kept, tf.int64))
             )
-        batches = list(examples.take(count).map(prepare).batch(1024).as_numpy_iterator())
+        spool, labels = Spool((*size, channels or 3), np.uint8, full_scale=255), []
+        spool.require_room(count, f"The {split} split of {name}")
+        for images, batch_labels in examples.take(count).map(prepare).batch(256):
+            spool.append(images.numpy())
+            labels += batch_labels.numpy().tolist()
     except tf.errors.OpError as error:
         raise InputError(
             f"The copy of {name} in {builder.data_dir} is damaged or cut off "
             f"({first_line(error)}). Delete that folder to download it again."
         ) from error
-    if not batches:
-        return ImageSet(np.zeros((0, *size, 1), np.uint8), np.zeros(0, np.int64), class_names, name)
-    images, labels = (np.concatenate(column) for column in zip(*batches, strict=True))
-    return ImageSet(standard_images(images, name), labels, class_names, name)
+    return ImageSet(spool, np.array(labels, np.int64), class_names, name)
 
 
 def _read_config() -> Any:
@@ -86,8 +80,8 @@ def _find_builder(name: str, data_dir: str | None) -> Any:
         nearest = difflib.get_close_matches(name, known, n=1)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise InputError(
-            f"{name!r} is no file, folder or tensorflow-datasets name.{hint} --data takes such a "
-            "name, an IDX folder, an .npz file, or `digits`."
+            f"{name!r} is no file, folder or tensorflow-datasets name.{hint} Check the path or "
+            "the name."
         ) from error
     except Exception as error:  # each builder raises its own kind for a bad config or version
         raise InputError(

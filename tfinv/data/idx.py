@@ -43,7 +43,7 @@ def find_idx_files(folder: Path) -> dict[tuple[str, str], Path]:
     }
 
 
-def read_idx(folder: Path, split: Split) -> ImageSet:
+def read_idx(folder: Path, split: Split, whole: bool) -> ImageSet:
     files = find_idx_files(folder)
     has_test = any(part == "test" for part, _ in files)
     part = split if has_test else "train"
@@ -57,7 +57,7 @@ def read_idx(folder: Path, split: Split) -> ImageSet:
     name = folder.resolve().name
     class_names = infer_class_names(list(labels.values()), name)
     images = from_arrays(_read_file(files[part, "images"]), labels[part], name, class_names)
-    return images if has_test else split_single_set(images, split)
+    return images if has_test else split_single_set(images, split, whole)
 
 
 def _read_file(path: Path) -> NDArray[np.uint8]:

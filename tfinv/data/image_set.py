@@ -1,4 +1,4 @@
-"""Labelled images in memory, as every reader returns them."""
+"""What is asked of a reader, and what every reader returns."""
 
 import hashlib
 import math
@@ -9,11 +9,33 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.spool import Spool
 from tfinv.errors import InputError, unknown
 
-Split: TypeAlias = Literal["train", "test"]
+Split: TypeAlias = Literal["train", "validation", "test"]
+Images: TypeAlias = NDArray[Any] | Spool
 
 LARGEST_ARRAY_BYTES = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read of a split.
+
+    Attributes:
+        limit: At most this many images.
+        classes: Only images of these classes.
+        image_size: For readers that decode images one by one: the size to bring them to at once.
+            The others leave that to `Preprocessing`.
+        channels: For image files: 1 or 3.
+        whole: Of data that has no test split, read all and not a tenth.
+    """
+
+    limit: int | None = None
+    classes: Sequence[str] | None = None
+    image_size: tuple[int, int] | None = None
+    channels: int | None = None
+    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,43 +44,58 @@ class ImageSet:
 
     Attributes:
         images: `(count, height, width, channels)`, uint8 or float32 in [0, 1].
-        labels: One index into `class_names` an image.
+        labels: One index into `class_names` an image, or None if the images have no labels.
         class_names: The names of all classes, including any that this split lacks.
         name: What to call the data in messages and reports.
+        files: Each image's file name, if it has one.
     """
 
-    images: NDArray[Any]
-    labels: NDArray[np.int64]
+    images: Images
+    labels: NDArray[np.int64] | None
     class_names: tuple[str, ...]
     name: str
+    files: NDArray[Any] | None = None
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.images)
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
         _, height, width, channels = self.images.shape
         return height, width, channels
 
+    @property
+    def known_labels(self) -> NDArray[np.int64]:
+        if self.labels is None:
+            raise InputError(
+                f"{self.name} has no labels. Put the images in one folder a class, or list them "
+                "with their labels in a CSV."
+            )
+        return self.labels
+
     def take(self, index: NDArray[Any]) -> Self:
-        return replace(self, images=self.images[index], labels=self.labels[index])
+        images, labels, files = self.images, self.labels, self.files
+        return replace(
+            self,
+            images=images.subset(index) if isinstance(images, Spool) else images[index],
+            labels=None if labels is None else labels[index],
+            files=None if files is None else files[index],
+        )
 
     def sample(self, limit: int | None) -> Self:
-        """Returns at most `limit` images: always the same ones, and spread over a sorted set."""
         if limit is None or limit >= len(self):
             return self
-        return self.hold_out(limit)[1]
+        return self.take(sample_positions(len(self), limit))
 
     def hold_out(self, count: int) -> tuple[Self, Self]:
         """Returns the rest, and `count` images picked independently of any run's seed."""
-        # RandomState, because NumPy promises that its stream never changes.
-        is_held = np.random.RandomState(0).permutation(len(self)) < count
-        return self.take(~is_held), self.take(is_held)
+        held = sample_positions(len(self), count)
+        return self.take(np.delete(np.arange(len(self)), held)), self.take(held)
 
     def with_classes(self, names: Sequence[str]) -> Self:
         """Keeps the images of the named classes, and numbers the classes in that order."""
         position = {name: index for index, name in enumerate(names)}
-        labels = np.array([position.get(name, -1) for name in self.class_names])[self.labels]
+        labels = np.array([position.get(name, -1) for name in self.class_names])[self.known_labels]
         relabelled = replace(self, labels=labels, class_names=tuple(names))
         return relabelled if (labels >= 0).all() else relabelled.take(labels >= 0)
 
@@ -74,13 +111,22 @@ class ImageSet:
     def fingerprint(self) -> str:
         """Returns a digest that changes when any pixel or label does."""
         digest = hashlib.sha256(repr(self.images.shape).encode())
-        digest.update(np.ascontiguousarray(self.images).data)
-        digest.update(self.labels.astype("<i8").tobytes())
+        for start in range(0, len(self), 64):
+            digest.update(np.ascontiguousarray(self.images[start : start + 64]).data)
+        digest.update(self.known_labels.astype("<i8").tobytes())
         return digest.hexdigest()[:16]
 
 
-def split_single_set(everything: ImageSet, split: Split) -> ImageSet:
-    """Serves data that has no test split: a fixed tenth is the test set."""
+def sample_positions(count: int, limit: int | None) -> NDArray[np.int64]:
+    """Returns at most `limit` positions: always the same ones, and spread over a sorted set."""
+    # RandomState, because NumPy promises that its stream never changes.
+    return np.flatnonzero(np.random.RandomState(0).permutation(count) < (limit or count))
+
+
+def split_single_set(everything: ImageSet, split: Split, whole: bool) -> ImageSet:
+    """Serves data that has no test split: a fixed tenth is the test set, unless all is wanted."""
+    if whole:
+        return everything
     train, test = everything.hold_out(math.ceil(len(everything) / 10))
     return train if split == "train" else test
 

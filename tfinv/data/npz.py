@@ -20,23 +20,25 @@ _KEYS = {
 }
 
 
-def read_npz(path: Path, split: Split) -> ImageSet:
+def read_npz(path: Path, split: Split, whole: bool) -> ImageSet:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read_split(archive, path, split)
+            return _read_split(archive, path, split, whole)
     except InputError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(path, error) from error
 
 
-def _read_split(archive: zipfile.ZipFile, path: Path, split: Split) -> ImageSet:
+def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, whole: bool) -> ImageSet:
     members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
     found = {
         part: pair for part, pairs in _KEYS.items() for pair in pairs if set(pair) <= set(members)
     }
     if "all" in found:
         found.setdefault("train", found.pop("all"))
+    if not found and len(members) == 1:  # images with no labels
+        return from_arrays(_read_array(archive, archive.namelist()[0], path), None, path.name)
     if not found.keys() & {split, "train"}:
         raise InputError(
             f"{path} has no {split} images: its arrays are {', '.join(members) or 'none'}. Save "
@@ -53,7 +55,7 @@ def _read_split(archive: zipfile.ZipFile, path: Path, split: Split) -> ImageSet:
         class_names = infer_class_names(list(labels.values()), path.name)
     part = split if "test" in found else "train"
     images = from_arrays(read(found[part][0]), labels[part], path.name, class_names)
-    return images if "test" in found else split_single_set(images, split)
+    return images if "test" in found else split_single_set(images, split, whole)
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:

@@ -31,7 +31,7 @@ def batches(
         matrices: One warp for each image of `data`, or None for no warp.
     """
     order = np.arange(len(data)) if order is None else order
-    columns: dict[str, Any] = {"index": order, "label": data.labels[order]}
+    columns: dict[str, Any] = {"index": order, "label": data.known_labels[order]}
     if matrices is not None:
         columns["matrix"] = matrices[order]
 

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import NDArray
-
-from tfinv.data.image_set import describe_shape
+from tfinv.data.image_set import Images, describe_shape
 from tfinv.errors import InputError, pair, whole_number
 
 DEFAULT_IMAGE_SIZE = (64, 64)
@@ -53,7 +51,7 @@ class Preprocessing:
 def require_fit(
     model_name: str,
     input_shape: Sequence[int | None],
-    images: NDArray[Any],
+    images: Images,
     data_name: str,
     preprocessing: Preprocessing,
 ) -> None:

@@ -2,22 +2,27 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal
 
+from tfinv.data.csv_listing import list_csv
 from tfinv.data.digits import read_digits
+from tfinv.data.folders import holds_images, list_folder
 from tfinv.data.idx import find_idx_files, read_idx
-from tfinv.data.image_set import ImageSet, Split
+from tfinv.data.image_set import ImageSet, Split, Wanted, split_single_set
+from tfinv.data.in_memory import NAME, read_in_memory
+from tfinv.data.listing import Listing
 from tfinv.data.npz import read_npz
 from tfinv.errors import InputError
-from tfinv.files import PathLike
 from tfinv.progress import SILENT, Progress
 
 _CATALOG_NAME = re.compile(r"[A-Za-z]\w*(/[\w.+-]+)?(:[\d.*]+)?")
+_FILE_KINDS: dict[str, Any] = {".npz": "npz", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
 _KINDS_OF_SOURCE = (
-    "--data takes a tensorflow-datasets name, a folder of IDX files, an .npz file, or `digits`."
+    "--data takes a folder of images or of IDX files, a CSV of paths and labels, an .npz file, a "
+    "tensorflow-datasets name, or `digits`."
 )
 
 
@@ -29,65 +34,74 @@ class Source:
         kind: Which reader it needs.
         location: An absolute path, or a name.
         tfds_data_dir: The value that `TFDS_DATA_DIR` had. A value set now takes precedence.
+        skip_bad_files: Whether to go on without the image files that cannot be read.
     """
 
-    kind: Literal["digits", "idx", "npz", "tfds"]
+    kind: Literal["digits", "idx", "npz", "tfds", "folder", "csv", "memory"]
     location: str
     tfds_data_dir: str | None = None
+    skip_bad_files: bool = False
 
-    @classmethod
-    def parse(cls, data: PathLike) -> Self:
+    @staticmethod
+    def parse(data: Any, skip_bad_files: bool = False) -> "Source":
+        if not isinstance(data, str | os.PathLike):
+            return _MemorySource(data)
         text = os.fspath(data)
         path = Path(text).expanduser()
+        is_folder = bool(text) and path.is_dir()
+        if is_folder and data != "digits" and find_idx_files(path):
+            return Source("idx", str(path.resolve()))
+        if is_folder and holds_images(path):
+            return Source("folder", str(path.resolve()), skip_bad_files=skip_bad_files)
         if data == "digits":
-            return cls("digits", text)
-        if text and path.is_dir() and find_idx_files(path):
-            return cls("idx", str(path.resolve()))
-        if path.is_file() and path.suffix.lower() == ".npz":
-            return cls("npz", str(path.resolve()))
+            return Source("digits", text)
+        if path.is_file() and (kind := _FILE_KINDS.get(path.suffix.lower())):
+            return Source(kind, str(path.resolve()), skip_bad_files=skip_bad_files)
         # A run folder called "mnist" must not hide the data set of that name.
         if isinstance(data, str) and _CATALOG_NAME.fullmatch(text) and not _is_missing_file(path):
             data_dir = os.environ.get("TFDS_DATA_DIR")
-            return cls("tfds", text, data_dir and os.path.abspath(data_dir))  # noqa: PTH100
+            return Source("tfds", text, data_dir and os.path.abspath(data_dir))  # noqa: PTH100
         problem = "holds no data that tfinv can read" if path.exists() else "does not exist"
         raise InputError(f"{text!r} {problem}. {_KINDS_OF_SOURCE}")
 
-    def read(
-        self,
-        split: Split,
-        *,
-        limit: int | None = None,
-        classes: Sequence[str] | None = None,
-        image_size: tuple[int, int] | None = None,
-        progress: Progress = SILENT,
-    ) -> ImageSet:
-        """Reads at most `limit` images of the given classes.
+    @property
+    def has_files(self) -> bool:
+        """Whether it decodes image files, and so takes on any size and channel count."""
+        return self.kind in ("folder", "csv")
 
-        A reader that decodes images one by one brings them to `image_size` at once. The others
-        leave that to `Preprocessing`.
-        """
-        if self.kind == "tfds":
-            from tfinv.data.catalog import read_catalog  # imports TensorFlow
+    def has_validation_split(self) -> bool:
+        with warnings.catch_warnings(action="ignore"):  # reading it will give them
+            return self.has_files and "validation" in self._listing().splits()
 
-            images = read_catalog(
-                self.location,
-                split,
-                data_dir=self._data_dir(),
-                image_size=image_size,
-                limit=limit,
-                classes=classes,
-                progress=progress,
-            )
-        elif self.kind == "digits":
-            images = read_digits(split, 10 * limit if classes and limit else limit)
-        elif not Path(self.location).exists():
-            raise InputError(f"The data is no longer at {self.location}. Pass --data to find it.")
-        else:
-            images = (read_idx if self.kind == "idx" else read_npz)(Path(self.location), split)
-        images = images.only_classes(classes).sample(limit)
+    def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
+        """Reads a split. The choices are the fields of `Wanted`."""
+        wanted = Wanted(**choices)
+        images = self._read(split, wanted, progress)
+        images = images.only_classes(wanted.classes).sample(wanted.limit)
         if not len(images):
             raise InputError(f"{images.name} has no {split} images to use. Choose other data.")
         return images
+
+    def _read(self, split: Split, wanted: Wanted, progress: Progress) -> ImageSet:
+        if self.kind == "memory":
+            raise InputError("The model was trained on data held in Python. Pass the data again.")
+        if self.kind == "tfds":
+            from tfinv.data.catalog import read_catalog  # imports TensorFlow
+
+            return read_catalog(self.location, self._data_dir(), split, wanted, progress)
+        if self.kind == "digits":
+            limit = wanted.limit
+            return read_digits(split, 10 * limit if wanted.classes and limit else limit)
+        if not Path(self.location).exists():
+            raise InputError(f"The data is no longer at {self.location}. Pass --data to find it.")
+        if self.has_files:
+            return self._listing().read(split, wanted, self.skip_bad_files, progress)
+        return (read_idx if self.kind == "idx" else read_npz)(
+            Path(self.location), split, wanted.whole
+        )
+
+    def _listing(self) -> Listing:
+        return (list_folder if self.kind == "folder" else list_csv)(Path(self.location))
 
     def _data_dir(self) -> str | None:
         recorded = self.tfds_data_dir
@@ -95,6 +109,22 @@ class Source:
         return os.environ.get("TFDS_DATA_DIR") or still_there
 
 
+class _MemorySource(Source):
+    """Holds its data beside its fields, so that a record of it has none."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__("memory", NAME)
+        self._data = data
+        self._everything: ImageSet | None = None
+
+    def _read(self, split: Split, wanted: Wanted, progress: Progress) -> ImageSet:
+        if self._everything is None:
+            wanted = replace(wanted, limit=None) if wanted.classes else wanted
+            limit = wanted.limit and wanted.limit * (1 if wanted.whole else 2)
+            self._everything = read_in_memory(self._data, wanted.image_size, limit)
+        return split_single_set(self._everything, split, wanted.whole)
+
+
 def _is_missing_file(path: Path) -> bool:
     """Tells a mistyped path such as `data/mnist.npz` from a name such as `emnist/letters`."""
-    return path.suffix.lower() == ".npz" or (len(path.parts) > 1 and path.parent.is_dir())
+    return path.suffix.lower() in _FILE_KINDS or (len(path.parts) > 1 and path.parent.is_dir())

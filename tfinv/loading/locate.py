@@ -16,14 +16,14 @@ EXPORT_CARD = Path("assets.extra", "model_card.json")
 
 @dataclass(frozen=True)
 class Located:
-    kind: Literal["keras", "saved_model"]
+    kind: Literal["keras", "saved_model", "onnx"]
     path: Path
     name: str
     card: Card
 
 
 def locate(model: PathLike) -> Located:
-    """Accepts a run folder, a `.keras` file, a SavedModel, or a folder of its versions."""
+    """Accepts a run folder, a model file, a SavedModel, or a folder of its versions."""
     path = Path(model).expanduser()
     full = path.resolve()
     if is_run(path):
@@ -37,6 +37,8 @@ def locate(model: PathLike) -> Located:
     if path.is_file() and path.suffix == ".keras":
         name = full.parent.name if path.name == MODEL_FILE and is_run(full.parent) else path.stem
         return Located("keras", path, name, read_card(path))
+    if path.is_file() and path.suffix in (".h5", ".hdf5", ".onnx"):
+        return Located("onnx" if path.suffix == ".onnx" else "keras", path, path.stem, Card())
     if (path / "saved_model.pb").is_file():
         return _saved_model(
             path, f"{full.parent.name}/{full.name}" if _is_version(full) else full.name
@@ -49,7 +51,9 @@ def locate(model: PathLike) -> Located:
     if str(model) in PRESETS and not path.exists():
         raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
     problem = "is no model" if path.exists() else "does not exist"
-    raise InputError(f"{path} {problem}. Give a run folder, a .keras file or a SavedModel folder.")
+    raise InputError(
+        f"{path} {problem}. Give a run folder, a SavedModel, or a .keras, .h5 or .onnx file."
+    )
 
 
 def export_versions(folder: Path) -> dict[int, Path]:

@@ -1,58 +1,125 @@
 """The test images for a set of models: from the right source, and labelled as the models count."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import ArrayLike
-
-from tfinv.data.arrays import flat_labels, from_arrays
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import Images, ImageSet
 from tfinv.data.sources import Source
-from tfinv.errors import InputError, whole_number
-from tfinv.files import PathLike
+from tfinv.errors import InputError, warn, whole_number
 from tfinv.loading.models import Found
 from tfinv.progress import Progress
 
-
-def matching_test_set(
-    models: Sequence[Found],
-    images: ArrayLike | None,
-    labels: ArrayLike | None,
-    data: PathLike | None,
-    limit: int | None,
-    image_size: tuple[int, int] | None,
-    progress: Progress,
-) -> ImageSet:
-    """Returns the given arrays, or the test split of `data` or of the models' own source."""
-    if limit is not None:
-        whole_number("--limit", limit, 1)
-    if (images is None) != (labels is None) or (images is not None and data is not None):
-        raise InputError("Pass `images` with `labels`, or `data`, but not a mix of them.")
-    class_names = _shared_classes(models)
-    if images is not None and labels is not None:
-        test_set = from_arrays(images, labels)
-        if flat_labels(labels, test_set.name).dtype.kind != "U":
-            return test_set.sample(limit)  # numbers are the model's own output positions
-    else:
-        source = _own_source(models) if data is None else Source.parse(data)
-        sizes = [
-            model.card.preprocessing.image_size for model in models if model.card.preprocessing
-        ]
-        size = sizes[0] if sizes else image_size
-        test_set = source.read("test", limit=limit, image_size=size, progress=progress)
-        if limit and class_names and set(class_names) < set(test_set.class_names):
-            # The limit must count images of the models' classes.
-            test_set = source.read("test", limit=limit, image_size=size, classes=class_names)
-    return _relabelled(test_set, class_names).sample(limit)
+if TYPE_CHECKING:
+    from tfinv.models.classifier import Classifier
 
 
-def _own_source(models: Sequence[Found]) -> Source:
+@dataclass(frozen=True)
+class Matched:
+    """Loaded models and their data.
+
+    Attributes:
+        models: The classifiers by group, each fitted to its images.
+        images: The images for each classifier in turn. Files are decoded at each model's size.
+        data: The labels, class names and file names that all of them share.
+    """
+
+    models: dict[str, list["Classifier"]]
+    images: list[Images]
+    data: ImageSet
+
+
+def choose_source(models: Sequence[Found], data: Any, skip_bad_files: bool) -> Source:
+    """Returns the source that `data` names or, for None, the one the models were trained on."""
+    if data is not None:
+        return Source.parse(data, skip_bad_files)
     sources = {(s.kind, s.location): s for model in models if (s := model.card.source)}
     if not sources:
-        raise InputError(f"{models[0].name} does not record its data. Pass --data, such as mnist.")
+        raise InputError(f"{models[0].name} does not record its data. Pass --data.")
     if len(sources) > 1:
         listed = " and ".join(location for _, location in sources)
         raise InputError(f"The models were trained on {listed}. Pass --data to pick one test set.")
-    return next(iter(sources.values()))
+    (source,) = sources.values()
+    return replace(source, skip_bad_files=source.skip_bad_files or skip_bad_files)
+
+
+def match(
+    found: Mapping[str, Sequence[Found]],
+    source: Source,
+    limit: int | None,
+    progress: Progress,
+    margin: int = 0,
+) -> Matched:
+    """Loads the models and reads their test images, from files with `margin` pixels to spare."""
+    everyone = [model for seeds in found.values() for model in seeds]
+    reader = _Reader(everyone, source, limit, progress)
+    if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
+        sizes = [model.image_size for model in everyone if model.image_size]
+        data = reader.read({"image_size": sizes[0] if sizes else None})
+    models: dict[str, list[Classifier]] = {name: [] for name in found}
+    images = []
+    for name, seeds in found.items():
+        for classifier in (model.load() for model in seeds):
+            if source.has_files:
+                data = reader.read(classifier.file_form())
+            models[name].append(classifier.fitted_to(data.images, data.name))
+            if source.has_files and margin:
+                height, width, channels = data.image_shape
+                size = (height + 2 * margin, width + 2 * margin)
+                data = reader.read({"image_size": size, "channels": channels})
+            images.append(data.images)
+    return Matched(models, images, data)
+
+
+class _Reader:
+    """Reads the test split once for each form that is asked for."""
+
+    def __init__(
+        self, models: Sequence[Found], source: Source, limit: int | None, progress: Progress
+    ) -> None:
+        self.source, self.progress = source, progress
+        self.class_names = _shared_classes(models)
+        trained_on = [model.card.source for model in models if model.card.source]
+        self.choices: dict[str, Any] = {
+            "limit": None if limit is None else whole_number("--limit", limit, 1),
+            # Data with no test split is measured whole, unless a model was trained on most of it.
+            "whole": source.kind == "memory"
+            or all(s.location != source.location for s in trained_on),
+        }
+        self.sets: dict[str, ImageSet] = {}
+
+    def read(self, form: Mapping[str, Any]) -> ImageSet:
+        if repr(form) not in self.sets:
+            data = self.source.read("test", self.progress, **self.choices, **form)
+            names = self.class_names
+            is_partial = names and set(names) < set(data.class_names)
+            if self.choices["limit"] and is_partial and self.source.kind != "memory":
+                self.choices["classes"] = names  # the limit must count images of these classes
+                data = self.source.read("test", self.progress, **self.choices, **form)
+            if self.source.has_files and form["image_size"] is None:
+                height, width, _ = data.image_shape
+                warn(f"The model takes any size, and gets {height}x{width}. --image-size sets it.")
+            self.sets[repr(form)] = self._relabelled(data)
+        return self.sets[repr(form)]
+
+    def _relabelled(self, data: ImageSet) -> ImageSet:
+        """Matches classes by name, and leaves out those that the models were not trained on."""
+        names = self.class_names
+        if names is None:
+            return data
+        # Numbers that a Python caller gives are the model's own output positions.
+        is_positional = self.source.kind == "memory" and _is_numbered(data.class_names)
+        if data.labels is None or is_positional or _match_by_position(names, data.class_names):
+            is_nameless = _is_numbered(names) and len(names) == len(data.class_names)
+            return data if is_nameless else replace(data, class_names=names)
+        is_nested = set(names) <= set(data.class_names) or set(data.class_names) <= set(names)
+        if is_nested and len(relabelled := data.with_classes(names)):
+            return relabelled
+        strangers = [name for name in data.class_names if name not in names]
+        raise InputError(
+            f"The model knows the classes {_some(names)}, but {data.name} has "
+            f"{_some(strangers or data.class_names)}. Use data with the model's classes."
+        )
 
 
 def _shared_classes(models: Sequence[Found]) -> tuple[str, ...] | None:
@@ -70,23 +137,13 @@ def _shared_classes(models: Sequence[Found]) -> tuple[str, ...] | None:
     return names
 
 
-def _relabelled(data: ImageSet, names: Sequence[str] | None) -> ImageSet:
-    """Matches classes by name, and leaves out those that the models were not trained on."""
-    if names is None or _match_by_position(names, data.class_names):
-        return data
-    is_nested = set(names) <= set(data.class_names) or set(data.class_names) <= set(names)
-    if is_nested and len(relabelled := data.with_classes(names)):
-        return relabelled
-    raise InputError(
-        f"The model knows the classes {_some(names)}, but {data.name} has "
-        f"{_some(data.class_names)}. Use data with the model's classes."
-    )
+def _is_numbered(names: Sequence[str]) -> bool:
+    return list(names) == list(map(str, range(len(names))))
 
 
 def _match_by_position(first: Sequence[str], second: Sequence[str]) -> bool:
     """Tells whether one side only numbers its classes, and the other has real names."""
-    is_numbered = any(list(names) == list(map(str, range(len(names)))) for names in (first, second))
-    return is_numbered and not set(first) & set(second)
+    return (_is_numbered(first) or _is_numbered(second)) and not set(first) & set(second)
 
 
 def _some(names: Sequence[str]) -> str:

@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.loading.locate import Located, locate
+from tfinv.loading.user_code import custom_objects
 from tfinv.models.card import Card
+from tfinv.models.conventions import Conventions
 from tfinv.models.keras_file import load_model
 
 if TYPE_CHECKING:
@@ -23,40 +25,58 @@ class Found:
     name: str
     card: Card
     origin: Any
+    conventions: Conventions | None = None
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        known = self.card.preprocessing or self.conventions
+        return known.image_size if known else None
 
     def load(self) -> "Classifier":
+        objects = custom_objects(self.conventions.imports if self.conventions else ())
+
+        from tfinv.loading.runtimes import load_onnx, load_saved_model
         from tfinv.models.classifier import as_classifier
 
-        if not isinstance(self.origin, Located):
-            return as_classifier(self.origin, self.name)
-        if self.origin.kind == "keras":
-            return as_classifier(load_model(self.origin.path), self.name, self.card)
+        origin = self.origin
+        if isinstance(origin, Located) and origin.kind != "keras":
+            load = load_onnx if origin.kind == "onnx" else load_saved_model
+            classifier = load(origin.path, self.name, self.card)
+        else:
+            model = load_model(origin.path, objects) if isinstance(origin, Located) else origin
+            classifier = as_classifier(model, self.name, self.card)
+        if self.conventions is None or self.card.preprocessing:
+            return classifier
+        return classifier.with_conventions(self.conventions)
 
-        from tfinv.loading.saved_model import load_saved_model
 
-        return load_saved_model(self.origin.path, self.name, self.card)
-
-
-def find(model: Any) -> Found:
+def find(model: Any, options: Mapping[str, Any]) -> Found:
+    """Locates a model. The options apply if it has no record of its own."""
+    given = Conventions.parse(options)
     if isinstance(model, str | os.PathLike):
-        located = locate(model)
-        return Found(located.name, located.card, located)
+        model = locate(model)
     card = getattr(model, "card", None)
+    card = card if isinstance(card, Card) else Card()
     name = getattr(model, "name", None) or getattr(model, "__name__", "model")
-    return Found(str(name), card if isinstance(card, Card) else Card(), model)
+    card = replace(card, class_names=card.class_names or given.class_names)
+    return Found(str(name), card, model, None if given == Conventions() else given)
 
 
-def find_groups(models: Any) -> dict[str, list[Found]]:
+def find_groups(models: Any, options: Mapping[str, Any]) -> dict[str, list[Found]]:
     """Names and groups the models. A mapping does so itself; a list is grouped by its cards."""
     if isinstance(models, Mapping):
         groups = {
-            str(name): [replace(find(model), name=str(name)) for model in _as_list(seeds)]
+            str(name): [replace(find(model, options), name=str(name)) for model in _as_list(seeds)]
             for name, seeds in models.items()
         }
     else:
-        groups = _named(_by_configuration(list(map(find, _as_list(models)))))
+        groups = _named(_by_configuration([find(model, options) for model in _as_list(models)]))
     if not groups or not all(groups.values()):
         raise InputError("There is no model to measure. Give at least one for each name.")
+    everyone = [model for seeds in groups.values() for model in seeds]
+    feeding = replace(everyone[0].conventions or Conventions(), imports=())
+    if feeding != Conventions() and all(model.card.preprocessing for model in everyone):
+        warn("Every model records its own input and classes, so the model options are not used.")
     return groups
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import ImageSet, describe_shape
+from tfinv.data.image_set import describe_shape
 from tfinv.errors import InputError, warn
 from tfinv.measure.statistics import Interval, summarise
 from tfinv.models.classifier import Classifier
@@ -69,11 +68,3 @@ def _by_value(values: Mapping[str, str]) -> str:
         f"{value}: {', '.join(name for name in values if values[name] == value)}"
         for value in dict.fromkeys(values.values())
     )
-
-
-def require_known_labels(scores: NDArray[Any], data: ImageSet, name: str) -> None:
-    if (highest := int(np.max(data.labels))) >= scores.shape[1]:
-        raise InputError(
-            f"{name} has {scores.shape[1]} outputs, but {data.name} has labels up to {highest}. "
-            "Use the data that it was trained for."
-        )

@@ -1,107 +1,178 @@
-"""The GTI test: how often a digit model misreads a printed digit, and where on the canvas."""
+"""The GTI test: one clean image a class at every position, and where a model misreads it."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import keras
 import numpy as np
+from keras import ops
 from numpy.typing import NDArray
 
+from tfinv.data.preprocessing import resize
 from tfinv.errors import InputError
-from tfinv.measure.comparison import Group, Row, caveats, make_group, members
-from tfinv.measure.gti_set import COLUMNS, ROWS, gti_images
-from tfinv.measure.statistics import bootstrap_interval
+from tfinv.measure.bench import Bench
+from tfinv.measure.comparison import Group, Row, caveats, make_group
+from tfinv.measure.gallery import as_bytes
+from tfinv.measure.gti_set import gti_images
+from tfinv.measure.statistics import bootstrap_interval, probabilities
 from tfinv.models.capsule_parts import has_decoder, split_at_capsules
 from tfinv.models.classifier import Classifier, batch_slices
-from tfinv.progress import Advance, Progress
+from tfinv.progress import Progress
 
+MOST_IMAGES = 5_000_000
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_SHARE_OF_A_FULL_CANVAS = 0.75
+_MOST_RECONSTRUCTED_BYTES = 2**28
 
 
-def run_gti(
-    models: Mapping[str, Sequence[Classifier]],
-    image_size: tuple[int, int] | None,
-    pad: int | None,
-    progress: Progress,
+@dataclass(frozen=True)
+class _Test:
+    """One group's images.
+
+    Attributes:
+        labels: The output that is right for each exemplar.
+        class_names: The name of every output.
+        shape: `(exemplars, rows, columns)`.
+        canvases: From an array of each of those indices to the canvases.
+    """
+
+    group: Group
+    labels: NDArray[np.int64]
+    class_names: Sequence[str]
+    shape: tuple[int, int, int]
+    canvases: Callable[..., Any]
+
+
+def gti_of_digits(
+    models: Mapping[str, Sequence[Classifier]], progress: Progress
 ) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
-    """Returns a row for each group, its maps and reconstructions, and any caveats."""
-    images = gti_images()
-    groups = [
-        make_group(name, [_fitted(seed, images, image_size, pad) for seed in seeds])
-        for name, seeds in models.items()
-    ]
+    """Runs the paper's test, on the printed digits. Returns rows, arrays and caveats."""
+    return _run([_digit_test(name, seeds) for name, seeds in models.items()], progress)
+
+
+def gti_of_data(
+    bench: Bench, progress: Progress
+) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
+    """Runs the test on each class's clearest image: the one that all models are surest of."""
+    labels = bench.data.known_labels
+    with progress.task("Choosing exemplars", len(labels) * len(bench.classifiers)) as bench.advance:
+        bench.start()
+    sureness = np.min(
+        [
+            probabilities(scores, classifier.output)[np.arange(len(labels)), labels]
+            for scores, classifier in zip(bench.clean, bench.classifiers, strict=True)
+        ],
+        axis=0,
+    )
+    chosen = np.array([np.argmax(np.where(labels == n, sureness, -1)) for n in np.unique(labels)])
+    tests = [_exemplar_test(bench, group, seeds.start, chosen) for group, seeds in bench.by_group()]
+    return _run(tests, progress)
+
+
+def _run(
+    tests: Sequence[_Test], progress: Progress
+) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
+    total = sum(int(np.prod(test.shape)) * len(test.group.seeds) for test in tests)
+    if total > MOST_IMAGES:
+        raise InputError(
+            f"GTI would take {total:,} images, and the limit is {MOST_IMAGES:,}. Use data with "
+            "fewer classes, or fewer models."
+        )
     rows = []
     arrays: dict[str, NDArray[Any]] = {}
-    total = sum(len(_digits_of(classifier)) for classifier in members(groups)) * ROWS * COLUMNS
     with progress.task("Measuring GTI", total) as advance:
-        for group in groups:
-            digits = np.sort(_digits_of(group.seeds[0]))
-            maps = np.stack([_predict(seed, images[digits], advance) for seed in group.seeds])
-            rows.append(_row(group, maps == digits[:, None, None]))
-            arrays[f"gti_digits/{group.name}"] = digits
+        for test in tests:
+            group = test.group
+
+            def top_class(seed: Classifier, canvases: Any) -> NDArray[Any]:
+                advance(len(canvases), seed.name)
+                return np.asarray(seed.score(canvases).argmax(axis=1))
+
+            maps = np.stack([_everywhere(test, seed, top_class) for seed in group.seeds])
+            # An exemplar's positions stand or fall together, so the interval resamples exemplars.
+            by_exemplar = (maps == test.labels[:, None, None]).mean(axis=(2, 3))
+            row = group.row("gti", 0, "accuracy", by_exemplar, bootstrap_interval)
+            rows.append({**row, "n": maps[0].size})
             arrays[f"gti_predictions/{group.name}"] = maps
+            arrays[f"gti_labels/{group.name}"] = test.labels
+            arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
             first = group.seeds[0]
-            if first.model is not None and has_decoder(first.model):
-                arrays[f"gti_reconstructions/{group.name}"] = _reconstruct(first, images[digits])
-    return rows, arrays, caveats(groups)
+            size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
+            if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
+                arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
+    return rows, arrays, caveats([test.group for test in tests])
 
 
-def _row(group: Group, is_right: NDArray[np.bool_]) -> Row:
-    # A glyph's 252 images stand or fall together, so the interval resamples glyphs.
-    row = group.row("gti", 0, "accuracy", is_right.mean(axis=(2, 3)), bootstrap_interval)
-    return {**row, "n": is_right[0].size}
+def _everywhere(test: _Test, seed: Classifier, read: Callable[..., Any]) -> NDArray[Any]:
+    parts = [
+        read(seed, test.canvases(*np.unravel_index(np.arange(batch.start, batch.stop), test.shape)))
+        for batch in batch_slices(int(np.prod(test.shape)), seed.preprocessing.canvas)
+    ]
+    return np.reshape(np.concatenate(parts), (*test.shape, *parts[0].shape[1:]))
 
 
-def _fitted(
-    classifier: Classifier, images: NDArray[np.uint8], size: tuple[int, int] | None, pad: int | None
-) -> Classifier:
-    """Fits a classifier to the glyphs. One without class names is taken to count from 0."""
-    sample = _as_batch(images[:, 0, 0], classifier)
-    fitted = classifier.fitted_to(sample, "the GTI set", size, pad)
-    outputs = fitted.score(fitted.preprocessing(sample)).shape[1]
-    names = fitted.class_names or tuple(map(str, range(outputs)))
-    return replace(fitted, card=replace(fitted.card, class_names=names))
+def _reconstructions(test: _Test) -> NDArray[np.uint8]:
+    """Returns what the first seed's decoder draws from the longest capsule."""
+    encoder, head = split_at_capsules(test.group.seeds[0].model)
+
+    def draw(seed: Classifier, canvases: Any) -> NDArray[np.uint8]:
+        return as_bytes(head.reconstruct(encoder.predict_on_batch(seed.feed(canvases))))
+
+    return _everywhere(test, test.group.seeds[0], draw)
 
 
-def _digits_of(classifier: Classifier) -> NDArray[np.int64]:
-    """Returns the digit that each output stands for, from names such as "7" or "7 - seven"."""
-    digits = []
-    for name in classifier.class_names or ():
-        word = re.split(r"[\s_-]+", name.strip().lower())[0]
-        if word not in _DIGIT_WORDS and not re.fullmatch("[0-9]", word):
-            raise InputError(
-                f"GTI shows digits, but {classifier.name} has the class {name!r}. Use a model "
-                "trained on digits, or `tfinv evaluate` for this one."
-            )
-        digits.append(_DIGIT_WORDS.index(word) if word in _DIGIT_WORDS else int(word))
-    return np.array(digits)
+def _digit_test(name: str, seeds: Sequence[Classifier]) -> _Test:
+    images = gti_images().repeat(seeds[0].input_shape[2] or 1, axis=-1)
+    group = make_group(name, [seed.fitted_to(images[:, 0, 0], "the GTI set") for seed in seeds])
+    first = group.seeds[0]
+    if first.class_names is None:  # it is taken to count from 0
+        names = tuple(map(str, range(first.score_all(images[:1, 0, 0]).shape[1])))
+        first = replace(first, card=replace(first.card, class_names=names))
+    digits = np.array([_digit_named(text, first.name) for text in first.class_names or ()])
+    labels = np.argsort(digits)
+
+    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Any:
+        return first.preprocessing(images[digits[labels[exemplar]], row, column])
+
+    shape = (len(labels), images.shape[1], images.shape[2])
+    return _Test(group, labels, list(map(str, digits)), shape, canvases)
 
 
-def _as_batch(images: NDArray[np.uint8], classifier: Classifier) -> NDArray[np.uint8]:
-    """Flattens the leading axes, and repeats the grey channel for a colour model."""
-    return images.reshape(-1, *images.shape[-3:]).repeat(classifier.input_shape[2] or 1, axis=-1)
+def _digit_named(class_name: str, model_name: str) -> int:
+    """Reads names such as "7", "seven" and "7 - seven"."""
+    word = re.split(r"[\s_-]+", class_name.strip().lower())[0]
+    if word not in _DIGIT_WORDS and not re.fullmatch("[0-9]", word):
+        raise InputError(
+            f"GTI shows digits, but {model_name} has the class {class_name!r}. Pass --data to "
+            "test it on one image of each of its own classes."
+        )
+    return _DIGIT_WORDS.index(word) if word in _DIGIT_WORDS else int(word)
 
 
-def _predict(classifier: Classifier, images: NDArray[np.uint8], advance: Advance) -> NDArray[Any]:
-    flat, tops = _as_batch(images, classifier), []
-    for batch in batch_slices(len(flat), classifier.preprocessing.canvas):
-        tops.append(classifier.score(classifier.preprocessing(flat[batch])).argmax(axis=1))
-        advance(len(tops[-1]), classifier.name)
-    return np.reshape(_digits_of(classifier)[np.concatenate(tops)], images.shape[:3])
+def _exemplar_test(bench: Bench, group: Group, index: int, chosen: NDArray[np.int64]) -> _Test:
+    shape = group.seeds[0].preprocessing.canvas_shape
+    sprites = _sprites(ops.convert_to_numpy(bench.canvases(index, chosen, None)))
+    _, height, width, _ = sprites.shape
+
+    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Any:
+        batch = np.zeros((len(exemplar), *shape), np.float32)
+        for canvas, sprite, top, left in zip(batch, sprites[exemplar], row, column, strict=True):
+            canvas[top : top + height, left : left + width] = sprite
+        return batch
+
+    names = list(map(bench.class_name, range(bench.clean[index].shape[1])))
+    positions = (len(chosen), shape[0] - height + 1, shape[1] - width + 1)
+    return _Test(group, bench.data.known_labels[chosen], names, positions, canvases)
 
 
-def _reconstruct(classifier: Classifier, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Returns what the decoder draws from the longest capsule, for every image."""
-    encoder, head = split_at_capsules(classifier.model)
-    flat = _as_batch(images, classifier)
-    drawn = np.concatenate(
-        [
-            keras.ops.convert_to_numpy(
-                head.reconstruct(encoder.predict_on_batch(classifier.preprocessing(flat[batch])))
-            )
-            for batch in batch_slices(len(flat), classifier.preprocessing.canvas)
-        ]
+def _sprites(canvases: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Cuts the exemplars to one box that holds them all, and shrinks any that leave no room."""
+    rows, columns = (np.flatnonzero(canvases.any(axis=axes)) for axes in ((0, 2, 3), (0, 1, 3)))
+    sprites = (
+        canvases[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] if len(rows) else canvases
     )
-    return np.asarray(np.round(255 * drawn), np.uint8).reshape(*images.shape[:3], *drawn.shape[1:])
+    if sprites.shape[1] < canvases.shape[1] and sprites.shape[2] < canvases.shape[2]:
+        return sprites
+    height, width = (max(round(side * _SHARE_OF_A_FULL_CANVAS), 1) for side in sprites.shape[1:3])
+    return np.asarray(ops.convert_to_numpy(resize(ops.convert_to_tensor(sprites), (height, width))))

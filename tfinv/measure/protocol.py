@@ -1,102 +1,117 @@
 """Mouton's protocol: compare each model's output before and after one random transform."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import ImageSet
-from tfinv.errors import InputError
-from tfinv.measure.comparison import Group, Row, members, require_known_labels
-from tfinv.measure.statistics import cosine_interval, cosine_similarity, wilson_interval
+from tfinv.measure.bench import Bench
+from tfinv.measure.comparison import Row
+from tfinv.measure.statistics import (
+    Interval,
+    cosine_similarity,
+    paired_difference,
+    probabilities,
+    signed_interval,
+    unit_interval,
+    wilson_interval,
+)
 from tfinv.measure.steps import Step
-from tfinv.models.classifier import Classifier, batch_slices
-from tfinv.progress import Advance, Progress
-from tfinv.transforms import warp, warp_matrices
+from tfinv.transforms import warp_matrices
+
+_INTERVALS: dict[str, Interval] = {"mcs": signed_interval, "mean_absolute_change": unit_interval}
+_COMPARED = ("accuracy", "ptop1")
 
 
-def run_protocol(
-    groups: Sequence[Group], data: ImageSet, steps: Sequence[Step], seed: int, progress: Progress
-) -> list[Row]:
-    """Returns plain accuracy, then accuracy, PTop1 and MCS at each step, for each group.
+@dataclass(frozen=True)
+class Outcome:
+    """One step's draw, and what it did to each model on each image."""
 
-    Accuracy is over all images. PTop1 and MCS are over those that every model gets right
-    untransformed.
-    """
-    classifiers = list(members(groups))
-    total = len(data) * len(classifiers) * (len(steps) + 1)
-    with progress.task("Measuring", total) as advance:
-        clean = _clean_scores(classifiers, data, advance)
-        clean_top = np.stack([scores.argmax(axis=1) for scores in clean])
-        is_right = clean_top == data.labels
-        is_shared = is_right.all(axis=0)
-        if steps and not is_shared.any():
-            raise _no_shared_image(classifiers, is_right)
-
-        rows = _rows(groups, Step("none", 0), {"accuracy": is_right})
-        for step in steps:
-            top, cosine = np.empty(clean_top.shape, int), np.empty(clean_top.shape)
-            matrices = warp_matrices(**step.draw(len(data), seed))
-            for index, batch, scores in _score_batches(classifiers, data, matrices):
-                top[index, batch] = scores.argmax(axis=1)
-                cosine[index, batch] = cosine_similarity(clean[index][batch], scores)
-                advance(len(scores), f"{step.transform} {step.range:g}")
-            metrics = {
-                "accuracy": top == data.labels,
-                "ptop1": (top != clean_top)[:, is_shared],
-                "mcs": cosine[:, is_shared],
-            }
-            rows += _rows(groups, step, metrics)
-    order = [group.name for group in groups]
-    return sorted(rows, key=lambda row: order.index(row["model"]))
+    step: Step
+    amounts: dict[str, NDArray[Any]]
+    top: NDArray[np.int64]
+    metrics: dict[str, NDArray[Any]]
 
 
-def _clean_scores(
-    classifiers: Sequence[Classifier], data: ImageSet, advance: Advance
-) -> list[NDArray[np.float32]]:
-    parts: list[list[NDArray[np.float32]]] = [[] for _ in classifiers]
-    for index, _, scores in _score_batches(classifiers, data, None):
-        require_known_labels(scores, data, classifiers[index].name)
-        parts[index].append(scores)
-        advance(len(scores), "untransformed")
-    return [np.concatenate(batches) for batches in parts]
+def untransformed(bench: Bench) -> Outcome:
+    metrics = {} if bench.is_right is None else {"accuracy": bench.is_right}
+    return Outcome(Step("none", 0), {}, bench.clean_top, metrics)
 
 
-def _score_batches(
-    classifiers: Sequence[Classifier], data: ImageSet, matrices: NDArray[np.float32] | None
-) -> Iterator[tuple[int, slice, NDArray[np.float32]]]:
-    """Yields `(model index, batch, scores)`. Models with one preprocessing share each warp."""
-    for preprocessing in dict.fromkeys(classifier.preprocessing for classifier in classifiers):
-        for batch in batch_slices(len(data), preprocessing.canvas):
-            canvases = preprocessing(data.images[batch])
-            if matrices is not None:
-                canvases = warp(canvases, matrices[batch])
-            for index, classifier in enumerate(classifiers):
-                if classifier.preprocessing == preprocessing:
-                    yield index, batch, classifier.score(canvases)
+def take_step(bench: Bench, step: Step) -> Outcome:
+    count = len(bench.data)
+    amounts = step.draw(count, bench.plan.seed)
+    top = np.empty_like(bench.clean_top)
+    cosine, change = np.empty(top.shape), np.empty(top.shape)
+    status = f"{step.transform} {step.range:g}"
+    for index, batch, after in bench.scores(np.arange(count), warp_matrices(**amounts), status):
+        before, kind = bench.clean[index][batch], bench.classifiers[index].output
+        top[index, batch] = after.argmax(axis=1)
+        cosine[index, batch] = cosine_similarity(before, after)
+        difference = np.abs(probabilities(after, kind) - probabilities(before, kind))
+        change[index, batch] = difference[np.arange(len(after)), before.argmax(axis=1)]
+    metrics = {} if bench.data.labels is None else {"accuracy": top == bench.data.labels}
+    metrics |= {"ptop1": top != bench.clean_top, "mcs": cosine, "mean_absolute_change": change}
+    return Outcome(step, amounts, top, metrics)
 
 
-def _rows(groups: Sequence[Group], step: Step, metrics: dict[str, NDArray[Any]]) -> list[Row]:
-    """Turns `(models, images)` values into a row for each group and metric."""
-    starts = np.cumsum([len(group.seeds) for group in groups])[:-1]
+def curve_rows(bench: Bench, outcome: Outcome, among: Any = True) -> list[Row]:
+    """Returns each metric's rows, over the images that `among` marks."""
+    rows = []
+    for metric, values in outcome.metrics.items():
+        if (counted := _counted(bench, metric) & among).any():
+            interval = _INTERVALS.get(metric, wilson_interval)
+            rows += bench.rows(outcome.step, metric, values[:, counted], interval)
+    return rows
+
+
+def _counted(bench: Bench, metric: str) -> NDArray[np.bool_]:
+    """Accuracy is over all images, and the rest over those that every model gets right."""
+    return bench.is_shared | (metric == "accuracy")
+
+
+def consistency_rows(bench: Bench, outcome: Outcome) -> list[Row]:
+    """Returns how often two independent draws get the same class (Zhang), over all images."""
+    count = len(bench.data)
+    again = warp_matrices(**outcome.step.draw(count, bench.plan.seed, repeat=1))
+    second = bench.top_classes(np.arange(count), again, f"{outcome.step.transform} consistency")
+    return bench.rows(outcome.step, "consistency", outcome.top == second)
+
+
+def class_rows(bench: Bench, outcome: Outcome) -> list[Row]:
+    """Returns the rows of each class. Without labels, the first model's answers are the classes."""
+    classes = bench.clean_top[0] if bench.data.labels is None else bench.data.labels
     return [
-        group.row(
-            step.transform,
-            step.range,
-            metric,
-            seeds,
-            cosine_interval if metric == "mcs" else wilson_interval,
-        )
-        for metric, values in metrics.items()
-        for group, seeds in zip(groups, np.split(values, starts), strict=True)
+        {**row, "class": bench.class_name(label)}
+        for label in np.unique(classes).tolist()
+        for row in curve_rows(bench, outcome, classes == label)
     ]
 
 
-def _no_shared_image(classifiers: Sequence[Classifier], is_right: NDArray[np.bool_]) -> InputError:
-    worst = int(is_right.sum(axis=1).argmin())
-    return InputError(
-        f"No image is classified correctly by every model, so there is nothing to compare: "
-        f"{classifiers[worst].name} gets {is_right[worst].sum():,} of {is_right.shape[1]:,} right. "
-        "Train it longer or leave it out, check that the labels match, or use more images."
-    )
+def misclassified_rows(bench: Bench, outcome: Outcome) -> list[Row]:
+    """Returns each group's rows over the images that all its seeds get wrong untransformed."""
+    rows = []
+    is_wrong = bench.clean_top != bench.data.known_labels
+    for group, seeds in bench.by_group():
+        if (wrong := is_wrong[seeds].all(axis=0)).any():
+            for metric, values in outcome.metrics.items():
+                interval = _INTERVALS.get(metric, wilson_interval)
+                row = bench.row(group, outcome.step, metric, values[seeds][:, wrong], interval)
+                rows.append({**row, "subset": "misclassified"})
+    return rows
+
+
+def difference_rows(bench: Bench, outcome: Outcome) -> list[Row]:
+    """Returns, for each pair of groups, the first's figure less the second's, image by image."""
+    rows = []
+    for (first, ours), (second, theirs) in itertools.combinations(bench.by_group(), 2):
+        for metric in filter(outcome.metrics.__contains__, _COMPARED):
+            values = outcome.metrics[metric][:, _counted(bench, metric)]
+            row = bench.row(
+                first, outcome.step, f"{metric}_difference", values[ours], wilson_interval
+            )
+            figures = paired_difference(values[ours], values[theirs])
+            rows.append({**row, **figures, "against": second.name})
+    return rows

@@ -9,8 +9,19 @@ from numpy.typing import NDArray
 
 Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
 
-_Z_95 = 1.959964
+Z_95 = 1.959964
 _BOOTSTRAP_DRAWS = 10_000
+# Student's t for a 95% interval, by degrees of freedom. Beyond these, 1.96 + 2.7 / df is close.
+_T_95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306}
+
+
+def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]:
+    """Returns the softmax of logits, and any other scores divided by their sum."""
+    values = scores.astype(np.float64)
+    if kind == "logits":
+        values = np.exp(values - values.max(axis=-1, keepdims=True))
+    values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
+    return np.asarray(values / values.sum(axis=-1, keepdims=True))
 
 
 def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
@@ -23,18 +34,51 @@ def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.f
 
 def wilson_interval(values: NDArray[np.float64]) -> tuple[float, float]:
     """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
-    share, weight = float(values.mean()), _Z_95**2 / len(values)
+    share, weight = float(values.mean()), Z_95**2 / len(values)
     centre = (share + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
 
 
-def cosine_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+def signed_interval(values: NDArray[np.float64]) -> tuple[float, float]:
     """Returns the normal 95% interval of a mean of values in [-1, 1]."""
     if len(values) < 2:
         return -1.0, 1.0
-    mean, reach = float(values.mean()), _Z_95 * standard_error(values)
+    mean, reach = float(values.mean()), Z_95 * standard_error(values)
     return max(mean - reach, -1.0), min(mean + reach, 1.0)
+
+
+def unit_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the normal 95% interval of a mean of values in [0, 1]."""
+    low, high = signed_interval(values)
+    return max(low, 0.0), high
+
+
+def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
+    """Returns the figures of `first - second`, two `(seeds, images)` shares of the same images.
+
+    The interval over images is Agresti and Min's for matched pairs. The spread over each side's
+    seeds widens it, so that `differs` speaks of the configurations and not of lucky seeds.
+    """
+    by_image = first.mean(axis=0) - second.mean(axis=0)
+    padded = len(by_image) + 2
+    centre = float(by_image.sum() / padded)
+    variance = ((by_image**2).sum() + 1 - padded * centre**2) / padded**2
+    errors = [
+        (standard_error(side.mean(axis=1)), len(side) - 1)
+        for side in (first, second)
+        if len(side) > 1
+    ]
+    by_seeds = [error * _T_95.get(freedom, Z_95 + 2.7 / freedom) for error, freedom in errors]
+    reach = math.hypot(Z_95 * math.sqrt(variance), *by_seeds)
+    value = float(by_image.mean())
+    return {
+        "value": value,
+        "ci_low": max(min(centre - reach, value), -1.0),
+        "ci_high": min(max(centre + reach, value), 1.0),
+        "se": math.hypot(*(error for error, _ in errors)) if errors else None,
+        "differs": abs(centre) > reach,
+    }
 
 
 def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError
 from tfinv.ranges import checked_rotation, checked_scale, checked_shift
 
-IDENTITY = {"translate": 0, "rotate": 0, "upscale": 1, "downscale": 1}
+IDENTITY = {"translate": 0, "rotate": 0, "upscale": 1, "downscale": 1, "mixed": 0}
 """The transforms, each with the range at which it changes nothing."""
 
 MOUTON_RANGES = (10, 70, (0.5, 2))
@@ -19,25 +19,66 @@ MOUTON_RANGES = (10, 70, (0.5, 2))
 
 @dataclass(frozen=True)
 class Step:
-    """One point of a curve: a transform and the largest amount of it."""
+    """One point of a curve: a transform and the largest amount of it.
+
+    Attributes:
+        parts: For `"mixed"`: the steps that it applies together. `range` is the share of each.
+    """
 
     transform: str
     range: float
+    parts: tuple["Step", ...] = ()
 
-    def draw(self, count: int, seed: int) -> dict[str, NDArray[Any]]:
+    def draw(self, count: int, seed: int, repeat: int = 0) -> dict[str, NDArray[Any]]:
         """Returns the arguments of `warp_matrices`: one uniform draw an image.
 
         An image's draw depends only on the seed and its index. Every step of a curve scales the
-        same random numbers, which keeps the curve smooth and each step uniform.
+        same random numbers, which keeps the curve smooth and each step uniform. Another `repeat`
+        gives an independent draw.
         """
         stream = list(IDENTITY).index(self.transform)
-        first, second = np.random.default_rng([seed, stream]).random((count, 2)).T
+        random = np.random.default_rng([seed, stream, repeat])
+        if self.transform == "mixed":
+            ends = IDENTITY | {part.transform: part.range for part in self.parts}
+            shift, angle, high, low = (
+                start + self.range * (ends[name] - start)
+                for name, start in list(IDENTITY.items())[:4]
+            )
+            uniform = random.random((count, 4)).T
+            return {
+                **_shifts(uniform[:2], math.floor(shift + 0.5)),
+                "degrees": (2 * uniform[2] - 1) * angle,
+                "scale": low + uniform[3] * (high - low),
+            }
+        uniform = random.random((count, 2)).T
         if self.transform == "translate":
-            dx, dy = np.floor(np.stack([first, second]) * (2 * self.range + 1)) - self.range
-            return {"dx": dx, "dy": dy}
+            return _shifts(uniform, self.range)
         if self.transform == "rotate":
-            return {"degrees": (2 * first - 1) * self.range}
-        return {"scale": 1 + first * (self.range - 1)}
+            return {"degrees": (2 * uniform[0] - 1) * self.range}
+        return {"scale": 1 + uniform[0] * (self.range - 1)}
+
+    def grid(self, points: int) -> dict[str, NDArray[Any]]:
+        """Returns the arguments of `warp_matrices` for the worst case, less the identity."""
+        if self.transform == "translate":
+            side = np.unique(np.linspace(-self.range, self.range, points).round())
+            dx, dy = (axis.ravel() for axis in np.meshgrid(side, side))
+            moves = (dx != 0) | (dy != 0)
+            return {"dx": dx[moves], "dy": dy[moves]}
+        fractions = np.linspace(0, 1, points)[1:]
+        if self.transform == "rotate":
+            return {"degrees": np.concatenate([-fractions, fractions]) * self.range}
+        return {"scale": 1 + fractions * (self.range - 1)}
+
+
+def _shifts(uniform: NDArray[np.float64], largest: float) -> dict[str, NDArray[Any]]:
+    dx, dy = np.floor(uniform * (2 * largest + 1)) - largest
+    return {"dx": dx, "dy": dy}
+
+
+def mixed_steps(steps: list[Step]) -> list[Step]:
+    """Returns a curve that applies all these transforms at once, up to the end of each."""
+    ends = tuple({step.transform: step for step in steps}.values())
+    return [Step("mixed", share, ends) for share in (0.25, 0.5, 0.75, 1)] if ends else []
 
 
 def plan_steps(translate: Any, rotate: Any, scale: Any) -> list[Step]:

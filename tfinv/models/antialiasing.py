@@ -14,6 +14,7 @@ from tfinv.models.layer_kinds import (
     CONVOLUTIONS,
     OUR_POOLS,
     POOLS,
+    has_graph,
     is_pointwise_follower,
     subsamples,
     window_of,
@@ -68,7 +69,7 @@ def antialias(
         InputError: For a subclassed model, or a layer that cannot be copied.
     """
     whole_number("kernel_size", kernel_size, 1)
-    if not _has_graph(model):
+    if not has_graph(model):
         raise InputError(
             f"antialias needs a Sequential or functional Keras model, and {type(model).__name__} "
             "is neither: a subclassed model keeps its wiring in code. Convert the functional "
@@ -77,7 +78,7 @@ def antialias(
     converter = _Converter(kernel_size, {layer.name for layer in sublayers(model)})
     converted = converter.convert(model, prefix="")
     for original, copy in converter.copies.values():
-        if isinstance(original, layers.Layer) and not _has_graph(original) and original.weights:
+        if isinstance(original, layers.Layer) and not has_graph(original) and original.weights:
             copy_weights(original, copy)
     Progress(verbose).say("\n".join(map(str, converter.changes)) or "The model does not subsample.")
     return (converted, converter.changes) if return_report else converted
@@ -113,7 +114,7 @@ class _Converter:
                 self._note(prefix, strided, True, detail)
             elif subsamples(strided) and _reason_to_leave(strided) is None:
                 self._note(prefix, strided, True, "MaxBlurPool2D")
-            elif not _has_graph(strided):
+            elif not has_graph(strided):
                 self._note_what_is_left(strided, prefix)
         return converted
 
@@ -162,7 +163,7 @@ class _Converter:
         return self.copies[id(operation)][1]
 
     def _new_copy(self, operation: Any, prefix: str) -> Any:
-        if _has_graph(operation):
+        if has_graph(operation):
             return self.convert(operation, f"{prefix}{operation.name}/")
         try:
             config = operation.get_config()
@@ -209,10 +210,6 @@ class _Converter:
         strides = layer.strides[:1] if len(set(layer.strides)) == 1 else layer.strides
         kind = f"{type(layer).__name__}, stride {'x'.join(map(str, strides))}"
         self.changes.append(Change(prefix + layer.name, kind, changed, detail))
-
-
-def _has_graph(model: Any) -> bool:
-    return isinstance(model, keras.Model) and isinstance(model, keras.Sequential | keras.Function)
 
 
 def _reason_to_leave(layer: layers.Layer) -> str | None:

@@ -10,14 +10,6 @@ def has_decoder(model: keras.Model) -> bool:
     return bool(model.layers) and isinstance(model.layers[-1], CapsuleHead)
 
 
-def ends_in_capsules(model: keras.Model) -> bool:
-    """Tells whether a model's scores are capsule lengths."""
-    last = model.layers[-1] if model.layers else None
-    return (
-        ends_in_capsules(last) if isinstance(last, keras.Model) else isinstance(last, CapsuleLength)
-    )
-
-
 def split_at_capsules(model: keras.Model) -> tuple[keras.Model, CapsuleHead]:
     """Returns the model from images to class capsules, and the head that holds the decoder."""
     head = model.layers[-1]

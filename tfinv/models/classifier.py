@@ -1,6 +1,6 @@
 """Any model as tfinv uses it: scores for a batch, and a card that says how to feed it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,12 +8,19 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.data.arrays import standard_images
-from tfinv.data.image_set import describe_shape
+from tfinv.data.arrays import has_channels_first, standard_images
+from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
 from tfinv.errors import InputError, first_line, warn
 from tfinv.models.card import Card, OutputKind
-from tfinv.models.interface import checked_scores, input_shape_of, output_kind
+from tfinv.models.conventions import Conventions
+from tfinv.models.interface import (
+    checked_scores,
+    form_for_files,
+    input_shape_of,
+    output_kind,
+    two_class_scores,
+)
 
 _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
@@ -26,15 +33,15 @@ class Classifier:
     Attributes:
         name: What to call it in tables and messages.
         card: Its preprocessing, class names and origin, as far as they are known.
-        model: The Keras model, unless it came from a SavedModel or a function.
-        input_shape: `(height, width, channels)` of its canvas; None where any size will do.
+        model: The Keras model, if it is one.
     """
 
     name: str
-    _forward: Callable[[Any], Any] = field(repr=False)
+    _forward: Callable[[NDArray[np.float32]], Any] = field(repr=False)
     card: Card = field(default_factory=Card)
     model: keras.Model | None = None
-    input_shape: tuple[int | None, int | None, int | None] = (None, None, None)
+    _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
+    _conventions: Conventions = field(default_factory=Conventions, repr=False)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -50,35 +57,63 @@ class Classifier:
     def output(self) -> OutputKind | None:
         return self.card.output
 
+    @property
+    def input_shape(self) -> tuple[int | None, int | None, int | None]:
+        """`(height, width, channels)` of its canvas; None where any size will do."""
+        first, second, third = self._declared_shape
+        return (second, third, first) if self.is_channels_first else (first, second, third)
+
+    @property
+    def is_channels_first(self) -> bool:
+        return has_channels_first(self._declared_shape)
+
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
         """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
         pixels = standard_images(images, "the given images")
-        fitted = self.fitted_to(pixels, "the given images")
-        return np.concatenate(
-            [
-                fitted.score(fitted.preprocessing(pixels[batch]))
-                for batch in batch_slices(len(pixels), fitted.preprocessing.canvas)
-            ]
-        )
+        return self.fitted_to(pixels, "the given images").score_all(pixels)
+
+    def score_all(self, images: Images) -> NDArray[np.float32]:
+        """Like `predict`, for images that it has been fitted to."""
+        batches = batch_slices(len(images), self.preprocessing.canvas)
+        return np.concatenate([self.score(self.preprocessing(images[batch])) for batch in batches])
 
     def score(self, canvases: Any) -> NDArray[np.float32]:
-        """Returns the scores of one batch of float canvases."""
-        return checked_scores(self._forward(canvases), len(canvases), self.name)
+        """Returns the scores of one batch of canvases in [0, 1]."""
+        scores = checked_scores(self._answer(canvases), len(canvases), self.name)
+        return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
 
-    def fitted_to(
-        self,
-        images: NDArray[Any],
-        data_name: str,
-        image_size: tuple[int, int] | None = None,
-        pad: int | None = None,
-    ) -> Self:
-        """Returns a copy whose card has a preprocessing for these images and a kind of output.
+    def feed(self, canvases: Any) -> NDArray[np.float32]:
+        """Returns canvases in the range and layout that the model itself takes."""
+        values = self._conventions.normalise(keras.ops.convert_to_numpy(canvases))
+        return (
+            np.ascontiguousarray(np.moveaxis(values, -1, 1)) if self.is_channels_first else values
+        )
 
-        `image_size` and `pad` serve a model that records none.
-        """
+    def _answer(self, canvases: Any) -> Any:
+        answer = self._forward(self.feed(canvases))
+        if isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer):
+            names = getattr(self.model, "output_names", None) or map(str, range(len(answer)))
+            answer = dict(zip(names, answer, strict=False))
+        if isinstance(answer, Mapping):
+            answer = self._conventions.pick_output(answer, self.name)
+        return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
+
+    def with_conventions(self, conventions: Conventions) -> Self:
+        return replace(self, _conventions=conventions)
+
+    def file_form(self) -> dict[str, Any]:
+        """Returns the size and the channels at which to decode image files, where it has them."""
+        if known := self.card.preprocessing:
+            return {"image_size": known.image_size, "channels": known.channels}
+        return form_for_files(self.input_shape, self._conventions.image_size, self._conventions.pad)
+
+    def fitted_to(self, images: Images, data_name: str) -> Self:
+        """Returns a copy whose card has a preprocessing for these images and a kind of output."""
         _, height, width, channels = images.shape
-        recorded = self.card.preprocessing
-        preprocessing = recorded or Preprocessing(image_size or (height, width), channels, pad or 0)
+        recorded, given = self.card.preprocessing, self._conventions
+        preprocessing = recorded or Preprocessing(
+            given.image_size or (height, width), channels, given.pad
+        )
         expected = preprocessing.canvas_shape if recorded else self.input_shape
         require_fit(self.name, expected, images, data_name, preprocessing)
         if recorded and recorded.image_size != (height, width):
@@ -86,24 +121,32 @@ class Classifier:
                 f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so the "
                 f"{height}x{width} images of {data_name} are resized to that."
             )
-        output = self.output or output_kind(self._try_out(preprocessing(images[:16])), self.model)
+        output = self.output or self._try_out(preprocessing(images[:16]))
         return replace(self, card=replace(self.card, preprocessing=preprocessing, output=output))
 
-    def _try_out(self, canvases: Any) -> NDArray[np.float32]:
+    def _try_out(self, canvases: Any) -> OutputKind:
         try:
-            scores = self._forward(canvases)
+            answer = self._answer(canvases)
+        except InputError:
+            raise
         except Exception as error:  # the user's model may raise anything
             raise InputError(
                 f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
                 f"({first_line(error)}). Check the data, --image-size and --pad."
             ) from error
-        return checked_scores(scores, len(canvases), self.name)
+        scores = checked_scores(answer, len(canvases), self.name)
+        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
+            raise InputError(
+                f"{self.name} has {scores.shape[1]:,} outputs, but --class-names lists "
+                f"{len(self.class_names):,}. Give one name for each output, in order."
+            )
+        return self._conventions.scores or output_kind(scores, self.model)
 
 
 def as_classifier(model: Any, name: str | None = None, card: Card | None = None) -> Classifier:
     """Wraps a Keras model, or a function from a NumPy batch of canvases to scores."""
     if isinstance(model, Classifier):
-        return replace(model, name=name or model.name)
+        return replace(model, name=name or model.name, card=card or model.card)
     if isinstance(model, keras.Model):
         name = name or model.name
         shape = input_shape_of(model, name)
@@ -112,13 +155,7 @@ def as_classifier(model: Any, name: str | None = None, card: Card | None = None)
         raise InputError(
             f"Expected a Keras model, a function or a path, not {type(model).__name__}."
         )
-
-    def forward(canvases: Any) -> Any:
-        # A copy, since the canvases are shared and the function may change them in place.
-        scores = model(np.array(keras.ops.convert_to_numpy(canvases)))
-        return keras.ops.convert_to_numpy(scores) if keras.ops.is_tensor(scores) else scores
-
-    return Classifier(name or getattr(model, "__name__", "model"), forward, card or Card())
+    return Classifier(name or getattr(model, "__name__", "model"), model, card or Card())
 
 
 def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:

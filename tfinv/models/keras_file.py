@@ -3,7 +3,7 @@
 import json
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfinv.errors import InputError, first_line
 from tfinv.files import check_format, damaged, replacing, to_json
@@ -37,18 +37,19 @@ def read_card(path: Path) -> Card:
         raise damaged(path, error) from error
 
 
-def load_model(path: Path) -> "keras.Model":
-    """Loads in safe mode, which runs no code from the file."""
+def load_model(path: Path, custom_objects: dict[str, Any] | None = None) -> "keras.Model":
+    """Loads a `.keras` or a legacy `.h5` file in safe mode, which runs no code from the file."""
     import keras
 
     import tfinv.layers  # noqa: F401  (registers the layers)
 
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        return keras.saving.load_model(path, custom_objects, compile=False, safe_mode=True)
     except Exception as error:  # Keras, h5py and zipfile each have their own kinds
         raise InputError(
             f"Keras cannot load {path} ({first_line(_root_cause(error))}). If it has custom "
-            "layers, load it in Python and pass the model; otherwise copy or save it again."
+            "layers, name their module with --import; a Lambda layer must become such a layer. "
+            "Otherwise copy or save it again."
         ) from error
 
 

@@ -40,6 +40,11 @@ _ELEMENTWISE_OPERATIONS = re.compile(
 )
 
 
+def has_graph(model: Any) -> bool:
+    """Tells a Sequential or functional model from a subclassed one, and from a layer."""
+    return isinstance(model, keras.Model) and isinstance(model, keras.Sequential | keras.Function)
+
+
 def subsamples(layer: Any) -> bool:
     return isinstance(layer, CONVOLUTIONS + POOLS + OUR_POOLS) and max(layer.strides) > 1
 

@@ -1,63 +1,74 @@
-"""The pictures of the GTI test: where each digit is misread, and what a CapsNet draws."""
+"""The pictures of the GTI test: where each class is misread, and what a CapsNet draws."""
 
-import io
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from tfinv.report.curves import data_uri
+from tfinv.report.drawing import png, tiled
+from tfinv.report.pictures import Arrays
 
+_RIGHT, _WRONG = np.array([207, 229, 245]), np.array([245, 164, 92])
 _WRONG_INK = np.array([1.0, 0.55, 0.15])
+_MOST_MAPS = 20
+_MOST_COLUMNS_OF_TEXT = 24
+_MOST_TILES_ACROSS = 9
 
 
 @dataclass(frozen=True)
-class DigitMap:
-    """One digit's 14x18 positions.
+class ClassMap:
+    """One exemplar's positions.
 
     Attributes:
-        predictions: At each position, the digit that most seeds read.
-        wrong: At each position, the share of seeds that misread it.
+        symbol: What stands for this class in the maps, if they have text.
+        shading: A picture with a pixel a position, deeper where more seeds are wrong.
+        answers: For each row, the symbol of what most seeds read at each position. Empty if
+            there are too many classes or positions.
         reconstructions: A picture of the first seed's reconstructions, for a CapsNet.
     """
 
-    digit: int
+    name: str
+    symbol: str
     error: float
-    predictions: list[list[int]]
-    wrong: list[list[float]]
+    size: tuple[int, int]
+    shading: str
+    answers: list[str]
     reconstructions: str | None
 
 
-def digit_maps(arrays: Mapping[str, NDArray[Any]], model: str) -> list[DigitMap]:
-    if f"gti_predictions/{model}" not in arrays:
-        return []
+def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
+    """Returns the maps of all classes or, of many, those with the most errors."""
+    predictions, labels = (arrays[f"gti_{part}/{model}"] for part in ("predictions", "labels"))
+    names = arrays[f"gti_class_names/{model}"].tolist()
     drawn = arrays.get(f"gti_reconstructions/{model}")
+    is_wrong = predictions != labels[:, None, None]
+    has_text = len(names) <= 10 and predictions.shape[-1] <= _MOST_COLUMNS_OF_TEXT
+    symbols = names if all(name in tuple("0123456789") for name in names) else list("0123456789")
+    errors = is_wrong.mean(axis=(0, 2, 3))
     maps = []
-    for index, digit in enumerate(arrays[f"gti_digits/{model}"].tolist()):
-        by_seed = arrays[f"gti_predictions/{model}"][:, index]
-        is_wrong = by_seed != digit
-        votes = (by_seed[..., None] == np.arange(10)).sum(axis=0)
+    for index in sorted(np.argsort(-errors, kind="stable")[:_MOST_MAPS]):
+        wrong = is_wrong[:, index].mean(axis=0)[..., None]
+        answers = []
+        if has_text:
+            votes = (predictions[:, index, ..., None] == np.arange(len(names))).sum(axis=0)
+            answers = ["".join(symbols[n] for n in line) for line in votes.argmax(axis=-1)]
         maps.append(
-            DigitMap(
-                digit,
-                float(is_wrong.mean()),
-                votes.argmax(axis=-1).tolist(),
-                is_wrong.mean(axis=0).round(2).tolist(),
-                None if drawn is None else _contact_sheet(drawn[index], is_wrong[0]),
+            ClassMap(
+                names[labels[index]],
+                symbols[labels[index]] if has_text else "",
+                float(errors[index]),
+                predictions.shape[2:],
+                png(_RIGHT + wrong * (_WRONG - _RIGHT)),
+                answers,
+                None if drawn is None else _contact_sheet(drawn[index], is_wrong[0, index]),
             )
         )
     return maps
 
 
-def _contact_sheet(images: NDArray[np.uint8], is_wrong: NDArray[np.bool_]) -> str:
-    """Tiles every second position, and tints the misread ones."""
-    ink = np.where(is_wrong[::2, ::2, None, None, None], _WRONG_INK, 1.0)
-    tiles = (images[::2, ::2].mean(axis=-1, keepdims=True) * ink).astype(np.uint8)
-    rows, columns, height, width, _ = tiles.shape
-    picture = io.BytesIO()
-    sheet = tiles.swapaxes(1, 2).reshape(rows * height, columns * width, 3)
-    Image.fromarray(sheet).save(picture, "PNG")
-    return data_uri("image/png", picture.getvalue())
+def _contact_sheet(images: NDArray[Any], is_wrong: NDArray[np.bool_]) -> str:
+    """Tiles evenly spaced positions, and tints the misread ones."""
+    step = -(-is_wrong.shape[1] // _MOST_TILES_ACROSS)
+    ink = np.where(is_wrong[::step, ::step, None, None, None], _WRONG_INK, 1.0)
+    return png(tiled(images[::step, ::step].mean(axis=-1, keepdims=True) * ink))

@@ -1,40 +1,72 @@
 """The report: one HTML page that needs no network and no script."""
 
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from typing import Any
 
 import jinja2
-from numpy.typing import NDArray
 
-from tfinv.report.curves import curve_panels, pens_for
-from tfinv.report.gti_maps import digit_maps
-from tfinv.report.summary import METRIC_NAMES, Row, distinct, summarise
+from tfinv.report import pictures
+from tfinv.report.curves import curve_panels, draw_curves, trade_off_panels
+from tfinv.report.drawing import Panel, pens_for
+from tfinv.report.findings import findings
+from tfinv.report.gti_maps import class_maps
+from tfinv.report.profiles import layer_profiles
+from tfinv.report.summary import METRIC_NAMES, cell, condition, summarise, tabulate
+from tfinv.report.table import Row, distinct, overall, select
 
 _HEADINGS = {
     "translate": "Translation",
     "rotate": "Rotation",
     "upscale": "Up-scaling",
     "downscale": "Down-scaling",
+    "mixed": "Mixed transforms",
 }
 
 
-def render_page(
-    rows: Sequence[Row], arrays: Mapping[str, NDArray[Any]], about: Mapping[str, Any]
-) -> str:
-    pens = pens_for(distinct(rows, "model"))
-    transforms = distinct(rows, "transform")
-    template = resources.files("tfinv.report").joinpath("page.html.jinja").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(template).render(
+def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
+    main = overall(rows)
+    homogeneity = select(rows, metric="local_homogeneity")
+    models = [row["model"] for row in rows if row["metric"] != "local_homogeneity"]
+    pens = pens_for(
+        list(dict.fromkeys([*models, *(key.split("/", 1)[1] for key in arrays if "/" in key)]))
+    )
+    filter_pens = pens_for(distinct(homogeneity, "layer"))
+    filter_lines = [(pen, select(homogeneity, layer=name)) for name, pen in filter_pens.items()]
+    by_class = [row for row in rows if "class" in row]
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tfinv.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(pens=pens, metric_names=METRIC_NAMES, cell=cell, condition=condition)
+    return environment.get_template("page.html").render(
         about=about,
-        pens=pens,
+        how=next((row for row in rows if "edge" in row), None),
+        findings=findings(rows),
         summary=summarise(rows),
-        metric_names=METRIC_NAMES,
+        trade_offs=trade_off_panels(main, pens),
         curves={
-            heading: curve_panels(rows, transform, pens)
+            heading: curve_panels(main, transform, pens)
             for transform, heading in _HEADINGS.items()
-            if transform in transforms
+            if select(main, transform=transform)
         },
-        gti={model: maps for model in pens if (maps := digit_maps(arrays, model))},
+        sensitivity=pictures.sensitivity_panels(arrays),
+        sensitivity_images=arrays.get("sensitivity_images"),
+        galleries=pictures.galleries(arrays),
+        differences=[row for row in rows if "against" in row],
+        classes={
+            model: tabulate(select(by_class, model=model), lambda row: row["class"])
+            for model in distinct(by_class, "model")
+        },
+        misclassified=tabulate(select(rows, subset="misclassified"), lambda row: row["model"]),
+        gti={model: class_maps(arrays, model) for model in pictures.of_kind(arrays, "gti_labels")},
+        profiles=layer_profiles(rows),
+        shiftability=pictures.shiftability_panels(arrays),
+        weights=pictures.weight_panels(arrays),
+        resamplings=pictures.resamplings(arrays),
+        capsules=pictures.capsule_panels(arrays),
+        filter_pens=filter_pens,
+        homogeneity=draw_curves(Panel("Local homogeneity"), filter_lines) if filter_lines else None,
     )

@@ -20,6 +20,7 @@ from tfinv.files import (
     to_json,
     write_text,
 )
+from tfinv.report.requirements import Requirement
 
 RESULTS_FORMAT = 1
 _ARRAYS_FILE = "arrays.npz"
@@ -27,11 +28,12 @@ _ARRAYS_FILE = "arrays.npz"
 
 @dataclass
 class Results:
-    """What `tfinv.evaluate` and `tfinv.gti` return.
+    """What `tfinv.evaluate`, `tfinv.gti` and `tfinv.inspect` return.
 
     Attributes:
         rows: One dict a figure, with the keys `model`, `transform`, `range`, `metric`, `value`,
-            `ci_low`, `ci_high`, `n`, `se`, `seeds`, `canvas` and `output`.
+            `ci_low`, `ci_high`, `n`, `se`, `seeds`, `canvas` and `output`. A row that is about
+            a part has one more: `class`, `subset`, `layer` or `against`.
         arrays: Maps and reconstructions, named `kind/model`.
         about: The data, the seed, caveats and library versions.
     """
@@ -42,6 +44,10 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({len(self.rows)} rows, {len(self.arrays)} arrays)"
+
+    def misses(self, *requirements: str) -> list[str]:
+        """Returns a sentence for each figure that misses a threshold such as `"ptop1<0.05"`."""
+        return [miss for text in requirements for miss in Requirement.parse(text).misses(self.rows)]
 
     def to_json(self) -> str:
         return to_json({"format": RESULTS_FORMAT, "results": self.rows, "about": self.about})

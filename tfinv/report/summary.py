@@ -1,19 +1,33 @@
 """The headline figures of a results table, worded once for the terminal and the page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
-Row: TypeAlias = Mapping[str, Any]
+from tfinv.report.table import Row, at_curve_ends, distinct, overall, select
 
-METRIC_NAMES = {"accuracy": "Accuracy", "ptop1": "PTop1", "mcs": "MCS", "error": "Error"}
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "ptop1": "PTop1",
+    "mcs": "MCS",
+    "consistency": "Consistency",
+    "worst_accuracy": "Worst case",
+    "error": "Error",
+}
 _CONDITIONS = {
     "none": "Untransformed",
     "translate": "Shift to {:g} px",
     "rotate": "Rotate to {:g}°",
     "upscale": "Enlarge to {:g}x",
     "downscale": "Shrink to {:g}x",
+    "mixed": "All at once",
     "gti": "GTI",
+}
+_MEANINGS = {
+    "accuracy": "Accuracy is over {:,} images.",
+    "ptop1": "PTop1 is how often the top class changes, and MCS how alike the scores stay, over "
+    "the {:,} images{}.",
+    "consistency": "Consistency is how often two random transforms get the same answer.",
+    "worst_accuracy": "Worst case is the share of {:,} images right on a whole grid of transforms.",
 }
 
 
@@ -41,25 +55,49 @@ class Summary:
 
 
 def summarise(rows: Sequence[Row]) -> Summary:
-    rows = [_as_error(row) if row["transform"] == "gti" else row for row in rows]
+    rows = [_as_error(row) if row["transform"] == "gti" else row for row in overall(rows)]
+    table = tabulate(rows, lambda row: row["model"])
+    return Summary(table.metrics, table.sections, _footnotes(rows))
+
+
+def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
+    """Returns the ends of the curves, with a line for each name that `line_of` gives."""
+    rows = at_curve_ends([row for row in rows if row["metric"] in METRIC_NAMES])
     marks = _output_marks(rows)
-    sections = []
-    for transform in distinct(rows, "transform"):
-        curve = [row for row in rows if row["transform"] == transform]
-        end = (min if transform == "downscale" else max)(row["range"] for row in curve)
-        cells: dict[str, dict[str, Cell]] = {}
-        for row in curve:
-            if row["range"] == end:
-                mark = marks.get(row["output"], "") if row["metric"] == "mcs" else ""
-                cells.setdefault(row["model"], {})[row["metric"]] = _cell(row, mark)
-        sections.append(Section(_CONDITIONS[transform].format(end), cells))
+    sections: dict[str, Section] = {}
+    for row in rows:
+        section = sections.setdefault(row["transform"], Section(condition(row), {}))
+        mark = marks.get(row["output"], "") if row["metric"] == "mcs" else ""
+        section.cells.setdefault(line_of(row), {})[row["metric"]] = cell(row, mark)
     metrics = [metric for metric in METRIC_NAMES if metric in distinct(rows, "metric")]
-    return Summary(metrics, sections, _footnotes(rows, marks))
+    return Summary(metrics, list(sections.values()), [])
 
 
-def distinct(rows: Sequence[Row], key: str) -> list[Any]:
-    """Returns a column's values, once each, in order of appearance."""
-    return list(dict.fromkeys(row[key] for row in rows))
+def condition(row: Row) -> str:
+    """Names a row's transform and range, and its edges unless they are Mouton's."""
+    how = [
+        row[key]
+        for key in ("edge", "interpolation")
+        if row.get(key, "zeros") not in ("zeros", "nearest")
+    ]
+    return _CONDITIONS[row["transform"]].format(row["range"]) + (
+        f" ({', '.join(how)})" if how else ""
+    )
+
+
+def cell(row: Row, mark: str = "") -> Cell:
+    is_share = row["metric"] not in (
+        "mcs",
+        "signal_similarity",
+        "signal_movement",
+        "local_homogeneity",
+    )
+    factor, digits, unit = (100, 2, "%") if is_share else (1, 3, "")
+    value, low, high = (
+        f"{factor * row[key]:z.{digits}f}" for key in ("value", "ci_low", "ci_high")
+    )
+    spread = "" if row["se"] is None else f" ±{factor * row['se']:.{digits}f}"
+    return Cell(f"{value}{unit}{spread}{mark}", f"{low} to {high}{unit}")
 
 
 def _as_error(row: Row) -> Row:
@@ -71,38 +109,24 @@ def _as_error(row: Row) -> Row:
     return {**row, "metric": "error", **flipped}
 
 
-def _cell(row: Row, mark: str) -> Cell:
-    factor, digits, unit = (1, 3, "") if row["metric"] == "mcs" else (100, 2, "%")
-    value, low, high = (
-        f"{factor * row[key]:z.{digits}f}" for key in ("value", "ci_low", "ci_high")
-    )
-    spread = "" if row["se"] is None else f" ±{factor * row['se']:.{digits}f}"
-    return Cell(f"{value}{unit}{spread}{mark}", f"{low} to {high}{unit}")
-
-
-def _output_marks(rows: Sequence[Row]) -> dict[str, str]:
-    kinds = distinct([row for row in rows if row["metric"] == "mcs"], "output")
+def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
+    kinds = distinct(select(rows, metric="mcs"), "output")
     return {
         kind: mark for kind, mark in (("lengths", "*"), ("probabilities", "†")) if kind in kinds
     }
 
 
-def _footnotes(rows: Sequence[Row], marks: Mapping[str, str]) -> list[str]:
-    notes = []
+def _footnotes(rows: Sequence[Row]) -> list[str]:
     counts = {row["metric"]: row["n"] for row in rows}
-    if "ptop1" in counts:
-        notes.append(
-            f"Accuracy is over {counts['accuracy']:,} images. PTop1 (how often the top class "
-            "changes; lower is better) and MCS (how alike the scores stay; higher is better) are "
-            f"over the {counts['ptop1']:,} that every model gets right untransformed."
-        )
+    which = " that every model gets right untransformed" if "accuracy" in counts else ""
+    meanings = [text.format(counts[key], which) for key, text in _MEANINGS.items() if key in counts]
+    notes = [" ".join(meanings)] if meanings else []
     notes += [
         f"{mark} MCS of {'capsule lengths' if kind == 'lengths' else kind}, which cannot go below "
         "0: compare it only with its own kind."
-        for kind, mark in marks.items()
+        for kind, mark in _output_marks(rows).items()
     ]
-    seeds = {row["model"]: row["seeds"] for row in rows if row["seeds"] > 1}
-    if seeds:
+    if seeds := {row["model"]: row["seeds"] for row in rows if row["seeds"] > 1}:
         listed = ", ".join(f"{count} of {name}" for name, count in seeds.items())
         notes.append(f"± is the standard error over seeds ({listed}).")
     return notes

@@ -13,6 +13,7 @@ from tfinv.errors import InputError
 from tfinv.files import partial_name, to_json, write_text
 from tfinv.loading.locate import EXPORT_CARD, export_versions
 from tfinv.models.classifier import Classifier
+from tfinv.models.conventions import Conventions
 from tfinv.serving.signatures import serving_module
 from tfinv.versions import library_versions
 
@@ -24,7 +25,8 @@ def export_saved_model(
 ) -> Path:
     """Returns the new version's folder. A server that polls `folder` never sees half a model."""
     probe = _probe_images(classifier, image_size, pad or 0)
-    classifier = classifier.fitted_to(probe, "the export", image_size, pad)
+    classifier = classifier.with_conventions(Conventions(image_size, pad or 0))
+    classifier = classifier.fitted_to(probe, "the export")
     expected = classifier.predict(probe)
     class_names = classifier.class_names or tuple(map(str, range(expected.shape[1])))
     classifier = replace(classifier, card=replace(classifier.card, class_names=class_names))

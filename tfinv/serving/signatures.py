@@ -1,11 +1,12 @@
 """The graph of an export: its signatures, and each weight once."""
 
+import math
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfinv.loading.saved_model import CANVAS_SIGNATURE
+from tfinv.loading.runtimes import CANVAS_SIGNATURE
 from tfinv.models.capsule_parts import without_decoder
 from tfinv.models.classifier import Classifier
 
@@ -17,6 +18,10 @@ def serving_module(classifier: Classifier) -> tuple[tf.Module, dict[str, Any]]:
 
     def answer(canvases: Any) -> dict[str, Any]:
         scores = tf.cast(model(canvases, training=False), tf.float32)
+        scores = tf.reshape(scores, (-1, math.prod(scores.shape[1:])))
+        if scores.shape[1] == 1:  # a binary model, widened as `two_class_scores` does
+            is_logit = classifier.output == "logits"
+            scores = tf.concat([-scores / 2, scores / 2] if is_logit else [1 - scores, scores], 1)
         class_id = tf.argmax(scores, axis=-1)
         return {
             "scores": scores,

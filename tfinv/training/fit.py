@@ -31,12 +31,17 @@ class Fitting:
     """Trains one run's model, from its start or from a checkpoint."""
 
     def __init__(
-        self, run: Run, model: keras.Model, data: ImageSet, devices: Devices, progress: Progress
+        self,
+        run: Run,
+        model: keras.Model,
+        data: ImageSet,
+        validation: ImageSet | None,
+        devices: Devices,
+        progress: Progress,
     ) -> None:
         self.run, self.model, self.devices, self.progress = run, model, devices, progress
         self.recipe = recipe = run.settings.recipe
-        self.training = data
-        self.validation: ImageSet | None = None
+        self.training, self.validation = data, validation
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
         self.trainer = make_trainer(model, run.output, recipe.precision, devices.strategy)
@@ -153,8 +158,8 @@ class Fitting:
                 parts.append(np.asarray(self._score(canvases), np.float32))
                 advance(len(canvases), "")
         scores = np.concatenate(parts)
-        loss = float(loss_for(self.run.output)(data.labels, scores))
-        return loss, float(np.mean(scores.argmax(axis=1) == data.labels))
+        loss = float(loss_for(self.run.output)(data.known_labels, scores))
+        return loss, float(np.mean(scores.argmax(axis=1) == data.known_labels))
 
 
 def _summary(row: dict[str, float], planned: int) -> str:

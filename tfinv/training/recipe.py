@@ -98,6 +98,9 @@ class Recipe:
         return self.learning_rate * self.decay ** ((epoch - 1) // self.decay_every)
 
     def validation_count(self, available: int) -> int:
+        """Returns how many training images to hold out."""
+        if self.validation == "own":
+            return 0
         if isinstance(self.validation, int):
             count = self.validation
         elif self.validation == "auto":
@@ -150,8 +153,10 @@ def _checked_validation(value: Any) -> int | str:
     text = str(value).strip()
     if text.isdecimal():
         return int(text)
-    if text == "auto" or (re.fullmatch(r"\d+(\.\d+)?%", text) and 0 < float(text[:-1]) < 100):
+    if text in ("auto", "own") or (
+        re.fullmatch(r"\d+(\.\d+)?%", text) and 0 < float(text[:-1]) < 100
+    ):
         return text
     raise InputError(
-        f"--validation takes a number of images, a share such as 10%, or auto, not {value!r}."
+        f"--validation takes a number of images, a share such as 10%, auto or own, not {value!r}."
     )

@@ -48,18 +48,22 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
         if key not in given:
             raise InputError(f"A new run needs {example}. Only --resume can do without.")
     name = _preset_name(given["preset"])
-    defaults: dict[str, Any]
-    if _is_model_file(name):
-        preset, known = None, read_card(Path(name)).preprocessing
-        defaults = {"image_size": known.image_size, "pad": known.pad} if known else {}
-    else:
-        preset = find_preset(name)
-        defaults = {"pad": preset.pad}
+    preset = None if _is_model_file(name) else find_preset(name)
+    options = _options(name, given.get("options", {}))
+    source = Source.parse(given["data"], given.get("skip_bad_files", False))
+    defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
+    if preset is None and (known := read_card(Path(name)).preprocessing):
+        defaults = {"image_size": known.image_size, "pad": known.pad}
+    changes = _recipe_changes(given)
+    if source.has_validation_split():
+        changes.setdefault("validation", "own")
+    elif changes.get("validation") == "own":
+        raise InputError("--validation own needs data with both a val and a test split.")
     return Settings(
         preset=name,
-        options=_options(name, given.get("options", {})),
-        recipe=make_recipe(given.get("recipe", "gti"), preset, _recipe_changes(given)),
-        source=Source.parse(given["data"]),
+        options=options,
+        recipe=make_recipe(given.get("recipe", "gti"), preset, changes),
+        source=source,
         **{**defaults, **_data_choices(given)},
     )
 
@@ -68,6 +72,7 @@ def resumed_settings(stored: Settings, given: Mapping[str, Any], folder: Path) -
     """Returns the stored settings, after checking that the given arguments agree with them."""
     preset = _preset_name(given.get("preset", stored.preset))
     options = {**stored.options, **given.get("options", {})}
+    skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     asked = replace(
         stored,
         preset=preset,
@@ -76,7 +81,7 @@ def resumed_settings(stored: Settings, given: Mapping[str, Any], folder: Path) -
             stored.recipe, name=given.get("recipe", stored.recipe.name), **_recipe_changes(given)
         ),
         # The data may have moved. Its fingerprint tells whether it is the same.
-        source=Source.parse(given["data"]) if "data" in given else stored.source,
+        source=Source.parse(given["data"], skips) if "data" in given else stored.source,
         **_data_choices(given),
     )
     before = _by_flag(stored)

@@ -1,20 +1,14 @@
 """Starts or resumes a run: decides what the folder allows, then joins data, model and loop."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from tfinv.data.image_set import ImageSet, describe_shape
-from tfinv.data.preprocessing import Preprocessing, require_fit
-from tfinv.errors import InputError, warn
+from tfinv.data.image_set import describe_shape
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.errors import InputError
 from tfinv.files import PARTIAL_PREFIX, check_writable_folder
-from tfinv.models import build
-from tfinv.models.card import OutputKind
-from tfinv.models.keras_file import load_model, read_card
 from tfinv.progress import Progress
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.run import (
@@ -26,10 +20,13 @@ from tfinv.training.run import (
     remove_training_files,
 )
 from tfinv.training.settings import Settings, new_settings, resumed_settings
+from tfinv.training.starting_point import (
+    fingerprint_of,
+    load_starting_file,
+    read_data,
+    starting_model,
+)
 from tfinv.versions import library_versions
-
-if TYPE_CHECKING:
-    import keras
 
 
 def train_run(
@@ -83,8 +80,9 @@ def _train(
         from tfinv.training.devices import choose_devices
 
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
-    data, test = _read_data(settings, progress)
-    fingerprint = _fingerprint(settings, data)
+    loaded = load_starting_file(settings)
+    data, validation, test = read_data(settings, loaded, progress)
+    fingerprint = fingerprint_of(settings, data)
     if earlier and earlier.fingerprint != fingerprint:
         raise InputError(
             f"The data or the starting model has changed since {folder} was started. Restore it, "
@@ -97,7 +95,7 @@ def _train(
     from tfinv.training.fit import Fitting
 
     devices = choose_devices(settings.recipe.devices)
-    model, output = _starting_model(settings, data, preprocessing)
+    model, output = starting_model(settings, loaded, data, preprocessing)
     run = Run(
         path=folder,
         settings=replace(settings, image_size=preprocessing.image_size),
@@ -109,7 +107,7 @@ def _train(
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
     )
-    fitting = Fitting(run, model, data, devices, progress)
+    fitting = Fitting(run, model, data, validation, devices, progress)
     progress.say(
         f"Training {Path(settings.preset).name} ({model.count_params():,} parameters) on "
         f"{len(fitting.training):,} images of {data.name}, canvas "
@@ -135,66 +133,3 @@ def _train(
                 folder.rmdir()
         raise
     return fitting.finish(checkpoint, test)
-
-
-def _read_data(settings: Settings, progress: Progress) -> tuple[ImageSet, ImageSet]:
-    """Reads the test split too, so that a fault in it shows before training and not after."""
-    data, test = (
-        settings.source.read(
-            split,
-            limit=settings.limit,
-            classes=settings.classes,
-            image_size=settings.image_size,
-            progress=progress,
-        )
-        for split in ("train", "test")
-    )
-    if len(np.unique(data.labels)) < 2:
-        raise InputError(
-            f"The training images of {data.name} are all of one class. Use two or more classes, "
-            "or raise --limit."
-        )
-    compared = slice(2 if settings.image_size else 0, None)
-    if data.image_shape[compared] != test.image_shape[compared]:
-        raise InputError(
-            f"{data.name} has training images of {describe_shape(data.image_shape)} and test "
-            f"images of {describe_shape(test.image_shape)}. Give both one shape."
-        )
-    return data, test
-
-
-def _fingerprint(settings: Settings, data: ImageSet) -> str:
-    if settings.model_file is None:
-        return data.fingerprint()
-    read_card(settings.model_file)  # names a missing or cut-off file
-    with settings.model_file.open("rb") as file:
-        return f"{data.fingerprint()}-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
-
-
-def _starting_model(
-    settings: Settings, data: ImageSet, preprocessing: Preprocessing
-) -> tuple["keras.Model", OutputKind]:
-    import keras
-
-    from tfinv.models.interface import checked_scores, input_shape_of, output_kind
-
-    keras.utils.set_random_seed(settings.seed)
-    num_classes = len(data.class_names)
-    name = Path(settings.preset).name
-    if settings.model_file is None:
-        model = build(settings.preset, preprocessing.canvas_shape, num_classes, **settings.options)
-    else:
-        model = load_model(settings.model_file)
-        require_fit(name, input_shape_of(model, name), data.images, data.name, preprocessing)
-        if read_card(settings.model_file).class_names not in (None, data.class_names):
-            warn(f"{name} was trained on other classes than {data.name} has; it will relearn them.")
-
-    sample = preprocessing(data.images[:2])
-    outputs = keras.tree.map_structure(keras.ops.convert_to_numpy, model(sample))
-    scores = checked_scores(outputs, len(sample), name)
-    if scores.shape[1] != num_classes:
-        raise InputError(
-            f"{name} has {scores.shape[1]} outputs, but {data.name} has {num_classes} classes. "
-            "Replace its last layer, or pick classes with --classes."
-        )
-    return model, output_kind(scores, model)

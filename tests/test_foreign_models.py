@@ -1,0 +1,141 @@
+"""Models that tfinv did not train."""
+
+import keras
+import numpy as np
+import onnx
+import pytest
+from keras import layers
+from PIL import Image
+from support import assert_close
+
+import tfinv
+from tfinv import InputError, TfinvWarning
+
+IMAGES = np.random.default_rng(0).random((5, 6, 8, 3), "float32")
+MEANS = IMAGES.mean(axis=(1, 2))
+
+
+def channel_means(*after, shape=(6, 8, 3)):
+    return keras.Sequential([keras.Input(shape), layers.GlobalAveragePooling2D(), *after])
+
+
+def fixed_dense(kernel, bias=0.0, activation=None):
+    constant = keras.initializers.Constant
+    return layers.Dense(
+        len(kernel[0]), activation, True, constant(np.array(kernel)), constant(bias)
+    )
+
+
+def test_range_order_and_normalisation_apply_in_turn():
+    options = {"input_range": (0, 255), "bgr": True, "mean": "10,20,30", "std": 2}
+    scores = tfinv.load(channel_means(), **options).predict(IMAGES)
+    assert_close(scores, (255 * MEANS[:, ::-1] - [10, 20, 30]) / 2)
+
+
+def test_a_wrong_range_draws_a_warning_that_names_the_option():
+    images, labels = np.full((20, 6, 8, 3), 0.2), np.arange(20) % 2
+    images[labels == 1] = 0.8
+    model = channel_means(fixed_dense([[1 / 3]] * 3, bias=-128))
+    with pytest.warns(TfinvWarning, match=r"50\.0%, is at or near chance.*--input-range 0 255"):
+        results = tfinv.evaluate(model, images, labels, translate=0, verbose=False)
+    assert "near chance" in results.about["notes"][0]
+    fed_right = tfinv.evaluate(
+        model, images, labels, translate=0, input_range=(0, 255), verbose=False
+    )
+    assert fed_right.rows[0]["value"] == 1
+
+
+@pytest.mark.parametrize(("activation", "kind"), [("sigmoid", "probabilities"), (None, "logits")])
+def test_one_output_is_two_classes_in_python_and_in_an_export(activation, kind, tmp_path):
+    model = channel_means(fixed_dense([[1], [0], [0]], activation=activation))
+    sigmoid = 1 / (1 + np.exp(-MEANS[:, :1]))
+    expected = [1 - sigmoid, sigmoid] if activation else [-MEANS[:, :1] / 2, MEANS[:, :1] / 2]
+    exported = tfinv.load(tfinv.export(model, tmp_path))
+    assert exported.output == kind
+    for classifier in (tfinv.load(model), exported):
+        assert_close(classifier.predict(IMAGES), np.hstack(expected))
+
+
+def test_several_outputs_must_be_chosen_among():
+    images = keras.Input((6, 8, 3))
+    means = layers.GlobalAveragePooling2D(name="means")(images)
+    model = keras.Model(images, [layers.Dense(4, name="box")(means), means])
+    with pytest.raises(InputError, match=r"several outputs: box, means\. .*--output"):
+        tfinv.load(model).predict(IMAGES)
+    for output in ("means", 1):
+        assert_close(tfinv.load(model, output=output).predict(IMAGES), MEANS)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_legacy_h5_file_loads_but_runs_no_code(tmp_path):
+    channel_means().save(tmp_path / "old.h5")
+    assert_close(tfinv.load(tmp_path / "old.h5").predict(IMAGES), MEANS)
+    channel_means(layers.Lambda(lambda x: x, output_shape=(3,))).save(tmp_path / "code.h5")
+    with pytest.raises(InputError, match="Keras cannot load"):
+        tfinv.load(tmp_path / "code.h5")
+
+
+def test_custom_layers_come_from_the_module_that_the_user_names(tmp_path):
+    source = (
+        "import keras\nclass Twice(keras.Layer):\n    def call(self, x):\n        return 2 * x\n"
+    )
+    (tmp_path / "their_layers.py").write_text(source)
+    names = {"__name__": "their_layers"}
+    exec(source, names)
+    channel_means(names["Twice"]()).save(tmp_path / "custom.keras")
+    with pytest.raises(InputError, match="--import"):
+        tfinv.load(tmp_path / "custom.keras")
+    loaded = tfinv.load(tmp_path / "custom.keras", imports=[tmp_path / "their_layers.py"])
+    assert_close(loaded.predict(IMAGES), 2 * MEANS)
+
+
+def test_an_onnx_file_with_channels_first_and_a_fixed_batch(tmp_path):
+    graph = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 13]>
+        means (float[2, 3, 6, 8] pixels) => (float[2, 3, 1, 1] scores) {
+            scores = GlobalAveragePool(pixels)
+        }"""
+    )
+    onnx.save(graph, tmp_path / "means.onnx")
+    classifier = tfinv.load(tmp_path / "means.onnx")
+    assert classifier.input_shape == (6, 8, 3)
+    assert_close(classifier.predict(IMAGES), MEANS)
+    (tmp_path / "means.onnx").write_bytes(b"\x08\x08cut")
+    with pytest.raises(InputError, match="damaged or cut off"):
+        tfinv.load(tmp_path / "means.onnx")
+
+
+def test_class_names_match_a_folder_that_has_only_some_classes(tmp_path):
+    for colour in ("blue", "red"):
+        (tmp_path / colour).mkdir()
+        Image.new("RGB", (30, 20), colour).save(tmp_path / colour / "only.png")
+    (tmp_path / "names.txt").write_text("red\r\ngreen\r\nblue\r\n\r\n", "utf-8-sig")
+    models = {
+        "small": channel_means(),
+        "grey": channel_means(fixed_dense([[1, 0, 0]], [0, 0, 0.2]), shape=(6, 8, 1)),
+    }
+    results = tfinv.evaluate(
+        models, data=tmp_path, class_names=tmp_path / "names.txt", translate=0, verbose=False
+    )
+    assert [(row["value"], row["n"]) for row in results.rows if row["metric"] == "accuracy"] == [
+        (1, 2)
+    ] * 2
+
+
+def test_training_on_arrays_and_on_a_validation_folder(tmp_path):
+    labels = np.arange(40) % 2
+    images = (labels[:, None, None] * 200 + np.zeros((40, 4, 4))).astype("uint8")
+    arguments = {"options": {"units": 4}, "epochs": 1, "verbose": False}
+    run = tfinv.train("mlp", (images, labels), out=tmp_path / "arrays", **arguments)
+    assert run.outcome.test_images == 4
+    with pytest.raises(InputError, match="Pass the data again"):
+        tfinv.evaluate(run)
+
+    for index, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"] * 2):
+        (folder := tmp_path / "photos" / split / str(labels[index])).mkdir(
+            parents=True, exist_ok=True
+        )
+        Image.fromarray(images[index]).save(folder / f"{index}.png")
+    run = tfinv.train("mlp", tmp_path / "photos", out=tmp_path / "files", **arguments)
+    assert (run.settings.recipe.validation, run.preprocessing.canvas_shape) == ("own", (4, 4, 1))
+    assert "val_accuracy" in (run.path / "history.csv").read_text()

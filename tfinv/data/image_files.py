@@ -1,0 +1,157 @@
+"""Decodes image files as a person sees them."""
+
+import io
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE
+from tfinv.data.spool import Spool
+from tfinv.errors import InputError, first_line, warn
+from tfinv.progress import Progress
+
+# HEIC is listed so that such files are named as unreadable, and not passed over in silence.
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".heic", ".heif"),
+)
+MOST_PIXELS = 160_000_000
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_LARGEST_SIDE_KEPT = 128
+_FILES_AT_ONCE = 64
+_MOST_NAMED = 5
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def decode(path: Path, size: tuple[int, int], channels: int) -> NDArray[np.float32]:
+    """Returns an upright image in [0, 1], with transparency laid on white, stretched to `size`."""
+    with _open(path) as opened:
+        image = ImageOps.exif_transpose(opened)
+    if image.mode.startswith("I") or image.mode == "F":
+        values = np.asarray(image, np.float32)
+        full_scale = 65535 if image.mode != "F" else 255 if values.max() > 1 else 1
+        planes = [Image.fromarray(values)]
+    else:
+        full_scale = 255
+        planes = list(_opaque(image).convert("L" if channels == 1 else "RGB").split())
+    pixels = np.stack([resize_plane(plane, size) for plane in planes], axis=-1) / full_scale
+    return np.asarray(np.broadcast_to(pixels.clip(0, 1), (*size, channels)), np.float32)
+
+
+def resize_plane(plane: Image.Image, size: tuple[int, int]) -> NDArray[np.float32]:
+    """Resizes by the rule of `preprocessing.resize`, which in floats is also Pillow's."""
+    return np.asarray(plane.convert("F").resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def decode_all(
+    paths: Sequence[Path],
+    size: tuple[int, int] | None,
+    channels: int | None,
+    skip_bad_files: bool,
+    progress: Progress,
+) -> tuple[Spool, list[int]]:
+    """Decodes every file once, so that a bad one is named before any work starts.
+
+    Returns the images, and the position in `paths` of each.
+    """
+    if channels not in (None, 1, 3):
+        raise InputError(f"Image files are grey or RGB, but the model takes {channels} channels.")
+    kept, bad = [], []
+    with warnings.catch_warnings(), progress.task("Reading images", len(paths)) as advance:
+        warnings.simplefilter("ignore")  # Pillow remarks on odd metadata and on large images
+        if size is None or channels is None:
+            own_size, own_channels = _natural_form(paths)
+            size, channels = size or own_size, channels or own_channels
+        shape = (*size, channels)
+        spool = Spool(shape, np.uint16, full_scale=65535)
+        spool.require_room(len(paths), f"Reading {len(paths):,} images")
+        for index, pixels in enumerate(
+            _each(lambda path: decode(path, shape[:2], shape[2]), paths)
+        ):
+            advance(1, "")
+            if isinstance(pixels, Exception):
+                bad.append(f"{paths[index]} ({_reason(pixels)})")
+            else:
+                spool.append(np.round(pixels[None] * 65535))
+                kept.append(index)
+    if bad:
+        more = f" and {len(bad) - _MOST_NAMED:,} more" if len(bad) > _MOST_NAMED else ""
+        listed = f"{len(bad):,} of {len(paths):,} files: {', '.join(bad[:_MOST_NAMED])}{more}"
+        if not skip_bad_files:
+            raise InputError(
+                f"Cannot read {listed}. Mend or remove them, or pass --skip-bad-files."
+            )
+        warn(f"Skipped {listed}.")
+    return spool, kept
+
+
+def _open(path: Path) -> Image.Image:
+    """Reads the header only, and refuses an image that is too large before it is decoded."""
+    Image.init()
+    image = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
+    if image.width * image.height > MOST_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        try:
+            inks = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            screen = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
+        except (OSError, ImageCms.PyCMSError):  # a viewer would ignore the profile too
+            return image
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _natural_form(paths: Sequence[Path]) -> tuple[tuple[int, int], int]:
+    """Returns the files' size if they share a small one, and one channel if all are grey."""
+
+    def form(path: Path) -> tuple[tuple[int, int], bool]:
+        with _open(path) as image:
+            return (image.height, image.width), Image.getmodebase(image.mode) == "L"
+
+    forms = {found for found in _each(form, paths) if not isinstance(found, Exception)}
+    sizes = {size for size, _ in forms}
+    is_uniform = len(sizes) == 1 and max(*sizes) <= _LARGEST_SIDE_KEPT
+    channels = 1 if all(is_grey for _, is_grey in forms) else 3
+    return sizes.pop() if is_uniform else DEFAULT_IMAGE_SIZE, channels
+
+
+def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[Any]:
+    """Yields each result or its error, in order, with few files in flight."""
+
+    def attempt(path: Path) -> Any:
+        try:
+            return function(path)
+        except Exception as error:  # Pillow's decoders raise many kinds on broken files
+            return error
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        for start in range(0, len(paths), _FILES_AT_ONCE):
+            yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "missing"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"over the limit of {MOST_PIXELS:,} pixels"
+    if isinstance(error, UnidentifiedImageError):
+        return f"not a {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]} image"
+    return first_line(error)

@@ -1,0 +1,82 @@
+"""Images in a temporary file, so that memory does not grow with the size of a set."""
+
+import math
+import shutil
+import tempfile
+import threading
+import weakref
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tfinv.errors import InputError
+
+
+class Spool:
+    """Stands in for an array `(count, height, width, channels)` that is filled in order.
+
+    Indexing it by a slice or by positions reads those images: uint8 as it is stored, and any other
+    type as float32 in [0, 1].
+
+    Attributes:
+        full_scale: The stored value that stands for 1.
+    """
+
+    def __init__(self, image_shape: tuple[int, ...], stored: DTypeLike, full_scale: float) -> None:
+        self.full_scale = full_scale
+        self._image_shape, self._stored = image_shape, np.dtype(stored)
+        self._image_bytes = math.prod(image_shape) * self._stored.itemsize
+        self._store = _Store()
+        self._rows: range | NDArray[np.int64] = range(0)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self._image_shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._stored if self._stored == np.uint8 else np.dtype(np.float32)
+
+    def require_room(self, count: int, what: str) -> None:
+        folder = tempfile.gettempdir()
+        needed, free = count * self._image_bytes, shutil.disk_usage(folder).free
+        if needed > free:
+            raise InputError(
+                f"{what} needs {needed / 2**30:,.1f} GiB of scratch space, and {folder} has "
+                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use --limit or --image-size."
+            )
+
+    def append(self, images: NDArray[Any]) -> None:
+        self._store.file.write(np.ascontiguousarray(images, self._stored).data)
+        self._rows = range(len(self) + len(images))
+
+    def subset(self, index: Any) -> Self:
+        """Returns some of the images without reading them."""
+        view = copy(self)
+        view._rows = np.asarray(self._rows)[index]
+        return view
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        rows = self._rows[index] if isinstance(index, slice) else [self._rows[i] for i in index]
+        images = np.empty((len(rows), *self._image_shape), self._stored)
+        with self._store.lock:
+            for image, row in zip(images, rows, strict=True):
+                self._store.file.seek(int(row) * self._image_bytes)
+                self._store.file.readinto(image.data)
+        if self._stored == np.uint8:
+            return images
+        return images.astype(np.float32) / np.float32(self.full_scale)
+
+
+class _Store:
+    """The file that a spool and its subsets share. It has no name, so a kill leaves nothing."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.lock = threading.Lock()
+        weakref.finalize(self, self.file.close)

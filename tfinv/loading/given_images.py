@@ -1,0 +1,46 @@
+"""The images that `tfinv predict` is pointed at: files, folders, CSV lists and arrays."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfinv.data.csv_listing import list_csv
+from tfinv.data.folders import image_names
+from tfinv.data.image_files import decode_all
+from tfinv.data.image_set import Images
+from tfinv.data.npz import read_npz
+from tfinv.errors import InputError
+from tfinv.progress import Progress
+
+
+def expand(paths: Sequence[Path]) -> list[Path]:
+    """Replaces each folder and CSV by its image files."""
+    files = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give image files, folders or a CSV of paths.")
+        if path.is_dir():
+            files += [path / name for name in image_names(path, path)]
+        elif path.suffix.lower() in (".csv", ".tsv"):
+            files += [path.parent / entry.name for entry in list_csv(path).entries]
+        else:
+            files.append(path)
+    if not files:
+        raise InputError(f"There are no images in {', '.join(map(str, paths))}. Check the path.")
+    return files
+
+
+def read_all(
+    files: Sequence[Path], form: dict[str, Any], skip_bad_files: bool, progress: Progress
+) -> Iterator[tuple[list[str], Images]]:
+    """Yields names and images: of all image files together, then of each `.npz`."""
+    archives = [path for path in files if path.suffix.lower() == ".npz"]
+    if pictures := [path for path in files if path not in archives]:
+        images, kept = decode_all(
+            pictures, form["image_size"], form["channels"], skip_bad_files, progress
+        )
+        if kept:
+            yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
+    for path in archives:
+        data = read_npz(path, "test", whole=True)
+        yield [f"{path}[{index}]" for index in range(len(data))], data.images

@@ -1,0 +1,100 @@
+"""SavedModels and ONNX files as classifiers."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.errors import InputError
+from tfinv.files import damaged
+from tfinv.models.card import Card
+from tfinv.models.classifier import Classifier
+
+CANVAS_SIGNATURE = "serve_canvas"
+
+Run: TypeAlias = Callable[[NDArray[Any]], dict[str, Any]]
+
+_ONNX_TYPES = {"tensor(float16)": "float16", "tensor(double)": "float64", "tensor(uint8)": "uint8"}
+
+
+def load_saved_model(path: Path, name: str, card: Card) -> Classifier:
+    """Uses an export's canvas signature, since transforms act on the canvas; else the default."""
+    import tensorflow as tf
+
+    try:
+        loaded = tf.saved_model.load(str(path))
+    except Exception as error:  # protobuf, the checkpoint reader and the loader each have their own
+        raise damaged(path, error) from error
+    preferred = (CANVAS_SIGNATURE, "serving_default", *sorted(loaded.signatures))
+    key = next((key for key in preferred if key in loaded.signatures), None)
+    if key is None:
+        raise InputError(f"{path} has no signature. Export it again with one.")
+    specs = loaded.signatures[key].structured_input_signature[1]
+    shapes: dict[str, Sequence[Any]] = {
+        key: spec.shape.as_list() if spec.shape.rank else [] for key, spec in specs.items()
+    }
+    input_name, shape = _image_input(path, shapes)
+
+    def run(batch: NDArray[Any]) -> dict[str, Any]:
+        # Going through `loaded` keeps it, and so the variables, alive.
+        outputs = loaded.signatures[key](**{input_name: tf.constant(batch)})
+        wanted = ["scores"] if key == CANVAS_SIGNATURE else sorted(outputs)
+        return {output: outputs[output].numpy() for output in wanted}
+
+    forward = _for_any_batch(run, shape[0], specs[input_name].dtype.name)
+    return Classifier(name, forward, card, None, shape[1:])
+
+
+def load_onnx(path: Path, name: str, card: Card) -> Classifier:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it calls out by default
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise InputError(
+            f"{path} needs onnxruntime. Install tfinv with its `onnx` extra."
+        ) from error
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no base class
+        raise damaged(path, error) from error
+    input_name, shape = _image_input(path, {item.name: item.shape for item in session.get_inputs()})
+    output_names = [item.name for item in session.get_outputs()]
+
+    def run(batch: NDArray[Any]) -> dict[str, Any]:
+        return dict(zip(output_names, session.run(None, {input_name: batch}), strict=True))
+
+    dtype = _ONNX_TYPES.get(session.get_inputs()[0].type, "float32")
+    return Classifier(name, _for_any_batch(run, shape[0], dtype), card, None, shape[1:])
+
+
+def _image_input(path: Path, shapes: dict[str, Sequence[Any]]) -> tuple[str, list[int | None]]:
+    """Returns the name and shape of the one input, with None for each open size."""
+    if [len(shape) for shape in shapes.values()] != [4]:
+        listed = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+        raise InputError(
+            f"{path} must take one batch of images with four axes, but takes {listed or 'none'}. "
+            "Export it in that form, or wrap it in a Python function."
+        )
+    ((name, shape),) = shapes.items()
+    return name, [side if isinstance(side, int) and side > 0 else None for side in shape]
+
+
+def _for_any_batch(run: Run, fixed_size: int | None, dtype: str) -> Run:
+    """Adapts a graph that takes another type, or that was exported for one batch size."""
+
+    def forward(batch: NDArray[Any]) -> dict[str, Any]:
+        batch = (batch.round() if "int" in dtype else batch).astype(dtype, copy=False)
+        if fixed_size is None:
+            return run(batch)
+        filled = batch[np.arange(len(batch) + -len(batch) % fixed_size) % len(batch)]
+        parts = [run(part) for part in np.split(filled, len(filled) // fixed_size)]
+        return {
+            key: np.concatenate([part[key] for part in parts])[: len(batch)] for key in parts[0]
+        }
+
+    return forward

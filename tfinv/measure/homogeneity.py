@@ -1,0 +1,45 @@
+"""The local homogeneity of a data set, before and after a dense pool or a blur."""
+
+from typing import Any
+
+import numpy as np
+
+from tfinv.data.image_set import ImageSet
+from tfinv.measure.statistics import summarise, unit_interval
+from tfinv.measure.theory import dense_blur, dense_max_pool, local_homogeneity
+
+WINDOWS = (2, 3, 4, 5, 6, 7, 8)
+_MOST_IMAGES = 256
+_FILTERS = {
+    "unfiltered": (dense_max_pool, 1),
+    "max pool 2": (dense_max_pool, 2),
+    "max pool 3": (dense_max_pool, 3),
+    "max pool 5": (dense_max_pool, 5),
+    "blur 5": (dense_blur, 5),
+}
+
+
+def homogeneity_rows(data: ImageSet) -> list[dict[str, Any]]:
+    """Returns rows in which `model` is the data, `range` the window and `layer` the filter."""
+    sample, side = data.sample(_MOST_IMAGES), min(data.image_shape[:2])
+    rows = []
+    for name, (apply, size) in _FILTERS.items():
+        windows = [window for window in WINDOWS if window <= side - size + 1]
+        parts = []
+        for start in range(0, len(sample) if windows else 0, 16):
+            filtered = apply(sample.images[start : start + 16], size)
+            parts.append([local_homogeneity(filtered, window) for window in windows])
+        for index, window in enumerate(windows):
+            values = np.concatenate([part[index] for part in parts])[None]
+            about = {"model": data.name, "transform": "inspect", "range": window}
+            rows.append(
+                {
+                    **about,
+                    "metric": "local_homogeneity",
+                    **summarise(values, unit_interval),
+                    "canvas": list(data.image_shape[:2]),
+                    "output": None,
+                    "layer": name,
+                }
+            )
+    return rows

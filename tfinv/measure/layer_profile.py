@@ -1,0 +1,135 @@
+"""How each layer's feature map reacts when the input shifts: where equivariance breaks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from keras import layers, ops
+from numpy.typing import NDArray
+
+from tfinv.data.image_set import sample_positions
+from tfinv.measure.bench import Bench
+from tfinv.measure.comparison import Row
+from tfinv.measure.statistics import signed_interval
+from tfinv.measure.theory import signal_match
+from tfinv.models.classifier import batch_slices
+from tfinv.models.taps import Pick, Tap, can_tap, tap
+from tfinv.transforms import warp_matrices
+
+_LARGEST_SHIFT = 8
+_MOST_CHANNELS = 16
+_BORDER = 1 / 8
+_PIXELS = 32 * 40 * 40
+_IMAGES = (4, 32)
+_SHIFTABILITY_IMAGES = 4
+
+
+def profile_rows(bench: Bench) -> list[Row]:
+    """Returns each feature map's signal similarity and movement, over diagonal shifts of 1 px on.
+
+    Movement is in the map's pixels for each pixel of shift, so about 1 / stride.
+    """
+    rows = []
+    for group, seeds in bench.by_group():
+        profiles = [_profile(bench, index) for index in range(seeds.start, seeds.stop)]
+        taps, reach, _ = profiles[0]
+        if any(len(other) != len(taps) for other, _, _ in profiles):
+            continue  # the seeds that the caller grouped are not of one architecture
+        values = np.stack([profile for _, _, profile in profiles], axis=2)
+        for found, metrics in zip(taps, values, strict=True):
+            about = {
+                "layer": found.name,
+                "kind": type(found.layer).__name__,
+                "stride": _tidy(found),
+            }
+            for metric, by_seed in zip(
+                ("signal_similarity", "signal_movement"), metrics, strict=True
+            ):
+                rows.append(
+                    {**group.row("inspect", reach, metric, by_seed, signed_interval), **about}
+                )
+    return rows
+
+
+def _profile(bench: Bench, index: int) -> tuple[list[Tap], int, NDArray[np.float64]]:
+    """Returns the taps, the largest shift, and values `(tap, similarity | movement, image)`."""
+    classifier = bench.classifiers[index]
+    reach = _reach(bench, index)
+    positions = sample_positions(
+        len(bench.data), int(np.clip(_PIXELS // np.prod(classifier.preprocessing.canvas), *_IMAGES))
+    )
+    if not can_tap(classifier.model):
+        return [], reach, np.zeros((0, 2, len(positions)))
+    taps, run = tap(classifier.model, _feature_maps(bench, index))
+    values = np.zeros((len(taps), 2, len(positions)))
+    shifts = [(step, step) for step in range(1, reach + 1)] if taps else []
+    for batch, shift, before, after in _shifted_maps(bench, index, run, positions, shifts):
+        for found, total, old, new in zip(taps, values, before, after, strict=True):
+            similarity, movement = signal_match(old, new, shift, found.strides, _BORDER)
+            total[0, batch] += similarity / reach
+            total[1, batch] += movement.mean(axis=1) / sum(range(reach + 1))
+    return taps, reach, values
+
+
+def shiftability_map(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
+    """Returns the signal similarity of a model's last feature map at each `(dy, dx)`."""
+    model, pick = bench.classifiers[index].model, _feature_maps(bench, index)
+    if not (taps := tap(model, pick)[0]):
+        return {}
+    last = taps[-1]
+    _, run = tap(model, lambda layer, *ends: pick(layer, *ends) if layer is last.layer else None)
+    positions = sample_positions(len(bench.data), _SHIFTABILITY_IMAGES)
+    reach = _reach(bench, index)
+    total = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
+    shifts = [(dy - reach, dx - reach) for dy, dx in np.ndindex(total.shape)]
+    for _, (dy, dx), before, after in _shifted_maps(bench, index, run, positions, shifts):
+        similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER)
+        total[dy + reach, dx + reach] += similarity.sum()
+    return {"shiftability": total / len(positions)}
+
+
+def _shifted_maps(
+    bench: Bench,
+    index: int,
+    run: Any,
+    positions: NDArray[np.int64],
+    shifts: Sequence[tuple[int, int]],
+) -> Iterator[tuple[slice, tuple[int, int], list[Any], list[Any]]]:
+    classifier = bench.classifiers[index]
+
+    def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
+        matrices = warp_matrices(np.full(len(images), dx), dy)
+        return list(run(classifier.feed(bench.canvases(index, images, matrices))))
+
+    for batch in batch_slices(len(positions) if shifts else 0, classifier.preprocessing.canvas):
+        before = maps(positions[batch], 0, 0)
+        for shift in shifts:
+            yield batch, shift, before, maps(positions[batch], *shift)
+
+
+def _reach(bench: Bench, index: int) -> int:
+    side = min(bench.classifiers[index].preprocessing.canvas)
+    return max(min(_LARGEST_SHIFT, side // 4, bench.plan.margin or _LARGEST_SHIFT), 1)
+
+
+def _feature_maps(bench: Bench, index: int) -> Pick:
+    """Picks some channels of each output that has a grid, with channels last."""
+    classifier = bench.classifiers[index]
+
+    def pick(layer: layers.Layer, _: Any, output: Any) -> Any:
+        if len(output.shape) != 4:
+            return None
+        default = "channels_first" if classifier.is_channels_first else "channels_last"
+        if getattr(layer, "data_format", default) == "channels_first":
+            output = ops.transpose(output, (0, 2, 3, 1))
+        _, height, width, channels = output.shape
+        if height == width == 1:
+            return None
+        return ops.cast(output[..., :: -(-(channels or 1) // _MOST_CHANNELS)], "float32")
+
+    return pick
+
+
+def _tidy(found: Tap) -> float:
+    stride = max(found.strides)
+    return int(stride) if stride == int(stride) else stride

@@ -1,0 +1,89 @@
+"""Chapter 4 of Mouton as arithmetic. The thesis names these measures; the formulas are ours."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+
+def signal_match(
+    before: NDArray[Any],
+    after: NDArray[Any],
+    shift: tuple[int, int],
+    strides: tuple[float, float],
+    border: float = 0,
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Returns the signal similarity and the signal movement of each pair of feature maps.
+
+    Similarity is the correlation of the two maps where they overlap, each channel less its mean,
+    at the alignment that makes it highest. Movement is that alignment, `(dy, dx)` in the map's own
+    pixels. The alignments tried are none, and the whole pixels on either side of `shift / strides`.
+
+    Args:
+        before: `(count, height, width, channels)` maps of the images.
+        after: The same, for the images moved by `shift`.
+        shift: `(dy, dx)`, in input pixels.
+        strides: The maps' total stride along each axis.
+        border: The share of each side to leave out at both edges, where the padding shows.
+    """
+    choices = [
+        sorted(
+            {m for m in (0, math.floor(d / s), math.ceil(d / s)) if not m or abs(m) < side - 1},
+            key=abs,
+        )
+        for d, s, side in zip(shift, strides, before.shape[1:3], strict=True)
+    ]
+    moves = list(itertools.product(*choices))
+    similarity = np.stack([_correlation(before, after, move, border) for move in moves])
+    best = similarity.round(6).argmax(axis=0)  # of equals, the least movement
+    return similarity[best, np.arange(len(before))], np.array(moves, np.float64)[best]
+
+
+def _correlation(
+    before: NDArray[Any], after: NDArray[Any], move: tuple[int, ...], border: float
+) -> NDArray[np.float64]:
+    old, new = [], []
+    for offset, side in zip(move, before.shape[1:3], strict=True):
+        trim = min(int(border * side), max((side - abs(offset) - 2) // 2, 0))
+        start, stop = max(-offset, 0) + trim, side - max(offset, 0) - trim
+        old.append(slice(start, stop))
+        new.append(slice(start + offset, stop + offset))
+    first, second = before[:, old[0], old[1]], after[:, new[0], new[1]]
+    is_equal = (first == second).all(axis=(1, 2, 3))
+    first, second = (maps - maps.mean(axis=(1, 2), keepdims=True) for maps in (first, second))
+    product, first_energy, second_energy = (
+        np.einsum("bijc,bijc->b", *factors, dtype=np.float64)
+        for factors in ((first, second), (first, first), (second, second))
+    )
+    norm = np.sqrt(first_energy * second_energy)
+    return np.where(is_equal, 1.0, (product / np.where(norm > 0, norm, 1)).clip(-1, 1))
+
+
+def local_homogeneity(images: NDArray[Any], window: int) -> NDArray[np.float64]:
+    """Returns, for each image, 1 less the share of its variance that lies within its windows.
+
+    The windows tile the image, as those of a stride of `window` do. It is 1 if each is constant.
+    """
+    count, height, width, channels = images.shape
+    down, across = min(window, height), min(window, width)
+    rows, columns = height // down, width // across
+    kept = images[:, : rows * down, : columns * across].astype(np.float64)
+    within = kept.reshape(count, rows, down, columns, across, channels).var(axis=(2, 4))
+    total = kept.var(axis=(1, 2)).mean(axis=1)
+    return np.asarray(1 - within.mean(axis=(1, 2, 3)) / np.where(total > 0, total, 1))
+
+
+def dense_max_pool(images: NDArray[Any], size: int) -> NDArray[Any]:
+    for axis in (1, 2):
+        images = sliding_window_view(images, size, axis).max(axis=-1)
+    return images
+
+
+def dense_blur(images: NDArray[Any], size: int) -> NDArray[Any]:
+    kernel = np.array([math.comb(size - 1, tap) for tap in range(size)]) / 2 ** (size - 1)
+    for axis in (1, 2):
+        images = sliding_window_view(images, size, axis) @ kernel
+    return images

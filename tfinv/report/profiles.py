@@ -1,0 +1,61 @@
+"""The layer profile as a table, for the terminal and the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfinv.report.findings import breaking_layer
+from tfinv.report.summary import Cell, cell
+from tfinv.report.table import Row, distinct, select
+
+_MOST_LINES = 24
+
+
+@dataclass(frozen=True)
+class LayerLine:
+    name: str
+    kind: str
+    stride: float
+    similarity: Cell
+    movement: Cell
+    bar: float
+    breaks: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`lines` has every layer or, of a deep model, those around each change of stride."""
+
+    lines: list[LayerLine]
+    layer_count: int
+
+
+def layer_profiles(rows: Sequence[Row]) -> dict[str, Profile]:
+    measured = select(rows, metric="signal_similarity")
+    return {model: _profile(select(rows, model=model)) for model in distinct(measured, "model")}
+
+
+def _profile(rows: Sequence[Row]) -> Profile:
+    breaking = breaking_layer(rows)
+    lines = [
+        LayerLine(
+            row["layer"],
+            row["kind"],
+            row["stride"],
+            cell(row),
+            cell(movement),
+            max(row["value"], 0),
+            breaking is not None and row is breaking[0],
+        )
+        for row, movement in zip(
+            select(rows, metric="signal_similarity"),
+            select(rows, metric="signal_movement"),
+            strict=True,
+        )
+    ]
+    if len(lines) <= _MOST_LINES:
+        return Profile(lines, len(lines))
+    turns = [
+        n for n in range(1, len(lines)) if lines[n].stride > lines[n - 1].stride or lines[n].breaks
+    ]
+    shown = sorted({0, len(lines) - 1, *turns, *(n - 1 for n in turns)})
+    return Profile([lines[n] for n in shown], len(lines))
