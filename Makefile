@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo test test-jax test-torch lint format install
+.PHONY: demo bench-memory test test-jax test-torch lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -19,6 +19,9 @@ test-jax: $(VENV)/.jax
 
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+bench-memory: install
+	$(BIN)/python benchmarks/memory.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,7 +1,9 @@
 """The list of commands, and the process around them."""
 
+import io
 import logging
 import os
+import sys
 from typing import Annotated
 
 import typer
@@ -50,6 +52,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:  # a user who sets it wants the logs

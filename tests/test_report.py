@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tfinv
-from tfinv.files import write_text
+from tfinv.files import replacing, write_text
 from tfinv.report.findings import findings
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.summary import summarise
@@ -143,6 +143,7 @@ def test_a_requirement_that_tests_nothing_is_an_error():
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     write_text(tmp_path / "kept.txt", "old")
-    with pytest.raises(UnicodeEncodeError):
-        write_text(tmp_path / "kept.txt", "new \ud800")
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "kept.txt") as partial:  # noqa: PT012
+        partial.write_text("half of the n")
+        raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -35,7 +35,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        # A path that is not UTF-8 becomes an escape, which JSON reads back as it was.
+        partial.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
 
 def to_json(content: Any) -> str:

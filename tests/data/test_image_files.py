@@ -160,7 +160,7 @@ def test_csv_files_as_people_save_them(tmp_path, content):
 
 def test_numbers_in_a_csv_are_output_positions_and_a_split_column_splits(tmp_path):
     write_images(tmp_path, "0.png", "1.png")
-    (tmp_path / "list.csv").write_text("file,label,split\n0.png,10.0,train\n1.png,2,Test\n")
+    (tmp_path / "list.csv").write_text("file,label,split\n0.png,10.0,train\n1.png,2.00E+00,Test\n")
     assert read(tmp_path / "list.csv", "train").labels.tolist() == [10]
     assert read(tmp_path / "list.csv", "test").labels.tolist() == [2]
 
@@ -173,7 +173,10 @@ def test_numbers_in_a_csv_are_output_positions_and_a_split_column_splits(tmp_pat
         ("path,label\n0.png,cat\nTotal,1\n", "Line 3 .* names no image file"),
         ("path,label\n0.png,cat,big\n", "Line 2 .* more cells than the header"),
         ("path,cat,dog\n0.png,1,0\n", "2 columns that could hold the labels"),
-        ("path,label\n0.png,cat\n0.png,Cat\n", "differ only in case"),
+        ("path,label\n0.png,cat\n0.png,Cat\n", "look like one class"),
+        ("path,label\n0.png,cat\n0.png,cat.\n", "look like one class"),
+        ("path,label\n0.png,1\n0.png,#N/A\n", "Line 3 .* has no label"),
+        ("path,label\n0.png,0\n0.png,1\n0.png,about 2\n", "numbers, but for 'about 2'"),
         ("path,label\ngone.png,cat\n", r"gone\.png \(missing\)"),
     ],
 )

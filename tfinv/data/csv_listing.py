@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -23,6 +24,7 @@ _DELIMITERS = ",;\t|"
 _PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image")
 _LABEL_HEADERS = ("label", "class", "classname", "labelname", "category", "target", "labels", "y")
 _SPLIT_HEADERS = ("split", "set", "subset", "partition")
+_MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
 _LINES_TO_SNIFF = 50
 
 
@@ -49,7 +51,7 @@ def list_csv(path: Path) -> Listing:
             problem = f"names no image file in column {path_column + 1}"
         elif header and any(cells[len(header) :]):
             problem = "has more cells than the header; a name that holds the separator needs quotes"
-        elif label_column is not None and not label and split.lower() != "test":
+        elif label_column is not None and _label(label) is None and split.lower() != "test":
             problem = "has no label"
         elif split_column is not None and split.lower() not in SPLIT_NAMES:
             problem = f"has the split {split!r}, not train, val or test"
@@ -117,23 +119,31 @@ def _cell(cells: Sequence[str], column: int | None) -> str:
 
 
 def _label(text: str) -> str | None:
-    """Spreadsheets write the class 3 as 3.0 or 3,00."""
-    whole = re.fullmatch(r"([0-9]{1,9})([.,]0{1,2})?", text)
-    return str(int(whole[1])) if whole else plain_text(text) or None
+    """Spreadsheets write the class 3 as 3.0, 3,00 or 3.00E+00, and a missing one as NaN or #N/A."""
+    if re.fullmatch(r"\d{1,9}([.,]0{1,2}|([.,]\d+)?e\+\d\d?)?", text, re.IGNORECASE):
+        return f"{float(text.replace(',', '.')):.12g}"
+    return None if text in _MISSING else plain_text(text)
 
 
 def _class_names(entries: Sequence[Entry], path: Path) -> tuple[str, ...]:
     """Numbers are output positions, and names are sorted as class folders would be."""
     names = sorted({entry.label for entry in entries if entry.label is not None})
-    if names and all(name.isdecimal() and int(name) < MOST_CLASSES for name in names):
+    words = [name for name in names if not name.isdecimal() or int(name) >= MOST_CLASSES]
+    if names and not words:
         return tuple(map(str, range(max(map(int, names)) + 1)))
-    spellings = Counter(name.casefold() for name in names)
-    if twins := [name for name in names if spellings[name.casefold()] > 1 and len(name) > 1]:
+    if len(words) == 1 < len(names) - 1 and sum(entry.label in words for entry in entries) == 1:
+        raise InputError(f"The labels in {path} are numbers, but for {words[0]!r}. Mend that one.")
+    spellings = Counter(map(_gist, names))
+    if twins := [name for name in names if spellings[_gist(name)] > 1 and len(name) > 1]:
         raise InputError(
-            f"{path} has labels that differ only in case: {', '.join(twins[:4])}. Spell each "
-            "class one way, or give the classes names that differ more."
+            f"{path} has labels that look like one class: {', '.join(map(repr, twins[:4]))}. "
+            "Spell each class one way, or give the classes names that differ more."
         )
     return tuple(names)
+
+
+def _gist(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(".,;*\0 ")
 
 
 def _finder(root: Path) -> Callable[[str], str]:

@@ -107,6 +107,6 @@ def _no_shared_image(bench: Bench) -> InputError:
     worst = bench.classifiers[int(right.argmin())].name
     return InputError(
         f"No image is classified correctly by every model, so there is nothing to compare: {worst} "
-        f"gets {right.min():,} of {len(bench.data):,} right. Train it longer or leave it out, check "
-        "that the labels match, or use more images."
+        f"gets {right.min():,} of {len(bench.data):,} right. Train it longer or leave it out, "
+        "check that the labels match, or use more images."
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfinv.errors import InputError, first_line
-from tfinv.files import check_format, damaged, replacing, to_json
+from tfinv.files import check_format, damaged, replacing
 from tfinv.models.card import CARD_FORMAT, Card
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def save_model(model: "keras.Model", path: Path, card: Card) -> None:
     with replacing(path) as partial:
         model.save(partial)
         with zipfile.ZipFile(partial, "a") as archive:
-            archive.writestr(_CARD_MEMBER, to_json(card.to_dict()))
+            archive.writestr(_CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
 
 
 def read_card(path: Path) -> Card:
