@@ -80,7 +80,7 @@ def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
         tfinv_command("predict run photos/=red/0.JPG 'photos/grün <b>' --json").stdout
     )
     assert [row["class_name"] for row in printed["predictions"]] == ["=red"] + ["grün <b>"] * 12
-    assert "max_pooling2d" in tfinv_command("inspect run").stdout
+    assert "pool3" in tfinv_command("inspect run").stdout
 
 
 def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):

@@ -47,6 +47,10 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
         assert part in page.text
     assert AWKWARD_NAME in page.text
     assert "digits (synthetic)" in page.text
+    assert (
+        "tfinv.evaluate(..., translate=2, per_class=True, misclassified=True, limit=40)"
+        in page.text
+    )
     assert f"{results.rows[0]['value']:.2%} ±" in page.text
 
     assert json.loads((tmp_path / "results.json").read_bytes())["results"] == results.rows
@@ -104,6 +108,7 @@ def test_findings_restate_the_rows_and_name_the_matching_remedy():
     assert (ranking.model, stable.model, stable.remedy) == ("steady", "steady", "")
     assert ranking.text.endswith("1.0% of them, against 25.0% for m, a real difference.")
     assert "40.0% (35.0 to 45.0%) of images turned by up to 30°" in weakness.text
+    assert stable.text.startswith("may be stable")  # its interval reaches far above its value
     assert "`--rotate 30`" in weakness.remedy
     assert "10.0% (8.0 to 12.0%) of images shifted by one pixel" in aliasing.text
     assert "layer pool (MaxPooling2D, total stride 2)" in aliasing.text

@@ -149,8 +149,18 @@ def test_a_transformers_input_grid_and_output(tmp_path):
     assert 'points="-0.900,-1.000 -0.900,1.000"' in results.save(tmp_path).read_text("utf-8")
 
 
+def test_a_transformer_that_zooms_in_doubles_the_movement_and_loses_nothing():
+    transformer = SpatialTransformer(transform="attention", output_size=80)
+    model = keras.Sequential(
+        [keras.Input((40, 40, 1)), transformer, layers.Flatten(), layers.Dense(2)]
+    )
+    similarity, movement = select(inspect(model, blobs()).rows, model="m")
+    assert (similarity["value"], movement["value"]) == pytest.approx((1, 2), abs=1e-4)
+
+
 def test_capsule_dimensions_are_nudged_about_the_reconstruction(trained, tmp_path):
     results = tfinv.inspect({"m": trained("capsnet")}, verbose=False)
+    assert select(results.rows, layer="primary_capsules")[0]["stride"] == 2
     nudged = results.arrays["capsule_dimensions/m"].astype(int)
     assert nudged.shape == (7, 4, 32, 32, 1)
     assert np.abs(nudged[3] - results.arrays["capsule_reconstructions/m"][1, 0]).max() <= 1

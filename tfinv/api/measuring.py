@@ -1,5 +1,6 @@
 """`evaluate`, `gti` and `inspect`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +78,7 @@ def evaluate(
         verbose: Show progress on stderr.
         **model_options: Those of `load`, for each model that tfinv did not train.
     """
+    call = _call(evaluate, locals())
     plan = Plan.parse(
         translate=translate,
         rotate=rotate,
@@ -102,7 +104,7 @@ def evaluate(
     from tfinv.measure.audit import run_audit
 
     rows, arrays, notes = run_audit(bench, progress)
-    return Results(rows, arrays, {**_about(bench.data.name, found, notes), "seed": plan.seed})
+    return Results(rows, arrays, _about(call, bench.data.name, found, notes))
 
 
 def gti(
@@ -120,6 +122,7 @@ def gti(
     models are surest of. The other arguments are those of `evaluate`. The rows give accuracy, and
     the arrays give the maps of predictions and a CapsNet's reconstructions.
     """
+    call = _call(gti, locals())
     found, progress = find_groups(models, model_options), Progress(verbose)
     bench = None if data is None else _bench(found, data, Plan(), limit, skip_bad_files, progress)
 
@@ -131,7 +134,7 @@ def gti(
     else:
         rows, arrays, notes = gti_of_data(bench, progress)
     name = "the GTI set" if bench is None else f"one image a class of {bench.data.name}"
-    return Results(rows, arrays, _about(name, found, notes))
+    return Results(rows, arrays, _about(call, name, found, notes))
 
 
 def inspect(
@@ -150,6 +153,7 @@ def inspect(
     transformer or a CapsNet does. With no model, only the data is measured. `rotate` is the
     largest angle of a transformer's examples, and the other arguments are those of `evaluate`.
     """
+    call = _call(inspect, locals())
     degrees, progress = checked_rotation(rotate), Progress(verbose)
     if not models:
         if data is None:
@@ -158,7 +162,7 @@ def inspect(
         images = Source.parse(data, skip_bad_files).read(
             "test", progress, limit=_IMAGES_TO_INSPECT, image_size=size, whole=True
         )
-        return Results(homogeneity_rows(images), about=_about(images.name, {}, []))
+        return Results(homogeneity_rows(images), about=_about(call, images.name, {}, []))
     found = find_groups(models, model_options)
     bench = _bench(found, data, Plan(), _IMAGES_TO_INSPECT, skip_bad_files, progress)
 
@@ -177,7 +181,7 @@ def inspect(
         warn(note)
     rows, arrays = inspect_models(bench, degrees)
     return Results(
-        rows + homogeneity_rows(bench.data), arrays, _about(bench.data.name, found, notes)
+        rows + homogeneity_rows(bench.data), arrays, _about(call, bench.data.name, found, notes)
     )
 
 
@@ -199,11 +203,32 @@ def _bench(
     return Bench(matched.models, matched.images, matched.data, plan)
 
 
-def _about(data: str, found: Mapping[str, Sequence[Found]], notes: list[str]) -> dict[str, Any]:
+def _about(
+    call: str, data: str, found: Mapping[str, Sequence[Found]], notes: list[str]
+) -> dict[str, Any]:
     trained_on = {model.card.data_name: None for seeds in found.values() for model in seeds}
     return {
         "data": data,
         "trained_on": [name for name in trained_on if name],
         "notes": notes,
+        "command": call,
         "versions": library_versions(),
     }
+
+
+def _call(function: Any, arguments: Mapping[str, Any]) -> str:
+    """Writes out the arguments that differ from their defaults, for the report's reader."""
+    given = {**arguments, **arguments["model_options"]}
+    defaults = {**function.__kwdefaults__, "verbose": given["verbose"]}
+    shown = [
+        f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}"
+        for name, value in given.items()
+        if name in defaults or name in arguments["model_options"]
+        if _is_plain(value) and value != defaults.get(name)
+    ]
+    return f"tfinv.{function.__name__}({', '.join(['...', *shown])})"
+
+
+def _is_plain(value: Any) -> bool:
+    items = value if isinstance(value, tuple | list) and len(value) < 10 else [value]
+    return all(isinstance(item, str | int | float | os.PathLike) for item in items)

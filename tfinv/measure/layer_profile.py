@@ -8,14 +8,19 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import sample_positions
+from tfinv.layers import PrimaryCapsules, SpatialTransformer
 from tfinv.measure.bench import Bench
 from tfinv.measure.comparison import Row
-from tfinv.measure.statistics import signed_interval
+from tfinv.measure.statistics import Interval, normal_interval, signed_interval
 from tfinv.measure.theory import signal_match
 from tfinv.models.classifier import batch_slices
 from tfinv.models.taps import Pick, Tap, can_tap, tap
 from tfinv.transforms import warp_matrices
 
+_METRICS: dict[str, Interval] = {
+    "signal_similarity": signed_interval,
+    "signal_movement": normal_interval,
+}
 _LARGEST_SHIFT = 8
 _MOST_CHANNELS = 16
 _BORDER = 1 / 8
@@ -42,12 +47,8 @@ def profile_rows(bench: Bench) -> list[Row]:
                 "kind": type(found.layer).__name__,
                 "stride": _tidy(found),
             }
-            for metric, by_seed in zip(
-                ("signal_similarity", "signal_movement"), metrics, strict=True
-            ):
-                rows.append(
-                    {**group.row("inspect", reach, metric, by_seed, signed_interval), **about}
-                )
+            for (metric, interval), by_seed in zip(_METRICS.items(), metrics, strict=True):
+                rows.append({**group.row("inspect", reach, metric, by_seed, interval), **about})
     return rows
 
 
@@ -61,11 +62,12 @@ def _profile(bench: Bench, index: int) -> tuple[list[Tap], int, NDArray[np.float
     if not can_tap(classifier.model):
         return [], reach, np.zeros((0, 2, len(positions)))
     taps, run = tap(classifier.model, _feature_maps(bench, index))
+    search = _has_transformer(taps)
     values = np.zeros((len(taps), 2, len(positions)))
     shifts = [(step, step) for step in range(1, reach + 1)] if taps else []
     for batch, shift, before, after in _shifted_maps(bench, index, run, positions, shifts):
         for found, total, old, new in zip(taps, values, before, after, strict=True):
-            similarity, movement = signal_match(old, new, shift, found.strides, _BORDER)
+            similarity, movement = signal_match(old, new, shift, found.strides, _BORDER, search)
             total[0, batch] += similarity / reach
             total[1, batch] += movement.mean(axis=1) / sum(range(reach + 1))
     return taps, reach, values
@@ -76,14 +78,14 @@ def shiftability_map(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
     model, pick = bench.classifiers[index].model, _feature_maps(bench, index)
     if not (taps := tap(model, pick)[0]):
         return {}
-    last = taps[-1]
+    last, search = taps[-1], _has_transformer(taps)
     _, run = tap(model, lambda layer, *ends: pick(layer, *ends) if layer is last.layer else None)
     positions = sample_positions(len(bench.data), _SHIFTABILITY_IMAGES)
     reach = _reach(bench, index)
     total = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
     shifts = [(dy - reach, dx - reach) for dy, dx in np.ndindex(total.shape)]
     for _, (dy, dx), before, after in _shifted_maps(bench, index, run, positions, shifts):
-        similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER)
+        similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER, search)
         total[dy + reach, dx + reach] += similarity.sum()
     return {"shiftability": total / len(positions)}
 
@@ -107,6 +109,11 @@ def _shifted_maps(
             yield batch, shift, before, maps(positions[batch], *shift)
 
 
+def _has_transformer(taps: Sequence[Tap]) -> bool:
+    """A transformer may undo part of a shift or magnify it, so the strides do not tell the move."""
+    return any(isinstance(found.layer, SpatialTransformer) for found in taps)
+
+
 def _reach(bench: Bench, index: int) -> int:
     side = min(bench.classifiers[index].preprocessing.canvas)
     return max(min(_LARGEST_SHIFT, side // 4, bench.plan.margin or _LARGEST_SHIFT), 1)
@@ -116,7 +123,11 @@ def _feature_maps(bench: Bench, index: int) -> Pick:
     """Picks some channels of each output that has a grid, with channels last."""
     classifier = bench.classifiers[index]
 
-    def pick(layer: layers.Layer, _: Any, output: Any) -> Any:
+    def pick(layer: layers.Layer, inputs: Any, output: Any) -> Any:
+        if isinstance(layer, PrimaryCapsules) and None not in inputs.shape[1:]:
+            output = ops.reshape(
+                output, (-1, *layer.convolution.compute_output_shape(inputs.shape)[1:])
+            )
         if len(output.shape) != 4:
             return None
         default = "channels_first" if classifier.is_channels_first else "channels_last"

@@ -1,5 +1,6 @@
 """The metrics' arithmetic, and their uncertainty over images and over seeds."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -40,18 +41,17 @@ def wilson_interval(values: NDArray[np.float64]) -> tuple[float, float]:
     return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
 
 
-def signed_interval(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Returns the normal 95% interval of a mean of values in [-1, 1]."""
-    if len(values) < 2:
-        return -1.0, 1.0
-    mean, reach = float(values.mean()), Z_95 * standard_error(values)
-    return max(mean - reach, -1.0), min(mean + reach, 1.0)
+def normal_interval(
+    values: NDArray[np.float64], least: float = -math.inf, most: float = math.inf
+) -> tuple[float, float]:
+    """Returns the normal 95% interval of a mean, within its bounds. One value gives it ±1."""
+    mean = float(values.mean())
+    reach = Z_95 * standard_error(values) if len(values) > 1 else 1
+    return min(max(mean - reach, least), mean), max(min(mean + reach, most), mean)
 
 
-def unit_interval(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Returns the normal 95% interval of a mean of values in [0, 1]."""
-    low, high = signed_interval(values)
-    return max(low, 0.0), high
+signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
+unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 
 
 def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ def signal_match(
     shift: tuple[int, int],
     strides: tuple[float, float],
     border: float = 0,
+    search: bool = False,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Returns the signal similarity and the signal movement of each pair of feature maps.
 
@@ -28,6 +29,7 @@ def signal_match(
         shift: `(dy, dx)`, in input pixels.
         strides: The maps' total stride along each axis.
         border: The share of each side to leave out at both edges, where the padding shows.
+        search: Also try the peaks of the cross-correlation, for maps that may move any distance.
     """
     choices = [
         sorted(
@@ -37,9 +39,21 @@ def signal_match(
         for d, s, side in zip(shift, strides, before.shape[1:3], strict=True)
     ]
     moves = list(itertools.product(*choices))
+    if search:
+        moves += sorted(_correlation_peaks(before, after) - set(moves))
     similarity = np.stack([_correlation(before, after, move, border) for move in moves])
     best = similarity.round(6).argmax(axis=0)  # of equals, the least movement
     return similarity[best, np.arange(len(before))], np.array(moves, np.float64)[best]
+
+
+def _correlation_peaks(before: NDArray[Any], after: NDArray[Any]) -> set[tuple[int, ...]]:
+    """Returns each pair's likeliest movement, if it leaves two thirds of each side to compare."""
+    size = np.array(before.shape[1:3])
+    old, new = (np.fft.rfft2(maps, axes=(1, 2)) for maps in (before, after))
+    surface = np.fft.irfft2((new * old.conj()).sum(axis=-1), size.tolist(), axes=(1, 2))
+    peaks = np.stack(np.divmod(surface.reshape(len(surface), -1).argmax(axis=1), size[1]), axis=1)
+    moves = (peaks + size // 2) % size - size // 2
+    return set(map(tuple, moves[(3 * np.abs(moves) <= size).all(axis=1)].tolist()))
 
 
 def _correlation(

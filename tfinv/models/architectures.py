@@ -22,7 +22,6 @@ from tfinv.models.blocks import (
     MOST_VOTE_WEIGHTS,
     Blocks,
     Tensor,
-    max_pool,
     pool_window,
     require_side,
     require_weights_fit,
@@ -49,7 +48,7 @@ def cnn(
     require_side(images, [pool_window(pool_size, stride) for stride in strides])
     x = images
     for width, stride in zip(filters, strides, strict=True):
-        x = max_pool(blocks.convolution(x, width, 3, "same"), pool_size, stride, blur)
+        x = blocks.max_pool(blocks.convolution(x, width, 3, "same"), pool_size, stride, blur)
     return blocks.classifier(x, units, num_classes)
 
 
@@ -68,7 +67,7 @@ def cnn_gap(
 ) -> Tensor:
     blocks = Blocks(**regularisers)
     # Padding each layer with zeros would let its bias mark the border, so pad once, for all.
-    x = layers.ZeroPadding2D(len(filters) * (kernel_size - 1), **CHANNELS_LAST)(images)
+    x = layers.ZeroPadding2D(len(filters) * (kernel_size - 1), name="pad", **CHANNELS_LAST)(images)
     for width in filters:
         x = blocks.convolution(x, width, kernel_size, "valid")
     return blocks.classifier(layers.GlobalAveragePooling2D(**CHANNELS_LAST)(x), units, num_classes)
@@ -81,7 +80,7 @@ def cnn_minimal(
     require_side(images, [(3, 1), (2, 2)] * len(filters))
     x = images
     for width in filters:
-        x = max_pool(blocks.convolution(x, width, 3, "valid"))
+        x = blocks.max_pool(blocks.convolution(x, width, 3, "valid"))
     return blocks.classifier(x, (), num_classes)
 
 
@@ -98,14 +97,14 @@ def cnn_gti(
     x = images
     for index, width in enumerate(filters):
         x = blocks.convolution(x, width, 3, "valid")
-        x = max_pool(blocks.convolution(x, width, 3, "valid"))
+        x = blocks.max_pool(blocks.convolution(x, width, 3, "valid"))
         if index == 0:
             x = blocks.dropped(x)
     return blocks.classifier(x, units, num_classes)
 
 
 def cnn_centered(images: Tensor, num_classes: int, **options: Any) -> Tensor:
-    return cnn_gti(Recenter(data_format="channels_last")(images), num_classes, **options)
+    return cnn_gti(Recenter(name="recenter", **CHANNELS_LAST)(images), num_classes, **options)
 
 
 def cnn_aps(
@@ -123,20 +122,21 @@ def cnn_aps(
     pool_padding = ((pool_size - 1) // 2, pool_size // 2)
     x = images
     for width, stride in zip(filters, _pool_strides(subsampling, len(filters)), strict=True):
-        x = blocks.convolution(CircularPadding2D(1, "channels_last")(x), width, 3, "valid")
-        x = CircularPadding2D((pool_padding, pool_padding), "channels_last")(x)
-        x = layers.MaxPooling2D(pool_size, strides=1, **CHANNELS_LAST)(x)
+        x = CircularPadding2D(1, name=blocks.named("pad"), **CHANNELS_LAST)(x)
+        x = blocks.convolution(x, width, 3, "valid")
+        x = CircularPadding2D((pool_padding,) * 2, name=blocks.named("pad"), **CHANNELS_LAST)(x)
+        x = layers.MaxPooling2D(pool_size, 1, name=blocks.named("pool"), **CHANNELS_LAST)(x)
         # A stride that does not divide its side would break the invariance.
         strides = [1 if side % stride else stride for side in x.shape[1:3]]
-        x = PolyphasePool2D(strides, blur or 1, data_format="channels_last")(x)
+        x = PolyphasePool2D(strides, blur or 1, name=blocks.named("polyphase"), **CHANNELS_LAST)(x)
     return blocks.classifier(layers.GlobalMaxPooling2D(**CHANNELS_LAST)(x), units, num_classes)
 
 
 def stn(images: Tensor, num_classes: int, **options: Any) -> Tensor:
     def localize(x: Tensor, blocks: Blocks) -> Tensor:
         require_side(x, [(2, 2), (2, 2)])
-        x = max_pool(blocks.convolution(x, 8, 7, "same"))
-        return max_pool(blocks.convolution(x, 16, 5, "same"))
+        x = blocks.max_pool(blocks.convolution(x, 8, 7, "same"))
+        return blocks.max_pool(blocks.convolution(x, 16, 5, "same"))
 
     return _transformer_then_cnn(images, num_classes, localize, **options)
 
@@ -146,7 +146,7 @@ def stn_cifar(images: Tensor, num_classes: int, **options: Any) -> Tensor:
         require_side(x, [(2, 2), (2, 2), (2, 1)])
         x = blocks.convolution(x, 32, 3, "same")
         for stride in (2, 2, 1):
-            x = max_pool(blocks.convolution(x, 32, 3, "same"), stride=stride)
+            x = blocks.max_pool(blocks.convolution(x, 32, 3, "same"), stride=stride)
         return x
 
     return _transformer_then_cnn(images, num_classes, localize, **options)

@@ -1,7 +1,8 @@
 """The pieces that the architectures share, and their checks of size."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from keras import layers
@@ -16,29 +17,47 @@ MOST_WEIGHTS_IN_A_LAYER = 500_000_000
 MOST_VOTE_WEIGHTS = 100_000_000
 
 # Presets take channels last whatever the user's keras.json says.
-CHANNELS_LAST = {"data_format": "channels_last"}
+CHANNELS_LAST: dict[str, Any] = {"data_format": "channels_last"}
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Hidden layers with a ReLU, and the regularisers that every preset offers."""
+    """Hidden layers with a ReLU, and the regularisers that every preset offers.
+
+    It numbers its layers itself, as conv1, pool1, conv2: Keras' own numbers depend on what else
+    the process has built, and reports name layers.
+    """
 
     dropout: float = 0.0
     batch_norm: bool = False
+    _counts: Counter[str] = field(default_factory=Counter, init=False)
+
+    def named(self, kind: str) -> str:
+        self._counts[kind] += 1
+        return f"{kind}{self._counts[kind]}"
 
     def convolution(self, x: Tensor, filters: int, kernel_size: int, padding: str) -> Tensor:
         require_weights_fit(kernel_size**2 * x.shape[-1] * filters, "A convolution")
-        layer = layers.Conv2D(
-            filters, kernel_size, padding=padding, **self._activation(), **CHANNELS_LAST
-        )
+        arguments = {"padding": padding, "name": self.named("conv"), **CHANNELS_LAST}
+        layer = layers.Conv2D(filters, kernel_size, **arguments, **self._activation())
         return self._normalised(layer(x))
+
+    def max_pool(self, x: Tensor, size: int = 2, stride: int = 2, blur: int = 0) -> Tensor:
+        """Pools with `(size - 1) // 2` of padding. After a ReLU, zeros never win over a pixel."""
+        if padding := (size - 1) // 2:
+            x = layers.ZeroPadding2D(padding, name=self.named("pad"), **CHANNELS_LAST)(x)
+        arguments = {"name": self.named("pool"), **CHANNELS_LAST}
+        if blur:
+            return MaxBlurPool2D(size, blur, stride, **arguments)(x)
+        return layers.MaxPooling2D(size, stride, **arguments)(x)
 
     def dense(self, x: Tensor, units: int) -> Tensor:
         require_weights_fit(x.shape[-1] * units, "A dense layer")
-        return self.dropped(self._normalised(layers.Dense(units, **self._activation())(x)))
+        layer = layers.Dense(units, name=self.named("dense"), **self._activation())
+        return self.dropped(self._normalised(layer(x)))
 
     def dropped(self, x: Tensor) -> Tensor:
-        return layers.Dropout(self.dropout)(x) if self.dropout else x
+        return layers.Dropout(self.dropout, name=self.named("dropout"))(x) if self.dropout else x
 
     def classifier(self, x: Tensor, units: Sequence[int], num_classes: int) -> Tensor:
         """Flattens, applies the hidden dense layers, and returns logits."""
@@ -54,17 +73,11 @@ class Blocks:
         return {"use_bias": False} if self.batch_norm else {"activation": "relu"}
 
     def _normalised(self, x: Tensor) -> Tensor:
+        if not self.batch_norm:
+            return x
         # Keras' momentum of 0.99 leaves the statistics stale after a short run.
-        return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x)) if self.batch_norm else x
-
-
-def max_pool(x: Tensor, size: int = 2, stride: int = 2, blur: int = 0) -> Tensor:
-    """Pools with `(size - 1) // 2` of padding. After a ReLU, zeros never win over a pixel."""
-    if padding := (size - 1) // 2:
-        x = layers.ZeroPadding2D(padding, **CHANNELS_LAST)(x)
-    if blur:
-        return MaxBlurPool2D(size, blur, stride, data_format="channels_last")(x)
-    return layers.MaxPooling2D(size, stride, **CHANNELS_LAST)(x)
+        x = layers.BatchNormalization(momentum=0.9, name=self.named("norm"))(x)
+        return layers.ReLU(name=self.named("relu"))(x)
 
 
 def pool_window(size: int, stride: int) -> tuple[int, int]:

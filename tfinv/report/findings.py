@@ -1,8 +1,9 @@
 """Findings in plain words. Each restates measured rows, and names the remedy that fits."""
 
 import itertools
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfinv.report.table import Row, at_curve_ends, distinct, overall, select
 
@@ -38,7 +39,11 @@ def findings(rows: Sequence[Row]) -> list[Finding]:
     for model in distinct(rows, "model"):
         own = select(rows, model=model)
         found += [*_weakness(overall(own)), *_aliasing(own), *_gti(overall(own))]
-    return _ranking(rows) + found
+    remedies = [finding.remedy for finding in found]
+    return _ranking(rows) + [
+        finding if remedies.index(finding.remedy) == index else replace(finding, remedy="")
+        for index, finding in enumerate(found)  # each remedy is given once
+    ]
 
 
 def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:
@@ -69,10 +74,12 @@ def _weakness(rows: Sequence[Row]) -> list[Finding]:
     worst = max(changes, key=lambda row: row["value"])
     text = f"changes its answer on {_share(worst)} of images {_done(worst)}"
     if worst["value"] < _FRAGILE_PTOP1:
-        return [Finding(worst["model"], f"is stable: at its weakest it {text}.")]
-    text = f"is {'weakest' if len(changes) > 1 else 'fragile'} here: it {text}."
+        is_sure = worst["ci_high"] < _FRAGILE_PTOP1
+        verdict = "is stable" if is_sure else "may be stable, though more images would tell"
+        return [Finding(worst["model"], f"{verdict}: at its weakest it {text}.")]
+    text += ", more than under any other transform." if len(changes) > 1 else "."
     for row in select(ends, metric="worst_accuracy", transform=worst["transform"]):
-        text += f" Only {_share(row)} are right under every one of these on a grid."
+        text += f" Only {_share(row)} stay right over a whole grid of these."
     option = _TRAINING_OPTIONS[worst["transform"]].format(worst["range"])
     alternative = (
         "For one object on an empty background, a `Recenter` layer removes shifts exactly."
@@ -83,7 +90,7 @@ def _weakness(rows: Sequence[Row]) -> list[Finding]:
 
 
 def _aliasing(rows: Sequence[Row]) -> list[Finding]:
-    sentences, is_strided = [], False
+    sentences, is_convertible = [], False
     for row in select(overall(rows), metric="ptop1", transform="translate", range=1):
         if row["ci_low"] >= _FRAGILE_ONE_PIXEL_PTOP1:
             sentences.append(
@@ -92,13 +99,16 @@ def _aliasing(rows: Sequence[Row]) -> list[Finding]:
     if found := breaking_layer(rows):
         row, before = found
         is_strided = row["stride"] > (before["stride"] if before else 1)
-        is_strided = is_strided and not any(word in row["kind"] for word in ("Blur", "Polyphase"))
+        subject = "It loses" if sentences else "loses"
         sentences.append(
-            f"{'It loses' if sentences else 'loses'} most equivariance at the layer {row['layer']} "
-            f"({row['kind']}, total stride {row['stride']:g}), where signal similarity falls from "
-            f"{before['value'] if before else 1:.2f} to {row['value']:.2f}."
+            f"{subject} equivariance {'to the stride of' if is_strided else 'at'} the layer "
+            f"{row['layer']} ({row['kind']}, total stride {row['stride']:g}), where signal "
+            f"similarity falls from {before['value'] if before else 1:.2f} to {row['value']:.2f}."
         )
-    remedy = "Blur before each stride with `tfinv antialias`, then fine-tune." if is_strided else ""
+        is_convertible = is_strided and not re.search("Blur|Polyphase|Capsules", row["kind"])
+    remedy = (
+        "Blur before each stride with `tfinv antialias`, then fine-tune." if is_convertible else ""
+    )
     return [Finding(rows[0]["model"], " ".join(sentences), remedy)] if sentences else []
 
 
