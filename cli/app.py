@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import antialias, export, measure, models, predict, train
+from tfinv.cli import antialias, export, measure, models, predict, serve, train
 from tfinv.cli.failures import reporting_failures
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ for command in (
     predict.predict,
     antialias.antialias,
     export.export,
+    serve.serve,
 ):
     app.command()(reporting_failures(command))
 

@@ -1,23 +1,30 @@
 """`tfinv export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tfinv
-from tfinv.cli.options import ImageSize, Imports, Pad
+from tfinv.cli.options import with_model_options
 
 
+@with_model_options
 def export(
     model: Annotated[Path, typer.Argument(help="A run folder or a .keras file.")],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The folder of versions. Default: saved_models/NAME."),
+        typer.Option(
+            metavar="DIR|FILE",
+            help="A folder of versions, or an .onnx or .tflite file. Default: saved_models/NAME.",
+        ),
     ] = None,
-    image_size: ImageSize = None,
-    pad: Pad = None,
-    imports: Imports = None,
+    file_format: Annotated[
+        str | None,
+        typer.Option("--format", metavar="FORMAT", help="saved_model (default), onnx or litert."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    **model_options: Any,
 ) -> None:
     """Write the model as the next version of a SavedModel, which runs without tfinv."""
-    print(tfinv.export(model, out, image_size=image_size, pad=pad, imports=imports))
+    print(tfinv.export(model, out, format=file_format, overwrite=overwrite, **model_options))

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import typer
+
+Command: TypeAlias = Callable[..., None]
 
 SOURCES = "A folder, a CSV, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
 _MODELS = "Runs, SavedModels, or .keras, .h5 or .onnx files. Seeds of one run are averaged."
@@ -34,8 +36,6 @@ Require = Annotated[
     list[str] | None,
     typer.Option(metavar="TEST", help="Exit with 1 unless it holds, as in 'ptop1<0.05'."),
 ]
-ImageSize = Annotated[tuple[int, int] | None, _foreign("The images' size before padding.", "H W")]
-Pad = Annotated[int | None, _foreign("Zeros to add on each side.", "PX")]
 Imports = Annotated[
     list[str] | None, _foreign("A module or .py file with its custom layers.", "MODULE", "--import")
 ]
@@ -52,13 +52,13 @@ _MODEL_OPTIONS = {
     "scores": Annotated[
         str | None, _foreign("What it returns. Default: detected.", "logits|probabilities")
     ],
-    "image_size": ImageSize,
-    "pad": Pad,
+    "image_size": Annotated[tuple[int, int] | None, _foreign("The size before padding.", "H W")],
+    "pad": Annotated[int | None, _foreign("Zeros to add on each side.", "PX")],
     "imports": Imports,
 }
 
 
-def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_model_options(command: Command, names: Iterable[str] = tuple(_MODEL_OPTIONS)) -> Command:
     """Shows Typer the model options in place of a command's `**model_options`."""
 
     @functools.wraps(command)
@@ -67,12 +67,10 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     signature = inspect.signature(command)
     *own, _ = signature.parameters.values()
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _MODEL_OPTIONS.items()
-    ]
-    extended.__signature__ = signature.replace(parameters=[*own, *shared])  # type: ignore[attr-defined]
-    extended.__annotations__ = {
-        parameter.name: parameter.annotation for parameter in [*own, *shared]
-    }
+    keyword = functools.partial(
+        inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None
+    )
+    parameters = [*own, *(keyword(name, annotation=_MODEL_OPTIONS[name]) for name in names)]
+    extended.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    extended.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return extended

@@ -1,13 +1,14 @@
 """`tfinv train`."""
 
+import functools
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tfinv
-from tfinv.cli.options import SOURCES, SkipBadFiles, in_panel
+from tfinv.cli.options import SOURCES, SkipBadFiles, in_panel, with_model_options
 from tfinv.errors import InputError
 
 _data, _transforms, _recipe, _hardware = map(
@@ -15,6 +16,10 @@ _data, _transforms, _recipe, _hardware = map(
 )
 
 
+_FOR_A_FILE = ("input_range", "mean", "std", "bgr", "output", "scores", "imports")
+
+
+@functools.partial(with_model_options, names=_FOR_A_FILE)
 def train(
     preset: Annotated[
         str | None,
@@ -76,13 +81,17 @@ def train(
     devices: Annotated[
         int | None, _hardware("GPUs to use; without any, logical CPU devices.", "N")
     ] = None,
+    **model_options: Any,
 ) -> None:
     """Train a model into a run folder."""
     arguments = {**locals(), "options": options and dict(map(_key_and_value, options))}
+    del arguments["model_options"]
     try:
-        run = tfinv.train(**arguments)
+        run = tfinv.train(**arguments, **model_options)
     except KeyboardInterrupt as interrupt:
-        if (out / "run.json").exists():
+        from tfinv.training.run import Run, is_run
+
+        if is_run(out) and not Run.read(out).finished:
             interrupt.add_note(f"To go on: tfinv train --out {shlex.quote(str(out))} --resume")
         raise
     if outcome := run.outcome:

@@ -135,7 +135,9 @@ def _strongest_phase(phases: Tensor) -> Tensor:
     energy = ops.sum(ops.sort(pixel_energy, axis=-1), axis=-1)
     is_tied = energy >= ops.max(energy, axis=1, keepdims=True) * (1 - _TIE_TOLERANCE)
     signature = ops.where(is_tied, _signature(phases), float("-inf"))
-    return ops.cast(ops.argmax(signature, axis=1), "int32")
+    # Not `ops.argmax`: on TensorFlow it uses bit operations that ONNX and LiteRT lack.
+    is_best = signature >= ops.max(signature, axis=1, keepdims=True)
+    return ops.min(ops.where(is_best, ops.arange(count, dtype="int32"), count - 1), axis=1)
 
 
 def _signature(phases: Tensor) -> Tensor:

@@ -6,11 +6,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 from support import TINY, assert_close, run_python
 
 import tfinv
 from tfinv import InputError
+from tfinv.data.image_files import decode
 from tfinv.models.capsule_parts import without_decoder
+from tfinv.report.table import select
 from tfinv.serving.export import _publish
 
 # The session loader is what TensorFlow Serving and saved_model_cli use.
@@ -78,7 +81,7 @@ def test_a_run_and_its_export_answer_and_measure_alike(tmp_path, trained, preset
         [run, path.parent], translate=2, rotate=1, limit=50, skip="layers", verbose=False
     ).rows
     rows = [row for row in rows if "against" not in row]
-    for ours, exported in zip(rows[:17], rows[17:], strict=True):
+    for ours, exported in zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=True):
         assert exported == {**ours, "model": "served"} | {
             key: pytest.approx(ours[key], abs=1e-6) for key in ("value", "ci_low", "ci_high")
         }
@@ -121,3 +124,59 @@ def test_an_export_that_differs_is_discarded(tmp_path):
     with pytest.raises(InputError, match="differs from the model"):
         tfinv.export(keras.Model(images, AlwaysNoisy()(images[:, 0, :, 0])), tmp_path / "noisy")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_graph_decodes_files_as_training_does(tmp_path, random, channels):
+    photo = Image.fromarray(random.integers(0, 256, (5, 4, 4), "uint8")).resize((31, 45))
+    deep = Image.fromarray(random.integers(0, 65536, (9, 7), "uint16"))
+    pictures = {f"{mode}.png": photo.convert(mode) for mode in ("RGBA", "RGB", "LA", "L", "P", "1")}
+    pictures |= {f"{mode}.jpg": photo.convert(mode) for mode in ("RGB", "L", "CMYK")}
+    pictures |= {"deep.png": deep, "small.png": photo.resize((3, 2))}
+    pictures |= {"few.png": photo.convert("RGB").quantize(4), "few-clear.png": photo.quantize(4)}
+    for name, picture in pictures.items():
+        picture.save(tmp_path / name)
+    pixels = keras.Sequential([keras.Input((6, 8, channels)), keras.layers.Flatten()])
+    loaded = tf.saved_model.load(tfinv.export(pixels, tmp_path / "out"))
+    contents = tf.constant([(tmp_path / name).read_bytes() for name in pictures])
+    scores = loaded.signatures["serve_bytes"](image_bytes=contents)["scores"].numpy()
+    for name, row in zip(pictures, scores, strict=True):
+        error = np.abs(row - decode(tmp_path / name, (6, 8), channels).ravel()).max()
+        assert error < (1.01 / 255 if name.startswith("CMYK") else 2e-4), name
+
+
+def test_the_card_holds_what_was_measured_on_these_weights(tmp_path, trained):
+    run = shutil.copytree(
+        trained("mlp"), tmp_path / "run", ignore=shutil.ignore_patterns("measured*")
+    )
+
+    def figures():
+        card = tfinv.export(run, tmp_path / "out") / "assets.extra" / "model_card.json"
+        rows = json.loads(card.read_text())["invariance"]
+        return {(row["transform"], row["range"], row["metric"]): row["value"] for row in rows}
+
+    rows = tfinv.evaluate(run, translate=2, limit=50, skip="all", verbose=False).rows
+    error = tfinv.gti(run, verbose=False).rows[0]["value"]
+    found = figures()
+    assert found["translate", 2, "ptop1"] == select(rows, range=2, metric="ptop1")[0]["value"]
+    assert found["gti", 0, "accuracy"] == error
+    tfinv.train(out=run, resume=True, epochs=3, verbose=False)
+    assert figures() == {}
+
+
+def test_a_subclassed_model_is_exported_at_the_size_that_is_given(tmp_path, random):
+    class Own(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.convolution = keras.layers.Conv2D(3, 4)
+
+        def call(self, images):
+            return self.convolution(images)[:, 0, 0]
+
+    model, images = Own(), random.random((2, 4, 4, 1), "float32")
+    expected = model(images)
+    with pytest.raises(InputError, match="Pass --image-size"):
+        tfinv.export(model, tmp_path)
+    assert_close(
+        tfinv.load(tfinv.export(model, tmp_path, image_size=(4, 4))).predict(images), expected
+    )

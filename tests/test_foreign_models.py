@@ -128,7 +128,7 @@ def test_training_on_arrays_and_on_a_validation_folder(tmp_path):
     arguments = {"options": {"units": 4}, "epochs": 1, "verbose": False}
     run = tfinv.train("mlp", (images, labels), out=tmp_path / "arrays", **arguments)
     assert run.outcome.test_images == 4
-    with pytest.raises(InputError, match="Pass the data again"):
+    with pytest.raises(InputError, match="Pass its test data"):
         tfinv.evaluate(run)
 
     for index, split in enumerate(["train"] * 4 + ["val"] * 2 + ["test"] * 2):
@@ -139,3 +139,90 @@ def test_training_on_arrays_and_on_a_validation_folder(tmp_path):
     run = tfinv.train("mlp", tmp_path / "photos", out=tmp_path / "files", **arguments)
     assert (run.settings.recipe.validation, run.preprocessing.canvas_shape) == ("own", (4, 4, 1))
     assert "val_accuracy" in (run.path / "history.csv").read_text()
+
+
+def test_options_given_later_add_to_those_of_load():
+    loaded = tfinv.load(channel_means(), input_range=(0, 255))
+    assert_close(tfinv.load(loaded, bgr=True).predict(IMAGES), 255 * MEANS[:, ::-1])
+
+
+def odd_models():
+    images = keras.Input((6, 8, 3))
+    means = layers.GlobalAveragePooling2D()(images)
+    planes = [keras.Input((3, 6, 8)), layers.GlobalAveragePooling2D("channels_first")]
+    normalised = {"input_range": (0, 255), "bgr": True, "mean": "90,120,130", "std": 64}
+    return {
+        "normalised": (channel_means(layers.Dense(2)), normalised),
+        "binary": (channel_means(layers.Dense(1, "sigmoid")), {}),
+        "channels first": (keras.Sequential([*planes, layers.Dense(2)]), {}),
+        "1x1 map": (keras.Model(images, layers.Conv2D(2, (6, 8))(images)), {}),
+        "dict": (keras.Model(images, {"a": means, "b": layers.Dense(2)(means)}), {"output": "b"}),
+        "no channel axis": (
+            keras.Sequential([keras.Input((6, 8)), layers.Flatten(), layers.Dense(2)]),
+            {},
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    "kind", ["normalised", "binary", "channels first", "1x1 map", "dict", "no channel axis"]
+)
+def test_a_run_and_an_export_hold_how_their_model_is_fed_and_read(kind, tmp_path):
+    model, options = odd_models()[kind]
+    images = IMAGES[..., :1] if kind == "no channel axis" else IMAGES
+    expected = tfinv.load(model, **options).predict(images)
+    exported = tfinv.export(tfinv.load(model, class_names=["x", "y"], **options), tmp_path / "out")
+    assert tfinv.load(exported).class_names == ("x", "y")
+    assert_close(tfinv.load(exported).predict(images), expected)
+
+    model.save(tmp_path / "theirs.keras")
+    data, quiet = (images, [0, 1, 0, 1, 1]), {"out": tmp_path / "run", "verbose": False}
+    tfinv.train(tmp_path / "theirs.keras", data, epochs=1, learning_rate=1e-12, **options, **quiet)
+    run = tfinv.train(data=data, epochs=2, resume=True, **quiet)
+    assert_close(tfinv.load(run).predict(images), expected)
+
+
+def test_a_run_is_tested_with_its_random_layers_off(tmp_path):
+    labels = np.arange(400) % 2
+    images = np.eye(2, dtype="float32")[labels].reshape(-1, 1, 2, 1)
+    head = [layers.RandomFlip("horizontal"), layers.Flatten(), fixed_dense(np.eye(2))]
+    keras.Sequential([keras.Input((1, 2, 1)), *head]).save(tmp_path / "flips.keras")
+    run = tfinv.train(
+        tmp_path / "flips.keras", (images, labels), out=tmp_path / "run", epochs=1, verbose=False
+    )
+    assert run.outcome.test_accuracy == 1
+    with pytest.raises(InputError, match="would delete the model that training starts from"):
+        tfinv.train(run.path / "model.keras", "digits", out=run.path, overwrite=True)
+
+
+def test_more_outputs_than_named_classes_draw_a_warning():
+    with pytest.warns(TfinvWarning, match="3 outputs and the given images has 2 .*--class-names"):
+        tfinv.evaluate(
+            channel_means(),
+            np.eye(3)[:2, None, None] + np.zeros((6, 8, 3)),
+            ["a", "b"],
+            translate=0,
+        )
+
+
+def test_numbers_are_matched_to_classes_that_are_named_by_numbers():
+    names = sorted(map(str, range(12)))  # as Keras orders folders: 0, 1, 10, 11, 2
+    images = np.eye(12)[[names.index(str(n)) for n in range(12)]].reshape(12, 2, 6, 1)
+    model = tfinv.load(lambda batch: batch.reshape(-1, 12), class_names=names)
+    assert tfinv.evaluate(model, images, range(12), translate=0).rows[0]["value"] == 1
+
+
+def test_data_that_moved_is_still_measured_on_its_test_tenth(tmp_path):
+    labels = np.arange(40) % 2
+    (tmp_path / "old").mkdir()
+    np.savez(tmp_path / "old" / "set.npz", x=labels[:, None, None] + np.zeros((40, 4, 4)), y=labels)
+    run = tfinv.train(
+        "mlp",
+        tmp_path / "old" / "set.npz",
+        out=tmp_path / "run",
+        options={"units": 8},
+        learning_rate=0.1,
+        verbose=False,
+    )
+    moved = (tmp_path / "old").rename(tmp_path / "new") / "set.npz"
+    assert tfinv.evaluate(run, data=moved, translate=0).rows[0]["n"] == 4

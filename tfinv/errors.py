@@ -50,7 +50,7 @@ def pair(name: str, value: Any, example: str) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     """Returns the gist of a library's error, to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     line = lines[0].rstrip(".") if lines else type(error).__name__

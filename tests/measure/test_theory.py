@@ -171,3 +171,20 @@ def test_capsule_dimensions_are_nudged_about_the_reconstruction(trained, tmp_pat
 def test_a_function_has_no_layers_to_see():
     with pytest.raises(tfinv.InputError, match="layers of m cannot be seen"):
         inspect(lambda batch: batch[:, 0, :2, 0], blobs())
+
+
+def test_strides_count_custom_blocks_and_resizing():
+    class Block(layers.Layer):
+        def __init__(self):
+            super().__init__(name="block")
+            self.pool = layers.AveragePooling2D()
+
+        def call(self, inputs):
+            return self.pool(inputs)
+
+    body = [layers.Resizing(20, 20, name="resize"), Block(), layers.Flatten(), layers.Dense(2)]
+    rows = inspect(keras.Sequential([keras.Input((40, 40, 1)), *body]), blobs()).rows
+    assert {row["layer"]: row["stride"] for row in select(rows, model="m")} == {
+        "resize": 2,
+        "block": 4,
+    }

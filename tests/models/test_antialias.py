@@ -198,3 +198,12 @@ def test_keras_applications(name, strided):
     kinds = CONVOLUTIONS + POOLS
     assert all(max(layer.strides) == 1 for layer in copy.layers if isinstance(layer, kinds))
     assert sum(isinstance(layer, BlurPool2D | MaxBlurPool2D) for layer in copy.layers) == strided
+
+
+def test_a_layer_thawed_inside_a_frozen_base_stays_trainable():
+    convolutions = [keras.layers.Conv2D(2, 3, strides=2, name=name) for name in ("low", "top")]
+    base = keras.Sequential([keras.Input((16, 16, 1)), *convolutions])
+    base.trainable = False
+    convolutions[1].trainable = True
+    converted = tfinv.antialias(base, verbose=False)
+    assert [converted.get_layer(name).trainable for name in ("low", "top")] == [False, True]

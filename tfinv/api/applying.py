@@ -5,15 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfinv.data.preprocessing import checked_image_size, checked_pad
-from tfinv.errors import InputError, whole_number
+from tfinv.data.image_set import describe_shape
+from tfinv.data.spool import Spool
+from tfinv.errors import InputError, warn, whole_number
 from tfinv.files import PathLike, check_writable_folder
 from tfinv.loading.given_images import expand, read_all
-from tfinv.loading.models import find
-from tfinv.loading.user_code import custom_objects
+from tfinv.loading.measured import measured_rows
+from tfinv.loading.models import find, find_groups
 from tfinv.measure.statistics import probabilities
 from tfinv.models.keras_file import load_model, save_model
+from tfinv.models.user_code import custom_objects
 from tfinv.progress import Progress
+from tfinv.serving.formats import checked_format, format_of_file
 
 if TYPE_CHECKING:
     from tfinv.models.antialiasing import Change
@@ -39,8 +42,8 @@ def load(
     A model that tfinv trained records how to feed it. The options say that of any other.
 
     Args:
-        model: A run folder, a SavedModel, or a `.keras`, `.h5` or `.onnx` file; a Keras model; or
-            a function from a NumPy batch `(count, height, width, channels)` to scores.
+        model: A run folder, a SavedModel, or a `.keras`, `.h5`, `.onnx` or `.tflite` file; a Keras
+            model; or a function from a NumPy batch `(count, height, width, channels)` to scores.
         input_range: The values that it takes for black and for white. Default `(0, 1)`.
         mean: Subtracted after that, from all channels or from each in the model's order.
         std: Then divided by.
@@ -68,6 +71,9 @@ def predict_files(
     classifier, predictions = found.load(), []
     for names, images in read_all(files, classifier.file_form(), skip_bad_files, Progress()):
         fitted = classifier.fitted_to(images, names[0])
+        if isinstance(images, Spool) and classifier.file_form()["image_size"] is None:
+            size = describe_shape(fitted.preprocessing.image_size)
+            warn(f"The model takes any size, and gets {size}. --image-size sets it.")
         shares = probabilities(fitted.score_all(images), fitted.output)
         class_names = fitted.class_names or tuple(map(str, range(shares.shape[1])))
         predictions += [
@@ -87,32 +93,36 @@ def export(
     model: Any,
     out: PathLike | None = None,
     *,
-    image_size: tuple[int, int] | None = None,
-    pad: int | None = None,
-    imports: Sequence[str] | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    **model_options: Any,
 ) -> Path:
-    """Writes a SavedModel to `out/<next version>/`, as `tfinv export` does, and returns that path.
+    """Writes a model that runs without tfinv, as `tfinv export` does, and returns its path.
 
     Args:
-        model: A run folder, a `.keras` file or a Keras model.
-        out: Defaults to `saved_models/<the model's name>`.
-        image_size: For a model that records no preprocessing: the size that clients send.
-        pad: For such a model: the zeros that the export adds on each side.
-        imports: As for `load`.
+        model: A run folder, a `.keras` file, a Keras model, or what `load` returns for one.
+        out: A folder, which gets the next version; or the name of one `.onnx` or `.tflite` file.
+            Defaults to `saved_models/<the model's name>`.
+        format: `"saved_model"`, `"onnx"` or `"litert"`. Defaults to what `out` is named like.
+        overwrite: Replace the file `out`. A version is never replaced.
+        **model_options: Those of `load`, for a model that tfinv did not train. They become part
+            of the export.
     """
-    image_size, pad = checked_image_size(image_size), checked_pad(pad)
-    found = find(model, {"imports": imports})
-    folder = Path("saved_models", found.name) if out is None else Path(out)
-    check_writable_folder(folder)
-    if (folder / "saved_model.pb").exists():
-        raise InputError(f"{folder} is itself a SavedModel. Pass the folder above it as --out.")
-    classifier = found.load()
+    ((found,),) = find_groups(model, model_options).values()
+    out = Path("saved_models", found.name) if out is None else Path(out)
+    file_format, is_file = checked_format(format, out), format_of_file(out) is not None
+    check_writable_folder(out.parent if is_file else out)
+    if is_file and out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or pass --overwrite.")
+    if (out / "saved_model.pb").exists():
+        raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as --out.")
+    invariance, classifier = measured_rows(found), found.load()
     if classifier.model is None:
         raise InputError(f"{found.name} is no Keras model. Export a run folder or a .keras file.")
 
-    from tfinv.serving.export import export_saved_model
+    from tfinv.serving.export import export_file, export_version
 
-    return export_saved_model(classifier, folder, image_size, pad)
+    return (export_file if is_file else export_version)(classifier, out, file_format, invariance)
 
 
 def antialias_file(

@@ -10,6 +10,7 @@ from tfinv.data.in_memory import is_dataset
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, warn
 from tfinv.loading.matching_data import choose_source, match
+from tfinv.loading.measured import record_rows
 from tfinv.loading.models import Found, find_groups
 from tfinv.measure.homogeneity import homogeneity_rows
 from tfinv.measure.plan import Plan
@@ -17,6 +18,7 @@ from tfinv.models.conventions import Conventions
 from tfinv.progress import Progress
 from tfinv.ranges import checked_rotation
 from tfinv.report.results import Results
+from tfinv.report.table import Row, at_curve_ends, overall, select
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
@@ -104,6 +106,7 @@ def evaluate(
     from tfinv.measure.audit import run_audit
 
     rows, arrays, notes = run_audit(bench, progress)
+    _record(found, rows, bench.data.name)
     return Results(rows, arrays, _about(call, bench.data.name, found, notes))
 
 
@@ -134,6 +137,7 @@ def gti(
     else:
         rows, arrays, notes = gti_of_data(bench, progress)
     name = "the GTI set" if bench is None else f"one image a class of {bench.data.name}"
+    _record(found, rows, name)
     return Results(rows, arrays, _about(call, name, found, notes))
 
 
@@ -201,6 +205,14 @@ def _bench(
     from tfinv.measure.bench import Bench
 
     return Bench(matched.models, matched.images, matched.data, plan)
+
+
+def _record(found: Mapping[str, Sequence[Found]], rows: Sequence[Row], data: str) -> None:
+    """Leaves each run's headline figures with it. A mean over seeds belongs to no one run."""
+    for name, (model, *other_seeds) in found.items():
+        if not other_seeds:
+            own = at_curve_ends(overall(select(rows, model=name)))
+            record_rows(model, [{**row, "data": data} for row in own])
 
 
 def _about(

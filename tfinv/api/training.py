@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tfinv.errors import unknown
 from tfinv.files import PathLike
 from tfinv.progress import Progress
 from tfinv.training.run import Run
+from tfinv.training.settings import MODEL_OPTIONS
 from tfinv.training.start import train_run
 
 
@@ -41,6 +43,7 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
+    **model_options: Any,
 ) -> Run:
     """Trains a model into a run folder, as `tfinv train` does.
 
@@ -78,10 +81,14 @@ def train(
         resume: Go on from the last finished epoch, if `out` holds a run.
         overwrite: Replace a run in `out`.
         verbose: Show progress on stderr.
+        **model_options: For a file that tfinv did not train: `input_range`, `mean`, `std`, `bgr`,
+            `output`, `scores` and `imports`, as for `load`. They become part of the run's model.
 
     Returns:
         The run. It is a path to `load`, `evaluate`, `gti` and `export`, and has
         `outcome.test_accuracy`.
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    given = {name: value for name, value in (locals() | model_options).items() if value is not None}
+    for name in model_options.keys() - set(MODEL_OPTIONS):
+        raise unknown("argument", name, [*(train.__kwdefaults__ or ()), *MODEL_OPTIONS])
     return train_run(Path(out), given, resume, overwrite, Progress(verbose))

@@ -24,6 +24,7 @@ _DELIMITERS = ",;\t|"
 _PATH_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image")
 _LABEL_HEADERS = ("label", "class", "classname", "labelname", "category", "target", "labels", "y")
 _SPLIT_HEADERS = ("split", "set", "subset", "partition")
+_ROW_NUMBER_HEADERS = ("id", "index", "idx", "imageid", "no", "number", "unnamed0")
 _MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
 _LINES_TO_SNIFF = 50
 
@@ -106,6 +107,7 @@ def _columns(header: list[str], body: list[Line], path: Path) -> tuple[int, int 
     split_column, label_column = named(_SPLIT_HEADERS, others), named(_LABEL_HEADERS, others)
     # A column with no name under a header is a spreadsheet's row numbers.
     others = [n for n in others if n != split_column and (_cell(header, n) or not header)]
+    others = [n for n in others if _cell(header, n) not in _ROW_NUMBER_HEADERS]
     if label_column is None and len(others) > 1:
         raise InputError(
             f"{path} has {len(others)} columns that could hold the labels. Give it a header in "

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,9 +34,9 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def decode(path: Path, size: tuple[int, int], channels: int) -> NDArray[np.float32]:
+def decode(file: Path | IO[bytes], size: tuple[int, int], channels: int) -> NDArray[np.float32]:
     """Returns an upright image in [0, 1], with transparency laid on white, stretched to `size`."""
-    with _open(path) as opened:
+    with open_image(file) as opened:
         image = ImageOps.exif_transpose(opened)
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image, np.float32)
@@ -81,7 +81,7 @@ def decode_all(
         ):
             advance(1, "")
             if isinstance(pixels, Exception):
-                bad.append(f"{paths[index]} ({_reason(pixels)})")
+                bad.append(f"{paths[index]} ({why_unreadable(pixels)})")
             else:
                 spool.append(np.round(pixels[None] * 65535))
                 kept.append(index)
@@ -96,10 +96,10 @@ def decode_all(
     return spool, kept
 
 
-def _open(path: Path) -> Image.Image:
+def open_image(file: Path | IO[bytes]) -> Image.Image:
     """Reads the header only, and refuses an image that is too large before it is decoded."""
     Image.init()
-    image = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
+    image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
     if image.width * image.height > MOST_PIXELS:
         image.close()
         raise Image.DecompressionBombError
@@ -123,7 +123,7 @@ def _natural_form(paths: Sequence[Path]) -> tuple[tuple[int, int], int]:
     """Returns the files' size if they share a small one, and one channel if all are grey."""
 
     def form(path: Path) -> tuple[tuple[int, int], bool]:
-        with _open(path) as image:
+        with open_image(path) as image:
             return (image.height, image.width), Image.getmodebase(image.mode) == "L"
 
     forms = {found for found in _each(form, paths) if not isinstance(found, Exception)}
@@ -147,7 +147,7 @@ def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[An
             yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
 
 
-def _reason(error: Exception) -> str:
+def why_unreadable(error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
         return "missing"
     if isinstance(error, Image.DecompressionBombError):

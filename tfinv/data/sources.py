@@ -84,7 +84,7 @@ class Source:
 
     def _read(self, split: Split, wanted: Wanted, progress: Progress) -> ImageSet:
         if self.kind == "memory":
-            raise InputError("The model was trained on data held in Python. Pass the data again.")
+            raise InputError("The model was trained on data held in Python. Pass its test data.")
         if self.kind == "tfds":
             from tfinv.data.catalog import read_catalog  # imports TensorFlow
 

@@ -1,6 +1,6 @@
 """Tells what a MODEL path is and reads its card, all without TensorFlow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,7 @@ EXPORT_CARD = Path("assets.extra", "model_card.json")
 
 @dataclass(frozen=True)
 class Located:
-    kind: Literal["keras", "saved_model", "onnx"]
+    kind: Literal["keras", "saved_model", "onnx", "litert"]
     path: Path
     name: str
     card: Card
@@ -37,8 +37,10 @@ def locate(model: PathLike) -> Located:
     if path.is_file() and path.suffix == ".keras":
         name = full.parent.name if path.name == MODEL_FILE and is_run(full.parent) else path.stem
         return Located("keras", path, name, read_card(path))
-    if path.is_file() and path.suffix in (".h5", ".hdf5", ".onnx"):
-        return Located("onnx" if path.suffix == ".onnx" else "keras", path, path.stem, Card())
+    if path.is_file() and path.suffix in (".h5", ".hdf5"):
+        return Located("keras", path, path.stem, Card())
+    if path.is_file() and path.suffix in (".onnx", ".tflite"):
+        return _converted_file(path)
     if (path / "saved_model.pb").is_file():
         return _saved_model(
             path, f"{full.parent.name}/{full.name}" if _is_version(full) else full.name
@@ -52,7 +54,7 @@ def locate(model: PathLike) -> Located:
         raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
     problem = "is no model" if path.exists() else "does not exist"
     raise InputError(
-        f"{path} {problem}. Give a run folder, a SavedModel, or a .keras, .h5 or .onnx file."
+        f"{path} {problem}. Give a run, a SavedModel, or a .keras, .h5, .onnx or .tflite file."
     )
 
 
@@ -64,12 +66,27 @@ def _is_version(path: Path) -> bool:
     return path.name.isascii() and path.name.isdecimal()
 
 
-def _saved_model(path: Path, name: str) -> Located:
-    card_path = path / EXPORT_CARD
-    if not card_path.exists():
-        return Located("saved_model", path, name, Card())
+def card_beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.card.json")
+
+
+def read_export_card(path: Path) -> Card:
+    """Returns an empty card if there is none: tfinv did not export the model."""
+    if not path.exists():
+        return Card()
     try:
-        card = Card.from_dict(read_versioned_json(card_path, CARD_FORMAT))
+        return Card.from_dict(read_versioned_json(path, CARD_FORMAT))
     except TypeError as error:
-        raise damaged(card_path, error) from error
-    return Located("saved_model", path, name, card)
+        raise damaged(path, error) from error
+
+
+def _saved_model(path: Path, name: str) -> Located:
+    return Located("saved_model", path, name, read_export_card(path / EXPORT_CARD))
+
+
+def _converted_file(path: Path) -> Located:
+    in_version = path.stem == "model" and not card_beside(path).exists()
+    card = read_export_card(path.parent / EXPORT_CARD if in_version else card_beside(path))
+    if card.preprocessing:  # the file pads inside, so its canvas is out of reach
+        card = replace(card, preprocessing=replace(card.preprocessing, pad=0), configuration=None)
+    return Located("onnx" if path.suffix == ".onnx" else "litert", path, path.stem, card)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from tfinv.data.image_set import Images, ImageSet
@@ -54,14 +55,18 @@ def match(
     everyone = [model for seeds in found.values() for model in seeds]
     reader = _Reader(everyone, source, limit, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
-        sizes = [model.image_size for model in everyone if model.image_size]
-        data = reader.read({"image_size": sizes[0] if sizes else None})
+        size = everyone[0].image_size
+        is_shared = all(model.image_size == size for model in everyone)
+        data = reader.read({"image_size": size if is_shared or source.kind == "tfds" else None})
     models: dict[str, list[Classifier]] = {name: [] for name in found}
     images = []
     for name, seeds in found.items():
-        for classifier in (model.load() for model in seeds):
+        for model in seeds:
+            classifier = model.load()
             if source.has_files:
                 data = reader.read(classifier.file_form())
+            elif source.kind == "tfds":  # it resizes as it reads
+                data = reader.read({"image_size": model.image_size})
             models[name].append(classifier.fitted_to(data.images, data.name))
             if source.has_files and margin:
                 height, width, channels = data.image_shape
@@ -79,12 +84,10 @@ class _Reader:
     ) -> None:
         self.source, self.progress = source, progress
         self.class_names = _shared_classes(models)
-        trained_on = [model.card.source for model in models if model.card.source]
         self.choices: dict[str, Any] = {
             "limit": None if limit is None else whole_number("--limit", limit, 1),
             # Data with no test split is measured whole, unless a model was trained on most of it.
-            "whole": source.kind == "memory"
-            or all(s.location != source.location for s in trained_on),
+            "whole": not any(_was_trained_on(model, source) for model in models),
         }
         self.sets: dict[str, ImageSet] = {}
 
@@ -109,6 +112,7 @@ class _Reader:
             return data
         # Numbers that a Python caller gives are the model's own output positions.
         is_positional = self.source.kind == "memory" and _is_numbered(data.class_names)
+        is_positional &= not set(data.class_names) <= set(names)  # unless they are its names
         if data.labels is None or is_positional or _match_by_position(names, data.class_names):
             is_nameless = _is_numbered(names) and len(names) == len(data.class_names)
             return data if is_nameless else replace(data, class_names=names)
@@ -120,6 +124,14 @@ class _Reader:
             f"The model knows the classes {_some(names)}, but {data.name} has "
             f"{_some(strangers or data.class_names)}. Use data with the model's classes."
         )
+
+
+def _was_trained_on(model: Found, source: Source) -> bool:
+    """Takes data of the same kind and name for the same data, since folders move and are copied."""
+    own = model.card.source
+    if own is None or own.kind != source.kind or source.kind == "memory":
+        return False
+    return PureWindowsPath(own.location).name == PureWindowsPath(source.location).name
 
 
 def _shared_classes(models: Sequence[Found]) -> tuple[str, ...] | None:

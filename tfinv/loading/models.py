@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from tfinv.errors import InputError, warn
 from tfinv.loading.locate import Located, locate
-from tfinv.loading.user_code import custom_objects
 from tfinv.models.card import Card
 from tfinv.models.conventions import Conventions
 from tfinv.models.keras_file import load_model
+from tfinv.models.user_code import custom_objects
 
 if TYPE_CHECKING:
     from tfinv.models.classifier import Classifier
@@ -29,19 +29,22 @@ class Found:
 
     @property
     def image_size(self) -> tuple[int, int] | None:
-        known = self.card.preprocessing or self.conventions
-        return known.image_size if known else None
+        sources = (
+            self.card.preprocessing,
+            getattr(self.origin, "conventions", None),
+            self.conventions,
+        )
+        return next(filter(None, (getattr(known, "image_size", None) for known in sources)), None)
 
     def load(self) -> "Classifier":
         objects = custom_objects(self.conventions.imports if self.conventions else ())
 
-        from tfinv.loading.runtimes import load_onnx, load_saved_model
+        from tfinv.loading.runtimes import load_exported
         from tfinv.models.classifier import as_classifier
 
         origin = self.origin
         if isinstance(origin, Located) and origin.kind != "keras":
-            load = load_onnx if origin.kind == "onnx" else load_saved_model
-            classifier = load(origin.path, self.name, self.card)
+            classifier = load_exported(origin, self.name, self.card)
         else:
             model = load_model(origin.path, objects) if isinstance(origin, Located) else origin
             classifier = as_classifier(model, self.name, self.card)

@@ -1,7 +1,9 @@
-"""SavedModels and ONNX files as classifiers."""
+"""SavedModels, ONNX files and LiteRT files as classifiers."""
 
+import importlib
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,9 +12,11 @@ from numpy.typing import NDArray
 
 from tfinv.errors import InputError
 from tfinv.files import damaged
+from tfinv.loading.locate import Located
 from tfinv.models.card import Card
 from tfinv.models.classifier import Classifier
 
+DEFAULT_SIGNATURE = "serving_default"
 CANVAS_SIGNATURE = "serve_canvas"
 
 Run: TypeAlias = Callable[[NDArray[Any]], dict[str, Any]]
@@ -20,7 +24,23 @@ Run: TypeAlias = Callable[[NDArray[Any]], dict[str, Any]]
 _ONNX_TYPES = {"tensor(float16)": "float16", "tensor(double)": "float64", "tensor(uint8)": "uint8"}
 
 
-def load_saved_model(path: Path, name: str, card: Card) -> Classifier:
+@dataclass(frozen=True)
+class Runtime:
+    """An opened model: a function from a batch to its named outputs, and one image's shape."""
+
+    run: Run
+    shape: Sequence[int | None]
+
+
+def load_exported(located: Located, name: str, card: Card) -> Classifier:
+    opens = {"saved_model": open_saved_model, "onnx": open_onnx, "litert": open_litert}
+    runtime = opens[located.kind](located.path)
+    is_ours = located.card.preprocessing is not None
+    forward = (lambda batch: runtime.run(batch)["scores"]) if is_ours else runtime.run
+    return Classifier(name, forward, card, None, runtime.shape)
+
+
+def open_saved_model(path: Path) -> Runtime:
     """Uses an export's canvas signature, since transforms act on the canvas; else the default."""
     import tensorflow as tf
 
@@ -28,7 +48,7 @@ def load_saved_model(path: Path, name: str, card: Card) -> Classifier:
         loaded = tf.saved_model.load(str(path))
     except Exception as error:  # protobuf, the checkpoint reader and the loader each have their own
         raise damaged(path, error) from error
-    preferred = (CANVAS_SIGNATURE, "serving_default", *sorted(loaded.signatures))
+    preferred = (CANVAS_SIGNATURE, DEFAULT_SIGNATURE, *sorted(loaded.signatures))
     key = next((key for key in preferred if key in loaded.signatures), None)
     if key is None:
         raise InputError(f"{path} has no signature. Export it again with one.")
@@ -41,21 +61,14 @@ def load_saved_model(path: Path, name: str, card: Card) -> Classifier:
     def run(batch: NDArray[Any]) -> dict[str, Any]:
         # Going through `loaded` keeps it, and so the variables, alive.
         outputs = loaded.signatures[key](**{input_name: tf.constant(batch)})
-        wanted = ["scores"] if key == CANVAS_SIGNATURE else sorted(outputs)
-        return {output: outputs[output].numpy() for output in wanted}
+        return {output: outputs[output].numpy() for output in sorted(outputs)}
 
-    forward = _for_any_batch(run, shape[0], specs[input_name].dtype.name)
-    return Classifier(name, forward, card, None, shape[1:])
+    return Runtime(_for_any_batch(run, shape[0], specs[input_name].dtype.name), shape[1:])
 
 
-def load_onnx(path: Path, name: str, card: Card) -> Classifier:
+def open_onnx(path: Path) -> Runtime:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it calls out by default
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise InputError(
-            f"{path} needs onnxruntime. Install tfinv with its `onnx` extra."
-        ) from error
+    onnxruntime = _extra_module("onnxruntime", "onnx", path)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
@@ -69,7 +82,29 @@ def load_onnx(path: Path, name: str, card: Card) -> Classifier:
         return dict(zip(output_names, session.run(None, {input_name: batch}), strict=True))
 
     dtype = _ONNX_TYPES.get(session.get_inputs()[0].type, "float32")
-    return Classifier(name, _for_any_batch(run, shape[0], dtype), card, None, shape[1:])
+    return Runtime(_for_any_batch(run, shape[0], dtype), shape[1:])
+
+
+def open_litert(path: Path) -> Runtime:
+    litert = _extra_module("ai_edge_litert.interpreter", "litert", path)
+    try:
+        interpreter = litert.Interpreter(model_content=path.read_bytes())
+        runner = interpreter.get_signature_runner()
+    except (OSError, ValueError, RuntimeError) as error:
+        raise damaged(path, error) from error
+    inputs = runner.get_input_details()
+    shapes = {name: item["shape_signature"].tolist() for name, item in inputs.items()}
+    input_name, shape = _image_input(path, shapes)
+    dtype = np.dtype(inputs[input_name]["dtype"]).name
+    run = _for_any_batch(lambda batch: runner(**{input_name: batch}), shape[0], dtype)
+    return Runtime(run, shape[1:])
+
+
+def _extra_module(name: str, extra: str, path: Path) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(f"{path} needs {name}. Install tfinv with its `{extra}` extra.") from error
 
 
 def _image_input(path: Path, shapes: dict[str, Sequence[Any]]) -> tuple[str, list[int | None]]:

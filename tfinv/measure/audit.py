@@ -27,7 +27,7 @@ def run_audit(
     notes = caveats(bench.groups)
     with progress.task("Measuring", _forward_passes(bench)) as bench.advance:
         bench.start()
-        notes += _chance_warnings(bench)
+        notes += _class_count_warnings(bench) + _chance_warnings(bench)
         if plan.steps and not bench.is_shared.any():
             raise _no_shared_image(bench)
 
@@ -76,6 +76,20 @@ def _forward_passes(bench: Bench) -> int:
     if "map" in plan.extras and plan.largest_shift:
         passes += grids.map_image_count(bench) * len(grids.map_shifts(plan.largest_shift)) ** 2
     return passes * len(bench.classifiers)
+
+
+def _class_count_warnings(bench: Bench) -> list[str]:
+    """Named classes are matched to outputs by position, which holds only if there are as many."""
+    names, notes = bench.data.class_names, []
+    for group, seeds in bench.by_group():
+        outputs = bench.clean[seeds.start].shape[1]
+        if outputs != len(names) and not all(map(str.isdecimal, names)):
+            notes.append(
+                f"{group.name} has {outputs:,} outputs and {bench.data.name} has {len(names):,} "
+                "classes, which are taken as its first outputs. Name them all with --class-names."
+            )
+            warn(notes[-1])
+    return notes
 
 
 def _chance_warnings(bench: Bench) -> list[str]:

@@ -10,7 +10,7 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.data.preprocessing import resize
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.measure.bench import Bench
 from tfinv.measure.comparison import Group, Row, caveats, make_group
 from tfinv.measure.gallery import as_bytes
@@ -128,6 +128,13 @@ def _digit_test(name: str, seeds: Sequence[Classifier]) -> _Test:
     first = group.seeds[0]
     if first.class_names is None:  # it is taken to count from 0
         names = tuple(map(str, range(first.score_all(images[:1, 0, 0]).shape[1])))
+        if len(names) > len(_DIGIT_WORDS):
+            raise InputError(
+                f"GTI shows digits, but {name} has {len(names):,} outputs. Pass --data to test it "
+                "on one image of each of its own classes."
+            )
+        if len(names) < len(_DIGIT_WORDS):
+            warn(f"The outputs of {name} are taken as the digits 0 to {names[-1]}.")
         first = replace(first, card=replace(first.card, class_names=names))
     digits = np.array([_digit_named(text, first.name) for text in first.class_names or ()])
     labels = np.argsort(digits)

@@ -102,7 +102,10 @@ class _Converter:
         convert = self._sequential if isinstance(model, keras.Sequential) else self._functional
         converted = convert(model, prefix, blurs)
         if not model.trainable:
+            flags = [(layer, layer.trainable) for layer in sublayers(converted)]
             converted.trainable = False
+            for layer, trainable in flags[1:]:  # a frozen base may have layers that were thawed
+                layer.trainable = trainable
         for strided in model.layers:
             after = [
                 last.name

@@ -34,6 +34,7 @@ class Classifier:
         name: What to call it in tables and messages.
         card: Its preprocessing, class names and origin, as far as they are known.
         model: The Keras model, if it is one.
+        conventions: The options that it was loaded with.
     """
 
     name: str
@@ -41,7 +42,7 @@ class Classifier:
     card: Card = field(default_factory=Card)
     model: keras.Model | None = None
     _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
-    _conventions: Conventions = field(default_factory=Conventions, repr=False)
+    conventions: Conventions = field(default_factory=Conventions, repr=False)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -60,12 +61,16 @@ class Classifier:
     @property
     def input_shape(self) -> tuple[int | None, int | None, int | None]:
         """`(height, width, channels)` of its canvas; None where any size will do."""
-        first, second, third = self._declared_shape
+        first, second, third = (*self._declared_shape, 1)[:3]
         return (second, third, first) if self.is_channels_first else (first, second, third)
 
     @property
     def is_channels_first(self) -> bool:
-        return has_channels_first(self._declared_shape)
+        return not self.lacks_channel_axis and has_channels_first(self._declared_shape)
+
+    @property
+    def lacks_channel_axis(self) -> bool:
+        return len(self._declared_shape) == 2
 
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
         """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
@@ -84,33 +89,40 @@ class Classifier:
 
     def feed(self, canvases: Any) -> NDArray[np.float32]:
         """Returns canvases in the range and layout that the model itself takes."""
-        values = self._conventions.normalise(keras.ops.convert_to_numpy(canvases))
+        values = self.conventions.normalise(keras.ops.convert_to_numpy(canvases))
+        if self.lacks_channel_axis:
+            return values[..., 0]
         return (
             np.ascontiguousarray(np.moveaxis(values, -1, 1)) if self.is_channels_first else values
         )
 
     def _answer(self, canvases: Any) -> Any:
         answer = self._forward(self.feed(canvases))
-        if isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer):
-            names = getattr(self.model, "output_names", None) or map(str, range(len(answer)))
-            answer = dict(zip(names, answer, strict=False))
-        if isinstance(answer, Mapping):
-            answer = self._conventions.pick_output(answer, self.name)
+        is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
+        if is_list or isinstance(answer, Mapping):
+            answer = self.pick_output(answer)
         return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
 
+    def pick_output(self, outputs: Mapping[str, Any] | Sequence[Any]) -> Any:
+        if not isinstance(outputs, Mapping):
+            names = getattr(self.model, "output_names", None) or map(str, range(len(outputs)))
+            outputs = dict(zip(names, outputs, strict=False))
+        return self.conventions.pick_output(outputs, self.name)
+
     def with_conventions(self, conventions: Conventions) -> Self:
-        return replace(self, _conventions=conventions)
+        """Adds options. Those that it was loaded with stay."""
+        return replace(self, conventions=self.conventions.filled_from(conventions))
 
     def file_form(self) -> dict[str, Any]:
         """Returns the size and the channels at which to decode image files, where it has them."""
         if known := self.card.preprocessing:
             return {"image_size": known.image_size, "channels": known.channels}
-        return form_for_files(self.input_shape, self._conventions.image_size, self._conventions.pad)
+        return form_for_files(self.input_shape, self.conventions.image_size, self.conventions.pad)
 
     def fitted_to(self, images: Images, data_name: str) -> Self:
         """Returns a copy whose card has a preprocessing for these images and a kind of output."""
         _, height, width, channels = images.shape
-        recorded, given = self.card.preprocessing, self._conventions
+        recorded, given = self.card.preprocessing, self.conventions
         preprocessing = recorded or Preprocessing(
             given.image_size or (height, width), channels, given.pad
         )
@@ -140,7 +152,7 @@ class Classifier:
                 f"{self.name} has {scores.shape[1]:,} outputs, but --class-names lists "
                 f"{len(self.class_names):,}. Give one name for each output, in order."
             )
-        return self._conventions.scores or output_kind(scores, self.model)
+        return self.conventions.scores or output_kind(scores, self.model)
 
 
 def as_classifier(model: Any, name: str | None = None, card: Card | None = None) -> Classifier:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -51,6 +51,11 @@ class Conventions:
         return cls(
             **{key: checks[key](value) for key, value in options.items() if value is not None}
         )
+
+    def filled_from(self, other: Self) -> Self:
+        """Takes the other's value wherever this one has the default."""
+        unset = [key for key, value in vars(type(self)()).items() if getattr(self, key) == value]
+        return replace(self, **{key: getattr(other, key) for key in unset})
 
     def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
         """Returns a copy in the input range, with its channels in order, then standardised."""

@@ -33,7 +33,9 @@ def copy_at_precision(model: keras.Model, precision: str) -> keras.Model:
     """Returns a copy in which each float32 layer, at any depth, has the policy `precision`."""
     config = keras.saving.serialize_keras_object(model)
     _set_policy(config, precision)
-    copy = keras.saving.deserialize_keras_object(config)
+    classes = {type(layer) for layer in sublayers(model)}
+    custom = {cls.__name__: cls for cls in classes if not cls.__module__.startswith("keras.")}
+    copy = keras.saving.deserialize_keras_object(config, custom)
     copy_weights(model, copy)
     return copy
 

@@ -12,18 +12,17 @@ from tfinv.layers import CapsuleLength
 from tfinv.models.card import OutputKind
 
 
-def input_shape_of(model: keras.Model, name: str) -> tuple[int | None, int | None, int | None]:
-    """Returns `(height, width, channels)`, with `None` for what the model leaves open."""
+def input_shape_of(model: keras.Model, name: str) -> tuple[int | None, ...]:
+    """Returns the shape of one image as the model declares it, with `None` for what is open."""
     inputs = getattr(model, "inputs", None)
     if inputs is None:
         return None, None, None
-    if len(inputs) != 1 or len(inputs[0].shape) != 4:
+    if len(inputs) != 1 or len(inputs[0].shape) not in (3, 4):
         raise InputError(
             f"{name} must take one batch of images (batch, height, width, channels), but takes "
             f"{', '.join(str(tensor.shape) for tensor in inputs)}. Wrap it in a model that does."
         )
-    _, height, width, channels = inputs[0].shape
-    return height, width, channels
+    return tuple(inputs[0].shape[1:])
 
 
 def form_for_files(

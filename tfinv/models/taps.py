@@ -8,7 +8,8 @@ import keras
 import numpy as np
 from keras import layers
 
-from tfinv.models.layer_kinds import has_graph
+from tfinv.models.copying import sublayers
+from tfinv.models.layer_kinds import has_graph, subsamples
 
 Pick: TypeAlias = Callable[[layers.Layer, Any, Any], Any]
 """From a layer, its first input and its first output to the tensor to watch, or None."""
@@ -42,9 +43,8 @@ def _tapped(model: keras.Model, pick: Pick) -> tuple[keras.Model, list[Tap], Any
     """Returns a model that also outputs the taps, the taps, and the strides of its output."""
     taps: list[Tap] = []
     tensors: list[Any] = []
-    strides: dict[
-        int, tuple[Any, Any]
-    ] = {}  # by id; the tensor is kept so that its id stays its own
+    # By a tensor's id. The tensor is kept, so that the id stays its own.
+    strides: dict[int, tuple[Any, Any]] = {}
 
     def strides_of(structure: Any) -> Any:
         known = [strides[id(x)][1] for x in keras.tree.flatten(structure) if id(x) in strides]
@@ -62,8 +62,9 @@ def _tapped(model: keras.Model, pick: Pick) -> tuple[keras.Model, list[Tap], Any
                 total = _pair(incoming * found.strides)
                 taps.append(replace(found, name=f"{operation.name}/{found.name}", strides=total))
         else:
-            outputs, own = operation(*args, **kwargs), _own_strides(operation)
-            ends = (keras.tree.flatten(side)[0] for side in ((args, kwargs), outputs))
+            outputs = operation(*args, **kwargs)
+            ends = [keras.tree.flatten(side)[0] for side in ((args, kwargs), outputs)]
+            own = _own_strides(operation, *ends)
             if isinstance(operation, layers.Layer) and (seen := pick(operation, *ends)) is not None:
                 tensors.append(seen)
                 taps.append(Tap(operation.name, operation, _pair(incoming * own)))
@@ -88,7 +89,19 @@ def _has_grid(value: Any) -> bool:
     return keras.backend.is_keras_tensor(value) and len(value.shape) == 4 and value.shape[2] != 1
 
 
-def _own_strides(operation: Any) -> Any:
+def _own_strides(operation: Any, inputs: Any, output: Any) -> Any:
+    if _has_grid(inputs) and _has_grid(output) and not hasattr(operation, "strides"):
+        axes = (
+            slice(2, 4)
+            if getattr(operation, "data_format", "") == "channels_first"
+            else slice(1, 3)
+        )
+        before, after = inputs.shape[axes], output.shape[axes]
+        if None not in (*before, *after):
+            if isinstance(operation, layers.Resizing):
+                return np.divide(before, after)
+            if any(map(subsamples, sublayers(operation))):  # a custom block
+                return np.maximum(np.round(np.divide(before, after)), 1)
     if isinstance(operation, layers.UpSampling2D):
         return 1 / np.array(operation.size)
     strides = np.ravel(getattr(operation, "strides", None) or 1)

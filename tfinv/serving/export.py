@@ -1,91 +1,92 @@
-"""Writes a SavedModel in TensorFlow Serving's layout, and checks it before it gets a version."""
+"""Writes an export under a hidden name, checks it, and only then gives it its own."""
 
 import contextlib
 import shutil
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfinv.errors import InputError
-from tfinv.files import partial_name, to_json, write_text
-from tfinv.loading.locate import EXPORT_CARD, export_versions
+from tfinv.errors import InputError, first_line
+from tfinv.files import partial_name, replacing, to_json, write_text
+from tfinv.loading.locate import EXPORT_CARD, card_beside, export_versions
+from tfinv.loading.runtimes import DEFAULT_SIGNATURE, open_litert, open_onnx
 from tfinv.models.classifier import Classifier
-from tfinv.models.conventions import Conventions
-from tfinv.serving.signatures import serving_module
+from tfinv.serving.converters import write_file
+from tfinv.serving.formats import FILE_FORMATS
+from tfinv.serving.probe import Probe
+from tfinv.serving.signatures import Graph
 from tfinv.versions import library_versions
 
-_TOLERANCE = 1e-4
 
-
-def export_saved_model(
-    classifier: Classifier, folder: Path, image_size: tuple[int, int] | None, pad: int | None
+def export_version(
+    classifier: Classifier, folder: Path, file_format: str, invariance: Sequence[Any]
 ) -> Path:
-    """Returns the new version's folder. A server that polls `folder` never sees half a model."""
-    probe = _probe_images(classifier, image_size, pad or 0)
-    classifier = classifier.with_conventions(Conventions(image_size, pad or 0))
-    classifier = classifier.fitted_to(probe, "the export")
-    expected = classifier.predict(probe)
-    class_names = classifier.class_names or tuple(map(str, range(expected.shape[1])))
-    classifier = replace(classifier, card=replace(classifier.card, class_names=class_names))
-    module, signatures = serving_module(classifier)
+    """Adds a version in TensorFlow Serving's layout, and returns the path of what was asked for.
 
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = partial_name(folder / "export")
-    try:
+    A file of another format goes beside a SavedModel: a version without one would stop a server.
+    """
+    probe = Probe.of(classifier)
+    graph = Graph(probe.classifier)
+    module, signatures = graph.saved_module()
+    file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
+    with _staging_in(folder) as staging:
         tf.saved_model.save(module, str(staging), signatures)
-        _write_card(classifier, staging)
-        _verify(staging, probe, expected, classifier.name)
-        return _publish(staging, folder)
+        (staging / EXPORT_CARD).parent.mkdir()
+        write_text(staging / EXPORT_CARD, _card_text(probe.classifier, invariance))
+        loaded = tf.saved_model.load(str(staging))
+        probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
+        if file_name:
+            _write_checked_file(graph, probe, file_format, staging / file_name)
+        return _publish(staging, folder) / file_name
+
+
+def export_file(
+    classifier: Classifier, path: Path, file_format: str, invariance: Sequence[Any]
+) -> Path:
+    """Writes one ONNX or LiteRT file, with its card beside it."""
+    probe = Probe.of(classifier)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        _write_checked_file(Graph(probe.classifier), probe, file_format, partial)
+        write_text(card_beside(path), _card_text(probe.classifier, invariance))
+    return path
+
+
+def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path) -> None:
+    write_file(graph, file_format, path)
+    try:
+        runtime = (open_onnx if file_format == "onnx" else open_litert)(path)
+    except InputError as error:
+        raise InputError(
+            f"{probe.classifier.name} uses an operation that {file_format} lacks "
+            f"({first_line(error.__cause__ or error)}). Replace its layer, or export a SavedModel."
+        ) from error
+    probe.require_match(runtime.run)
+
+
+def _card_text(classifier: Classifier, invariance: Sequence[Any]) -> str:
+    about = {
+        "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
+        "invariance": invariance,
+        "versions": library_versions(),
+    }
+    return to_json(classifier.card.to_dict() | about)
+
+
+@contextlib.contextmanager
+def _staging_in(folder: Path) -> Iterator[Path]:
+    is_new = not folder.exists()
+    staging = partial_name(folder / "export")
+    staging.mkdir(parents=True)
+    try:
+        yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         if is_new:
             with contextlib.suppress(OSError):  # it holds a version, so it stays
                 folder.rmdir()
-
-
-def _probe_images(
-    classifier: Classifier, image_size: tuple[int, int] | None, pad: int
-) -> NDArray[np.float32]:
-    """Returns a few random images of the shape that clients will send."""
-    height, width, channels = classifier.input_shape
-    if classifier.card.preprocessing:
-        shape = classifier.preprocessing.image_shape
-    elif channels and image_size:
-        shape = (*image_size, channels)
-    elif channels and height and width and 2 * pad < min(height, width):
-        shape = (height - 2 * pad, width - 2 * pad, channels)
-    else:
-        raise InputError(
-            f"The image size of {classifier.name} is open, or --pad leaves nothing of it. Pass "
-            "--image-size, and build the model with a keras.Input that has a channel count."
-        )
-    return np.random.default_rng(0).random((3, *shape), np.float32)
-
-
-def _write_card(classifier: Classifier, staging: Path) -> None:
-    card = {
-        **classifier.card.to_dict(),
-        "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
-        "versions": library_versions(),
-    }
-    (staging / EXPORT_CARD).parent.mkdir()
-    write_text(staging / EXPORT_CARD, to_json(card))
-
-
-def _verify(
-    staging: Path, probe: NDArray[np.float32], expected: NDArray[np.float32], name: str
-) -> None:
-    loaded = tf.saved_model.load(str(staging))
-    scores = loaded.signatures["serving_default"](images=tf.constant(probe))["scores"].numpy()
-    if not np.allclose(scores, expected, _TOLERANCE, _TOLERANCE * max(1, np.abs(expected).max())):
-        raise InputError(
-            f"The export of {name} differs from the model by {np.abs(scores - expected).max():.2g},"
-            " so it was discarded. Look for a layer that is random outside training."
-        )
 
 
 def _publish(staging: Path, folder: Path) -> Path:

@@ -1,49 +1,77 @@
 """The graph of an export: its signatures, and each weight once."""
 
-import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfinv.loading.runtimes import CANVAS_SIGNATURE
+from tfinv.loading.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
+from tfinv.models.adapting import standard_model
 from tfinv.models.capsule_parts import without_decoder
 from tfinv.models.classifier import Classifier
+from tfinv.serving.decoding import decode_batch
+
+BYTES_SIGNATURE = "serve_bytes"
 
 
-def serving_module(classifier: Classifier) -> tuple[tf.Module, dict[str, Any]]:
-    """Returns the object to save, and its signatures."""
-    model = without_decoder(classifier.model)
-    preprocessing = classifier.preprocessing
+class Graph:
+    """Traces a classifier with its preprocessing, at inference, and less any decoder."""
 
-    def answer(canvases: Any) -> dict[str, Any]:
-        scores = tf.cast(model(canvases, training=False), tf.float32)
-        scores = tf.reshape(scores, (-1, math.prod(scores.shape[1:])))
-        if scores.shape[1] == 1:  # a binary model, widened as `two_class_scores` does
-            is_logit = classifier.output == "logits"
-            scores = tf.concat([-scores / 2, scores / 2] if is_logit else [1 - scores, scores], 1)
-        class_id = tf.argmax(scores, axis=-1)
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier, self.preprocessing = classifier, classifier.preprocessing
+        self.model = without_decoder(standard_model(classifier))
+        self.images_spec = _float_batch("images", self.preprocessing.image_shape)
+
+    def saved_module(self) -> tuple[tf.Module, dict[str, Any]]:
+        """Returns the object to save, and its signatures."""
+        preprocessing = self.preprocessing
+        signatures = {
+            DEFAULT_SIGNATURE: _traced(
+                lambda images: self._answer(preprocessing(images)), self.images_spec
+            ),
+            CANVAS_SIGNATURE: _traced(
+                self._answer, _float_batch("canvases", preprocessing.canvas_shape)
+            ),
+        }
+        if preprocessing.channels in (1, 3):
+            signatures[BYTES_SIGNATURE] = _traced(
+                lambda encoded: self._answer(preprocessing(decode_batch(encoded, preprocessing))),
+                tf.TensorSpec((None,), tf.string, name="image_bytes"),
+            )
+        module = tf.Module()
+        # TensorFlow's own variables: tracking Keras' wrappers too would store each weight twice.
+        module.weights = list(signatures[CANVAS_SIGNATURE].variables)
+        return module, signatures
+
+    def numeric_function(self) -> Any:
+        """Returns the default signature less its text output, which other runtimes lack."""
+        return tf.function(
+            lambda images: self._numbers(self.preprocessing(images)),
+            [self.images_spec],
+            autograph=False,
+        )
+
+    def _answer(self, canvases: Any) -> dict[str, Any]:
+        numbers = self._numbers(canvases)
+        names = tf.constant(self.classifier.class_names)
+        return {**numbers, "class_name": tf.gather(names, numbers["class_id"])}
+
+    def _numbers(self, canvases: Any) -> dict[str, Any]:
+        scores = tf.cast(self.model(canvases, training=False), tf.float32)
         return {
             "scores": scores,
-            "probabilities": _probabilities(scores, classifier.output),
-            "class_id": class_id,
-            "class_name": tf.gather(tf.constant(classifier.class_names), class_id),
+            "probabilities": _probabilities(scores, self.classifier.output),
+            "class_id": tf.argmax(scores, axis=1),
         }
 
-    def traced(function: Any, name: str, shape: tuple[int, ...]) -> Any:
-        spec = tf.TensorSpec((None, *shape), tf.float32, name=name)
-        return tf.function(function, autograph=False).get_concrete_function(spec)
 
-    signatures = {
-        "serving_default": traced(
-            lambda images: answer(preprocessing(images)), "images", preprocessing.image_shape
-        ),
-        CANVAS_SIGNATURE: traced(answer, "canvases", preprocessing.canvas_shape),
-    }
-    module = tf.Module()
-    # TensorFlow's own variables: tracking Keras' wrappers as well would store each weight twice.
-    module.weights = list(signatures[CANVAS_SIGNATURE].variables)
-    return module, signatures
+def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:
+    return tf.TensorSpec((None, *shape), tf.float32, name=name)
+
+
+def _traced(function: Callable[[Any], Any], spec: tf.TensorSpec) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(spec)
 
 
 def _probabilities(scores: Any, kind: str | None) -> Any:

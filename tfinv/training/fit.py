@@ -19,7 +19,7 @@ from tfinv.progress import Progress, duration
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.devices import Devices
 from tfinv.training.health import require_finite, warn_of_lost_transformer
-from tfinv.training.run import CHECKPOINT_FILE, MODEL_FILE, Outcome, Run
+from tfinv.training.run import CHECKPOINT_FILE, MEASURED_FILE, MODEL_FILE, Outcome, Run
 from tfinv.training.trainer import loss_for, make_trainer
 from tfinv.transforms import warp_matrices
 
@@ -45,7 +45,7 @@ class Fitting:
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
         self.trainer = make_trainer(model, run.output, recipe.precision, devices.strategy)
-        self._score = tf.function(lambda canvases: model(canvases), reduce_retracing=True)
+        self._score = tf.function(lambda x: model(x, training=False), reduce_retracing=True)
 
     def train(self, checkpoint: Checkpoint, before_first_save: Callable[[], None]) -> None:
         """Trains the epochs that are left, then gives `model` the weights to keep."""
@@ -81,6 +81,7 @@ class Fitting:
             device=self.devices.description,
         )
         run = replace(self.run, finished=True, outcome=outcome)
+        (run.path / MEASURED_FILE).unlink(missing_ok=True)  # it spoke of earlier weights
         save_model(self.model, run.path / MODEL_FILE, run.card)
         run.write_history(history)
         run.write()

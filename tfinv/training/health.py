@@ -29,11 +29,13 @@ def warn_of_lost_transformer(model: keras.Model, canvases: Any, rate: float) -> 
         if not isinstance(layer, SpatialTransformer):
             continue
         seen = (
-            keras.Model(model.inputs[0], layer.input)(canvases)
+            keras.Model(model.inputs[0], layer.input)(canvases, training=False)
             if _is_inner(layer, model)
             else canvases
         )
-        grid = keras.ops.convert_to_numpy(affine_grid(layer.compute_theta(seen), (16, 16)))
+        grid = keras.ops.convert_to_numpy(
+            affine_grid(layer.compute_theta(seen, training=False), (16, 16))
+        )
         on_image = np.mean(np.abs(grid).max(axis=-1) <= 1)
         if on_image < _LEAST_SHARE_ON_IMAGE:
             warn(

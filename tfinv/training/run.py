@@ -22,6 +22,7 @@ RECORD_FILE = "run.json"
 MODEL_FILE = "model.keras"
 HISTORY_FILE = "history.csv"
 CHECKPOINT_FILE = "checkpoint.npz"
+MEASURED_FILE = "measured.json"
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Run:
         recipe = asdict(settings.recipe)
         made_by = [
             None if file else settings.preset,
-            settings.options,
+            {**settings.options, **settings.model_options},
             recipe,
             asdict(self.preprocessing),
             self.fingerprint,
@@ -92,6 +93,7 @@ class Run:
             "finished": self.finished,
             "preset": settings.preset,
             "options": settings.options,
+            "model_options": settings.model_options,
             "recipe": asdict(settings.recipe),
             "seed": settings.seed,
             "data": {
@@ -131,6 +133,10 @@ class Run:
             classes=data["classes"] and tuple(data["classes"]),
             image_size=preprocessing.image_size,
             pad=preprocessing.pad,
+            model_options={
+                key: tuple(value) if isinstance(value, list) else value
+                for key, value in record.get("model_options", {}).items()
+            },
         )
         return cls(
             path=path,
@@ -166,5 +172,5 @@ def remove_leftovers(path: Path) -> None:
 
 def remove_training_files(path: Path) -> None:
     """Removes a run's own files but for its record, and nothing that a user added."""
-    for name in (CHECKPOINT_FILE, MODEL_FILE, HISTORY_FILE):
+    for name in (CHECKPOINT_FILE, MODEL_FILE, HISTORY_FILE, MEASURED_FILE):
         (path / name).unlink(missing_ok=True)

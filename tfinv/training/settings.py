@@ -1,13 +1,14 @@
 """What a user asks of a run, checked before any data is read."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from tfinv.data.preprocessing import checked_image_size, checked_pad
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, whole_number
+from tfinv.models.conventions import Conventions
 from tfinv.models.keras_file import read_card
 from tfinv.models.options import format_value
 from tfinv.models.presets import find_preset, resolve_options
@@ -16,6 +17,7 @@ from tfinv.training.recipe import Recipe, make_recipe
 
 # The schedule up to any epoch does not depend on these, so a resumed run may change them.
 _FREE_ON_RESUME = ("epochs", "max_epochs")
+MODEL_OPTIONS = ("input_range", "mean", "std", "bgr", "output", "scores", "imports")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Settings:
     Attributes:
         preset: A preset's name, or the absolute path of a `.keras` file to fine-tune.
         image_size: None until the data shows its own.
+        model_options: For a file: how to feed it and read it, as `tfinv.load` takes that.
     """
 
     preset: str
@@ -36,6 +39,7 @@ class Settings:
     classes: tuple[str, ...] | None = None
     image_size: tuple[int, int] | None = None
     pad: int = 0
+    model_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def model_file(self) -> Path | None:
@@ -64,6 +68,7 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
         options=options,
         recipe=make_recipe(given.get("recipe", "gti"), preset, changes),
         source=source,
+        model_options=_model_options(name, given),
         **{**defaults, **_data_choices(given)},
     )
 
@@ -82,13 +87,14 @@ def resumed_settings(stored: Settings, given: Mapping[str, Any], folder: Path) -
         ),
         # The data may have moved. Its fingerprint tells whether it is the same.
         source=Source.parse(given["data"], skips) if "data" in given else stored.source,
+        model_options=_model_options(preset, {**stored.model_options, **given}),
         **_data_choices(given),
     )
     before = _by_flag(stored)
     for flag, value in _by_flag(asked).items():
-        if value != before[flag]:
+        if value != before.get(flag):
             raise InputError(
-                f"{folder} was started with {flag} {format_value(before[flag])}, not "
+                f"{folder} was started with {flag} {format_value(before.get(flag))}, not "
                 f"{format_value(value)}. Leave that out to resume, or choose another --out."
             )
     return asked
@@ -96,7 +102,8 @@ def resumed_settings(stored: Settings, given: Mapping[str, Any], folder: Path) -
 
 def _by_flag(settings: Settings) -> dict[str, Any]:
     values = {**asdict(settings.recipe), **vars(settings), "recipe": settings.recipe.name}
-    hidden = ("name", "preset", "options", "source", *_FREE_ON_RESUME)
+    values |= settings.model_options
+    hidden = ("name", "preset", "options", "model_options", "imports", "source", *_FREE_ON_RESUME)
     flags = {"--" + key.replace("_", "-"): values[key] for key in values if key not in hidden}
     return {"the model": settings.preset, **flags, **settings.options}
 
@@ -118,6 +125,15 @@ def _options(preset: str, changes: Mapping[str, Any]) -> dict[str, Any]:
             "--set changes a preset, and a .keras file is already built. Leave it out."
         )
     return {}
+
+
+def _model_options(preset: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    named = {key: given[key] for key in MODEL_OPTIONS if key in given}
+    flags = ["--" + key.replace("_", "-") for key in named if key != "imports"]
+    if flags and (not _is_model_file(preset) or read_card(Path(preset)).preprocessing):
+        raise InputError(f"{flags[0]} is for a model that tfinv did not build. Leave it out.")
+    conventions = Conventions.parse(named)
+    return {key: getattr(conventions, key) for key in named}
 
 
 def _recipe_changes(given: Mapping[str, Any]) -> dict[str, Any]:

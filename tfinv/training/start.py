@@ -13,6 +13,7 @@ from tfinv.progress import Progress
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.run import (
     CHECKPOINT_FILE,
+    MODEL_FILE,
     RECORD_FILE,
     Run,
     is_run,
@@ -41,6 +42,11 @@ def train_run(
             raise InputError(f"There is no run in {folder} to resume. Check --out.")
         settings = new_settings(given)
         _require_free(folder, overwrite)
+        if settings.model_file == (folder / MODEL_FILE).resolve():
+            raise InputError(
+                f"Overwriting {folder} would delete the model that training starts from. Choose "
+                "another --out, or train it further with --resume --epochs N."
+            )
         return _train(folder, settings, None, Checkpoint(), progress)
 
     earlier = Run.read(folder)
@@ -126,7 +132,7 @@ def _train(
         run.write()
     try:
         fitting.train(checkpoint, before_first_save=replace_old_run)
-    except InputError:
+    except Exception:
         if is_new and not checkpoint.history:
             (folder / RECORD_FILE).unlink()
             if not existed:

@@ -7,42 +7,48 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfinv.data.image_set import ImageSet, Split, describe_shape
-from tfinv.data.preprocessing import Preprocessing, require_fit
+from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
-from tfinv.models import build
+from tfinv.models import PRESETS, build
 from tfinv.models.card import OutputKind
+from tfinv.models.conventions import Conventions
 from tfinv.models.keras_file import load_model, read_card
+from tfinv.models.user_code import custom_objects
 from tfinv.progress import Progress
 from tfinv.training.settings import Settings
 
 if TYPE_CHECKING:
     import keras
 
+    from tfinv.models.classifier import Classifier
 
-def load_starting_file(settings: Settings) -> "keras.Model | None":
-    if settings.model_file is None:
+
+def load_starting_file(settings: Settings) -> "Classifier | None":
+    if (path := settings.model_file) is None:
         return None
-    read_card(settings.model_file)  # names a missing or cut-off file before TensorFlow loads
+    read_card(path)  # names a missing or cut-off file before TensorFlow loads
+    conventions = Conventions.parse(
+        {**settings.model_options, "image_size": settings.image_size, "pad": settings.pad}
+    )
+    objects = custom_objects(conventions.imports)
 
     import keras
 
+    from tfinv.models.classifier import as_classifier
+
     keras.utils.set_random_seed(settings.seed)
-    return load_model(settings.model_file)
+    return as_classifier(load_model(path, objects), path.name).with_conventions(conventions)
 
 
 def read_data(
-    settings: Settings, loaded: "keras.Model | None", progress: Progress
+    settings: Settings, loaded: "Classifier | None", progress: Progress
 ) -> tuple[ImageSet, ImageSet | None, ImageSet]:
     """Returns the training split, the data's own validation split if it is used, and the test
     split. All are read now, so that a fault in one shows before training and not after."""
     source = settings.source
     form: dict[str, Any] = {"image_size": settings.image_size}
     if loaded is not None and source.has_files:
-        from tfinv.models.interface import form_for_files, input_shape_of
-
-        form = form_for_files(
-            input_shape_of(loaded, loaded.name), settings.image_size, settings.pad
-        )
+        form = loaded.file_form()
 
     def read(split: Split) -> ImageSet:
         return source.read(split, progress, limit=settings.limit, classes=settings.classes, **form)
@@ -73,29 +79,24 @@ def fingerprint_of(settings: Settings, data: ImageSet) -> str:
 
 
 def starting_model(
-    settings: Settings, loaded: "keras.Model | None", data: ImageSet, preprocessing: Preprocessing
+    settings: Settings, loaded: "Classifier | None", data: ImageSet, preprocessing: Preprocessing
 ) -> tuple["keras.Model", OutputKind]:
     import keras
 
-    from tfinv.models.interface import checked_scores, input_shape_of, output_kind
+    from tfinv.models.adapting import standard_model
 
     keras.utils.set_random_seed(settings.seed)
     num_classes = len(data.class_names)
-    name = Path(settings.preset).name
     if loaded is None:
         model = build(settings.preset, preprocessing.canvas_shape, num_classes, **settings.options)
-    else:
-        model = loaded
-        require_fit(name, input_shape_of(model, name), data.images, data.name, preprocessing)
-        if read_card(Path(settings.preset)).class_names not in (None, data.class_names):
-            warn(f"{name} was trained on other classes than {data.name} has; it will relearn them.")
+        return model, "lengths" if PRESETS[settings.preset].architecture == "capsnet" else "logits"
 
-    sample = preprocessing(data.images[:2])
-    outputs = keras.tree.map_structure(keras.ops.convert_to_numpy, model(sample))
-    scores = checked_scores(outputs, len(sample), name)
-    if scores.shape[1] != num_classes:
+    name, fitted = loaded.name, loaded.fitted_to(data.images, data.name)
+    if read_card(Path(settings.preset)).class_names not in (None, data.class_names):
+        warn(f"{name} was trained on other classes than {data.name} has; it will relearn them.")
+    if (outputs := fitted.score_all(data.images[:1]).shape[1]) != num_classes:
         raise InputError(
-            f"{name} has {scores.shape[1]} outputs, but {data.name} has {num_classes} classes. "
+            f"{name} has {outputs} outputs, but {data.name} has {num_classes} classes. "
             "Replace its last layer, or pick classes with --classes."
         )
-    return model, output_kind(scores, model)
+    return standard_model(fitted), fitted.output or "logits"

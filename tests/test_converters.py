@@ -1,0 +1,59 @@
+"""ONNX and LiteRT exports, each in its own runtime."""
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from support import TINY, assert_close
+
+import tfinv
+from tfinv import InputError
+
+
+@pytest.mark.parametrize("preset", tfinv.models.PRESETS)
+def test_every_preset_converts(preset, tmp_path, random):
+    model = tfinv.models.build(preset, (20, 20, 3), **TINY[preset])
+    model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])
+    images = np.pad(random.random((5, 9, 12, 3), "float32"), [(0, 0), (1, 8), (5, 1), (0, 0)])
+    expected = model(np.pad(images, [(0,), (1,), (1,), (0,)]))
+
+    session = onnxruntime.InferenceSession(tfinv.export(model, tmp_path / "m.onnx", pad=1))
+    names = [output.name for output in session.get_outputs()]
+    interpreter = Interpreter(str(tfinv.export(model, tmp_path / "m.tflite", pad=1)))
+    for answer in (
+        dict(zip(names, session.run(None, {"images": images}), strict=True)),
+        interpreter.get_signature_runner()(images=images),
+    ):
+        assert answer.keys() == {"scores", "probabilities", "class_id"}
+        assert_close(answer["scores"], expected, 1e-4)
+        assert answer["class_id"].tolist() == answer["probabilities"].argmax(axis=1).tolist()
+
+
+def test_files_and_versions_carry_their_card(tmp_path, trained, random):
+    run, images = trained("mlp"), random.random((2, 28, 28, 1))
+    in_version = tfinv.export(run, tmp_path / "served", format="onnx")
+    assert in_version == tmp_path / "served" / "1" / "model.onnx"
+    for path in (in_version, in_version.parent, tfinv.export(run, tmp_path / "one.tflite")):
+        assert tfinv.load(path).class_names == run.class_names
+        assert_close(tfinv.load(path).predict(images), tfinv.load(run).predict(images), 1e-4)
+    for options, message in (
+        ({}, "--overwrite"),
+        ({"format": "onnx"}, "named like a file of litert"),
+        ({"format": "tflite"}, "Choose from: saved_model, onnx, litert"),
+    ):
+        with pytest.raises(InputError, match=message):
+            tfinv.export(run, tmp_path / "one.tflite", **options)
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.tflite"])
+def test_a_model_that_does_not_convert_leaves_no_file(tmp_path, name):
+    class Gamma(keras.layers.Layer):
+        def call(self, inputs):
+            return tf.math.digamma(inputs + 1)
+
+    model = keras.Sequential([keras.Input((2, 2, 1)), Gamma(), keras.layers.Flatten()])
+    with pytest.raises(InputError, match="or export a SavedModel"):
+        tfinv.export(model, tmp_path / name)
+    assert not list(tmp_path.iterdir())

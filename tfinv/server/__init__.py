@@ -1,0 +1,1 @@
+"""An HTTP server for SavedModels that speaks TensorFlow Serving's REST API."""

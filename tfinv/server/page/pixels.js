@@ -1,0 +1,65 @@
+// Images as {height, width, channels, values}, prepared and moved by the rules of tfinv's Python side.
+
+const LUMA = [0.299, 0.587, 0.114];
+
+function make(height, width, channels, valueAt) {
+  const values = new Float32Array(height * width * channels);
+  for (let y = 0, index = 0; y < height; y++)
+    for (let x = 0; x < width; x++)
+      for (let channel = 0; channel < channels; channel++) values[index++] = valueAt(y, x, channel);
+  return { height, width, channels, values };
+}
+
+function at({ height, width, channels, values }, y, x, channel) {
+  return y < 0 || x < 0 || y >= height || x >= width ? 0 : values[(y * width + x) * channels + channel];
+}
+
+// For each output position, the [input position, weight] pairs of an anti-aliased triangle filter.
+function taps(from, to) {
+  const step = from / to, reach = Math.max(step, 1);
+  return Array.from({ length: to }, (_, position) => {
+    const centre = (position + 0.5) * step - 0.5, pairs = [];
+    for (let tap = Math.max(Math.ceil(centre - reach), 0); tap < Math.min(centre + reach, from); tap++)
+      pairs.push([tap, 1 - Math.abs(tap - centre) / reach]);
+    const total = pairs.reduce((sum, [, weight]) => sum + weight, 0);
+    return pairs.map(([tap, weight]) => [tap, weight / total]);
+  });
+}
+
+export function toCanvas({ data, height, width }, { image_size: [rows, columns], channels, pad }, invert) {
+  const source = make(height, width, channels, (y, x, channel) => {
+    const start = 4 * (y * width + x);
+    const grey = () => Math.round(LUMA.reduce((sum, weight, n) => sum + weight * data[start + n], 0));
+    const value = (channels === 1 ? grey() : data[start + channel]) / 255;
+    return invert ? 1 - value : value;
+  });
+  const across = taps(width, columns), down = taps(height, rows);
+  const narrow = make(height, columns, channels, (y, x, channel) =>
+    across[x].reduce((sum, [tap, weight]) => sum + weight * at(source, y, tap, channel), 0));
+  const resized = make(rows, columns, channels, (y, x, channel) =>
+    down[y].reduce((sum, [tap, weight]) => sum + weight * at(narrow, tap, x, channel), 0));
+  return make(rows + 2 * pad, columns + 2 * pad, channels, (y, x, channel) => at(resized, y - pad, x - pad, channel));
+}
+
+// Scales, turns clockwise, then shifts, about the centre: nearest neighbour, zero fill.
+export function warp(image, { dx, dy, degrees, scale }) {
+  const [cos, sin] = [Math.cos, Math.sin].map((ratio) => +(ratio((degrees * Math.PI) / 180) / scale).toFixed(9));
+  const middleX = (image.width - 1) / 2, middleY = (image.height - 1) / 2;
+  return make(image.height, image.width, image.channels, (y, x, channel) => {
+    const right = x - middleX - dx, down = y - middleY - dy;
+    return at(image, Math.round(cos * down - sin * right + middleY), Math.round(cos * right + sin * down + middleX), channel);
+  });
+}
+
+export function toLists(image) {
+  const list = (length, item) => Array.from({ length }, (_, index) => item(index));
+  return list(image.height, (y) => list(image.width, (x) =>
+    list(image.channels, (channel) => Math.round(at(image, y, x, channel) * 1e4) / 1e4)));
+}
+
+export function draw(image, canvas) {
+  const { height, width, channels } = image;
+  const rgba = make(height, width, 4, (y, x, channel) => (channel === 3 ? 255 : 255 * at(image, y, x, channel % channels)));
+  Object.assign(canvas, { width, height });
+  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(rgba.values), width, height), 0, 0);
+}
