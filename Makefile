@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo bench-memory test test-jax test-torch lint format install
+.PHONY: demo bench bench-serving bench-memory test test-jax test-torch lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -19,6 +19,12 @@ test-jax: $(VENV)/.jax
 
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+bench: $(VENV)/.torch
+	$(BIN)/python benchmarks/speed.py $(ROWS)
+
+bench-serving: $(VENV)/.dev
+	$(BIN)/python benchmarks/serving.py
 
 bench-memory: install
 	$(BIN)/python benchmarks/memory.py
@@ -52,5 +58,5 @@ $(VENV)/.jax: $(VENV)/.dev
 	@touch $@
 
 $(VENV)/.torch: $(VENV)/.dev
-	$(INSTALL) torch antialiased-cnns
+	$(INSTALL) --editable '.[peers]'
 	@touch $@

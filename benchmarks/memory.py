@@ -46,7 +46,7 @@ def main(count: int) -> None:
     commands = {
         "train": f"train cnn-minimal --data photos --image-size {SIDE} {SIDE} --epochs 1 "
         "--set filters=4 --translate 4 --out run",
-        # From a copy of the folder, so that all its images are measured and not a held-out tenth.
+        # Under another name, so that all its images are measured and not a held-out tenth.
         "evaluate": "evaluate run --data same-photos --translate 1 --out report",
     }
     peaks: dict[str, list[float]] = {name: [] for name in commands}

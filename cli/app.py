@@ -1,7 +1,6 @@
 """The list of commands, and the process around them."""
 
 import io
-import logging
 import os
 import sys
 from typing import Annotated
@@ -9,8 +8,9 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import antialias, export, measure, models, predict, serve, train
+from tfinv.cli import antialias, export, measure, models, predict, serve, study, train
 from tfinv.cli.failures import reporting_failures
+from tfinv.cli.quiet import hide_library_logs
 
 app = typer.Typer(
     name="tfinv",
@@ -29,6 +29,7 @@ for command in (
     measure.evaluate,
     measure.gti,
     measure.inspect,
+    study.study,
     predict.predict,
     antialias.antialias,
     export.export,
@@ -57,7 +58,5 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-    if "TF_CPP_MIN_LOG_LEVEL" not in os.environ:  # a user who sets it wants the logs
-        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-        logging.disable(logging.ERROR)
+    hide_library_logs()
     app(prog_name="tfinv")

@@ -10,6 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from tfinv.report.chapters import chapters
 from tfinv.report.findings import Finding, findings
 from tfinv.report.profiles import Profile, layer_profiles
 from tfinv.report.summary import METRIC_NAMES, Summary, cell, summarise, tabulate
@@ -42,11 +43,26 @@ def deliver(results: "Results", out: Path | None, as_json: bool) -> None:
 
 
 def _print_results(results: "Results") -> None:
-    rows, terminal = results.rows, console()
-    trained_on = ", ".join(results.about["trained_on"])
+    about, terminal = results.about, console()
+    trained_on = ", ".join(about.get("trained_on", ()))
     origin = f" Trained on {trained_on}." if trained_on else ""
-    terminal.print(f"Measured on {results.about['data']}.{origin}", style="bold")
+    terminal.print(f"Measured on {about['data']}.{origin}", style="bold")
+    for name, rows, _ in chapters(results.rows, {}):
+        if name:
+            terminal.print(f"\n{name}", style="bold underline")
+        _print_rows(rows, terminal, with_findings=not about.get("claims"))
+    if about.get("cuts"):
+        terminal.print("\nThis is the quick budget:", *about["cuts"], sep="\n- ")
+    if about.get("claims"):
+        verdicts = plain_table()
+        verdicts.add_column("Claim", overflow="fold")
+        verdicts.add_column("Verdict")
+        for claim in about["claims"]:
+            verdicts.add_row(claim["text"], claim["verdict"])
+        terminal.print("", verdicts)
 
+
+def _print_rows(rows: Sequence[Row], terminal: Console, with_findings: bool) -> None:
     summary = summarise(rows)
     by_class = [row for row in rows if "class" in row]
     for heading, table in (
@@ -63,7 +79,7 @@ def _print_results(results: "Results") -> None:
             terminal.print("", _profile_table(model, profile))
     if homogeneity := select(rows, metric="local_homogeneity"):
         terminal.print("", _homogeneity_table(homogeneity))
-    if found := findings(rows):
+    if with_findings and (found := findings(rows)):
         terminal.print("", _findings_table(found))
 
 

@@ -15,7 +15,7 @@ from tfinv.layers._common import (
     positive_integers,
     serializable,
 )
-from tfinv.layers.routing import route, squash, vector_length
+from tfinv.layers.routing import route_through, squash, vector_length
 
 
 @serializable
@@ -102,7 +102,7 @@ class PrimaryCapsules(keras.layers.Layer):
 class DenseCapsules(keras.layers.Layer):
     """Connects every input capsule to every output capsule by `dynamic_routing`.
 
-    Input `i` votes `kernel[i, j] @ inputs[i]` for output `j`.
+    Input `i` votes `inputs[i] @ kernel[j, :, i]` for output `j`.
 
     Args:
         num_capsules: Number of output capsules.
@@ -149,13 +149,13 @@ class DenseCapsules(keras.layers.Layer):
         deviation = self.num_capsules / math.sqrt(inputs * self.capsule_dim)
         self.kernel = self.add_weight(
             name="kernel",
-            shape=(inputs, self.num_capsules, self.capsule_dim, input_dim),
+            shape=(self.num_capsules, input_dim, inputs, self.capsule_dim),
             initializer=self.kernel_initializer or keras.initializers.RandomNormal(0, deviation),
         )
         self.input_spec = keras.InputSpec(ndim=3, axes={1: inputs, 2: input_dim})
 
     def call(self, inputs: Tensor) -> Tensor:
-        return route(ops.einsum("ijdk,bik->bjid", self.kernel, inputs), self.iterations)
+        return route_through(inputs, self.kernel, self.iterations)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.num_capsules, self.capsule_dim)

@@ -1,5 +1,7 @@
 """The arithmetic of capsules (Sabour et al. 2017, "Dynamic Routing Between Capsules")."""
 
+from collections.abc import Callable
+
 from keras import ops
 
 from tfinv.layers._common import Tensor, as_tensor, positive_integer, wide_dtype
@@ -66,15 +68,61 @@ def dynamic_routing(votes: Tensor, iterations: int = 3) -> Tensor:
         raise ValueError(
             f"`votes` must have shape (batch, inputs, outputs, dim). Received: {tuple(votes.shape)}"
         )
-    return route(ops.transpose(votes, (0, 2, 1, 3)), iterations)
+    votes = ops.transpose(votes, (2, 0, 1, 3))
+
+    def combine(couplings: Tensor) -> Tensor:
+        if couplings is None:
+            return ops.sum(votes, axis=2) / ops.cast(ops.shape(votes)[0], votes.dtype)
+        return ops.matmul(couplings[:, :, None], votes)[:, :, 0]
+
+    return _route(
+        combine, lambda outputs: ops.matmul(votes, outputs[..., None])[..., 0], iterations
+    )
 
 
-def route(votes: Tensor, iterations: int) -> Tensor:
-    """Routes votes laid out `(batch, outputs, inputs, dim)`, which needs no transposes."""
-    logits = ops.zeros_like(votes[..., :1])
-    for round_number in range(1, iterations + 1):
-        couplings = ops.softmax(logits, axis=1)
-        outputs = squash(ops.matmul(ops.swapaxes(couplings, 2, 3), votes))
-        if round_number < iterations:
-            logits = logits + ops.matmul(votes, ops.swapaxes(outputs, 2, 3))
-    return outputs[:, :, 0]
+def route_through(inputs: Tensor, kernel: Tensor, iterations: int) -> Tensor:
+    """Routes `(batch, inputs, input_dim)` capsules without ever building their votes.
+
+    The votes are linear in the inputs, so the couplings can weigh the inputs first, and the outputs
+    can be carried back through the kernel. Each is then one large matrix product an output.
+
+    Args:
+        inputs: The input capsules.
+        kernel: Shape `(outputs, input_dim, inputs, dim)`.
+        iterations: Number of rounds.
+    """
+    count, input_dim, sources, dim = kernel.shape
+    weights = ops.reshape(kernel, (count, input_dim * sources, dim))
+    inputs = ops.expand_dims(ops.swapaxes(inputs, 1, 2), 0)
+
+    def combine(couplings: Tensor) -> Tensor:
+        if couplings is None:
+            return ops.matmul(ops.reshape(inputs, (1, -1, input_dim * sources)), weights) / count
+        coupled = ops.expand_dims(couplings, 2) * inputs
+        return ops.matmul(ops.reshape(coupled, (count, -1, input_dim * sources)), weights)
+
+    def agree(outputs: Tensor) -> Tensor:
+        carried = ops.matmul(outputs, ops.swapaxes(weights, 1, 2))
+        return ops.sum(ops.reshape(carried, (count, -1, input_dim, sources)) * inputs, axis=2)
+
+    return _route(combine, agree, iterations)
+
+
+def _route(
+    combine: Callable[[Tensor], Tensor], agree: Callable[[Tensor], Tensor], iterations: int
+) -> Tensor:
+    """Runs the rounds, with the output capsules on the first axis.
+
+    Args:
+        combine: From `(outputs, batch, inputs)` couplings, or None for equal ones, to the sums of
+            the coupled votes, `(outputs, batch, dim)`.
+        agree: From the outputs to their dot product with each vote.
+        iterations: Number of rounds.
+    """
+    outputs, logits = squash(combine(None)), None
+    for _ in range(iterations - 1):
+        logits = agree(outputs) if logits is None else logits + agree(outputs)
+        # Written out, because a library's softmax would transpose the axis to the end and back.
+        weights = ops.exp(logits - ops.stop_gradient(ops.max(logits, axis=0, keepdims=True)))
+        outputs = squash(combine(weights / ops.sum(weights, axis=0, keepdims=True)))
+    return ops.swapaxes(outputs, 0, 1)

@@ -1,6 +1,5 @@
 """Differentiable image sampling, with the conventions of PyTorch's `grid_sample`."""
 
-import itertools
 from collections.abc import Sequence
 
 from keras import ops
@@ -15,7 +14,7 @@ from tfinv.layers._common import (
     to_channels_last,
     wide_dtype,
 )
-from tfinv.layers.edges import PADDING_MODES, fold, is_inside
+from tfinv.layers.edges import PADDING_MODES, fold
 
 # float32 has no fractions left out here, and int32 still has room.
 _FARTHEST_PIXEL = 2.0**24
@@ -51,7 +50,13 @@ def affine_grid(theta: Tensor, size: Sequence[Tensor], align_corners: bool = Fal
     theta = ops.cast(theta, dtype)[:, None, None]
     y, x = (_pixel_centres(side, align_corners, dtype) for side in size)
     # Products and sums, because a GPU may run a matrix product at reduced precision.
-    return theta[..., 0] * x[:, None] + (theta[..., 1] * y[:, None, None] + theta[..., 2])
+    # Each plane is made whole first: a last axis of 2 is too short to vectorise.
+    planes = [
+        theta[:, :, :, axis, 0] * x
+        + (theta[:, :, :, axis, 1] * y[:, None] + theta[:, :, :, axis, 2])
+        for axis in range(2)
+    ]
+    return ops.stack(planes, axis=-1)
 
 
 def bilinear_sample(
@@ -93,8 +98,8 @@ def bilinear_sample(
     images = to_channels_last(images, data_format)
     grid = ops.cast(grid, wide_dtype(grid))
     _, height, width, _ = ops.shape(images)
-    x = _to_pixels(grid[..., 0], width, align_corners)
-    y = _to_pixels(grid[..., 1], height, align_corners)
+    across, down = ops.unstack(grid, 2, axis=-1)
+    x, y = _to_pixels(across, width, align_corners), _to_pixels(down, height, align_corners)
     mode = "symmetric" if padding_mode == "reflect" and not align_corners else padding_mode
     return from_channels_last(interpolate_pixels(images, x, y, mode), data_format)
 
@@ -103,34 +108,40 @@ def interpolate_pixels(images: Tensor, x: Tensor, y: Tensor, mode: str) -> Tenso
     """Interpolates channels-last images at pixel coordinates `(batch, rows, columns)`."""
     if "float" not in ops.dtype(images):
         images = ops.cast(images, "float32")
-    return sum(
-        read_pixels(images, column, row, mode, weight=column_weight * row_weight)
-        for (column, column_weight), (row, row_weight) in itertools.product(_taps(x), _taps(y))
+    (left, across), (top, down) = (_split(coordinate, images.dtype) for coordinate in (x, y))
+    upper, lower = (
+        on_left + (on_right - on_left) * across
+        for on_left, on_right in _read_grid(images, (left, left + 1), (top, top + 1), mode)
     )
+    return upper + (lower - upper) * down
 
 
-def read_pixels(
-    images: Tensor, column: Tensor, row: Tensor, mode: str, weight: Tensor = 1.0
-) -> Tensor:
-    """Reads channels-last images at integer positions `(batch, rows, columns)`, times a weight."""
+def read_pixels(images: Tensor, column: Tensor, row: Tensor, mode: str) -> Tensor:
+    """Reads channels-last images at integer positions `(batch, rows, columns)`."""
+    return _read_grid(images, [column], [row], mode)[0][0]
+
+
+def _read_grid(
+    images: Tensor, columns: Sequence[Tensor], rows: Sequence[Tensor], mode: str
+) -> list[list[Tensor]]:
+    """Returns, for each of `rows`, the pixels at each of `columns`."""
+    border = int(mode == "zeros")
+    if border:  # clamping to a ring of zeros costs less than a mask for every tap
+        images = ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
     _, height, width, channels = ops.shape(images)
+    pixels = ops.reshape(images, (-1, channels))
     # Counted rather than read from the shape, which a symbolic batch does not have.
-    sample = ops.cumsum(ops.ones_like(row[:, :1, :1]), axis=0) - 1
-    flat_index = (sample * height + fold(row, height, mode)) * width + fold(column, width, mode)
-    values = ops.take(ops.reshape(images, (-1, channels)), flat_index, axis=0)
-    if mode == "zeros":
-        inside = ops.logical_and(is_inside(row, height), is_inside(column, width))
-        weight = ops.where(inside, weight, 0.0)
-    return values * ops.expand_dims(ops.cast(weight, values.dtype), -1)
+    sample = ops.cumsum(ops.ones_like(rows[0][:, :1, :1]), axis=0) - 1
+    starts = [(sample * height + fold(row + border, height, mode)) * width for row in rows]
+    offsets = [fold(column + border, width, mode) for column in columns]
+    return [[ops.take(pixels, start + offset, axis=0) for offset in offsets] for start in starts]
 
 
-def _taps(coordinate: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Returns the pixel on either side of a coordinate, each with its weight."""
+def _split(coordinate: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
+    """Returns the pixel before a coordinate, and the fraction beyond it with a channel axis."""
     coordinate = ops.clip(coordinate, -_FARTHEST_PIXEL, _FARTHEST_PIXEL)
-    below = ops.floor(coordinate)
-    fraction = coordinate - below
-    index = ops.cast(below, "int32")
-    return [(index, 1 - fraction), (index + 1, fraction)]
+    before = ops.floor(coordinate)
+    return ops.cast(before, "int32"), ops.expand_dims(ops.cast(coordinate - before, dtype), -1)
 
 
 def _pixel_centres(size: Tensor, align_corners: bool, dtype: str) -> Tensor:

@@ -3,6 +3,7 @@ import os
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is all that takes time
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as training and measuring do
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tolerances are those of a CPU
 

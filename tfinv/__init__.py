@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tfinv.api import evaluate, export, gti, inspect, load, train
     from tfinv.models.antialiasing import antialias
     from tfinv.report.results import Results
+    from tfinv.studies.running import study
 
 __version__ = "0.1.0"
 
@@ -29,11 +30,16 @@ __all__ = [
     "load",
     "measure",
     "models",
+    "study",
     "train",
 ]
 
 _SUBPACKAGES = ("layers", "measure", "models")
-_HOMES = {"Results": "tfinv.report.results", "antialias": "tfinv.models.antialiasing"}
+_HOMES = {
+    "Results": "tfinv.report.results",
+    "antialias": "tfinv.models.antialiasing",
+    "study": "tfinv.studies.running",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -78,7 +78,7 @@ def test_dense_capsules_equal_numpy(random):
     capsules = random.normal(size=(2, 5, 3)).astype("float32")
     layer = DenseCapsules(4, 2)
     outputs = layer(capsules)
-    votes = (array(layer.kernel) @ capsules[:, :, None, :, None])[..., 0]
+    votes = np.einsum("bik,jkid->bijd", capsules, array(layer.kernel))
     assert_close(outputs, [numpy_routing(sample, 3) for sample in votes])
 
 

@@ -177,7 +177,7 @@ def test_strides_count_custom_blocks_and_resizing():
     class Block(layers.Layer):
         def __init__(self):
             super().__init__(name="block")
-            self.pool = layers.AveragePooling2D()
+            self.pool = layers.AveragePooling2D(2)
 
         def call(self, inputs):
             return self.pool(inputs)

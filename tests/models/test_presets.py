@@ -165,3 +165,12 @@ def test_listed_defaults_can_be_typed_back(preset):
 def test_bad_presets_and_options_are_named(preset, options, message):
     with pytest.raises(InputError, match=message):
         build(preset, **options)
+
+
+def test_a_transformer_on_inner_maps_and_a_convolutional_head():
+    inner = build("stn", position=1, **TINY["stn"])
+    assert inner.get_layer("transformer").input.shape == (None, 20, 20, 4)
+    with pytest.raises(InputError, match="position"):
+        build("stn", position=3)
+    sizes = [build("cnn", (n, n, 1), head="convolutional") for n in (16, 64)]
+    assert [model.count_params() for model in sizes] == [92_672 + 51_600 + 80_200 + 2_010] * 2

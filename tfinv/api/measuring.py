@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
+from tfinv.backend import prefer_onednn
 from tfinv.data.in_memory import is_dataset
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, warn
@@ -100,6 +101,7 @@ def evaluate(
         data = images if is_dataset(images) else (images, labels)
     elif labels is not None:
         raise InputError("`labels` needs `images`.")
+    prefer_onednn()
     found, progress = find_groups(models, model_options), Progress(verbose)
     bench = _bench(found, data, plan, limit, skip_bad_files, progress)
 
@@ -126,6 +128,7 @@ def gti(
     the arrays give the maps of predictions and a CapsNet's reconstructions.
     """
     call = _call(gti, locals())
+    prefer_onednn()
     found, progress = find_groups(models, model_options), Progress(verbose)
     bench = None if data is None else _bench(found, data, Plan(), limit, skip_bad_files, progress)
 

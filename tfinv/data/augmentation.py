@@ -34,6 +34,14 @@ class Augmentation:
     def __bool__(self) -> bool:
         return self != Augmentation()
 
+    def __str__(self) -> str:
+        parts = {
+            f"shift {self.translate}": self.translate,
+            f"turn {self.rotate:g}": self.rotate,
+            "scale {:g} to {:g}".format(*self.scale): self.scale != (1, 1),
+        }
+        return ", ".join(text for text, is_used in parts.items() if is_used) or "plain images"
+
     def draw(
         self, count: int, canvas: tuple[int, int], random: np.random.Generator
     ) -> dict[str, NDArray[Any]]:

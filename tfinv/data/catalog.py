@@ -68,6 +68,10 @@ def read_catalog(
     return ImageSet(spool, np.array(labels, np.int64), class_names, name)
 
 
+def is_prepared(name: str, data_dir: str | None) -> bool:
+    return bool(_find_builder(name, data_dir).is_prepared())
+
+
 def _read_config() -> Any:
     return tfds.ReadConfig(try_autocache=False)
 

@@ -6,9 +6,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfinv.backend import as_fused
 from tfinv.data.image_set import ImageSet
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.transforms import warp
+
+fused_warp = as_fused(warp)
 
 
 def batches(
@@ -42,7 +45,7 @@ def batches(
         )
         canvases = preprocessing(tf.ensure_shape(images, (None, *data.image_shape)))
         if matrices is not None:
-            canvases = warp(canvases, batch["matrix"])
+            canvases = fused_warp(canvases, batch["matrix"])
         return canvases, batch["label"]
 
     return tf.data.Dataset.from_tensor_slices(columns).batch(batch_size).map(load).prefetch(2)

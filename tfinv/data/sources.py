@@ -44,6 +44,8 @@ class Source:
 
     @staticmethod
     def parse(data: Any, skip_bad_files: bool = False) -> "Source":
+        if isinstance(data, Source):
+            return data
         if not isinstance(data, str | os.PathLike):
             return _MemorySource(data)
         text = os.fspath(data)
@@ -72,6 +74,14 @@ class Source:
     def has_validation_split(self) -> bool:
         with warnings.catch_warnings(action="ignore"):  # reading it will give them
             return self.has_files and "validation" in self._listing().splits()
+
+    def is_on_this_machine(self) -> bool:
+        if self.kind != "tfds":
+            return True
+
+        from tfinv.data.catalog import is_prepared
+
+        return is_prepared(self.location, self._data_dir())
 
     def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
         """Reads a split. The choices are the fields of `Wanted`."""

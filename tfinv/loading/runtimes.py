@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.backend import never_alone
 from tfinv.errors import InputError
 from tfinv.files import damaged
 from tfinv.loading.locate import Located
@@ -63,7 +64,8 @@ def open_saved_model(path: Path) -> Runtime:
         outputs = loaded.signatures[key](**{input_name: tf.constant(batch)})
         return {output: outputs[output].numpy() for output in sorted(outputs)}
 
-    return Runtime(_for_any_batch(run, shape[0], specs[input_name].dtype.name), shape[1:])
+    forward = _for_any_batch(run, shape[0], specs[input_name].dtype.name)
+    return Runtime(forward if shape[0] else never_alone(forward), shape[1:])
 
 
 def open_onnx(path: Path) -> Runtime:

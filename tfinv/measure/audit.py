@@ -11,6 +11,7 @@ from tfinv.measure.bench import Bench
 from tfinv.measure.comparison import Row, caveats
 from tfinv.measure.gallery import Gallery
 from tfinv.measure.layer_profile import profile_rows
+from tfinv.measure.reactions import Reactor, Trial
 from tfinv.measure.steps import Step
 from tfinv.progress import Progress
 
@@ -31,30 +32,48 @@ def run_audit(
         if plan.steps and not bench.is_shared.any():
             raise _no_shared_image(bench)
 
+        reactor = Reactor(bench)
+        if plan.largest_shift:
+            reactor.learn_shifts(_planned_shifts(bench), "translate")
         clean, gallery = protocol.untransformed(bench), Gallery(bench)
         rows = protocol.curve_rows(bench, clean) + _breakdowns(bench, clean)
         for step in plan.steps:
-            outcome = protocol.take_step(bench, step)
+            outcome = protocol.take_step(reactor, step)
             rows += protocol.curve_rows(bench, outcome)
             if "gallery" in plan.extras:
                 gallery.consider(outcome)
             if step in plan.ends:
                 if "consistency" in plan.extras:
-                    rows += protocol.consistency_rows(bench, outcome)
+                    rows += protocol.consistency_rows(reactor, outcome)
                 if step in _worst_case_steps(bench):
-                    rows += grids.worst_case_rows(bench, step)
+                    rows += grids.worst_case_rows(reactor, step)
                 if plan.misclassified:
                     rows += protocol.misclassified_rows(bench, outcome)
                 rows += _breakdowns(bench, outcome)
         arrays = gallery.arrays()
         if "map" in plan.extras and plan.largest_shift:
-            arrays |= grids.sensitivity_maps(bench)
+            arrays |= grids.sensitivity_maps(reactor)
         if "layers" in plan.extras and plan.largest_shift:
             rows += profile_rows(bench)
     if not rows:
         raise InputError(f"{bench.data.name} has no labels, so name a transform to measure.")
     order = [group.name for group in bench.groups]
     return sorted(rows, key=lambda row: order.index(row["model"])), arrays, notes
+
+
+def _planned_shifts(bench: Bench) -> list[Trial]:
+    """Returns the shifts that the measures will ask for."""
+    plan = bench.plan
+    steps = [step for step in plan.steps if step.transform == "translate"]
+    trials = [protocol.drawn_trial(bench, step) for step in steps]
+    if "consistency" in plan.extras:
+        trials.append(protocol.drawn_trial(bench, steps[-1], repeat=1))
+    if "map" in plan.extras:
+        trials.append(grids.map_trial(bench))
+    # Without sharing, the worst case does better by dropping each image at its first failure.
+    if steps[-1] in _worst_case_steps(bench) and {s.shares for s in bench.shifters} == {True}:
+        trials += grids.grid_trials(bench, steps[-1])
+    return trials
 
 
 def _breakdowns(bench: Bench, outcome: protocol.Outcome) -> list[Row]:

@@ -1,22 +1,28 @@
 """Models and images set up for measuring: scores under any warp, and the untransformed ones."""
 
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from keras import ops
 from numpy.typing import NDArray
 
+from tfinv.backend import as_graph
 from tfinv.data.image_set import Images, ImageSet
+from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.measure.comparison import Group, Row, make_group, members
 from tfinv.measure.plan import Plan
+from tfinv.measure.shifts import Shifter
 from tfinv.measure.statistics import Interval, wilson_interval
 from tfinv.measure.steps import Step
 from tfinv.models.classifier import Classifier, batch_slices
 from tfinv.progress import Advance
-from tfinv.transforms import warp
+from tfinv.transforms import warp, warp_matrices
 
 
 class Bench:
@@ -57,25 +63,45 @@ class Bench:
         self, positions: NDArray[np.int64], matrices: NDArray[np.float32] | None, status: str
     ) -> Iterator[tuple[int, slice, NDArray[np.float32]]]:
         """Yields `(model, part of positions, scores)`. `matrices` has one warp a position."""
-        keys = [
-            (id(x), c.preprocessing) for x, c in zip(self.images, self.classifiers, strict=True)
-        ]
-        for key in dict.fromkeys(keys):
-            sharing = [index for index, other in enumerate(keys) if other == key]
-            for batch in batch_slices(len(positions), key[1].canvas):
+        for models in self._alike():
+            canvas = self.classifiers[models[0]].preprocessing.canvas
+            for batch in batch_slices(len(positions), canvas):
                 warps = None if matrices is None else matrices[batch]
-                canvases = self.canvases(sharing[0], positions[batch], warps)
-                for index in sharing:
+                canvases = self.canvases(models[0], positions[batch], warps)
+                for index in models:
                     yield index, batch, self.classifiers[index].score(canvases)
                     self.advance(len(canvases), status)
 
-    def top_classes(
-        self, positions: NDArray[np.int64], matrices: NDArray[np.float32], status: str
-    ) -> NDArray[np.int64]:
-        top = np.empty((len(self.classifiers), len(positions)), np.int64)
-        for index, batch, scores in self.scores(positions, matrices, status):
-            top[index, batch] = scores.argmax(axis=1)
-        return top
+    def shifted_scores(
+        self, positions: NDArray[np.int64], shifts: NDArray[np.int64], status: str
+    ) -> Iterator[tuple[int, Any, NDArray[np.float32]]]:
+        """Like `scores`, for one `(down, right)` shift a position. The positions are sorted."""
+        if not self.shifters:
+            yield from self.scores(positions, warp_matrices(shifts[:, 1], shifts[:, 0]), status)
+            return
+        distinct, image = np.unique(positions, return_inverse=True)
+        for models in self._alike():
+            canvas = self.classifiers[models[0]].preprocessing.canvas
+            for batch in batch_slices(len(distinct), canvas):
+                canvases = ops.convert_to_numpy(self.canvases(models[0], distinct[batch], None))
+                wanted = np.arange(*np.searchsorted(image, [batch.start, batch.stop]))
+                for index in models:
+                    moves = (image[wanted] - batch.start, shifts[wanted])
+                    for part, scores in self.shifters[index].scores(canvases, *moves):
+                        yield index, wanted[part], scores
+                        self.advance(len(part), status)
+
+    @functools.cached_property
+    def shifters(self) -> list[Shifter]:
+        """One a model; none for crop shifts, which move the image within its padding."""
+        return [Shifter(c, self.plan.edge) for c in self.classifiers if not self.plan.margin]
+
+    def _alike(self) -> list[list[int]]:
+        """Returns the models in groups that are shown the same canvases."""
+        groups = defaultdict(list)
+        for index, classifier in enumerate(self.classifiers):
+            groups[id(self.images[index]), classifier.preprocessing].append(index)
+        return list(groups.values())
 
     def canvases(
         self, index: int, positions: NDArray[np.int64], matrices: NDArray[np.float32] | None
@@ -84,12 +110,10 @@ class Bench:
         preprocessing, plan = self.classifiers[index].preprocessing, self.plan
         pixels = self.images[index][positions]
         if not (margin := plan.margin):
-            canvases = preprocessing(pixels)
-            return (
-                canvases
-                if matrices is None
-                else warp(canvases, matrices, plan.interpolation, plan.edge)
-            )
+            if matrices is None:
+                return preprocessing(pixels)
+            warped = _warping(preprocessing, plan.interpolation, plan.edge)
+            return warped(ops.convert_to_tensor(pixels), ops.convert_to_tensor(matrices))
         # A window of the model's size moves over a larger copy, so no pixel is made up.
         height, width = preprocessing.image_size
         larger = replace(
@@ -131,3 +155,10 @@ class Bench:
                 f"{name} has {scores.shape[1]} outputs, but {self.data.name} has labels up to "
                 f"{highest}. Use the data that it was trained for."
             )
+
+
+@functools.lru_cache(maxsize=16)
+def _warping(preprocessing: Preprocessing, interpolation: str, edge: str) -> Callable[..., Any]:
+    return as_graph(
+        lambda pixels, matrices: warp(preprocessing(pixels), matrices, interpolation, edge)
+    )

@@ -15,10 +15,11 @@ from tfinv.measure.bench import Bench
 from tfinv.measure.comparison import Group, Row, caveats, make_group
 from tfinv.measure.gallery import as_bytes
 from tfinv.measure.gti_set import gti_images
+from tfinv.measure.shifts import Shifter
 from tfinv.measure.statistics import bootstrap_interval, probabilities
 from tfinv.models.capsule_parts import has_decoder, split_at_capsules
 from tfinv.models.classifier import Classifier, batch_slices
-from tfinv.progress import Progress
+from tfinv.progress import Advance, Progress
 
 MOST_IMAGES = 5_000_000
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -35,6 +36,7 @@ class _Test:
         class_names: The name of every output.
         shape: `(exemplars, rows, columns)`.
         canvases: From an array of each of those indices to the canvases.
+        moves_by_pixels: False if the images are resized, so that a step is no whole pixel.
     """
 
     group: Group
@@ -42,6 +44,7 @@ class _Test:
     class_names: Sequence[str]
     shape: tuple[int, int, int]
     canvases: Callable[..., Any]
+    moves_by_pixels: bool = True
 
 
 def gti_of_digits(
@@ -84,12 +87,7 @@ def _run(
     with progress.task("Measuring GTI", total) as advance:
         for test in tests:
             group = test.group
-
-            def top_class(seed: Classifier, canvases: Any) -> NDArray[Any]:
-                advance(len(canvases), seed.name)
-                return np.asarray(seed.score(canvases).argmax(axis=1))
-
-            maps = np.stack([_everywhere(test, seed, top_class) for seed in group.seeds])
+            maps = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
             # An exemplar's positions stand or fall together, so the interval resamples exemplars.
             by_exemplar = (maps == test.labels[:, None, None]).mean(axis=(2, 3))
             row = group.row("gti", 0, "accuracy", by_exemplar, bootstrap_interval)
@@ -102,6 +100,23 @@ def _run(
             if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
                 arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
     return rows, arrays, caveats([test.group for test in tests])
+
+
+def _top_classes(test: _Test, seed: Classifier, advance: Advance) -> NDArray[Any]:
+    def top_class(scores: NDArray[np.float32]) -> Any:
+        advance(len(scores), seed.name)
+        return scores.argmax(axis=1)
+
+    if not test.moves_by_pixels:
+        return _everywhere(test, seed, lambda _, canvases: top_class(seed.score(canvases)))
+    count, rows, columns = test.shape
+    top, shifter = np.empty(test.shape, np.int64), Shifter(seed)
+    for batch in batch_slices(count, seed.preprocessing.canvas):
+        exemplars = np.arange(batch.start, batch.stop)
+        cornered = ops.convert_to_numpy(test.canvases(exemplars, 0 * exemplars, 0 * exemplars))
+        for part, scores in shifter.sweep(cornered, np.arange(rows), np.arange(columns)):
+            top[batch].reshape(-1)[part] = top_class(scores)
+    return top
 
 
 def _everywhere(test: _Test, seed: Classifier, read: Callable[..., Any]) -> NDArray[Any]:
@@ -142,8 +157,9 @@ def _digit_test(name: str, seeds: Sequence[Classifier]) -> _Test:
     def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Any:
         return first.preprocessing(images[digits[labels[exemplar]], row, column])
 
+    is_own_size = first.preprocessing.image_size == images.shape[3:5]
     shape = (len(labels), images.shape[1], images.shape[2])
-    return _Test(group, labels, list(map(str, digits)), shape, canvases)
+    return _Test(group, labels, list(map(str, digits)), shape, canvases, is_own_size)
 
 
 def _digit_named(class_name: str, model_name: str) -> int:

@@ -1,6 +1,7 @@
 """Mouton's protocol: compare each model's output before and after one random transform."""
 
 import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +10,15 @@ from numpy.typing import NDArray
 
 from tfinv.measure.bench import Bench
 from tfinv.measure.comparison import Row
+from tfinv.measure.reactions import Reactor, Trial
 from tfinv.measure.statistics import (
     Interval,
-    cosine_similarity,
     paired_difference,
-    probabilities,
     signed_interval,
     unit_interval,
     wilson_interval,
 )
 from tfinv.measure.steps import Step
-from tfinv.transforms import warp_matrices
 
 _INTERVALS: dict[str, Interval] = {"mcs": signed_interval, "mean_absolute_change": unit_interval}
 _COMPARED = ("accuracy", "ptop1")
@@ -30,7 +29,7 @@ class Outcome:
     """One step's draw, and what it did to each model on each image."""
 
     step: Step
-    amounts: dict[str, NDArray[Any]]
+    amounts: Mapping[str, NDArray[Any]]
     top: NDArray[np.int64]
     metrics: dict[str, NDArray[Any]]
 
@@ -40,21 +39,16 @@ def untransformed(bench: Bench) -> Outcome:
     return Outcome(Step("none", 0), {}, bench.clean_top, metrics)
 
 
-def take_step(bench: Bench, step: Step) -> Outcome:
-    count = len(bench.data)
-    amounts = step.draw(count, bench.plan.seed)
-    top = np.empty_like(bench.clean_top)
-    cosine, change = np.empty(top.shape), np.empty(top.shape)
-    status = f"{step.transform} {step.range:g}"
-    for index, batch, after in bench.scores(np.arange(count), warp_matrices(**amounts), status):
-        before, kind = bench.clean[index][batch], bench.classifiers[index].output
-        top[index, batch] = after.argmax(axis=1)
-        cosine[index, batch] = cosine_similarity(before, after)
-        difference = np.abs(probabilities(after, kind) - probabilities(before, kind))
-        change[index, batch] = difference[np.arange(len(after)), before.argmax(axis=1)]
+def drawn_trial(bench: Bench, step: Step, repeat: int = 0) -> Trial:
+    return np.arange(len(bench.data)), step.draw(len(bench.data), bench.plan.seed, repeat)
+
+
+def take_step(reactor: Reactor, step: Step) -> Outcome:
+    bench, trial = reactor.bench, drawn_trial(reactor.bench, step)
+    top, cosine, change, _ = reactor.react(trial, f"{step.transform} {step.range:g}")
     metrics = {} if bench.data.labels is None else {"accuracy": top == bench.data.labels}
     metrics |= {"ptop1": top != bench.clean_top, "mcs": cosine, "mean_absolute_change": change}
-    return Outcome(step, amounts, top, metrics)
+    return Outcome(step, trial[1], top, metrics)
 
 
 def curve_rows(bench: Bench, outcome: Outcome, among: Any = True) -> list[Row]:
@@ -72,12 +66,11 @@ def _counted(bench: Bench, metric: str) -> NDArray[np.bool_]:
     return bench.is_shared | (metric == "accuracy")
 
 
-def consistency_rows(bench: Bench, outcome: Outcome) -> list[Row]:
+def consistency_rows(reactor: Reactor, outcome: Outcome) -> list[Row]:
     """Returns how often two independent draws get the same class (Zhang), over all images."""
-    count = len(bench.data)
-    again = warp_matrices(**outcome.step.draw(count, bench.plan.seed, repeat=1))
-    second = bench.top_classes(np.arange(count), again, f"{outcome.step.transform} consistency")
-    return bench.rows(outcome.step, "consistency", outcome.top == second)
+    bench, step = reactor.bench, outcome.step
+    second = reactor.react(drawn_trial(bench, step, repeat=1), f"{step.transform} consistency")
+    return bench.rows(step, "consistency", outcome.top == second.top)
 
 
 def class_rows(bench: Bench, outcome: Outcome) -> list[Row]:

@@ -69,7 +69,7 @@ def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, An
         for side in (first, second)
         if len(side) > 1
     ]
-    by_seeds = [error * _T_95.get(freedom, Z_95 + 2.7 / freedom) for error, freedom in errors]
+    by_seeds = [error * student_t(freedom) for error, freedom in errors]
     reach = math.hypot(Z_95 * math.sqrt(variance), *by_seeds)
     value = float(by_image.mean())
     return {
@@ -79,6 +79,11 @@ def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, An
         "se": math.hypot(*(error for error, _ in errors)) if errors else None,
         "differs": abs(centre) > reach,
     }
+
+
+def student_t(freedom: float) -> float:
+    """Returns the factor of a 95% interval. A fraction of a degree of freedom is dropped."""
+    return _T_95.get(int(freedom + 1e-9), Z_95 + 2.7 / freedom)
 
 
 def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:

@@ -41,14 +41,22 @@ def cnn(
     subsampling: int,
     pool_size: int,
     blur: int,
+    head: str,
+    before_block: Callable[[int, Tensor], Tensor] = lambda _, x: x,
     **regularisers: Any,
 ) -> Tensor:
     blocks = Blocks(**regularisers)
     strides = _pool_strides(subsampling, len(filters))
     require_side(images, [pool_window(pool_size, stride) for stride in strides])
     x = images
-    for width, stride in zip(filters, strides, strict=True):
-        x = blocks.max_pool(blocks.convolution(x, width, 3, "same"), pool_size, stride, blur)
+    for index, (width, stride) in enumerate(zip(filters, strides, strict=True)):
+        x = blocks.convolution(before_block(index, x), width, 3, "same")
+        x = blocks.max_pool(x, pool_size, stride, blur)
+    if head == "convolutional":
+        for width in units:
+            x = blocks.dropped(blocks.convolution(x, width, 1, "valid"))
+        # The output layer is linear, so it is the same before the average or after.
+        x, units = layers.GlobalAveragePooling2D(name="average", **CHANNELS_LAST)(x), ()
     return blocks.classifier(x, units, num_classes)
 
 
@@ -158,22 +166,26 @@ def _transformer_then_cnn(
     localize: Callable[[Tensor, Blocks], Tensor],
     *,
     transform: str,
+    position: int,
     localizer_units: int,
     identity_penalty: float,
     **cnn_options: Any,
 ) -> Tensor:
-    # No dropout in the localiser: it would shake theta in training only.
-    blocks = Blocks(batch_norm=cnn_options["batch_norm"])
-    view = keras.Input(images.shape[1:])
-    features = layers.Flatten(name="features", **CHANNELS_LAST)(localize(view, blocks))
-    transformer = SpatialTransformer(
-        keras.Model(view, blocks.dense(features, localizer_units), name="localization"),
-        transform=transform,
-        identity_penalty=identity_penalty,
-        data_format="channels_last",
-        name="transformer",
-    )
-    return cnn(transformer(images), num_classes, **cnn_options)
+    def transformed(index: int, x: Tensor) -> Tensor:
+        if index != position:
+            return x
+        # No dropout in the localiser: it would shake theta in training only.
+        blocks, view = Blocks(batch_norm=cnn_options["batch_norm"]), keras.Input(x.shape[1:])
+        features = layers.Flatten(name="features", **CHANNELS_LAST)(localize(view, blocks))
+        return SpatialTransformer(
+            keras.Model(view, blocks.dense(features, localizer_units), name="localization"),
+            transform=transform,
+            identity_penalty=identity_penalty,
+            data_format="channels_last",
+            name="transformer",
+        )(x)
+
+    return cnn(images, num_classes, before_block=transformed, **cnn_options)
 
 
 def capsnet(

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tfinv.backend import never_alone
 from tfinv.data.arrays import has_channels_first, standard_images
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
@@ -84,7 +85,11 @@ class Classifier:
 
     def score(self, canvases: Any) -> NDArray[np.float32]:
         """Returns the scores of one batch of canvases in [0, 1]."""
-        scores = checked_scores(self._answer(canvases), len(canvases), self.name)
+        return self.read(self._forward(self.feed(canvases)), len(canvases))
+
+    def read(self, answer: Any, count: int) -> NDArray[np.float32]:
+        """Returns the scores in what the model itself gave for `count` images."""
+        scores = checked_scores(self._class_output(answer), count, self.name)
         return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
 
     def feed(self, canvases: Any) -> NDArray[np.float32]:
@@ -96,8 +101,7 @@ class Classifier:
             np.ascontiguousarray(np.moveaxis(values, -1, 1)) if self.is_channels_first else values
         )
 
-    def _answer(self, canvases: Any) -> Any:
-        answer = self._forward(self.feed(canvases))
+    def _class_output(self, answer: Any) -> Any:
         is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
         if is_list or isinstance(answer, Mapping):
             answer = self.pick_output(answer)
@@ -138,7 +142,7 @@ class Classifier:
 
     def _try_out(self, canvases: Any) -> OutputKind:
         try:
-            answer = self._answer(canvases)
+            answer = self._class_output(self._forward(self.feed(canvases)))
         except InputError:
             raise
         except Exception as error:  # the user's model may raise anything
@@ -162,7 +166,7 @@ def as_classifier(model: Any, name: str | None = None, card: Card | None = None)
     if isinstance(model, keras.Model):
         name = name or model.name
         shape = input_shape_of(model, name)
-        return Classifier(name, model.predict_on_batch, card or Card(), model, shape)
+        return Classifier(name, never_alone(model.predict_on_batch), card or Card(), model, shape)
     if not callable(model):
         raise InputError(
             f"Expected a Keras model, a function or a path, not {type(model).__name__}."

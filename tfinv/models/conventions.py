@@ -65,6 +65,8 @@ class Conventions:
                 f"--mean and --std take one number, or one for each of {channels} channels."
             )
         low, high = self.input_range
+        if (low, high, self.mean, self.std, self.bgr) == (0, 1, (0,), (1,), False):
+            return canvases.copy()
         values = canvases[..., :: -1 if self.bgr else 1] * np.float32(high - low) + np.float32(low)
         return np.asarray((values - np.array(self.mean, "f")) / np.array(self.std, "f"))
 

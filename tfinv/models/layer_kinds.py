@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
 from tfinv.layers import BlurPool1D, BlurPool2D, BlurPool3D, MaxBlurPool2D, PolyphasePool2D
@@ -34,6 +35,18 @@ _CHANNEL_NORMALISATIONS = (
     layers.RMSNormalization,
     layers.UnitNormalization,
 )
+_IDLE_AT_INFERENCE = (
+    layers.Dropout,
+    layers.SpatialDropout2D,
+    layers.GaussianNoise,
+    layers.Identity,
+    layers.RandomFlip,
+    layers.RandomRotation,
+    layers.RandomTranslation,
+    layers.RandomZoom,
+    layers.RandomBrightness,
+    layers.RandomContrast,
+)
 # Calling `keras.ops.relu` and its kin on a symbolic tensor leaves an operation of such a class.
 _ELEMENTWISE_OPERATIONS = re.compile(
     "(leaky)?relu6?|[cgs]?elu|(hard)?(sigmoid|silu|tanh)|mish|soft(plus|sign)", re.IGNORECASE
@@ -60,8 +73,12 @@ def is_pointwise_follower(operation: Any, strided: layers.Layer) -> bool:
     """
     axes = len(strided.strides) + 2
     channel_axis = axes - 1 if strided.data_format == "channels_last" else 1
+    return _works_on_each_position(operation, axes, channel_axis)
+
+
+def _works_on_each_position(operation: Any, axes: int, channel_axis: int) -> bool:
     if type(operation) is keras.Sequential:
-        return all(is_pointwise_follower(layer, strided) for layer in operation.layers)
+        return all(_works_on_each_position(layer, axes, channel_axis) for layer in operation.layers)
     if type(operation) in _CHANNEL_NORMALISATIONS:
         return [axis % axes for axis in keras.tree.flatten(operation.axis)] == [channel_axis]
     if type(operation) is layers.PReLU:
@@ -71,3 +88,11 @@ def is_pointwise_follower(operation: Any, strided: layers.Layer) -> bool:
     if isinstance(operation, layers.Layer):
         return type(operation) in _ELEMENTWISE_LAYERS
     return bool(_ELEMENTWISE_OPERATIONS.fullmatch(type(operation).__name__))
+
+
+def is_pointwise(operation: Any) -> bool:
+    """Tells whether, at inference, this treats each position of a channels-last map alone."""
+    if type(operation) in (layers.Rescaling, layers.Normalization):
+        axes = getattr(operation, "axis", None) or ()
+        return set(axes) <= {-1, 3} and np.ndim(getattr(operation, "scale", 1)) <= 1
+    return type(operation) in _IDLE_AT_INFERENCE or _works_on_each_position(operation, 4, 3)

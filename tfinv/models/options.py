@@ -73,11 +73,16 @@ OPTIONS: Mapping[str, Option] = {
     "subsampling": Option("total stride: the first pools stride 2", _choice(1, 2, 4, 8, 16, 32)),
     "pool_size": Option("window of each max pool", _integer(1, 16)),
     "blur": Option("size of the binomial blur in each pool, 0 for none", _integer(0, 15)),
+    "head": Option(
+        "dense, or convolutional: 1x1 convolutions of `units`, then a global average",
+        _choice("dense", "convolutional"),
+    ),
     "kernel_size": Option("window of each convolution", _integer(1, 31)),
     "transform": Option(
         "what the transformer may do: affine, similarity, attention or translation",
         _choice("affine", "similarity", "attention", "translation"),
     ),
+    "position": Option("convolutions and pools that come before the transformer", _integer(0, 8)),
     "localizer_units": Option("size of the localiser's dense layer", _integer(1, _WIDEST_LAYER)),
     "identity_penalty": Option("weight of a loss that keeps theta near identity", _number(0, 1000)),
     "capsule_types": Option("primary capsules at each position", _integer(1, 1024)),

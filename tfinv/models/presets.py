@@ -30,7 +30,7 @@ class Preset:
 
 
 _UNREGULARISED = {"dropout": 0.0, "batch_norm": False}
-_CNN = {
+_CNN_BODY = {
     "filters": (32, 64, 128),
     "units": (400, 200),
     "subsampling": 8,
@@ -38,8 +38,14 @@ _CNN = {
     "blur": 0,
     **_UNREGULARISED,
 }
+_CNN = {**_CNN_BODY, "head": "dense"}
 _CNN_CIFAR = {**_CNN, "filters": (64, 128, 256), "pool_size": 4}
-_TRANSFORMER = {"transform": "affine", "localizer_units": 1024, "identity_penalty": 0.0}
+_TRANSFORMER = {
+    "transform": "affine",
+    "position": 0,
+    "localizer_units": 1024,
+    "identity_penalty": 0.0,
+}
 _CNN_GTI = {"filters": (32, 64), "units": (256, 128), "dropout": 0.5, "batch_norm": False}
 _CAPSNET = {
     "filters": (256,),
@@ -108,7 +114,7 @@ PRESETS: Mapping[str, Preset] = {
     "cnn-aps": Preset(
         "Circular padding, polyphase pools and a global pool: invariant to circular shifts",
         "cnn_aps",
-        {**_CNN, "units": (200,)},
+        {**_CNN_BODY, "units": (200,)},
         pad=6,
     ),
     "cnn-centered": Preset(
@@ -138,4 +144,6 @@ def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
             f"subsampling={options['subsampling']} needs more pools than `filters` gives. "
             f"Set subsampling to {most} or less, or list more filters."
         )
+    if options.get("position", 0) >= len(options.get("filters", [1])):
+        raise InputError("position must leave a convolution after the transformer. Lower it.")
     return options

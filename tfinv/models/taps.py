@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import layers
 
+from tfinv.backend import never_alone
 from tfinv.models.copying import sublayers
 from tfinv.models.layer_kinds import has_graph, subsamples
 
@@ -36,7 +37,16 @@ def can_tap(model: keras.Model | None) -> bool:
 def tap(model: keras.Model, pick: Pick) -> tuple[list[Tap], Callable[[Any], list[Any]]]:
     """Returns the watched layers in the order they run, and a function that gives their tensors."""
     probe, taps, _ = _tapped(model, pick)
-    return taps, lambda batch: list(probe.predict_on_batch(batch)["taps"].values())
+    return taps, never_alone(lambda batch: list(probe.predict_on_batch(batch)["taps"].values()))
+
+
+def replay(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
+    """Rebuilds a model's graph from its own layers, each through `call(layer, *args, **kwargs)`."""
+    is_sequential = isinstance(model, keras.Sequential)
+    ends = (model.inputs[0], model.outputs[0]) if is_sequential else (model.input, model.output)
+    return keras.models.clone_model(
+        keras.Model(*ends), clone_function=lambda same: same, call_function=call
+    )
 
 
 def _tapped(model: keras.Model, pick: Pick) -> tuple[keras.Model, list[Tap], Any]:
@@ -71,14 +81,7 @@ def _tapped(model: keras.Model, pick: Pick) -> tuple[keras.Model, list[Tap], Any
         strides.update({id(x): (x, incoming * own) for x in keras.tree.flatten(outputs)})
         return outputs
 
-    ends = (
-        (model.inputs[0], model.outputs[0])
-        if isinstance(model, keras.Sequential)
-        else (model.input, model.output)
-    )
-    clone = keras.models.clone_model(
-        keras.Model(*ends), clone_function=lambda same: same, call_function=call
-    )
+    clone = replay(model, call)
     # Keras sorts the keys of a dict, so they are padded to sort as they count.
     watched = {f"{index:06d}": tensor for index, tensor in enumerate(tensors)}
     probe = keras.Model(clone.input, {"outputs": clone.output, "taps": watched})

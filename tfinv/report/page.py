@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from tfinv.report import pictures
+from tfinv.report.chapters import chapters
 from tfinv.report.curves import curve_panels, draw_curves, trade_off_panels
 from tfinv.report.drawing import Panel, pens_for
 from tfinv.report.findings import findings
@@ -24,6 +25,27 @@ _HEADINGS = {
 
 
 def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
+    return _template("page.html").render(
+        about=about,
+        models=distinct(overall(rows), "model"),
+        chapters={name: _chapter(own, maps) for name, own, maps in chapters(rows, arrays)},
+        how=next((row for row in rows if "edge" in row), None),
+        has_gti=bool(select(rows, transform="gti")),
+    )
+
+
+def _template(name: str, **shared: Any) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tfinv.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(shared)
+    return environment.get_template(name)
+
+
+def _chapter(rows: Sequence[Row], arrays: pictures.Arrays) -> str:
     main = overall(rows)
     homogeneity = select(rows, metric="local_homogeneity")
     models = [row["model"] for row in rows if row["metric"] != "local_homogeneity"]
@@ -34,16 +56,8 @@ def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str
     filter_lines = [(pen, select(homogeneity, layer=name)) for name, pen in filter_pens.items()]
     by_class = [row for row in rows if "class" in row]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("tfinv.report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(pens=pens, metric_names=METRIC_NAMES, cell=cell, condition=condition)
-    return environment.get_template("page.html").render(
-        about=about,
-        how=next((row for row in rows if "edge" in row), None),
+    shared = {"pens": pens, "metric_names": METRIC_NAMES, "cell": cell, "condition": condition}
+    return _template("chapter.html", **shared).render(
         findings=findings(rows),
         summary=summarise(rows),
         trade_offs=trade_off_panels(main, pens),

@@ -55,7 +55,7 @@ class Summary:
 
 
 def summarise(rows: Sequence[Row]) -> Summary:
-    rows = [_as_error(row) if row["transform"] == "gti" else row for row in overall(rows)]
+    rows = [as_error(row) if row["transform"] == "gti" else row for row in overall(rows)]
     table = tabulate(rows, lambda row: row["model"])
     return Summary(table.metrics, table.sections, _footnotes(rows))
 
@@ -100,7 +100,7 @@ def cell(row: Row, mark: str = "") -> Cell:
     return Cell(f"{value}{unit}{spread}{mark}", f"{low} to {high}{unit}")
 
 
-def _as_error(row: Row) -> Row:
+def as_error(row: Row) -> Row:
     flipped = {
         "value": 1 - row["value"],
         "ci_low": 1 - row["ci_high"],

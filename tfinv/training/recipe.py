@@ -132,7 +132,7 @@ class Recipe:
 
 def make_recipe(name: str, preset: Preset | None, changes: Mapping[str, Any]) -> Recipe:
     """Applies, in turn: the preset's own values, the named recipe's, and the user's."""
-    if name not in RECIPES:
+    if str(name) not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     values = {**(preset.recipe if preset else {}), **RECIPES[name]}
     if name == "mouton" and preset and preset.for_cifar:

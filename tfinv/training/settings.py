@@ -152,7 +152,7 @@ def _data_choices(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _checked_classes(classes: Any) -> tuple[str, ...]:
-    listed = classes.split(",") if isinstance(classes, str) else classes
+    listed = classes if isinstance(classes, list | tuple | range) else str(classes).split(",")
     names = tuple(dict.fromkeys(str(name).strip() for name in listed))
     if len(names) < 2:
         raise InputError(f"--classes takes two or more names, such as 0,1,2, not {classes!r}.")

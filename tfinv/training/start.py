@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tfinv.backend import prefer_onednn
 from tfinv.data.image_set import describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
@@ -61,6 +62,14 @@ def train_run(
     return _train(folder, settings, earlier, checkpoint, progress)
 
 
+def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
+    """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
+    if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
+        return _train(folder, settings, None, Checkpoint(), progress)
+    earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
+    return _train(folder, settings, earlier, checkpoint, progress)
+
+
 def _require_free(folder: Path, overwrite: bool) -> None:
     if is_run(folder) and not overwrite:
         if Run.read(folder).finished:
@@ -82,6 +91,8 @@ def _train(
     checkpoint: Checkpoint,
     progress: Progress,
 ) -> Run:
+    if settings.recipe.batch_size > settings.recipe.devices:
+        prefer_onednn()
     if settings.recipe.devices > 1:
         from tfinv.training.devices import choose_devices
 

@@ -1,0 +1,106 @@
+"""`tfinv train` beside plain Keras and PyTorch, and how soon the command answers.
+
+Each side has a process of its own, with its library's defaults.
+"""
+
+import csv
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from timing import report, seconds
+
+IMAGES, EPOCHS, PARAMETERS = 1280, 4, 1_455_282
+TFINV = [sys.executable, "-m", "tfinv"]
+
+
+def _run(*command, check=True, **environment):
+    own = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    done = subprocess.run(command, env=own | environment, capture_output=True, text=True)
+    if check and done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout
+
+
+def _tfinv_epoch():
+    with tempfile.TemporaryDirectory() as run:
+        options = f"--limit {IMAGES} --epochs {EPOCHS} --translate 4 --rotate 15 --scale 0.9 1.1"
+        _run(*TFINV, "train", "cnn", "--data", "digits", "--out", run, *options.split())
+        history = list(csv.DictReader(Path(run, "history.csv").read_text().splitlines()))
+    return statistics.median(float(row["seconds"]) for row in history[1:])
+
+
+def _keras_epoch(images, labels):
+    import keras
+
+    import tfinv
+
+    model = tfinv.models.build("cnn")  # Keras' own layers only
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])
+    return model.count_params(), lambda: model.fit(images, labels, batch_size=128, verbose=0)
+
+
+def _torch_epoch(images, labels):
+    import torch
+    from torch import nn
+
+    body = [
+        layer
+        for channels in ((1, 32), (32, 64), (64, 128))
+        for layer in (nn.Conv2d(*channels, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2))
+    ]
+    head = [nn.Linear(3200, 400), nn.ReLU(), nn.Linear(400, 200), nn.ReLU(), nn.Linear(200, 10)]
+    model = nn.Sequential(*body, nn.Flatten(), *head)
+    optimizer = torch.optim.Adam(model.parameters())
+    planes, targets = torch.from_numpy(images.reshape(-1, 1, 40, 40)), torch.from_numpy(labels)
+
+    def epoch():
+        for batch in torch.randperm(len(planes)).split(128):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(planes[batch]), targets[batch]).backward()
+            optimizer.step()
+
+    return sum(weight.numel() for weight in model.parameters()), epoch
+
+
+def train():
+    peers = {
+        "plain Keras `fit`": (1.25, "keras", {}),
+        "Keras `fit` with oneDNN on": (1, "keras", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        "PyTorch": (1.05, "torch", {}),
+    }
+    pairs = {name: [] for name in peers}
+    for _ in range(3):
+        ours = _tfinv_epoch()
+        for name, (_, library, environment) in peers.items():
+            pairs[name].append(
+                (ours, float(_run(sys.executable, __file__, library, **environment)))
+            )
+    for name, (target, _, _) in peers.items():
+        work = f"An epoch of `tfinv train cnn`, {IMAGES:,} images, augmented"
+        report(work, f"{name}, not augmented", target, pairs[name])
+
+
+def start():
+    for line in ("--help", "train cnn --epoks 1"):
+        times = [
+            seconds(lambda line=line: _run(*TFINV, *line.split(), check=False)) for _ in range(9)
+        ]
+        report(f"`tfinv {line}`", "half a second", 1, [(taken, 0.5) for taken in times])
+
+
+if __name__ == "__main__":
+    from tfinv.data.digits import read_digits
+
+    data = read_digits("train", IMAGES)
+    canvases = np.pad(data.images.astype(np.float32) / 255, [(0,), (6,), (6,), (0,)])
+    count, epoch = {"keras": _keras_epoch, "torch": _torch_epoch}[sys.argv[1]](
+        canvases, data.labels
+    )
+    if count != PARAMETERS:
+        raise SystemExit(f"The peer has {count:,} parameters, so it is another net")
+    print(statistics.median([seconds(epoch) for _ in range(EPOCHS)][1:]))

@@ -1,0 +1,156 @@
+"""The layers and the warp, each beside its peer. Losses are the summed squared output."""
+
+import multiprocessing
+import resource
+from concurrent.futures import ProcessPoolExecutor
+
+import keras
+import numpy as np
+import tensorflow as tf
+from timing import race, require_agreement
+
+from tfinv.backend import as_fused
+from tfinv.layers import BlurPool2D, DenseCapsules, affine_grid, bilinear_sample, squash
+from tfinv.transforms import warp, warp_matrices
+
+RANDOM = np.random.default_rng(0)
+
+
+def forward_and_backward(function, value, *others, weights=()):
+    """Returns a call that gives the output, and the gradients to `value` and the weights."""
+
+    @tf.function(autograph=False)
+    def step(value, *others):
+        with tf.GradientTape() as tape:
+            tape.watch(value)
+            output = function(value, *others)
+            loss = tf.reduce_sum(tf.square(output))
+        return [output, *tape.gradient(loss, [value, *weights])]
+
+    tensors = [tf.constant(array) for array in (value, *others)]
+    return lambda: step(*tensors)
+
+
+def in_torch(function, value):
+    import torch
+
+    def step():
+        output = function(value)
+        return [output.detach(), *torch.autograd.grad(output.square().sum(), value)]
+
+    value.requires_grad_()
+    return step
+
+
+def blur():
+    for shape in ((128, 40, 40, 32), (16, 112, 112, 64)):
+        _blur_at(RANDOM.random(shape, np.float32))
+
+
+def _blur_at(images):
+    import antialiased_cnns
+    import torch
+
+    # The view keeps the channels last in memory, which is the peer's faster format.
+    peer = antialiased_cnns.BlurPool(images.shape[3], filt_size=5)
+    theirs = in_torch(peer, torch.from_numpy(images).permute(0, 3, 1, 2))
+    ours = forward_and_backward(BlurPool2D(5), images)
+    require_agreement(ours(), [tensor.permute(0, 2, 3, 1) for tensor in theirs()])
+    size = "x".join(map(str, images.shape))
+    race(f"BlurPool2D, kernel 5, {size}", "antialiased-cnns, channels last", 1, ours, theirs)
+
+
+def sampler_step():
+    images = tf.image.resize(RANDOM.random((128, 6, 6, 3)), (52, 52), "bicubic").numpy()
+    theta = (np.eye(2, 3) + RANDOM.normal(0, 0.2, (128, 2, 3))).astype(np.float32)
+    step = forward_and_backward(
+        lambda theta, images: bilinear_sample(images, affine_grid(theta, (52, 52))), theta, images
+    )
+    return step, images, theta
+
+
+def sampler():
+    import torch
+    from torch.nn import functional
+
+    ours, images, theta = sampler_step()
+    planes = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous()
+
+    def peer(theta):
+        grid = functional.affine_grid(theta, planes.shape, align_corners=False)
+        return functional.grid_sample(planes, grid, align_corners=False)
+
+    theirs = in_torch(peer, torch.from_numpy(theta))
+    output, gradient = theirs()
+    require_agreement(ours()[:1], [output.permute(0, 2, 3, 1)])
+    # A point that rounds across a pixel's edge takes the slope on the other side.
+    require_agreement(ours()[1:], [gradient], 1e-2)
+    race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", 1, ours, theirs)
+
+
+def _routing_steps():
+    keras.utils.set_random_seed(0)
+    capsules = np.random.default_rng(0).normal(0, 0.1, (100, 1152, 8)).astype(np.float32)
+    layer = DenseCapsules(10, 16)
+    layer.build(capsules.shape)
+
+    def tiled(inputs):
+        matrices = tf.transpose(layer.kernel, (0, 2, 3, 1))
+        copies = tf.tile(inputs[:, None, :, :, None], (1, 10, 1, 1, 1))
+        votes = tf.map_fn(lambda sample: matrices @ sample, copies)[..., 0]
+        logits = tf.zeros((100, 10, 1, 1152))
+        for round_number in range(3):
+            outputs = squash(tf.nn.softmax(logits, axis=1) @ votes)
+            if round_number < 2:
+                logits += tf.matmul(outputs, votes, transpose_b=True)
+        return outputs[:, :, 0]
+
+    return [forward_and_backward(way, capsules, weights=layer.weights) for way in (layer, tiled)]
+
+
+def _routing_memory(side):
+    """Returns by how many MiB a few steps raise the peak size of a fresh process."""
+    step = _routing_steps()[side]
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for _ in range(3):
+        step()
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def routing():
+    ours, theirs = _routing_steps()
+    require_agreement(ours(), theirs())
+    race("Votes and routing, 100x1152x8 to 10x16", "tile and `map_fn`", 2.5, ours, theirs, 7)
+    # A fork server's children do not inherit this process's peak.
+    context = multiprocessing.get_context("forkserver")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        own, peer = pool.map(_routing_memory, (0, 1))
+    verdict = "met" if peer / own >= 2 else "**missed**"
+    sizes = f"{own:.0f} MiB | {peer:.0f} MiB | {peer / own:.2f}x"
+    print(f"| Its peak memory | likewise | {sizes} | 2x | {verdict} |", flush=True)
+
+
+def augmentation():
+    images = tf.constant(RANDOM.random((128, 52, 52, 3), np.float32))
+    fused = as_fused(lambda images, matrices: warp(images, matrices, "bilinear"))
+
+    def ours():
+        shifts, turns = RANDOM.uniform(-5, 5, (2, 128)), RANDOM.uniform(-45, 45, 128)
+        return fused(images, warp_matrices(*shifts, turns, RANDOM.uniform(0.8, 1.2, 128)))
+
+    def three_layers(shift, turn, zoom):
+        stack = [
+            keras.layers.RandomZoom(zoom, fill_mode="constant"),
+            keras.layers.RandomRotation(turn, fill_mode="constant"),
+            keras.layers.RandomTranslation(shift, shift, fill_mode="constant"),
+        ]
+        model = keras.Sequential([keras.Input(images.shape[1:]), *stack])
+        return tf.function(lambda images: model(images, training=True))
+
+    # Three resamplings blur more than one, so they are compared where only one of them resamples.
+    fixed = three_layers((4 / 52, 4 / 52), (-30 / 360, -30 / 360), (0, 0))
+    require_agreement([fused(images, warp_matrices(np.full(128, 4), 4, 30))], [fixed(images)], 1e-3)
+    peer = three_layers(0.1, 0.125, 0.2)
+    peer(images)
+    work = "Shift, turn and scale, 128x52x52x3, bilinear"
+    race(work, "Keras' three Random layers", 4, ours, lambda: peer(images), 31)

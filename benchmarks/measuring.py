@@ -1,0 +1,67 @@
+"""Shift sweeps and whole evaluations, beside the plain forward passes."""
+
+import functools
+import time
+import warnings
+
+import keras
+import numpy as np
+from timing import race, report, require_agreement, seconds
+
+import tfinv
+from tfinv.data.digits import read_digits
+
+
+def _digits(count, pad=0):
+    images = read_digits("test", count).images.astype(np.float32) / 255
+    return np.pad(images, [(0,), (pad,), (pad,), (0,)])
+
+
+def _one_pass_a_shift(model, images):
+    _, height, width, _ = images.shape
+    padded = np.pad(images, [(0,), (10,), (10,), (0,)])
+    corners = range(20, -1, -1)
+    scores = [
+        [model.predict_on_batch(padded[:, y : y + height, x : x + width]) for x in corners]
+        for y in corners
+    ]
+    return np.moveaxis(scores, 2, 0)
+
+
+def sweep():
+    for preset, count, target, rounds in (
+        ("cnn-gti", 64, 10, 3),
+        ("capsnet", 8, 10, 1),
+        ("cnn", 32, 1.5, 1),
+    ):
+        keras.utils.set_random_seed(0)
+        model, images = tfinv.models.build(preset), _digits(count, tfinv.models.PRESETS[preset].pad)
+        ours = functools.partial(tfinv.measure.shift_sweep, model, images)
+        theirs = functools.partial(_one_pass_a_shift, model, images)
+        require_agreement([ours()], [theirs()])
+        work = f"21x21 shift sweep, `{preset}`, {count} images"
+        race(work, "one batched pass a shift", target, ours, theirs, rounds)
+
+
+def evaluate():
+    for preset, count in (("cnn", 1000), ("mlp", 2000)):
+        keras.utils.set_random_seed(0)
+        _evaluate(preset, tfinv.models.build(preset), _digits(count, pad=6))
+
+
+def _evaluate(preset, model, images):
+    """The peer runs as many images as the evaluation scored, ready made, in its largest batches."""
+    labels, batch = model.predict(images, verbose=0).argmax(axis=1), images[:256]
+    scored, forward = [], model.predict_on_batch
+    model.predict_on_batch = lambda canvases: scored.append(len(canvases)) or forward(canvases)
+    pairs = []
+    for _ in range(3):
+        scored.clear()
+        with warnings.catch_warnings(action="ignore"):  # the model is untrained
+            ours = seconds(lambda: tfinv.evaluate(model, images, labels, verbose=False))
+        started = time.perf_counter()
+        for _ in range(sum(scored) // len(batch)):
+            forward(batch)
+        pairs.append((ours, time.perf_counter() - started))
+    work = f"`evaluate` with every default, `{preset}`, {len(images):,} images"
+    report(work, f"its {sum(scored):,} bare forward passes", 0.9, pairs)

@@ -1,0 +1,36 @@
+"""Prints the table of docs/performance.md. Run it on an idle machine.
+
+python benchmarks/speed.py [ROW]...
+"""
+
+import sys
+
+from timing import HEADER
+
+from tfinv.backend import prefer_onednn
+from tfinv.cli.quiet import hide_library_logs
+
+
+def main(names: list[str]) -> None:
+    hide_library_logs()
+    prefer_onednn()  # as `train` and `evaluate` do
+
+    import commands
+    import kernels
+    import measuring
+
+    every = (
+        *(measuring.sweep, measuring.evaluate),
+        *(kernels.blur, kernels.sampler, kernels.routing, kernels.augmentation),
+        *(commands.train, commands.start),
+    )
+    rows = {row.__name__: row for row in every}
+    if set(names) - rows.keys():
+        raise SystemExit(f"The rows are: {', '.join(rows)}")
+    print(HEADER)
+    for name in names or rows:
+        rows[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

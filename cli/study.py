@@ -1,0 +1,105 @@
+"""`tfinv study`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tfinv
+from tfinv.cli.failures import THRESHOLD_MISSED
+from tfinv.cli.options import AsJson, in_panel
+from tfinv.cli.output import console, deliver, plain_table
+from tfinv.errors import InputError
+
+_cluster = in_panel("On a Ray cluster")
+
+
+def study(
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME_OR_TOML", help="A built-in study, or a file.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the runs and the report go.")
+    ] = None,
+    data: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=SRC", help="Where the study's data really is.")
+    ] = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="quick|paper", help="Default: quick if built in, else as written."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs and estimate their time.")
+    ] = False,
+    list_studies: Annotated[
+        bool, typer.Option("--list", help="List the built-in studies.")
+    ] = False,
+    as_json: AsJson = False,
+    ray: Annotated[str | None, _cluster("Its head, as HOST:PORT or auto.", "ADDRESS")] = None,
+    cpus: Annotated[float, _cluster("CPUs for each run. Default 1.", "N")] = 1,
+    gpus: Annotated[float, _cluster("GPUs for each run. Default 0.", "N")] = 0,
+) -> None:
+    """Train and measure a grid of models: the papers' experiments, or your own."""
+    if list_studies:
+        return _list_studies()
+    if name is None:
+        raise InputError("Name a study: a TOML file, or one from `tfinv study --list`.")
+    sources = dict(map(_name_and_source, data or ()))
+    if dry_run:
+        return _list_runs(name, out, budget, sources)
+    if out is None:
+        raise InputError("A study needs --out DIR for its runs and its report.")
+    results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
+    deliver(results, out, as_json)
+    if failures := results.about["failures"]:
+        print(*(f"Failed: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+        raise typer.Exit(THRESHOLD_MISSED)
+    return None
+
+
+def _name_and_source(text: str) -> tuple[str, str]:
+    name, equals, source = text.partition("=")
+    if not equals:
+        raise InputError(f"--data takes NAME=SRC here, such as mnist=mnist-idx, not {text!r}.")
+    return name, source
+
+
+def _list_studies() -> None:
+    from tfinv.studies.study_file import builtin_studies, read_study
+
+    table = plain_table()
+    table.add_column("Study", style="bold", no_wrap=True)
+    table.add_column("Runs", justify="right")
+    table.add_column("What it asks")
+    for name in builtin_studies():
+        plan = read_study(name, "paper")
+        table.add_row(name, str(len(plan.runs)), plan.title)
+    console().print(table)
+
+
+def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
+    from tfinv.progress import Progress, duration
+    from tfinv.studies.study_file import read_study
+
+    plan = read_study(name, budget, sources)
+
+    from tfinv.studies.estimate import estimate
+
+    estimates, table = estimate(plan, out, Progress()), plain_table()
+    for heading in ("Model", "Data", "Trained on", "Seed"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("Images", "Epochs", "Time"):
+        table.add_column(heading, justify="right")
+    for run in estimates:
+        recipe = run.settings.recipe
+        table.add_row(
+            *(run.name, run.data, str(recipe.augmentation), str(run.settings.seed)),
+            *(f"{run.images:,}", f"{recipe.epochs}{'+' if recipe.extend else ''}"),
+            duration(run.seconds) if run.seconds else "trained",
+        )
+    terminal, total = console(), duration(sum(run.seconds for run in estimates))
+    terminal.print(table, *plan.cuts, sep="\n")
+    terminal.print(
+        f"{len(estimates)} runs: roughly {total} to train on this machine, then measuring."
+    )

@@ -1,0 +1,111 @@
+"""Running studies here: each run once, resumed, never stale, and failures set apart."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import tfinv
+from tfinv.cli import app
+from tfinv.training.fit import Fitting
+
+STUDY = """title = "Mine <i>"
+data = "set.npz"
+seeds = [0, 1]
+train = { epochs = 2, learning_rate = 0.05, batch_size = 8, pad = 1 }
+measure = { translate = 1, skip = "all" }
+models = [{ preset = "mlp", set = { units = [8] } }]
+"""
+
+
+def write_data(folder, brightness=1.0):
+    labels = np.arange(60) % 2
+    np.savez(
+        folder / "set.npz", x=brightness * np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels
+    )
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Returns a function that runs a study, and gives its results and the epochs it trained."""
+    epochs, train_epoch = [], Fitting._train_epoch
+
+    def counted(self, epoch, planned):
+        if len(epochs) == studied.stop_after:
+            raise KeyboardInterrupt
+        epochs.append((self.run.settings.seed, epoch))
+        return train_epoch(self, epoch, planned)
+
+    def studied(text=STUDY, out="first", stop_after=None):
+        epochs.clear()
+        studied.stop_after = stop_after
+        (tmp_path / "study.toml").write_text(text)
+        return tfinv.study(tmp_path / "study.toml", tmp_path / out, verbose=False), epochs
+
+    monkeypatch.setattr(Fitting, "_train_epoch", counted)
+    write_data(tmp_path)
+    return studied
+
+
+def test_a_run_is_trained_once_resumed_and_never_stale(run, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        run(stop_after=3)
+    resumed, epochs = run()
+    assert epochs == [(1, 2)]
+    assert {(row["model"], row["seeds"]) for row in resumed.rows} == {("mlp", 2)}
+    unbroken, epochs = run(out="elsewhere/unbroken")
+    assert (len(epochs), unbroken.rows) == (4, resumed.rows)
+
+    (tmp_path / "set.npz").rename(tmp_path / "moved.npz")
+    beside, epochs = run(STUDY.replace("set.npz", "moved.npz"), out="second")
+    shutil.rmtree(tmp_path / "first")
+    assert (epochs, beside.rows) == ([], resumed.rows)
+
+    one_seed = STUDY.replace("[0, 1]", "[0]")
+    write_data(tmp_path)
+    assert run(one_seed, "second")[1] == []
+    assert len(run(one_seed.replace("0.05", "0.04"), "second")[1]) == 2
+    write_data(tmp_path, brightness=0.9)
+    assert len(run(one_seed, "second")[1]) == 2
+
+
+def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_data(tmp_path)
+    (tmp_path / "s.toml").write_text(
+        STUDY.replace("[0, 1]", "[0]")
+        + """
+        [[experiments]]
+        name = "With a misfit"
+        models = ["cnn-gti", { preset = "mlp", set = { units = [8] } }]
+        published = { source = "Table 9", figure = "accuracy", values = { mlp = 0.125 } }
+        claims = { text = "It learns", figure = "accuracy", holds_if = "0.5 < mlp" }
+        [[experiments]]
+        name = "Inside"
+        measure = { inspect = true }
+        """
+    )
+    result = CliRunner().invoke(app, ["study", "s.toml", "--out", "out"])
+    assert result.exit_code == 1
+    assert "Failed: cnn-gti, seed 0: This model needs a canvas of at least" in result.stderr
+    assert re.search("It learns +holds", result.stdout)
+    assert len(list((tmp_path / "out" / "runs").iterdir())) == 1
+
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    for text in ("Mine &lt;i&gt;", "cnn-gti, seed 0", "Table 9", "12.50%", "Inside", "unit 7"):
+        assert text in page
+    results = tfinv.Results.load("out")
+    assert {row["experiment"] for row in results.rows} == {"With a misfit", "Inside"}
+    assert results.save("again").read_text("utf-8") == page
+
+    (tmp_path / "s.toml").write_text(STUDY)
+    listed = CliRunner().invoke(app, ["study", "s.toml", "--out", "out", "--dry-run"]).stdout
+    assert re.findall(r"(\d) +54 +2 +(trained|0:00)", listed) == [("0", "trained"), ("1", "0:00")]
+
+
+def test_a_dry_run_needs_no_download(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    result = CliRunner().invoke(app, ["study", "global-pooling", "--budget", "paper", "--dry-run"])
+    assert (result.exit_code, result.stdout.count("60,000"), list(tmp_path.iterdir())) == (0, 3, [])

@@ -1,0 +1,122 @@
+"""Reading study files: sweeps, budgets, mistakes, and the built-in studies."""
+
+import pytest
+
+from tfinv import InputError
+from tfinv.studies.study_file import builtin_studies, read_study
+
+SHORT = 'data = "digits"\nmodels = ["mlp", "cnn"]\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    def written(text, encoding="utf-8", **options):
+        (tmp_path / "mine.toml").write_text(text, encoding)
+        return read_study(tmp_path / "mine.toml", **options)
+
+    return written
+
+
+def test_lists_sweep_and_name_their_configurations(read):
+    study = read(
+        """data = "digits"
+        seeds = [3, 4]
+        transforms = [{}, { scale = [0.8, 1.2] }]
+        [[models]]
+        preset = "cnn"
+        name = "pool {pool_size}"
+        set = { pool_size = [2, 3], filters = [4, 4, 4], units = [[8], [8, 8]] }
+        """
+    )
+    configurations = study.experiments[0].configurations
+    plain = [f"pool {size} units={units}" for size in (2, 3) for units in ("8", "8,8")]
+    assert [c.name for c in configurations] == plain + [f"{n} scale=0.8,1.2" for n in plain]
+    last = configurations[-1].runs[-1]
+    assert (len(study.runs), last.seed, last.recipe.scale) == (16, 4, (0.8, 1.2))
+    assert [last.options[key] for key in ("pool_size", "filters", "units")] == [
+        3,
+        (4, 4, 4),
+        (8, 8),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(read, encoding):
+    assert read(SHORT.replace("\n", "\r\n"), encoding) == read(SHORT)
+
+
+def test_data_lies_beside_the_file_or_where_the_caller_says(read, tmp_path):
+    (tmp_path / "sets").mkdir()
+    (path := tmp_path / "sets" / "own.npz").touch()
+    for study in (
+        read("data = 'sets\\own.npz'\nmodels = 'mlp'"),
+        read(SHORT, data={"digits": path, "cifar10": "unused"}),
+    ):
+        assert study.runs[0][1].source.location == str(path)
+    with pytest.raises(InputError, match="Did you mean 'digits'"):
+        read(SHORT, data={"digit": path})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SHORT + "seed = [1]", "mine.toml, seed: Unknown key 'seed'. Did you mean 'seeds'?"),
+        (SHORT + "train.epoch = 1", "train.epoch: Unknown key 'epoch'. Did you mean 'epochs'?"),
+        (SHORT + "train.batch_size = 0", "batch_size must be a whole number"),
+        (SHORT + "train.rotate = []", "The list of rotate is empty"),
+        (SHORT + "train = 3", "train: Expected a table, not 3"),
+        (SHORT + "transforms = [{ rotat = 3 }]", "transforms[1].rotat: Unknown key"),
+        (SHORT + "measure.rotate = 400", "measure: rotate must be a number from 0 to 180"),
+        (SHORT + "measure.gti = 'no'", "gti must be true or false"),
+        (SHORT + "seeds = [1, 1]", "each seed once"),
+        (SHORT + "format = 2", "Upgrade tfinv"),
+        (SHORT + "seeds = [", "not valid TOML"),
+        (SHORT + f"seeds = {list(range(6000))}", "limit of 10,000 runs"),
+        (SHORT + "[[quick]]\nset.filter = 1", "Did you mean 'filters'?"),
+        (SHORT + "[[claims]]\nholds_if = 'cn < mlp'", "claims[1].holds_if: Unknown model 'cn'"),
+        ("models = ['mlp']", "data: It is missing"),
+        ("data = 'digits'", "models: There is none"),
+        ("data = 'digits'\nmodels = ['mlp', 'cnm']", "models[2].preset: Unknown preset 'cnm'. Did"),
+        ("data = 'digits'\nmodels = ['mlp', 'mlp']", "Two are called 'mlp'"),
+        ("data = 'digits'\nmodels = { preset = 'cnn', set.blurr = 1 }", "Did you mean 'blur'?"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_mistake_is_named_with_its_key(read, text, message):
+    with pytest.raises(InputError) as caught:
+        read(text)
+    assert message in str(caught.value)
+
+
+def test_the_quick_budget_says_just_what_it_cut_and_keeps_the_sweep(read):
+    text = """data = "digits"
+        seeds = [0, 1]
+        models = { preset = "mlp", set = { units = [[8], [16]] } }
+        train = { epochs = 2 }
+        [[quick]]
+        seeds = 1
+        set = { units = [4], dropout = 0.5 }
+        train = { epochs = 5, limit = 50 }
+        """
+    assert read(text).cuts == []
+    quick = read(text, budget="quick")
+    assert [(run.options["units"], run.recipe.epochs) for _, run in quick.runs] == [
+        ((8,), 2),
+        ((16,), 2),
+    ]
+    assert quick.cuts == [
+        "mlp on digits: seeds 1 (not 2); training images 50 (not all); dropout 0.5 (not 0)"
+    ]
+
+
+@pytest.mark.parametrize("name", builtin_studies())
+def test_a_builtin_study_is_the_full_protocol_at_the_papers_budget(name):
+    paper, quick = read_study(name, "paper"), read_study(name)
+    assert (paper.cuts, bool(quick.cuts)) == ([], True)
+    assert all(experiment.claims for experiment in paper.experiments)
+    assert {run.seed for _, run in paper.runs} == {0, 1, 2}
+    for _, run in paper.runs if name != "gti" else ():
+        is_cifar = run.source.location == "cifar10"
+        assert (run.recipe.name, run.limit) == ("mouton", None)
+        assert run.recipe.epochs == (200 if is_cifar else 100)
+        assert run.pad == (10 if is_cifar else 0 if name == "dense-weights" else 6)

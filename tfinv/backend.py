@@ -1,0 +1,63 @@
+"""The one place that chooses how the back end runs things. docs/performance.md has the figures."""
+
+import os
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+Function: TypeAlias = Callable[..., Any]
+
+
+def prefer_onednn() -> None:
+    """Asks for oneDNN's CPU kernels, unless the user has chosen or TensorFlow has started.
+
+    TensorFlow takes them by itself only on some Intel processors. They speed up the gradients of
+    pools and convolutions on others too, but not a server's batches of one: see `never_alone`.
+    """
+    if platform.machine().lower() in ("x86_64", "amd64") and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def least_batch() -> int:
+    """With oneDNN switched on by hand, convolving one image can take a hundred times longer."""
+    return 2 if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" else 1
+
+
+def never_alone(forward: Function) -> Function:
+    """Returns a function of a NumPy batch that doubles a lone image, if `least_batch` says so."""
+    import keras
+
+    def run(batch: Any) -> Any:
+        if len(batch) >= least_batch():
+            return forward(batch)
+        return keras.tree.map_structure(lambda output: output[:1], forward(batch.repeat(2, axis=0)))
+
+    return run
+
+
+def as_graph(function: Function) -> Function:
+    """Returns a function of tensors that runs as one graph, for any batch size."""
+    return _on_tensorflow(function, jit_compile=False)
+
+
+def as_fused(function: Function) -> Function:
+    """Like `as_graph`, through XLA. It compiles anew for each shape, and slows convolutions.
+
+    It is never used inside a layer, so that no model's export depends on XLA.
+    """
+    return _on_tensorflow(function, jit_compile=os.environ.get("TFINV_XLA") != "0")
+
+
+def _on_tensorflow(function: Function, jit_compile: bool) -> Function:
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        return function
+
+    import tensorflow as tf
+
+    traced: Function = tf.function(
+        function, jit_compile=jit_compile, autograph=False, reduce_retracing=not jit_compile
+    )
+    return traced

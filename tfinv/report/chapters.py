@@ -1,0 +1,24 @@
+"""A study's results hold several experiments, and each is reported like one measurement."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tfinv.report.table import Row, select
+
+
+def array_name(experiment: str, name: str) -> str:
+    return f"{experiment}: {name}" if experiment else name
+
+
+def chapters(
+    rows: Sequence[Row], arrays: Mapping[str, Any]
+) -> Iterator[tuple[str, list[Row], dict[str, Any]]]:
+    """Yields each experiment's name, rows and arrays. Other results are one, with no name."""
+    for name in dict.fromkeys(row.get("experiment", "") for row in rows):
+        prefix = array_name(name, "")
+        own = {
+            key.removeprefix(prefix): value
+            for key, value in arrays.items()
+            if key.startswith(prefix)
+        }
+        yield name, select(rows, experiment=name or None), own

@@ -1,0 +1,106 @@
+"""`--dry-run`: the runs of a study, and roughly how long each would train on this machine."""
+
+import functools
+import math
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from tfinv.layers import DenseCapsules, PrimaryCapsules
+from tfinv.models import build
+from tfinv.models.copying import sublayers
+from tfinv.progress import Progress
+from tfinv.studies.jobs import DataShelf, Job
+from tfinv.studies.store import Store
+from tfinv.studies.study import Study
+from tfinv.training.settings import Settings
+
+# Training images and their shape, so that a dry run downloads nothing.
+_PAPERS_DATA = {"mnist": (60_000, (28, 28, 1)), "cifar10": (50_000, (32, 32, 3))}
+# What else costs time, in multiplications' worth.
+_AN_ACTIVATION, _AN_UPDATE = 40, 40
+_SECONDS_TO_START_A_RUN = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`seconds` is for the least number of epochs, and 0 for a run that is already trained."""
+
+    name: str
+    data: str
+    settings: Settings
+    images: int
+    seconds: float
+
+
+def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate]:
+    """Scales each model's count of operations by a few timed steps of one small model."""
+    shelf, estimates = DataShelf(progress), []
+    work_of = functools.cache(
+        lambda preset, shape, classes, options, batch: _work(
+            build(preset, shape, classes, **dict(options)), batch
+        )
+    )
+    for configuration, run in plan.runs:
+        if _needs_download(run):
+            available, shape = _PAPERS_DATA[run.source.location]
+            classes = len(run.classes or range(10))
+            images, is_trained = min(available * classes // 10, run.limit or available), False
+        else:
+            job = Job(configuration.name, run, shelf.splits_for(run))
+            data = job.splits.sets["train"]
+            images, shape, classes = len(data), data.image_shape, len(data.class_names)
+            is_trained = bool(out and Store(out).find(job))
+        canvas = (*(side + 2 * run.pad for side in run.image_size or shape[:2]), shape[2])
+        work = work_of(
+            run.preset, canvas, classes, tuple(run.options.items()), run.recipe.batch_size
+        )
+        seconds = _SECONDS_TO_START_A_RUN + run.recipe.epochs * images * work / _work_a_second()
+        estimates.append(
+            Estimate(
+                configuration.name, configuration.data, run, images, 0 if is_trained else seconds
+            )
+        )
+    return estimates
+
+
+def _needs_download(run: Settings) -> bool:
+    return run.source.location in _PAPERS_DATA and not run.source.is_on_this_machine()
+
+
+def _work(model: keras.Model, batch_size: int) -> float:
+    """Returns the cost of training on one image."""
+    work = _AN_UPDATE * model.count_params() / batch_size
+    for layer in sublayers(model):
+        # A layer that another calls from its code has no symbolic output; its owner counts it.
+        if (output := getattr(layer, "output", None)) is None or isinstance(layer, keras.Model):
+            continue
+        shape = output.shape[1:]
+        uses = (
+            math.prod(shape[:-1])
+            if isinstance(layer, keras.layers.Conv2D | keras.layers.Dense)
+            else 0
+        )
+        if isinstance(layer, PrimaryCapsules):
+            uses = shape[0] // layer.num_types
+        elif isinstance(layer, DenseCapsules):
+            uses = 4 * layer.iterations
+        work += uses * layer.count_params() + _AN_ACTIVATION * math.prod(shape)
+    return float(work)
+
+
+@functools.cache
+def _work_a_second() -> float:
+    model, batch_size = build("cnn", filters=(16, 32, 64)), 64
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    batch = np.ones((batch_size, *model.input_shape[1:]), np.float32), np.zeros(batch_size)
+    times = []
+    for _ in range(9):
+        started = time.perf_counter()
+        model.train_on_batch(*batch)
+        times.append(time.perf_counter() - started)
+    return batch_size * _work(model, batch_size) / statistics.median(times)

@@ -1,0 +1,63 @@
+"""What a study is, once its file has been read and its sweeps unrolled."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tfinv.studies.claims import Claim, Published
+from tfinv.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """One line of the results.
+
+    Attributes:
+        data: The data as the file names it.
+        runs: One for each seed.
+        cuts: How the budget changed it.
+    """
+
+    name: str
+    data: str
+    runs: Sequence[Settings]
+    cuts: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Configurations that are compared, on the images that all of them get right.
+
+    Attributes:
+        name: Empty in a study with no `experiments`.
+        measure: The arguments of `tfinv.evaluate`.
+        also: Any of `"gti"` and `"inspect"`.
+    """
+
+    name: str
+    configurations: Sequence[Configuration]
+    measure: Mapping[str, Any]
+    also: Sequence[str]
+    published: Sequence[Published]
+    claims: Sequence[Claim]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    title: str
+    budget: str
+    experiments: Sequence[Experiment]
+
+    @property
+    def runs(self) -> list[tuple[Configuration, Settings]]:
+        """Each run once, though several experiments may need it."""
+        every = [(c, run) for e in self.experiments for c in e.configurations for run in c.runs]
+        return list({repr(run): (configuration, run) for configuration, run in every}.values())
+
+    @property
+    def cuts(self) -> list[str]:
+        """Says what the budget changed, once for each preset and data that it changed alike."""
+        every = (c for experiment in self.experiments for c in experiment.configurations)
+        lines = (f"{c.runs[0].preset} on {c.data}: {'; '.join(c.cuts)}" for c in every if c.cuts)
+        return list(dict.fromkeys(lines))
