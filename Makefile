@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo bench bench-serving bench-memory test test-jax test-torch lint format install
+.PHONY: demo bench bench-serving bench-memory results test test-jax test-torch lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -28,6 +28,9 @@ bench-serving: $(VENV)/.dev
 
 bench-memory: install
 	$(BIN)/python benchmarks/memory.py
+
+results: install
+	$(BIN)/python docs/results/make_page.py $(STUDIES)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -147,9 +147,11 @@ def augmentation():
         model = keras.Sequential([keras.Input(images.shape[1:]), *stack])
         return tf.function(lambda images: model(images, training=True))
 
-    # Three resamplings blur more than one, so they are compared where only one of them resamples.
+    # Three layers blur and crop three times, so the check has one resampling and omits the strip
+    # that the shift uncovers.
     fixed = three_layers((4 / 52, 4 / 52), (-30 / 360, -30 / 360), (0, 0))
-    require_agreement([fused(images, warp_matrices(np.full(128, 4), 4, 30))], [fixed(images)], 1e-3)
+    once = fused(images, warp_matrices(np.full(128, 4), 4, 30))
+    require_agreement([once[:, 4:, 4:]], [fixed(images)[:, 4:, 4:]], 1e-3)
     peer = three_layers(0.1, 0.125, 0.2)
     peer(images)
     work = "Shift, turn and scale, 128x52x52x3, bilinear"
