@@ -63,7 +63,7 @@ def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
             pixels[..., colour] += 150
             Image.fromarray(pixels).save(f"photos/{name}/{index}.{['JPG', 'png'][index % 2]}")
     tfinv_command(
-        "train cnn --data photos --out run --epochs 8 --learning-rate 0.01 --set filters=4,4,4 "
+        "train cnn --data photos --out run --epochs 8 --batch-size 6 --set filters=8,8,8 "
         "--set units=none"
     )
     assert tfinv.load("run").preprocessing.canvas_shape == (64, 64, 3)
@@ -104,6 +104,7 @@ def test_the_demo_compares_five_models_and_runs_again_without_training(tmp_path)
         "rotate",
         "upscale",
         "downscale",
+        "inspect",
     }
     assert "synthetic" in first.stdout
     assert (tmp_path / "tfinv-demo" / "report.html").exists()

@@ -108,7 +108,7 @@ class Fitting:
         ) as advance:
 
             def after_batch(_: int, logs: dict[str, float]) -> None:
-                require_finite(logs["loss"], epoch, rate)
+                require_finite([logs["loss"]], "the loss", epoch, rate)
                 advance(1, f"loss {logs['loss']:.4f}  accuracy {logs['accuracy']:.2%}")
 
             callback = keras.callbacks.LambdaCallback(on_train_batch_end=after_batch)
@@ -123,6 +123,8 @@ class Fitting:
         row = {"epoch": epoch, **{key: logs.history[key][0] for key in ("loss", "accuracy")}}
         if self.trainer.classifier is not self.model:
             self.model.set_weights(self.trainer.classifier.get_weights())
+        # The loss does not show the last step, nor a NaN that a ReLU turns into 0.
+        require_finite(self.model.get_weights(), "a weight", epoch, rate)
         if self.validation is not None:
             warps = self._warps(self.validation, _VALIDATION_WARPS, epoch=0)
             row["val_loss"], row["val_accuracy"] = self._assess(

@@ -1,6 +1,6 @@
 """Failures of training that would otherwise pass in silence."""
 
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import keras
@@ -12,11 +12,11 @@ from tfinv.layers import SpatialTransformer, affine_grid
 _LEAST_SHARE_ON_IMAGE = 0.05
 
 
-def require_finite(loss: float, epoch: int, rate: float) -> None:
-    if not math.isfinite(loss):
+def require_finite(values: Iterable[Any], what: str, epoch: int, rate: float) -> None:
+    if not all(np.isfinite(value).all() for value in values):
         raise InputError(
-            f"Training diverged in epoch {epoch}: the loss is {loss}. Start again with a lower "
-            f"--learning-rate, such as {rate / 10:g}."
+            f"Training diverged in epoch {epoch}: {what} is no longer finite. Start again with a "
+            f"lower --learning-rate, such as {rate / 10:g}."
         )
 
 
