@@ -4,6 +4,7 @@ Each side has a process of its own, with its library's defaults.
 """
 
 import csv
+import functools
 import os
 import statistics
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from timing import report, seconds
 
-IMAGES, EPOCHS, PARAMETERS = 1280, 4, 1_455_282
+IMAGES, EPOCHS, PARAMETERS = 1280, 6, 1_455_282
 TFINV = [sys.executable, "-m", "tfinv"]
 
 
@@ -34,14 +35,20 @@ def _tfinv_epoch():
     return statistics.median(float(row["seconds"]) for row in history[1:])
 
 
-def _keras_epoch(images, labels):
+def _keras_epoch(images, labels, tuned=False):
     import keras
+    import tensorflow as tf
 
     import tfinv
 
     model = tfinv.models.build("cnn")  # Keras' own layers only
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])
-    return model.count_params(), lambda: model.fit(images, labels, batch_size=128, verbose=0)
+    if not tuned:
+        return model.count_params(), lambda: model.fit(images, labels, batch_size=128, verbose=0)
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    batches = tf.data.Dataset.from_tensor_slices((images, labels)).batch(128).with_options(options)
+    return model.count_params(), lambda: model.fit(batches, shuffle=False, verbose=0)
 
 
 def _torch_epoch(images, labels):
@@ -70,7 +77,7 @@ def _torch_epoch(images, labels):
 def train():
     peers = {
         "plain Keras `fit`": (1.25, "keras", {}),
-        "Keras `fit` with oneDNN on": (1, "keras", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        "Keras `fit` with oneDNN on and the autotuner off": (1, "tuned", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
         "PyTorch": (1.05, "torch", {}),
     }
     pairs = {name: [] for name in peers}
@@ -98,9 +105,9 @@ if __name__ == "__main__":
 
     data = read_digits("train", IMAGES)
     canvases = np.pad(data.images.astype(np.float32) / 255, [(0,), (6,), (6,), (0,)])
-    count, epoch = {"keras": _keras_epoch, "torch": _torch_epoch}[sys.argv[1]](
-        canvases, data.labels
-    )
+    tuned = functools.partial(_keras_epoch, tuned=True)
+    peer = {"keras": _keras_epoch, "tuned": tuned, "torch": _torch_epoch}[sys.argv[1]]
+    count, epoch = peer(canvases, data.labels)
     if count != PARAMETERS:
         raise SystemExit(f"The peer has {count:,} parameters, so it is another net")
     print(statistics.median([seconds(epoch) for _ in range(EPOCHS)][1:]))

@@ -16,10 +16,10 @@ from tfinv.transforms import warp, warp_matrices
 RANDOM = np.random.default_rng(0)
 
 
-def forward_and_backward(function, value, *others, weights=()):
+def forward_and_backward(function, value, *others, weights=(), jit_compile=False):
     """Returns a call that gives the output, and the gradients to `value` and the weights."""
 
-    @tf.function(autograph=False)
+    @tf.function(autograph=False, jit_compile=jit_compile)
     def step(value, *others):
         with tf.GradientTape() as tape:
             tape.watch(value)
@@ -60,13 +60,14 @@ def _blur_at(images):
     race(f"BlurPool2D, kernel 5, {size}", "antialiased-cnns, channels last", 1, ours, theirs)
 
 
+def _sample(theta, images):
+    return bilinear_sample(images, affine_grid(theta, (52, 52)))
+
+
 def sampler_step():
     images = tf.image.resize(RANDOM.random((128, 6, 6, 3)), (52, 52), "bicubic").numpy()
     theta = (np.eye(2, 3) + RANDOM.normal(0, 0.2, (128, 2, 3))).astype(np.float32)
-    step = forward_and_backward(
-        lambda theta, images: bilinear_sample(images, affine_grid(theta, (52, 52))), theta, images
-    )
-    return step, images, theta
+    return forward_and_backward(_sample, theta, images), images, theta
 
 
 def sampler():
@@ -86,6 +87,9 @@ def sampler():
     # A point that rounds across a pixel's edge takes the slope on the other side.
     require_agreement(ours()[1:], [gradient], 1e-2)
     race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", 1, ours, theirs)
+    compiled = forward_and_backward(_sample, theta, images, jit_compile=True)
+    require_agreement(compiled()[:1], ours()[:1])
+    race("The same, in a step compiled with XLA", "likewise", 1, compiled, theirs)
 
 
 def _routing_steps():

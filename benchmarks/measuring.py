@@ -44,18 +44,18 @@ def sweep():
 
 
 def evaluate():
-    for preset, count in (("cnn", 1000), ("mlp", 2000)):
+    for preset, count, rounds in (("cnn", 1000, 3), ("cnn", 10_000, 1), ("mlp", 2000, 3)):
         keras.utils.set_random_seed(0)
-        _evaluate(preset, tfinv.models.build(preset), _digits(count, pad=6))
+        _evaluate(preset, tfinv.models.build(preset), _digits(count, pad=6), rounds)
 
 
-def _evaluate(preset, model, images):
+def _evaluate(preset, model, images, rounds):
     """The peer runs as many images as the evaluation scored, ready made, in its largest batches."""
     labels, batch = model.predict(images, verbose=0).argmax(axis=1), images[:256]
     scored, forward = [], model.predict_on_batch
     model.predict_on_batch = lambda canvases: scored.append(len(canvases)) or forward(canvases)
     pairs = []
-    for _ in range(3):
+    for _ in range(rounds):
         scored.clear()
         with warnings.catch_warnings(action="ignore"):  # the model is untrained
             ours = seconds(lambda: tfinv.evaluate(model, images, labels, verbose=False))

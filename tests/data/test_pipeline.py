@@ -22,7 +22,9 @@ def test_preprocessing_scales_then_resizes_then_pads():
 def test_a_warp_and_a_label_stay_with_their_image_in_any_order():
     data = from_arrays(np.full((5, 1, 1), 255, "uint8"), np.arange(5))
     order, matrices = np.array([3, 0, 4, 1, 2]), warp_matrices(dx=np.arange(5) - 2)
-    parts = list(batches(data, Preprocessing((1, 1), 1, pad=2), 2, order, matrices))
+    dataset = batches(data, Preprocessing((1, 1), 1, pad=2), 2, order, matrices)
+    assert dataset.options().autotune.enabled is False  # it would hold up the end of each epoch
+    parts = list(dataset)
     canvases, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
     assert labels.tolist() == canvases[:, 2, :, 0].argmax(axis=1).tolist() == order.tolist()
 

@@ -1,5 +1,6 @@
 """The tf.data pipeline: pick a batch, put it on the canvas, warp it once."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.transforms import warp
 
 fused_warp = as_fused(warp)
+_LOADERS = min(os.cpu_count() or 1, 8)
 
 
 def batches(
@@ -48,4 +50,9 @@ def batches(
             canvases = fused_warp(canvases, batch["matrix"])
         return canvases, batch["label"]
 
-    return tf.data.Dataset.from_tensor_slices(columns).batch(batch_size).map(load).prefetch(2)
+    # The autotuner sleeps for ever longer spans, and an epoch's end can wait for it to wake: up
+    # to twice the time in all.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    picked = tf.data.Dataset.from_tensor_slices(columns).batch(batch_size)
+    return picked.map(load, _LOADERS, deterministic=True).prefetch(2).with_options(options)
