@@ -108,12 +108,11 @@ def interpolate_pixels(images: Tensor, x: Tensor, y: Tensor, mode: str) -> Tenso
     """Interpolates channels-last images at pixel coordinates `(batch, rows, columns)`."""
     if "float" not in ops.dtype(images):
         images = ops.cast(images, "float32")
-    (left, across), (top, down) = (_split(coordinate, images.dtype) for coordinate in (x, y))
-    upper, lower = (
-        on_left + (on_right - on_left) * across
-        for on_left, on_right in _read_grid(images, (left, left + 1), (top, top + 1), mode)
+    (columns, across), (rows, down) = (_neighbours(axis, images.dtype) for axis in (x, y))
+    even_row, odd_row = (
+        even + (odd - even) * across for even, odd in _read_grid(images, columns, rows, mode)
     )
-    return upper + (lower - upper) * down
+    return even_row + (odd_row - even_row) * down
 
 
 def read_pixels(images: Tensor, column: Tensor, row: Tensor, mode: str) -> Tensor:
@@ -137,11 +136,18 @@ def _read_grid(
     return [[ops.take(pixels, start + offset, axis=0) for offset in offsets] for start in starts]
 
 
-def _split(coordinate: Tensor, dtype: str) -> tuple[Tensor, Tensor]:
-    """Returns the pixel before a coordinate, and the fraction beyond it with a channel axis."""
+def _neighbours(coordinate: Tensor, dtype: str) -> tuple[list[Tensor], Tensor]:
+    """Returns the even and the odd pixel beside a coordinate, and the odd one's weight.
+
+    Not left and right: XLA may round a coordinate one way for the pixels and another for the
+    weight, which at a whole number would read the wrong pixel. Here only a weightless one changes.
+    """
     coordinate = ops.clip(coordinate, -_FARTHEST_PIXEL, _FARTHEST_PIXEL)
-    before = ops.floor(coordinate)
-    return ops.cast(before, "int32"), ops.expand_dims(ops.cast(coordinate - before, dtype), -1)
+    half = ops.floor(coordinate) / 2
+    even, odd = 2 * ops.ceil(half), 2 * ops.floor(half) + 1
+    offset = coordinate - ops.stop_gradient(even)
+    weight = ops.where(ops.equal(offset, 0), offset, ops.abs(offset))  # `abs` has no slope at 0
+    return [ops.cast(even, "int32"), ops.cast(odd, "int32")], ops.cast(weight, dtype)[..., None]
 
 
 def _pixel_centres(size: Tensor, align_corners: bool, dtype: str) -> Tensor:

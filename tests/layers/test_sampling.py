@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from keras import ops
 from support import array, assert_close, assert_gradient_matches
 
-from tfinv.layers import affine_grid, bilinear_sample
+from tfinv.layers import affine_grid, bilinear_sample, sampling
 
 IDENTITY = np.array([[[1, 0, 0], [0, 1, 0]]], "float32")
 MODES = ["zeros", "replicate", "reflect", "circular"]
@@ -111,3 +112,16 @@ def test_wrong_shapes_are_named():
         affine_grid(np.zeros((1, 6)), (2, 2))
     with pytest.raises(ValueError, match="same batch size"):
         bilinear_sample(np.zeros((2, 3, 3, 1)), np.zeros((1, 3, 3, 2)))
+
+
+def test_a_point_that_rounds_to_either_side_of_a_pixel_reads_that_pixel(random, monkeypatch):
+    """XLA may compute a coordinate twice, a bit apart: for the pixels and for the weights."""
+    images = random.random((1, 4, 4, 1), "float32")
+    below, above = (np.arange(4, dtype="float32")[None, None] + by for by in (-1e-6, 1e-6))
+    neighbours = sampling._neighbours
+    for found_at, weighed_at in ((below, above), (above, below)):
+        taps = neighbours(ops.convert_to_tensor(found_at), "float32")[0]
+        monkeypatch.setattr(sampling, "_neighbours", lambda *a, t=taps: (t, neighbours(*a)[1]))
+        point = ops.convert_to_tensor(weighed_at)
+        diagonal = sampling.interpolate_pixels(ops.convert_to_tensor(images), point, point, "zeros")
+        assert_close(diagonal[0, 0, :, 0], images[0, :, :, 0].diagonal())
