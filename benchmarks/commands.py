@@ -77,7 +77,11 @@ def _torch_epoch(images, labels):
 def train():
     peers = {
         "plain Keras `fit`": (1.25, "keras", {}),
-        "Keras `fit` with oneDNN on and the autotuner off": (1, "tuned", {"TF_ENABLE_ONEDNN_OPTS": "1"}),
+        "Keras `fit` with oneDNN on and the autotuner off": (
+            1,
+            "tuned",
+            {"TF_ENABLE_ONEDNN_OPTS": "1"},
+        ),
         "PyTorch": (1.05, "torch", {}),
     }
     pairs = {name: [] for name in peers}

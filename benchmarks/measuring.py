@@ -13,7 +13,7 @@ from tfinv.data.digits import read_digits
 
 
 def _digits(count, pad=0):
-    images = read_digits("test", count).images.astype(np.float32) / 255
+    images = read_digits("train", count).images.astype(np.float32) / 255
     return np.pad(images, [(0,), (pad,), (pad,), (0,)])
 
 

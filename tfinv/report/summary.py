@@ -128,5 +128,7 @@ def _footnotes(rows: Sequence[Row]) -> list[str]:
     ]
     if seeds := {row["model"]: row["seeds"] for row in rows if row["seeds"] > 1}:
         listed = ", ".join(f"{count} of {name}" for name, count in seeds.items())
-        notes.append(f"± is the standard error over seeds ({listed}).")
+        sizes = {row["seeds"] for row in rows}
+        over = f"{min(sizes)} seeds" if len(sizes) == 1 else f"seeds ({listed})"
+        notes.append(f"± is the standard error over {over}.")
     return notes

@@ -31,6 +31,9 @@ def serve(root: Path, host: str, port: int, limits: Limits, batching: bool, poll
         repository = Repository(
             root, lambda path: Servable(path, merged), limits.versions, progress
         )
+        # A full collection of TensorFlow's own objects stalls every request for 200 ms. The models
+        # load afterwards, so that a dropped one can still be collected.
+        gc.freeze()
         repository.refresh()
         config = uvicorn.Config(
             make_app(repository, limits, progress),
