@@ -7,6 +7,7 @@ import pytest
 import tfinv
 from tfinv import InputError
 from tfinv.measure import gti_images
+from tfinv.measure.statistics import bootstrap_interval
 from tfinv.models.classifier import as_classifier
 
 IMAGES = gti_images()
@@ -101,3 +102,7 @@ def test_a_photo_that_fills_its_canvas_is_shrunk_to_make_room():
     )
     assert results.arrays["gti_predictions/m"].shape == (1, 2, 3, 4)
     assert results.rows[0]["value"] == 1
+
+
+def test_ten_digits_that_are_all_right_still_leave_doubt():
+    assert bootstrap_interval(np.ones(10)) == pytest.approx((0.7225, 1), abs=1e-4)

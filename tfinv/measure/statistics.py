@@ -87,7 +87,9 @@ def student_t(freedom: float) -> float:
 
 
 def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Returns the 95% percentile interval of the mean of a few values."""
+    """Returns the 95% percentile interval of the mean of a few shares."""
+    if values.min() == values.max():  # resampling equal values would claim certainty
+        return wilson_interval(values)
     means = np.random.default_rng(0).choice(values, (_BOOTSTRAP_DRAWS, len(values))).mean(axis=1)
     low, high = np.quantile(means, [0.025, 0.975])
     return min(float(low), float(values.mean())), max(float(high), float(values.mean()))
