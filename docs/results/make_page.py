@@ -83,7 +83,7 @@ def render():
         return f"{value:.3f}" if metric == "mcs" else f"{value:.2%}"
 
     template = jinja2.Template(
-        (HERE / "page.md.jinja").read_text(),
+        (HERE / "page.md.jinja").read_text("utf-8"),
         trim_blocks=True,
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
