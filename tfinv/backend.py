@@ -1,4 +1,4 @@
-"""The one place that chooses how the back end runs things. docs/performance.md has the figures."""
+"""The one place that chooses how the back end runs things. docs/performance.md has the reasons."""
 
 import os
 import platform
