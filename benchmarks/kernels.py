@@ -11,7 +11,8 @@ from timing import race, require_agreement
 
 from tfinv.backend import as_fused
 from tfinv.layers import BlurPool2D, DenseCapsules, affine_grid, bilinear_sample, squash
-from tfinv.transforms import warp, warp_matrices
+from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.warp import warp
 
 RANDOM = np.random.default_rng(0)
 
@@ -139,8 +140,9 @@ def augmentation():
     fused = as_fused(lambda images, matrices: warp(images, matrices, "bilinear"))
 
     def ours():
-        shifts, turns = RANDOM.uniform(-5, 5, (2, 128)), RANDOM.uniform(-45, 45, 128)
-        return fused(images, warp_matrices(*shifts, turns, RANDOM.uniform(0.8, 1.2, 128)))
+        shifts, turns = RANDOM.uniform(-5, 5, (128, 2)), RANDOM.uniform(-45, 45, 128)
+        amounts = {"translate": shifts, "rotate": turns, "upscale": RANDOM.uniform(0.8, 1.2, 128)}
+        return fused(images, matrices_of(amounts))
 
     def three_layers(shift, turn, zoom):
         stack = [
@@ -154,7 +156,7 @@ def augmentation():
     # Three layers blur and crop three times, so the check has one resampling and omits the strip
     # that the shift uncovers.
     fixed = three_layers((4 / 52, 4 / 52), (-30 / 360, -30 / 360), (0, 0))
-    once = fused(images, warp_matrices(np.full(128, 4), 4, 30))
+    once = fused(images, matrices_of({"translate": np.full((128, 2), 4), "rotate": [30]}))
     require_agreement([once[:, 4:, 4:]], [fixed(images)[:, 4:, 4:]], 1e-3)
     peer = three_layers(0.1, 0.125, 0.2)
     peer(images)

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.cli.options import with_model_options
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.cli.options import FOREIGN, with_options
 
 
-@with_model_options
+@with_options({FOREIGN: InputSpec})
 def export(
     model: Annotated[Path, typer.Argument(help="A run folder or a .keras file.")],
     out: Annotated[
@@ -24,7 +25,7 @@ def export(
         typer.Option("--format", metavar="FORMAT", help="saved_model (default), onnx or litert."),
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
-    **model_options: Any,
+    **options: Any,
 ) -> None:
     """Write the model as the next version of a SavedModel, which runs without tfinv."""
-    print(tfinv.export(model, out, format=file_format, overwrite=overwrite, **model_options))
+    print(tfinv.export(model, out, format=file_format, overwrite=overwrite, **options))

@@ -4,10 +4,10 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import typer
 
+from tfinv.cli.flags import as_flags
 from tfinv.errors import InputError, TfinvWarning
 
 THRESHOLD_MISSED = 1
@@ -17,14 +17,14 @@ INTERRUPTED = 130
 
 def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
-    def guarded(**arguments: Any) -> None:
+    def guarded(**arguments: object) -> None:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TfinvWarning)
                 warnings.showwarning = _show_warning
                 command(**arguments)
         except InputError as error:
-            raise _stop(f"Error: {error}", BAD_INPUT) from error
+            raise _stop(f"Error: {as_flags(str(error))}", BAD_INPUT) from error
         except BrokenPipeError:
             raise  # Typer ends quietly when a reader such as `head` has had enough
         except OSError as error:
@@ -41,7 +41,9 @@ def _stop(message: str, code: int) -> typer.Exit:
     return typer.Exit(code)
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+def _show_warning(
+    message: Warning | str, category: type[Warning], *_: object, **__: object
+) -> None:
     """Shows ours. Those of libraries speak to their callers, not to the user of a command."""
     if issubclass(category, TfinvWarning):
-        print(f"Warning: {message}", file=sys.stderr)
+        print(f"Warning: {as_flags(str(message))}", file=sys.stderr)

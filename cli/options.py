@@ -1,29 +1,30 @@
-"""The options that several commands share."""
+"""The options that several commands share, and flags made from the library's own declarations."""
 
-import functools
 import inspect
-from collections.abc import Callable, Iterable
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
+from pydantic.fields import FieldInfo
+
+from tfinv.classifiers.sources import ANY_MODEL
+from tfinv.options import Options
 
 Command: TypeAlias = Callable[..., None]
 
 SOURCES = "A folder, a CSV, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
-_MODELS = "Runs, SavedModels, or .keras, .h5 or .onnx files. Seeds of one run are averaged."
+FOREIGN = "For a model that tfinv did not train"
+# Options that may be given several times, by the flag for one of them.
+_REPEATED = {"imports": "--import"}
 
-
-def in_panel(panel: str) -> Callable[..., Any]:
-    """Returns a maker of options that `--help` shows under this heading."""
-    return lambda text, metavar, *names: typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
-
-
-_foreign = in_panel("For a model that tfinv did not train")
-
-Models = Annotated[list[Path], typer.Argument(metavar="MODEL...", help=_MODELS)]
+Models = Annotated[
+    list[Path],
+    typer.Argument(metavar="MODEL...", help=f"Each {ANY_MODEL}. Seeds of one run are averaged."),
+]
+Data = Annotated[str | None, typer.Option(metavar="SRC", help=f"{SOURCES} Default: the run's.")]
 ReportFolder = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Write results.json, results.csv and report.html here."),
@@ -36,41 +37,56 @@ Require = Annotated[
     list[str] | None,
     typer.Option(metavar="TEST", help="Exit with 1 unless it holds, as in 'ptop1<0.05'."),
 ]
-Imports = Annotated[
-    list[str] | None, _foreign("A module or .py file with its custom layers.", "MODULE", "--import")
-]
-
-_MODEL_OPTIONS = {
-    "input_range": Annotated[
-        tuple[float, float] | None, _foreign("Its black and white. Default 0 1.", "LO HI")
-    ],
-    "mean": Annotated[str | None, _foreign("Then subtract this from each channel...", "R,G,B")],
-    "std": Annotated[str | None, _foreign("...and divide by this.", "R,G,B")],
-    "bgr": Annotated[bool | None, _foreign("It takes blue first.", None, "--bgr")],
-    "class_names": Annotated[Path | None, _foreign("One name a line, in its order.", "FILE")],
-    "output": Annotated[str | None, _foreign("Which of several outputs to use.", "NAME")],
-    "scores": Annotated[
-        str | None, _foreign("What it returns. Default: detected.", "logits|probabilities")
-    ],
-    "image_size": Annotated[tuple[int, int] | None, _foreign("The size before padding.", "H W")],
-    "pad": Annotated[int | None, _foreign("Zeros to add on each side.", "PX")],
-    "imports": Imports,
-}
 
 
-def with_model_options(command: Command, names: Iterable[str] = tuple(_MODEL_OPTIONS)) -> Command:
-    """Shows Typer the model options in place of a command's `**model_options`."""
+def with_options(
+    panels: Mapping[str, type[Options]], without: Collection[str] = ()
+) -> Callable[[Command], Command]:
+    """Gives a command a flag for each option of these models, under these headings in `--help`.
 
-    @functools.wraps(command)
-    def extended(**arguments: Any) -> None:
-        command(**arguments)
+    The command's `**options` gets those that the user gave.
+    """
 
-    signature = inspect.signature(command)
-    *own, _ = signature.parameters.values()
-    keyword = functools.partial(
-        inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY, default=None
+    def extend(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        flags: dict[str, inspect.Parameter] = {}
+        for panel, model in panels.items():
+            for name, field in model.model_fields.items():
+                if field.description and name not in without:
+                    flags.setdefault(name, _flag(name, field, panel))
+
+        def extended(**arguments: object) -> None:
+            command(**{k: v for k, v in arguments.items() if v is not None or k not in flags})
+
+        parameters = [*own, *flags.values()]
+        extended.__name__, extended.__doc__ = command.__name__, command.__doc__
+        extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        extended.__annotations__ = {each.name: each.annotation for each in parameters}
+        return extended
+
+    return extend
+
+
+def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    text, kind = (
+        str(field.description),
+        list[str] if name in _REPEATED else _typed(field.annotation),
     )
-    parameters = [*own, *(keyword(name, annotation=_MODEL_OPTIONS[name]) for name in names)]
-    extended.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    extended.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return extended
+    if field.default and isinstance(field.default, int | str) and "Default" not in text:
+        text += f" Default {field.default}."
+    flag = _REPEATED.get(name, "--" + name.replace("_", "-"))
+    shown = typer.Option(flag, help=text, metavar=field.title, rich_help_panel=panel)
+    annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _typed(annotation: object) -> Any:
+    """Returns the type that Typer parses. What it has none for stays text, for pydantic to read."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated or (origin in (typing.Union, types.UnionType) and type(None) in parts):
+        return _typed(parts[0])
+    if origin is tuple and ... not in parts:
+        return tuple[*map(_typed, parts)]  # type: ignore[misc]
+    return annotation if annotation in (bool, int, float) else str

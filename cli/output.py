@@ -4,20 +4,19 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from tfinv.cli.flags import as_flags
 from tfinv.report.chapters import chapters
 from tfinv.report.findings import Finding, findings
 from tfinv.report.profiles import Profile, layer_profiles
-from tfinv.report.summary import METRIC_NAMES, Summary, cell, summarise, tabulate
-from tfinv.report.table import Row, distinct, select
-
-if TYPE_CHECKING:
-    from tfinv.report.results import Results
+from tfinv.report.summary import Summary, cell, summarise, tabulate
+from tfinv.results.metrics import METRICS
+from tfinv.results.results import Results
+from tfinv.results.row import Row, distinct, select
 
 
 def console() -> Console:
@@ -30,9 +29,10 @@ def plain_table() -> Table:
     return Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
 
 
-def deliver(results: "Results", out: Path | None, as_json: bool) -> None:
+def deliver(results: Results, out: Path | None, as_json: bool) -> None:
     """Saves first: a reader that closes the pipe must not cost the measurement."""
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
+    results.about["notes"] = list(map(as_flags, results.about["notes"]))
     report = results.save(out) if out else None
     if as_json:
         print(results.to_json(), end="")
@@ -42,12 +42,12 @@ def deliver(results: "Results", out: Path | None, as_json: bool) -> None:
     print(hint, file=sys.stderr)
 
 
-def _print_results(results: "Results") -> None:
+def _print_results(results: Results) -> None:
     about, terminal = results.about, console()
     trained_on = ", ".join(about.get("trained_on", ()))
     origin = f" Trained on {trained_on}." if trained_on else ""
     terminal.print(f"Measured on {about['data']}.{origin}", style="bold")
-    for name, rows, _ in chapters(results.rows, {}):
+    for name, rows, _ in chapters(results.table(), {}):
         if name:
             terminal.print(f"\n{name}", style="bold underline")
         _print_rows(rows, terminal, with_findings=not about.get("claims"))
@@ -64,11 +64,11 @@ def _print_results(results: "Results") -> None:
 
 def _print_rows(rows: Sequence[Row], terminal: Console, with_findings: bool) -> None:
     summary = summarise(rows)
-    by_class = [row for row in rows if "class" in row]
+    by_class = [row for row in rows if row.class_name is not None]
     for heading, table in (
         ("Model", summary),
-        ("Misclassified", tabulate(select(rows, subset="misclassified"), lambda row: row["model"])),
-        ("Class", tabulate(by_class, lambda row: f"{row['model']}: {row['class']}")),
+        ("Misclassified", tabulate(select(rows, subset="misclassified"), lambda row: row.model)),
+        ("Class", tabulate(by_class, lambda row: f"{row.model}: {row.class_name}")),
     ):
         if table.sections:
             terminal.print("", _metrics_table(heading, table))
@@ -88,7 +88,7 @@ def _metrics_table(heading: str, summary: Summary) -> Table:
     table = plain_table()
     table.add_column(heading, overflow="fold")
     for name in [
-        *(METRIC_NAMES[key] for key in summary.metrics),
+        *(METRICS[key].title for key in summary.metrics),
         *["95% interval"] * with_intervals,
     ]:
         table.add_column(name, justify="right", overflow="fold")

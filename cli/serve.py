@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from tfinv.cli.options import in_panel
+from tfinv.cli.options import with_options
 from tfinv.server.limits import Limits
 
-_limits = in_panel("Limits")
 
-
+@with_options({"Limits": Limits})
 def serve(
     root: Annotated[
         Path, typer.Argument(help="A folder of NAME/VERSION/ exports, or one NAME.")
@@ -21,20 +20,9 @@ def serve(
     ] = "127.0.0.1",
     batching: Annotated[bool, typer.Option(help="Merge concurrent requests.")] = True,
     poll: Annotated[float, typer.Option(metavar="SECONDS", help="Between looks at ROOT.")] = 1,
-    max_body: Annotated[
-        int, _limits(f"Size of a request. Default {Limits.max_body}.", "MIB")
-    ] = Limits.max_body,
-    max_batch: Annotated[
-        int, _limits(f"Images in a request, and in a batch. Default {Limits.max_batch}.", "N")
-    ] = Limits.max_batch,
-    max_queue: Annotated[
-        int, _limits(f"Requests in flight. Default {Limits.max_queue}.", "N")
-    ] = Limits.max_queue,
-    versions: Annotated[
-        int, _limits(f"Newest versions of a model to load. Default {Limits.versions}.", "N")
-    ] = Limits.versions,
+    **limits: int,
 ) -> None:
     """Serve exports with TensorFlow Serving's REST API, and a page to try them on."""
     from tfinv.server.process import serve
 
-    serve(root, host, port, Limits(max_body, max_batch, max_queue, versions), batching, poll)
+    serve(root, host, port, Limits.of(limits), batching, poll)

@@ -1,5 +1,6 @@
 """`tfinv study`."""
 
+import functools
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,11 +9,13 @@ import typer
 
 import tfinv
 from tfinv.cli.failures import THRESHOLD_MISSED
-from tfinv.cli.options import AsJson, in_panel
+from tfinv.cli.flags import as_flags
+from tfinv.cli.options import AsJson
 from tfinv.cli.output import console, deliver, plain_table
 from tfinv.errors import InputError
+from tfinv.transforms.augmentation import describe
 
-_cluster = in_panel("On a Ray cluster")
+_cluster = functools.partial(typer.Option, rich_help_panel="On a Ray cluster")
 
 
 def study(
@@ -36,9 +39,11 @@ def study(
         bool, typer.Option("--list", help="List the built-in studies.")
     ] = False,
     as_json: AsJson = False,
-    ray: Annotated[str | None, _cluster("Its head, as HOST:PORT or auto.", "ADDRESS")] = None,
-    cpus: Annotated[float, _cluster("CPUs for each run. Default 1.", "N")] = 1,
-    gpus: Annotated[float, _cluster("GPUs for each run. Default 0.", "N")] = 0,
+    ray: Annotated[
+        str | None, _cluster(help="Its head, as HOST:PORT or auto.", metavar="ADDRESS")
+    ] = None,
+    cpus: Annotated[float, _cluster(help="CPUs for each run.", metavar="N")] = 1,
+    gpus: Annotated[float, _cluster(help="GPUs for each run.", metavar="N")] = 0,
 ) -> None:
     """Train and measure a grid of models: the papers' experiments, or your own."""
     if list_studies:
@@ -53,7 +58,7 @@ def study(
     results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
     deliver(results, out, as_json)
     if failures := results.about["failures"]:
-        print(*(f"Failed: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+        print(*(f"Failed: {as_flags(failure)}" for failure in failures), sep="\n", file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None
 
@@ -94,7 +99,7 @@ def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[st
     for run in estimates:
         recipe = run.settings.recipe
         table.add_row(
-            *(run.name, run.data, str(recipe.augmentation), str(run.settings.seed)),
+            *(run.name, run.data, describe(recipe), str(run.settings.seed)),
             *(f"{run.images:,}", f"{recipe.epochs}{'+' if recipe.extend else ''}"),
             duration(run.seconds) if run.seconds else "trained",
         )

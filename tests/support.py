@@ -91,3 +91,8 @@ def run_python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def select(rows, **columns):
+    """Picks from `Results.rows`. None stands for a column that a row lacks."""
+    return [row for row in rows if all(row.get(key) == columns[key] for key in columns)]

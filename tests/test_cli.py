@@ -135,6 +135,11 @@ BAD_INPUT = [
     ("evaluate cut.keras --require ptop<0.1", "Did you mean 'ptop1'"),
     ("evaluate cut.keras --edge crop --rotate 5", "for shifts alone"),
     ("evaluate cut.keras --mean red", "one number a channel"),
+    ("evaluate cut.keras --translate -1", "--translate must be whole pixels"),
+    ("evaluate cut.keras --flip --require rotate.ptop1<0.1", "Measure rotate too"),
+    ("evaluate cut.keras --rotate 30 --require ptop1@7<0.1", "among 5, 10, 15"),
+    ("gti cut.keras --require ptop1<0.1", "ptop1 will not be measured"),
+    ("train cnn --data digits --out run --edge crop --flip", "--edge crop is for shifts alone"),
     ("inspect", "Give a model"),
     ("models cnm", "Did you mean 'cnn'"),
 ]

@@ -39,7 +39,7 @@ def test_files_and_versions_carry_their_card(tmp_path, trained, random):
         assert tfinv.load(path).class_names == run.class_names
         assert_close(tfinv.load(path).predict(images), tfinv.load(run).predict(images), 1e-4)
     for options, message in (
-        ({}, "--overwrite"),
+        ({}, "`overwrite=True`"),
         ({"format": "onnx"}, "named like a file of litert"),
         ({"format": "tflite"}, "Choose from: saved_model, onnx, litert"),
     ):

@@ -43,3 +43,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", text_of(target).lower(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}
+
+
+def test_the_entries_in_the_development_guide_are_the_real_ones():
+    source = "".join(map(text_of, (ROOT / "tfinv").rglob("*.py")))
+    entries = re.findall(r"```python\n(.*?)```", text_of(DOCS / "development.md"), re.DOTALL)
+    assert len(entries) >= 3
+    assert [entry for entry in entries if entry not in source] == []

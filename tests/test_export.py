@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import TINY, assert_close, run_python
+from support import TINY, assert_close, run_python, select
 
 import tfinv
 from tfinv import InputError
 from tfinv.data.image_files import decode
-from tfinv.models.capsule_parts import without_decoder
-from tfinv.report.table import select
-from tfinv.serving.export import _publish
+from tfinv.exporting.export import _publish
+from tfinv.graph.capsule_parts import without_decoder
 
 # The session loader is what TensorFlow Serving and saved_model_cli use.
 WITHOUT_TFINV = """
@@ -175,7 +174,7 @@ def test_a_subclassed_model_is_exported_at_the_size_that_is_given(tmp_path, rand
 
     model, images = Own(), random.random((2, 4, 4, 1), "float32")
     expected = model(images)
-    with pytest.raises(InputError, match="Pass --image-size"):
+    with pytest.raises(InputError, match="Pass `image_size`"):
         tfinv.export(model, tmp_path)
     assert_close(
         tfinv.load(tfinv.export(model, tmp_path, image_size=(4, 4))).predict(images), expected

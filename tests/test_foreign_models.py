@@ -36,7 +36,7 @@ def test_a_wrong_range_draws_a_warning_that_names_the_option():
     images, labels = np.full((20, 6, 8, 3), 0.2), np.arange(20) % 2
     images[labels == 1] = 0.8
     model = channel_means(fixed_dense([[1 / 3]] * 3, bias=-128))
-    with pytest.warns(TfinvWarning, match=r"50\.0%, is at or near chance.*--input-range 0 255"):
+    with pytest.warns(TfinvWarning, match=r"50\.0%, is at or near chance.*`input_range="):
         results = tfinv.evaluate(model, images, labels, translate=0, verbose=False)
     assert "near chance" in results.about["notes"][0]
     fed_right = tfinv.evaluate(
@@ -60,7 +60,7 @@ def test_several_outputs_must_be_chosen_among():
     images = keras.Input((6, 8, 3))
     means = layers.GlobalAveragePooling2D(name="means")(images)
     model = keras.Model(images, [layers.Dense(4, name="box")(means), means])
-    with pytest.raises(InputError, match=r"several outputs: box, means\. .*--output"):
+    with pytest.raises(InputError, match=r"several outputs: box, means\. .*`output`"):
         tfinv.load(model).predict(IMAGES)
     for output in ("means", 1):
         assert_close(tfinv.load(model, output=output).predict(IMAGES), MEANS)
@@ -83,7 +83,7 @@ def test_custom_layers_come_from_the_module_that_the_user_names(tmp_path):
     names = {"__name__": "their_layers"}
     exec(source, names)
     channel_means(names["Twice"]()).save(tmp_path / "custom.keras")
-    with pytest.raises(InputError, match="--import"):
+    with pytest.raises(InputError, match="`imports`"):
         tfinv.load(tmp_path / "custom.keras")
     loaded = tfinv.load(tmp_path / "custom.keras", imports=[tmp_path / "their_layers.py"])
     assert_close(loaded.predict(IMAGES), 2 * MEANS)
@@ -196,7 +196,7 @@ def test_a_run_is_tested_with_its_random_layers_off(tmp_path):
 
 
 def test_more_outputs_than_named_classes_draw_a_warning():
-    with pytest.warns(TfinvWarning, match="3 outputs and the given images has 2 .*--class-names"):
+    with pytest.warns(TfinvWarning, match="3 outputs and the given images has 2 .*`class_names`"):
         tfinv.evaluate(
             channel_means(),
             np.eye(3)[:2, None, None] + np.zeros((6, 8, 3)),

@@ -1,18 +1,22 @@
 import json
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfinv
 from tfinv import InputError, TfinvWarning
+from tfinv.classifiers.groups import find_groups
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.sources import locate
 from tfinv.data.sources import Source
-from tfinv.loading.models import find_groups
 
 
 def sizes(models):
-    return {name: len(seeds) for name, seeds in find_groups(models, {}).items()}
+    return {name: len(seeds) for name, seeds in find_groups(models, InputSpec()).items()}
 
 
 def test_runs_that_differ_only_in_seed_are_one_configuration(trained):
@@ -80,3 +84,40 @@ def test_a_saved_model_from_keras_itself_loads(tmp_path, random):
     model.export(str(tmp_path), verbose=False)
     images = random.random((3, 5, 5, 1), "float32")
     np.testing.assert_allclose(tfinv.load(tmp_path).predict(images), model(images), atol=1e-6)
+
+
+def test_a_model_is_recognised_by_its_content(trained, tmp_path):
+    shutil.copy(trained("mlp").path / "model.keras", tmp_path / "download.h5")
+    assert tfinv.load(tmp_path / "download.h5").card == tfinv.load(trained("mlp")).card
+    for export in (Path(__file__).parent / "released" / "v1").rglob("*"):
+        if export.suffix in (".onnx", ".tflite"):
+            unnamed = shutil.copy(export, tmp_path / "unnamed")
+            assert locate(unnamed).source is locate(export).source
+            assert export.suffix in locate(unnamed).source.suffixes
+
+
+def test_a_trial_does_not_replace_a_runs_better_measurement(trained, tmp_path):
+    run = shutil.copytree(trained("mlp"), tmp_path / "run")
+    (run / "measured.json").unlink(missing_ok=True)
+
+    def kept_after(**options):
+        tfinv.evaluate(run, skip="all", verbose=False, **options)
+        rows = json.loads((run / "measured.json").read_text())["results"]
+        return {(r["transform"], r["range"], r["n"]) for r in rows if r["metric"] == "accuracy"}
+
+    assert kept_after(translate=2, limit=100) == {("none", 0, 100), ("translate", 2, 100)}
+    assert kept_after(translate=3, limit=20) == {("none", 0, 100), ("translate", 2, 100)}
+    assert kept_after(translate=1, limit=100) == {("none", 0, 100), ("translate", 1, 100)}
+
+
+def test_a_limit_on_a_dataset_in_class_order_is_spread_over_it_or_warns():
+    labels = np.repeat(np.arange(4), 100)
+    dataset = tf.data.Dataset.from_tensor_slices(
+        (labels[:, None, None] * np.ones((6, 6)) / 4, labels)
+    )
+    data = Source.parse(dataset.batch(32)).read("test", limit=80, whole=True)
+    assert len(data) == 80
+    assert np.bincount(data.labels).min() > 10
+    assert np.array_equal(data.images[:][:, 0, 0, 0] * 4, data.labels)
+    with pytest.warns(TfinvWarning, match="in class order.*only its first 1 class"):
+        Source.parse(dataset.repeat()).read("test", limit=80, whole=True)

@@ -60,6 +60,7 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
     assert (table[0]["model"], table[0]["canvas"]) == (f"'{AWKWARD_NAME}", "32x32")
 
 
+@pytest.mark.filterwarnings("ignore:.*centred digits")  # the model is barely trained
 def test_gti_results_are_saved_shown_and_loaded_whole(trained, tmp_path):
     results = tfinv.gti({"a/b": trained("capsnet")}, verbose=False)
     page = Page(results.save(tmp_path))
@@ -77,7 +78,7 @@ def test_the_summary_shows_the_end_of_each_curve_and_gti_as_an_error():
         row(transform="downscale", range=0.9, metric="accuracy"),
         row(transform="gti", range=0, metric="accuracy", se=0.01, seeds=2),
     ]
-    shrink, gti = summarise(rows).sections
+    shrink, gti = summarise(tfinv.Results(rows).table()).sections
     assert (shrink.title, shrink.cells["m"]["accuracy"].value) == ("Shrink to 0.5x", "50.00%")
     assert vars(gti.cells["m"]["error"]) == {"value": "75.00% ±1.00", "interval": "70.00 to 80.00%"}
 
@@ -104,7 +105,7 @@ def test_findings_restate_the_rows_and_name_the_matching_remedy():
         row(model="steady", value=0.01),
         row(metric="ptop1_difference", against="steady", differs=True),
     ]
-    ranking, weakness, aliasing, stable = findings(rows)
+    ranking, weakness, aliasing, stable = findings(tfinv.Results(rows).table())
     assert (ranking.model, stable.model, stable.remedy) == ("steady", "steady", "")
     assert ranking.text.endswith("1.0% of them, against 25.0% for m, a real difference.")
     assert "40.0% (35.0 to 45.0%) of images turned by up to 30°" in weakness.text
@@ -152,3 +153,20 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         partial.write_text("half of the n")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_weakest_point_is_that_of_the_whole_curve():
+    sure = {"ci_low": 0, "ci_high": 0.04}
+    rows = [row(range=1, value=0.036, **sure), row(range=8, value=0, **sure)]
+    (finding,) = findings(tfinv.Results(rows).table())
+    assert "weakest it changes its answer on 3.6%" in finding.text
+    assert finding.text.endswith("shifted by up to 1 px.")
+
+
+def test_columns_of_a_later_release_are_kept_and_a_damaged_row_is_named(tmp_path):
+    results = tfinv.Results([row(colour="red")])
+    assert results.table()[0].to_dict() == results.rows[0]
+    tfinv.Results([row()]).save(tmp_path)
+    (tmp_path / "results.json").write_text(tfinv.Results([row(value="high")]).to_json())
+    with pytest.raises(tfinv.InputError, match=r"results\.json is damaged.*`value`"):
+        tfinv.Results.load(tmp_path)

@@ -4,15 +4,24 @@ Everything is imported on first use, so `import tfinv` does not load TensorFlow.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.import_hooks import around_import
 
 if TYPE_CHECKING:
     from tfinv import layers, measure, models
-    from tfinv.api import evaluate, export, gti, inspect, load, train
-    from tfinv.models.antialiasing import antialias
-    from tfinv.report.results import Results
+    from tfinv.api.evaluate import evaluate
+    from tfinv.api.export import export
+    from tfinv.api.gti import gti
+    from tfinv.api.inspect import inspect
+    from tfinv.api.load import load
+    from tfinv.api.train import train
+    from tfinv.graph.antialiasing import antialias
+    from tfinv.results.results import Results
     from tfinv.studies.running import study
 
 __version__ = "0.1.0"
@@ -36,19 +45,32 @@ __all__ = [
 
 _SUBPACKAGES = ("layers", "measure", "models")
 _HOMES = {
-    "Results": "tfinv.report.results",
-    "antialias": "tfinv.models.antialiasing",
+    "Results": "tfinv.results.results",
+    "antialias": "tfinv.graph.antialiasing",
     "study": "tfinv.studies.running",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _SUBPACKAGES:
         return importlib.import_module(f"tfinv.{name}")
     if name in __all__:
-        return getattr(importlib.import_module(_HOMES.get(name, "tfinv.api")), name)
+        return getattr(importlib.import_module(_HOMES.get(name, f"tfinv.api.{name}")), name)
     raise AttributeError(f"module 'tfinv' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+@contextmanager
+def _then_register_layers() -> Iterator[None]:
+    """`keras.saving.load_model` finds our layers only once they are imported."""
+    yield
+    importlib.import_module("tfinv.layers")
+
+
+if sys.modules.get("keras"):
+    importlib.import_module("tfinv.layers")
+else:
+    around_import("keras", _then_register_layers)

@@ -6,7 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-Function: TypeAlias = Callable[..., Any]
+Tensor: TypeAlias = Any
+"""A tensor of Keras' back end, or an array that converts to one. Keras has no type for it."""
+Function: TypeAlias = Callable[..., Tensor]
 
 
 def prefer_onednn() -> None:
@@ -28,7 +30,7 @@ def never_alone(forward: Function) -> Function:
     """Returns a function of a NumPy batch that doubles a lone image, if `least_batch` says so."""
     import keras
 
-    def run(batch: Any) -> Any:
+    def run(batch: Tensor) -> Tensor:
         if len(batch) >= least_batch():
             return forward(batch)
         return keras.tree.map_structure(lambda output: output[:1], forward(batch.repeat(2, axis=0)))

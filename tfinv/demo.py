@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from tfinv.api import evaluate, train
-from tfinv.files import check_writable_folder
-from tfinv.report.results import Results
+from tfinv.api.evaluate import evaluate
+from tfinv.api.train import train
+from tfinv.results.results import Results
 
 _SMALL_CNN = {"filters": (8, 16, 32), "units": (64,)}
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -21,7 +21,6 @@ _TRAINING: dict[str, Any] = {"pad": 4, "batch_size": 32, "learning_rate": 1e-3, 
 
 def run_demo(out: Path, limit: int, epochs: int) -> Results:
     """Trains into `out/runs`, reusing what an earlier demo with these settings left there."""
-    check_writable_folder(out)
     runs = {}
     for name, (preset, options) in _MODELS.items():
         runs[name] = train(

@@ -6,11 +6,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tfinv.errors import InputError, first_line
+from tfinv.options import checked
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_Record = TypeVar("_Record")
 
 PARTIAL_PREFIX = ".partial-"
 
@@ -39,7 +42,7 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
 
-def to_json(content: Any) -> str:
+def to_json(content: object) -> str:
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
@@ -53,6 +56,15 @@ def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
         raise InputError(f"{path} has no format number, so tfinv did not write it. Check the path.")
     check_format(path, content.pop("format"), newest_format)
     return content
+
+
+def read_as(kind: type[_Record], content: object, path: Path) -> _Record:
+    """Checks what was read from `path` against the type that it should have."""
+    try:
+        record: _Record = checked(None, content, kind)
+    except InputError as error:
+        raise damaged(path, error) from error
+    return record
 
 
 def check_format(path: Path, found: int, newest: int) -> None:
@@ -79,3 +91,9 @@ def check_writable_folder(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {existing} is not a folder. Choose another.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write to {folder}: {existing} is read-only. Choose another.")
+
+
+def check_writable_file(path: Path, overwrite: bool) -> None:
+    check_writable_folder(path.parent)
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another `out`, or pass `overwrite=True`.")

@@ -17,8 +17,8 @@ import jinja2
 
 from tfinv import Results
 from tfinv.files import write_text
-from tfinv.report.table import at_curve_ends, overall, select
-from tfinv.studies.claims import Figure
+from tfinv.results.row import Row, at_curve_ends, overall, select
+from tfinv.results.selector import Selector
 from tfinv.studies.running import beside_the_paper
 from tfinv.studies.study_file import builtin_studies, read_study
 
@@ -35,7 +35,7 @@ def collect(folder):
             results = Results.load(folder / name)
             if results.about["failures"] or results.about["budget"] != "quick":
                 raise SystemExit(f"{name} has failed runs or another budget. Run it again.")
-            write_table(HERE / f"{name}.csv", rows_to_keep(read_study(name), results.rows))
+            write_table(HERE / f"{name}.csv", rows_to_keep(read_study(name), results.table()))
             cuts[name] = results.about["cuts"]
     write_text(CUTS, json.dumps(cuts, indent=1, sort_keys=True) + "\n")
 
@@ -46,23 +46,22 @@ def rows_to_keep(study, rows):
         own = overall(select(rows, experiment=experiment.name or None))
         figures = [item.figure for item in (*experiment.published, *experiment.claims)]
         cited, ends = {(f.transform, f.range) for f in figures}, at_curve_ends(own)
-        yield from (r for r in own if r in ends or (r["transform"], r["range"]) in cited)
+        yield from (r for r in own if r in ends or (r.transform, r.range) in cited)
 
 
 def write_table(path, rows):
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(TEXTS + NUMBERS)
-    for row in rows:
+    for row in map(dict, rows):
         numbers = ("" if row[key] is None else f"{row[key]:.6g}" for key in NUMBERS)
-        writer.writerow([*(row.get(key, "") for key in TEXTS), *numbers])
+        writer.writerow([*(row[key] or "" for key in TEXTS), *numbers])
     write_text(path, text.getvalue())
 
 
 def read_table(name):
     return [
-        {key: row[key] or None for key in TEXTS}
-        | {key: json.loads(row[key] or "null") for key in NUMBERS}
+        Row(**{key: row[key] or None for key in TEXTS + NUMBERS})
         for row in csv.DictReader((HERE / f"{name}.csv").read_text().splitlines())
     ]
 
@@ -77,10 +76,9 @@ def render():
         studies[name] |= beside_the_paper(study, tables[name])
 
     def figure(study, model, name, experiment=None):
-        transform, _, metric = name.rpartition(".")
-        rows = select(tables[study], experiment=experiment)
-        value = Figure(transform or "none", metric, None).rows(rows)[model]["value"]
-        return f"{value:.3f}" if metric == "mcs" else f"{value:.2%}"
+        rows = select(tables[study], experiment=experiment, model=model)
+        (row,) = Selector.parse(name).pick(rows)
+        return f"{row.value:.3f}" if row.metric == "mcs" else f"{row.value:.2%}"
 
     template = jinja2.Template(
         (HERE / "page.md.jinja").read_text("utf-8"),

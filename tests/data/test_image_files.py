@@ -100,7 +100,7 @@ def test_bad_files_are_named_before_work_or_skipped(tmp_path, random):
     chunks = struct.pack(">I", 13) + header + struct.pack(">II", zlib.crc32(header), 0) + b"IDAT"
     (tmp_path / "b" / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
     named = r"2 of 4 files: .*cut\.jpg \(.*truncated.*huge\.png \(over the limit of 160,000,000"
-    with pytest.raises(InputError, match=named + ".*--skip-bad-files"):
+    with pytest.raises(InputError, match=named + ".*`skip_bad_files=True`"):
         read(tmp_path)
     with pytest.warns(TfinvWarning, match=named):
         assert contents(read(tmp_path, skip_bad_files=True)) == [(0, "a"), (1, "b")]

@@ -166,7 +166,7 @@ def test_what_is_no_source_is_named(tmp_path, monkeypatch):
     (tmp_path / "mnist").mkdir()
     assert Source.parse("mnist").kind == Source.parse("emnist/letters").kind == "tfds"
     for text in ("missing.npz", "mnist/typo", "./nowhere", ""):
-        with pytest.raises(InputError, match="--data takes"):
+        with pytest.raises(InputError, match="`data` takes"):
             Source.parse(text)
 
 

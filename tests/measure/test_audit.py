@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from hand_built import SAMPLING_ERROR, dots, watcher
+from support import select
 
 import tfinv
-from tfinv.measure.statistics import paired_difference
-from tfinv.measure.steps import mixed_steps, plan_steps
-from tfinv.report.table import select
+from tfinv.measure.plan import Plan
+from tfinv.results.statistics import paired_difference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 
@@ -100,9 +100,14 @@ def test_crop_shifts_make_up_no_pixel_and_bilinear_turns_blend():
 
 
 def test_mixed_transforms_draw_from_every_range_at_once():
-    half, whole = (step.draw(2000, 0) for step in mixed_steps(plan_steps(4, 40, (0.5, 2)))[1::2])
+    plan = Plan.of(translate=4, rotate=40, scale=(0.5, 2), mixed=True)
+    half, whole = (step.draw(2000, 0) for step in plan.curves((28, 28))["mixed"][1::2])
     for drawn, ends in ((half, [-2, 2, -20, 20, 0.75, 1.5]), (whole, [-4, 4, -40, 40, 0.5, 2])):
-        spans = [end(drawn[key]) for key in ("dx", "degrees", "scale") for end in (min, max)]
+        spans = [
+            end(drawn[key])
+            for key in ("translate", "rotate", "upscale")
+            for end in (np.min, np.max)
+        ]
         assert spans == pytest.approx(ends, rel=0.01)
     results = audit(watcher(np.s_[10]), dots(10, 10), translate=1, rotate=1, mixed=True, skip="all")
     assert value(results, "ptop1", transform="mixed", range=1) == pytest.approx(

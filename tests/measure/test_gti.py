@@ -6,9 +6,9 @@ import pytest
 
 import tfinv
 from tfinv import InputError
+from tfinv.classifiers.classifier import as_classifier
 from tfinv.measure import gti_images
-from tfinv.measure.statistics import bootstrap_interval
-from tfinv.models.classifier import as_classifier
+from tfinv.results.statistics import bootstrap_interval
 
 IMAGES = gti_images()
 TEMPLATES = IMAGES[:, 0, 0].reshape(10, -1).astype("float64") / 255
@@ -63,11 +63,12 @@ def test_a_model_of_some_digits_is_shown_only_those():
 
 def test_a_model_of_other_classes_is_refused():
     with pytest.raises(
-        InputError, match=r"GTI shows digits, but by_ink has the class 'cat'.*--data"
+        InputError, match=r"GTI shows digits, but by_ink has the class 'cat'.*`data`"
     ):
         tfinv.gti(named(by_ink, ("cat",) * 10))
 
 
+@pytest.mark.filterwarnings("ignore:.*centred digits")  # the model is barely trained
 def test_a_capsnet_gives_its_reconstructions_on_its_canvas(trained):
     results = tfinv.gti([trained("capsnet"), trained("mlp")], verbose=False)
     assert [key for key in results.arrays if "reconstructions" in key] == [
@@ -106,3 +107,10 @@ def test_a_photo_that_fills_its_canvas_is_shrunk_to_make_room():
 
 def test_ten_digits_that_are_all_right_still_leave_doubt():
     assert bootstrap_interval(np.ones(10)) == pytest.approx((0.7225, 1), abs=1e-4)
+
+
+def test_classes_0_to_9_that_are_no_digits_draw_a_warning():
+    clothes = named(lambda batch: np.roll(by_ink(batch), 1, axis=1), tuple("0123456789"))
+    with pytest.warns(tfinv.TfinvWarning, match="reads only 0 of 10 centred digits.*assumes"):
+        results = tfinv.gti(clothes, verbose=False)
+    assert "near chance" in results.about["notes"][0]

@@ -7,8 +7,8 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.measure.statistics import cosine_similarity, wilson_interval
-from tfinv.measure.steps import Step, plan_steps
+from tfinv.measure.plan import Plan
+from tfinv.results.statistics import cosine_similarity, wilson_interval
 
 # Hand-built models and one-class data are often no better than guessing.
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
@@ -18,6 +18,10 @@ def measure(models, images, labels=None, **ranges):
     labels = np.zeros(len(images), int) if labels is None else labels
     rows = tfinv.evaluate(models, images, labels, skip="all", verbose=False, **ranges).rows
     return {(r["model"], r["transform"], r["range"], r["metric"]): r for r in rows}
+
+
+def steps(**ranges):
+    return [step for curve in Plan.of(ranges).curves((21, 21)).values() for step in curve]
 
 
 def test_translation_is_uniform_and_independent_in_x_and_y():
@@ -106,9 +110,10 @@ def test_mcs_of_a_keras_model_equals_the_formula_and_names_its_output(random):
     before = logits.predict_on_batch(images)
     rows = measure({"l": logits, "p": softmax}, images, before.argmax(axis=1), translate=1)
 
-    drawn = Step("translate", 1).draw(50, seed=0)
+    (step,) = steps(translate=1)
+    right, down = step.draw(50, seed=0)["translate"].astype(int).T
     padded = np.pad(images, [(0,), (1,), (1,), (0,)])
-    shifts = zip(padded, drawn["dy"].astype(int), drawn["dx"].astype(int), strict=True)
+    shifts = zip(padded, down, right, strict=True)
     after = logits.predict_on_batch(
         np.stack([p[1 - y : 7 - y, 1 - x : 7 - x] for p, y, x in shifts])
     )
@@ -142,16 +147,21 @@ def test_cosine_of_zero_vectors_and_a_known_wilson_interval():
     ],
 )
 def test_a_curve_has_round_steps_and_ends_on_the_range(ranges, expected):
-    assert [step.range for step in plan_steps(*ranges)] == expected
+    named = dict(zip(("translate", "rotate", "scale"), ranges, strict=True))
+    assert [step.range for step in steps(**named)] == expected
 
 
 def test_with_no_range_named_all_of_moutons_are_measured():
-    assert plan_steps(None, None, None) == plan_steps(10, 70, (0.5, 2))
+    assert steps() == steps(flip=False) == steps(translate=10, rotate=70, scale=(0.5, 2))
 
 
-def test_no_shared_image_names_the_worst_model():
-    with pytest.raises(InputError, match=r"No image is classified correctly .* blind gets 0 of 5"):
-        measure({"good": watcher(np.s_[:]), "blind": watcher(np.s_[0, 0])}, dots(9, 9, count=5))
+def test_with_no_shared_image_all_else_is_measured_and_the_worst_model_is_named(tmp_path):
+    models = {"good": watcher(np.s_[:]), "blind": watcher(np.s_[0, 0])}
+    with pytest.warns(TfinvWarning, match="No image is classified correctly .* blind gets 0 of 5"):
+        results = tfinv.evaluate(models, dots(9, 9, count=5), [0] * 5, translate=1, verbose=False)
+    metrics = {row["metric"] for row in results.rows}
+    assert metrics == {"accuracy", "accuracy_difference", "consistency", "worst_accuracy"}
+    assert "blind gets 0 of 5" in results.save(tmp_path).read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -172,7 +182,7 @@ def test_a_model_that_cannot_be_measured_is_named(model, message):
 def test_images_that_do_not_fit_are_told_the_remedy_and_it_works():
     model = tfinv.models.build("mlp", (25, 25, 1), 2, units=())
     images, labels = dots(9, 9, count=2), [0, 1]
-    with pytest.raises(InputError, match=r"takes 25x25x1 images, but .* 21x21x1\. Pass --pad 2"):
+    with pytest.raises(InputError, match=r"takes 25x25x1 images, but .* 21x21x1\. Pass `pad=2`"):
         measure(model, images, labels)
     assert (
         measure(model, images, labels, translate=1, pad=2)["mlp", "none", 0, "accuracy"]["value"]

@@ -9,10 +9,11 @@ from keras import layers
 from support import TINY, assert_close
 
 import tfinv
+from tfinv.graph.prefix import cut_after_prefix
 from tfinv.measure import sharing
 from tfinv.measure.shifts import Shifter
-from tfinv.models.prefix import cut_after_prefix
-from tfinv.transforms import warp, warp_matrices
+from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.warp import warp
 
 SHAPE = (23, 26, 2)
 
@@ -52,7 +53,7 @@ def fitted(model, images):
 
 
 def assert_shifts_are_right(classifier, images, image, shifts, edge="zeros"):
-    moved = warp(images[image], warp_matrices(shifts[:, 1], shifts[:, 0]), padding_mode=edge)
+    moved = warp(images[image], matrices_of({"translate": shifts[:, ::-1]}), padding_mode=edge)
     parts, scores = zip(*Shifter(classifier, edge).scores(images, image, shifts), strict=True)
     assert_close(np.concatenate(scores)[np.concatenate(parts).argsort()], classifier.score(moved))
 
@@ -88,6 +89,7 @@ def test_padding_or_a_layer_that_is_not_what_it_seems_falls_back(random):
         assert_shifts_are_right(fitted(model, images), images, np.zeros(60, int), shifts)
 
 
+@pytest.mark.filterwarnings("ignore:.*centred digits")  # the model is barely trained
 def test_an_evaluation_and_gti_are_the_same_with_and_without_sharing(trained):
     run = tfinv.load(trained("cnn-gti"))
     opaque = tfinv.load(run.model.predict_on_batch, pad=2)

@@ -4,19 +4,19 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from support import array, assert_close
+from support import array, assert_close, select
 
 import tfinv
 from tfinv.layers import BlurPool1D, BlurPool2D, SpatialTransformer
 from tfinv.measure.theory import dense_blur, dense_max_pool, local_homogeneity, signal_match
 from tfinv.report.profiles import layer_profiles
-from tfinv.report.table import select
-from tfinv.transforms import warp, warp_matrices
+from tfinv.transforms.matrices import affine, compose
+from tfinv.transforms.warp import warp
 
 
 def shifted(signal, by):
     row = np.array(signal, "float32").reshape(1, 1, -1, 1)
-    return array(warp(row, warp_matrices(dx=by)))[0]
+    return array(warp(row, compose(affine(x=-np.array(by)))))[0]
 
 
 def subsampled(signal, stride):
@@ -124,7 +124,9 @@ def test_the_profile_follows_nested_strides_and_marks_the_layer_that_breaks_equi
     assert (similarity[0]["value"], movement[0]["value"]) == pytest.approx((1, 1))
     assert 0.5 < similarity[1]["value"] < 0.9  # half of the shifts are whole strides
     assert movement[1]["value"] == pytest.approx(0.5, abs=0.12)
-    assert [line.name for line in layer_profiles(rows)["m"].lines if line.breaks] == ["inner/skip"]
+    assert [
+        line.name for line in layer_profiles(tfinv.Results(rows).table())["m"].lines if line.breaks
+    ] == ["inner/skip"]
 
 
 def test_dense_weights_are_shown_where_they_look():

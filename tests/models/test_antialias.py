@@ -6,9 +6,9 @@ from support import array, assert_close
 
 import tfinv
 from tfinv import InputError
+from tfinv.graph.copying import sublayers
+from tfinv.graph.layer_kinds import CONVOLUTIONS, POOLS
 from tfinv.layers import BlurPool2D, MaxBlurPool2D
-from tfinv.models.copying import sublayers
-from tfinv.models.layer_kinds import CONVOLUTIONS, POOLS
 
 
 def convert(model, kernel_size=3):

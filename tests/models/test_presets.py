@@ -4,9 +4,9 @@ import pytest
 from support import TINY, array, assert_close
 
 from tfinv import InputError
+from tfinv.graph.capsule_parts import without_decoder
 from tfinv.layers import MaxBlurPool2D, PolyphasePool2D
 from tfinv.models import PRESETS, build
-from tfinv.models.capsule_parts import without_decoder
 from tfinv.models.options import OPTIONS, format_value
 from tfinv.models.presets import resolve_options
 

@@ -259,7 +259,7 @@ def test_a_wrong_folder_or_a_busy_port_is_named(server, tmp_path):
         for root, message in (
             (tmp_path / "missing", "is no folder"),
             (server.root / "grey" / "1", "NAME/VERSION"),
-            (tmp_path, "Choose another --port"),
+            (tmp_path, "Choose another `port`"),
         ):
             with pytest.raises(InputError, match=message):
                 serve(root, "127.0.0.1", busy.getsockname()[1], Limits(), True, 1)

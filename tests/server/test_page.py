@@ -11,8 +11,9 @@ from selenium import webdriver
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tfinv.data.image_files import decode
-from tfinv.measure.statistics import probabilities
-from tfinv.transforms import warp, warp_matrices
+from tfinv.results.statistics import probabilities
+from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.warp import warp
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -63,14 +64,19 @@ def test_the_page_shows_what_the_models_make_of_a_moved_image(
     browser.execute_script(DROP, path.name, base64.b64encode(path.read_bytes()).decode())
     wait_until("#file-name", "<i>photo.png")
 
-    for moves in ({"dx": 0}, {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3}):
+    for moves in (
+        {"dx": 0, "dy": 0, "degrees": 0, "scale": 1},
+        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3},
+    ):
         browser.execute_script(SLIDE, moves)
         wait_until("output", f"{moves['dx']} px")
+        amounts = {"rotate": [moves["degrees"]], "upscale": [moves["scale"]]}
+        matrices = matrices_of({**amounts, "translate": [(moves["dx"], moves["dy"])]})
         for name, model in models.items():
             form = model.file_form()
             image = decode(path, form["image_size"], form["channels"])[None]
             fitted = model.fitted_to(image, "the image")
-            scores = fitted.score(warp(fitted.preprocessing(image), warp_matrices(**moves)))
+            scores = fitted.score(warp(fitted.preprocessing(image), matrices))
             rows = browser.find_elements("xpath", f"//article[h2='{name}']//li")
             shown = {
                 row.get_attribute("title"): row.find_element("tag name", "progress").get_property(

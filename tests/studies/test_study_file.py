@@ -6,6 +6,7 @@ from tfinv import InputError
 from tfinv.studies.study_file import builtin_studies, read_study
 
 SHORT = 'data = "digits"\nmodels = ["mlp", "cnn"]\n'
+CLAIM = "[[claims]]\ntext = 'So it is'\n"
 
 
 @pytest.fixture
@@ -73,7 +74,15 @@ def test_data_lies_beside_the_file_or_where_the_caller_says(read, tmp_path):
         (SHORT + "seeds = [", "not valid TOML"),
         (SHORT + f"seeds = {list(range(6000))}", "limit of 10,000 runs"),
         (SHORT + "[[quick]]\nset.filter = 1", "Did you mean 'filters'?"),
-        (SHORT + "[[claims]]\nholds_if = 'cn < mlp'", "claims[1].holds_if: Unknown model 'cn'"),
+        (
+            SHORT + CLAIM + "figure = 'ptop1'\nholds_if = 'cn < mlp'",
+            "claims[1].holds_if: Unknown model 'cn'",
+        ),
+        (
+            SHORT + CLAIM + "figure = 'flip.mcs'\nholds_if = 'cnn < mlp'",
+            "figure: flip.mcs will not",
+        ),
+        (SHORT + "[[published]]\nsource = 'x'\nfigure = 'mcs'", "mcs is on several curves"),
         ("models = ['mlp']", "data: It is missing"),
         ("data = 'digits'", "models: There is none"),
         ("data = 'digits'\nmodels = ['mlp', 'cnm']", "models[2].preset: Unknown preset 'cnm'. Did"),
@@ -120,3 +129,30 @@ def test_a_builtin_study_is_the_full_protocol_at_the_papers_budget(name):
         assert (run.recipe.name, run.limit) == ("mouton", None)
         assert run.recipe.epochs == (200 if is_cifar else 100)
         assert run.pad == (10 if is_cifar else 0 if name == "dense-weights" else 6)
+
+
+def test_claims_and_published_figures_at_the_top_go_to_the_experiments_that_fit(read):
+    text = (
+        SHORT
+        + """
+        measure = { translate = 2 }
+        claims = { text = "So it is", figure = "ptop1", holds_if = "cnn < mlp" }
+        published = { source = "Table 1", figure = "ptop1", values = { mlp = 0.5 } }
+        experiments = [{ name = "both" }, { name = "one", models = ["mlp"] }]
+        """
+    )
+    both, one = read(text).experiments
+    assert [len(x) for x in (both.claims, both.published, one.claims, one.published)] == [
+        1,
+        1,
+        0,
+        1,
+    ]
+    assert str(both.claims[0].figure) == "translate.ptop1"
+    with pytest.raises(InputError, match=r"claims\[1\]\.holds_if: Unknown model 'stn'"):
+        read(text.replace("cnn <", "stn <"))
+
+
+def test_a_study_trains_and_measures_on_every_kind(read):
+    study = read(SHORT + "transforms = [{ flip = true, shear = 5 }]\nmeasure = { joint = [3, 5] }")
+    assert (study.runs[0][1].recipe.flip, study.experiments[0].measure["joint"]) == (True, [3, 5])

@@ -2,7 +2,7 @@ import pytest
 
 from tfinv import InputError
 from tfinv.models import PRESETS
-from tfinv.training.recipe import Recipe, make_recipe
+from tfinv.runs.recipe import Recipe, make_recipe
 
 
 def history(length, best_train=1, best_validation=1):
@@ -53,15 +53,15 @@ def test_the_first_best_epoch_is_kept():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"epochs": 0}, "--epochs must be a whole number of at least 1"),
-        ({"learning_rate": -1}, "--learning-rate must be"),
+        ({"epochs": 0}, "`epochs` must be a whole number of at least 1"),
+        ({"learning_rate": -1}, "`learning_rate` must be"),
         ({"validation": 0.1}, "a share such as 10%"),
         ({"keep": "best"}, "needs a validation set"),
         ({"precision": "half"}, "Choose from: float32, mixed_float16"),
         ({"devices": 3}, "multiple of 3"),
-        ({"max_epochs": 5}, "--max-epochs must be a whole number of at least 10"),
+        ({"max_epochs": 5}, "`max_epochs` must be a whole number of at least 10"),
     ],
 )
 def test_bad_recipes_are_named(changes, message):
     with pytest.raises(InputError, match=message):
-        Recipe(**changes)
+        Recipe.of(changes)

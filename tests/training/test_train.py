@@ -11,10 +11,10 @@ from tfinv import InputError, TfinvWarning
 from tfinv.data.sources import Source
 from tfinv.layers import MarginLoss
 from tfinv.progress import SILENT
+from tfinv.runs.run import Run
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.devices import choose_devices
 from tfinv.training.fit import Fitting
-from tfinv.training.run import Run
 from tfinv.training.trainer import make_trainer
 
 
@@ -99,11 +99,11 @@ def test_a_run_is_never_replaced_unasked_or_by_a_failure(tmp_path, monkeypatch):
     train(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     before = contents(tmp_path)
-    with pytest.raises(InputError, match=r"holds a finished run.*--overwrite"):
+    with pytest.raises(InputError, match=r"holds a finished run.*`overwrite=True`"):
         train(tmp_path)
-    with pytest.raises(InputError, match="started with --seed 0, not 1"):
+    with pytest.raises(InputError, match="started with `seed=0`, not `seed=1`"):
         train(tmp_path, resume=True, seed=1)
-    with pytest.raises(InputError, match="started with units 32, not 8"):
+    with pytest.raises(InputError, match=r"started with .*'units': .32,.*, not .*'units': .8,"):
         train(tmp_path, resume=True, options={"units": 8})
     with pytest.raises(InputError, match="at least 16x16"):
         train(tmp_path, "cnn-gti", overwrite=True, image_size=(8, 8))
@@ -198,13 +198,13 @@ def test_mixed_precision_computes_in_half_and_saves_in_float32(tmp_path, precisi
 
 
 def test_a_transformer_that_leaves_the_image_is_reported(tmp_path):
-    with pytest.warns(TfinvWarning, match=r"has left the image.*lower --learning-rate"):
+    with pytest.warns(TfinvWarning, match=r"has left the image.*lower `learning_rate`"):
         train(tmp_path, "stn", learning_rate=5)
 
 
 def test_divergence_is_reported_and_leaves_nothing(tmp_path):
     deep = {"units": (32,) * 16}
-    with pytest.raises(InputError, match=r"diverged in epoch 1.*lower --learning-rate"):
+    with pytest.raises(InputError, match=r"diverged in epoch 1.*lower `learning_rate`"):
         train(tmp_path / "run", options=deep, learning_rate=100)
     assert not list(tmp_path.iterdir())
 
@@ -237,8 +237,47 @@ def test_a_keras_file_is_fine_tuned_from_its_weights(tmp_path, trained):
 def test_a_softmax_model_of_the_users_own_is_fine_tuned_on_its_probabilities(tmp_path):
     layers = [keras.Input((32, 32, 1)), keras.layers.Flatten(), keras.layers.Dense(10, "softmax")]
     keras.Sequential(layers).save(tmp_path / "own.keras")
-    with pytest.raises(InputError, match="Pass --pad 2"):
+    with pytest.raises(InputError, match="Pass `pad=2`"):
         train(tmp_path / "run", tmp_path / "own.keras")
     run = train(tmp_path / "run", tmp_path / "own.keras", pad=2, epochs=5, learning_rate=0.02)
     assert run.output == "probabilities"
     assert history(run)[-1]["loss"] < 1  # read as logits, probabilities could not get below 1.46
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"flip": True}, [[[1, 2], [3, 4]], [[2, 1], [4, 3]]]),
+        ({"turns": True}, [np.rot90([[1, 2], [3, 4]], turns) for turns in range(4)]),
+        (
+            {"translate": 1, "edge": "circular"},
+            [np.roll([[1, 2], [3, 4]], shift, (0, 1)) for shift in np.ndindex(2, 2)],
+        ),
+    ],
+)
+def test_training_sees_just_the_views_that_were_asked_for(options, expected, tmp_path, monkeypatch):
+    seen = views_in_training(np.array([[1, 2], [3, 4]]) / 4, tmp_path, monkeypatch, **options)
+    assert np.array_equal(np.unique(seen * 4, axis=0), np.unique(expected, axis=0))
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert (record["format"], record["recipe"] | options) == (2, record["recipe"])
+
+
+def test_training_crops_and_blends_as_measuring_does(tmp_path, monkeypatch):
+    ramp = np.tile(np.linspace(0.5, 1, 6), (6, 1))
+    seen = views_in_training(ramp, tmp_path, monkeypatch, translate=1, subpixel=True, edge="crop")
+    assert seen.min() > 0.499  # no pixel is made up
+    assert len(np.unique(seen[:, 3, 3].round(5))) > 30  # and the shifts are no whole pixels
+
+
+def views_in_training(image, folder, monkeypatch, **options):
+    seen, epoch_batches = [], Fitting.epoch_batches
+
+    def recorded(fitting, epoch):
+        seen.extend(canvases for canvases, _ in epoch_batches(fitting, epoch))
+        return epoch_batches(fitting, epoch)
+
+    monkeypatch.setattr(Fitting, "epoch_batches", recorded)
+    data = np.tile(image, (60, 1, 1)), np.arange(60) % 2
+    tiny = {"options": {"units": ()}, "pad": 0, "epochs": 1, "verbose": False}
+    tfinv.train("mlp", data, out=folder, **tiny, **options)
+    return np.concatenate(seen)[..., 0]

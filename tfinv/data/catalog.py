@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from tfinv.data.image_set import ImageSet, Split, Wanted
+from tfinv.data.image_set import ImageSet, Selection, Split
 from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE, resize
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, first_line
@@ -21,12 +21,12 @@ from tfinv.progress import Progress
 _SECONDS_TO_REACH_HOST = 5
 _OFFLINE_REMEDY = (
     "Check the connection and proxy, or set TFDS_DATA_DIR to a folder with a prepared copy, or "
-    "pass --data an IDX folder, an .npz file, or `digits` (synthetic, no download)."
+    "pass `data` an IDX folder, an .npz file, or `digits` (synthetic, no download)."
 )
 
 
 def read_catalog(
-    name: str, data_dir: str | None, split: Split, wanted: Wanted, progress: Progress
+    name: str, data_dir: str | None, split: Split, selection: Selection, progress: Progress
 ) -> ImageSet:
     """Reads a split. Only the images wanted are kept, and they are resized as they come."""
     builder = _find_builder(name, data_dir)
@@ -35,8 +35,10 @@ def read_catalog(
         _download(builder, name, progress)
     class_names = tuple(builder.info.features[label_key].names)
     height, width, channels = builder.info.features[image_key].shape
-    size = wanted.image_size or (DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width))
-    kept = [index for index, label in enumerate(class_names) if label in (wanted.classes or ())]
+    size = selection.image_size or (
+        DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width)
+    )
+    kept = [index for index, label in enumerate(class_names) if label in (selection.classes or ())]
 
     def prepare(example: dict[str, Any]) -> tuple[Any, Any]:
         image = example[image_key]
@@ -49,9 +51,9 @@ def read_catalog(
 
     try:
         slice_name = _choose_split(builder, split, label_key)
-        count = min(builder.info.splits[slice_name].num_examples, wanted.limit or sys.maxsize)
+        count = min(builder.info.splits[slice_name].num_examples, selection.limit or sys.maxsize)
         examples = builder.as_dataset(split=slice_name, read_config=_read_config())
-        if wanted.classes:
+        if selection.classes:
             examples = examples.filter(
                 lambda example: tf.reduce_any(example[label_key] == tf.constant(kept, tf.int64))
             )

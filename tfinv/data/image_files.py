@@ -90,7 +90,7 @@ def decode_all(
         listed = f"{len(bad):,} of {len(paths):,} files: {', '.join(bad[:_MOST_NAMED])}{more}"
         if not skip_bad_files:
             raise InputError(
-                f"Cannot read {listed}. Mend or remove them, or pass --skip-bad-files."
+                f"Cannot read {listed}. Mend or remove them, or pass `skip_bad_files=True`."
             )
         warn(f"Skipped {listed}.")
     return spool, kept

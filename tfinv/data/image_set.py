@@ -19,7 +19,7 @@ LARGEST_ARRAY_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Selection:
     """What to read of a split.
 
     Attributes:

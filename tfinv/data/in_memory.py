@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,51 +13,90 @@ from tfinv.data.arrays import from_arrays, full_scale_of, label_set, with_channe
 from tfinv.data.image_files import resize_plane
 from tfinv.data.image_set import ImageSet
 from tfinv.data.spool import Spool
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 
 NAME = "the given images"
 
+Example: TypeAlias = tuple[NDArray[Any], Any]
+"""An image and its label, which may be None."""
 
-def is_dataset(data: Any) -> bool:
-    return hasattr(data, "as_numpy_iterator") and hasattr(data, "element_spec")
+
+@runtime_checkable
+class Dataset(Protocol):
+    """A `tf.data.Dataset`."""
+
+    def as_numpy_iterator(self) -> Iterator[Any]: ...
+
+    def cardinality(self) -> int: ...
 
 
-def read_in_memory(data: Any, image_size: tuple[int, int] | None, limit: int | None) -> ImageSet:
+def read_in_memory(data: object, image_size: tuple[int, int] | None, limit: int | None) -> ImageSet:
     """Reads `(images, labels)`, in which labels may be None, or a dataset."""
-    if is_dataset(data):
+    if isinstance(data, Dataset):
         return _read_dataset(data, image_size, limit)
     if not isinstance(data, tuple) or len(data) != 2:
         raise InputError(
             f"`data` takes a path or name, (images, labels) or a tf.data.Dataset, not "
             f"{type(data).__name__}."
         )
-    return from_arrays(*data, NAME)
+    return from_arrays(data[0], data[1], NAME)
 
 
-def _read_dataset(dataset: Any, image_size: tuple[int, int] | None, limit: int | None) -> ImageSet:
+def _read_dataset(
+    dataset: Dataset, image_size: tuple[int, int] | None, limit: int | None
+) -> ImageSet:
     """Goes through it once, so that one that shuffles still gives every model the same images."""
     if dataset.cardinality() == -1 and limit is None:
         raise InputError("The dataset repeats for ever. Remove its `repeat()`, or pass `limit`.")
-    spool, labels, low, high = None, [], 0.0, 0.0
-    for image, label in itertools.islice(_examples(dataset), limit):
+    examples, spool, labels, low, high = _examples(dataset), None, [], 0.0, 0.0
+    kept: dict[int, int] = {}  # from a place in the sample to one in the spool
+    for place, image, label in _sampled(examples, limit, is_finite=dataset.cardinality() >= 0):
         pixels = with_channel_axis(image[None], NAME)
         if spool is None:
             dtype = pixels.dtype
             spool = Spool((*(image_size or pixels.shape[1:3]), pixels.shape[3]), np.float32, 1)
         low, high = np.minimum(low, pixels.min()), np.maximum(high, pixels.max())
+        kept[place] = len(spool)
         spool.append(_fitted(pixels[0], spool.shape[1:], may_resize=image_size is not None)[None])
         labels.append(label)
     if spool is None:
         raise InputError("The dataset is empty.")
     spool.full_scale = full_scale_of(dtype, float(low), float(high), NAME)
-    unlabelled = ImageSet(spool, None, (), NAME)
-    if labels[0] is None:
-        return unlabelled
-    indices, names = label_set(labels, len(spool), NAME, getattr(dataset, "class_names", None))
-    return replace(unlabelled, labels=indices, class_names=names)
+    data = ImageSet(spool, None, (), NAME)
+    if labels[0] is not None:
+        indices, names = label_set(labels, len(spool), NAME, getattr(dataset, "class_names", None))
+        data = replace(data, labels=indices, class_names=names)
+    return data.take(np.sort(list(kept.values())))
 
 
-def _examples(dataset: Any) -> Iterator[tuple[NDArray[Any], Any]]:
+def _sampled(
+    examples: Iterator[Example], limit: int | None, is_finite: bool
+) -> Iterator[tuple[int, NDArray[Any], Any]]:
+    """Yields examples with their place in the sample. A later one takes the place of an earlier.
+
+    The first `limit` will do unless they come class by class. Then the rest is read too, and each
+    example has the same chance (reservoir sampling).
+    """
+    labels = []
+    for place, (image, label) in enumerate(itertools.islice(examples, limit)):
+        labels.append(repr(label))
+        yield place, image, label
+    runs = [label for label, _ in itertools.groupby(labels)]
+    if len(labels) != limit or "None" in runs or len(runs) > len(set(runs)):
+        return
+    if is_finite:
+        random = np.random.RandomState(0)
+        for seen, example in enumerate(examples, limit + 1):
+            if (place := random.randint(seen)) < limit:
+                yield place, *example
+    elif len(runs) < limit and next(examples, None):
+        warn(
+            f"The dataset seems to be in class order and its length is unknown, so `limit` takes "
+            f"only its first {len(runs):,} class(es). Shuffle it, or leave out `limit`."
+        )
+
+
+def _examples(dataset: Dataset) -> Iterator[Example]:
     """Yields `(image, label)` from elements that are batched or not, and tuples, dicts or bare."""
     for element in dataset.as_numpy_iterator():
         if isinstance(element, dict):

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfinv.data.image_files import decode_all
-from tfinv.data.image_set import ImageSet, Split, Wanted, sample_positions
+from tfinv.data.image_set import ImageSet, Selection, Split, sample_positions
 from tfinv.errors import InputError, unknown
 from tfinv.progress import Progress
 
@@ -50,19 +50,23 @@ class Listing:
             found.pop("test", None)
         return dict(found)
 
-    def read(self, split: Split, wanted: Wanted, skip_bad: bool, progress: Progress) -> ImageSet:
-        entries = self._entries_of(split, wanted.whole)
-        for name in wanted.classes or ():
+    def read(
+        self, split: Split, selection: Selection, skip_bad: bool, progress: Progress
+    ) -> ImageSet:
+        entries = self._entries_of(split, selection.whole)
+        for name in selection.classes or ():
             if name not in self.class_names:
                 raise unknown("class", name, self.class_names)
         entries = [
-            entry for entry in entries if not wanted.classes or entry.label in wanted.classes
+            entry for entry in entries if not selection.classes or entry.label in selection.classes
         ]
-        entries = [entries[index] for index in sample_positions(len(entries), wanted.limit)]
+        entries = [entries[index] for index in sample_positions(len(entries), selection.limit)]
         if not entries:
             raise InputError(f"{self.name} has no {split} images to use. Add more images.")
         paths = [self.root / entry.name for entry in entries]
-        images, kept = decode_all(paths, wanted.image_size, wanted.channels, skip_bad, progress)
+        images, kept = decode_all(
+            paths, selection.image_size, selection.channels, skip_bad, progress
+        )
         entries = [entries[index] for index in kept]
         data = ImageSet(images, None, (), self.name, np.array([e.name for e in entries], object))
         if any(entry.label is None for entry in entries):

@@ -7,10 +7,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfinv.backend import as_fused
+from tfinv.backend import Tensor, as_fused
+from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
-from tfinv.data.preprocessing import Preprocessing
-from tfinv.transforms import warp
+from tfinv.transforms.warp import warp
 
 fused_warp = as_fused(warp)
 _LOADERS = min(os.cpu_count() or 1, 8)
@@ -18,7 +18,7 @@ _LOADERS = min(os.cpu_count() or 1, 8)
 
 def batches(
     data: ImageSet,
-    preprocessing: Preprocessing,
+    warping: Warping,
     batch_size: int,
     order: NDArray[np.int64] | None = None,
     matrices: NDArray[np.float32] | None = None,
@@ -30,7 +30,7 @@ def batches(
 
     Args:
         data: The images. They are read in place, never copied into the graph.
-        preprocessing: How an image becomes a canvas.
+        warping: How an image becomes a canvas.
         batch_size: Images a batch; the last may have fewer.
         order: Which images to visit, in turn. Defaults to all, as stored.
         matrices: One warp for each image of `data`, or None for no warp.
@@ -41,14 +41,12 @@ def batches(
         columns["matrix"] = matrices[order]
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def load(batch: dict[str, Any]) -> tuple[Any, Any]:
+    def load(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         images = tf.numpy_function(
             data.images.__getitem__, [batch["index"]], data.images.dtype, stateful=False
         )
-        canvases = preprocessing(tf.ensure_shape(images, (None, *data.image_shape)))
-        if matrices is not None:
-            canvases = fused_warp(canvases, batch["matrix"])
-        return canvases, batch["label"]
+        images = tf.ensure_shape(images, (None, *data.image_shape))
+        return warping.canvases(images, batch.get("matrix"), fused_warp), batch["label"]
 
     # The autotuner sleeps for ever longer spans, and an epoch's end can wait for it to wake: up
     # to twice the time in all.

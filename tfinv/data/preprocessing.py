@@ -2,27 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, TypeAlias
 
+from tfinv.backend import Tensor
 from tfinv.data.image_set import Images, describe_shape
-from tfinv.errors import InputError, pair, whole_number
+from tfinv.errors import InputError
+from tfinv.options import Count, between, two
 
 DEFAULT_IMAGE_SIZE = (64, 64)
 """For data whose images differ in size."""
 
 LARGEST_SIDE = 4096
 
+_Side: TypeAlias = Annotated[int, between(1, LARGEST_SIDE)]
+ImageSize: TypeAlias = Annotated[tuple[_Side, _Side], two("64 and 64")]
+Pad: TypeAlias = Annotated[int, between(0, LARGEST_SIDE // 4)]
+
 
 @dataclass(frozen=True)
 class Preprocessing:
     """Scales pixels to [0, 1], resizes to `image_size`, then pads each side with `pad` zeros."""
 
-    image_size: tuple[int, int]
-    channels: int
-    pad: int = 0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "image_size", tuple(self.image_size))
+    image_size: tuple[Count, Count]
+    channels: Count
+    pad: Pad = 0
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -37,7 +40,7 @@ class Preprocessing:
     def canvas_shape(self) -> tuple[int, int, int]:
         return (*self.canvas, self.channels)
 
-    def __call__(self, images: Any) -> Any:
+    def __call__(self, images: Tensor) -> Tensor:
         """Returns the float32 canvases of a batch that is uint8, or float in [0, 1]."""
         from keras import ops
 
@@ -78,31 +81,17 @@ def require_fit(
 def _size_remedy(height: int, width: int, rows: int, columns: int) -> str:
     margin = height - rows
     if margin == width - columns == 0:
-        return "Leave out --pad and --image-size."
-    resizing = f"--image-size {height} {width} to resize them"
+        return "Leave out `pad` and `image_size`."
+    resizing = f"`image_size={(height, width)}` to resize them"
     if margin > 0 and margin % 2 == 0 and margin == width - columns:
-        return f"Pass --pad {margin // 2} to pad them, or {resizing}."
+        return f"Pass `pad={margin // 2}` to pad them, or {resizing}."
     return f"Pass {resizing}."
 
 
-def resize(images: Any, size: tuple[int, int]) -> Any:
+def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
     """Stretches a float batch to `size`: bilinear, and anti-aliased when it shrinks."""
     from keras import ops
 
     if tuple(images.shape[1:3]) == size:
         return images
     return ops.image.resize(images, size, "bilinear", antialias=True, data_format="channels_last")
-
-
-def checked_image_size(size: Any) -> tuple[int, int] | None:
-    if size is None:
-        return None
-    height, width = (
-        whole_number("--image-size", side, 1, LARGEST_SIDE)
-        for side in pair("--image-size", size, "64 64")
-    )
-    return height, width
-
-
-def checked_pad(pad: Any) -> int | None:
-    return None if pad is None else whole_number("--pad", pad, 0, LARGEST_SIDE // 4)

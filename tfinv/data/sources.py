@@ -5,23 +5,26 @@ import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.digits import read_digits
 from tfinv.data.folders import holds_images, list_folder
 from tfinv.data.idx import find_idx_files, read_idx
-from tfinv.data.image_set import ImageSet, Split, Wanted, split_single_set
-from tfinv.data.in_memory import NAME, read_in_memory
+from tfinv.data.image_set import ImageSet, Selection, Split, split_single_set
+from tfinv.data.in_memory import NAME, Dataset, read_in_memory
 from tfinv.data.listing import Listing
 from tfinv.data.npz import read_npz
 from tfinv.errors import InputError
+from tfinv.files import PathLike
 from tfinv.progress import SILENT, Progress
 
 _CATALOG_NAME = re.compile(r"[A-Za-z]\w*(/[\w.+-]+)?(:[\d.*]+)?")
 _FILE_KINDS: dict[str, Any] = {".npz": "npz", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
 _KINDS_OF_SOURCE = (
-    "--data takes a folder of images or of IDX files, a CSV of paths and labels, an .npz file, a "
+    "`data` takes a folder of images or of IDX files, a CSV of paths and labels, an .npz file, a "
     "tensorflow-datasets name, or `digits`."
 )
 
@@ -43,7 +46,7 @@ class Source:
     skip_bad_files: bool = False
 
     @staticmethod
-    def parse(data: Any, skip_bad_files: bool = False) -> "Source":
+    def parse(data: object, skip_bad_files: bool = False) -> "Source":
         if isinstance(data, Source):
             return data
         if not isinstance(data, str | os.PathLike):
@@ -84,30 +87,30 @@ class Source:
         return is_prepared(self.location, self._data_dir())
 
     def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
-        """Reads a split. The choices are the fields of `Wanted`."""
-        wanted = Wanted(**choices)
-        images = self._read(split, wanted, progress)
-        images = images.only_classes(wanted.classes).sample(wanted.limit)
+        """Reads a split. The choices are the fields of `Selection`."""
+        selection = Selection(**choices)
+        images = self._read(split, selection, progress)
+        images = images.only_classes(selection.classes).sample(selection.limit)
         if not len(images):
             raise InputError(f"{images.name} has no {split} images to use. Choose other data.")
         return images
 
-    def _read(self, split: Split, wanted: Wanted, progress: Progress) -> ImageSet:
+    def _read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         if self.kind == "memory":
             raise InputError("The model was trained on data held in Python. Pass its test data.")
         if self.kind == "tfds":
             from tfinv.data.catalog import read_catalog  # imports TensorFlow
 
-            return read_catalog(self.location, self._data_dir(), split, wanted, progress)
+            return read_catalog(self.location, self._data_dir(), split, selection, progress)
         if self.kind == "digits":
-            limit = wanted.limit
-            return read_digits(split, 10 * limit if wanted.classes and limit else limit)
+            limit = selection.limit
+            return read_digits(split, 10 * limit if selection.classes and limit else limit)
         if not Path(self.location).exists():
-            raise InputError(f"The data is no longer at {self.location}. Pass --data to find it.")
+            raise InputError(f"The data is no longer at {self.location}. Pass `data` to find it.")
         if self.has_files:
-            return self._listing().read(split, wanted, self.skip_bad_files, progress)
+            return self._listing().read(split, selection, self.skip_bad_files, progress)
         return (read_idx if self.kind == "idx" else read_npz)(
-            Path(self.location), split, wanted.whole
+            Path(self.location), split, selection.whole
         )
 
     def _listing(self) -> Listing:
@@ -119,20 +122,36 @@ class Source:
         return os.environ.get("TFDS_DATA_DIR") or still_there
 
 
+Data: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike | None] | Dataset | Source
+
+
 class _MemorySource(Source):
     """Holds its data beside its fields, so that a record of it has none."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: object) -> None:
         super().__init__("memory", NAME)
         self._data = data
         self._everything: ImageSet | None = None
 
-    def _read(self, split: Split, wanted: Wanted, progress: Progress) -> ImageSet:
+    def _read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         if self._everything is None:
-            wanted = replace(wanted, limit=None) if wanted.classes else wanted
-            limit = wanted.limit and wanted.limit * (1 if wanted.whole else 2)
-            self._everything = read_in_memory(self._data, wanted.image_size, limit)
-        return split_single_set(self._everything, split, wanted.whole)
+            selection = replace(selection, limit=None) if selection.classes else selection
+            limit = selection.limit and selection.limit * (1 if selection.whole else 2)
+            self._everything = read_in_memory(self._data, selection.image_size, limit)
+        return split_single_set(self._everything, split, selection.whole)
+
+
+def one_source(
+    images: ArrayLike | Dataset | None, labels: ArrayLike | None, data: Data | None
+) -> Data | None:
+    """Returns the data of a function that takes it either as `images` and `labels` or as `data`."""
+    if images is None:
+        if labels is not None:
+            raise InputError("`labels` needs `images`.")
+        return data
+    if data is not None or (isinstance(images, Dataset) and labels is not None):
+        raise InputError("Pass `images` and `labels`, or a dataset, or `data`, but only one.")
+    return images if isinstance(images, Dataset) else (images, labels)
 
 
 def _is_missing_file(path: Path) -> bool:

@@ -48,7 +48,7 @@ class Spool:
         if needed > free:
             raise InputError(
                 f"{what} needs {needed / 2**30:,.1f} GiB of scratch space, and {folder} has "
-                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use --limit or --image-size."
+                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use `limit` or `image_size`."
             )
 
     def append(self, images: NDArray[Any]) -> None:

@@ -1,27 +1,30 @@
 """Reads text as editors and spreadsheets really save it."""
 
-import codecs
+import math
 from pathlib import Path
+
+from charset_normalizer import from_path
 
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
 LARGEST_TEXT_BYTES = 512 * 2**20
+# In order of preference. Left to judge what looks like text, the library takes a short
+# Windows-1252 file for Chinese, and "€" in UTF-8 for three Western letters.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
-    """Decodes UTF-8, UTF-16 with its mark, or else Windows' Western code page."""
     try:
         if path.stat().st_size > LARGEST_TEXT_BYTES:
             raise InputError(
                 f"{path} is over the limit of {LARGEST_TEXT_BYTES >> 20} MiB. Split it."
             )
-        content = path.read_bytes()
+        readings = from_path(
+            path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
     except OSError as error:
         raise damaged(path, error) from error
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    if not readings:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))

@@ -7,52 +7,49 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from tfinv.measure.bench import Bench
-from tfinv.measure.protocol import Outcome
-from tfinv.measure.statistics import probabilities
-from tfinv.transforms import warp_matrices
+from tfinv.backend import Tensor
+from tfinv.measure.evaluator import Evaluator
+from tfinv.measure.protocol import Draw
+from tfinv.results.statistics import probabilities
+from tfinv.transforms.kinds import KINDS, Amounts, matrices_of
 
 _IMAGES_A_MODEL = 6
 
 
 @dataclass(frozen=True)
 class _Flip:
-    pixels_moved: float
-    confidence: float
-    position: int
-    amounts: dict[str, float]
-    after: int
+    """The lower `rank`, the more it surprises. `amounts` are those of one image."""
 
-    @property
-    def rank(self) -> tuple[float, float]:
-        """Moves within a pixel count alike, and among those a confident answer surprises most."""
-        return max(round(self.pixels_moved), 1), -self.confidence
+    rank: tuple[float, float]
+    position: int
+    amounts: Amounts
+    after: int
 
 
 class Gallery:
-    """Keeps the best few flips of each group's first seed, as the steps go by."""
+    """Keeps the best few flips of each group's first seed, as the draws go by."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.flips: dict[int, list[_Flip]] = {seeds.start: [] for _, seeds in bench.by_group()}
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.comparison = evaluator, evaluator.comparison
+        self.flips: dict[int, list[_Flip]] = {g.index.start: [] for g in self.comparison.groups}
 
-    def consider(self, outcome: Outcome) -> None:
-        bench = self.bench
+    def consider(self, draw: Draw) -> None:
+        evaluator, matrices = self.evaluator, matrices_of(draw.amounts)
         for index, earlier in self.flips.items():
-            classifier = bench.classifiers[index]
-            flipped = np.flatnonzero(outcome.metrics["ptop1"][index] & bench.is_shared)
-            amounts = {name: values[flipped] for name, values in outcome.amounts.items()}
-            moved = _pixels_moved(warp_matrices(**amounts), classifier.preprocessing.image_size)
-            confidence = probabilities(bench.clean[index][flipped], classifier.output).max(axis=1)
+            classifier = self.comparison.classifiers[index]
+            flipped = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
+            moved = _pixels_moved(matrices[flipped], classifier.preprocessing.image_size)
+            # Moves within a pixel count alike, and among those a confident answer surprises most.
+            pixels = np.maximum(moved.round(), 1)
+            doubt = -probabilities(evaluator.clean[index][flipped], classifier.output).max(axis=1)
             new = [
                 _Flip(
-                    float(moved[n]),
-                    float(confidence[n]),
-                    int(flipped[n]),
-                    {name: float(values[n]) for name, values in amounts.items()},
-                    int(outcome.top[index, flipped[n]]),
+                    (pixels[n], doubt[n]),
+                    flipped[n],
+                    {name: values[flipped[n], None] for name, values in draw.amounts.items()},
+                    int(draw.values["top"][index, flipped[n]]),
                 )
-                for n in np.lexsort((-confidence, np.maximum(moved.round(), 1)))[:_IMAGES_A_MODEL]
+                for n in np.lexsort((doubt, pixels))[:_IMAGES_A_MODEL]
             ]
             best: dict[int, _Flip] = {}
             for flip in sorted(earlier + new, key=lambda flip: flip.rank):
@@ -61,27 +58,32 @@ class Gallery:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Returns `(flip, before | after)` images, and `(flip, name | change | from | to)` text."""
-        bench, arrays = self.bench, {}
-        for group, seeds in bench.by_group():
-            if not (flips := self.flips[seeds.start]):
-                continue
-            positions = np.array([flip.position for flip in flips])
-            matrices = np.concatenate([warp_matrices(**flip.amounts) for flip in flips])
-            pairs = [bench.canvases(seeds.start, positions, warps) for warps in (None, matrices)]
-            arrays[f"gallery_images/{group.name}"] = as_bytes(ops.stack(pairs, axis=1))
-            captions = [self._caption(flip, seeds.start) for flip in flips]
-            arrays[f"gallery_text/{group.name}"] = np.array(captions, str)
+        arrays = {}
+        for group in self.comparison.groups:
+            index = group.index.start
+            if flips := self.flips[index]:
+                arrays[f"gallery_images/{group.name}"] = np.stack(
+                    [self._pair(f, index) for f in flips]
+                )
+                arrays[f"gallery_text/{group.name}"] = np.array(
+                    [self._text(f, index) for f in flips]
+                )
         return arrays
 
-    def _caption(self, flip: _Flip, index: int) -> list[str]:
-        bench, files = self.bench, self.bench.data.files
+    def _pair(self, flip: _Flip, index: int) -> NDArray[np.uint8]:
+        image, scorer = np.array([flip.position]), self.evaluator.scorer
+        return np.vstack([as_bytes(scorer.canvases(index, image, x)) for x in (None, flip.amounts)])
+
+    def _text(self, flip: _Flip, index: int) -> list[str]:
+        files = self.comparison.data.files
         name = f"image {flip.position}" if files is None else files[flip.position]
-        before = bench.class_name(int(bench.clean_top[index, flip.position]))
+        changes = (KINDS[kind].describe(amount[0]) for kind, amount in flip.amounts.items())
+        classes = (self.evaluator.clean_top[index, flip.position], flip.after)
         shown = name.encode(errors="replace").decode()
-        return [shown, _describe(flip.amounts), before, bench.class_name(flip.after)]
+        return [shown, ", ".join(filter(None, changes)), *map(self.comparison.class_name, classes)]
 
 
-def as_bytes(images: Any) -> NDArray[np.uint8]:
+def as_bytes(images: Tensor) -> NDArray[np.uint8]:
     return np.asarray(np.round(255 * np.clip(ops.convert_to_numpy(images), 0, 1)), np.uint8)
 
 
@@ -90,17 +92,3 @@ def _pixels_moved(matrices: NDArray[np.float32], size: tuple[int, int]) -> NDArr
     points = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]) * np.array(size[::-1])[:, None] / 4
     moved = matrices[..., :2] @ points + matrices[..., 2:] - points
     return np.asarray(np.abs(moved).max(axis=(1, 2), initial=0))
-
-
-def _describe(amounts: dict[str, float]) -> str:
-    directions = {"dx": ("left", "right"), "dy": ("up", "down")}
-    parts = [
-        f"{abs(amounts[axis]):.0f} px {words[amounts[axis] > 0]}"
-        for axis, words in directions.items()
-        if amounts.get(axis)
-    ]
-    if amounts.get("degrees"):
-        parts.append(f"turned {amounts['degrees']:.1f}°")
-    if amounts.get("scale", 1) != 1:
-        parts.append(f"scaled {amounts['scale']:.2f}x")
-    return ", ".join(parts)

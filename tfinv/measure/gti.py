@@ -1,7 +1,7 @@
 """The GTI test: one clean image a class at every position, and where a model misreads it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,22 +9,27 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
+from tfinv.backend import Tensor
+from tfinv.classifiers.classifier import Classifier, batch_slices
+from tfinv.classifiers.comparison import Comparison, Group, make_groups, warn_of_unlike_canvases
+from tfinv.classifiers.groups import Groups
 from tfinv.data.preprocessing import resize
 from tfinv.errors import InputError, warn
-from tfinv.measure.bench import Bench
-from tfinv.measure.comparison import Group, Row, caveats, make_group
+from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
+from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.gallery import as_bytes
-from tfinv.measure.gti_set import gti_images
+from tfinv.measure.gti_set import COLUMNS, ROWS, gti_images
+from tfinv.measure.scorer import Scorer
 from tfinv.measure.shifts import Shifter
-from tfinv.measure.statistics import bootstrap_interval, probabilities
-from tfinv.models.capsule_parts import has_decoder, split_at_capsules
-from tfinv.models.classifier import Classifier, batch_slices
 from tfinv.progress import Advance, Progress
+from tfinv.results.results import Results
+from tfinv.results.statistics import bootstrap_interval, probabilities, summarise
 
 MOST_IMAGES = 5_000_000
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SHARE_OF_A_FULL_CANVAS = 0.75
 _MOST_RECONSTRUCTED_BYTES = 2**28
+_LEAST_GAIN_OVER_CHANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,35 +52,42 @@ class _Test:
     moves_by_pixels: bool = True
 
 
-def gti_of_digits(
-    models: Mapping[str, Sequence[Classifier]], progress: Progress
-) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
-    """Runs the paper's test, on the printed digits. Returns rows, arrays and caveats."""
-    return _run([_digit_test(name, seeds) for name, seeds in models.items()], progress)
+def gti_of_digits(models: Groups, progress: Progress) -> Results:
+    """Runs the paper's test, on the printed digits."""
+    progress.say("GTI shows printed digits, and takes the classes 0 to 9 to be those digits.")
+    tests = [_digit_test(name, [seed.load() for seed in seeds]) for name, seeds in models.items()]
+    results = _run(tests, progress)
+    for test in tests:
+        maps = results.arrays[f"gti_predictions/{test.group.name}"]
+        centred = maps[..., ROWS // 2 - 1 : ROWS // 2 + 1, COLUMNS // 2 - 1 : COLUMNS // 2 + 1]
+        right = (centred == test.labels[:, None, None]).sum(axis=1).mean(axis=0).max()
+        if right - 1 <= _LEAST_GAIN_OVER_CHANCE * (len(test.labels) - 1):  # guessing gets one
+            note = (
+                f"{test.group.name} reads only {right:.2g} of {len(test.labels)} centred digits, "
+                "which is near chance. The test assumes that its classes are digits, light on "
+                "dark. If they are not, pass `data` to test it on its own images."
+            )
+            results.about["notes"].append(warn(note))
+    return results
 
 
-def gti_of_data(
-    bench: Bench, progress: Progress
-) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
+def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
     """Runs the test on each class's clearest image: the one that all models are surest of."""
-    labels = bench.data.known_labels
-    with progress.task("Choosing exemplars", len(labels) * len(bench.classifiers)) as bench.advance:
-        bench.start()
+    labels, classifiers = comparison.data.known_labels, comparison.classifiers
+    with progress.task("Choosing exemplars", len(labels) * len(classifiers)) as advance:
+        evaluator = Evaluator(Scorer(comparison, advance=advance))
     sureness = np.min(
         [
             probabilities(scores, classifier.output)[np.arange(len(labels)), labels]
-            for scores, classifier in zip(bench.clean, bench.classifiers, strict=True)
+            for scores, classifier in zip(evaluator.clean, classifiers, strict=True)
         ],
         axis=0,
     )
     chosen = np.array([np.argmax(np.where(labels == n, sureness, -1)) for n in np.unique(labels)])
-    tests = [_exemplar_test(bench, group, seeds.start, chosen) for group, seeds in bench.by_group()]
-    return _run(tests, progress)
+    return _run([_exemplar_test(evaluator, group, chosen) for group in comparison.groups], progress)
 
 
-def _run(
-    tests: Sequence[_Test], progress: Progress
-) -> tuple[list[Row], dict[str, NDArray[Any]], list[str]]:
+def _run(tests: Sequence[_Test], progress: Progress) -> Results:
     total = sum(int(np.prod(test.shape)) * len(test.group.seeds) for test in tests)
     if total > MOST_IMAGES:
         raise InputError(
@@ -90,8 +102,8 @@ def _run(
             maps = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
             # An exemplar's positions stand or fall together, so the interval resamples exemplars.
             by_exemplar = (maps == test.labels[:, None, None]).mean(axis=(2, 3))
-            row = group.row("gti", 0, "accuracy", by_exemplar, bootstrap_interval)
-            rows.append({**row, "n": maps[0].size})
+            figures = summarise(by_exemplar, bootstrap_interval) | {"n": maps[0].size}
+            rows.append(group.row("gti", 0, "accuracy", by_exemplar, **figures))
             arrays[f"gti_predictions/{group.name}"] = maps
             arrays[f"gti_labels/{group.name}"] = test.labels
             arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
@@ -99,11 +111,11 @@ def _run(
             size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
             if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
                 arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
-    return rows, arrays, caveats([test.group for test in tests])
+    return Results.of(rows, arrays, warn_of_unlike_canvases([test.group for test in tests]))
 
 
 def _top_classes(test: _Test, seed: Classifier, advance: Advance) -> NDArray[Any]:
-    def top_class(scores: NDArray[np.float32]) -> Any:
+    def top_class(scores: NDArray[np.float32]) -> Tensor:
         advance(len(scores), seed.name)
         return scores.argmax(axis=1)
 
@@ -131,7 +143,7 @@ def _reconstructions(test: _Test) -> NDArray[np.uint8]:
     """Returns what the first seed's decoder draws from the longest capsule."""
     encoder, head = split_at_capsules(test.group.seeds[0].model)
 
-    def draw(seed: Classifier, canvases: Any) -> NDArray[np.uint8]:
+    def draw(seed: Classifier, canvases: Tensor) -> NDArray[np.uint8]:
         return as_bytes(head.reconstruct(encoder.predict_on_batch(seed.feed(canvases))))
 
     return _everywhere(test, test.group.seeds[0], draw)
@@ -139,13 +151,14 @@ def _reconstructions(test: _Test) -> NDArray[np.uint8]:
 
 def _digit_test(name: str, seeds: Sequence[Classifier]) -> _Test:
     images = gti_images().repeat(seeds[0].input_shape[2] or 1, axis=-1)
-    group = make_group(name, [seed.fitted_to(images[:, 0, 0], "the GTI set") for seed in seeds])
+    fitted = [seed.fitted_to(images[:, 0, 0], "the GTI set") for seed in seeds]
+    (group,) = make_groups(fitted, {name: len(seeds)})
     first = group.seeds[0]
     if first.class_names is None:  # it is taken to count from 0
         names = tuple(map(str, range(first.score_all(images[:1, 0, 0]).shape[1])))
         if len(names) > len(_DIGIT_WORDS):
             raise InputError(
-                f"GTI shows digits, but {name} has {len(names):,} outputs. Pass --data to test it "
+                f"GTI shows digits, but {name} has {len(names):,} outputs. Pass `data` to test it "
                 "on one image of each of its own classes."
             )
         if len(names) < len(_DIGIT_WORDS):
@@ -154,7 +167,7 @@ def _digit_test(name: str, seeds: Sequence[Classifier]) -> _Test:
     digits = np.array([_digit_named(text, first.name) for text in first.class_names or ()])
     labels = np.argsort(digits)
 
-    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Any:
+    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Tensor:
         return first.preprocessing(images[digits[labels[exemplar]], row, column])
 
     is_own_size = first.preprocessing.image_size == images.shape[3:5]
@@ -167,26 +180,26 @@ def _digit_named(class_name: str, model_name: str) -> int:
     word = re.split(r"[\s_-]+", class_name.strip().lower())[0]
     if word not in _DIGIT_WORDS and not re.fullmatch("[0-9]", word):
         raise InputError(
-            f"GTI shows digits, but {model_name} has the class {class_name!r}. Pass --data to "
+            f"GTI shows digits, but {model_name} has the class {class_name!r}. Pass `data` to "
             "test it on one image of each of its own classes."
         )
     return _DIGIT_WORDS.index(word) if word in _DIGIT_WORDS else int(word)
 
 
-def _exemplar_test(bench: Bench, group: Group, index: int, chosen: NDArray[np.int64]) -> _Test:
-    shape = group.seeds[0].preprocessing.canvas_shape
-    sprites = _sprites(ops.convert_to_numpy(bench.canvases(index, chosen, None)))
+def _exemplar_test(evaluator: Evaluator, group: Group, chosen: NDArray[np.int64]) -> _Test:
+    index, shape = group.index.start, group.seeds[0].preprocessing.canvas_shape
+    sprites = _sprites(ops.convert_to_numpy(evaluator.scorer.canvases(index, chosen)))
     _, height, width, _ = sprites.shape
 
-    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Any:
+    def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Tensor:
         batch = np.zeros((len(exemplar), *shape), np.float32)
         for canvas, sprite, top, left in zip(batch, sprites[exemplar], row, column, strict=True):
             canvas[top : top + height, left : left + width] = sprite
         return batch
 
-    names = list(map(bench.class_name, range(bench.clean[index].shape[1])))
+    names = list(map(evaluator.comparison.class_name, range(evaluator.clean[index].shape[1])))
     positions = (len(chosen), shape[0] - height + 1, shape[1] - width + 1)
-    return _Test(group, bench.data.known_labels[chosen], names, positions, canvases)
+    return _Test(group, evaluator.data.known_labels[chosen], names, positions, canvases)
 
 
 def _sprites(canvases: NDArray[np.float32]) -> NDArray[np.float32]:

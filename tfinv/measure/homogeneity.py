@@ -1,15 +1,15 @@
 """The local homogeneity of a data set, before and after a dense pool or a blur."""
 
-from typing import Any
-
 import numpy as np
 
 from tfinv.data.image_set import ImageSet
-from tfinv.measure.statistics import summarise, unit_interval
 from tfinv.measure.theory import dense_blur, dense_max_pool, local_homogeneity
+from tfinv.results.metrics import metric_named
+from tfinv.results.row import Row
+from tfinv.results.statistics import summarise
 
 WINDOWS = (2, 3, 4, 5, 6, 7, 8)
-_MOST_IMAGES = 256
+MOST_IMAGES = 256
 _FILTERS = {
     "unfiltered": (dense_max_pool, 1),
     "max pool 2": (dense_max_pool, 2),
@@ -19,9 +19,9 @@ _FILTERS = {
 }
 
 
-def homogeneity_rows(data: ImageSet) -> list[dict[str, Any]]:
+def homogeneity_rows(data: ImageSet) -> list[Row]:
     """Returns rows in which `model` is the data, `range` the window and `layer` the filter."""
-    sample, side = data.sample(_MOST_IMAGES), min(data.image_shape[:2])
+    sample, side = data.sample(MOST_IMAGES), min(data.image_shape[:2])
     rows = []
     for name, (apply, size) in _FILTERS.items():
         windows = [window for window in WINDOWS if window <= side - size + 1]
@@ -31,15 +31,16 @@ def homogeneity_rows(data: ImageSet) -> list[dict[str, Any]]:
             parts.append([local_homogeneity(filtered, window) for window in windows])
         for index, window in enumerate(windows):
             values = np.concatenate([part[index] for part in parts])[None]
-            about = {"model": data.name, "transform": "inspect", "range": window}
             rows.append(
-                {
-                    **about,
-                    "metric": "local_homogeneity",
-                    **summarise(values, unit_interval),
-                    "canvas": list(data.image_shape[:2]),
-                    "output": None,
-                    "layer": name,
-                }
+                Row(
+                    model=data.name,
+                    transform="inspect",
+                    range=window,
+                    metric="local_homogeneity",
+                    canvas=list(data.image_shape[:2]),
+                    output=None,
+                    layer=name,
+                    **summarise(values, metric_named("local_homogeneity").interval),
+                )
             )
     return rows

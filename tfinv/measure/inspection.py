@@ -7,42 +7,57 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
+from tfinv.backend import Tensor
+from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import sample_positions
+from tfinv.errors import InputError, warn
+from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
+from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer
-from tfinv.measure.bench import Bench
-from tfinv.measure.comparison import Row
 from tfinv.measure.gallery import as_bytes
+from tfinv.measure.homogeneity import homogeneity_rows
 from tfinv.measure.layer_profile import profile_rows, shiftability_map
-from tfinv.models.capsule_parts import has_decoder, split_at_capsules
-from tfinv.models.taps import can_tap, tap
-from tfinv.transforms import warp_matrices
+from tfinv.measure.scorer import Scorer
+from tfinv.results.results import Results
 
 _EXAMPLES = 9
 _MOST_UNITS = 10
 _CAPSULE_NUDGES = np.linspace(-0.25, 0.25, 7, dtype=np.float32)
 
 
-def inspect_models(bench: Bench, degrees: float) -> tuple[list[Row], dict[str, NDArray[Any]]]:
+def inspect_models(comparison: Comparison, degrees: float) -> Results:
     """The pictures are of first seeds. A transformer's inputs turn by up to `degrees`."""
-    arrays = {}
+    visible = [group for group in comparison.groups if can_tap(group.seeds[0].model)]
+    notes = [
+        f"The layers of {group.name} cannot be seen: that takes a Sequential or functional Keras "
+        "model. `tfinv evaluate` measures it from outside."
+        for group in comparison.groups
+        if not can_tap(group.seeds[0].model)
+    ]
+    if not visible:
+        raise InputError(notes[0])
+    scorer = Scorer(comparison)
     views = (shiftability_map, _dense_weights, partial(_transformer, degrees=degrees), _capsules)
-    for group, seeds in bench.by_group():
-        for view in views if can_tap(group.seeds[0].model) else ():
-            for kind, array in view(bench, seeds.start).items():
-                arrays[f"{kind}/{group.name}"] = array
-    return profile_rows(bench), arrays
+    arrays = {
+        f"{kind}/{group.name}": array
+        for group in visible
+        for view in views
+        for kind, array in view(scorer, group.index.start).items()
+    }
+    rows = profile_rows(scorer) + homogeneity_rows(comparison.data)
+    return Results.of(rows, arrays, map(warn, notes))
 
 
-def _dense_weights(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
+def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns `(unit, height, width)`: the first dense layer's weights, summed over channels."""
-    classifier = bench.classifiers[index]
+    classifier = scorer.classifiers[index]
 
-    def pick(layer: layers.Layer, inputs: Any, _: Any) -> Any:
+    def pick(layer: layers.Layer, inputs: Tensor, _: Tensor) -> Tensor:
         is_flatten = isinstance(layer, layers.Flatten) and len(inputs.shape) == 4
         return inputs if is_flatten or isinstance(layer, layers.Dense) else None
 
     taps, run = tap(classifier.model, pick)
-    seen = run(classifier.feed(bench.canvases(index, np.arange(1), None))) if taps else []
+    seen = run(classifier.feed(scorer.canvases(index, np.arange(1)))) if taps else []
     for flatten, dense, maps in zip(taps, taps[1:], seen, strict=False):
         if isinstance(flatten.layer, layers.Flatten) and isinstance(dense.layer, layers.Dense):
             kernel = ops.convert_to_numpy(dense.layer.kernel)[:, :_MOST_UNITS].T
@@ -50,7 +65,7 @@ def _dense_weights(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
             height, width = maps.shape[2:] if is_first else maps.shape[1:3]
             if kernel.shape[1] != maps.size or height == width == 1:
                 break
-            prefix = bench.class_name if dense is taps[-1] else "unit {}".format
+            prefix = scorer.comparison.class_name if dense is taps[-1] else "unit {}".format
             return {
                 "dense_weights": kernel.reshape(len(kernel), height, width, -1).sum(axis=-1),
                 "dense_names": np.array([prefix(unit) for unit in range(len(kernel))]),
@@ -58,17 +73,17 @@ def _dense_weights(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
     return {}
 
 
-def _transformer(bench: Bench, index: int, degrees: float) -> dict[str, NDArray[Any]]:
+def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArray[Any]]:
     """Returns the first transformer's input, theta and output, for images turned step by step."""
-    classifier = bench.classifiers[index]
+    classifier = scorer.classifiers[index]
     taps, run = tap(
         classifier.model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
     )
     if not taps:
         return {}
-    positions = sample_positions(len(bench.data), _EXAMPLES)
+    positions = sample_positions(len(scorer.data), _EXAMPLES)
     angles = np.linspace(-degrees, degrees, len(positions))
-    canvases = bench.canvases(index, positions, warp_matrices(degrees=angles))
+    canvases = scorer.canvases(index, positions, {"rotate": angles})
     layer, inputs = taps[0].layer, run(classifier.feed(canvases))[0]
     outputs = layer(inputs)[0] if layer.return_theta else layer(inputs)
     pictures = [ops.convert_to_numpy(ops.cast(side, "float32")) for side in (inputs, outputs)]
@@ -85,13 +100,13 @@ def _transformer(bench: Bench, index: int, degrees: float) -> dict[str, NDArray[
     }
 
 
-def _capsules(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
+def _capsules(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns images with their reconstructions, and the first one's with each dimension nudged."""
-    classifier = bench.classifiers[index]
+    classifier = scorer.classifiers[index]
     if not has_decoder(classifier.model):
         return {}
     encoder, head = split_at_capsules(classifier.model)
-    canvases = bench.canvases(index, sample_positions(len(bench.data), _EXAMPLES), None)
+    canvases = scorer.canvases(index, sample_positions(len(scorer.data), _EXAMPLES))
     capsules = encoder.predict_on_batch(classifier.feed(canvases))
     longest, dim = np.linalg.norm(capsules[0], axis=-1).argmax(), capsules.shape[-1]
     nudges = (np.eye(dim, dtype=np.float32) * _CAPSULE_NUDGES[:, None, None]).reshape(-1, 1, dim)

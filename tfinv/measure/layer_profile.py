@@ -7,101 +7,94 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
+from tfinv.backend import Function, Tensor
+from tfinv.classifiers.classifier import batch_slices
 from tfinv.data.image_set import sample_positions
+from tfinv.graph.taps import Pick, Tap, can_tap, tap
 from tfinv.layers import PrimaryCapsules, SpatialTransformer
-from tfinv.measure.bench import Bench
-from tfinv.measure.comparison import Row
-from tfinv.measure.statistics import Interval, normal_interval, signed_interval
+from tfinv.measure.scorer import Scorer
+from tfinv.measure.sensitivity import few_images
 from tfinv.measure.theory import signal_match
-from tfinv.models.classifier import batch_slices
-from tfinv.models.taps import Pick, Tap, can_tap, tap
-from tfinv.transforms import warp_matrices
+from tfinv.results.row import Row
+from tfinv.transforms.steps import tidy
 
-_METRICS: dict[str, Interval] = {
-    "signal_similarity": signed_interval,
-    "signal_movement": normal_interval,
-}
+_METRICS = ("signal_similarity", "signal_movement")
 _LARGEST_SHIFT = 8
 _MOST_CHANNELS = 16
 _BORDER = 1 / 8
-_PIXELS = 32 * 40 * 40
-_IMAGES = (4, 32)
 _SHIFTABILITY_IMAGES = 4
 
 
-def profile_rows(bench: Bench) -> list[Row]:
+def profile_rows(scorer: Scorer) -> list[Row]:
     """Returns each feature map's signal similarity and movement, over diagonal shifts of 1 px on.
 
     Movement is in the map's pixels for each pixel of shift, so about 1 / stride.
     """
     rows = []
-    for group, seeds in bench.by_group():
-        profiles = [_profile(bench, index) for index in range(seeds.start, seeds.stop)]
+    for group in scorer.comparison.groups:
+        profiles = [
+            _profile(scorer, index) for index in range(len(scorer.classifiers))[group.index]
+        ]
         taps, reach, _ = profiles[0]
         if any(len(other) != len(taps) for other, _, _ in profiles):
             continue  # the seeds that the caller grouped are not of one architecture
         values = np.stack([profile for _, _, profile in profiles], axis=2)
-        for found, metrics in zip(taps, values, strict=True):
-            about = {
-                "layer": found.name,
-                "kind": type(found.layer).__name__,
-                "stride": _tidy(found),
-            }
-            for (metric, interval), by_seed in zip(_METRICS.items(), metrics, strict=True):
-                rows.append({**group.row("inspect", reach, metric, by_seed, interval), **about})
+        for tapped, metrics in zip(taps, values, strict=True):
+            kind, stride = type(tapped.layer).__name__, tidy(max(tapped.strides))
+            about = {"layer": tapped.name, "kind": kind, "stride": stride}
+            for metric, by_seed in zip(_METRICS, metrics, strict=True):
+                rows.append(group.row("inspect", reach, metric, by_seed, **about))
     return rows
 
 
-def _profile(bench: Bench, index: int) -> tuple[list[Tap], int, NDArray[np.float64]]:
+def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.float64]]:
     """Returns the taps, the largest shift, and values `(tap, similarity | movement, image)`."""
-    classifier = bench.classifiers[index]
-    reach = _reach(bench, index)
-    positions = sample_positions(
-        len(bench.data), int(np.clip(_PIXELS // np.prod(classifier.preprocessing.canvas), *_IMAGES))
-    )
+    classifier = scorer.classifiers[index]
+    reach = _reach(scorer, index)
+    positions = sample_positions(len(scorer.data), few_images(classifier.preprocessing.canvas))
     if not can_tap(classifier.model):
         return [], reach, np.zeros((0, 2, len(positions)))
-    taps, run = tap(classifier.model, _feature_maps(bench, index))
+    taps, run = tap(classifier.model, _feature_maps(scorer, index))
     search = _has_transformer(taps)
     values = np.zeros((len(taps), 2, len(positions)))
     shifts = [(step, step) for step in range(1, reach + 1)] if taps else []
-    for batch, shift, before, after in _shifted_maps(bench, index, run, positions, shifts):
-        for found, total, old, new in zip(taps, values, before, after, strict=True):
-            similarity, movement = signal_match(old, new, shift, found.strides, _BORDER, search)
+    for batch, shift, before, after in _shifted_maps(scorer, index, run, positions, shifts):
+        for tapped, total, old, new in zip(taps, values, before, after, strict=True):
+            similarity, movement = signal_match(old, new, shift, tapped.strides, _BORDER, search)
             total[0, batch] += similarity / reach
             total[1, batch] += movement.mean(axis=1) / sum(range(reach + 1))
     return taps, reach, values
 
 
-def shiftability_map(bench: Bench, index: int) -> dict[str, NDArray[Any]]:
+def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns the signal similarity of a model's last feature map at each `(dy, dx)`."""
-    model, pick = bench.classifiers[index].model, _feature_maps(bench, index)
+    model, pick = scorer.classifiers[index].model, _feature_maps(scorer, index)
     if not (taps := tap(model, pick)[0]):
         return {}
     last, search = taps[-1], _has_transformer(taps)
     _, run = tap(model, lambda layer, *ends: pick(layer, *ends) if layer is last.layer else None)
-    positions = sample_positions(len(bench.data), _SHIFTABILITY_IMAGES)
-    reach = _reach(bench, index)
+    positions = sample_positions(len(scorer.data), _SHIFTABILITY_IMAGES)
+    reach = _reach(scorer, index)
     total = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
     shifts = [(dy - reach, dx - reach) for dy, dx in np.ndindex(total.shape)]
-    for _, (dy, dx), before, after in _shifted_maps(bench, index, run, positions, shifts):
+    for _, (dy, dx), before, after in _shifted_maps(scorer, index, run, positions, shifts):
         similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER, search)
         total[dy + reach, dx + reach] += similarity.sum()
     return {"shiftability": total / len(positions)}
 
 
 def _shifted_maps(
-    bench: Bench,
+    scorer: Scorer,
     index: int,
-    run: Any,
+    run: Function,
     positions: NDArray[np.int64],
     shifts: Sequence[tuple[int, int]],
 ) -> Iterator[tuple[slice, tuple[int, int], list[Any], list[Any]]]:
-    classifier = bench.classifiers[index]
+    classifier = scorer.classifiers[index]
 
     def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
-        matrices = warp_matrices(np.full(len(images), dx), dy)
-        return list(run(classifier.feed(bench.canvases(index, images, matrices))))
+        amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
+        return list(run(classifier.feed(scorer.canvases(index, images, amounts))))
 
     for batch in batch_slices(len(positions) if shifts else 0, classifier.preprocessing.canvas):
         before = maps(positions[batch], 0, 0)
@@ -111,19 +104,19 @@ def _shifted_maps(
 
 def _has_transformer(taps: Sequence[Tap]) -> bool:
     """A transformer may undo part of a shift or magnify it, so the strides do not tell the move."""
-    return any(isinstance(found.layer, SpatialTransformer) for found in taps)
+    return any(isinstance(tapped.layer, SpatialTransformer) for tapped in taps)
 
 
-def _reach(bench: Bench, index: int) -> int:
-    side = min(bench.classifiers[index].preprocessing.canvas)
-    return max(min(_LARGEST_SHIFT, side // 4, bench.plan.margin or _LARGEST_SHIFT), 1)
+def _reach(scorer: Scorer, index: int) -> int:
+    side = min(scorer.classifiers[index].preprocessing.canvas)
+    return max(min(_LARGEST_SHIFT, side // 4, scorer.margin or _LARGEST_SHIFT), 1)
 
 
-def _feature_maps(bench: Bench, index: int) -> Pick:
+def _feature_maps(scorer: Scorer, index: int) -> Pick:
     """Picks some channels of each output that has a grid, with channels last."""
-    classifier = bench.classifiers[index]
+    classifier = scorer.classifiers[index]
 
-    def pick(layer: layers.Layer, inputs: Any, output: Any) -> Any:
+    def pick(layer: layers.Layer, inputs: Tensor, output: Tensor) -> Tensor:
         if isinstance(layer, PrimaryCapsules) and None not in inputs.shape[1:]:
             output = ops.reshape(
                 output, (-1, *layer.convolution.compute_output_shape(inputs.shape)[1:])
@@ -139,8 +132,3 @@ def _feature_maps(bench: Bench, index: int) -> Pick:
         return ops.cast(output[..., :: -(-(channels or 1) // _MOST_CHANNELS)], "float32")
 
     return pick
-
-
-def _tidy(found: Tap) -> float:
-    stride = max(found.strides)
-    return int(stride) if stride == int(stride) else stride

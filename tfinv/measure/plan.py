@@ -1,66 +1,87 @@
 """What an evaluation is asked to measure. Checking it needs no TensorFlow."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self, TypeAlias
 
-from tfinv.errors import InputError, unknown, whole_number
-from tfinv.measure.steps import MOUTON_RANGES, Step, mixed_steps, plan_steps
-from tfinv.ranges import checked_seed
+from pydantic import BeforeValidator, model_validator
 
-EDGES = ("zeros", "replicate", "reflect", "circular", "crop")
-INTERPOLATIONS = ("nearest", "bilinear")
-EXTRAS = ("consistency", "worst", "map", "gallery", "layers")
+from tfinv.errors import InputError
+from tfinv.options import Seed, Switch, between, option, split_list, two
+from tfinv.results.metrics import METRICS
+from tfinv.results.selector import Planned
+from tfinv.transforms.augmentation import crop_margin, require_shifts_if_cropped
+from tfinv.transforms.kinds import KINDS, kinds_in
+from tfinv.transforms.ranges import RangeOptions, Ranges
+from tfinv.transforms.steps import Step, curve, mixed_curve
+
+MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
+ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
+TRANSFORM_OPTIONS = tuple(RangeOptions.__annotations__)
+
+Extra: TypeAlias = Literal["consistency", "worst", "map", "gallery", "layers", "all"]
+_Points: TypeAlias = Annotated[int, between(2, 65)]
+_Angles: TypeAlias = Annotated[int, between(2, 361)]
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The arguments of `tfinv.evaluate` that shape the measurement; its docstring explains each."""
+class Plan(Ranges):
+    """The arguments of `tfinv.evaluate` that shape the measurement."""
 
-    steps: Sequence[Step] = ()
-    seed: int = 0
-    edge: str = "zeros"
-    interpolation: str = "nearest"
-    extras: Collection[str] = ()
-    grid: int = 5
-    per_class: bool = False
-    misclassified: bool = False
+    mixed: Switch = option(False, "Also apply the transforms all at once.")
+    joint: Annotated[tuple[_Points, _Angles], two("5 and 31")] | None = option(
+        None, "The worst case over SHIFTS x SHIFTS x ANGLES together.", "SHIFTS ANGLES"
+    )
+    per_class: Switch = option(False, "Add rows for each class.")
+    misclassified: Switch = option(False, "Add rows for the images that a model gets wrong.")
+    grid: _Points = option(5, "Worst-case points along each axis.", "N")
+    skip: Annotated[tuple[Extra, ...], BeforeValidator(split_list)] = option(
+        (), "Leave out any of consistency, worst, map, gallery and layers, or all.", "LIST"
+    )
+    seed: Seed = option(0, "Decides the draws. Default 0.", "N")
 
+    @model_validator(mode="before")
     @classmethod
-    def parse(
-        cls, *, translate: Any, rotate: Any, scale: Any, mixed: bool, skip: Any, **rest: Any
-    ) -> Self:
-        for name, choices in (("edge", EDGES), ("interpolation", INTERPOLATIONS)):
-            if rest[name] not in choices:
-                raise unknown(f"--{name}", rest[name], choices)
-        if rest["edge"] == "crop":
-            if rotate or scale or mixed:
-                raise InputError("--edge crop is for shifts alone. Use reflect to rotate or scale.")
-            translate = MOUTON_RANGES[0] if translate is None else translate
-        skipped = skip.replace(",", " ").split() if isinstance(skip, str) else list(skip)
-        for name in set(skipped) - {*EXTRAS, "all"}:
-            raise unknown("--skip", name, [*EXTRAS, "all"])
-        steps = plan_steps(translate, rotate, scale)
-        rest |= {
-            "seed": checked_seed(rest["seed"]),
-            "grid": whole_number("--grid", rest["grid"], 2, 65),
-        }
-        return cls(
-            steps=[*steps, *(mixed_steps(steps) if mixed else ())],
-            extras=[name for name in EXTRAS if name not in skipped and "all" not in skipped],
-            **rest,
-        )
+    def _with_default_ranges(cls, given: Mapping[str, object]) -> Mapping[str, object]:
+        if given.get("joint") is not None:
+            return {**ENGSTROM_RANGES, **given}
+        if any(given.get(name, False) is not False for name in TRANSFORM_OPTIONS):
+            return given
+        is_cropped = given.get("edge") == "crop"
+        return {**given, **({"translate": 10} if is_cropped else MOUTON_RANGES)}
 
-    @property
-    def ends(self) -> list[Step]:
-        """The last step of each curve."""
-        return list({step.transform: step for step in self.steps}.values())
+    @model_validator(mode="after")
+    def _can_be_measured(self) -> Self:
+        require_shifts_if_cropped(self)
+        if not self.scale[0] <= 1 <= self.scale[1]:
+            raise InputError(
+                "`scale` takes a factor up to 1, then one from 1, such as `scale=(0.5, 2)`, not "
+                "{:g} and {:g}.".format(*self.scale)
+            )
+        if self.joint and not (self.translate and self.rotate):
+            raise InputError("`joint` needs a `translate` and a `rotate` above 0.")
+        return self
 
-    @property
-    def largest_shift(self) -> int:
-        return next((int(step.range) for step in self.ends if step.transform == "translate"), 0)
+    def includes(self, extra: Extra) -> bool:
+        return not {extra, "all"} & set(self.skip)
 
-    @property
-    def margin(self) -> int:
-        """The pixels of real content that crop shifts need on each side."""
-        return self.largest_shift if self.edge == "crop" else 0
+    def margin(self, canvas: tuple[int, int]) -> int:
+        return crop_margin(self, canvas)
+
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        """Returns the steps of each transform, for images of this size."""
+        ends = dict(kind.on_canvas(self, canvas) for kind in kinds_in(self))
+        curves = {kind.name: curve(kind, end) for kind, end in ends.items()}
+        return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
+
+    def figures(self) -> list[Planned]:
+        """Returns all that it measures on labelled images."""
+        figures = [Planned("none", "accuracy", 0)]
+        for name, steps in self.curves((100, 100)).items():
+            is_share = name == "translate" and isinstance(self.translate, str)
+            ranges = [None if is_share else step.range for step in steps]
+            drawn = [metric for metric in METRICS if METRICS[metric].per_image]
+            figures += [Planned(name, metric, reach) for reach in ranges for metric in drawn]
+            if self.includes("consistency"):
+                figures.append(Planned(name, "consistency", ranges[-1]))
+            if self.includes("worst") and name in KINDS:
+                figures.append(Planned(name, "worst_accuracy", ranges[-1]))
+        return [*figures, Planned("joint", "worst_accuracy", 1)] if self.joint else figures

@@ -1,110 +1,102 @@
 """Mouton's protocol: compare each model's output before and after one random transform."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.measure.bench import Bench
-from tfinv.measure.comparison import Row
-from tfinv.measure.reactions import Reactor, Trial
-from tfinv.measure.statistics import (
-    Interval,
-    paired_difference,
-    signed_interval,
-    unit_interval,
-    wilson_interval,
-)
-from tfinv.measure.steps import Step
+from tfinv.classifiers.comparison import Group
+from tfinv.measure.evaluator import Evaluator, Trial, Values
+from tfinv.results.metrics import METRICS
+from tfinv.results.row import Row
+from tfinv.results.statistics import paired_difference
+from tfinv.transforms.kinds import Amounts, interpolation_for
+from tfinv.transforms.steps import Step
 
-_INTERVALS: dict[str, Interval] = {"mcs": signed_interval, "mean_absolute_change": unit_interval}
-_COMPARED = ("accuracy", "ptop1")
+
+def drawn_trial(step: Step, count: int, seed: int, repeat: int = 0) -> Trial:
+    return Trial(np.arange(count), step.draw(count, seed, repeat))
+
+
+def step_row(
+    evaluator: Evaluator, step: Step, group: Group, metric: str, values: NDArray[Any], **more: Any
+) -> Row:
+    """Returns a group's row from its seeds' values, and records how the images were sampled."""
+    ranges = evaluator.scorer.ranges
+    if step.parts or evaluator.scorer.margin:
+        interpolation = interpolation_for(list(step.parts), ranges.interpolation)
+        more |= {"edge": ranges.edge, "interpolation": interpolation}
+    return group.row(step.transform, step.range, metric, values, **more)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One step's draw, and what it did to each model on each image."""
+class Draw:
+    """One step's transforms, and what they did to each model on each image."""
 
+    evaluator: Evaluator
     step: Step
-    amounts: Mapping[str, NDArray[Any]]
-    top: NDArray[np.int64]
-    metrics: dict[str, NDArray[Any]]
+    amounts: Amounts
+    values: Values
 
+    @staticmethod
+    def untransformed(evaluator: Evaluator) -> "Draw":
+        labels = evaluator.data.labels
+        values = {} if labels is None else {"accuracy": evaluator.clean_top == labels}
+        return Draw(evaluator, Step("none", 0), {}, values)
 
-def untransformed(bench: Bench) -> Outcome:
-    metrics = {} if bench.is_right is None else {"accuracy": bench.is_right}
-    return Outcome(Step("none", 0), {}, bench.clean_top, metrics)
+    @staticmethod
+    def at(evaluator: Evaluator, step: Step, seed: int, repeat: int = 0) -> "Draw":
+        trial = drawn_trial(step, len(evaluator.data), seed, repeat)
+        values = evaluator.values(trial, f"{step.transform} {step.range:g}")
+        return Draw(evaluator, step, trial.amounts, values)
 
+    def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
+        """Yields each metric's rows, over those of its images that `among` marks."""
+        for metric, values in self._counted(among):
+            for group in self.evaluator.comparison.groups:
+                yield self._row(group, metric, values[group.index], **columns)
 
-def drawn_trial(bench: Bench, step: Step, repeat: int = 0) -> Trial:
-    return np.arange(len(bench.data)), step.draw(len(bench.data), bench.plan.seed, repeat)
+    def consistency_rows(self, other: "Draw") -> Iterator[Row]:
+        """Yields how often two independent draws get the same class (Zhang), over all images."""
+        agrees = self.values["top"] == other.values["top"]
+        for group in self.evaluator.comparison.groups:
+            yield self._row(group, "consistency", agrees[group.index])
 
+    def class_rows(self) -> Iterator[Row]:
+        """Without labels, the first model's answers are the classes."""
+        evaluator, labels = self.evaluator, self.evaluator.data.labels
+        classes = evaluator.clean_top[0] if labels is None else labels
+        for label in np.unique(classes).tolist():
+            name = evaluator.comparison.class_name(label)
+            yield from self.rows(classes == label, class_name=name)
 
-def take_step(reactor: Reactor, step: Step) -> Outcome:
-    bench, trial = reactor.bench, drawn_trial(reactor.bench, step)
-    top, cosine, change, _ = reactor.react(trial, f"{step.transform} {step.range:g}")
-    metrics = {} if bench.data.labels is None else {"accuracy": top == bench.data.labels}
-    metrics |= {"ptop1": top != bench.clean_top, "mcs": cosine, "mean_absolute_change": change}
-    return Outcome(step, trial[1], top, metrics)
+    def misclassified_rows(self) -> Iterator[Row]:
+        """Yields each group's rows over the images that all its seeds get wrong untransformed."""
+        is_wrong = self.evaluator.clean_top != self.evaluator.data.known_labels
+        for group in self.evaluator.comparison.groups:
+            wrong = is_wrong[group.index].all(axis=0)
+            for metric in filter(self.values.__contains__, METRICS) if wrong.any() else ():
+                values = self.values[metric][group.index, wrong]
+                yield self._row(group, metric, values, subset="misclassified")
 
+    def difference_rows(self) -> Iterator[Row]:
+        """Yields, for each pair of groups, the first's figure less the second's, image by image."""
+        compared = [pair for pair in self._counted(True) if METRICS[pair[0]].is_compared]
+        for first, second in itertools.combinations(self.evaluator.comparison.groups, 2):
+            for metric, values in compared:
+                ours, theirs = values[first.index], values[second.index]
+                figures = paired_difference(ours, theirs)
+                yield self._row(first, f"{metric}_difference", ours, against=second.name, **figures)
 
-def curve_rows(bench: Bench, outcome: Outcome, among: Any = True) -> list[Row]:
-    """Returns each metric's rows, over the images that `among` marks."""
-    rows = []
-    for metric, values in outcome.metrics.items():
-        if (counted := _counted(bench, metric) & among).any():
-            interval = _INTERVALS.get(metric, wilson_interval)
-            rows += bench.rows(outcome.step, metric, values[:, counted], interval)
-    return rows
+    def _counted(self, among: NDArray[np.bool_] | bool) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Yields each metric that has images to count, with its values on those."""
+        for name, metric in METRICS.items():
+            counted = (self.evaluator.is_shared | (metric.over == "all")) & among
+            if name in self.values and counted.any():
+                yield name, self.values[name][:, counted]
 
-
-def _counted(bench: Bench, metric: str) -> NDArray[np.bool_]:
-    """Accuracy is over all images, and the rest over those that every model gets right."""
-    return bench.is_shared | (metric == "accuracy")
-
-
-def consistency_rows(reactor: Reactor, outcome: Outcome) -> list[Row]:
-    """Returns how often two independent draws get the same class (Zhang), over all images."""
-    bench, step = reactor.bench, outcome.step
-    second = reactor.react(drawn_trial(bench, step, repeat=1), f"{step.transform} consistency")
-    return bench.rows(step, "consistency", outcome.top == second.top)
-
-
-def class_rows(bench: Bench, outcome: Outcome) -> list[Row]:
-    """Returns the rows of each class. Without labels, the first model's answers are the classes."""
-    classes = bench.clean_top[0] if bench.data.labels is None else bench.data.labels
-    return [
-        {**row, "class": bench.class_name(label)}
-        for label in np.unique(classes).tolist()
-        for row in curve_rows(bench, outcome, classes == label)
-    ]
-
-
-def misclassified_rows(bench: Bench, outcome: Outcome) -> list[Row]:
-    """Returns each group's rows over the images that all its seeds get wrong untransformed."""
-    rows = []
-    is_wrong = bench.clean_top != bench.data.known_labels
-    for group, seeds in bench.by_group():
-        if (wrong := is_wrong[seeds].all(axis=0)).any():
-            for metric, values in outcome.metrics.items():
-                interval = _INTERVALS.get(metric, wilson_interval)
-                row = bench.row(group, outcome.step, metric, values[seeds][:, wrong], interval)
-                rows.append({**row, "subset": "misclassified"})
-    return rows
-
-
-def difference_rows(bench: Bench, outcome: Outcome) -> list[Row]:
-    """Returns, for each pair of groups, the first's figure less the second's, image by image."""
-    rows = []
-    for (first, ours), (second, theirs) in itertools.combinations(bench.by_group(), 2):
-        for metric in filter(outcome.metrics.__contains__, _COMPARED):
-            values = outcome.metrics[metric][:, _counted(bench, metric)]
-            row = bench.row(
-                first, outcome.step, f"{metric}_difference", values[ours], wilson_interval
-            )
-            figures = paired_difference(values[ours], values[theirs])
-            rows.append({**row, **figures, "against": second.name})
-    return rows
+    def _row(self, group: Group, metric: str, values: NDArray[Any], **columns: Any) -> Row:
+        return step_row(self.evaluator, self.step, group, metric, values, **columns)

@@ -17,9 +17,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tfinv.backend import as_graph, least_batch
-from tfinv.models.layer_kinds import CONVOLUTIONS
-from tfinv.models.prefix import Cut, cut_after_prefix
-from tfinv.models.taps import can_tap
+from tfinv.graph.layer_kinds import CONVOLUTIONS
+from tfinv.graph.prefix import Cut, cut_after_prefix
+from tfinv.graph.taps import can_tap
 
 _VALUES_A_BATCH = 2**21
 _MOST_VALUES_AN_IMAGE = 2**28

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.classifiers.classifier import Classifier, batch_slices
 from tfinv.measure.sharing import SharedPass, shared_pass, windows_of
-from tfinv.models.classifier import Classifier, batch_slices
 
 Scores: TypeAlias = Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]
 

@@ -1,19 +1,23 @@
 """A model's scores under every shift of an image."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated
 
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike, NDArray
 
+from tfinv.classifiers.classifier import as_classifier, batch_slices
+from tfinv.classifiers.groups import Loaded
 from tfinv.data.arrays import standard_images
 from tfinv.data.image_set import check_array_size
-from tfinv.errors import whole_number
 from tfinv.measure.shifts import Shifter
-from tfinv.models.classifier import as_classifier, batch_slices
+from tfinv.options import between, checked
 
 
-def shift_sweep(model: Any, images: ArrayLike, max_shift: int = 10) -> NDArray[np.float32]:
+def shift_sweep(
+    model: Loaded | Callable[..., object], images: ArrayLike, max_shift: int = 10
+) -> NDArray[np.float32]:
     """Scores every image at every whole-pixel shift, with zero fill.
 
     The unpadded convolutions that open a Keras model run once an image, and not once a shift.
@@ -28,7 +32,8 @@ def shift_sweep(model: Any, images: ArrayLike, max_shift: int = 10) -> NDArray[n
         Shape `(count, dy, dx, classes)`. Both shifts run from `-max_shift` to `max_shift`, and
         down and right are positive.
     """
-    span = 2 * whole_number("max_shift", max_shift, 0, 1024) + 1
+    max_shift = checked("max_shift", max_shift, Annotated[int, between(0, 1024)])
+    span = 2 * max_shift + 1
     pixels = standard_images(images, "the given images")
     classifier = as_classifier(model).fitted_to(pixels, "the given images")
     preprocessing = classifier.preprocessing

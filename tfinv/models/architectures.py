@@ -8,6 +8,7 @@ from typing import Any
 import keras
 from keras import layers
 
+from tfinv.backend import Tensor
 from tfinv.layers import (
     CircularPadding2D,
     DenseCapsules,
@@ -21,7 +22,6 @@ from tfinv.models.blocks import (
     CHANNELS_LAST,
     MOST_VOTE_WEIGHTS,
     Blocks,
-    Tensor,
     pool_window,
     require_side,
     require_weights_fit,

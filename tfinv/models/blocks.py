@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from keras import layers
 
+from tfinv.backend import Tensor
 from tfinv.errors import InputError
 from tfinv.layers import MaxBlurPool2D
-
-Tensor: TypeAlias = Any
 
 MOST_WEIGHTS_IN_A_LAYER = 500_000_000
 # Routing also holds a vote for every pair of capsules and every image of a batch.
@@ -94,7 +93,7 @@ def require_side(images: Tensor, windows: Sequence[tuple[int, int]]) -> None:
     if min(height, width) < least:
         raise InputError(
             f"This model needs a canvas of at least {least}x{least}, not {height}x{width}. "
-            "Enlarge it with --pad or --image-size, or choose another preset."
+            "Enlarge it with `pad` or `image_size`, or choose another preset."
         )
 
 
@@ -102,6 +101,6 @@ def require_weights_fit(count: int, what: str, most: int = MOST_WEIGHTS_IN_A_LAY
     if count > most:
         raise InputError(
             f"{what} would have {count:,} weights, which take {16 * count / 2**30:,.1f} GiB of "
-            f"memory to train; the limit is {most:,}. Shrink the images with --image-size, or "
-            "narrow the model with --set."
+            f"memory to train; the limit is {most:,}. Shrink the images with `image_size`, or "
+            "narrow the model with `options`."
         )

@@ -1,17 +1,21 @@
 """From a preset's name to a Keras model."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated
 
-from tfinv.errors import InputError, whole_number
+from tfinv.models.options import OptionValue
 from tfinv.models.presets import PRESETS, resolve_options
+from tfinv.options import Count, between, checked, expecting
 
 if TYPE_CHECKING:
     import keras
 
 
 def build(
-    preset: str, input_shape: Sequence[int] | None = None, num_classes: int = 10, **options: Any
+    preset: str,
+    input_shape: Sequence[int] | None = None,
+    num_classes: int = 10,
+    **options: OptionValue,
 ) -> "keras.Model":
     """Builds an untrained model.
 
@@ -31,14 +35,13 @@ def build(
             or would make it too large.
     """
     options = resolve_options(preset, options)
-    whole_number("num_classes", num_classes, 2)
+    num_classes = checked("num_classes", num_classes, Annotated[int, between(2)])
     if input_shape is None:
         side, channels = (32, 3) if PRESETS[preset].for_cifar else (28, 1)
         side += 2 * PRESETS[preset].pad
         input_shape = (side, side, channels)
-    if not isinstance(input_shape, list | tuple) or len(input_shape) != 3:
-        raise InputError(f"input_shape must be (height, width, channels), not {input_shape!r}.")
-    shape = [whole_number("Each side of input_shape", side, 1) for side in input_shape]
+    three_sides = Annotated[tuple[Count, Count, Count], expecting("(height, width, channels)")]
+    shape = checked("input_shape", input_shape, three_sides)
 
     import keras
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tfinv.errors import InputError, unknown
 from tfinv.models.options import OPTIONS
+from tfinv.options import checked
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
         key = typed_key.replace("-", "_")
         if key not in options:
             raise unknown(f"{name} option", typed_key, options)
-        options[key] = OPTIONS[key].read(key, value)
+        options[key] = checked(key, value, OPTIONS[key].kind)
     if options.get("subsampling", 1) > (most := 2 ** len(options.get("filters", ()))):
         raise InputError(
             f"subsampling={options['subsampling']} needs more pools than `filters` gives. "

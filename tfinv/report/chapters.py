@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tfinv.report.table import Row, select
+from tfinv.results.row import Row, distinct, select
 
 
 def array_name(experiment: str, name: str) -> str:
@@ -14,11 +14,11 @@ def chapters(
     rows: Sequence[Row], arrays: Mapping[str, Any]
 ) -> Iterator[tuple[str, list[Row], dict[str, Any]]]:
     """Yields each experiment's name, rows and arrays. Other results are one, with no name."""
-    for name in dict.fromkeys(row.get("experiment", "") for row in rows):
-        prefix = array_name(name, "")
+    for name in distinct(rows, "experiment"):
+        prefix = array_name(name or "", "")
         own = {
             key.removeprefix(prefix): value
             for key, value in arrays.items()
             if key.startswith(prefix)
         }
-        yield name, select(rows, experiment=name or None), own
+        yield name or "", select(rows, experiment=name), own

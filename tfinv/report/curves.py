@@ -4,65 +4,44 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfinv.measure.steps import IDENTITY
 from tfinv.report.drawing import Panel, Pen, plotting, round_ticks
-from tfinv.report.summary import condition
-from tfinv.report.table import Row, at_curve_ends, distinct, select
-
-_RANGE_LABELS = {
-    "translate": "Largest shift (pixels)",
-    "rotate": "Largest angle (degrees)",
-    "upscale": "Largest scale factor",
-    "downscale": "Smallest scale factor",
-    "mixed": "Share of each range",
-    "inspect": "Window (pixels)",
-}
-_TITLES = {
-    "ptop1": ("PTop1", "lower is better"),
-    "accuracy": ("Accuracy", "higher is better"),
-    "mean_absolute_change": ("Change in confidence", "lower is better"),
-}
+from tfinv.results.metrics import METRICS, metric_named
+from tfinv.results.row import Row, distinct, select
+from tfinv.results.selector import Selector
+from tfinv.transforms.kinds import WORDS, identity_of
 
 
 def curve_panels(rows: Sequence[Row], transform: str, pens: Mapping[str, Pen]) -> list[Panel]:
-    """Returns a panel for each metric, and for MCS one for each kind of output."""
-
-    def panel(title: str, hint: str, **wanted: str) -> Panel:
-        points = select(rows, transform=transform, **wanted)
+    """Returns a panel for each metric, or for each kind of output where that changes the metric."""
+    by_title: dict[str, list[Row]] = {}
+    for row in sorted(select(rows, transform=transform), key=lambda row: row.metric != "ptop1"):
+        if (metric := METRICS[row.metric]).per_image:
+            output = f" of {row.output}".replace("lengths", "capsule lengths")
+            by_title.setdefault(metric.title + output * metric.depends_on_output, []).append(row)
+    panels = []
+    for title, points in by_title.items():
         curves = [select(points, model=model) for model in distinct(points, "model")]
-        lines = [(pens[curve[0]["model"]], [_start(rows, curve[0]), *curve]) for curve in curves]
-        return draw_curves(Panel(title, hint), lines)
-
-    panels = [
-        panel(*_TITLES[key], metric=key) for key in _TITLES if key in distinct(rows, "metric")
-    ]
-    return panels + [
-        panel(
-            f"MCS of {kind.replace('lengths', 'capsule lengths')}",
-            "higher is better",
-            metric="mcs",
-            output=kind,
-        )
-        for kind in distinct(rows, "output")
-    ]
+        lines = [(pens[curve[0].model], [_start(rows, curve[0]), *curve]) for curve in curves]
+        panel = Panel(title, f"{METRICS[points[0].metric].better} is better")
+        panels.append(draw_curves(panel, lines, WORDS[transform].axis))
+    return panels
 
 
 def _start(rows: Sequence[Row], first: Row) -> Row:
-    """Returns the untransformed point. There nothing has changed, by definition."""
-    value = float(first["metric"] == "mcs")
-    figures: Row = {"value": value, "ci_low": value, "ci_high": value, "se": None}
-    if first["metric"] == "accuracy":
-        (figures,) = select(rows, model=first["model"], transform="none")
-    return {**figures, "range": IDENTITY[first["transform"]]}
+    """Returns the untransformed point."""
+    if (value := METRICS[first.metric].unchanged) is None:
+        (start,) = select(rows, model=first.model, transform="none")
+    else:
+        start = first.changed(value=value, ci_low=value, ci_high=value, se=None)
+    return start.changed(range=identity_of(first.transform))
 
 
-def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]]) -> Panel:
-    last = lines[0][1][-1]
+def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]], axis: str) -> Panel:
+    first, last = lines[0][1][0], lines[0][1][-1]
     with plotting(panel) as axes:
         for pen, points in lines:
-            reach, value, low, high, spread = (
-                [point[key] or 0 for point in points]
-                for key in ("range", "value", "ci_low", "ci_high", "se")
+            reach, value, low, high, spread = np.transpose(
+                [(row.range, row.value, row.ci_low, row.ci_high, row.se or 0) for row in points]
             )
             axes.fill_between(reach, low, high, color=pen.colour, alpha=0.15, linewidth=0)
             axes.plot(
@@ -70,10 +49,10 @@ def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]]) -> Pan
             )
             if any(spread):
                 axes.errorbar(reach, value, spread, fmt="none", ecolor=pen.colour, capsize=2, lw=1)
-        axes.set_xlabel(_RANGE_LABELS[last["transform"]])
-        axes.xaxis.set_inverted(last["transform"] == "downscale")
-        round_ticks(axes.xaxis, integer=last["transform"] in ("translate", "inspect"))
-        round_ticks(axes.yaxis, percent=last["metric"] in _TITLES)
+        axes.set_xlabel(axis)
+        axes.xaxis.set_inverted(last.range < first.range)
+        round_ticks(axes.xaxis, integer=all(float(x).is_integer() for x in reach))
+        round_ticks(axes.yaxis, percent=metric_named(last.metric).is_share)
         bottom, top = axes.get_ylim()
         # A flat curve must look flat, not be magnified into its rounding noise.
         axes.set_ylim(*((-0.0005, 0.0105) if top < 0.01 else (min(bottom, top - 0.01), top)))
@@ -82,22 +61,22 @@ def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]]) -> Pan
 
 def trade_off_panels(rows: Sequence[Row], pens: Mapping[str, Pen]) -> list[Panel]:
     """Returns, for each transform, plain accuracy against PTop1 at the end of the curve."""
-    plain = {row["model"]: row for row in select(rows, transform="none")}
-    changes = select(at_curve_ends(rows), metric="ptop1") if plain else []
+    plain = {row.model: row for row in select(rows, transform="none")}
+    changes = Selector("ptop1").pick(rows) if plain else []
     panels = []
     for transform in distinct(changes, "transform"):
         points = select(changes, transform=transform)
-        panels.append(Panel(condition(points[0]), "the upper left is best"))
+        panels.append(Panel(points[0].condition, "the upper left is best"))
         with plotting(panels[-1]) as axes:
             for change in points:
-                accuracy, pen = plain[change["model"]], pens[change["model"]]
+                accuracy, pen = plain[change.model], pens[change.model]
                 across, up = (
-                    np.abs([[row[end] - row["value"]] for end in ("ci_low", "ci_high")])
+                    np.abs([[row.ci_low - row.value], [row.ci_high - row.value]])
                     for row in (change, accuracy)
                 )
                 axes.errorbar(
-                    change["value"],
-                    accuracy["value"],
+                    change.value,
+                    accuracy.value,
                     up,
                     across,
                     pen.marker,

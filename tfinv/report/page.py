@@ -12,16 +12,10 @@ from tfinv.report.drawing import Panel, pens_for
 from tfinv.report.findings import findings
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.profiles import layer_profiles
-from tfinv.report.summary import METRIC_NAMES, cell, condition, summarise, tabulate
-from tfinv.report.table import Row, distinct, overall, select
-
-_HEADINGS = {
-    "translate": "Translation",
-    "rotate": "Rotation",
-    "upscale": "Up-scaling",
-    "downscale": "Down-scaling",
-    "mixed": "Mixed transforms",
-}
+from tfinv.report.summary import cell, summarise, tabulate
+from tfinv.results.metrics import metric_named
+from tfinv.results.row import Row, distinct, overall, select
+from tfinv.transforms.kinds import WORDS
 
 
 def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
@@ -29,12 +23,13 @@ def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str
         about=about,
         models=distinct(overall(rows), "model"),
         chapters={name: _chapter(own, maps) for name, own, maps in chapters(rows, arrays)},
-        how=next((row for row in rows if "edge" in row), None),
+        edges=distinct([row for row in rows if row.edge], "edge"),
+        interpolations=distinct([row for row in rows if row.edge], "interpolation"),
         has_gti=bool(select(rows, transform="gti")),
     )
 
 
-def _template(name: str, **shared: Any) -> jinja2.Template:
+def _template(name: str, **shared: object) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tfinv.report"),
         autoescape=True,
@@ -48,33 +43,33 @@ def _template(name: str, **shared: Any) -> jinja2.Template:
 def _chapter(rows: Sequence[Row], arrays: pictures.Arrays) -> str:
     main = overall(rows)
     homogeneity = select(rows, metric="local_homogeneity")
-    models = [row["model"] for row in rows if row["metric"] != "local_homogeneity"]
+    models = [row.model for row in rows if row.metric != "local_homogeneity"]
     pens = pens_for(
         list(dict.fromkeys([*models, *(key.split("/", 1)[1] for key in arrays if "/" in key)]))
     )
     filter_pens = pens_for(distinct(homogeneity, "layer"))
     filter_lines = [(pen, select(homogeneity, layer=name)) for name, pen in filter_pens.items()]
-    by_class = [row for row in rows if "class" in row]
+    by_class = [row for row in rows if row.class_name is not None]
 
-    shared = {"pens": pens, "metric_names": METRIC_NAMES, "cell": cell, "condition": condition}
+    shared = {"pens": pens, "metric_named": metric_named, "cell": cell}
     return _template("chapter.html", **shared).render(
         findings=findings(rows),
         summary=summarise(rows),
         trade_offs=trade_off_panels(main, pens),
         curves={
-            heading: curve_panels(main, transform, pens)
-            for transform, heading in _HEADINGS.items()
-            if select(main, transform=transform)
+            words.heading: curve_panels(main, transform, pens)
+            for transform, words in WORDS.items()
+            if words.heading and select(main, transform=transform)
         },
         sensitivity=pictures.sensitivity_panels(arrays),
         sensitivity_images=arrays.get("sensitivity_images"),
         galleries=pictures.galleries(arrays),
-        differences=[row for row in rows if "against" in row],
+        differences=[row for row in rows if row.against is not None],
         classes={
-            model: tabulate(select(by_class, model=model), lambda row: row["class"])
+            model: tabulate(select(by_class, model=model), lambda row: str(row.class_name))
             for model in distinct(by_class, "model")
         },
-        misclassified=tabulate(select(rows, subset="misclassified"), lambda row: row["model"]),
+        misclassified=tabulate(select(rows, subset="misclassified"), lambda row: row.model),
         gti={model: class_maps(arrays, model) for model in pictures.of_kind(arrays, "gti_labels")},
         profiles=layer_profiles(rows),
         shiftability=pictures.shiftability_panels(arrays),
@@ -82,5 +77,6 @@ def _chapter(rows: Sequence[Row], arrays: pictures.Arrays) -> str:
         resamplings=pictures.resamplings(arrays),
         capsules=pictures.capsule_panels(arrays),
         filter_pens=filter_pens,
-        homogeneity=draw_curves(Panel("Local homogeneity"), filter_lines) if filter_lines else None,
+        homogeneity=filter_lines
+        and draw_curves(Panel("Local homogeneity"), filter_lines, "Window (pixels)"),
     )

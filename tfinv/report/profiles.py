@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfinv.report.findings import breaking_layer
 from tfinv.report.summary import Cell, cell
-from tfinv.report.table import Row, distinct, select
+from tfinv.results.row import Row, distinct, select
 
 _MOST_LINES = 24
 
@@ -38,12 +38,12 @@ def _profile(rows: Sequence[Row]) -> Profile:
     breaking = breaking_layer(rows)
     lines = [
         LayerLine(
-            row["layer"],
-            row["kind"],
-            row["stride"],
+            str(row.layer),
+            str(row.kind),
+            row.stride or 1,
             cell(row),
             cell(movement),
-            max(row["value"], 0),
+            max(row.value, 0),
             breaking is not None and row is breaking[0],
         )
         for row, movement in zip(

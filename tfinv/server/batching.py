@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tfinv.server.protocol import Arrays
+from tfinv.server.protocol import NamedTensors
 
 
 @dataclass(frozen=True)
 class _Job:
-    inputs: Arrays
-    answer: asyncio.Future[Arrays]
+    inputs: NamedTensors
+    answer: asyncio.Future[NamedTensors]
 
     @property
     def rows(self) -> int:
@@ -32,12 +32,12 @@ class Batcher:
     No timer is involved, so a lone request never waits. With `most_rows=1`, nothing is merged.
     """
 
-    def __init__(self, run: Callable[[Arrays], Arrays], most_rows: int) -> None:
+    def __init__(self, run: Callable[[NamedTensors], NamedTensors], most_rows: int) -> None:
         self._run, self._most_rows = run, most_rows
         self._waiting: list[_Job] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def submit(self, inputs: Arrays) -> Arrays:
+    async def submit(self, inputs: NamedTensors) -> NamedTensors:
         job = _Job(inputs, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         if self._worker is None or self._worker.done():
@@ -66,13 +66,13 @@ class Batcher:
                 self._waiting.append(job)
         return jobs
 
-    def _answers(self, jobs: list[_Job]) -> list[Arrays | Exception]:
+    def _answers(self, jobs: list[_Job]) -> list[NamedTensors | Exception]:
         try:
             return [self._run(jobs[0].inputs)] if len(jobs) == 1 else [*self._merged(jobs)]
         except Exception as error:  # whatever it is, it must reach its own request and no other
             return [error] if len(jobs) == 1 else [self._answers([job])[0] for job in jobs]
 
-    def _merged(self, jobs: list[_Job]) -> list[Arrays]:
+    def _merged(self, jobs: list[_Job]) -> list[NamedTensors]:
         outputs = self._run(
             {name: np.concatenate([job.inputs[name] for job in jobs]) for name in jobs[0].inputs}
         )

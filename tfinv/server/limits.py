@@ -1,8 +1,8 @@
 """What the server refuses, and how it says so."""
 
-from dataclasses import dataclass
+from typing import Annotated, TypeAlias
 
-from tfinv.errors import whole_number
+from tfinv.options import Options, between, option
 
 MOST_JSON_DEPTH = 16
 MOST_PIXELS_A_REQUEST = 64_000_000
@@ -21,15 +21,11 @@ def bad_request(message: str) -> RefusedError:
     return RefusedError(400, message)
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The limits that `tfinv serve` has options for; its help explains each."""
+_Limit: TypeAlias = Annotated[int, between(1, 65_536)]
 
-    max_body: int = 32
-    max_batch: int = 256
-    max_queue: int = 128
-    versions: int = 3
 
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            whole_number("--" + name.replace("_", "-"), value, 1, 65_536)
+class Limits(Options):
+    max_body: _Limit = option(32, "Size of a request.", "MIB")
+    max_batch: _Limit = option(256, "Images in a request, and in a batch.", "N")
+    max_queue: _Limit = option(128, "Requests in flight.", "N")
+    versions: _Limit = option(3, "Newest versions of a model to load.", "N")

@@ -8,8 +8,10 @@ import socket
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
-from tfinv.errors import InputError, number, whole_number
+from tfinv.errors import InputError
+from tfinv.options import between, checked
 from tfinv.progress import Progress
 from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits
 from tfinv.server.repository import Repository
@@ -17,11 +19,11 @@ from tfinv.server.repository import Repository
 
 def serve(root: Path, host: str, port: int, limits: Limits, batching: bool, poll: float) -> None:
     """Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight."""
-    number("--poll", poll, 0.01, 86_400)
+    checked("poll", poll, Annotated[float, between(0.01, 86_400)])
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
         raise InputError("Serving needs FastAPI and uvicorn. Install tfinv with its `serve` extra.")
     root, progress = _checked_root(root), Progress()
-    with _bound(host, whole_number("--port", port, 0, 65_535)) as listener:
+    with _bound(host, checked("port", port, Annotated[int, between(0, 65_535)])) as listener:
         import uvicorn
 
         from tfinv.server.app import make_app
@@ -76,7 +78,7 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
             listener.bind((host, port))
         except OSError as error:
             raise InputError(
-                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port."
+                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another `port`."
             ) from error
         yield listener
 

@@ -14,7 +14,7 @@ from tfinv.data.image_set import describe_shape
 from tfinv.errors import first_line
 from tfinv.server.limits import MOST_JSON_DEPTH, bad_request
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+NamedTensors: TypeAlias = dict[str, NDArray[Any]]
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -55,7 +55,7 @@ class Predict:
             raise bad_request('"instances" must be a list with at least one item.')
         return cls(name or "serving_default", is_by_row, content)
 
-    def arrays(self, specs: Mapping[str, Spec], max_batch: int) -> Arrays:
+    def arrays(self, specs: Mapping[str, Spec], max_batch: int) -> NamedTensors:
         columns = self._columns(list(specs))
         for values in columns.values():
             if isinstance(values, list) and len(values) > max_batch:
@@ -75,7 +75,7 @@ class Predict:
             {name: [item[name] for item in items] for name in names} if self.is_by_row else items[0]
         )
 
-    def response(self, outputs: Arrays) -> bytes:
+    def response(self, outputs: NamedTensors) -> bytes:
         """Answers in the request's own form. One output goes without its name."""
         columns = {name: _as_json(name, array) for name, array in outputs.items()}
         sizes = {array.shape[:1] for array in outputs.values()}

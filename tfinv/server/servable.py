@@ -9,14 +9,14 @@ import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE
+from tfinv.classifiers.sources import EXPORT_CARD, read_export_card
 from tfinv.errors import first_line
-from tfinv.loading.locate import EXPORT_CARD, read_export_card
-from tfinv.loading.runtimes import DEFAULT_SIGNATURE
+from tfinv.exporting.signatures import BYTES_SIGNATURE
 from tfinv.server.batching import Batcher
 from tfinv.server.limits import RefusedError, bad_request
-from tfinv.server.protocol import Arrays, Predict, Spec
+from tfinv.server.protocol import NamedTensors, Predict, Spec
 from tfinv.server.uploads import decode_uploads, require_few_pixels
-from tfinv.serving.signatures import BYTES_SIGNATURE
 
 
 class Servable:
@@ -44,7 +44,7 @@ class Servable:
             if not np.isfinite(answer["scores"]).all():
                 raise ValueError("its scores are not finite")
 
-    async def predict(self, request: Predict, max_batch: int, is_large: bool) -> Arrays:
+    async def predict(self, request: Predict, max_batch: int, is_large: bool) -> NamedTensors:
         name = request.signature_name
         if name not in self._signatures:
             raise bad_request(
@@ -57,7 +57,7 @@ class Servable:
             name, inputs = self._prepare(request, max_batch)
         return await self._batchers[name].submit(inputs)
 
-    def _prepare(self, request: Predict, max_batch: int) -> tuple[str, Arrays]:
+    def _prepare(self, request: Predict, max_batch: int) -> tuple[str, NamedTensors]:
         """Returns the signature to run, and its inputs."""
         name = request.signature_name
         inputs = request.arrays(self._signatures[name].inputs, max_batch)
@@ -79,7 +79,7 @@ class _Signature:
         specs = [*self.inputs.values(), *_specs(self._function.structured_outputs).values()]
         self.has_open_batch = all(spec.shape and spec.shape[0] is None for spec in specs)
 
-    def run(self, inputs: Arrays) -> Arrays:
+    def run(self, inputs: NamedTensors) -> NamedTensors:
         try:
             outputs = self._function(**{name: tf.constant(array) for name, array in inputs.items()})
         except tf.errors.ResourceExhaustedError as error:

@@ -1,56 +1,37 @@
 """The quick budget: rules that cut a configuration, and the words for what they cut."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-from tfinv.errors import whole_number
-from tfinv.models.options import OPTIONS, format_value
+from tfinv.models.options import format_value
 from tfinv.models.presets import find_preset
-from tfinv.studies.sweeps import TRAIN_KEYS, Variant
-from tfinv.studies.tables import Table
-from tfinv.training.settings import Settings
+from tfinv.runs.settings import Settings
+from tfinv.studies.schema import Rule
+from tfinv.studies.sweeps import Variant
 
-BUDGETS = ("quick", "paper")
 _ONLY_LOWERED = ("limit", "epochs")
 
 
-def checked_rules(tables: Sequence[Table]) -> Sequence[Table]:
-    for rule in tables:
-        rule.only(("data", "presets", "use", "set", "train", "seeds", "measure_limit"))
-        rule.table("set").only(OPTIONS)
-        rule.table("train").only(TRAIN_KEYS)
-        with rule.at():
-            for preset in (*rule.listed("presets"), *rule.listed("use")):
-                find_preset(str(preset))
-            for key in ("seeds", "measure_limit"):
-                whole_number(key, rule.content.get(key, 1), 1)
-    return tables
-
-
-def cut(variant: Variant, data: str, rules: Sequence[Table]) -> tuple[Variant, dict[str, Any]]:
+def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Rule]:
     """Applies the rules that match, later ones over earlier. What is swept is never changed.
 
-    Returns the variant, and the rules' other keys.
+    Returns the variant, and those rules as one.
     """
-    options: dict[str, Any] = {}
-    train: dict[str, Any] = {}
-    rest: dict[str, Any] = {}
+    merged = Rule()
     for rule in rules:
-        wanted = ((data, rule.listed("data")), (variant.preset, rule.listed("presets")))
-        if all(not among or value in among for value, among in wanted):
-            options |= rule.table("set").content
-            train |= rule.table("train").content
-            rest |= rule.content
+        if data in (rule.data or [data]) and variant.preset in (rule.presets or [variant.preset]):
+            tables = {"set": merged.set | rule.set, "train": merged.train | rule.train}
+            merged = merged.model_copy(update=rule.model_dump(exclude_unset=True) | tables)
+    train, preset = dict(merged.train), merged.use or variant.preset
     for key in train.keys() & variant.train.keys() & set(_ONLY_LOWERED):
         train[key] = min(train[key], variant.train[key])
-    preset = rest.get("use", variant.preset)
-    options = {key: options[key] for key in find_preset(preset).options if key in options}
+    options = {key: merged.set[key] for key in find_preset(preset).options if key in merged.set}
     options, train = (
         {**own, **{key: value for key, value in cuts.items() if key not in variant.swept}}
         for own, cuts in ((variant.options, options), (variant.train, train))
     )
-    return replace(variant, preset=preset, options=options, train=train), rest
+    return replace(variant, preset=preset, options=options, train=train), merged
 
 
 def describe_cuts(full: Sequence[Settings], quick: Sequence[Settings]) -> list[str]:
@@ -61,7 +42,7 @@ def describe_cuts(full: Sequence[Settings], quick: Sequence[Settings]) -> list[s
             **sizes,
             "image_size": run.image_size,
             "pad": run.pad,
-            **asdict(run.recipe),
+            **vars(run.recipe),
             **run.options,
         }
 

@@ -4,65 +4,42 @@ import itertools
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tfinv.errors import InputError, number, unknown
-from tfinv.measure.statistics import student_t
-from tfinv.report.summary import METRIC_NAMES, as_error, cell, condition
-from tfinv.report.table import Row, at_curve_ends, overall, select
-from tfinv.studies.tables import Table
+from tfinv.errors import InputError, unknown
+from tfinv.report.summary import cell
+from tfinv.results.metrics import METRICS
+from tfinv.results.row import Row, distinct, select
+from tfinv.results.selector import Planned, Selector
+from tfinv.results.statistics import student_t
+from tfinv.studies.schema import ClaimTable, PublishedTable, at
 
 HOLDS, FAILS, OPEN = "holds", "does not hold", "not resolved at this budget"
 
-_TRANSFORMS = ("none", "translate", "rotate", "upscale", "downscale", "mixed", "gti")
 _NUMBER = r"\d*\.?\d+"
-
-
-@dataclass(frozen=True)
-class Figure:
-    """`[TRANSFORM.]METRIC[@RANGE]`. The range defaults to the end of the curve."""
-
-    transform: str
-    metric: str
-    range: float | None
-
-    @classmethod
-    def read(cls, table: Table) -> Self:
-        text = table.need("figure", str)
-        with table.at("figure"):
-            if not (match := re.fullmatch(rf"(?:(\w+)\.)?(\w+)(?:@({_NUMBER}))?", text)):
-                raise InputError(f"Expected the likes of translate.ptop1@10, not {text!r}.")
-            transform, metric = match[1] or "none", match[2]
-            for name, choices in ((transform, _TRANSFORMS), (metric, METRIC_NAMES)):
-                if name not in choices:
-                    raise unknown("name", name, choices)
-        return cls(transform, metric, float(match[3]) if match[3] else None)
-
-    def rows(self, rows: Sequence[Row]) -> dict[str, Row]:
-        """Returns each model's row. The error is 1 less the accuracy."""
-        metric = "accuracy" if self.metric == "error" else self.metric
-        found = select(overall(rows), transform=self.transform, metric=metric)
-        found = at_curve_ends(found) if self.range is None else select(found, range=self.range)
-        return {row["model"]: as_error(row) if self.metric == "error" else row for row in found}
 
 
 @dataclass(frozen=True)
 class Published:
     source: str
-    figure: Figure
+    figure: Selector
     values: Mapping[str, float]
 
     @classmethod
-    def read(cls, table: Table, models: Collection[str]) -> Self:
-        values = table.only(("source", "figure", "values")).table("values").only(models)
-        with values.at():
-            checked = {name: number(name, value, -1, 1) for name, value in values.content.items()}
-        return cls(table.need("source", str), Figure.read(table), checked)
+    def read(
+        cls, table: PublishedTable, place: str, models: Collection[str], planned: Sequence[Planned]
+    ) -> Self:
+        with at(f"{place}.values"):
+            for name in table.values.keys() - set(models):
+                raise unknown("model", name, models)
+        with at(f"{place}.figure"):
+            if (figure := _figure(table.figure, planned)).transform is None:
+                raise InputError(f"{figure} is on several curves. Name one, as in rotate.{figure}.")
+        return cls(table.source, figure, table.values)
 
     def beside(self, rows: Sequence[Row]) -> dict[str, Any]:
-        lines = _lines(self.figure, self.values, self.values, rows)
-        return {"source": self.source, "figure": _title(self.figure, rows), "lines": lines}
+        return {"source": self.source, **_shown(self.figure, self.values, self.values, rows)}
 
 
 @dataclass(frozen=True)
@@ -79,45 +56,48 @@ class Claim:
 
     text: str
     source: str
-    figure: Figure
+    figure: Selector
     pairs: Sequence[tuple[_Term, _Term]]
 
     @classmethod
-    def read(cls, table: Table, models: Collection[str]) -> Self:
-        table.only(("text", "source", "figure", "holds_if"))
-        with table.at("holds_if"):
+    def read(
+        cls, table: ClaimTable, place: str, models: Collection[str], planned: Sequence[Planned]
+    ) -> Self:
+        with at(f"{place}.holds_if"):
             chains = [
-                [_term(t.strip(), models) for t in str(c).split("<")]
-                for c in table.listed("holds_if")
+                [_term(t.strip(), models) for t in text.split("<")] for text in table.holds_if
             ]
             if min(map(len, chains), default=0) < 2:
                 raise InputError('Give comparisons, such as "stn < cnn < 0.5".')
         pairs = [pair for chain in chains for pair in itertools.pairwise(chain)]
-        return cls(table.need("text", str), table.get("source", str, ""), Figure.read(table), pairs)
+        with at(f"{place}.figure"):
+            return cls(table.text, table.source, _figure(table.figure, planned), pairs)
 
     def judged(
         self, rows: Sequence[Row], published: Sequence[Published], was_cut: bool
     ) -> dict[str, Any]:
         """A level that a cut run misses settles nothing: only a reversed order counts against."""
-        found, verdicts = self.figure.rows(rows), set()
-        for low, high in self.pairs:
-            verdict = _verdict(low, high, found)
-            is_level = low.model is None or high.model is None
+        picked, verdicts = self.figure.pick(rows), set()
+        for transform, (low, high) in itertools.product(distinct(picked, "transform"), self.pairs):
+            by_model = {row.model: row for row in select(picked, transform=transform)}
+            verdict, is_level = _verdict(low, high, by_model), None in (low.model, high.model)
             verdicts.add(OPEN if verdict == FAILS and is_level and was_cut else verdict)
         models = dict.fromkeys(term.model for pair in self.pairs for term in pair if term.model)
-        values = {
-            k: v
-            for table in published
-            if table.figure == self.figure
-            for k, v in table.values.items()
-        }
+        tables = [table.values for table in published if table.figure == self.figure]
+        values = {model: value for table in tables for model, value in table.items()}
         return {
             "text": self.text,
             "source": self.source,
-            "figure": _title(self.figure, rows),
-            "lines": _lines(self.figure, models, values, rows),
-            "verdict": next(verdict for verdict in (FAILS, OPEN, HOLDS) if verdict in verdicts),
+            **_shown(self.figure, models, values, rows),
+            "verdict": FAILS if FAILS in verdicts else HOLDS if verdicts == {HOLDS} else OPEN,
         }
+
+
+def _figure(text: str, planned: Sequence[Planned]) -> Selector:
+    """Names the transform if only one matches, so that two ways to write a figure are equal."""
+    figure = Selector.parse(text)
+    transform, *others = {match.transform for match in figure.require_among(planned)}
+    return figure if others else replace(figure, transform=transform)
 
 
 def _term(text: str, models: Collection[str]) -> _Term:
@@ -136,37 +116,35 @@ def _verdict(low: _Term, high: _Term, rows: Mapping[str, Row]) -> str:
     if any(term.model and term.model not in rows for term in (low, high)):
         return OPEN
     sides = [(sign, rows[term.model]) for sign, term in ((-1, low), (1, high)) if term.model]
-    gap = high.offset - low.offset + sum(sign * row["value"] for sign, row in sides)
-    variances = [(row["se"] ** 2, row["seeds"] - 1) for _, row in sides if row["se"]]
+    gap = high.offset - low.offset + sum(sign * row.value for sign, row in sides)
+    variances = [(row.se**2, row.seeds - 1) for _, row in sides if row.se]
     total, by_seeds = sum(variance for variance, _ in variances), 0.0
     if total:
         freedom = total**2 / sum(variance**2 / own for variance, own in variances)
         by_seeds = student_t(freedom) * math.sqrt(total)
 
     def reach(towards: int) -> float:
-        ends = (
-            row["ci_high" if sign == towards else "ci_low"] - row["value"] for sign, row in sides
-        )
+        ends = ((row.ci_high if sign == towards else row.ci_low) - row.value for sign, row in sides)
         return math.hypot(by_seeds, *ends)
 
     return HOLDS if gap > reach(-1) else FAILS if -gap > reach(1) else OPEN
 
 
-def _title(figure: Figure, rows: Sequence[Row]) -> str:
-    row = next(iter(figure.rows(rows).values()), None)
-    return METRIC_NAMES[figure.metric] + (f", {condition(row)}" if row else "")
-
-
-def _lines(
-    figure: Figure, models: Collection[str], values: Mapping[str, float], rows: Sequence[Row]
-) -> list[dict[str, str]]:
-    found, form = figure.rows(rows), "{:.3f}" if figure.metric == "mcs" else "{:.2%}"
-    return [
-        {
-            "model": model,
-            "published": form.format(values[model]) if model in values else "",
-            "measured": cell(found[model]).value if model in found else "not measured",
-            "interval": cell(found[model]).interval if model in found else "",
-        }
-        for model in models
-    ]
+def _shown(
+    figure: Selector, models: Collection[str], values: Mapping[str, float], rows: Sequence[Row]
+) -> dict[str, Any]:
+    """Returns the figure's title, and a line for each model on each of its curves."""
+    picked, metric = figure.pick(rows), METRICS[figure.metric]
+    conditions, form = distinct(picked, "condition"), "{:.2%}" if metric.is_share else "{:.3f}"
+    lines = []
+    for condition, model in itertools.product(conditions or [""], models):
+        found = [cell(row) for row in select(picked, model=model, condition=condition)]
+        lines.append(
+            {
+                "model": f"{model}: {condition}" if conditions[1:] else model,
+                "published": form.format(values[model]) if model in values else "",
+                "measured": found[0].value if found else "not measured",
+                "interval": found[0].interval if found else "",
+            }
+        )
+    return {"figure": ", ".join([metric.title, *conditions]), "lines": lines}

@@ -8,14 +8,16 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Annotated, Any
 
 import tfinv
-from tfinv.errors import InputError, first_line, number, warn
+from tfinv.errors import InputError, first_line, warn
+from tfinv.options import between, checked
 from tfinv.progress import SILENT, Progress
+from tfinv.runs.settings import Settings
 from tfinv.studies.jobs import Job, Splits
 from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
-from tfinv.training.settings import Settings
 
 _TRIES_AFTER_A_LOST_WORKER = 3
 _SECONDS_TO_REACH_THE_HEAD = 5
@@ -29,10 +31,10 @@ class Cluster:
     gpus: float
 
     def __post_init__(self) -> None:
-        number("--cpus", self.cpus, 0.01, 4096)
-        number("--gpus", self.gpus, 0, 64)
+        checked("cpus", self.cpus, Annotated[float, between(0.01, 4096)])
+        checked("gpus", self.gpus, Annotated[float, between(0, 64)])
         if importlib.util.find_spec("ray") is None:
-            raise InputError("--ray needs Ray. Install tfinv with its `ray` extra.")
+            raise InputError("`ray` needs Ray. Install tfinv with its extra of that name.")
 
     def train(
         self, jobs: Sequence[Job], store: Store, progress: Progress
@@ -62,7 +64,7 @@ class Cluster:
             if is_ours:
                 ray.shutdown()
 
-    def _connect(self, ray: Any) -> None:
+    def _connect(self, ray: ModuleType) -> None:
         try:
             if self.address != "auto":  # Ray itself would keep trying for many minutes
                 if not (match := re.fullmatch(r"(?:ray://)?\[?(.+?)\]?:(\d{1,5})", self.address)):
@@ -77,12 +79,12 @@ class Cluster:
                 "address that `ray start --head` printed."
             ) from error
 
-    def _submit(self, ray: Any, jobs: Sequence[Job]) -> dict[Any, Job]:
+    def _submit(self, ray: ModuleType, jobs: Sequence[Job]) -> dict[Any, Job]:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if not any(n.get("CPU", 0) >= self.cpus and n.get("GPU", 0) >= self.gpus for n in nodes):
             warn(
                 f"No node has {self.cpus:g} CPUs and {self.gpus:g} GPUs, so the runs wait until "
-                "one joins. Lower --cpus or --gpus."
+                "one joins. Lower `cpus` or `gpus`."
             )
         task = ray.remote(
             num_cpus=self.cpus,

@@ -10,17 +10,15 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from tfinv.graph.copying import sublayers
 from tfinv.layers import DenseCapsules, PrimaryCapsules
 from tfinv.models import build
-from tfinv.models.copying import sublayers
 from tfinv.progress import Progress
-from tfinv.studies.jobs import DataShelf, Job
+from tfinv.runs.settings import Settings
+from tfinv.studies.jobs import Job, SplitCache
 from tfinv.studies.store import Store
-from tfinv.studies.study import Study
-from tfinv.training.settings import Settings
+from tfinv.studies.study import PAPERS_DATA, Study
 
-# Training images and their shape, so that a dry run downloads nothing.
-_PAPERS_DATA = {"mnist": (60_000, (28, 28, 1)), "cifar10": (50_000, (32, 32, 3))}
 # What else costs time, in multiplications' worth.
 _AN_ACTIVATION, _AN_UPDATE = 40, 40
 _SECONDS_TO_START_A_RUN = 3
@@ -39,7 +37,7 @@ class Estimate:
 
 def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate]:
     """Scales each model's count of operations by a few timed steps of one small model."""
-    shelf, estimates = DataShelf(progress), []
+    cache, estimates = SplitCache(progress), []
     work_of = functools.cache(
         lambda preset, shape, classes, options, batch: _work(
             build(preset, shape, classes, **dict(options)), batch
@@ -47,11 +45,11 @@ def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate
     )
     for configuration, run in plan.runs:
         if _needs_download(run):
-            available, shape = _PAPERS_DATA[run.source.location]
+            available, shape = PAPERS_DATA[run.source.location]
             classes = len(run.classes or range(10))
             images, is_trained = min(available * classes // 10, run.limit or available), False
         else:
-            job = Job(configuration.name, run, shelf.splits_for(run))
+            job = Job(configuration.name, run, cache.splits_for(run))
             data = job.splits.sets["train"]
             images, shape, classes = len(data), data.image_shape, len(data.class_names)
             is_trained = bool(out and Store(out).find(job))
@@ -69,7 +67,7 @@ def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate
 
 
 def _needs_download(run: Settings) -> bool:
-    return run.source.location in _PAPERS_DATA and not run.source.is_on_this_machine()
+    return run.source.location in PAPERS_DATA and not run.source.is_on_this_machine()
 
 
 def _work(model: keras.Model, batch_size: int) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from tfinv.data.image_set import ImageSet, Split
 from tfinv.data.sources import Source
 from tfinv.progress import SILENT, Progress
-from tfinv.training.settings import Settings
+from tfinv.runs.settings import Settings
 from tfinv.training.starting_point import read_data
 
 # Raise it when the same settings come to give other weights, so that old runs are not served.
@@ -38,12 +38,16 @@ class Job:
     @property
     def key(self) -> str:
         """Where the data lies is left out, so that it may move."""
-        described = {**asdict(self.settings), "source": self.splits.digest}
+        described = {
+            **vars(self.settings),
+            "recipe": self.settings.recipe.to_dict(),
+            "source": self.splits.digest,
+        }
         text = json.dumps([_TRAINING_REVISION, described], sort_keys=True)
         return f"{self.settings.preset}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-class DataShelf:
+class SplitCache:
     """Reads each form of each data set once."""
 
     def __init__(self, progress: Progress) -> None:
@@ -67,7 +71,7 @@ class DataShelf:
 
 def with_splits(settings: Settings, splits: Splits) -> Settings:
     """Returns settings that train on these images, and still record where they came from."""
-    return replace(settings, source=_ReadSource(settings.source, splits))
+    return settings.model_copy(update={"source": _ReadSource(settings.source, splits)})
 
 
 def held_out(source: Source) -> Source:

@@ -4,20 +4,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tfinv import api
+from tfinv.api.evaluate import evaluate
+from tfinv.api.gti import gti
+from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
 from tfinv.errors import InputError
 from tfinv.files import PathLike, check_writable_folder
 from tfinv.progress import Progress
 from tfinv.report.chapters import array_name
-from tfinv.report.results import Results
-from tfinv.report.table import Row, select
+from tfinv.results.results import Results
+from tfinv.results.row import Row, distinct, select
+from tfinv.runs.run import Run
 from tfinv.studies.cluster import Cluster
-from tfinv.studies.jobs import DataShelf, Job, held_out
+from tfinv.studies.jobs import Job, SplitCache, held_out
 from tfinv.studies.store import Store, reason_of, train_here
 from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
-from tfinv.training.run import Run
 from tfinv.versions import library_versions
 
 
@@ -52,9 +54,9 @@ def study(
     train = Cluster(ray, cpus, gpus).train if ray else train_here
     check_writable_folder(Path(out))
     prefer_onednn()
-    shelf, store = DataShelf(progress), Store(Path(out))
+    cache, store = SplitCache(progress), Store(Path(out))
     jobs = {
-        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, shelf.splits_for(run))
+        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
         for configuration, run in plan.runs
     }
     distinct = {job.key: job for job in jobs.values()}
@@ -79,7 +81,7 @@ def study(
         "failures": failures,
         "budget": plan.budget,
         "cuts": plan.cuts,
-        **beside_the_paper(plan, results.rows),
+        **beside_the_paper(plan, results.table()),
         "versions": library_versions(),
     }
     return results
@@ -114,19 +116,19 @@ def _measured(
         "data": held_out(experiment.configurations[0].runs[0].source),
         "verbose": verbose,
     }
-    yield api.evaluate(models, **experiment.measure, **shared)
+    yield evaluate(models, **experiment.measure, **shared)
     if "gti" in experiment.also:
         has_digits = all(
             set(Run.read(seeds[0]).class_names) <= set("0123456789") for seeds in models.values()
         )
-        yield api.gti(models, verbose=verbose) if has_digits else api.gti(models, **shared)
+        yield gti(models, verbose=verbose) if has_digits else gti(models, **shared)
     if "inspect" in experiment.also:
-        yield api.inspect(models, **shared)
+        yield inspect(models, **shared)
 
 
 def _join(results: Results, part: Results, experiment: str) -> None:
     where = {"experiment": experiment} if experiment else {}
-    profiled = {row["model"] for row in select(results.rows, transform="inspect", **where)}
+    profiled = distinct(select(results.table(), transform="inspect", **where), "model")
     results.rows += [
         where | row
         for row in part.rows

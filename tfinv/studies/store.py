@@ -7,13 +7,13 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from tfinv.classifiers.keras_file import read_card
 from tfinv.errors import InputError, first_line
 from tfinv.files import partial_name
-from tfinv.models.keras_file import read_card
 from tfinv.progress import Progress
+from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
+from tfinv.runs.settings import Settings
 from tfinv.studies.jobs import Job, Splits, with_splits
-from tfinv.training.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
-from tfinv.training.settings import Settings
 from tfinv.training.start import finish_run
 
 RUN_FILES = (MODEL_FILE, HISTORY_FILE, RECORD_FILE)

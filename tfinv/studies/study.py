@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tfinv.runs.settings import Settings
 from tfinv.studies.claims import Claim, Published
-from tfinv.training.settings import Settings
+
+PAPERS_DATA = {"mnist": (60_000, (28, 28, 1)), "cifar10": (50_000, (32, 32, 3))}
+"""Their training images and the shape of one, so that a dry run downloads nothing."""
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,27 @@
 """Reads a study file, and checks all of it before anything trains. It needs no TensorFlow."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
-from tfinv.api import evaluate
 from tfinv.data.sources import Source
-from tfinv.errors import InputError, unknown, whole_number
-from tfinv.files import PathLike, check_format
-from tfinv.measure.plan import Plan
-from tfinv.ranges import checked_seed
-from tfinv.studies.budget import BUDGETS, checked_rules, cut, describe_cuts
+from tfinv.errors import InputError, unknown
+from tfinv.files import PathLike
+from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
+from tfinv.options import Count, Switch, checked
+from tfinv.results.selector import Planned
+from tfinv.runs.settings import Settings
+from tfinv.studies.budget import cut, describe_cuts
 from tfinv.studies.claims import Claim, Published
-from tfinv.studies.study import Configuration, Experiment, Study
-from tfinv.studies.sweeps import MOST_RUNS, TRAIN_KEYS, TRANSFORM_KEYS, Variant, variants_of
-from tfinv.studies.tables import Table
-from tfinv.training.settings import Settings, new_settings
-
-STUDY_FORMAT = 1
+from tfinv.studies.schema import Grid, Rule, StudyFile, at
+from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
+from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
+from tfinv.training.arguments import new_settings
 
 _FOLDER = Path(__file__).parent
-_PAPERS_DATA = ("mnist", "cifar10")
-_GRID_KEYS = ("data", "seeds", "models", "transforms", "train", "measure", "published", "claims")
-_PLAN_KEYS = (
-    *(*TRANSFORM_KEYS, "mixed", "edge", "interpolation", "per_class", "misclassified"),
-    *("grid", "skip", "seed"),
-)
-_OTHER_MEASURES = ("gti", "inspect")
+_Statement = TypeVar("_Statement", Claim, Published)
 
 
 def builtin_studies() -> dict[str, Path]:
@@ -43,82 +36,105 @@ def read_study(
     is_builtin = str(name_or_path) in builtin
     if not is_builtin and not path.is_file():
         if path.suffix or len(path.parts) > 1:
-            raise InputError(f"{path} is no file. Give a TOML file, or a name from --list.")
+            raise InputError(f"{path} is no file. Give a TOML file, or a built-in study's name.")
         raise unknown("study", str(name_or_path), builtin)
     path = builtin[str(name_or_path)] if is_builtin else path
     budget = budget or ("quick" if is_builtin else "paper")
-    if budget not in BUDGETS:
-        raise unknown("--budget", budget, BUDGETS)
+    checked("budget", budget, Literal["quick", "paper"])
 
-    top = Table.read(path)
-    with top.at("format"):
-        check_format(path, whole_number("It", top.content.get("format", 1), 1), STUDY_FORMAT)
-    top.only(("format", "title", *_GRID_KEYS, "experiments", "quick"))
-    rules = checked_rules(top.tables("quick") or Table.read(_FOLDER / "quick.toml").tables("quick"))
-    reader = _Reader(top, path.parent, data or {}, rules if budget == "quick" else ())
-    tables = [table.only(("name", *_GRID_KEYS)) for table in top.tables("experiments")]
-    experiments = [reader.experiment(table, table.need("name", str)) for table in tables]
-    with top.at("experiments"):
+    top = StudyFile.read(path)
+    rules = (top.quick or StudyFile.read(_FOLDER / "quick.toml").quick) if budget == "quick" else []
+    reader = _Reader(top, path, data or {}, rules)
+    experiments = [
+        reader.experiment(table, table.name, f"{path.name}, experiments[{number}].")
+        for number, table in enumerate(top.experiments, 1)
+    ] or [reader.experiment(Grid(), "", "")]
+    with at(f"{path.name}, experiments"):
         _require_distinct([experiment.name for experiment in experiments])
-    for name in reader.replacements.keys() - reader.sources.keys() - set(_PAPERS_DATA):
-        if tables or name != top.content.get("data"):
-            raise unknown("name in --data", name, reader.sources or [top.need("data", str)])
-    title = top.get("title", str, path.stem)
-    return Study(path.stem, title, budget, experiments or [reader.experiment(top, "")])
+    for name in reader.replacements.keys() - reader.sources.keys() - PAPERS_DATA.keys():
+        raise unknown("name in `data`", name, reader.sources)
+    for error in reader.unplaced.values():
+        if error:
+            raise error
+    return Study(path.stem, top.title or path.stem, budget, experiments)
 
 
 class _Reader:
-    """An experiment takes from the top of the file whatever it does not say itself."""
+    """An experiment takes from the top of the file whatever it does not say itself.
+
+    Attributes:
+        unplaced: For each claim or published table at the top, why no experiment so far fits it.
+    """
 
     def __init__(
-        self, top: Table, folder: Path, replacements: Mapping[str, PathLike], rules: Sequence[Table]
+        self, top: Grid, path: Path, replacements: Mapping[str, PathLike], rules: Sequence[Rule]
     ) -> None:
-        self.top, self.folder, self.replacements, self.rules = top, folder, replacements, rules
+        self.top, self.path, self.replacements, self.rules = top, path, replacements, rules
         self.sources: dict[str, Source] = {}
+        self.unplaced: dict[str, InputError | None] = {}
         self.run_count = 0
 
-    def experiment(self, table: Table, name: str) -> Experiment:
-        def owner(key: str) -> Table:
-            return table if key in table.content else self.top
+    def experiment(self, own: Grid, name: str, prefix: str) -> Experiment:
+        def place(key: str) -> str:
+            return prefix + key if key in own.model_fields_set else f"{self.path.name}, {key}"
 
-        def merged(key: str, keys: Sequence[str]) -> dict[str, Any]:
-            return {**self.top.table(key).only(keys).content, **table.table(key).only(keys).content}
-
-        data, seeds = self._data(owner("data")), _seeds(owner("seeds"))
-        measure = merged("measure", (*_PLAN_KEYS, "limit", *_OTHER_MEASURES))
-        with owner("measure").at("measure"):
-            also = _take_other_measures(measure)
-        train, transforms = merged("train", TRAIN_KEYS), owner("transforms").tables("transforms")
-        configurations, limits = [], [measure["limit"]] if "limit" in measure else []
-        for model in owner("models").tables("models", text_means="preset"):
-            for variant in variants_of(model, train, transforms):
-                with model.at():
-                    configuration, limit = self._configuration(variant, data, seeds)
-                configurations.append(configuration)
-                limits += [limit] if limit else []
+        grid = self.top.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        with at(place("data")):
+            data = self._data(grid.data)
+        with at(place("measure")):
+            measure, also, planned = _measures(self.top.measure | own.measure)
+        configurations, limits = [], [measure.get("limit")]
+        for number, model in enumerate(grid.models, 1):
+            with at(f"{place('models')}[{number}]"):
+                for variant in variants_of(model, self.top.train | own.train, grid.transforms):
+                    configuration, limit = self._configuration(variant, data, grid.seeds)
+                    configurations.append(configuration)
+                    limits.append(limit)
         names = [configuration.name for configuration in configurations]
-        with owner("models").at("models"):
+        with at(place("models")):
             if not names:
                 raise InputError('There is none. List presets, as in models = ["mlp", "cnn"].')
             _require_distinct(names)
         return Experiment(
             name,
             configurations,
-            {**measure, "limit": min(limits, default=None)},
+            {**measure, "limit": min(filter(None, limits), default=None)},
             also,
-            [Published.read(item, names) for item in table.tables("published")],
-            [Claim.read(item, names) for item in table.tables("claims")],
+            self._statements(Published, "published", own, prefix, names, planned),
+            self._statements(Claim, "claims", own, prefix, names, planned),
         )
 
-    def _data(self, table: Table) -> str:
-        name: str = table.need("data", str)
+    def _statements(
+        self,
+        kind: type[_Statement],
+        key: str,
+        own: Grid,
+        prefix: str,
+        models: Collection[str],
+        planned: Sequence[Planned],
+    ) -> list[_Statement]:
+        """Returns the experiment's own, after those at the top whose models and figure it has."""
+        statements = []
+        for number, table in enumerate(getattr(self.top, key), 1):
+            place = f"{self.path.name}, {key}[{number}]"
+            try:
+                statements.append(kind.read(table, place, models, planned))
+                self.unplaced[place] = None
+            except InputError as error:
+                self.unplaced.setdefault(place, error)
+        for number, table in enumerate(getattr(own, key), 1):
+            statements.append(kind.read(table, f"{prefix}{key}[{number}]", models, planned))
+        return statements
+
+    def _data(self, name: str | None) -> str:
+        if name is None:
+            raise InputError('It is missing. Name the data, as in data = "mnist".')
         if name in self.replacements:
             self.sources[name] = Source.parse(self.replacements[name])
         elif name not in self.sources:
-            beside = self.folder / Path(name.replace("\\", "/")).expanduser()
-            with table.at("data"):
-                is_path = name != "digits" and beside.exists()
-                self.sources[name] = Source.parse(str(beside) if is_path else name)
+            beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
+            is_path = name != "digits" and beside.exists()
+            self.sources[name] = Source.parse(str(beside) if is_path else name)
         return name
 
     def _configuration(
@@ -129,47 +145,27 @@ class _Reader:
         if self.run_count > MOST_RUNS:
             raise InputError(f"The study is over the limit of {MOST_RUNS:,} runs. Split it.")
         full = self._runs(variant, data, seeds)
-        smaller, rest = cut(variant, data, self.rules)
-        runs, limit = (
-            self._runs(smaller, data, seeds[: rest.get("seeds")]),
-            rest.get("measure_limit"),
-        )
+        smaller, rule = cut(variant, data, self.rules)
+        runs, limit = self._runs(smaller, data, seeds[: rule.seeds]), rule.measure_limit
         cuts = describe_cuts(full, runs) + ([f"at most {limit} test images"] if limit else [])
         return Configuration(variant.name, data, runs, cuts), limit
 
     def _runs(self, variant: Variant, data: str, seeds: list[int]) -> list[Settings]:
-        source = replace(
-            self.sources[data], skip_bad_files=bool(variant.train.get("skip_bad_files"))
-        )
+        skips = checked("skip_bad_files", variant.train.get("skip_bad_files", False), Switch)
+        source = replace(self.sources[data], skip_bad_files=skips)
         given = {"preset": variant.preset, "options": variant.options, "data": source}
         settings = new_settings({**variant.train, **given})
-        return [replace(settings, seed=seed) for seed in seeds]
+        return [settings.model_copy(update={"seed": seed}) for seed in seeds]
 
 
-def _seeds(table: Table) -> list[int]:
-    with table.at("seeds"):
-        seeds = [checked_seed(seed) for seed in table.get("seeds", list, [0])]
-        if not seeds or len(set(seeds)) < len(seeds):
-            raise InputError("List each seed once, as in [0, 1, 2].")
-    return seeds
-
-
-def _take_other_measures(measure: dict[str, Any]) -> list[str]:
-    """Leaves checked arguments for `evaluate`, and returns which other measures are wanted."""
-    for key in (*_OTHER_MEASURES, "mixed", "per_class", "misclassified"):
-        if not isinstance(measure.get(key, False), bool):
-            raise InputError(f"{key} must be true or false, not {measure[key]!r}.")
-    if not isinstance(skip := measure.get("skip", []), str | list) or not all(
-        type(s) is str for s in skip
-    ):
-        raise InputError(f'skip must be a list of names, or "all", not {skip!r}.')
-    also = [key for key in _OTHER_MEASURES if measure.pop(key, False)]
-    if also and not measure.keys() & set(TRANSFORM_KEYS):
-        measure["translate"] = 0  # accuracy alone
-    whole_number("limit", measure.get("limit", 1), 1)
-    arguments = {**(evaluate.__kwdefaults__ or {}), **measure}
-    Plan.parse(**{key: arguments[key] for key in _PLAN_KEYS})
-    return also
+def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Planned]]:
+    """Returns the arguments of `evaluate`, the other measures, and the figures of all."""
+    also = [key for key in ("gti", "inspect") if checked(key, table.pop(key, False), Switch)]
+    if also and not table.keys() & {*TRANSFORM_OPTIONS, "joint"}:
+        table["translate"] = 0  # accuracy alone
+    table["limit"] = checked("limit", table.get("limit"), Count | None)
+    gti = [Planned("gti", "accuracy", 0)] if "gti" in also else []
+    return table, also, Plan.of(table).figures() + gti
 
 
 def _require_distinct(names: Sequence[str]) -> None:

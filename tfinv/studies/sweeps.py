@@ -2,22 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tfinv.errors import InputError
 from tfinv.models.options import format_value
-from tfinv.models.presets import find_preset
-from tfinv.studies.tables import Table
-from tfinv.training.recipe import Recipe
+from tfinv.studies.schema import ModelTable
 
 MOST_RUNS = 10_000
-TRANSFORM_KEYS = ("translate", "rotate", "scale")
-TRAIN_KEYS = (
-    *("recipe", "limit", "classes", "image_size", "pad", "skip_bad_files"),
-    *(key for key in Recipe.__dataclass_fields__ if key != "name"),
-)
 # One value of these is itself a list, so only a list of lists sweeps them.
 _LIST_VALUED = ("filters", "units", "decoder_units", "scale", "image_size", "classes")
 
@@ -37,32 +30,26 @@ class Variant:
     swept: list[str] = field(default_factory=list)
 
 
-def variants_of(model: Table, train: Mapping[str, Any], transforms: list[Table]) -> list[Variant]:
-    model.only(("preset", "name", "set", "train"))
-    preset = model.need("preset", str)
-    with model.at("preset"):
-        known = find_preset(preset).options
-    options = model.table("set").only(known).content
-    train = {**train, **model.table("train").only(TRAIN_KEYS).content}
-    changes = [table.only(TRANSFORM_KEYS).content for table in transforms] or [{}]
+def variants_of(
+    model: ModelTable, train: dict[str, Any], transforms: Sequence[dict[str, Any]]
+) -> list[Variant]:
+    preset, options, changes = model.preset, model.set, transforms or [{}]
     variants = []
     for change in changes:
-        with model.at():
-            choices = {
-                key: _choices(key, value) for key, value in (options | train | change).items()
-            }
-            if math.prod(map(len, choices.values())) > MOST_RUNS:
-                raise InputError(f"It sweeps over the limit of {MOST_RUNS:,} runs. Shorten a list.")
+        given = options | train | model.train | change
+        choices = {key: _choices(key, value) for key, value in given.items()}
+        if math.prod(map(len, choices.values())) > MOST_RUNS:
+            raise InputError(f"It sweeps over the limit of {MOST_RUNS:,} runs. Shorten a list.")
         swept = [key for key in choices if len(choices[key]) > 1 or (key in change and changes[1:])]
         for point in itertools.product(*choices.values()):
             values = dict(zip(choices, point, strict=True))
-            name = _name(model.get("name", str, preset), values, swept)
+            name = _name(model.name or preset, values, swept)
             own = {key: values.pop(key) for key in options}
             variants.append(Variant(name, preset, own, values, swept))
     return variants
 
 
-def _choices(key: str, value: Any) -> list[Any]:
+def _choices(key: str, value: object) -> list[Any]:
     if not isinstance(value, list):
         return [value]
     if key in _LIST_VALUED and not any(isinstance(item, list) for item in value):

@@ -1,1 +1,1 @@
-"""Recipes, the fit loop and the run folder."""
+"""The fit loop, its checkpoints and its devices."""

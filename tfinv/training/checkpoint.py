@@ -52,7 +52,7 @@ class Checkpoint:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is damaged or missing ({first_line(error)}), so the run cannot go on. "
-                "Start it again with --overwrite."
+                "Start it again with `overwrite=True`."
             ) from error
         check_format(path, header["format"], CHECKPOINT_FORMAT)
         return cls(header["history"], state, best_weights)

@@ -38,7 +38,7 @@ def choose_devices(count: int) -> Devices:
     available = tf.config.list_logical_devices(kind)
     if len(available) < count:
         raise InputError(
-            f"--devices {count} asks for more than the {len(available)} {kind} device(s) that "
+            f"`devices={count}` asks for more than the {len(available)} {kind} device(s) that "
             "TensorFlow has in this process. Ask for fewer."
         )
     return Devices(_mirrored(tuple(device.name for device in available[:count])), description)

@@ -4,24 +4,25 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfinv.classifiers.keras_file import save_model
+from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
 from tfinv.data.pipeline import batches
 from tfinv.errors import InputError
-from tfinv.models.keras_file import save_model
 from tfinv.progress import Progress, duration
+from tfinv.runs.run import CHECKPOINT_FILE, MEASURED_FILE, MODEL_FILE, Outcome, Run
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.devices import Devices
 from tfinv.training.health import require_finite, warn_of_lost_transformer
-from tfinv.training.run import CHECKPOINT_FILE, MEASURED_FILE, MODEL_FILE, Outcome, Run
 from tfinv.training.trainer import loss_for, make_trainer
-from tfinv.transforms import warp_matrices
+from tfinv.transforms.augmentation import crop_margin, draw_for_training
+from tfinv.transforms.kinds import interpolation_for, kinds_in, matrices_of
 
 # Each use of randomness has its own stream, keyed by the seed and the epoch.
 _ORDER, _TRAINING_WARPS, _VALIDATION_WARPS = range(3)
@@ -44,6 +45,9 @@ class Fitting:
         self.training, self.validation = data, validation
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
+        interpolation = interpolation_for(kinds_in(recipe), recipe.interpolation)
+        margin = crop_margin(recipe, run.preprocessing.canvas)
+        self.warping = Warping(run.preprocessing, interpolation, recipe.edge, margin)
         self.trainer = make_trainer(model, run.output, recipe.precision, devices.strategy)
         self._score = tf.function(lambda x: model(x, training=False), reduce_retracing=True)
 
@@ -92,7 +96,7 @@ class Fitting:
         if [tuple(v.shape) for v in variables] != [array.shape for array in checkpoint.state]:
             raise InputError(
                 f"The checkpoint in {self.run.path} does not fit the model in its record. Start "
-                "again with --overwrite."
+                "again with `overwrite=True`."
             )
         for variable, value in zip(variables, checkpoint.state, strict=True):
             variable.assign(value)
@@ -117,7 +121,7 @@ class Fitting:
             except tf.errors.ResourceExhaustedError as error:
                 raise InputError(
                     f"A batch of {self.recipe.batch_size} does not fit in the device's memory. "
-                    "Lower --batch-size or --image-size."
+                    "Lower `batch_size` or `image_size`."
                 ) from error
 
         row = {"epoch": epoch, **{key: logs.history[key][0] for key in ("loss", "accuracy")}}
@@ -135,29 +139,31 @@ class Fitting:
     def epoch_batches(self, epoch: int) -> tf.data.Dataset:
         """Returns an epoch's shuffled and warped batches, which earlier epochs do not affect."""
         size = self.recipe.batch_size
-        order = self._random(_ORDER, epoch).permutation(len(self.training))
+        order = np.random.default_rng(self._key(_ORDER, epoch)).permutation(len(self.training))
         if self.recipe.devices > 1:
             # A short last batch can leave a device with no image, so fill it from the start.
             order = np.resize(order, math.ceil(len(order) / size) * size)
         drawn_at = epoch if self.recipe.draw == "epoch" else 0
         warps = self._warps(self.training, _TRAINING_WARPS, drawn_at)
-        return batches(self.training, self.run.preprocessing, size, order, warps)
+        return batches(self.training, self.warping, size, order, warps)
 
     def _warps(self, data: ImageSet, stream: int, epoch: int) -> NDArray[np.float32] | None:
-        if not (augmentation := self.recipe.augmentation):
+        if not kinds_in(self.recipe):
             return None
-        random = self._random(stream, epoch)
-        return warp_matrices(**augmentation.draw(len(data), self.run.preprocessing.canvas, random))
+        canvas, key = self.run.preprocessing.canvas, self._key(stream, epoch)
+        return matrices_of(draw_for_training(self.recipe, len(data), canvas, key))
 
-    def _random(self, stream: int, epoch: int) -> np.random.Generator:
-        return np.random.default_rng([self.run.settings.seed, stream, epoch])
+    def _key(self, stream: int, epoch: int) -> list[int]:
+        return [self.run.settings.seed, stream, epoch]
 
-    def _assess(self, data: ImageSet, warps: Any, title: str) -> tuple[float, float]:
+    def _assess(
+        self, data: ImageSet, warps: NDArray[np.float32] | None, title: str
+    ) -> tuple[float, float]:
         """Returns the classification loss and the accuracy."""
-        parts = []
+        parts, warping = [], Warping(self.run.preprocessing) if warps is None else self.warping
         size = self.recipe.batch_size // self.recipe.devices
         with self.progress.task(title, len(data)) as advance:
-            for canvases, _ in batches(data, self.run.preprocessing, size, matrices=warps):
+            for canvases, _ in batches(data, warping, size, matrices=warps):
                 parts.append(np.asarray(self._score(canvases), np.float32))
                 advance(len(canvases), "")
         scores = np.concatenate(parts)

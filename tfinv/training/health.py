@@ -1,26 +1,26 @@
 """Failures of training that would otherwise pass in silence."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import keras
 import numpy as np
 
+from tfinv.backend import Tensor
 from tfinv.errors import InputError, warn
 from tfinv.layers import SpatialTransformer, affine_grid
 
 _LEAST_SHARE_ON_IMAGE = 0.05
 
 
-def require_finite(values: Iterable[Any], what: str, epoch: int, rate: float) -> None:
+def require_finite(values: Iterable[Tensor], what: str, epoch: int, rate: float) -> None:
     if not all(np.isfinite(value).all() for value in values):
         raise InputError(
             f"Training diverged in epoch {epoch}: {what} is no longer finite. Start again with a "
-            f"lower --learning-rate, such as {rate / 10:g}."
+            f"lower `learning_rate`, such as {rate / 10:g}."
         )
 
 
-def warn_of_lost_transformer(model: keras.Model, canvases: Any, rate: float) -> bool:
+def warn_of_lost_transformer(model: keras.Model, canvases: Tensor, rate: float) -> bool:
     """Warns, and returns True, if a transformer looks almost only outside its input.
 
     There it gets no gradient, so it does not come back.
@@ -41,8 +41,8 @@ def warn_of_lost_transformer(model: keras.Model, canvases: Any, rate: float) -> 
             warn(
                 f"The spatial transformer has left the image: {1 - on_image:.0%} of what it "
                 "samples lies outside, so its output is black and the model cannot learn. Start "
-                f"again with a lower --learning-rate, such as {min(rate / 10, 1e-4):g}, or with "
-                "--set identity_penalty=1."
+                f"again with a lower `learning_rate`, such as {min(rate / 10, 1e-4):g}, or with "
+                "`options={'identity_penalty': 1}`."
             )
             return True
     return False

@@ -1,9 +1,6 @@
 """Starts or resumes a run: decides what the folder allows, then joins data, model and loop."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from tfinv.backend import prefer_onednn
 from tfinv.data.image_set import describe_shape
@@ -11,8 +8,7 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.files import PARTIAL_PREFIX, check_writable_folder
 from tfinv.progress import Progress
-from tfinv.training.checkpoint import Checkpoint
-from tfinv.training.run import (
+from tfinv.runs.run import (
     CHECKPOINT_FILE,
     MODEL_FILE,
     RECORD_FILE,
@@ -21,7 +17,9 @@ from tfinv.training.run import (
     remove_leftovers,
     remove_training_files,
 )
-from tfinv.training.settings import Settings, new_settings, resumed_settings
+from tfinv.runs.settings import Settings
+from tfinv.training.arguments import Arguments, new_settings, resumed_settings
+from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.starting_point import (
     fingerprint_of,
     load_starting_file,
@@ -32,28 +30,27 @@ from tfinv.versions import library_versions
 
 
 def train_run(
-    folder: Path, given: Mapping[str, Any], resume: bool, overwrite: bool, progress: Progress
+    folder: Path, given: Arguments, resume: bool, overwrite: bool, progress: Progress
 ) -> Run:
-    """Trains into `folder`. `given` holds the arguments of `tfinv.train` that are not None."""
     if resume and overwrite:
-        raise InputError("--resume keeps a run and --overwrite replaces it. Pass only one.")
+        raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
     check_writable_folder(folder)
     if not (resume and is_run(folder)):
         if resume and "preset" not in given:
-            raise InputError(f"There is no run in {folder} to resume. Check --out.")
+            raise InputError(f"There is no run in {folder} to resume. Check `out`.")
         settings = new_settings(given)
         _require_free(folder, overwrite)
         if settings.model_file == (folder / MODEL_FILE).resolve():
             raise InputError(
                 f"Overwriting {folder} would delete the model that training starts from. Choose "
-                "another --out, or train it further with --resume --epochs N."
+                "another `out`, or train it further with `resume=True` and more `epochs`."
             )
         return _train(folder, settings, None, Checkpoint(), progress)
 
     earlier = Run.read(folder)
     settings = resumed_settings(earlier.settings, given, folder)
     if earlier.finished and settings.recipe == earlier.settings.recipe:
-        progress.say(f"{folder} is already finished. A higher --epochs would train it further.")
+        progress.say(f"{folder} is already finished. More epochs would train it further.")
         return earlier
     has_epochs = earlier.outcome or (folder / CHECKPOINT_FILE).exists()
     checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
@@ -74,14 +71,15 @@ def _require_free(folder: Path, overwrite: bool) -> None:
     if is_run(folder) and not overwrite:
         if Run.read(folder).finished:
             raise InputError(
-                f"{folder} holds a finished run. Choose another --out, or pass --overwrite."
+                f"{folder} holds a finished run. Choose another `out`, or pass `overwrite=True`."
             )
         raise InputError(
-            f"{folder} holds an unfinished run. Pass --resume to go on, or --overwrite to restart."
+            f"{folder} holds an unfinished run. Pass `resume=True` to go on, or "
+            "`overwrite=True` to restart."
         )
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
     if not is_run(folder) and any(not name.startswith((PARTIAL_PREFIX, ".DS_")) for name in names):
-        raise InputError(f"{folder} holds files and is no run. Choose a new or empty --out folder.")
+        raise InputError(f"{folder} holds files and is no run. Choose a new or empty `out` folder.")
 
 
 def _train(
@@ -103,7 +101,7 @@ def _train(
     if earlier and earlier.fingerprint != fingerprint:
         raise InputError(
             f"The data or the starting model has changed since {folder} was started. Restore it, "
-            "or start again with --overwrite."
+            "or start again with `overwrite=True`."
         )
     height, width, channels = data.image_shape
     preprocessing = Preprocessing(settings.image_size or (height, width), channels, settings.pad)
@@ -115,7 +113,7 @@ def _train(
     model, output = starting_model(settings, loaded, data, preprocessing)
     run = Run(
         path=folder,
-        settings=replace(settings, image_size=preprocessing.image_size),
+        settings=settings.model_copy(update={"image_size": preprocessing.image_size}),
         preprocessing=preprocessing,
         class_names=data.class_names,
         output=output,

@@ -6,38 +6,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.keras_file import load_model, read_card
+from tfinv.classifiers.user_code import custom_objects
 from tfinv.data.image_set import ImageSet, Split, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
 from tfinv.models import PRESETS, build
-from tfinv.models.card import OutputKind
-from tfinv.models.conventions import Conventions
-from tfinv.models.keras_file import load_model, read_card
-from tfinv.models.user_code import custom_objects
 from tfinv.progress import Progress
-from tfinv.training.settings import Settings
+from tfinv.runs.card import OutputKind
+from tfinv.runs.settings import Settings
 
 if TYPE_CHECKING:
     import keras
 
-    from tfinv.models.classifier import Classifier
+    from tfinv.classifiers.classifier import Classifier
 
 
 def load_starting_file(settings: Settings) -> "Classifier | None":
     if (path := settings.model_file) is None:
         return None
     read_card(path)  # names a missing or cut-off file before TensorFlow loads
-    conventions = Conventions.parse(
+    input_spec = InputSpec.of(
         {**settings.model_options, "image_size": settings.image_size, "pad": settings.pad}
     )
-    objects = custom_objects(conventions.imports)
+    objects = custom_objects(input_spec.imports)
 
     import keras
 
-    from tfinv.models.classifier import as_classifier
+    from tfinv.classifiers.classifier import as_classifier
 
     keras.utils.set_random_seed(settings.seed)
-    return as_classifier(load_model(path, objects), path.name).with_conventions(conventions)
+    return as_classifier(load_model(path, objects), path.name).fed_as(input_spec)
 
 
 def read_data(
@@ -57,7 +57,7 @@ def read_data(
     if len(np.unique(data.known_labels)) < 2:
         raise InputError(
             f"The training images of {data.name} are all of one class. Use two or more classes, "
-            "or raise --limit."
+            "or raise `limit`."
         )
     if source.has_files:
         form = {"image_size": data.image_shape[:2], "channels": data.image_shape[2]}
@@ -83,7 +83,7 @@ def starting_model(
 ) -> tuple["keras.Model", OutputKind]:
     import keras
 
-    from tfinv.models.adapting import standard_model
+    from tfinv.classifiers.adapting import standard_model
 
     keras.utils.set_random_seed(settings.seed)
     num_classes = len(data.class_names)
@@ -97,6 +97,6 @@ def starting_model(
     if (outputs := fitted.score_all(data.images[:1]).shape[1]) != num_classes:
         raise InputError(
             f"{name} has {outputs} outputs, but {data.name} has {num_classes} classes. "
-            "Replace its last layer, or pick classes with --classes."
+            "Replace its last layer, or pick classes with `classes`."
         )
     return standard_model(fitted), fitted.output or "logits"

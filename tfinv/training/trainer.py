@@ -1,16 +1,15 @@
 """The Keras model that `fit` runs: a classifier with its losses, at a precision, on devices."""
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 from keras import ops
 
+from tfinv.backend import Tensor
+from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
+from tfinv.graph.copying import copy_at_precision
 from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
-from tfinv.models.capsule_parts import has_decoder, split_at_capsules
-from tfinv.models.card import OutputKind
-from tfinv.models.copying import copy_at_precision
+from tfinv.runs.card import OutputKind
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
@@ -34,15 +33,20 @@ class Trainer(keras.Model):
         self.class_loss = loss_for(output)
         self.built = True
 
-    def call(self, images: Any, training: bool = False) -> Any:
+    def call(self, images: Tensor, training: bool = False) -> Tensor:
         return self.encoder(images, training=training)
 
-    def _scores(self, encoded: Any) -> Any:
+    def _scores(self, encoded: Tensor) -> Tensor:
         return encoded if self.head is None else self.head(encoded)
 
     def compute_loss(
-        self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None, training: bool = True
-    ) -> Any:
+        self,
+        x: Tensor,
+        y: Tensor,
+        y_pred: Tensor,
+        sample_weight: Tensor = None,
+        training: bool = True,
+    ) -> Tensor:
         penalties = [ops.sum(ops.cast(loss, "float32")) for loss in self.losses]
         if self.head is not None:
             error = ops.cast(self.head.reconstruct(y_pred, y), "float32") - x
@@ -51,7 +55,9 @@ class Trainer(keras.Model):
         replicas = self.distribute_strategy.num_replicas_in_sync
         return self.class_loss(y, self._scores(y_pred)) + sum(penalties) / replicas
 
-    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def compute_metrics(
+        self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
+    ) -> Tensor:
         return super().compute_metrics(x, y, self._scores(y_pred), sample_weight)
 
     @property

@@ -1,0 +1,46 @@
+"""The library names arguments as Python does. A command's user reads them as flags."""
+
+import ast
+import functools
+import re
+import shlex
+
+import typer
+
+from tfinv.models.options import format_value
+
+
+def as_flags(message: str) -> str:
+    """Turns `image_size` into --image-size, and `image_size=(8, 8)` into --image-size 8 8."""
+
+    def reworded(match: re.Match[str]) -> str:
+        if (flag := _flags().get(match["name"])) is None:
+            return match[0]
+        try:
+            return flag if match["value"] is None else _with(flag, ast.literal_eval(match["value"]))
+        except (ValueError, SyntaxError):  # a user's own text
+            return match[0]
+
+    return re.sub(r"`(?P<name>\w+)(=(?P<value>[^`]+))?`", reworded, message)
+
+
+def _with(flag: str, value: object) -> str:
+    if value is True:
+        return flag
+    if value is False or value is None:
+        return f"no {flag}"
+    if isinstance(value, dict):
+        return " ".join(f"{flag} {key}={format_value(item)}" for key, item in value.items())
+    is_pair = isinstance(value, tuple) and flag in ("--scale", "--image-size", "--input-range")
+    text = value if isinstance(value, str) else format_value(value)
+    return f"{flag} {text.replace(',', ' ') if is_pair else shlex.quote(text)}"
+
+
+@functools.cache
+def _flags() -> dict[str, str]:
+    """Returns the flag of every argument of every command."""
+    from tfinv.cli.app import app
+
+    commands = typer.main.get_group(app).commands.values()
+    parameters = [parameter for command in commands for parameter in command.params]
+    return {str(each.name): each.opts[0] for each in parameters if each.opts[0].startswith("--")}

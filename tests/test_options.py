@@ -1,0 +1,93 @@
+"""An option is declared once, and each kind of caller reads it in their own words."""
+
+import inspect
+import typing
+
+import numpy as np
+import pytest
+import typer
+from support import run_python
+
+import tfinv
+from tfinv import InputError
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.cli import app
+from tfinv.cli.flags import as_flags
+from tfinv.measure.plan import Plan
+from tfinv.runs.recipe import Recipe
+from tfinv.transforms.ranges import RangeOptions, Ranges
+
+PUBLIC = [tfinv.evaluate, tfinv.gti, tfinv.inspect, tfinv.load, tfinv.export, tfinv.train]
+
+
+def test_python_and_the_commands_take_every_declared_option():
+    assert {*RangeOptions.__annotations__, "edge", "interpolation"} == Ranges.model_fields.keys()
+    assert ModelOptions.__annotations__.keys() == InputSpec.model_fields.keys()
+    commands = typer.main.get_group(app).commands
+    for verb, declared in (("evaluate", Plan), ("train", Recipe), ("export", InputSpec)):
+        names, function = declared.model_fields.keys() - {"name"}, getattr(tfinv, verb)
+        assert names <= inspect.signature(function).parameters.keys()
+        assert names <= {parameter.name for parameter in commands[verb].params}
+        assert all(f"{name}: " in function.__doc__ for name in names)
+
+
+@pytest.mark.parametrize("function", [*PUBLIC, tfinv.study], ids=lambda each: each.__name__)
+def test_a_public_signature_is_whole_and_typed(function):
+    for parameter in inspect.signature(function).parameters.values():
+        assert parameter.kind is not parameter.VAR_KEYWORD
+        assert parameter.annotation not in (typing.Any, parameter.empty)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"translat": 1}, "Unknown argument 'translat'. Did you mean 'translate'?"),
+        ({"translate": -1}, "`translate` must be a whole number from 0 to 4,096, not -1."),
+        ({"rotate": True}, "`rotate` must be a number from 0 to 180, not True."),
+        ({"scale": 2}, "`scale` must be two numbers, such as 0.5 and 2, not 2."),
+        ({"flip": "no"}, "`flip` must be true or false, not 'no'."),
+        ({"edge": "zero"}, "Unknown `edge` 'zero'. Did you mean 'zeros'?"),
+        ({"skip": "worts"}, "Unknown `skip` 'worts'. Did you mean 'worst'?"),
+        ({"joint": (5, 1)}, "`joint` must be a whole number from 2 to 361, not 1."),
+        ({"joint": (5, 31), "rotate": 0}, "`joint` needs a `translate` and a `rotate`"),
+        ({"image_size": (8, 0)}, "`image_size` must be a whole number from 1 to 4,096, not 0."),
+        ({"std": [1, 0, 1]}, "`std` must be one number a channel, each above 0"),
+        ({"limit": 0}, "`limit` must be a whole number of at least 1, not 0."),
+    ],
+)
+def test_a_python_caller_reads_argument_names(arguments, message):
+    with pytest.raises(InputError) as caught:
+        tfinv.evaluate(np.sum, np.zeros((1, 4, 4)), **arguments)
+    assert str(caught.value).startswith(message)
+
+
+def test_numpys_own_numbers_are_taken():
+    plan = Plan.of(translate=np.int64(2), scale=np.array([0.5, 2]), mixed=np.True_, skip={"map"})
+    assert (plan.translate, plan.scale, plan.mixed, plan.skip) == (2, (0.5, 2), True, ("map",))
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        (
+            "Lower `batch_size`, or pass `overwrite=True`.",
+            "Lower --batch-size, or pass --overwrite.",
+        ),
+        ("`image_size=(8, 9)` `mean=(0.5, 1)`", "--image-size 8 9 --mean 0.5,1"),
+        ("`imports` and `options={'blur': 3}`", "--import and --set blur=3"),
+        ("`output='my scores'`", "--output 'my scores'"),
+        ("Run `tfinv train` on `digits`, `pad=x y`", "Run `tfinv train` on `digits`, `pad=x y`"),
+    ],
+)
+def test_a_command_shows_flags(message, shown):
+    assert as_flags(message) == shown
+
+
+def test_import_tfinv_is_enough_for_keras_to_find_the_layers():
+    code = (
+        "import sys, tfinv\n"
+        "assert 'keras' not in sys.modules\n"
+        "import keras\n"
+        "print(keras.saving.get_registered_object('tfinv>Recenter').__name__)"
+    )
+    assert run_python(code) == "Recenter\n"

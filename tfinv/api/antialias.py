@@ -1,0 +1,39 @@
+"""The work of `tfinv antialias`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from tfinv.classifiers.keras_file import load_model, save_model
+from tfinv.classifiers.sources import KerasFile, locate
+from tfinv.classifiers.user_code import custom_objects
+from tfinv.errors import InputError
+from tfinv.files import PathLike, check_writable_file
+from tfinv.options import between, checked
+
+if TYPE_CHECKING:
+    from tfinv.graph.antialiasing import Change
+
+
+def antialias_file(
+    model: PathLike, out: Path, kernel_size: int, overwrite: bool, imports: Sequence[str] = ()
+) -> "list[Change]":
+    """The new file keeps the model's preprocessing."""
+    checked("kernel_size", kernel_size, Annotated[int, between(1, 15)])
+    if out.suffix != ".keras":
+        raise InputError(f"`out` must end in .keras, as in {out.stem}.keras.")
+    check_writable_file(out, overwrite)
+    stored = locate(model)
+    if not isinstance(stored.source, KerasFile):
+        raise InputError(f"{stored.name} is no Keras model. Give a run folder or a .keras file.")
+
+    from tfinv.graph.antialiasing import antialias
+
+    original = load_model(stored.path, custom_objects(imports), stored.source.suffixes[0])
+    converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
+    configuration = stored.card.configuration and f"{stored.card.configuration}+blur{kernel_size}"
+    card = replace(stored.card, preset=None, configuration=configuration, test_accuracy=None)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save_model(converted, out, card)
+    return list(changes)

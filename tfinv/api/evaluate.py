@@ -1,0 +1,98 @@
+"""`evaluate`."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from numpy.typing import ArrayLike
+
+from tfinv.api.records import described, leave_with_runs
+from tfinv.api.signatures import recording_its_call, spelled_out
+from tfinv.backend import prefer_onednn
+from tfinv.classifiers.groups import Models, find_groups
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.classifiers.matching_data import choose_source, match
+from tfinv.data.in_memory import Dataset
+from tfinv.data.sources import Data, one_source
+from tfinv.measure.plan import Plan
+from tfinv.progress import Progress
+from tfinv.results.results import Results
+from tfinv.transforms.ranges import RangeOptions
+
+
+class EvaluateOptions(RangeOptions, ModelOptions): ...
+
+
+@recording_its_call
+@spelled_out(Plan, InputSpec)
+def evaluate(
+    models: Models,
+    images: ArrayLike | Dataset | None = None,
+    labels: ArrayLike | None = None,
+    *,
+    data: Data | None = None,
+    edge: str = "zeros",
+    interpolation: str = "nearest",
+    mixed: bool = False,
+    joint: tuple[int, int] | None = None,
+    per_class: bool = False,
+    misclassified: bool = False,
+    grid: int = 5,
+    skip: str | Sequence[str] = (),
+    limit: int | None = None,
+    seed: int = 0,
+    skip_bad_files: bool = False,
+    verbose: bool = True,
+    **options: Unpack[EvaluateOptions],
+) -> Results:
+    """Measures how models react to transforms, by Mouton's protocol, as `tfinv evaluate` does.
+
+    Only the transforms that are named are measured. With none named, Mouton's are:
+    `translate=10, rotate=70, scale=(0.5, 2)`. The options from `input_range` on are those of
+    `load`, for each model that tfinv did not train.
+
+    Args:
+        models: Anything that `load` takes or returns; a list of them, in which runs that differ
+            only in seed are averaged; or a dict from a name to a model or to a list of seeds.
+        images: `(count, height, width[, channels])` in 0 to 1 or 0 to 255, or a
+            `tf.data.Dataset`.
+        labels: One class an image. Without labels, all that needs none is measured.
+        data: What `--data` takes, in place of `images` and `labels`. Defaults to the test split
+            of the data that the models were trained on.
+        edge: What fills the space that a transform leaves: `"zeros"`, `"replicate"`, `"reflect"`
+            or `"circular"`. `"crop"` shifts a window over an enlarged image instead.
+        interpolation: `"nearest"` or `"bilinear"`.
+        mixed: Also apply the transforms all at once.
+        joint: `(5, 31)` adds the worst case over 5x5 shifts at each of 31 angles. Unless they are
+            named, its ranges are Engstrom's: `translate="10%", rotate=30`.
+        per_class: Add rows for each class.
+        misclassified: Add rows for the images that a model gets wrong untransformed.
+        grid: The points along each axis of the worst case's grid.
+        skip: What to leave out, to save time: any of `"consistency"`, `"worst"`, `"map"`,
+            `"gallery"` and `"layers"`, or `"all"`.
+        limit: Use at most this many images.
+        seed: Decides the transforms.
+        skip_bad_files: Go on without the image files that cannot be read.
+        verbose: Show progress on stderr.
+    """
+    plan = Plan.of(
+        options,
+        edge=edge,
+        interpolation=interpolation,
+        mixed=mixed,
+        joint=joint,
+        per_class=per_class,
+        misclassified=misclassified,
+        grid=grid,
+        skip=skip,
+        seed=seed,
+    )
+    given = one_source(images, labels, data)
+    prefer_onednn()
+    groups, progress = find_groups(models, InputSpec.of(options)), Progress(verbose)
+    source = choose_source(groups, given, skip_bad_files)
+    comparison = match(groups, source, limit, progress, plan.margin)
+
+    from tfinv.measure.evaluation import Evaluation
+
+    results = Evaluation(comparison, plan).run(progress)
+    return leave_with_runs(described(results, groups, comparison.data.name), groups)

@@ -1,0 +1,48 @@
+"""`export`."""
+
+from pathlib import Path
+from typing import Unpack
+
+from tfinv.api.signatures import spelled_out
+from tfinv.classifiers.groups import Model, find_groups
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.errors import InputError
+from tfinv.exporting.formats import checked_format, format_of_file
+from tfinv.files import PathLike, check_writable_file, check_writable_folder
+from tfinv.runs.measured import measured_rows
+
+
+@spelled_out(InputSpec)
+def export(
+    model: Model,
+    out: PathLike | None = None,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    **options: Unpack[ModelOptions],
+) -> Path:
+    """Writes a model that runs without tfinv, as `tfinv export` does, and returns its path.
+
+    The options of a model that tfinv did not train become part of the export.
+
+    Args:
+        model: A run folder, a `.keras` file, a Keras model, or what `load` returns for one.
+        out: A folder, which gets the next version; or the name of one `.onnx` or `.tflite` file.
+            Defaults to `saved_models/<the model's name>`.
+        format: `"saved_model"`, `"onnx"` or `"litert"`. Defaults to what `out` is named like.
+        overwrite: Replace the file `out`. A version is never replaced.
+    """
+    ((lazy,),) = find_groups(model, InputSpec.of(options)).values()
+    out = Path("saved_models", lazy.name) if out is None else Path(out)
+    file_format, is_file = checked_format(format, out), format_of_file(out) is not None
+    check_writable_file(out, overwrite) if is_file else check_writable_folder(out)
+    if (out / "saved_model.pb").exists():
+        raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
+    invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
+    classifier = lazy.load()
+    if classifier.model is None:
+        raise InputError(f"{lazy.name} is no Keras model. Export a run folder or a .keras file.")
+
+    from tfinv.exporting.export import export_file, export_version
+
+    return (export_file if is_file else export_version)(classifier, out, file_format, invariance)

@@ -1,0 +1,45 @@
+"""`gti`."""
+
+from typing import Unpack
+
+from tfinv.api.records import described, leave_with_runs
+from tfinv.api.signatures import recording_its_call, spelled_out
+from tfinv.backend import prefer_onednn
+from tfinv.classifiers.groups import Models, find_groups
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.classifiers.matching_data import match
+from tfinv.data.sources import Data, Source
+from tfinv.progress import Progress
+from tfinv.results.results import Results
+
+
+@recording_its_call
+@spelled_out(InputSpec)
+def gti(
+    models: Models,
+    *,
+    data: Data | None = None,
+    limit: int | None = None,
+    skip_bad_files: bool = False,
+    verbose: bool = True,
+    **options: Unpack[ModelOptions],
+) -> Results:
+    """Runs the GTI test, as `tfinv gti` does: one clean image a class, at every position.
+
+    The images are the paper's printed digits or, with `data`, the image of each class that the
+    models are surest of. The other arguments are those of `evaluate`. The rows give accuracy, and
+    the arrays give the maps of predictions and a CapsNet's reconstructions.
+    """
+    prefer_onednn()
+    groups, progress = find_groups(models, InputSpec.of(options)), Progress(verbose)
+    source = None if data is None else Source.parse(data, skip_bad_files)
+    comparison = match(groups, source, limit, progress) if source else None
+
+    from tfinv.measure.gti import gti_of_data, gti_of_digits
+
+    if comparison is None:
+        results, name = gti_of_digits(groups, progress), "the GTI set"
+    else:
+        results = gti_of_data(comparison, progress)
+        name = f"one image a class of {comparison.data.name}"
+    return leave_with_runs(described(results, groups, name), groups)

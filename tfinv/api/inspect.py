@@ -1,0 +1,50 @@
+"""`inspect`."""
+
+from typing import Unpack
+
+from tfinv.api.records import described
+from tfinv.api.signatures import recording_its_call, spelled_out
+from tfinv.classifiers.groups import Models, find_groups
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.classifiers.matching_data import choose_source, match
+from tfinv.data.sources import Data, Source
+from tfinv.errors import InputError
+from tfinv.measure.homogeneity import MOST_IMAGES, homogeneity_rows
+from tfinv.progress import Progress
+from tfinv.results.results import Results
+from tfinv.transforms.ranges import Ranges
+
+
+@recording_its_call
+@spelled_out(InputSpec)
+def inspect(
+    models: Models | None = None,
+    *,
+    data: Data | None = None,
+    rotate: float = 45,
+    skip_bad_files: bool = False,
+    verbose: bool = True,
+    **options: Unpack[ModelOptions],
+) -> Results:
+    """Looks inside Keras models, and at their data, as `tfinv inspect` does.
+
+    The rows give each layer's stride, signal similarity and signal movement, and the data's local
+    homogeneity. The arrays give the shiftability map, the first dense layer's weights, and what a
+    transformer or a CapsNet does. With no model, only the data is measured. `rotate` is the
+    largest angle of a transformer's examples, and the other arguments are those of `evaluate`.
+    """
+    degrees, input_spec = Ranges.of(rotate=rotate).rotate, InputSpec.of(options)
+    progress = Progress(verbose)
+    if not models:
+        if data is None:
+            raise InputError("Give a model to inspect, or `data`, or both.")
+        images = Source.parse(data, skip_bad_files).read(
+            "test", progress, limit=MOST_IMAGES, image_size=input_spec.image_size, whole=True
+        )
+        return described(Results.of(homogeneity_rows(images)), {}, images.name)
+    groups = find_groups(models, input_spec)
+    comparison = match(groups, choose_source(groups, data, skip_bad_files), MOST_IMAGES, progress)
+
+    from tfinv.measure.inspection import inspect_models
+
+    return described(inspect_models(comparison, degrees), groups, comparison.data.name)

@@ -1,0 +1,27 @@
+"""`load`."""
+
+from typing import TYPE_CHECKING, Unpack
+
+from tfinv.api.signatures import spelled_out
+from tfinv.classifiers.groups import Model, find
+from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+
+if TYPE_CHECKING:
+    from tfinv.classifiers.classifier import Classifier
+
+
+@spelled_out(InputSpec)
+def load(model: Model, **options: Unpack[ModelOptions]) -> "Classifier":
+    """Makes any model ready to score and measure.
+
+    A model that tfinv trained records how to feed it. The options say that of any other.
+
+    Args:
+        model: A run folder, a SavedModel, or a `.keras`, `.h5`, `.onnx` or `.tflite` file; a Keras
+            model; or a function from a NumPy batch `(count, height, width, channels)` to scores.
+
+    Returns:
+        A classifier with `predict(images)`, `class_names`, `preprocessing`, and as `model` the
+        Keras model if there is one.
+    """
+    return find(model, InputSpec.of(options)).load()

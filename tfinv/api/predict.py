@@ -1,0 +1,36 @@
+"""The work of `tfinv predict`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfinv.classifiers.groups import find
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.data.given_images import expand, read_all
+from tfinv.data.image_set import describe_shape
+from tfinv.data.spool import Spool
+from tfinv.errors import warn
+from tfinv.files import PathLike
+from tfinv.progress import Progress
+from tfinv.results.statistics import probabilities
+
+
+def predict_files(
+    model: PathLike, paths: Sequence[Path], skip_bad_files: bool, input_spec: InputSpec
+) -> Iterator[dict[str, object]]:
+    lazy, files = find(model, input_spec), expand(paths)
+    classifier = lazy.load()
+    for names, images in read_all(files, classifier.file_form(), skip_bad_files, Progress()):
+        fitted = classifier.fitted_to(images, names[0])
+        if isinstance(images, Spool) and classifier.file_form()["image_size"] is None:
+            size = describe_shape(fitted.preprocessing.image_size)
+            warn(f"The model takes any size, and gets {size}. `image_size` sets it.")
+        shares = probabilities(fitted.score_all(images), fitted.output)
+        class_names = fitted.class_names or tuple(map(str, range(shares.shape[1])))
+        for name, row in zip(names, shares, strict=True):
+            yield {
+                "image": name,
+                "class_id": int(row.argmax()),
+                "class_name": class_names[row.argmax()],
+                "probability": float(row.max()),
+                "probabilities": row.tolist(),
+            }

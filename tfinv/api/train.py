@@ -1,0 +1,83 @@
+"""`train`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from tfinv.api.signatures import spelled_out
+from tfinv.classifiers.input_spec import FeedingOptions, InputSpec
+from tfinv.data.sources import Data
+from tfinv.files import PathLike
+from tfinv.models.options import OptionValue
+from tfinv.progress import Progress
+from tfinv.runs.recipe import Recipe
+from tfinv.runs.run import Run
+from tfinv.runs.settings import DataChoices
+from tfinv.training.start import train_run
+from tfinv.transforms.ranges import RangeOptions
+
+
+class TrainOptions(RangeOptions, FeedingOptions, total=False):
+    """`DataChoices` and `Recipe` as keyword arguments."""
+
+    seed: int | None
+    limit: int | None
+    classes: str | Sequence[str | int] | None
+    image_size: tuple[int, int] | None
+    pad: int | None
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    decay: float | None
+    decay_every: int | None
+    validation: int | str | None
+    keep: str | None
+    extend: int | None
+    max_epochs: int | None
+    draw: str | None
+    edge: str | None
+    interpolation: str | None
+    precision: str | None
+    devices: int | None
+
+
+@spelled_out(DataChoices, Recipe, InputSpec)
+def train(
+    preset: PathLike | None = None,
+    data: Data | None = None,
+    *,
+    out: PathLike,
+    options: Mapping[str, OptionValue] | None = None,
+    recipe: str | None = None,
+    skip_bad_files: bool = False,
+    resume: bool = False,
+    overwrite: bool = False,
+    verbose: bool = True,
+    **settings: Unpack[TrainOptions],
+) -> Run:
+    """Trains a model into a run folder, as `tfinv train` does.
+
+    An argument left at None takes the value of the preset or the recipe or, on resuming, of the
+    run. Training seeds Python's, NumPy's and TensorFlow's global generators. The options from
+    `input_range` to `imports` are for a file that tfinv did not train, and become part of the
+    run's model.
+
+    Args:
+        preset: A preset's name, or a `.keras` file to fine-tune.
+        data: What `--data` takes, `(images, labels)` or a `tf.data.Dataset`.
+        out: The run folder.
+        options: Changes to the preset, as with `--set`.
+        recipe: `"gti"` (the default) or `"mouton"`: whose defaults to train with.
+        skip_bad_files: Go on without the image files that cannot be read.
+        resume: Go on from the last finished epoch, if `out` holds a run.
+        overwrite: Replace a run in `out`.
+        verbose: Show progress on stderr.
+
+    Returns:
+        The run. It is a path to `load`, `evaluate`, `gti` and `export`, and has
+        `outcome.test_accuracy`.
+    """
+    arguments = {"preset": preset, "data": data, "options": options, "recipe": recipe, **settings}
+    given = {name: value for name, value in arguments.items() if value is not None}
+    given["skip_bad_files"] = skip_bad_files
+    return train_run(Path(out), given, resume, overwrite, Progress(verbose))

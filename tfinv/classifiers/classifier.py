@@ -1,0 +1,180 @@
+"""Any model as tfinv uses it: scores for a batch, and a card that says how to feed it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import keras
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tfinv.backend import Tensor, never_alone
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.interface import (
+    checked_scores,
+    form_for_files,
+    input_shape_of,
+    output_kind,
+    two_class_scores,
+)
+from tfinv.data.arrays import has_channels_first, standard_images
+from tfinv.data.image_set import Images, describe_shape
+from tfinv.data.preprocessing import Preprocessing, require_fit
+from tfinv.errors import InputError, first_line, warn
+from tfinv.runs.card import Card, OutputKind
+
+_PIXELS_A_BATCH = 2**19
+_LARGEST_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A model that is ready to score images. `tfinv.load` returns one.
+
+    Attributes:
+        name: What to call it in tables and messages.
+        card: Its preprocessing, class names and origin, as far as they are known.
+        model: The Keras model, if it is one.
+        input_spec: The options that it was loaded with.
+    """
+
+    name: str
+    _forward: Callable[[NDArray[np.float32]], Any] = field(repr=False)
+    card: Card = field(default_factory=Card)
+    model: keras.Model | None = None
+    _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
+    input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.card.class_names
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        if self.card.preprocessing is None:
+            raise InputError(f"{self.name} does not record its preprocessing.")
+        return self.card.preprocessing
+
+    @property
+    def output(self) -> OutputKind | None:
+        return self.card.output
+
+    @property
+    def input_shape(self) -> tuple[int | None, int | None, int | None]:
+        """`(height, width, channels)` of its canvas; None where any size will do."""
+        first, second, third = (*self._declared_shape, 1)[:3]
+        return (second, third, first) if self.is_channels_first else (first, second, third)
+
+    @property
+    def is_channels_first(self) -> bool:
+        return not self.lacks_channel_axis and has_channels_first(self._declared_shape)
+
+    @property
+    def lacks_channel_axis(self) -> bool:
+        return len(self._declared_shape) == 2
+
+    def predict(self, images: ArrayLike) -> NDArray[np.float32]:
+        """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
+        pixels = standard_images(images, "the given images")
+        return self.fitted_to(pixels, "the given images").score_all(pixels)
+
+    def score_all(self, images: Images) -> NDArray[np.float32]:
+        """Like `predict`, for images that it has been fitted to."""
+        batches = batch_slices(len(images), self.preprocessing.canvas)
+        return np.concatenate([self.score(self.preprocessing(images[batch])) for batch in batches])
+
+    def score(self, canvases: Tensor) -> NDArray[np.float32]:
+        """Returns the scores of one batch of canvases in [0, 1]."""
+        return self.read(self._forward(self.feed(canvases)), len(canvases))
+
+    def read(self, answer: Any, count: int) -> NDArray[np.float32]:
+        """Returns the scores in what the model itself gave for `count` images."""
+        scores = checked_scores(self._class_output(answer), count, self.name)
+        return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
+
+    def feed(self, canvases: Tensor) -> NDArray[np.float32]:
+        """Returns canvases in the range and layout that the model itself takes."""
+        values = self.input_spec.normalise(keras.ops.convert_to_numpy(canvases))
+        if self.lacks_channel_axis:
+            return values[..., 0]
+        return (
+            np.ascontiguousarray(np.moveaxis(values, -1, 1)) if self.is_channels_first else values
+        )
+
+    def _class_output(self, answer: Any) -> Any:
+        is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
+        if is_list or isinstance(answer, Mapping):
+            answer = self.pick_output(answer)
+        return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
+
+    def pick_output(self, outputs: Mapping[str, Any] | Sequence[Any]) -> Any:
+        if not isinstance(outputs, Mapping):
+            names = getattr(self.model, "output_names", None) or map(str, range(len(outputs)))
+            outputs = dict(zip(names, outputs, strict=False))
+        return self.input_spec.pick_output(outputs, self.name)
+
+    def fed_as(self, input_spec: InputSpec) -> Self:
+        """Adds options. Those that it was loaded with stay."""
+        return replace(self, input_spec=self.input_spec.filled_from(input_spec))
+
+    def file_form(self) -> dict[str, Any]:
+        """Returns the size and the channels at which to decode image files, where it has them."""
+        if known := self.card.preprocessing:
+            return {"image_size": known.image_size, "channels": known.channels}
+        return form_for_files(self.input_shape, self.input_spec.image_size, self.input_spec.pad)
+
+    def fitted_to(self, images: Images, data_name: str) -> Self:
+        """Returns a copy whose card has a preprocessing for these images and a kind of output."""
+        _, height, width, channels = images.shape
+        recorded, given = self.card.preprocessing, self.input_spec
+        preprocessing = recorded or Preprocessing(
+            given.image_size or (height, width), channels, given.pad
+        )
+        expected = preprocessing.canvas_shape if recorded else self.input_shape
+        require_fit(self.name, expected, images, data_name, preprocessing)
+        if recorded and recorded.image_size != (height, width):
+            warn(
+                f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so the "
+                f"{height}x{width} images of {data_name} are resized to that."
+            )
+        output = self.output or self._try_out(preprocessing(images[:16]))
+        return replace(self, card=replace(self.card, preprocessing=preprocessing, output=output))
+
+    def _try_out(self, canvases: Tensor) -> OutputKind:
+        try:
+            answer = self._class_output(self._forward(self.feed(canvases)))
+        except InputError:
+            raise
+        except Exception as error:  # the user's model may raise anything
+            raise InputError(
+                f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
+                f"({first_line(error)}). Check the data, `image_size` and `pad`."
+            ) from error
+        scores = checked_scores(answer, len(canvases), self.name)
+        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
+            raise InputError(
+                f"{self.name} has {scores.shape[1]:,} outputs, but `class_names` lists "
+                f"{len(self.class_names):,}. Give one name for each output, in order."
+            )
+        return self.input_spec.scores or output_kind(scores, self.model)
+
+
+def as_classifier(model: object, name: str | None = None, card: Card | None = None) -> Classifier:
+    """Wraps a Keras model, or a function from a NumPy batch of canvases to scores."""
+    if isinstance(model, Classifier):
+        return replace(model, name=name or model.name, card=card or model.card)
+    if isinstance(model, keras.Model):
+        name = name or model.name
+        shape = input_shape_of(model, name)
+        return Classifier(name, never_alone(model.predict_on_batch), card or Card(), model, shape)
+    if not callable(model):
+        raise InputError(
+            f"Expected a Keras model, a function or a path, not {type(model).__name__}."
+        )
+    return Classifier(name or getattr(model, "__name__", "model"), model, card or Card())
+
+
+def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:
+    """Cuts `count` images into batches of about the same memory whatever their size."""
+    size = min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 1), _LARGEST_BATCH)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,146 @@
+"""Loads one MODEL or many, and sorts many into the seeds of each configuration."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.sources import StoredModel, locate
+from tfinv.classifiers.user_code import custom_objects
+from tfinv.errors import InputError, warn
+from tfinv.files import PathLike
+from tfinv.runs.card import Card
+from tfinv.runs.run import MODEL_FILE, is_run
+
+if TYPE_CHECKING:
+    from tfinv.classifiers.classifier import Classifier
+
+
+class Loaded(Protocol):
+    """What `tfinv.load` returns."""
+
+    def predict(self, images: ArrayLike) -> ArrayLike: ...
+
+
+Model: TypeAlias = PathLike | Loaded | Callable[..., object]
+"""A stored model's path, a loaded classifier, a Keras model, or a function of a batch."""
+Models: TypeAlias = Model | Sequence[Model] | Mapping[str, Model | Sequence[Model]]
+Groups: TypeAlias = Mapping[str, Sequence["LazyModel"]]
+"""By name, the seeds of each configuration."""
+
+
+@dataclass(frozen=True)
+class LazyModel:
+    """A model whose name and card are known, and that may not be loaded yet."""
+
+    name: str
+    card: Card
+    origin: StoredModel | Model
+    input_spec: InputSpec
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        loaded_with = getattr(self.origin, "input_spec", None)
+        known = (self.card.preprocessing, loaded_with, self.input_spec)
+        return next(filter(None, (getattr(each, "image_size", None) for each in known)), None)
+
+    @property
+    def run_folder(self) -> Path | None:
+        path = self.origin.path if isinstance(self.origin, StoredModel) else Path()
+        return path.parent if path.name == MODEL_FILE and is_run(path.parent) else None
+
+    def load(self) -> "Classifier":
+        objects, model = custom_objects(self.input_spec.imports), self.origin
+
+        from tfinv.classifiers.classifier import as_classifier
+
+        loaded = model.source.load(model, objects) if isinstance(model, StoredModel) else model
+        classifier = as_classifier(loaded, self.name, self.card)
+        return classifier if self.card.preprocessing else classifier.fed_as(self.input_spec)
+
+
+def find(model: Model, given: InputSpec) -> LazyModel:
+    """Locates a model. The options apply if it has no record of its own."""
+    origin = locate(model) if isinstance(model, str | os.PathLike) else model
+    card = getattr(origin, "card", None)
+    card = card if isinstance(card, Card) else Card()
+    name = getattr(origin, "name", None) or getattr(origin, "__name__", "model")
+    card = replace(card, class_names=card.class_names or given.class_names)
+    return LazyModel(str(name), card, origin, given)
+
+
+def find_groups(models: Models, given: InputSpec) -> Groups:
+    """Names and groups the models. A mapping does so itself; a list is grouped by its cards."""
+    if isinstance(models, Mapping):
+        groups = {
+            str(name): [replace(find(model, given), name=str(name)) for model in _as_list(seeds)]
+            for name, seeds in models.items()
+        }
+    else:
+        groups = _named(_by_configuration([find(model, given) for model in _as_list(models)]))
+    if not groups or not all(groups.values()):
+        raise InputError("There is no model to measure. Give at least one for each name.")
+    if given.describes_the_model and all(model.card.preprocessing for model in members(groups)):
+        warn("Every model records its own input and classes, so the model options are not used.")
+    return groups
+
+
+def members(groups: Groups) -> list[LazyModel]:
+    return [model for seeds in groups.values() for model in seeds]
+
+
+def _as_list(models: Model | Sequence[Model]) -> Sequence[Model]:
+    return models if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+
+
+def _by_configuration(models: Sequence[LazyModel]) -> list[list[LazyModel]]:
+    """Joins models that differ only in seed. A run and its export share a seed, so stay apart."""
+    groups: list[list[LazyModel]] = []
+    for model in models:
+        twins = (
+            group
+            for group in groups
+            if model.card.configuration is not None
+            and model.card.configuration == group[0].card.configuration
+            and all(model.card.seed != other.card.seed for other in group)
+        )
+        if (group := next(twins, None)) is None:
+            groups.append([model])
+        else:
+            group.append(model)
+    return groups
+
+
+def _named(groups: Sequence[list[LazyModel]]) -> dict[str, list[LazyModel]]:
+    names = [_group_name(group) for group in groups]
+    counts = Counter(names)
+    named: dict[str, list[LazyModel]] = {}
+    for name, group in zip(names, groups, strict=True):
+        if counts[name] > 1 and isinstance(group[0].origin, StoredModel):
+            name = _told_apart(name, group[0].origin)
+        unique, number = name, 1
+        while unique in named:
+            number += 1
+            unique = f"{name} ({number})"
+        named[unique] = group
+    return named
+
+
+def _group_name(group: Sequence[LazyModel]) -> str:
+    """Returns "cnn" for the runs cnn-0 and cnn-1, or cnn_seed1 and cnn_seed2."""
+    if len(group) == 1:
+        return group[0].name
+    stems = {re.sub(r"((^|[-_. ])(seed|run|s))?[-_. =]*\d+$", "", model.name) for model in group}
+    return (len(stems) == 1 and stems.pop()) or group[0].card.preset or group[0].name
+
+
+def _told_apart(name: str, stored: StoredModel) -> str:
+    """Puts the enclosing folder before a name that two models share."""
+    parts = stored.path.resolve().with_suffix("").parts
+    return f"{parts[-parts[::-1].index(name) - 2]}/{name}" if name in parts[2:] else name

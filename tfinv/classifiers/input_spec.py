@@ -1,0 +1,127 @@
+"""What a user must say of a model that tfinv did not train: how to feed it and read it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Self, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tfinv.backend import Tensor
+from tfinv.data.listing import plain_text
+from tfinv.data.preprocessing import ImageSize, Pad
+from tfinv.data.text_files import read_text
+from tfinv.errors import InputError, unknown
+from tfinv.files import PathLike
+from tfinv.options import Options, Switch, between, expecting, option, split_list, two
+from tfinv.runs.card import OutputKind
+
+
+def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        raise InputError("`input_range` takes the values of black and of white, such as 0 and 255.")
+    return ends
+
+
+def _names(value: PathLike | Sequence[str]) -> list[str]:
+    """Takes the names, or a file with one on each line."""
+    lines = read_text(Path(value)).splitlines() if isinstance(value, str | os.PathLike) else value
+    return [name for line in np.ravel(lines) if (name := plain_text(str(line).strip()))]
+
+
+_Level: TypeAlias = Annotated[float, between(-1e6, 1e6)]
+_Spread: TypeAlias = Annotated[float, between(1e-6, 1e6)]
+_LISTED = BeforeValidator(lambda value: np.ravel(split_list(value)).tolist())  # type: ignore[call-overload]
+_SOME = Field(min_length=1)
+
+
+class InputSpec(Options):
+    """The model options of `tfinv.load`."""
+
+    input_range: Annotated[
+        tuple[_Level, _Level], two("0 and 255"), AfterValidator(_black_and_white)
+    ] = option(
+        (0.0, 1.0), "The values that it takes for black and white. Default 0 and 1.", "LO HI"
+    )
+    mean: Annotated[
+        tuple[_Level, ...], _SOME, _LISTED, expecting("one number a channel, such as 0.5,0.4,0.3")
+    ] = option((0.0,), "Subtracted after that: one number, or one a channel in its order.", "R,G,B")
+    std: Annotated[
+        tuple[_Spread, ...], _SOME, _LISTED, expecting("one number a channel, each above 0")
+    ] = option((1.0,), "Then divided by.", "R,G,B")
+    bgr: Switch = option(False, "It takes the blue channel first.")
+    class_names: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = option(
+        None, "The name of each output, in order. A file has one on each line.", "FILE"
+    )
+    output: Annotated[str, BeforeValidator(str)] | None = option(
+        None, "The name or position of the output to use, if it has several.", "NAME"
+    )
+    scores: OutputKind | None = option(
+        None, "What it returns, in place of what is detected.", "logits|probabilities"
+    )
+    image_size: ImageSize | None = option(
+        None, "The height and width to resize images to. Image files default to its own.", "H W"
+    )
+    pad: Pad = option(0, "Zeros to add on each side after that.", "PX")
+    imports: Annotated[
+        tuple[str, ...], BeforeValidator(lambda value: list(map(str, np.ravel(value))))
+    ] = option((), "Modules or .py files that define its custom layers. They are run.", "MODULE")
+
+    def filled_from(self, other: Self) -> Self:
+        """Takes the other's value wherever this one has the default."""
+        return other.model_copy(update=self.model_dump(exclude_defaults=True))
+
+    @property
+    def describes_the_model(self) -> bool:
+        return bool(self.model_dump(exclude_defaults=True, exclude={"imports"}))
+
+    def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Returns a copy in the input range, with its channels in order, then standardised."""
+        channels = canvases.shape[-1]
+        if {len(self.mean), len(self.std)} - {1, channels}:
+            raise InputError(
+                f"`mean` and `std` take one number, or one for each of {channels} channels."
+            )
+        low, high = self.input_range
+        if (low, high, self.mean, self.std, self.bgr) == (0, 1, (0,), (1,), False):
+            return canvases.copy()
+        values = canvases[..., :: -1 if self.bgr else 1] * np.float32(high - low) + np.float32(low)
+        return np.asarray((values - np.array(self.mean, "f")) / np.array(self.std, "f"))
+
+    def pick_output(self, outputs: Mapping[str, Tensor], model_name: str) -> Tensor:
+        """Returns the output that `output` names, by its name or its position."""
+        names = list(outputs)
+        if self.output is not None and self.output in outputs:
+            return outputs[self.output]
+        if len(names) == 1:
+            return outputs[names[0]]
+        if self.output is None:
+            raise InputError(
+                f"{model_name} has several outputs: {', '.join(names)}. Say which holds the class "
+                "scores with `output`."
+            )
+        if self.output.isdecimal() and int(self.output) < len(names):
+            return outputs[names[int(self.output)]]
+        raise unknown(f"output of {model_name}", self.output, names)
+
+
+class FeedingOptions(TypedDict, total=False):
+    """The part of `InputSpec` that training takes too, as keyword arguments."""
+
+    input_range: tuple[float, float] | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    bgr: bool | None
+    output: str | int | None
+    scores: str | None
+    imports: Sequence[PathLike] | None
+
+
+class ModelOptions(FeedingOptions, total=False):
+    """All of `InputSpec` as keyword arguments."""
+
+    class_names: PathLike | Sequence[str] | None
+    image_size: tuple[int, int] | None
+    pad: int | None

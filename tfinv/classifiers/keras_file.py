@@ -1,0 +1,65 @@
+"""`.keras` files, with a model card as one more member of the archive. Keras ignores it."""
+
+import json
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfinv.classifiers.user_code import CustomObjects
+from tfinv.errors import InputError, first_line
+from tfinv.files import check_format, damaged, replacing
+from tfinv.runs.card import CARD_FORMAT, Card
+
+if TYPE_CHECKING:
+    import keras
+
+_CARD_MEMBER = "tfinv.json"
+
+
+def save_model(model: "keras.Model", path: Path, card: Card) -> None:
+    with replacing(path) as partial:
+        model.save(partial)
+        with zipfile.ZipFile(partial, "a") as archive:
+            archive.writestr(_CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
+
+
+def read_card(path: Path) -> Card:
+    """Returns the file's card, or an empty one. It finds a cut-off file without TensorFlow."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if _CARD_MEMBER not in archive.namelist():
+                return Card()
+            content = json.loads(archive.read(_CARD_MEMBER))
+        version = int(content["format"])
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise damaged(path, error) from error
+    check_format(path, version, CARD_FORMAT)
+    return Card.from_dict(content, path)
+
+
+def load_model(path: Path, custom_objects: CustomObjects, suffix: str = ".keras") -> "keras.Model":
+    """Loads a file of the format that `suffix` stands for, in safe mode: none of its code runs."""
+    import keras
+
+    import tfinv.layers  # noqa: F401  (registers the layers)
+
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            # Keras goes by the file's name.
+            named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
+            return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
+    except Exception as error:  # Keras, h5py and zipfile each have their own kinds
+        raise InputError(
+            f"Keras cannot load {path} ({first_line(_root_cause(error))}). If it has custom "
+            "layers, name their module with `imports`; a Lambda layer must become such a layer. "
+            "Otherwise copy or save it again."
+        ) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """Keras wraps the telling error in one for each enclosing model."""
+    while "could not be deserialized" in str(error) and error.__context__:
+        error = error.__context__
+    return error

@@ -1,0 +1,192 @@
+"""The table of model sources: what a MODEL may be. Finding one and its card needs no TensorFlow."""
+
+import re
+import zipfile
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tfinv.classifiers import runtimes
+from tfinv.classifiers.keras_file import load_model, read_card
+from tfinv.classifiers.user_code import CustomObjects
+from tfinv.errors import InputError
+from tfinv.files import PathLike, damaged, read_versioned_json
+from tfinv.models.presets import PRESETS
+from tfinv.runs.card import CARD_FORMAT, Card
+from tfinv.runs.run import MODEL_FILE, Run, is_run
+
+if TYPE_CHECKING:
+    from tfinv.classifiers.classifier import Classifier
+
+EXPORT_CARD = Path("assets.extra", "model_card.json")
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model on disk. `card` is what it records of its own preprocessing and classes."""
+
+    source: "ModelSource"
+    path: Path
+    name: str
+    card: Card
+
+
+class ModelSource(ABC):
+    """One form in which a model is stored.
+
+    Attributes:
+        words: What `--help` and errors call it.
+        suffixes: What its files are called. They decide only for a file that no source recognises,
+            so that a cut-off one is said to be so.
+    """
+
+    words: str
+    suffixes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def recognises(self, path: Path) -> bool:
+        """Tells by content."""
+
+    def open(self, path: Path) -> StoredModel:
+        return StoredModel(self, path, path.stem, Card())
+
+    @abstractmethod
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier": ...
+
+
+class KerasFile(ModelSource):
+    words = "a .keras file"
+    suffixes: tuple[str, ...] = (".keras",)
+
+    def recognises(self, path: Path) -> bool:
+        return zipfile.is_zipfile(path) and zipfile.Path(path, "model.weights.h5").exists()
+
+    def open(self, path: Path) -> StoredModel:
+        folder = path.resolve().parent
+        name = folder.name if path.name == MODEL_FILE and is_run(folder) else path.stem
+        return StoredModel(self, path, name, read_card(path))
+
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        from tfinv.classifiers.classifier import as_classifier
+
+        return as_classifier(load_model(model.path, custom_objects, self.suffixes[0]), model.name)
+
+
+class RunFolder(KerasFile):
+    words = "a run folder"
+
+    def recognises(self, path: Path) -> bool:
+        return is_run(path)
+
+    def open(self, path: Path) -> StoredModel:
+        run = Run.read(path)
+        if run.outcome is None:
+            raise InputError(
+                f"{path} has not finished training. Finish it: tfinv train --out {path} --resume"
+            )
+        return replace(KerasFile().open(path / MODEL_FILE), card=run.card)
+
+
+class Hdf5File(KerasFile):
+    words, suffixes = "an .h5 file", (".h5", ".hdf5")
+
+    def recognises(self, path: Path) -> bool:
+        return _head(path).startswith(b"\x89HDF")
+
+    open = ModelSource.open
+
+
+class SavedModel(ModelSource):
+    """One SavedModel, or a folder of its versions, which stands for the newest."""
+
+    words = "a SavedModel"
+
+    def recognises(self, path: Path) -> bool:
+        return path.is_dir() and (self._newest(path) / "saved_model.pb").is_file()
+
+    def open(self, path: Path) -> StoredModel:
+        full, newest = path.resolve(), self._newest(path)
+        is_version = newest == path and _is_version(full)
+        name = f"{full.parent.name}/{full.name}" if is_version else full.name
+        return StoredModel(self, newest, name, read_export_card(newest / EXPORT_CARD))
+
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        return runtimes.open_saved_model(model.path).as_classifier(model.name, model.card)
+
+    def _newest(self, path: Path) -> Path:
+        versions = {} if (path / "saved_model.pb").is_file() else export_versions(path)
+        return versions[max(versions)] if versions else path
+
+
+class _ConvertedFile(ModelSource):
+    def open(self, path: Path) -> StoredModel:
+        in_version = path.stem == "model" and not card_beside(path).exists()
+        card = read_export_card(path.parent / EXPORT_CARD if in_version else card_beside(path))
+        if known := card.preprocessing:  # the file pads inside, so its canvas is out of reach
+            card = replace(card, preprocessing=replace(known, pad=0), configuration=None)
+        return StoredModel(self, path, path.stem, card)
+
+
+class OnnxFile(_ConvertedFile):
+    words, suffixes = "an .onnx file", (".onnx",)
+
+    def recognises(self, path: Path) -> bool:
+        # A protobuf that opens with ONNX's IR version, 3 or more, and then another of its fields.
+        return bool(re.match(rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]", _head(path)))
+
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        return runtimes.open_onnx(model.path).as_classifier(model.name, model.card)
+
+
+class LiteRtFile(_ConvertedFile):
+    words, suffixes = "a .tflite file", (".tflite",)
+
+    def recognises(self, path: Path) -> bool:
+        return _head(path)[4:8] == b"TFL3"
+
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        return runtimes.open_litert(model.path).as_classifier(model.name, model.card)
+
+
+SOURCES = (RunFolder(), SavedModel(), KerasFile(), Hdf5File(), LiteRtFile(), OnnxFile())
+ANY_MODEL = f"{', '.join(source.words for source in SOURCES[:-1])} or {SOURCES[-1].words}"
+
+
+def locate(model: PathLike) -> StoredModel:
+    path = Path(model).expanduser()
+    by_content = [source for source in SOURCES if source.recognises(path)]
+    by_name = [source for source in SOURCES if path.suffix in source.suffixes and path.is_file()]
+    if sources := by_content or by_name:
+        return sources[0].open(path)
+    if str(model) in PRESETS and not path.exists():
+        raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
+    problem = "is no model" if path.exists() else "does not exist"
+    raise InputError(f"{path} {problem}. Give {ANY_MODEL}.")
+
+
+def export_versions(folder: Path) -> dict[int, Path]:
+    return {int(path.name): path for path in folder.iterdir() if _is_version(path)}
+
+
+def card_beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.card.json")
+
+
+def read_export_card(path: Path) -> Card:
+    """Returns an empty card if there is none: tfinv did not export the model."""
+    return Card.from_dict(read_versioned_json(path, CARD_FORMAT), path) if path.exists() else Card()
+
+
+def _is_version(path: Path) -> bool:
+    return path.name.isascii() and path.name.isdecimal()
+
+
+def _head(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    try:
+        with path.open("rb") as file:
+            return file.read(8)
+    except OSError as error:
+        raise damaged(path, error) from error

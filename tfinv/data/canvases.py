@@ -1,0 +1,33 @@
+"""From stored images to transformed canvases: what a model is shown in training and measuring."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tfinv.backend import Tensor
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.transforms.warp import warp
+
+
+@dataclass(frozen=True)
+class Warping:
+    """`margin` is for `edge="crop"`: the pixels by which the image is enlarged on each side."""
+
+    preprocessing: Preprocessing
+    interpolation: str = "nearest"
+    edge: str = "zeros"
+    margin: int = 0
+
+    def canvases(
+        self, images: Tensor, matrices: Tensor | None, warp: Callable[..., Tensor] = warp
+    ) -> Tensor:
+        def moved(batch: Tensor) -> Tensor:
+            edge = "zeros" if self.edge == "crop" else self.edge
+            return batch if matrices is None else warp(batch, matrices, self.interpolation, edge)
+
+        if not (margin := self.margin):
+            return moved(self.preprocessing(images))
+        # A window of the model's size moves over a larger copy, so no pixel is made up.
+        height, width = self.preprocessing.image_size
+        size = (height + 2 * margin, width + 2 * margin)
+        larger = replace(self.preprocessing, image_size=size, pad=0)(images)
+        return self.preprocessing(moved(larger)[:, margin:-margin, margin:-margin])

@@ -1,0 +1,1 @@
+"""Writing a model as a SavedModel, an ONNX file or a LiteRT file."""

@@ -1,0 +1,48 @@
+"""PNG and JPEG decoding inside an export's graph, by the rules of `data.image_files`."""
+
+import tensorflow as tf
+
+from tfinv.backend import Tensor
+from tfinv.data.preprocessing import Preprocessing, resize
+
+_LUMA = (0.299, 0.587, 0.114)
+_PNG_BIT_DEPTH_AT = 24
+
+
+def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Returns images in [0, 1] at the data's size. TensorFlow cannot read an EXIF rotation."""
+
+    def decode(content: Tensor) -> Tensor:
+        pixels = tf.cond(tf.io.is_jpeg(content), lambda: _jpeg(content), lambda: _png(content))
+        if preprocessing.channels == 1:
+            is_grey = tf.reduce_all(pixels == pixels[..., :1], axis=-1, keepdims=True)
+            luma = _to_eight_bits(tf.reduce_sum(pixels * _LUMA, axis=-1, keepdims=True))
+            pixels = tf.where(is_grey, pixels[..., :1], luma)  # grey may have 16 bits
+        return resize(pixels[None], preprocessing.image_size)[0]
+
+    spec = tf.TensorSpec(preprocessing.image_shape, tf.float32)
+    return tf.map_fn(decode, encoded, fn_output_signature=spec)
+
+
+def _jpeg(content: Tensor) -> Tensor:
+    # TensorFlow's default is a fast, approximate transform; Pillow's is this one.
+    pixels = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
+    return tf.cast(pixels, tf.float32) / 255
+
+
+def _png(content: Tensor) -> Tensor:
+    def read(channels: int) -> Tensor:
+        return tf.io.decode_png(content, channels, tf.uint16)
+
+    # Asked to add an alpha channel to a file of under 8 bits, TensorFlow makes it transparent.
+    bit_depth = tf.io.decode_raw(tf.strings.substr(content, _PNG_BIT_DEPTH_AT, 1), tf.uint8)
+    is_shallow = tf.reduce_any(bit_depth < 8)
+    pixels = tf.cast(tf.cond(is_shallow, lambda: read(0), lambda: read(4)), tf.float32) / 65535
+    channels = tf.shape(pixels)[-1]
+    colour = tf.gather(pixels, tf.where(channels < 3, [0, 0, 0], [0, 1, 2]), axis=2)
+    alpha = tf.where(channels % 2 == 0, pixels[..., -1:], 1.0)
+    return tf.where(alpha == 1, colour, _to_eight_bits(colour * alpha + 1 - alpha))
+
+
+def _to_eight_bits(values: Tensor) -> Tensor:
+    return tf.floor(values * 255 + 0.5) / 255

@@ -1,0 +1,53 @@
+"""The images that an export is tried on, and the comparison with its Keras model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.classifiers.classifier import Classifier
+from tfinv.errors import InputError
+
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Random images, the classifier fitted to them and with its classes named, and its scores."""
+
+    classifier: Classifier
+    images: NDArray[np.float32]
+    scores: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> Self:
+        form = classifier.file_form()
+        if form["image_size"] is None:
+            raise InputError(f"{classifier.name} takes any image size. Pass `image_size`.")
+        if form["channels"]:
+            return cls._at(classifier, (*form["image_size"], form["channels"]))
+        try:  # a subclassed model declares no input
+            return cls._at(classifier, (*form["image_size"], 3))
+        except InputError:
+            return cls._at(classifier, (*form["image_size"], 1))
+
+    @classmethod
+    def _at(cls, classifier: Classifier, shape: tuple[int, ...]) -> Self:
+        images = np.random.default_rng(0).random((3, *shape), np.float32)
+        fitted = classifier.fitted_to(images, "the export")
+        scores = fitted.score_all(images)
+        names = fitted.class_names or tuple(map(str, range(scores.shape[1])))
+        return cls(replace(fitted, card=replace(fitted.card, class_names=names)), images, scores)
+
+    def require_match(self, run: Any) -> None:
+        """Compares a reloaded export at two batch sizes. `run` maps images to its outputs."""
+        allowed = _TOLERANCE * max(1, np.abs(self.scores).max())
+        for count in (len(self.images), 1):
+            difference = np.abs(run(self.images[:count])["scores"] - self.scores[:count]).max()
+            if not difference <= allowed:
+                raise InputError(
+                    f"The export of {self.classifier.name} differs from the model by "
+                    f"{difference:.2g}, so it was discarded. Look for a layer that is random "
+                    "outside training, or that computes in half precision."
+                )

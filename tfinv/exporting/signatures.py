@@ -1,0 +1,83 @@
+"""The graph of an export: its signatures, and each weight once."""
+
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+
+from tfinv.backend import Tensor
+from tfinv.classifiers.adapting import standard_model
+from tfinv.classifiers.classifier import Classifier
+from tfinv.classifiers.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
+from tfinv.exporting.decoding import decode_batch
+from tfinv.graph.capsule_parts import without_decoder
+
+BYTES_SIGNATURE = "serve_bytes"
+
+
+class Graph:
+    """Traces a classifier with its preprocessing, at inference, and less any decoder."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier, self.preprocessing = classifier, classifier.preprocessing
+        self.model = without_decoder(standard_model(classifier))
+        self.images_spec = _float_batch("images", self.preprocessing.image_shape)
+
+    def saved_module(self) -> tuple[tf.Module, dict[str, Tensor]]:
+        """Returns the object to save, and its signatures."""
+        preprocessing = self.preprocessing
+        signatures = {
+            DEFAULT_SIGNATURE: _traced(
+                lambda images: self._answer(preprocessing(images)), self.images_spec
+            ),
+            CANVAS_SIGNATURE: _traced(
+                self._answer, _float_batch("canvases", preprocessing.canvas_shape)
+            ),
+        }
+        if preprocessing.channels in (1, 3):
+            signatures[BYTES_SIGNATURE] = _traced(
+                lambda encoded: self._answer(preprocessing(decode_batch(encoded, preprocessing))),
+                tf.TensorSpec((None,), tf.string, name="image_bytes"),
+            )
+        module = tf.Module()
+        # TensorFlow's own variables: tracking Keras' wrappers too would store each weight twice.
+        module.weights = list(signatures[CANVAS_SIGNATURE].variables)
+        return module, signatures
+
+    def numeric_function(self) -> Tensor:
+        """Returns the default signature less its text output, which other runtimes lack."""
+        return tf.function(
+            lambda images: self._numbers(self.preprocessing(images)),
+            [self.images_spec],
+            autograph=False,
+        )
+
+    def _answer(self, canvases: Tensor) -> dict[str, Tensor]:
+        numbers = self._numbers(canvases)
+        names = tf.constant(self.classifier.class_names)
+        return {**numbers, "class_name": tf.gather(names, numbers["class_id"])}
+
+    def _numbers(self, canvases: Tensor) -> dict[str, Tensor]:
+        scores = tf.cast(self.model(canvases, training=False), tf.float32)
+        return {
+            "scores": scores,
+            "probabilities": _probabilities(scores, self.classifier.output),
+            "class_id": tf.argmax(scores, axis=1),
+        }
+
+
+def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:
+    return tf.TensorSpec((None, *shape), tf.float32, name=name)
+
+
+def _traced(function: Callable[[Tensor], Tensor], spec: tf.TensorSpec) -> Tensor:
+    return tf.function(function, autograph=False).get_concrete_function(spec)
+
+
+def _probabilities(scores: Tensor, kind: str | None) -> Tensor:
+    if kind == "logits":
+        return tf.nn.softmax(scores)
+    if kind == "lengths":
+        lengths = scores + keras.config.epsilon() ** 2  # a blank image can give all zeros
+        return lengths / tf.reduce_sum(lengths, axis=-1, keepdims=True)
+    return tf.identity(scores)

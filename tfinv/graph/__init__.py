@@ -1,0 +1,1 @@
+"""Reading and rewriting Keras graphs: taps, shared prefixes, copies and `antialias`."""

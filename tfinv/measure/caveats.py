@@ -1,0 +1,67 @@
+"""What makes an evaluation's figures mean less than they seem to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfinv.classifiers.comparison import warn_of_unlike_canvases
+from tfinv.errors import warn
+from tfinv.measure.evaluator import Evaluator
+from tfinv.transforms.kinds import kinds_in
+from tfinv.transforms.ranges import Ranges
+
+_LEAST_GAIN_OVER_CHANCE = 0.1
+
+
+def warn_of_all(evaluator: Evaluator, ranges: Ranges) -> list[str]:
+    """Warns, and returns the same for the report."""
+    notes = [*_other_class_count(evaluator), *_near_chance(evaluator)]
+    if kinds_in(ranges) and not evaluator.is_shared.any():
+        notes.append(_no_shared_image(evaluator))
+    height, width = evaluator.comparison.canvas
+    if ranges.turns and height != width:
+        notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
+    return warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
+
+
+def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
+    """Named classes are matched to outputs by position, which holds only if there are as many."""
+    data = evaluator.data
+    for group in evaluator.comparison.groups:
+        outputs, classes = evaluator.clean[group.index.start].shape[1], len(data.class_names)
+        if outputs != classes and not all(map(str.isdecimal, data.class_names)):
+            yield (
+                f"{group.name} has {outputs:,} outputs and {data.name} has {classes:,} classes, "
+                "which are taken as its first outputs. Name them all with `class_names`."
+            )
+
+
+def _near_chance(evaluator: Evaluator) -> Iterator[str]:
+    """Chance is what guessing scores: always the commonest class, or for one class any output."""
+    if (labels := evaluator.data.labels) is None:
+        return
+    commonest = np.bincount(labels).max() / len(labels)
+    for group in evaluator.comparison.groups:
+        chance = commonest if commonest < 1 else 1 / evaluator.clean[group.index.start].shape[1]
+        accuracy = (evaluator.clean_top[group.index] == labels).mean()
+        if accuracy - chance < _LEAST_GAIN_OVER_CHANCE * (1 - chance):
+            causes = (
+                "Train it longer, and check that this is its kind of data."
+                if group.seeds[0].card.source
+                else "Check its input range (`input_range=(0, 255)`, say), its normalisation "
+                "(`mean`, `std`, `bgr`) and the order of its classes (`class_names`)."
+            )
+            yield (
+                f"The accuracy of {group.name}, {accuracy:.1%}, is at or near chance "
+                f"({chance:.1%}), so its figures say little. {causes}"
+            )
+
+
+def _no_shared_image(evaluator: Evaluator) -> str:
+    right = (evaluator.clean_top == evaluator.data.known_labels).sum(axis=1)
+    worst = evaluator.comparison.classifiers[int(right.argmin())].name
+    return (
+        "No image is classified correctly by every model, so the figures over such images, PTop1 "
+        f"among them, are left out: {worst} gets {right.min():,} of {len(evaluator.data):,} right. "
+        "Train it longer or leave it out, check that the labels match, or use more images."
+    )

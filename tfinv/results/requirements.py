@@ -1,0 +1,51 @@
+"""Thresholds such as `ptop1<0.05`, with which a CI job can gate a model."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tfinv.errors import InputError
+from tfinv.results.row import Row
+from tfinv.results.selector import Selector
+
+_FORM = re.compile(
+    r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
+)
+_SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A figure, a comparison and a bound. It holds every model to the bound."""
+
+    text: str
+    figure: Selector
+    sign: str
+    bound: float
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := _FORM.fullmatch("".join(text.lower().split()))):
+            raise InputError(
+                "A requirement is a condition such as 'ptop1<0.05' or 'rotate.accuracy@30>=90%', "
+                f"in quotes, not {text!r}."
+            )
+        figure = Selector.parse(match["figure"])
+        bound = float(match["bound"]) / (100 if match["percent"] else 1)
+        if abs(bound) > 1:
+            raise InputError(f"Figures are fractions, so {text!r} tests nothing. Write {bound:g}%.")
+        return cls(text, figure, match["sign"], bound)
+
+    def misses(self, rows: Sequence[Row]) -> list[str]:
+        """Returns a sentence for each row that misses the bound."""
+        if not (rows := self.figure.pick(rows)):
+            raise InputError(
+                f"Nothing was measured that {self.text!r} applies to. Check the ranges and labels."
+            )
+        return [
+            f"{row.model} misses {self.text}: {row.value:.4g} ({row.condition})"
+            for row in rows
+            if not _SIGNS[self.sign](row.value, self.bound)
+        ]

@@ -1,0 +1,123 @@
+"""The results of a measurement: one tidy table and named arrays, and their files."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.errors import InputError
+from tfinv.files import (
+    PathLike,
+    check_writable_folder,
+    damaged,
+    read_versioned_json,
+    replacing,
+    to_json,
+    write_text,
+)
+from tfinv.results.requirements import Requirement
+from tfinv.results.row import Row, read_rows
+
+RESULTS_FORMAT = 1
+_ARRAYS_FILE = "arrays.npz"
+
+
+@dataclass
+class Results:
+    """What `tfinv.evaluate`, `tfinv.gti` and `tfinv.inspect` return.
+
+    Attributes:
+        rows: One dict a figure, with the keys `model`, `transform`, `range`, `metric`, `value`,
+            `ci_low`, `ci_high`, `n`, `se`, `seeds`, `canvas` and `output`. A row that is about
+            a part has one more: `class`, `subset`, `layer` or `against`.
+        arrays: Maps and reconstructions, named `kind/model`.
+        about: The data, the seed, caveats and library versions.
+    """
+
+    rows: list[dict[str, Any]]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    about: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        rows: Iterable[Row],
+        arrays: dict[str, NDArray[Any]] | None = None,
+        notes: Iterable[str] = (),
+    ) -> Self:
+        return cls([row.to_dict() for row in rows], arrays or {}, {"notes": list(notes)})
+
+    def table(self) -> list[Row]:
+        """Returns the rows with an attribute for each column."""
+        return [Row.model_validate(row) for row in self.rows]
+
+    def __repr__(self) -> str:
+        return f"Results({len(self.rows)} rows, {len(self.arrays)} arrays)"
+
+    def misses(self, *requirements: str) -> list[str]:
+        """Returns a sentence for each figure that misses a threshold such as `"ptop1<0.05"`."""
+        rows = self.table()
+        return [miss for text in requirements for miss in Requirement.parse(text).misses(rows)]
+
+    def to_json(self) -> str:
+        return to_json({"format": RESULTS_FORMAT, "results": self.rows, "about": self.about})
+
+    def to_csv(self) -> str:
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list({key: None for row in self.rows for key in row}))
+        writer.writeheader()
+        writer.writerows({key: _cell(value) for key, value in row.items()} for row in self.rows)
+        return table.getvalue()
+
+    def save(self, folder: PathLike) -> Path:
+        """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last."""
+        from tfinv.report.page import render_page
+
+        folder = Path(folder)
+        check_writable_folder(folder)
+        # All is rendered before anything is written, so that a failure leaves the folder as it was.
+        texts = {
+            "results.json": self.to_json(),
+            "results.csv": self.to_csv(),
+            "report.html": render_page(self.table(), self.arrays, self.about),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.arrays:
+            with replacing(folder / _ARRAYS_FILE) as partial:
+                np.savez_compressed(partial, allow_pickle=False, **self.arrays)
+        elif (folder / "results.json").exists():
+            (folder / _ARRAYS_FILE).unlink(missing_ok=True)  # the earlier results' arrays
+        for name, text in texts.items():
+            write_text(folder / name, text)
+        return folder / "report.html"
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        """Reads what `save` wrote."""
+        table, arrays_path = Path(folder) / "results.json", Path(folder) / _ARRAYS_FILE
+        content = read_versioned_json(table, RESULTS_FORMAT)
+        if "results" not in content:
+            raise InputError(f"{table} has no results table. Check the path.")
+        read_rows(content["results"], table)
+        arrays = {}
+        if arrays_path.exists():
+            try:
+                with arrays_path.open("rb") as file, np.load(file) as archive:
+                    arrays = dict(archive)
+            except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+                raise damaged(arrays_path, error) from error
+        return cls(content["results"], arrays, content.get("about", {}))
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return "x".join(map(str, value))
+    # A spreadsheet would run such text as a formula; the apostrophe marks it as text.
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value

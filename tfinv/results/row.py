@@ -1,0 +1,81 @@
+"""One figure of the results table. docs/formats.md explains each column."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+
+from tfinv.files import read_as
+from tfinv.transforms.kinds import WORDS, identity_of
+
+
+class Row(pydantic.BaseModel):
+    """A column that does not apply is None here, and absent from the stored row."""
+
+    # Columns from a later release are kept.
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="allow", validate_by_name=True, defer_build=True
+    )
+
+    experiment: str | None = None
+    model: str
+    transform: str
+    range: int | float
+    metric: str
+    value: float
+    ci_low: float
+    ci_high: float
+    n: int = 0
+    se: float | None = None
+    seeds: int = 1
+    canvas: list[int] | None = None
+    output: str | None = None
+    edge: str | None = None
+    interpolation: str | None = None
+    grid: str | None = None
+    class_name: str | None = pydantic.Field(default=None, alias="class")
+    subset: str | None = None
+    differs: bool | None = None
+    against: str | None = None
+    layer: str | None = None
+    kind: str | None = None
+    stride: int | float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+    def changed(self, **columns: object) -> Self:
+        return self.model_copy(update=columns)
+
+    @property
+    def condition(self) -> str:
+        """Names its transform and range, and its edges unless they are Mouton's."""
+        how = (self.edge or "zeros", self.interpolation or "nearest")
+        unusual = [word for word in how if word not in ("zeros", "nearest")]
+        words = WORDS[self.transform].condition.format(self.range)
+        return f"{words} ({', '.join(unusual)})" if unusual else words
+
+
+def read_rows(content: Iterable[Mapping[str, Any]], path: Path) -> list[Row]:
+    return read_as(list[Row], content, path)
+
+
+def distinct(rows: Iterable[Row], column: str) -> list[Any]:
+    """Returns a column's values, once each, in order of appearance."""
+    return list(dict.fromkeys(getattr(row, column) for row in rows))
+
+
+def select(rows: Iterable[Row], **columns: object) -> list[Row]:
+    return [row for row in rows if all(getattr(row, key) == columns[key] for key in columns)]
+
+
+def overall(rows: Iterable[Row]) -> list[Row]:
+    """Returns the rows of one whole model on all its images: no class, subset, pair or layer."""
+    return select(rows, class_name=None, subset=None, against=None, layer=None)
+
+
+def at_curve_ends(rows: Sequence[Row]) -> list[Row]:
+    by_distance = sorted(rows, key=lambda row: abs(row.range - identity_of(row.transform)))
+    ends = {(row.experiment, row.transform): row.range for row in by_distance}
+    return [row for row in rows if row.range == ends[row.experiment, row.transform]]

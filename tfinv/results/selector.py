@@ -1,0 +1,88 @@
+"""`[TRANSFORM.]METRIC[@RANGE]`: how requirements, claims and reports name figures."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from tfinv.errors import InputError, unknown
+from tfinv.results.metrics import METRICS
+from tfinv.results.row import Row, at_curve_ends, overall
+from tfinv.transforms.kinds import WORDS
+
+_FORM = re.compile(r"(?:(?P<transform>\w+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
+
+
+class Planned(NamedTuple):
+    """A figure that a measurement will give. Its range is None until the canvas is known."""
+
+    transform: str
+    metric: str
+    range: float | None
+
+
+@dataclass(frozen=True)
+class Selector:
+    """With no range it means the end of a curve, and with no transform every curve.
+
+    A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
+    """
+
+    metric: str
+    transform: str | None = None
+    range: float | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := _FORM.fullmatch("".join(text.lower().split()))):
+            raise InputError(f"Expected a figure such as ptop1 or rotate.mcs@30, not {text!r}.")
+        if match["metric"] not in METRICS:
+            raise unknown("metric", match["metric"], METRICS)
+        if match["transform"] not in (None, *WORDS):
+            raise unknown("transform", match["transform"], WORDS)
+        reach = float(match["range"]) if match["range"] else None
+        return cls(match["metric"], match["transform"], reach)
+
+    def __str__(self) -> str:
+        at = "" if self.range is None else f"@{self.range:g}"
+        return f"{self.transform}.{self.metric}{at}" if self.transform else f"{self.metric}{at}"
+
+    def pick(self, rows: Sequence[Row]) -> list[Row]:
+        """Returns the matching rows of every model."""
+        rows = overall(rows)
+        matches = self._matches([Planned(row.transform, row.metric, row.range) for row in rows])
+        rows = list(itertools.compress(rows, matches))
+        rows = at_curve_ends(rows) if self.range is None else rows
+        return [as_error(row) for row in rows] if self.metric == "error" else rows
+
+    def require_among(self, planned: Sequence[Planned]) -> list[Planned]:
+        """Returns the matching figures, and refuses before any work if there will be none."""
+        if matching := list(itertools.compress(planned, self._matches(planned))):
+            return matching
+        on_curve = [figure for figure in planned if self.transform in (None, figure.transform)]
+        if not on_curve:
+            remedy = f"Measure {self.transform} too."
+        elif any(Selector(self.metric, self.transform)._matches(planned)):
+            steps = dict.fromkeys(f"{figure.range:g}" for figure in on_curve if figure.range)
+            remedy = f"The ranges that it is measured at are among {', '.join(steps)}."
+        else:
+            remedy = f"Choose from: {', '.join({figure.metric: 0 for figure in on_curve})}."
+        raise InputError(f"{self} will not be measured. {remedy}")
+
+    def _matches(self, figures: Sequence[Planned]) -> list[bool]:
+        metric, transform = "accuracy" if self.metric == "error" else self.metric, self.transform
+        if metric == "accuracy" and transform is None and self.range is None:
+            transform = "none" if any(figure.transform == "none" for figure in figures) else "gti"
+        return [
+            figure.metric == metric
+            and transform in (None, figure.transform)
+            and (self.range is None or figure.range in (None, self.range))
+            for figure in figures
+        ]
+
+
+def as_error(row: Row) -> Row:
+    """Turns a row of accuracy into one of error."""
+    low, high = 1 - row.ci_high, 1 - row.ci_low
+    return row.changed(metric="error", value=1 - row.value, ci_low=low, ci_high=high)

@@ -1,0 +1,113 @@
+"""The metrics' arithmetic, and their uncertainty over images and over seeds."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
+
+Z_95 = float(special.ndtri(0.975))
+_BOOTSTRAP_DRAWS = 10_000
+
+
+def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]:
+    """Returns the softmax of logits, and any other scores divided by their sum."""
+    values = scores.astype(np.float64)
+    if kind == "logits":
+        values = np.exp(values - values.max(axis=-1, keepdims=True))
+    values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
+    return np.asarray(values / values.sum(axis=-1, keepdims=True))
+
+
+def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+    """Returns one cosine a row. A zero vector scores 1 against itself and 0 against any other."""
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    cosine = np.sum(first * second, axis=-1) / np.where(lengths > 0, lengths, 1)
+    return np.where((first == second).all(axis=-1), 1.0, cosine.clip(-1, 1))
+
+
+def wilson_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
+    share, weight = float(values.mean()), Z_95**2 / len(values)
+    centre = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
+
+
+def normal_interval(
+    values: NDArray[np.float64], least: float = -math.inf, most: float = math.inf
+) -> tuple[float, float]:
+    """Returns the normal 95% interval of a mean, within its bounds. One value gives it ±1."""
+    mean = float(values.mean())
+    reach = Z_95 * standard_error(values) if len(values) > 1 else 1
+    return min(max(mean - reach, least), mean), max(min(mean + reach, most), mean)
+
+
+signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
+unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
+
+
+def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
+    """Returns the figures of `first - second`, two `(seeds, images)` shares of the same images.
+
+    The interval over images is Agresti and Min's for matched pairs. The spread over each side's
+    seeds widens it, so that `differs` speaks of the configurations and not of lucky seeds.
+    """
+    by_image = first.mean(axis=0) - second.mean(axis=0)
+    padded = len(by_image) + 2
+    centre = float(by_image.sum() / padded)
+    variance = ((by_image**2).sum() + 1 - padded * centre**2) / padded**2
+    errors = [
+        (standard_error(side.mean(axis=1)), len(side) - 1)
+        for side in (first, second)
+        if len(side) > 1
+    ]
+    by_seeds = [error * student_t(freedom) for error, freedom in errors]
+    reach = math.hypot(Z_95 * math.sqrt(variance), *by_seeds)
+    value = float(by_image.mean())
+    return {
+        "value": value,
+        "ci_low": max(min(centre - reach, value), -1.0),
+        "ci_high": min(max(centre + reach, value), 1.0),
+        "se": math.hypot(*(error for error, _ in errors)) if errors else None,
+        "differs": abs(centre) > reach,
+    }
+
+
+def student_t(freedom: float) -> float:
+    """Returns the factor of a 95% interval."""
+    return float(special.stdtrit(freedom, 0.975))
+
+
+def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns the 95% percentile interval of the mean of a few shares."""
+    if values.min() == values.max():  # resampling equal values would claim certainty
+        return wilson_interval(values)
+    means = np.random.default_rng(0).choice(values, (_BOOTSTRAP_DRAWS, len(values))).mean(axis=1)
+    low, high = np.quantile(means, [0.025, 0.975])
+    return min(float(low), float(values.mean())), max(float(high), float(values.mean()))
+
+
+def standard_error(values: NDArray[np.float64]) -> float:
+    return float(values.std(ddof=1) / math.sqrt(len(values)))
+
+
+def summarise(values: NDArray[Any], interval: Interval) -> dict[str, Any]:
+    """Returns a row's figures from `(seeds, images)` values."""
+    seeds, count = values.shape
+    by_image = values.mean(axis=0, dtype=np.float64)
+    low, high = interval(by_image)
+    return {
+        "value": float(by_image.mean()),
+        "ci_low": low,
+        "ci_high": high,
+        "n": count,
+        "se": standard_error(values.mean(axis=1, dtype=np.float64)) if seeds > 1 else None,
+        "seeds": seeds,
+    }

@@ -1,0 +1,48 @@
+"""The model card: what is needed to use a model, stored inside `.keras` files and exports."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.sources import Source
+from tfinv.files import read_as
+
+CARD_FORMAT = 1
+
+OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths"]
+
+
+@dataclass(frozen=True)
+class Card:
+    """What is known of a model. Of one that tfinv did not train, little is.
+
+    Attributes:
+        output: What its scores are; `"lengths"` are a CapsNet's.
+        preprocessing: How an image becomes its input.
+        class_names: One name a score.
+        preset: The preset that it was built from.
+        source: The data that it was trained on.
+        data_name: What to call that data.
+        configuration: A digest of all that made it, but for the seed.
+        seed: The seed of its run.
+        test_accuracy: Its accuracy at the end of that run.
+    """
+
+    output: OutputKind | None = None
+    preprocessing: Preprocessing | None = None
+    class_names: tuple[str, ...] | None = None
+    preset: str | None = None
+    source: Source | None = None
+    data_name: str | None = None
+    configuration: str | None = None
+    seed: int | None = None
+    test_accuracy: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": CARD_FORMAT, **asdict(self)}
+
+    @staticmethod
+    def from_dict(content: object, path: Path) -> "Card":
+        """Reads a card, and ignores keys that are there for people, such as an export's notes."""
+        return read_as(Card, content, path)

@@ -1,0 +1,37 @@
+"""The best figures measured on a run. Its folder keeps them for the card of its export."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfinv.errors import InputError
+from tfinv.files import read_versioned_json, to_json, write_text
+from tfinv.results.row import Row, distinct, read_rows, select
+from tfinv.runs.run import MEASURED_FILE
+
+MEASURED_FORMAT = 1
+
+
+def measured_rows(run: Path | None) -> list[Row]:
+    if run is None or not (path := run / MEASURED_FILE).exists():
+        return []
+    return read_rows(read_versioned_json(path, MEASURED_FORMAT).get("results", ()), path)
+
+
+def record_rows(run: Path, rows: Sequence[Row]) -> None:
+    """Keeps, for each transform, the measurement of more images, or else of more metrics.
+
+    Of two equal ones, the newer stays. A read-only run is left as it is.
+    """
+
+    def worth(measurement: Sequence[Row]) -> tuple[int, int]:
+        return max((row.n for row in measurement), default=0), len(measurement)
+
+    with contextlib.suppress(OSError, InputError):
+        earlier = measured_rows(run)
+        kept = [
+            row.to_dict()
+            for name in distinct([*earlier, *rows], "transform")
+            for row in max(select(rows, transform=name), select(earlier, transform=name), key=worth)
+        ]
+        write_text(run / MEASURED_FILE, to_json({"format": MEASURED_FORMAT, "results": kept}))

@@ -1,0 +1,154 @@
+"""The run folder: `run.json`, `history.csv`, `model.keras` and the checkpoint."""
+
+import csv
+import hashlib
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.errors import InputError
+from tfinv.files import PARTIAL_PREFIX, damaged, read_as, read_versioned_json, to_json, write_text
+from tfinv.models.presets import resolve_options
+from tfinv.runs.card import Card, OutputKind
+from tfinv.runs.recipe import FIRST_OPTIONS, History
+from tfinv.runs.settings import Settings
+
+RUN_FORMAT = 2
+RECORD_FILE = "run.json"
+MODEL_FILE = "model.keras"
+HISTORY_FILE = "history.csv"
+CHECKPOINT_FILE = "checkpoint.npz"
+MEASURED_FILE = "measured.json"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Describes `model.keras`."""
+
+    epochs: int
+    kept_epoch: int
+    test_accuracy: float
+    test_images: int
+    parameters: int
+    device: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder and its record.
+
+    Attributes:
+        fingerprint: A digest of the training images, and of the file that is fine-tuned, if any.
+        finished: False while there are epochs left to train.
+        outcome: None until the first finish. A run that is being trained further keeps its own.
+    """
+
+    path: Path
+    settings: Settings
+    preprocessing: Preprocessing
+    class_names: tuple[str, ...]
+    output: OutputKind
+    data_name: str
+    fingerprint: str
+    versions: dict[str, str]
+    finished: bool = False
+    outcome: Outcome | None = None
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def card(self) -> Card:
+        settings = self.settings
+        file = settings.model_file
+        made_by = [
+            None if file else settings.preset,
+            {**settings.options, **settings.model_options},
+            settings.recipe.to_dict(),
+            asdict(self.preprocessing),
+            self.fingerprint,
+        ]
+        digest = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:16]
+        return Card(
+            output=self.output,
+            preprocessing=self.preprocessing,
+            class_names=self.class_names,
+            preset=None if file else settings.preset,
+            source=settings.source,
+            data_name=self.data_name,
+            configuration=digest,
+            seed=settings.seed,
+            test_accuracy=self.outcome.test_accuracy if self.outcome else None,
+        )
+
+    def write(self) -> None:
+        settings, recipe = self.settings, self.settings.recipe.to_dict()
+        record = {
+            # The oldest format that holds it, so that an earlier release opens what it can.
+            "format": 1 if recipe.keys() == FIRST_OPTIONS else RUN_FORMAT,
+            "finished": self.finished,
+            "preset": settings.preset,
+            "options": settings.options,
+            "model_options": settings.model_options,
+            "recipe": recipe,
+            "seed": settings.seed,
+            "data": {
+                "name": self.data_name,
+                "source": asdict(settings.source),
+                "limit": settings.limit,
+                "classes": settings.classes,
+                "fingerprint": self.fingerprint,
+            },
+            "preprocessing": asdict(self.preprocessing),
+            "class_names": self.class_names,
+            "output": self.output,
+            "outcome": self.outcome and asdict(self.outcome),
+            "versions": self.versions,
+        }
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_text(self.path / RECORD_FILE, to_json(record))
+
+    @staticmethod
+    def read(path: Path) -> "Run":
+        file = path / RECORD_FILE
+        record = read_versioned_json(file, RUN_FORMAT)
+        try:
+            data = record["data"]
+            settings = {**record, **data, **record["preprocessing"]}
+            settings["options"] = record["options"] and resolve_options(
+                record["preset"], record["options"]
+            )
+            settings["model_options"] = {
+                key: tuple(value) if isinstance(value, list) else value
+                for key, value in record.get("model_options", {}).items()
+            }
+            fields = {"path": path, "settings": settings, "data_name": data["name"]}
+        except (KeyError, TypeError, AttributeError, InputError) as error:
+            raise damaged(file, error) from error
+        return read_as(Run, {**record, **data, **fields}, file)
+
+    def write_history(self, history: History) -> None:
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list(history[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
+        write_text(self.path / HISTORY_FILE, table.getvalue())
+
+
+def is_run(path: Path) -> bool:
+    return (path / RECORD_FILE).is_file()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Removes what a killed process was writing."""
+    for partial in path.glob(f"{PARTIAL_PREFIX}*"):
+        if partial.is_file():
+            partial.unlink()
+
+
+def remove_training_files(path: Path) -> None:
+    """Removes a run's own files but for its record, and nothing that a user added."""
+    for name in (CHECKPOINT_FILE, MODEL_FILE, HISTORY_FILE, MEASURED_FILE):
+        (path / name).unlink(missing_ok=True)

@@ -1,0 +1,56 @@
+"""All that decides a run's result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from tfinv.data.preprocessing import ImageSize, Pad
+from tfinv.data.sources import Source
+from tfinv.errors import InputError
+from tfinv.options import Count, Options, Seed, option
+from tfinv.runs.recipe import Recipe
+
+
+def _class_list(classes: object) -> tuple[str, ...]:
+    listed = classes if isinstance(classes, list | tuple | range) else str(classes).split(",")
+    names = tuple(dict.fromkeys(str(name).strip() for name in listed))
+    if len(names) < 2:
+        raise InputError(f"`classes` takes two or more names, such as 0,1,2, not {classes!r}.")
+    return names
+
+
+class DataChoices(Options):
+    """Which images a run sees, and in what order."""
+
+    seed: Seed = option(0, "Decides the weights, the order and the transforms. Default 0.", "N")
+    limit: Count | None = option(None, "At most this many training and test images.", "N")
+    classes: Annotated[tuple[str, ...], BeforeValidator(_class_list)] | None = option(
+        None, "Only these classes, such as 0,1,2.", "NAMES"
+    )
+    image_size: ImageSize | None = option(None, "The height and width to resize images to.", "H W")
+    pad: Pad = option(0, "Zeros on each side. Default: the preset's, and 0 for photos.", "PX")
+
+
+class Settings(DataChoices):
+    """What a user asked of a run, checked before any data is read.
+
+    Attributes:
+        preset: A preset's name, or the absolute path of a `.keras` file to fine-tune.
+        model_options: For a file: how to feed it and read it, as `tfinv.load` takes that.
+    """
+
+    preset: str
+    options: Mapping[str, Any]
+    source: Source
+    recipe: Recipe
+    model_options: Mapping[str, Any]
+
+    @property
+    def model_file(self) -> Path | None:
+        return Path(self.preset) if is_model_file(self.preset) else None
+
+
+def is_model_file(preset: str) -> bool:
+    return preset.lower().endswith(".keras")

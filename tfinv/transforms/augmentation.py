@@ -1,0 +1,42 @@
+"""Which random transforms the training images get."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfinv.errors import InputError
+from tfinv.transforms.kinds import KINDS, Amounts, kinds_in
+from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.steps import draw_together
+
+
+def draw_for_training(
+    ranges: Ranges, count: int, canvas: tuple[int, int], key: Sequence[int]
+) -> Amounts:
+    """Draws for `count` images, in the order of random numbers that stored runs resume with."""
+    random = np.random.default_rng(key)
+    if isinstance(ranges.translate, str):
+        reach = np.array(canvas) * KINDS["translate"].largest(ranges) / 100
+        down, right = np.round(random.uniform(-reach, reach, (count, 2))).T
+    else:
+        down, right = random.integers(-ranges.translate, ranges.translate + 1, (2, count))
+    uniform = np.hstack([np.zeros((count, 2)), random.random((2, count)).T])
+    parts = dict(kind.on_canvas(ranges, canvas) for kind in kinds_in(ranges))
+    return {**draw_together(parts, uniform, key), "translate": np.stack([right, down], axis=1)}
+
+
+def crop_margin(ranges: Ranges, canvas: tuple[int, int]) -> int:
+    """Returns the pixels of real content that `edge="crop"` needs on each side."""
+    pixels = KINDS["translate"].on_canvas(ranges, canvas)[1] + ranges.subpixel
+    return int(pixels) if ranges.edge == "crop" else 0
+
+
+def require_shifts_if_cropped(ranges: Ranges) -> None:
+    if ranges.edge == "crop" and not all(kind.is_shift for kind in kinds_in(ranges)):
+        raise InputError('`edge="crop"` is for shifts alone. Use reflect for other transforms.')
+
+
+def describe(ranges: Ranges) -> str:
+    used = ranges.model_dump(include=set(Ranges.model_fields), exclude_defaults=True)
+    words = (name if value is True else f"{name} {value}" for name, value in used.items())
+    return ", ".join(words) or "plain images"

@@ -1,0 +1,71 @@
+"""The options that say how far images are transformed, in training and in measuring alike."""
+
+import re
+from typing import Annotated, Literal, TypeAlias, TypedDict
+
+from pydantic import AfterValidator, PlainValidator
+
+from tfinv.errors import InputError
+from tfinv.options import Options, Switch, between, checked, option, two
+
+LARGEST_SHIFT = 4096
+
+Edge: TypeAlias = Literal["zeros", "replicate", "reflect", "circular", "crop"]
+Interpolation: TypeAlias = Literal["nearest", "bilinear"]
+_Pixels: TypeAlias = Annotated[int, between(0, LARGEST_SHIFT)]
+_Factor: TypeAlias = Annotated[float, between(0.01, 100)]
+
+
+def _pixels_or_share(value: object) -> int | str:
+    if isinstance(value, str):
+        match = re.fullmatch(r"(?P<pixels>\d+) *(px)?|(?P<share>\d+(\.\d+)?) *%", value.strip())
+        if not match or float(match["share"] or 0) >= 100:
+            raise InputError(
+                "`translate` must be whole pixels, such as 4, or a share of the side below 100%, "
+                f"such as 30%, not {value!r}."
+            )
+        if share := float(match["share"] or 0):
+            return f"{share:g}%"
+        value = int(match["pixels"] or 0)
+    return int(checked("translate", value, _Pixels))
+
+
+def _lower_first(scale: tuple[float, float]) -> tuple[float, float]:
+    if scale[0] > scale[1]:
+        raise InputError(f"`scale` takes the lower factor first: `scale={scale[::-1]}`.")
+    return scale
+
+
+class Ranges(Options):
+    """The largest amount of each transform, and how the moved image is sampled."""
+
+    translate: Annotated[int | str, PlainValidator(_pixels_or_share)] = option(
+        0, "The largest shift: pixels, or a share of each side such as 10%.", "PX|10%"
+    )
+    rotate: Annotated[float, between(0, 180)] = option(0.0, "The largest angle, in degrees.", "DEG")
+    scale: Annotated[tuple[_Factor, _Factor], two("0.5 and 2"), AfterValidator(_lower_first)] = (
+        option((1.0, 1.0), "The least and the largest scale factor.", "LO HI")
+    )
+    subpixel: Switch = option(False, "Shifts of up to half a pixel, always bilinear.")
+    shear: Annotated[float, between(0, 80)] = option(0.0, "The largest slant, in degrees.", "DEG")
+    flip: Switch = option(False, "Flips from left to right.")
+    turns: Switch = option(False, "Quarter turns.")
+    edge: Edge = option(
+        "zeros",
+        "What fills the space that a transform leaves: zeros, replicate, reflect or circular. "
+        "With crop, a window moves over an enlarged image instead.",
+        "MODE",
+    )
+    interpolation: Interpolation = option("nearest", "nearest or bilinear.", "MODE")
+
+
+class RangeOptions(TypedDict, total=False):
+    """The transforms of `Ranges`, as keyword arguments."""
+
+    translate: int | str | None
+    rotate: float | None
+    scale: tuple[float, float] | None
+    subpixel: bool | None
+    shear: float | None
+    flip: bool | None
+    turns: bool | None
