@@ -7,7 +7,6 @@ from support import select
 
 import tfinv
 from tfinv.measure.plan import Plan
-from tfinv.results.statistics import paired_difference
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 
@@ -150,19 +149,6 @@ def test_a_comparison_is_paired():
     assert (twin["against"], twin["value"], twin["differs"]) == ("twin", 0, False)
     assert twin["ci_high"] < 0.01  # two unpaired shares of 200 would leave 0.09
     assert (other["value"], other["differs"]) == (value(results, "ptop1", model="row"), True)
-
-
-def test_the_paired_interval_is_agresti_and_mins_and_widens_with_the_seeds():
-    first, second = (
-        np.repeat(side, [794, 150, 86, 570])[None] for side in ([1, 1, 0, 0], [1, 0, 1, 0])
-    )
-    figures = paired_difference(first, second)
-    reach = 1.96 * np.sqrt(237 - 64**2 / 1602) / 1602
-    assert (figures["ci_low"], figures["ci_high"]) == pytest.approx(
-        (64 / 1602 - reach, 64 / 1602 + reach), 1e-3
-    )
-    assert figures["differs"]
-    assert not paired_difference(np.concatenate([first, second]), second)["differs"]
 
 
 def test_the_gallery_shows_the_smallest_flips():

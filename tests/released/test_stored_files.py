@@ -113,6 +113,9 @@ def test_a_study_trains_nothing_anew_and_gives_the_same_rows(copy):
     before, released = run_files(), stored("study/results.json")
     results = tfinv.study(copy / "study.toml", copy / "study", verbose=False)
     assert run_files() == before
+    for row in released["results"]:
+        if "against" in row:  # the release's interval of a gap counted the same noise twice
+            del row["ci_low"], row["ci_high"], row["differs"]
     assert_holds(by_name(results.rows), by_name(released["results"]))
     for key in ("title", "budget", "failures", "claims", "published"):
         assert_holds(probes.plain(results.about[key]), released["about"][key], key)

@@ -25,6 +25,7 @@ from tfinv.transforms.steps import Step
 class Evaluation:
     def __init__(self, comparison: Comparison, plan: Plan) -> None:
         self.comparison, self.plan, data = comparison, plan, comparison.data
+        self.per_image: dict[str, NDArray[np.generic]] = {}
         self.curves = plan.curves(comparison.canvas)
         ends = {name: steps[-1] for name, steps in self.curves.items()}
         self.largest_shift = ends["translate"].range if "translate" in ends else 0
@@ -64,7 +65,7 @@ class Evaluation:
                 maps = [sensitivity.map_trial(evaluator, self.largest_shift)] if has_map else []
                 evaluator.learn_shifts(self._planned_shifts(evaluator) + maps, "translate")
             rows = list(self._rows(evaluator, gallery))
-            arrays = gallery.arrays()
+            arrays = gallery.arrays() | self.per_image
             if has_map:
                 arrays |= sensitivity.sensitivity_maps(evaluator, self.largest_shift)
             if plan.includes("layers") and self.largest_shift:
@@ -85,6 +86,7 @@ class Evaluation:
 
     def _rows(self, evaluator: Evaluator, gallery: Gallery) -> Iterator[Row]:
         clean = Draw.untransformed(evaluator)
+        self.per_image |= clean.per_image_arrays()
         yield from (*clean.rows(), *self._breakdowns(clean))
         # A worst case counts every transform that was tried within its range, the draws too.
         survivors: dict[str, NDArray[np.bool_]] = {}
@@ -112,6 +114,7 @@ class Evaluation:
             draws.append(Draw.at(evaluator, step, self.plan.seed))
             yield from draws[-1].rows()
         end = draws[-1]
+        self.per_image |= end.per_image_arrays()
         if self.plan.includes("consistency"):
             draws.append(Draw.at(evaluator, end.step, self.plan.seed, repeat=1))
             yield from end.consistency_rows(draws[-1])

@@ -1,6 +1,7 @@
 """Mouton's protocol: compare each model's output before and after one random transform."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from tfinv.classifiers.comparison import Group
 from tfinv.measure.evaluator import Evaluator, Trial, Values
 from tfinv.results.metrics import METRICS
+from tfinv.results.paired import paired_gap, per_image_name
 from tfinv.results.row import Row
-from tfinv.results.statistics import paired_difference
+from tfinv.results.statistics import standard_error
 from tfinv.transforms.kinds import Amounts, interpolation_for
 from tfinv.transforms.steps import Step
 
@@ -88,8 +90,19 @@ class Draw:
         for first, second in itertools.combinations(self.evaluator.comparison.groups, 2):
             for metric, values in compared:
                 ours, theirs = values[first.index], values[second.index]
-                figures = paired_difference(ours, theirs)
+                figures = _difference(ours, theirs)
                 yield self._row(first, f"{metric}_difference", ours, against=second.name, **figures)
+
+    def per_image_arrays(self) -> dict[str, NDArray[Any]]:
+        """Returns each group's `(seeds, images)` values, on all images, for a later paired test."""
+        step, arrays = self.step, {}
+        for name, metric in METRICS.items():
+            if name in self.values and metric.is_headline:
+                values = self.values[name].astype(bool if metric.is_share else np.float32)
+                for group in self.evaluator.comparison.groups:
+                    key = per_image_name(step.transform, step.range, name, group.name)
+                    arrays[key] = values[group.index]
+        return arrays
 
     def _counted(self, among: NDArray[np.bool_] | bool) -> Iterator[tuple[str, NDArray[Any]]]:
         """Yields each metric that has images to count, with its values on those."""
@@ -100,3 +113,17 @@ class Draw:
 
     def _row(self, group: Group, metric: str, values: NDArray[Any], **columns: Any) -> Row:
         return step_row(self.evaluator, self.step, group, metric, values, **columns)
+
+
+def _difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
+    """Returns the figures of a row that compares two shares."""
+    gap = paired_gap(first, second)
+    low, high = gap.interval
+    errors = [standard_error(side.mean(axis=1)) for side in (first, second) if len(side) > 1]
+    return {
+        "value": gap.value,
+        "ci_low": max(low, -1.0),
+        "ci_high": min(high, 1.0),
+        "se": math.hypot(*errors) if errors else None,
+        "differs": gap.p_value < 0.05,
+    }

@@ -53,33 +53,6 @@ signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
 unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 
 
-def paired_difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
-    """Returns the figures of `first - second`, two `(seeds, images)` shares of the same images.
-
-    The interval over images is Agresti and Min's for matched pairs. The spread over each side's
-    seeds widens it, so that `differs` speaks of the configurations and not of lucky seeds.
-    """
-    by_image = first.mean(axis=0) - second.mean(axis=0)
-    padded = len(by_image) + 2
-    centre = float(by_image.sum() / padded)
-    variance = ((by_image**2).sum() + 1 - padded * centre**2) / padded**2
-    errors = [
-        (standard_error(side.mean(axis=1)), len(side) - 1)
-        for side in (first, second)
-        if len(side) > 1
-    ]
-    by_seeds = [error * student_t(freedom) for error, freedom in errors]
-    reach = math.hypot(Z_95 * math.sqrt(variance), *by_seeds)
-    value = float(by_image.mean())
-    return {
-        "value": value,
-        "ci_low": max(min(centre - reach, value), -1.0),
-        "ci_high": min(max(centre + reach, value), 1.0),
-        "se": math.hypot(*(error for error, _ in errors)) if errors else None,
-        "differs": abs(centre) > reach,
-    }
-
-
 def student_t(freedom: float) -> float:
     """Returns the factor of a 95% interval."""
     return float(special.stdtrit(freedom, 0.975))

@@ -1,0 +1,130 @@
+"""The paired test: how far apart two models are on the same images, and how sure that is."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from tfinv.results.metrics import METRICS
+from tfinv.results.row import Row
+from tfinv.results.selector import Selector
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The first model's figure less the second's.
+
+    Attributes:
+        error: Its standard error, over images and seeds together. Infinite if no image counts.
+        freedom: The degrees of freedom of Student's t.
+        images: How many images count, for an average pair of seeds.
+    """
+
+    value: float
+    error: float
+    freedom: float
+    images: int
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval."""
+        reach = self.error * float(special.stdtrit(self.freedom, 0.975))
+        return self.value - reach, self.value + reach
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against no gap."""
+        return min(2 * min(self.p_above(), self.p_below()), 1.0)
+
+    def p_above(self, level: float = 0) -> float:
+        """Returns a one-sided p-value: a small one shows that the gap is above `level`."""
+        return self._tail(self.value - level)
+
+    def p_below(self, level: float = 0) -> float:
+        return self._tail(level - self.value)
+
+    def _tail(self, excess: float) -> float:
+        if not self.error:
+            return float(excess <= 0)
+        return float(special.stdtr(self.freedom, -excess / self.error))
+
+
+def paired_gap(
+    first: NDArray[Any],
+    second: NDArray[Any],
+    first_right: NDArray[np.bool_] | None = None,
+    second_right: NDArray[np.bool_] | None = None,
+    *,
+    is_share: bool = True,
+) -> Gap:
+    """Compares two models image by image. With one seed a side it speaks of those two alone.
+
+    Args:
+        first: `(seeds, images)` values of a metric.
+        second: Likewise, of the same images under the same transforms. The seeds may be others.
+        first_right: Which images each seed gets right untransformed. With these masks, each pair
+            of seeds is compared on the images that both get right, so more seeds lose no images.
+        second_right: Likewise.
+        is_share: Whether the values count events, of which a sample may hold few or none.
+    """
+    ours, our_weights = _weighted(first, first_right)
+    theirs, their_weights = _weighted(second, second_right)
+    our_weight, their_weight = our_weights.mean(axis=0), their_weights.mean(axis=0)
+    counted, images = float(our_weight @ their_weight), len(our_weight)
+    if not counted or images < 2:
+        value = float(ours.mean() - theirs.mean()) if counted else 0.0
+        return Gap(value, math.inf, 1, round(counted))
+    our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
+    gap = float(our_mean @ their_weight - their_mean @ our_weight) / counted
+
+    # How much each seed's answer on each image moves the gap. Both have the same column means.
+    residuals = [
+        (ours * their_weight - our_weights * (their_mean + gap * their_weight)) * images / counted,
+        (their_weights * (our_mean - gap * our_weight) - theirs * our_weight) * images / counted,
+    ]
+    by_images = float(residuals[0].mean(axis=0).var(ddof=1)) / images
+    if is_share:  # Agresti and Min's half an image each way, so that no event still leaves doubt
+        by_images += 1 / counted**2
+    variance, spread = by_images, by_images**2 / (images - 1)
+    for side in residuals:
+        if (seeds := len(side)) > 1:
+            by_seeds = float(side.mean(axis=1).var(ddof=1)) / seeds
+            variance += max(by_seeds - _noise(side), 0)  # `by_images` has that noise already
+            spread += by_seeds**2 / (seeds - 1)
+    freedom = max(variance**2 / spread, 1) if spread else images - 1  # Satterthwaite's
+    return Gap(gap, math.sqrt(variance), freedom, round(counted))
+
+
+def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:
+    """Names the `(seeds, images)` values behind a row, among the arrays of its results."""
+    return f"{Selector(metric, transform, reach)}/{model}"
+
+
+def per_image(
+    arrays: Mapping[str, NDArray[Any]], row: Row
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None] | None:
+    """Returns a row's side of `paired_gap`, its values and its mask, if the arrays have it."""
+    values = arrays.get(per_image_name(row.transform, row.range, row.metric, row.model))
+    if values is None:
+        return None
+    right = arrays.get(per_image_name("none", 0, "accuracy", row.model))
+    return values, right if METRICS[row.metric].over == "shared" else None
+
+
+def _weighted(
+    values: NDArray[Any], right: NDArray[np.bool_] | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    weights = np.ones(values.shape) if right is None else right.astype(np.float64)
+    return weights * values, weights
+
+
+def _noise(residuals: NDArray[np.float64]) -> float:
+    """Returns the variance of their mean that is neither the seeds' own nor the images' own."""
+    seeds, images = residuals.shape
+    rest = residuals - residuals.mean(axis=0)
+    rest -= rest.mean(axis=1, keepdims=True)
+    return float((rest**2).sum() / ((seeds - 1) * (images - 1) * seeds * images))
