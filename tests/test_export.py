@@ -12,6 +12,7 @@ from support import TINY, assert_close, run_python, select
 import tfinv
 from tfinv import InputError
 from tfinv.data.image_files import decode
+from tfinv.data.image_form import ImageForm
 from tfinv.exporting.export import _publish
 from tfinv.graph.capsule_parts import without_decoder
 
@@ -140,7 +141,7 @@ def test_the_graph_decodes_files_as_training_does(tmp_path, random, channels):
     contents = tf.constant([(tmp_path / name).read_bytes() for name in pictures])
     scores = loaded.signatures["serve_bytes"](image_bytes=contents)["scores"].numpy()
     for name, row in zip(pictures, scores, strict=True):
-        error = np.abs(row - decode(tmp_path / name, (6, 8), channels).ravel()).max()
+        error = np.abs(row - decode(tmp_path / name, ImageForm((6, 8), channels)).ravel()).max()
         assert error < (1.01 / 255 if name.startswith("CMYK") else 2e-4), name
 
 

@@ -8,6 +8,7 @@ import tensorflow_datasets as tfds
 
 from tfinv import InputError
 from tfinv.data import catalog
+from tfinv.data.image_form import ImageForm
 from tfinv.data.sources import Source
 
 
@@ -44,7 +45,7 @@ def data_dir(tmp_path, monkeypatch):
 
 def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatch, capsys):
     source = Source.parse("tfinv_photos")
-    train = source.read("train", image_size=(4, 6))
+    train = source.read("train", form=ImageForm((4, 6)))
     assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
     assert (train.images[:] == 200 * train.labels[:, None, None, None]).all()
     assert capsys.readouterr().out == ""
@@ -52,6 +53,11 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
     monkeypatch.delenv("TFDS_DATA_DIR")  # the source remembers it
     assert source.read("test").images.shape == (2, 64, 64, 3)
     assert source.read("train", limit=3, classes=["light"]).images[:].min() == 200
+    assert len(source.read("test", whole=True)) == 20
+    spread = source.read("test", whole=True, limit=6, by_class=True)
+    assert np.bincount(spread.labels).tolist() == [3, 3]
+    own = source.read("test", whole=True, form=ImageForm(keeps_own_size=True))
+    assert own.image_shape == (14, 9, 3)
 
     (records,) = data_dir.glob("tfinv_photos/*/*-train.tfrecord*")
     records.write_bytes(records.read_bytes()[:-300])

@@ -11,13 +11,14 @@ from support import assert_close
 
 from tfinv import InputError, TfinvWarning
 from tfinv.data.image_files import decode
+from tfinv.data.image_form import ImageForm
 from tfinv.data.preprocessing import resize
 from tfinv.data.sources import Source
 
 
 def decoded(image, path, channels=3, **saving):
     image.save(path, **saving)
-    return decode(path, image.size[::-1], channels)
+    return decode(path, ImageForm(image.size[::-1], channels))
 
 
 def write_images(root, *names):
@@ -44,7 +45,9 @@ def test_an_exif_rotation_reads_like_its_upright_twin(tmp_path):
     exif[0x0112] = 6
     upright.rotate(90, expand=True).save(tmp_path / "turned.jpg", exif=exif, quality=100)
     assert_close(
-        decode(tmp_path / "turned.jpg", (32, 48), 3), decoded(upright, tmp_path / "up.png"), 0.01
+        decode(tmp_path / "turned.jpg", ImageForm((32, 48), 3)),
+        decoded(upright, tmp_path / "up.png"),
+        0.01,
     )
 
 
@@ -60,7 +63,7 @@ def test_sixteen_bits_keep_their_range(tmp_path):
 def test_every_colour_mode_gives_the_true_colour(tmp_path, mode, suffix):
     orange = Image.new("RGB", (8, 8), (255, 102, 0)).convert(mode)
     assert_close(decoded(orange, tmp_path / f"image.{suffix}")[4, 4], [1, 0.4, 0], 0.01)
-    grey = decode(tmp_path / f"image.{suffix}", (1, 1), 1)
+    grey = decode(tmp_path / f"image.{suffix}", ImageForm((1, 1), 1))
     assert_close(grey.ravel(), [0.299 + 0.587 * 0.4], 0.01)
 
 
@@ -75,7 +78,7 @@ def test_files_and_arrays_are_resized_by_one_rule(tmp_path, size, random):
     pixels = random.integers(0, 256, (31, 47, 3), "uint8")
     Image.fromarray(pixels).save(tmp_path / "image.png")
     assert_close(
-        decode(tmp_path / "image.png", size, 3),
+        decode(tmp_path / "image.png", ImageForm(size, 3)),
         resize(tf.constant(pixels[None] / 255, "float32"), size)[0],
     )
 

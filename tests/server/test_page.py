@@ -74,7 +74,7 @@ def test_the_page_shows_what_the_models_make_of_a_moved_image(
         matrices = matrices_of({**amounts, "translate": [(moves["dx"], moves["dy"])]})
         for name, model in models.items():
             form = model.file_form()
-            image = decode(path, form["image_size"], form["channels"])[None]
+            image = decode(path, form)[None]
             fitted = model.fitted_to(image, "the image")
             scores = fitted.score(warp(fitted.preprocessing(image), matrices))
             rows = browser.find_elements("xpath", f"//article[h2='{name}']//li")

@@ -1,5 +1,6 @@
 """`inspect`."""
 
+from dataclasses import replace
 from typing import Unpack
 
 from tfinv.api.records import described
@@ -38,9 +39,11 @@ def inspect(
     if not models:
         if data is None:
             raise InputError("Give a model to inspect, or `data`, or both.")
+        form = replace(input_spec.image_form, keeps_own_size=False)
         images = Source.parse(data, skip_bad_files).read(
-            "test", progress, limit=MOST_IMAGES, image_size=input_spec.image_size, whole=True
+            "test", progress, announce=True, limit=MOST_IMAGES, form=form, whole=True
         )
+        progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
         return described(Results.of(homogeneity_rows(images)), {}, images.name)
     groups = find_groups(models, input_spec)
     comparison = match(groups, choose_source(groups, data, skip_bad_files), MOST_IMAGES, progress)

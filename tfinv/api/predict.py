@@ -21,7 +21,7 @@ def predict_files(
     classifier = lazy.load()
     for names, images in read_all(files, classifier.file_form(), skip_bad_files, Progress()):
         fitted = classifier.fitted_to(images, names[0])
-        if isinstance(images, Spool) and classifier.file_form()["image_size"] is None:
+        if isinstance(images, Spool) and classifier.file_form().image_size is None:
             size = describe_shape(fitted.preprocessing.image_size)
             warn(f"The model takes any size, and gets {size}. `image_size` sets it.")
         shares = probabilities(fitted.score_all(images), fitted.output)

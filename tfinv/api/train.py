@@ -24,6 +24,7 @@ class TrainOptions(RangeOptions, FeedingOptions, total=False):
     limit: int | None
     classes: str | Sequence[str | int] | None
     image_size: tuple[int, int] | None
+    resize: str | None
     pad: int | None
     epochs: int | None
     batch_size: int | None

@@ -12,12 +12,12 @@ from tfinv.backend import Tensor, never_alone
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.interface import (
     checked_scores,
-    form_for_files,
     input_shape_of,
     output_kind,
     two_class_scores,
 )
 from tfinv.data.arrays import has_channels_first, standard_images
+from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
 from tfinv.errors import InputError, first_line, warn
@@ -117,18 +117,22 @@ class Classifier:
         """Adds options. Those that it was loaded with stay."""
         return replace(self, input_spec=self.input_spec.filled_from(input_spec))
 
-    def file_form(self) -> dict[str, Any]:
-        """Returns the size and the channels at which to decode image files, where it has them."""
+    def file_form(self) -> ImageForm:
+        """Returns how to decode image files for it. What it leaves open goes by the files."""
         if known := self.card.preprocessing:
-            return {"image_size": known.image_size, "channels": known.channels}
-        return form_for_files(self.input_shape, self.input_spec.image_size, self.input_spec.pad)
+            return known.form
+        (height, width, channels), given = self.input_shape, self.input_spec
+        size = given.image_size
+        if size is None and height and width:
+            size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
+        return replace(given.image_form, image_size=size, channels=channels)
 
     def fitted_to(self, images: Images, data_name: str) -> Self:
         """Returns a copy whose card has a preprocessing for these images and a kind of output."""
         _, height, width, channels = images.shape
         recorded, given = self.card.preprocessing, self.input_spec
-        preprocessing = recorded or Preprocessing(
-            given.image_size or (height, width), channels, given.pad
+        preprocessing = recorded or Preprocessing.of(
+            given.image_form, given.image_size or (height, width), channels, given.pad
         )
         expected = preprocessing.canvas_shape if recorded else self.input_shape
         require_fit(self.name, expected, images, data_name, preprocessing)

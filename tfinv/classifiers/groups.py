@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.sources import StoredModel, locate
 from tfinv.classifiers.user_code import custom_objects
+from tfinv.data.image_form import ImageForm
 from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
 from tfinv.runs.card import Card
@@ -45,10 +46,13 @@ class LazyModel:
     input_spec: InputSpec
 
     @property
-    def image_size(self) -> tuple[int, int] | None:
+    def image_form(self) -> ImageForm:
+        """As much of `Classifier.file_form` as is known without loading it, less the channels."""
+        if known := self.card.preprocessing:
+            return replace(known.form, channels=None)
         loaded_with = getattr(self.origin, "input_spec", None)
-        known = (self.card.preprocessing, loaded_with, self.input_spec)
-        return next(filter(None, (getattr(each, "image_size", None) for each in known)), None)
+        own = loaded_with if isinstance(loaded_with, InputSpec) else InputSpec()
+        return own.filled_from(self.input_spec).image_form
 
     @property
     def run_folder(self) -> Path | None:

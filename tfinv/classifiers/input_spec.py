@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfinv.backend import Tensor
+from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.listing import plain_text
 from tfinv.data.preprocessing import ImageSize, Pad
 from tfinv.data.text_files import read_text
@@ -64,6 +65,9 @@ class InputSpec(Options):
     image_size: ImageSize | None = option(
         None, "The height and width to resize images to. Image files default to its own.", "H W"
     )
+    resize: Resize | None = option(
+        None, "crop keeps the aspect ratio, and takes the centre. Default stretch.", "stretch|crop"
+    )
     pad: Pad = option(0, "Zeros to add on each side after that.", "PX")
     imports: Annotated[
         tuple[str, ...], BeforeValidator(lambda value: list(map(str, np.ravel(value))))
@@ -72,6 +76,10 @@ class InputSpec(Options):
     def filled_from(self, other: Self) -> Self:
         """Takes the other's value wherever this one has the default."""
         return other.model_copy(update=self.model_dump(exclude_defaults=True))
+
+    @property
+    def image_form(self) -> ImageForm:
+        return ImageForm(self.image_size, resize=self.resize or "stretch", keeps_own_size=True)
 
     @property
     def describes_the_model(self) -> bool:
@@ -124,4 +132,5 @@ class ModelOptions(FeedingOptions, total=False):
 
     class_names: PathLike | Sequence[str] | None
     image_size: tuple[int, int] | None
+    resize: str | None
     pad: int | None

@@ -1,6 +1,5 @@
 """What goes into any Keras classifier, and what kind of scores come out."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -23,16 +22,6 @@ def input_shape_of(model: keras.Model, name: str) -> tuple[int | None, ...]:
             f"{', '.join(str(tensor.shape) for tensor in inputs)}. Wrap it in a model that does."
         )
     return tuple(inputs[0].shape[1:])
-
-
-def form_for_files(
-    input_shape: Sequence[int | None], image_size: tuple[int, int] | None, pad: int
-) -> dict[str, Any]:
-    """Returns the size and the channels at which image files fit a model; None where it is open."""
-    height, width, channels = input_shape
-    if image_size is None and height and width:
-        image_size = (max(height - 2 * pad, 1), max(width - 2 * pad, 1))
-    return {"image_size": image_size, "channels": channels}
 
 
 def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:

@@ -1,12 +1,13 @@
 """The test images for a set of models: from the right source, and labelled as the models count."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from tfinv.classifiers.groups import Groups, LazyModel, members
 from tfinv.classifiers.matching_classes import relabelled, shared_classes
+from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet
 from tfinv.data.sources import Data, Source
 from tfinv.errors import InputError, warn
@@ -38,32 +39,48 @@ def match(
     limit: int | None,
     progress: Progress,
     margin: Callable[[tuple[int, int]], int] = lambda canvas: 0,
+    *,
+    ignore_labels: bool = False,
+    by_class: bool = False,
 ) -> "Comparison":
-    """Loads the models and reads their test images. Files are read with `margin` to spare."""
+    """Loads the models and reads their test images.
+
+    Args:
+        groups: The models.
+        source: Their data.
+        limit: At most this many images, which are the same every time.
+        progress: Where to say what the data holds, and which part is used.
+        margin: From a canvas to the pixels that files are read with to spare, on each side.
+        ignore_labels: Read no labels, so that the data's classes need not be the models'.
+        by_class: Spread the `limit` evenly over the data's classes.
+    """
     everyone = members(groups)
-    reader = _Reader(everyone, source, limit, progress)
+    reader = _Reader(everyone, source, limit, progress, ignore_labels, by_class)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
-        size = everyone[0].image_size
-        is_shared = all(model.image_size == size for model in everyone)
-        data = reader.read({"image_size": size if is_shared or source.kind == "tfds" else None})
+        form = everyone[0].image_form
+        if source.kind != "tfds" and not _resize_alike(everyone):
+            form = ImageForm()
+        data = reader.read(form)
 
     from tfinv.classifiers.comparison import Comparison, make_groups
 
-    classifiers, images = [], []
+    classifiers, images, forms = [], [], []
     for model in everyone:
         classifier = model.load()
+        forms.append(classifier.file_form())
         if source.has_files:
-            data = reader.read(classifier.file_form())
+            data = reader.read(forms[-1])
         elif source.kind == "tfds":  # it resizes as it reads
-            data = reader.read({"image_size": model.image_size})
+            data = reader.read(model.image_form)
         classifiers.append(classifier.fitted_to(data.images, data.name))
         images.append(data.images)
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(classifiers, sizes), images, data)
     if source.has_files and (spare := 2 * margin(comparison.canvas)):
         for index, (_, height, width, channels) in enumerate(each.shape for each in images):
-            form = {"image_size": (height + spare, width + spare), "channels": channels}
-            images[index] = reader.read(form).images
+            size = (height + spare, width + spare)
+            larger = replace(forms[index], image_size=size, channels=channels)
+            images[index] = reader.read(larger).images
     return comparison
 
 
@@ -71,30 +88,52 @@ class _Reader:
     """Reads the test split once for each form that is asked for."""
 
     def __init__(
-        self, models: Sequence[LazyModel], source: Source, limit: int | None, progress: Progress
+        self,
+        models: Sequence[LazyModel],
+        source: Source,
+        limit: int | None,
+        progress: Progress,
+        ignore_labels: bool,
+        by_class: bool,
     ) -> None:
         self.source, self.progress = source, progress
-        self.class_names = shared_classes(models)
+        self.class_names = _names_if_alike(models) if ignore_labels else shared_classes(models)
         self.choices: dict[str, Any] = {
             "limit": checked("limit", limit, Count | None),
             # Data with no test split is measured whole, unless a model was trained on most of it.
             "whole": not any(_was_trained_on(model, source) for model in models),
+            "ignore_labels": ignore_labels,
+            "by_class": by_class,
         }
-        self.sets: dict[str, ImageSet] = {}
+        self.sets: dict[ImageForm, ImageSet] = {}
 
-    def read(self, form: Mapping[str, Any]) -> ImageSet:
-        if repr(form) not in self.sets:
-            data = self.source.read("test", self.progress, **self.choices, **form)
-            names = self.class_names
-            is_partial = names and set(names) < set(data.class_names)
-            if self.choices["limit"] and is_partial and self.source.kind != "memory":
-                self.choices["classes"] = names  # the limit must count images of these classes
-                data = self.source.read("test", self.progress, **self.choices, **form)
-            if self.source.has_files and form["image_size"] is None:
-                height, width, _ = data.image_shape
-                warn(f"The model takes any size, and gets {height}x{width}. `image_size` sets it.")
-            self.sets[repr(form)] = relabelled(data, names, self.source)
-        return self.sets[repr(form)]
+    def read(self, form: ImageForm) -> ImageSet:
+        if form in self.sets:
+            return self.sets[form]
+        is_first, names = not self.sets, self.class_names
+        data = self.source.read("test", self.progress, is_first, form=form, **self.choices)
+        is_partial = names and set(names) < set(data.class_names)
+        if self.choices["limit"] and is_partial and self.source.kind != "memory":
+            self.choices["classes"] = names  # the limit must count images of these classes
+            data = self.source.read("test", self.progress, form=form, **self.choices)
+        data = self.sets[form] = relabelled(data, names, self.source)
+        if is_first:
+            used = data.contents.describe_test_set(len(data), self.choices["whole"])
+            self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
+        if self.source.has_files and form.image_size is None:
+            height, width, _ = data.image_shape
+            warn(f"The model takes any size, and gets {height}x{width}. `image_size` sets it.")
+        return data
+
+
+def _resize_alike(models: Sequence[LazyModel]) -> bool:
+    return len({replace(model.image_form, keeps_own_size=True) for model in models}) == 1
+
+
+def _names_if_alike(models: Sequence[LazyModel]) -> tuple[str, ...] | None:
+    """Returns the names of the models' outputs, unless they disagree."""
+    names = {model.card.class_names for model in models} - {None}
+    return names.pop() if len(names) == 1 else None
 
 
 def _was_trained_on(model: LazyModel, source: Source) -> bool:

@@ -29,5 +29,8 @@ class Warping:
         # A window of the model's size moves over a larger copy, so no pixel is made up.
         height, width = self.preprocessing.image_size
         size = (height + 2 * margin, width + 2 * margin)
-        larger = replace(self.preprocessing, image_size=size, pad=0)(images)
+        enlarge = replace(self.preprocessing, image_size=size, pad=0)
+        if tuple(images.shape[1:3]) == (height, width):  # any crop has been made
+            enlarge = replace(enlarge, resize="stretch", crop_fraction=1.0)
+        larger = enlarge(images)
         return self.preprocessing(moved(larger)[:, margin:-margin, margin:-margin])

@@ -6,19 +6,24 @@ import sys
 import threading
 import urllib.error
 import urllib.request
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-from tfinv.data.image_set import ImageSet, Selection, Split
-from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE, resize
+from tfinv.backend import Tensor
+from tfinv.data.contents import Contents
+from tfinv.data.graph_resizing import resize_in_graph
+from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, usual_size
+from tfinv.data.image_set import ImageSet, Selection, Split, sample_each_class
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
 
 _SECONDS_TO_REACH_HOST = 5
+_IMAGES_TO_SIZE_UP = 100
 _OFFLINE_REMEDY = (
     "Check the connection and proxy, or set TFDS_DATA_DIR to a folder with a prepared copy, or "
     "pass `data` an IDX folder, an .npz file, or `digits` (synthetic, no download)."
@@ -34,30 +39,38 @@ def read_catalog(
     if not builder.is_prepared():
         _download(builder, name, progress)
     class_names = tuple(builder.info.features[label_key].names)
-    height, width, channels = builder.info.features[image_key].shape
-    size = selection.image_size or (
-        DEFAULT_IMAGE_SIZE if None in (height, width) else (height, width)
-    )
-    kept = [index for index, label in enumerate(class_names) if label in (selection.classes or ())]
+    feature = builder.info.features[image_key]
+    channels = feature.shape[2]
+    wanted = [index for index, name in enumerate(class_names) if name in (selection.classes or ())]
 
-    def prepare(example: dict[str, Any]) -> tuple[Any, Any]:
-        image = example[image_key]
+    def prepare(example: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        image = feature.decode_example(example[image_key])
         if image.dtype != tf.uint8:
             image = tf.image.convert_image_dtype(image, tf.float32) * 255
         if channels is None:
             image = tf.broadcast_to(image[..., :3], tf.concat([tf.shape(image)[:2], [3]], 0))
-        image = resize(tf.cast(image, tf.float32)[None], size)[0]
+        image = resize_in_graph(tf.cast(image, tf.float32), form)
         return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
 
     try:
-        slice_name = _choose_split(builder, split, label_key)
+        test_split = _test_split(builder, label_key)
+        slice_name = _choose_split(builder, split, test_split, selection.whole)
         count = min(builder.info.splits[slice_name].num_examples, selection.limit or sys.maxsize)
-        examples = builder.as_dataset(split=slice_name, read_config=_read_config())
+        examples = builder.as_dataset(
+            split=slice_name,
+            read_config=_read_config(),
+            decoders={image_key: tfds.decode.SkipDecoding()},
+        )
         if selection.classes:
             examples = examples.filter(
-                lambda example: tf.reduce_any(example[label_key] == tf.constant(kept, tf.int64))
+                lambda example: tf.reduce_any(example[label_key] == tf.constant(wanted, tf.int64))
             )
-        spool, labels = Spool((*size, channels or 3), np.uint8, full_scale=255), []
+        if selection.by_class and selection.limit:
+            examples = _spread_over_classes(examples, label_key, selection.limit)
+        form = selection.form
+        if form.image_size is None:
+            form = replace(form, image_size=_own_size(examples, feature, image_key, form))
+        spool, labels = Spool((*form.size, channels or 3), np.uint8, full_scale=255), []
         spool.require_room(count, f"The {split} split of {name}")
         for images, batch_labels in examples.take(count).map(prepare).batch(256):
             spool.append(images.numpy())
@@ -67,7 +80,31 @@ def read_catalog(
             f"The copy of {name} in {builder.data_dir} is damaged or cut off "
             f"({first_line(error)}). Delete that folder to download it again."
         ) from error
-    return ImageSet(spool, np.array(labels, np.int64), class_names, name)
+    counts = {key: part.num_examples for key, part in builder.info.splits.items()}
+    contents = Contents(counts, class_names, test_split)
+    return ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
+
+
+def _spread_over_classes(examples: tf.data.Dataset, label_key: str, limit: int) -> tf.data.Dataset:
+    """Goes through the labels once, with the images left encoded."""
+    batches = examples.map(lambda example: example[label_key]).batch(4096)
+    labels = np.concatenate([np.zeros(0, np.int64), *batches.as_numpy_iterator()])
+    is_chosen = np.isin(np.arange(len(labels)), sample_each_class(labels, limit))
+    marked = tf.data.Dataset.zip(examples, tf.data.Dataset.from_tensor_slices(is_chosen))
+    return marked.filter(lambda _, chosen: chosen).map(lambda example, _: example)
+
+
+def _own_size(
+    examples: tf.data.Dataset, feature: tfds.features.Image, image_key: str, form: ImageForm
+) -> Size:
+    height, width, _ = feature.shape
+    if height and width:
+        return height, width
+    if not form.keeps_own_size:
+        return PRESET_IMAGE_SIZE
+    first = examples.take(_IMAGES_TO_SIZE_UP)
+    sizes = [tuple(feature.decode_example(example[image_key]).shape[:2]) for example in first]
+    return usual_size(sizes or [PRESET_IMAGE_SIZE])
 
 
 def is_prepared(name: str, data_dir: str | None) -> bool:
@@ -111,23 +148,26 @@ def _feature_keys(builder: Any, name: str) -> tuple[str, str]:
     )
 
 
-def _choose_split(builder: Any, split: Split, label_key: str) -> str:
-    """Returns a TFDS split name. A set with no labelled test split gives a tenth of `train`."""
-    splits = builder.info.splits
-
+def _test_split(builder: Any, label_key: str) -> str | None:
     def is_labelled(candidate: str) -> bool:
         first = builder.as_dataset(split=f"{candidate}[:1]", read_config=_read_config())
         return all(example[label_key] >= 0 for example in first)
 
-    test = next((key for key in ("test", "validation") if key in splits and is_labelled(key)), None)
-    if split == "test" and test:
-        return test
+    candidates = (key for key in ("test", "validation") if key in builder.info.splits)
+    return next(filter(is_labelled, candidates), None)
+
+
+def _choose_split(builder: Any, split: Split, test_split: str | None, whole: bool) -> str:
+    """Returns a TFDS split name. A set with no labelled test split gives a tenth of `train`."""
+    splits = builder.info.splits
+    if split == "test" and test_split:
+        return test_split
     if "train" not in splits:
         raise InputError(
             f"{builder.name} has no {split} split, only {', '.join(splits)}. Choose another set, "
             "or save the splits that you want as an .npz file."
         )
-    if test:
+    if test_split or whole:
         return "train"
     return "train[:90%]" if split == "train" else "train[90%:]"
 

@@ -10,6 +10,7 @@ import functools
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.contents import Contents
 from tfinv.data.image_set import ImageSet, Split
 
 NAME = "digits (synthetic)"
@@ -46,7 +47,8 @@ def read_digits(split: Split, limit: int | None = None) -> ImageSet:
     # RandomState, because NumPy promises that its stream never changes.
     random = np.random.RandomState(list(_SIZES).index(split))
     images = np.stack([_draw(digit, random) for digit in labels.tolist()])
-    return ImageSet(images[..., None], labels, tuple("0123456789"), NAME)
+    contents = Contents(_SIZES, tuple("0123456789"), "test")
+    return ImageSet(images[..., None], labels, contents.class_names, NAME, contents=contents)
 
 
 def _draw(digit: int, random: np.random.RandomState) -> NDArray[np.uint8]:

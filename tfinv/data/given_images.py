@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.folders import image_names
 from tfinv.data.image_files import decode_all
+from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images
 from tfinv.data.npz import read_npz
 from tfinv.errors import InputError
@@ -31,14 +31,12 @@ def expand(paths: Sequence[Path]) -> list[Path]:
 
 
 def read_all(
-    files: Sequence[Path], form: dict[str, Any], skip_bad_files: bool, progress: Progress
+    files: Sequence[Path], form: ImageForm, skip_bad_files: bool, progress: Progress
 ) -> Iterator[tuple[list[str], Images]]:
     """Yields names and images: of all image files together, then of each `.npz`."""
     archives = [path for path in files if path.suffix.lower() == ".npz"]
     if pictures := [path for path in files if path not in archives]:
-        images, kept = decode_all(
-            pictures, form["image_size"], form["channels"], skip_bad_files, progress
-        )
+        images, kept = decode_all(pictures, form, skip_bad_files, progress)
         if kept:
             yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
     for path in archives:

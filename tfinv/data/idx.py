@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.arrays import from_arrays, infer_class_names
-from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single_set
+from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single_set, with_splits_of
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
@@ -57,7 +57,7 @@ def read_idx(folder: Path, split: Split, whole: bool) -> ImageSet:
     name = folder.resolve().name
     class_names = infer_class_names(list(labels.values()), name)
     images = from_arrays(_read_file(files[part, "images"]), labels[part], name, class_names)
-    return images if has_test else split_single_set(images, split, whole)
+    return with_splits_of(images, labels) if has_test else split_single_set(images, split, whole)
 
 
 def _read_file(path: Path) -> NDArray[np.uint8]:

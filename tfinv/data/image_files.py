@@ -5,14 +5,15 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from tfinv.data.preprocessing import DEFAULT_IMAGE_SIZE
+from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, usual_size
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, first_line, warn
 from tfinv.progress import Progress
@@ -34,8 +35,9 @@ def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def decode(file: Path | IO[bytes], size: tuple[int, int], channels: int) -> NDArray[np.float32]:
-    """Returns an upright image in [0, 1], with transparency laid on white, stretched to `size`."""
+def decode(file: Path | IO[bytes], form: ImageForm) -> NDArray[np.float32]:
+    """Returns an upright image in [0, 1], with transparency laid on white, in that form."""
+    channels = form.channels or 3
     with open_image(file) as opened:
         image = ImageOps.exif_transpose(opened)
     if image.mode.startswith("I") or image.mode == "F":
@@ -45,19 +47,27 @@ def decode(file: Path | IO[bytes], size: tuple[int, int], channels: int) -> NDAr
     else:
         full_scale = 255
         planes = list(_opaque(image).convert("L" if channels == 1 else "RGB").split())
-    pixels = np.stack([resize_plane(plane, size) for plane in planes], axis=-1) / full_scale
-    return np.asarray(np.broadcast_to(pixels.clip(0, 1), (*size, channels)), np.float32)
+    pixels = np.stack([resize_plane(plane, form) for plane in planes], axis=-1) / full_scale
+    return np.asarray(np.broadcast_to(pixels.clip(0, 1), (*form.size, channels)), np.float32)
 
 
-def resize_plane(plane: Image.Image, size: tuple[int, int]) -> NDArray[np.float32]:
-    """Resizes by the rule of `preprocessing.resize`, which in floats is also Pillow's."""
-    return np.asarray(plane.convert("F").resize(size[::-1], Image.Resampling.BILINEAR))
+def resize_plane(plane: Image.Image, form: ImageForm) -> NDArray[np.float32]:
+    """Resizes by the rule of `Preprocessing`, which in floats is also Pillow's."""
+    (rows, columns), (top, left) = form.placement(plane.height, plane.width)
+    height, width = form.size
+    kept = (
+        left * plane.width / columns,
+        top * plane.height / rows,
+        (left + width) * plane.width / columns,
+        (top + height) * plane.height / rows,
+    )
+    resampling = Image.Resampling[form.resampling.upper()]
+    return np.asarray(plane.convert("F").resize((width, height), resampling, kept))
 
 
 def decode_all(
     paths: Sequence[Path],
-    size: tuple[int, int] | None,
-    channels: int | None,
+    form: ImageForm,
     skip_bad_files: bool,
     progress: Progress,
 ) -> tuple[Spool, list[int]]:
@@ -65,20 +75,15 @@ def decode_all(
 
     Returns the images, and the position in `paths` of each.
     """
-    if channels not in (None, 1, 3):
+    if (channels := form.channels) not in (None, 1, 3):
         raise InputError(f"Image files are grey or RGB, but the model takes {channels} channels.")
     kept, bad = [], []
     with warnings.catch_warnings(), progress.task("Reading images", len(paths)) as advance:
         warnings.simplefilter("ignore")  # Pillow remarks on odd metadata and on large images
-        if size is None or channels is None:
-            own_size, own_channels = _natural_form(paths)
-            size, channels = size or own_size, channels or own_channels
-        shape = (*size, channels)
-        spool = Spool(shape, np.uint16, full_scale=65535)
+        form = _completed(form, paths)
+        spool = Spool((*form.size, form.channels or 3), np.uint16, full_scale=65535)
         spool.require_room(len(paths), f"Reading {len(paths):,} images")
-        for index, pixels in enumerate(
-            _each(lambda path: decode(path, shape[:2], shape[2]), paths)
-        ):
+        for index, pixels in enumerate(_each(lambda path: decode(path, form), paths)):
             advance(1, "")
             if isinstance(pixels, Exception):
                 bad.append(f"{paths[index]} ({why_unreadable(pixels)})")
@@ -119,18 +124,25 @@ def _opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
-def _natural_form(paths: Sequence[Path]) -> tuple[tuple[int, int], int]:
-    """Returns the files' size if they share a small one, and one channel if all are grey."""
+def _completed(form: ImageForm, paths: Sequence[Path]) -> ImageForm:
+    """Takes what is open from the files' headers. A set has one channel if all of it is grey."""
+    if form.image_size and form.channels:
+        return form
 
-    def form(path: Path) -> tuple[tuple[int, int], bool]:
+    def header(path: Path) -> tuple[tuple[int, int], bool]:
         with open_image(path) as image:
-            return (image.height, image.width), Image.getmodebase(image.mode) == "L"
+            size = image.height, image.width
+            # A PNG would be decoded to look for its EXIF data.
+            has_exif = form.keeps_own_size and "exif" in image.info
+            is_turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return size[::-1] if is_turned else size, Image.getmodebase(image.mode) == "L"
 
-    forms = {found for found in _each(form, paths) if not isinstance(found, Exception)}
-    sizes = {size for size, _ in forms}
-    is_uniform = len(sizes) == 1 and max(*sizes) <= _LARGEST_SIDE_KEPT
-    channels = 1 if all(is_grey for _, is_grey in forms) else 3
-    return sizes.pop() if is_uniform else DEFAULT_IMAGE_SIZE, channels
+    headers = [found for found in _each(header, paths) if not isinstance(found, Exception)]
+    sizes = [size for size, _ in headers] or [PRESET_IMAGE_SIZE]
+    is_small = len(set(sizes)) == 1 and max(sizes[0]) <= _LARGEST_SIDE_KEPT
+    size = usual_size(sizes) if is_small or form.keeps_own_size else PRESET_IMAGE_SIZE
+    channels = 1 if all(is_grey for _, is_grey in headers) else 3
+    return replace(form, image_size=form.image_size or size, channels=form.channels or channels)
 
 
 def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[Any]:

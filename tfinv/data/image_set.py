@@ -2,13 +2,15 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from tfinv.data.contents import Contents
+from tfinv.data.image_form import ImageForm
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, unknown
 
@@ -25,17 +27,19 @@ class Selection:
     Attributes:
         limit: At most this many images.
         classes: Only images of these classes.
-        image_size: For readers that decode images one by one: the size to bring them to at once.
-            The others leave that to `Preprocessing`.
-        channels: For image files: 1 or 3.
+        form: For readers that decode images one by one: what to bring them to at once. The others
+            leave that to `Preprocessing`.
         whole: Of data that has no test split, read all and not a tenth.
+        by_class: Spread the `limit` evenly over the classes.
+        ignore_labels: Return no labels, and do not check them.
     """
 
     limit: int | None = None
     classes: Sequence[str] | None = None
-    image_size: tuple[int, int] | None = None
-    channels: int | None = None
+    form: ImageForm = field(default_factory=ImageForm)
     whole: bool = False
+    by_class: bool = False
+    ignore_labels: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class ImageSet:
         class_names: The names of all classes, including any that this split lacks.
         name: What to call the data in messages and reports.
         files: Each image's file name, if it has one.
+        contents: The whole source that it was read from.
     """
 
     images: Images
@@ -55,6 +60,7 @@ class ImageSet:
     class_names: tuple[str, ...]
     name: str
     files: NDArray[Any] | None = None
+    contents: Contents = field(default_factory=lambda: Contents({}, ()))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -82,9 +88,11 @@ class ImageSet:
             files=None if files is None else files[index],
         )
 
-    def sample(self, limit: int | None) -> Self:
+    def sample(self, limit: int | None, by_class: bool = False) -> Self:
         if limit is None or limit >= len(self):
             return self
+        if by_class and self.labels is not None:
+            return self.take(sample_each_class(self.labels, limit))
         return self.take(sample_positions(len(self), limit))
 
     def hold_out(self, count: int) -> tuple[Self, Self]:
@@ -123,8 +131,27 @@ def sample_positions(count: int, limit: int | None) -> NDArray[np.int64]:
     return np.flatnonzero(np.random.RandomState(0).permutation(count) < (limit or count))
 
 
+def sample_each_class(labels: ArrayLike, limit: int | None) -> NDArray[np.int64]:
+    """Like `sample_positions`, with as many of each class. The others make up for a small one."""
+    labels = np.asarray(labels)
+    shuffled = np.random.RandomState(0).permutation(len(labels))
+    by_class = np.lexsort((shuffled, labels))
+    in_order = labels[by_class]
+    place_in_class = np.arange(len(labels)) - np.searchsorted(in_order, in_order)
+    # The first of every class, then the second of every class, and so on.
+    return np.sort(by_class[np.lexsort((shuffled[by_class], place_in_class))[:limit]])
+
+
+def with_splits_of(data: ImageSet, labels: Mapping[str, Sized]) -> ImageSet:
+    """Notes the contents of a source of arrays, from the labels of each of its splits."""
+    counts = {split: len(values) for split, values in labels.items()}
+    return replace(data, contents=Contents(counts, data.class_names, "test"))
+
+
 def split_single_set(everything: ImageSet, split: Split, whole: bool) -> ImageSet:
     """Serves data that has no test split: a fixed tenth is the test set, unless all is wanted."""
+    contents = Contents({"": len(everything)}, everything.class_names)
+    everything = replace(everything, contents=contents)
     if whole:
         return everything
     train, test = everything.hold_out(math.ceil(len(everything) / 10))

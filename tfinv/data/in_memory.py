@@ -11,6 +11,7 @@ from PIL import Image
 
 from tfinv.data.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
 from tfinv.data.image_files import resize_plane
+from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, warn
@@ -30,10 +31,10 @@ class Dataset(Protocol):
     def cardinality(self) -> int: ...
 
 
-def read_in_memory(data: object, image_size: tuple[int, int] | None, limit: int | None) -> ImageSet:
+def read_in_memory(data: object, form: ImageForm, limit: int | None) -> ImageSet:
     """Reads `(images, labels)`, in which labels may be None, or a dataset."""
     if isinstance(data, Dataset):
-        return _read_dataset(data, image_size, limit)
+        return _read_dataset(data, form, limit)
     if not isinstance(data, tuple) or len(data) != 2:
         raise InputError(
             f"`data` takes a path or name, (images, labels) or a tf.data.Dataset, not "
@@ -42,9 +43,7 @@ def read_in_memory(data: object, image_size: tuple[int, int] | None, limit: int 
     return from_arrays(data[0], data[1], NAME)
 
 
-def _read_dataset(
-    dataset: Dataset, image_size: tuple[int, int] | None, limit: int | None
-) -> ImageSet:
+def _read_dataset(dataset: Dataset, form: ImageForm, limit: int | None) -> ImageSet:
     """Goes through it once, so that one that shuffles still gives every model the same images."""
     if dataset.cardinality() == -1 and limit is None:
         raise InputError("The dataset repeats for ever. Remove its `repeat()`, or pass `limit`.")
@@ -54,10 +53,10 @@ def _read_dataset(
         pixels = with_channel_axis(image[None], NAME)
         if spool is None:
             dtype = pixels.dtype
-            spool = Spool((*(image_size or pixels.shape[1:3]), pixels.shape[3]), np.float32, 1)
+            spool = Spool((*(form.image_size or pixels.shape[1:3]), pixels.shape[3]), np.float32, 1)
         low, high = np.minimum(low, pixels.min()), np.maximum(high, pixels.max())
         kept[place] = len(spool)
-        spool.append(_fitted(pixels[0], spool.shape[1:], may_resize=image_size is not None)[None])
+        spool.append(_fitted(pixels[0], spool.shape[1:], form)[None])
         labels.append(label)
     if spool is None:
         raise InputError("The dataset is empty.")
@@ -113,13 +112,13 @@ def _examples(dataset: Dataset) -> Iterator[Example]:
             yield np.asarray(images), labels
 
 
-def _fitted(pixels: NDArray[Any], shape: tuple[int, ...], may_resize: bool) -> NDArray[Any]:
+def _fitted(pixels: NDArray[Any], shape: tuple[int, ...], form: ImageForm) -> NDArray[Any]:
     if pixels.shape == shape:
         return pixels
-    if not may_resize or pixels.shape[2] != shape[2]:
+    if not form.image_size or pixels.shape[2] != shape[2]:
         raise InputError(
             f"The dataset has images of shape {shape} and {pixels.shape}. Give them one number of "
             "channels, and pass `image_size`."
         )
     planes = map(Image.fromarray, np.moveaxis(pixels, -1, 0).astype(np.float32))
-    return np.stack([resize_plane(plane, (shape[0], shape[1])) for plane in planes], axis=-1)
+    return np.stack([resize_plane(plane, form) for plane in planes], axis=-1)

@@ -3,15 +3,16 @@
 import math
 import unicodedata
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from tfinv.data.contents import Contents
 from tfinv.data.image_files import decode_all
-from tfinv.data.image_set import ImageSet, Selection, Split, sample_positions
+from tfinv.data.image_set import ImageSet, Selection, Split, sample_each_class, sample_positions
 from tfinv.errors import InputError, unknown
 from tfinv.progress import Progress
 
@@ -50,6 +51,11 @@ class Listing:
             found.pop("test", None)
         return dict(found)
 
+    def contents(self) -> Contents:
+        counts = Counter[str](entry.split or "" for entry in self.entries)
+        tests = self.splits().get("test")
+        return Contents(counts, self.class_names, tests[0].split if tests else None)
+
     def read(
         self, split: Split, selection: Selection, skip_bad: bool, progress: Progress
     ) -> ImageSet:
@@ -60,15 +66,18 @@ class Listing:
         entries = [
             entry for entry in entries if not selection.classes or entry.label in selection.classes
         ]
-        entries = [entries[index] for index in sample_positions(len(entries), selection.limit)]
+        if selection.by_class:
+            chosen = sample_each_class([entry.label or "" for entry in entries], selection.limit)
+        else:
+            chosen = sample_positions(len(entries), selection.limit)
+        entries = [entries[index] for index in chosen]
         if not entries:
             raise InputError(f"{self.name} has no {split} images to use. Add more images.")
         paths = [self.root / entry.name for entry in entries]
-        images, kept = decode_all(
-            paths, selection.image_size, selection.channels, skip_bad, progress
-        )
+        images, kept = decode_all(paths, selection.form, skip_bad, progress)
         entries = [entries[index] for index in kept]
-        data = ImageSet(images, None, (), self.name, np.array([e.name for e in entries], object))
+        files = np.array([entry.name for entry in entries], object)
+        data = ImageSet(images, None, (), self.name, files, self.contents())
         if any(entry.label is None for entry in entries):
             return data
         position = {name: index for index, name in enumerate(self.class_names)}

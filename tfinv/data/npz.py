@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.arrays import as_text, from_arrays, infer_class_names
-from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single_set
+from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single_set, with_splits_of
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
@@ -38,7 +38,8 @@ def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, whole: bool)
     if "all" in found:
         found.setdefault("train", found.pop("all"))
     if not found and len(members) == 1:  # images with no labels
-        return from_arrays(_read_array(archive, archive.namelist()[0], path), None, path.name)
+        images = from_arrays(_read_array(archive, archive.namelist()[0], path), None, path.name)
+        return split_single_set(images, split, whole=True)
     if not found.keys() & {split, "train"}:
         raise InputError(
             f"{path} has no {split} images: its arrays are {', '.join(members) or 'none'}. Save "
@@ -55,7 +56,11 @@ def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, whole: bool)
         class_names = infer_class_names(list(labels.values()), path.name)
     part = split if "test" in found else "train"
     images = from_arrays(read(found[part][0]), labels[part], path.name, class_names)
-    return images if "test" in found else split_single_set(images, split, whole)
+    return (
+        with_splits_of(images, labels)
+        if "test" in found
+        else split_single_set(images, split, whole)
+    )
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:

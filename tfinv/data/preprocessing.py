@@ -1,31 +1,59 @@
 """From stored images to a model's canvas: the one rule for training, measuring and exports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, TypeAlias
+from dataclasses import asdict, dataclass, fields
+from typing import Annotated, Self, TypeAlias
 
 from tfinv.backend import Tensor
+from tfinv.data.image_form import ImageForm, Resampling, Resize
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.errors import InputError
 from tfinv.options import Count, between, two
-
-DEFAULT_IMAGE_SIZE = (64, 64)
-"""For data whose images differ in size."""
 
 LARGEST_SIDE = 4096
 
 _Side: TypeAlias = Annotated[int, between(1, LARGEST_SIDE)]
 ImageSize: TypeAlias = Annotated[tuple[_Side, _Side], two("64 and 64")]
 Pad: TypeAlias = Annotated[int, between(0, LARGEST_SIDE // 4)]
+FIRST_FIELDS = frozenset({"image_size", "channels", "pad"})
+"""The fields of format 1. Every record, card and digest has these."""
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Scales pixels to [0, 1], resizes to `image_size`, then pads each side with `pad` zeros."""
+    """Scales pixels to [0, 1], resizes to `image_size`, then pads each side with `pad` zeros.
+
+    The fields after `pad` are explained in `ImageForm`. A batch that already has the size is not
+    resized or cropped: readers of files have done that.
+    """
 
     image_size: tuple[Count, Count]
     channels: Count
     pad: Pad = 0
+    resize: Resize = "stretch"
+    crop_fraction: Annotated[float, between(0.1, 1)] = 1.0
+    resampling: Resampling = "bilinear"
+
+    @classmethod
+    def of(cls, form: ImageForm, image_size: tuple[int, int], channels: int, pad: int) -> Self:
+        """Returns the one that resizes as `form` does."""
+        return cls(image_size, channels, pad, form.resize, form.crop_fraction, form.resampling)
+
+    @property
+    def form(self) -> ImageForm:
+        return ImageForm(**{key: value for key, value in asdict(self).items() if key != "pad"})
+
+    def to_dict(self) -> dict[str, object]:
+        """Leaves out the later fields that are not used, so that stored digests stay the same."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name in FIRST_FIELDS or getattr(self, field.name) != field.default
+        }
+
+    @property
+    def needs_second_format(self) -> bool:
+        return self.to_dict().keys() != FIRST_FIELDS
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -46,7 +74,12 @@ class Preprocessing:
 
         images = ops.convert_to_tensor(images)
         full_scale = 255 if ops.dtype(images) == "uint8" else 1
-        images = resize(ops.cast(images, "float32") / full_scale, self.image_size)
+        images = ops.cast(images, "float32") / full_scale
+        if tuple(images.shape[1:3]) != self.image_size:
+            size, (top, left) = self.form.placement(*images.shape[1:3])
+            height, width = self.image_size
+            images = resize(images, size, self.resampling)
+            images = images[:, top : top + height, left : left + width]
         margin = (self.pad, self.pad)
         return ops.pad(images, ((0, 0), margin, margin, (0, 0))) if self.pad else images
 
@@ -88,10 +121,11 @@ def _size_remedy(height: int, width: int, rows: int, columns: int) -> str:
     return f"Pass {resizing}."
 
 
-def resize(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """Stretches a float batch to `size`: bilinear, and anti-aliased when it shrinks."""
+def resize(images: Tensor, size: tuple[int, int], resampling: Resampling = "bilinear") -> Tensor:
+    """Stretches a batch in [0, 1] to `size`, anti-aliased when it shrinks."""
     from keras import ops
 
     if tuple(images.shape[1:3]) == size:
         return images
-    return ops.image.resize(images, size, "bilinear", antialias=True, data_format="channels_last")
+    images = ops.image.resize(images, size, resampling, antialias=True, data_format="channels_last")
+    return ops.clip(images, 0, 1) if resampling == "bicubic" else images  # it overshoots at edges

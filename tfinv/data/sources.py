@@ -23,6 +23,7 @@ from tfinv.progress import SILENT, Progress
 
 _CATALOG_NAME = re.compile(r"[A-Za-z]\w*(/[\w.+-]+)?(:[\d.*]+)?")
 _FILE_KINDS: dict[str, Any] = {".npz": "npz", ".csv": "csv", ".tsv": "csv", ".txt": "csv"}
+_READ_FOR_EACH_KEPT = 5
 _KINDS_OF_SOURCE = (
     "`data` takes a folder of images or of IDX files, a CSV of paths and labels, an .npz file, a "
     "tensorflow-datasets name, or `digits`."
@@ -86,11 +87,26 @@ class Source:
 
         return is_prepared(self.location, self._data_dir())
 
-    def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
-        """Reads a split. The choices are the fields of `Selection`."""
+    def read(
+        self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
+    ) -> ImageSet:
+        """Reads a split. The choices are the fields of `Selection`.
+
+        With `announce`, it says what the source holds, and does so before any file is decoded.
+        """
         selection = Selection(**choices)
-        images = self._read(split, selection, progress)
-        images = images.only_classes(selection.classes).sample(selection.limit)
+        if self.has_files:
+            listing = self._listing()
+            if announce:
+                progress.say(listing.contents().describe(listing.name))
+            images = listing.read(split, selection, self.skip_bad_files, progress)
+        else:
+            images = self._read(split, selection, progress)
+            if announce:
+                progress.say(images.contents.describe(images.name))
+        images = images.only_classes(selection.classes).sample(selection.limit, selection.by_class)
+        if selection.ignore_labels:
+            images = replace(images, labels=None, class_names=())
         if not len(images):
             raise InputError(f"{images.name} has no {split} images to use. Choose other data.")
         return images
@@ -105,16 +121,15 @@ class Source:
         if self.kind == "digits":
             limit = selection.limit
             return read_digits(split, 10 * limit if selection.classes and limit else limit)
+        return (read_idx if self.kind == "idx" else read_npz)(self._path(), split, selection.whole)
+
+    def _path(self) -> Path:
         if not Path(self.location).exists():
             raise InputError(f"The data is no longer at {self.location}. Pass `data` to find it.")
-        if self.has_files:
-            return self._listing().read(split, selection, self.skip_bad_files, progress)
-        return (read_idx if self.kind == "idx" else read_npz)(
-            Path(self.location), split, selection.whole
-        )
+        return Path(self.location)
 
     def _listing(self) -> Listing:
-        return (list_folder if self.kind == "folder" else list_csv)(Path(self.location))
+        return (list_folder if self.kind == "folder" else list_csv)(self._path())
 
     def _data_dir(self) -> str | None:
         recorded = self.tfds_data_dir
@@ -137,7 +152,9 @@ class _MemorySource(Source):
         if self._everything is None:
             selection = replace(selection, limit=None) if selection.classes else selection
             limit = selection.limit and selection.limit * (1 if selection.whole else 2)
-            self._everything = read_in_memory(self._data, selection.image_size, limit)
+            if limit and selection.by_class:  # a dataset cannot be sampled without being read
+                limit *= _READ_FOR_EACH_KEPT
+            self._everything = read_in_memory(self._data, selection.form, limit)
         return split_single_set(self._everything, split, selection.whole)
 
 

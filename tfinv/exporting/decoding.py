@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from tfinv.backend import Tensor
-from tfinv.data.preprocessing import Preprocessing, resize
+from tfinv.data.graph_resizing import resize_in_graph
+from tfinv.data.preprocessing import Preprocessing
 
 _LUMA = (0.299, 0.587, 0.114)
 _PNG_BIT_DEPTH_AT = 24
@@ -18,7 +19,7 @@ def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
             is_grey = tf.reduce_all(pixels == pixels[..., :1], axis=-1, keepdims=True)
             luma = _to_eight_bits(tf.reduce_sum(pixels * _LUMA, axis=-1, keepdims=True))
             pixels = tf.where(is_grey, pixels[..., :1], luma)  # grey may have 16 bits
-        return resize(pixels[None], preprocessing.image_size)[0]
+        return tf.clip_by_value(resize_in_graph(pixels, preprocessing.form), 0, 1)
 
     spec = tf.TensorSpec(preprocessing.image_shape, tf.float32)
     return tf.map_fn(decode, encoded, fn_output_signature=spec)

@@ -23,14 +23,14 @@ class Probe:
     @classmethod
     def of(cls, classifier: Classifier) -> Self:
         form = classifier.file_form()
-        if form["image_size"] is None:
+        if form.image_size is None:
             raise InputError(f"{classifier.name} takes any image size. Pass `image_size`.")
-        if form["channels"]:
-            return cls._at(classifier, (*form["image_size"], form["channels"]))
+        if form.channels:
+            return cls._at(classifier, (*form.image_size, form.channels))
         try:  # a subclassed model declares no input
-            return cls._at(classifier, (*form["image_size"], 3))
+            return cls._at(classifier, (*form.image_size, 3))
         except InputError:
-            return cls._at(classifier, (*form["image_size"], 1))
+            return cls._at(classifier, (*form.image_size, 1))
 
     @classmethod
     def _at(cls, classifier: Classifier, shape: tuple[int, ...]) -> Self:

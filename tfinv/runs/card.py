@@ -8,7 +8,7 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.data.sources import Source
 from tfinv.files import read_as
 
-CARD_FORMAT = 1
+CARD_FORMAT = 2
 
 OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths"]
 
@@ -40,7 +40,13 @@ class Card:
     test_accuracy: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {"format": CARD_FORMAT, **asdict(self)}
+        """Has the oldest format that holds it, so that an earlier release opens what it can."""
+        preprocessing = self.preprocessing
+        return {
+            "format": CARD_FORMAT if preprocessing and preprocessing.needs_second_format else 1,
+            **asdict(self),
+            "preprocessing": preprocessing and preprocessing.to_dict(),
+        }
 
     @staticmethod
     def from_dict(content: object, path: Path) -> "Card":

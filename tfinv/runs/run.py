@@ -67,7 +67,7 @@ class Run:
             None if file else settings.preset,
             {**settings.options, **settings.model_options},
             settings.recipe.to_dict(),
-            asdict(self.preprocessing),
+            self.preprocessing.to_dict(),
             self.fingerprint,
         ]
         digest = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:16]
@@ -85,9 +85,12 @@ class Run:
 
     def write(self) -> None:
         settings, recipe = self.settings, self.settings.recipe.to_dict()
+        is_first_format = (
+            recipe.keys() == FIRST_OPTIONS and not self.preprocessing.needs_second_format
+        )
         record = {
             # The oldest format that holds it, so that an earlier release opens what it can.
-            "format": 1 if recipe.keys() == FIRST_OPTIONS else RUN_FORMAT,
+            "format": 1 if is_first_format else RUN_FORMAT,
             "finished": self.finished,
             "preset": settings.preset,
             "options": settings.options,
@@ -101,7 +104,7 @@ class Run:
                 "classes": settings.classes,
                 "fingerprint": self.fingerprint,
             },
-            "preprocessing": asdict(self.preprocessing),
+            "preprocessing": self.preprocessing.to_dict(),
             "class_names": self.class_names,
             "output": self.output,
             "outcome": self.outcome and asdict(self.outcome),

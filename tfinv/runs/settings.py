@@ -6,11 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.preprocessing import ImageSize, Pad
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
+
+_LATER_CHOICES = {"resize"}
 
 
 def _class_list(classes: object) -> tuple[str, ...]:
@@ -30,6 +33,9 @@ class DataChoices(Options):
         None, "Only these classes, such as 0,1,2.", "NAMES"
     )
     image_size: ImageSize | None = option(None, "The height and width to resize images to.", "H W")
+    resize: Resize = option(
+        "stretch", "crop keeps the aspect ratio, and takes the centre.", "stretch|crop"
+    )
     pad: Pad = option(0, "Zeros on each side. Default: the preset's, and 0 for photos.", "PX")
 
 
@@ -46,6 +52,18 @@ class Settings(DataChoices):
     source: Source
     recipe: Recipe
     model_options: Mapping[str, Any]
+
+    @property
+    def image_form(self) -> ImageForm:
+        return ImageForm(self.image_size, resize=self.resize)
+
+    def to_dict(self) -> dict[str, object]:
+        """Leaves out the later options that are not used, so that stored digests stay the same."""
+        unused = (
+            _LATER_CHOICES - self.model_dump(include=_LATER_CHOICES, exclude_defaults=True).keys()
+        )
+        described = {key: value for key, value in self if key not in unused}
+        return described | {"recipe": self.recipe.to_dict()}
 
     @property
     def model_file(self) -> Path | None:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from dataclasses import asdict
 from importlib import resources
 from typing import Any
 
@@ -71,7 +70,7 @@ class _Routes:
                 "version": str(number),
                 "class_names": servable.card.class_names,
                 "preprocessing": servable.card.preprocessing
-                and asdict(servable.card.preprocessing),
+                and servable.card.preprocessing.to_dict(),
                 "trained_on": servable.card.data_name,
             }
             for name, (number, servable) in self.repository.newest().items()

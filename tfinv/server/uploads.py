@@ -34,9 +34,7 @@ def decode_uploads(contents: Iterable[bytes], preprocessing: Preprocessing) -> N
     images = []
     for index, content in enumerate(contents):
         try:
-            images.append(
-                decode(io.BytesIO(content), preprocessing.image_size, preprocessing.channels)
-            )
+            images.append(decode(io.BytesIO(content), preprocessing.form))
         except Exception as error:  # Pillow's decoders raise many kinds on broken files
             raise bad_request(f"Image {index} cannot be read: {why_unreadable(error)}.") from error
     return np.stack(images)

@@ -38,11 +38,7 @@ class Job:
     @property
     def key(self) -> str:
         """Where the data lies is left out, so that it may move."""
-        described = {
-            **vars(self.settings),
-            "recipe": self.settings.recipe.to_dict(),
-            "source": self.splits.digest,
-        }
+        described = {**self.settings.to_dict(), "source": self.splits.digest}
         text = json.dumps([_TRAINING_REVISION, described], sort_keys=True)
         return f"{self.settings.preset}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
@@ -56,7 +52,7 @@ class SplitCache:
 
     def splits_for(self, settings: Settings) -> Splits:
         has_own = settings.recipe.validation == "own"
-        form = (settings.source, settings.limit, settings.classes, settings.image_size, has_own)
+        form = (settings.source, settings.limit, settings.classes, settings.image_form, has_own)
         if form not in self._splits:
             read = zip(
                 ("train", "validation", "test"),
@@ -80,8 +76,10 @@ def held_out(source: Source) -> Source:
 
 
 class _HeldOutSource(Source):
-    def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
-        return super().read(split, progress, **{**choices, "whole": False})
+    def read(
+        self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
+    ) -> ImageSet:
+        return super().read(split, progress, announce, **{**choices, "whole": False})
 
 
 class _ReadSource(Source):
@@ -89,5 +87,7 @@ class _ReadSource(Source):
         super().__init__(**asdict(source))
         self._splits = splits
 
-    def read(self, split: Split, progress: Progress = SILENT, **choices: Any) -> ImageSet:
+    def read(
+        self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
+    ) -> ImageSet:
         return self._splits.sets[split]

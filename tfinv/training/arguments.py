@@ -29,7 +29,7 @@ def new_settings(given: Arguments) -> Settings:
     source = Source.parse(given["data"], given.get("skip_bad_files", False))
     defaults: dict[str, object] = {"pad": preset.pad if preset and not source.has_files else 0}
     if preset is None and (known := read_card(Path(name)).preprocessing):
-        defaults = {"image_size": known.image_size, "pad": known.pad}
+        defaults = {"image_size": known.image_size, "resize": known.resize, "pad": known.pad}
     if source.has_validation_split():
         defaults["validation"] = "own"
     elif given.get("validation") == "own":

@@ -22,6 +22,7 @@ from tfinv.training.arguments import Arguments, new_settings, resumed_settings
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.starting_point import (
     fingerprint_of,
+    image_form,
     load_starting_file,
     read_data,
     starting_model,
@@ -104,7 +105,8 @@ def _train(
             "or start again with `overwrite=True`."
         )
     height, width, channels = data.image_shape
-    preprocessing = Preprocessing(settings.image_size or (height, width), channels, settings.pad)
+    size = settings.image_size or (height, width)
+    preprocessing = Preprocessing.of(image_form(settings, loaded), size, channels, settings.pad)
 
     from tfinv.training.devices import choose_devices
     from tfinv.training.fit import Fitting
@@ -123,6 +125,8 @@ def _train(
         outcome=earlier.outcome if earlier else None,
     )
     fitting = Fitting(run, model, data, validation, devices, progress)
+    validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
+    progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
     progress.say(
         f"Training {Path(settings.preset).name} ({model.count_params():,} parameters) on "
         f"{len(fitting.training):,} images of {data.name}, canvas "

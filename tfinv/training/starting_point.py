@@ -1,14 +1,16 @@
 """The data and the model that a run starts from, checked against each other."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.keras_file import load_model, read_card
 from tfinv.classifiers.user_code import custom_objects
+from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Split, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
@@ -28,7 +30,12 @@ def load_starting_file(settings: Settings) -> "Classifier | None":
         return None
     read_card(path)  # names a missing or cut-off file before TensorFlow loads
     input_spec = InputSpec.of(
-        {**settings.model_options, "image_size": settings.image_size, "pad": settings.pad}
+        {
+            **settings.model_options,
+            "image_size": settings.image_size,
+            "resize": settings.resize,
+            "pad": settings.pad,
+        }
     )
     objects = custom_objects(input_spec.imports)
 
@@ -40,18 +47,24 @@ def load_starting_file(settings: Settings) -> "Classifier | None":
     return as_classifier(load_model(path, objects), path.name).fed_as(input_spec)
 
 
+def image_form(settings: Settings, loaded: "Classifier | None") -> ImageForm:
+    """Returns how a run's images are read. Only files take on the size of the model's input."""
+    if loaded is None:
+        return settings.image_form
+    form = loaded.file_form()
+    return form if settings.source.has_files else replace(form, image_size=settings.image_size)
+
+
 def read_data(
     settings: Settings, loaded: "Classifier | None", progress: Progress
 ) -> tuple[ImageSet, ImageSet | None, ImageSet]:
     """Returns the training split, the data's own validation split if it is used, and the test
     split. All are read now, so that a fault in one shows before training and not after."""
-    source = settings.source
-    form: dict[str, Any] = {"image_size": settings.image_size}
-    if loaded is not None and source.has_files:
-        form = loaded.file_form()
+    source, form = settings.source, image_form(settings, loaded)
 
     def read(split: Split) -> ImageSet:
-        return source.read(split, progress, limit=settings.limit, classes=settings.classes, **form)
+        chosen = {"limit": settings.limit, "classes": settings.classes, "form": form}
+        return source.read(split, progress, announce=split == "train", **chosen)
 
     data = read("train")
     if len(np.unique(data.known_labels)) < 2:
@@ -59,8 +72,8 @@ def read_data(
             f"The training images of {data.name} are all of one class. Use two or more classes, "
             "or raise `limit`."
         )
-    if source.has_files:
-        form = {"image_size": data.image_shape[:2], "channels": data.image_shape[2]}
+    if source.has_files or (source.kind == "tfds" and form.keeps_own_size):
+        form = replace(form, image_size=data.image_shape[:2], channels=data.image_shape[2])
     test = read("test")
     compared = slice(2 if settings.image_size else 0, None)
     if data.image_shape[compared] != test.image_shape[compared]:

@@ -15,10 +15,12 @@ function at({ height, width, channels, values }, y, x, channel) {
 }
 
 // For each output position, the [input position, weight] pairs of an anti-aliased triangle filter.
-function taps(from, to) {
-  const step = from / to, reach = Math.max(step, 1);
+// The side is resized to `resized`, of which the middle `to` positions stay.
+function taps(from, resized, to) {
+  const step = from / resized, reach = Math.max(step, 1);
+  const half = (resized - to) / 2, start = half % 1 ? 2 * Math.round(half / 2) : half; // a tie goes to the even one
   return Array.from({ length: to }, (_, position) => {
-    const centre = (position + 0.5) * step - 0.5, pairs = [];
+    const centre = (start + position + 0.5) * step - 0.5, pairs = [];
     for (let tap = Math.max(Math.ceil(centre - reach), 0); tap < Math.min(centre + reach, from); tap++)
       pairs.push([tap, 1 - Math.abs(tap - centre) / reach]);
     const total = pairs.reduce((sum, [, weight]) => sum + weight, 0);
@@ -26,14 +28,17 @@ function taps(from, to) {
   });
 }
 
-export function toCanvas({ data, height, width }, { image_size: [rows, columns], channels, pad }, invert) {
+export function toCanvas({ data, height, width }, { image_size: [rows, columns], channels, pad, resize, crop_fraction = 1 }, invert) {
   const source = make(height, width, channels, (y, x, channel) => {
     const start = 4 * (y * width + x);
     const grey = () => Math.round(LUMA.reduce((sum, weight, n) => sum + weight * data[start + n], 0));
     const value = (channels === 1 ? grey() : data[start + channel]) / 255;
     return invert ? 1 - value : value;
   });
-  const across = taps(width, columns), down = taps(height, rows);
+  const [tall, wide] = [rows, columns].map((side) => Math.floor(side / crop_fraction));
+  const cover = (least, inProportion) => (resize === "crop" ? Math.max(least, Math.floor(inProportion)) : least);
+  const across = taps(width, cover(wide, (width * tall) / height), columns);
+  const down = taps(height, cover(tall, (height * wide) / width), rows);
   const narrow = make(height, columns, channels, (y, x, channel) =>
     across[x].reduce((sum, [tap, weight]) => sum + weight * at(source, y, tap, channel), 0));
   const resized = make(rows, columns, channels, (y, x, channel) =>

@@ -1,0 +1,68 @@
+"""The form that images are brought to as they are read: size, channels and the way to resize."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median_low
+from typing import Literal, TypeAlias
+
+Size: TypeAlias = tuple[int, int]
+Resize: TypeAlias = Literal["stretch", "crop"]
+Resampling: TypeAlias = Literal["bilinear", "bicubic"]
+
+PRESET_IMAGE_SIZE = (64, 64)
+"""What a preset is trained at, if the images differ in size or are large."""
+LARGEST_OWN_SIDE = 512
+"""The longest side that a model of any size gets, unless it is asked for more."""
+
+
+@dataclass(frozen=True)
+class ImageForm:
+    """All that decoding needs to know.
+
+    Attributes:
+        image_size: Height and width, or None to go by the images.
+        channels: For image files: 1 or 3, or None to go by the files.
+        resize: `"crop"` keeps the aspect ratio, and cuts off what does not fit.
+        crop_fraction: Resize to `image_size / crop_fraction`, then take the centre.
+        resampling: The filter, anti-aliased as in Pillow.
+        keeps_own_size: With no `image_size`, take the images' usual size and not a preset's.
+    """
+
+    image_size: Size | None = None
+    channels: int | None = None
+    resize: Resize = "stretch"
+    crop_fraction: float = 1.0
+    resampling: Resampling = "bilinear"
+    keeps_own_size: bool = False
+
+    @property
+    def size(self) -> Size:
+        return self.image_size or PRESET_IMAGE_SIZE
+
+    @property
+    def uncropped_size(self) -> Size:
+        """The least size that an image is resized to before its centre is taken."""
+        height, width = (math.floor(side / self.crop_fraction) for side in self.size)
+        return height, width
+
+    def placement(self, height: int, width: int) -> tuple[Size, Size]:
+        """Returns the size to resize such an image to, and the top left corner of the part to keep.
+
+        The roundings are those of the models that are published with a centre crop.
+        """
+        rows, columns = self.uncropped_size
+        if self.resize == "crop":
+            rows, columns = (
+                max(rows, height * columns // width),
+                max(columns, width * rows // height),
+            )
+        corner = round((rows - self.size[0]) / 2), round((columns - self.size[1]) / 2)
+        return (rows, columns), corner
+
+
+def usual_size(sizes: Sequence[Size]) -> Size:
+    """Returns the median height and width, shrunk to `LARGEST_OWN_SIDE` if need be."""
+    height, width = map(median_low, zip(*sizes, strict=True))
+    factor = min(1, LARGEST_OWN_SIDE / max(height, width))
+    return max(round(height * factor), 1), max(round(width * factor), 1)
