@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.backend import Tensor, never_alone
+from tfinv.classifiers.hub_models import is_hub_task, unwrap_task
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.interface import (
     checked_scores,
@@ -169,8 +170,9 @@ def as_classifier(model: object, name: str | None = None, card: Card | None = No
         return replace(model, name=name or model.name, card=card or model.card)
     if isinstance(model, keras.Model):
         name = name or model.name
-        shape = input_shape_of(model, name)
-        return Classifier(name, never_alone(model.predict_on_batch), card or Card(), model, shape)
+        plain, input_spec = unwrap_task(model) if is_hub_task(model) else (model, InputSpec())
+        forward, shape = never_alone(plain.predict_on_batch), input_shape_of(plain, name)
+        return Classifier(name, forward, card or Card(), plain, shape, input_spec)
     if not callable(model):
         raise InputError(
             f"Expected a Keras model, a function or a path, not {type(model).__name__}."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from tfinv.classifiers.class_labels import with_labels
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.sources import StoredModel, locate
 from tfinv.classifiers.user_code import custom_objects
@@ -59,6 +60,13 @@ class LazyModel:
         path = self.origin.path if isinstance(self.origin, StoredModel) else Path()
         return path.parent if path.name == MODEL_FILE and is_run(path.parent) else None
 
+    @property
+    def unused_options(self) -> set[str]:
+        if self.card.preprocessing is None:
+            return set()
+        usable = self.origin.source.adjustable if isinstance(self.origin, StoredModel) else ()
+        return self.input_spec.descriptions - set(usable)
+
     def load(self) -> "Classifier":
         objects, model = custom_objects(self.input_spec.imports), self.origin
 
@@ -75,7 +83,9 @@ def find(model: Model, given: InputSpec) -> LazyModel:
     card = getattr(origin, "card", None)
     card = card if isinstance(card, Card) else Card()
     name = getattr(origin, "name", None) or getattr(origin, "__name__", "model")
-    card = replace(card, class_names=card.class_names or given.class_names)
+    if isinstance(origin, StoredModel):
+        card = origin.source.overruled(card, given)
+    card = card if card.class_names else with_labels(card, given.labels)
     return LazyModel(str(name), card, origin, given)
 
 
@@ -90,8 +100,9 @@ def find_groups(models: Models, given: InputSpec) -> Groups:
         groups = _named(_by_configuration([find(model, given) for model in _as_list(models)]))
     if not groups or not all(groups.values()):
         raise InputError("There is no model to measure. Give at least one for each name.")
-    if given.describes_the_model and all(model.card.preprocessing for model in members(groups)):
-        warn("Every model records its own input and classes, so the model options are not used.")
+    if unused := set.intersection(*(model.unused_options for model in members(groups))):
+        listed = ", ".join(f"`{name}`" for name in sorted(unused))
+        warn(f"Every model records its own input and classes, so these are not used: {listed}.")
     return groups
 
 

@@ -1,8 +1,6 @@
 """What a user must say of a model that tfinv did not train: how to feed it and read it."""
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Self, TypeAlias, TypedDict
 
 import numpy as np
@@ -10,10 +8,9 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfinv.backend import Tensor
+from tfinv.classifiers.class_labels import Labels, label_lines
 from tfinv.data.image_form import ImageForm, Resize
-from tfinv.data.listing import plain_text
 from tfinv.data.preprocessing import ImageSize, Pad
-from tfinv.data.text_files import read_text
 from tfinv.errors import InputError, unknown
 from tfinv.files import PathLike
 from tfinv.options import Options, Switch, between, expecting, option, split_list, two
@@ -24,12 +21,6 @@ def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] == ends[1]:
         raise InputError("`input_range` takes the values of black and of white, such as 0 and 255.")
     return ends
-
-
-def _names(value: PathLike | Sequence[str]) -> list[str]:
-    """Takes the names, or a file with one on each line."""
-    lines = read_text(Path(value)).splitlines() if isinstance(value, str | os.PathLike) else value
-    return [name for line in np.ravel(lines) if (name := plain_text(str(line).strip()))]
 
 
 _Level: TypeAlias = Annotated[float, between(-1e6, 1e6)]
@@ -53,8 +44,8 @@ class InputSpec(Options):
         tuple[_Spread, ...], _SOME, _LISTED, expecting("one number a channel, each above 0")
     ] = option((1.0,), "Then divided by.", "R,G,B")
     bgr: Switch = option(False, "It takes the blue channel first.")
-    class_names: Annotated[tuple[str, ...], BeforeValidator(_names)] | None = option(
-        None, "The name of each output, in order. A file has one on each line.", "FILE"
+    class_names: Annotated[tuple[str, ...], BeforeValidator(label_lines)] | None = option(
+        None, "The name of each output, in order: a label file, or imagenet.", "FILE|imagenet"
     )
     output: Annotated[str, BeforeValidator(str)] | None = option(
         None, "The name or position of the output to use, if it has several.", "NAME"
@@ -82,8 +73,13 @@ class InputSpec(Options):
         return ImageForm(self.image_size, resize=self.resize or "stretch", keeps_own_size=True)
 
     @property
-    def describes_the_model(self) -> bool:
-        return bool(self.model_dump(exclude_defaults=True, exclude={"imports"}))
+    def labels(self) -> Labels | None:
+        return Labels.parse(self.class_names) if self.class_names else None
+
+    @property
+    def descriptions(self) -> set[str]:
+        """The options that were given to describe the model."""
+        return set(self.model_dump(exclude_defaults=True, exclude={"imports"}))
 
     def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
         """Returns a copy in the input range, with its channels in order, then standardised."""

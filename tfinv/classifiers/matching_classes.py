@@ -1,5 +1,6 @@
 """Matches the classes of the data to the outputs of the models."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,10 +8,13 @@ from tfinv.classifiers.groups import LazyModel
 from tfinv.data.image_set import ImageSet
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
+from tfinv.runs.card import Card
 
 
-def relabelled(data: ImageSet, names: tuple[str, ...] | None, source: Source) -> ImageSet:
-    """Matches classes by name, and leaves out those that the models were not trained on."""
+def relabelled(
+    data: ImageSet, names: tuple[str, ...] | None, source: Source, models: Sequence[LazyModel] = ()
+) -> ImageSet:
+    """Matches classes by name or alias, and leaves out those that the models do not know."""
     if names is None:
         return data
     # Numbers that a Python caller gives are the model's own output positions.
@@ -19,6 +23,7 @@ def relabelled(data: ImageSet, names: tuple[str, ...] | None, source: Source) ->
     if data.labels is None or is_positional or _match_by_position(names, data.class_names):
         is_nameless = _is_numbered(names) and len(names) == len(data.class_names)
         return data if is_nameless else replace(data, class_names=names)
+    data = replace(data, class_names=as_the_model_says(data, names, [m.card for m in models]))
     is_nested = set(names) <= set(data.class_names) or set(data.class_names) <= set(names)
     if is_nested and len(matched := data.with_classes(names)):
         return matched
@@ -27,6 +32,39 @@ def relabelled(data: ImageSet, names: tuple[str, ...] | None, source: Source) ->
         f"The model knows the classes {_some(names)}, but {data.name} has "
         f"{_some(strangers or data.class_names)}. Use data with the model's classes."
     )
+
+
+def as_the_model_says(
+    data: ImageSet, names: Sequence[str], cards: Sequence[Card]
+) -> tuple[str, ...]:
+    """Returns the data's class names, each in the model's spelling if the model knows it."""
+    exact, loose = defaultdict(set), defaultdict(set)
+    for name in names:
+        loose[_loosely(name)].add(name)
+    for card in cards:
+        for name, aliases in zip(names, card.class_aliases or (), strict=False):
+            for alias in aliases:
+                exact[alias].add(name)
+                loose[_loosely(alias)].add(name)
+    spelled: dict[str, str] = {}
+    for own in data.class_names:
+        found = {own} if own in names else exact[own] or loose[_loosely(own)] or {own}
+        if len(found) > 1:
+            raise InputError(
+                f"The class {own} of {data.name} could be the model's {' or '.join(sorted(found))}"
+                ". Rename it to one of these."
+            )
+        if (name := found.pop()) in spelled:
+            raise InputError(
+                f"The classes {spelled[name]} and {own} of {data.name} are both the model's "
+                f"{name}. Join them, or rename one."
+            )
+        spelled[name] = own
+    return tuple(spelled)
+
+
+def _loosely(name: str) -> str:
+    return name.casefold().replace("_", " ")
 
 
 def shared_classes(models: Sequence[LazyModel]) -> tuple[str, ...] | None:

@@ -96,7 +96,7 @@ class _Reader:
         ignore_labels: bool,
         by_class: bool,
     ) -> None:
-        self.source, self.progress = source, progress
+        self.models, self.source, self.progress = models, source, progress
         self.class_names = _names_if_alike(models) if ignore_labels else shared_classes(models)
         self.choices: dict[str, Any] = {
             "limit": checked("limit", limit, Count | None),
@@ -116,7 +116,7 @@ class _Reader:
         if self.choices["limit"] and is_partial and self.source.kind != "memory":
             self.choices["classes"] = names  # the limit must count images of these classes
             data = self.source.read("test", self.progress, form=form, **self.choices)
-        data = self.sets[form] = relabelled(data, names, self.source)
+        data = self.sets[form] = relabelled(data, names, self.source, self.models)
         if is_first:
             used = data.contents.describe_test_set(len(data), self.choices["whole"])
             self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")

@@ -8,6 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.classifiers import runtimes
+from tfinv.classifiers.class_labels import with_labels
+from tfinv.classifiers.hub_client import CONFIG_FILE, Repository, is_hub_name
+from tfinv.classifiers.hub_config import read_hub_config
+from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.keras_file import load_model, read_card
 from tfinv.classifiers.user_code import CustomObjects
 from tfinv.errors import InputError
@@ -39,10 +43,12 @@ class ModelSource(ABC):
         words: What `--help` and errors call it.
         suffixes: What its files are called. They decide only for a file that no source recognises,
             so that a cut-off one is said to be so.
+        adjustable: The options that `overruled` lets a user change.
     """
 
     words: str
     suffixes: tuple[str, ...] = ()
+    adjustable: tuple[str, ...] = ()
 
     @abstractmethod
     def recognises(self, path: Path) -> bool:
@@ -50,6 +56,10 @@ class ModelSource(ABC):
 
     def open(self, path: Path) -> StoredModel:
         return StoredModel(self, path, path.stem, Card())
+
+    def overruled(self, card: Card, given: InputSpec) -> Card:
+        """Returns the card with what the user may change of it. What tfinv wrote is final."""
+        return card
 
     @abstractmethod
     def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier": ...
@@ -149,7 +159,38 @@ class LiteRtFile(_ConvertedFile):
         return runtimes.open_litert(model.path).as_classifier(model.name, model.card)
 
 
-SOURCES = (RunFolder(), SavedModel(), KerasFile(), Hdf5File(), LiteRtFile(), OnnxFile())
+class HubModel(ModelSource):
+    """A model of timm, transformers or keras-hub: by its name on the hub, or as a folder."""
+
+    words = "hf://OWNER/NAME"
+    adjustable = ("image_size", "resize", "pad", "class_names")
+
+    def recognises(self, path: Path) -> bool:
+        return is_hub_name(path) or (path / CONFIG_FILE).is_file()
+
+    def open(self, path: Path) -> StoredModel:
+        card = Card()
+        if config := read_hub_config(Repository(path)):
+            card = with_labels(Card(preprocessing=config.preprocessing), config.labels)
+        return StoredModel(self, path, path.resolve().name, card)
+
+    def overruled(self, card: Card, given: InputSpec) -> Card:
+        if own := card.preprocessing:
+            own = replace(own, image_size=given.image_size or own.image_size, pad=given.pad)
+            if given.resize:  # of the whole image
+                own = replace(own, resize=given.resize, crop_fraction=1.0)
+            card = replace(card, preprocessing=own)
+        return with_labels(card, given.labels)
+
+    def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        from tfinv.classifiers.classifier import as_classifier
+        from tfinv.classifiers.hub_models import load_from_hub
+
+        repository = Repository(model.path)
+        return as_classifier(load_from_hub(repository, read_hub_config(repository)), model.name)
+
+
+SOURCES = (RunFolder(), SavedModel(), KerasFile(), Hdf5File(), LiteRtFile(), OnnxFile(), HubModel())
 ANY_MODEL = f"{', '.join(source.words for source in SOURCES[:-1])} or {SOURCES[-1].words}"
 
 

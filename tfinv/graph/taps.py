@@ -40,12 +40,12 @@ def tap(model: keras.Model, pick: Pick) -> tuple[list[Tap], Callable[[Any], list
     return taps, never_alone(lambda batch: list(probe.predict_on_batch(batch)["taps"].values()))
 
 
-def replay(model: keras.Model, call: Callable[..., Any]) -> keras.Model:
+def replay(model: keras.Model, call: Callable[..., Any], inputs: Any = None) -> keras.Model:
     """Rebuilds a model's graph from its own layers, each through `call(layer, *args, **kwargs)`."""
     is_sequential = isinstance(model, keras.Sequential)
     ends = (model.inputs[0], model.outputs[0]) if is_sequential else (model.input, model.output)
     return keras.models.clone_model(
-        keras.Model(*ends), clone_function=lambda same: same, call_function=call
+        keras.Model(*ends), inputs, clone_function=lambda same: same, call_function=call
     )
 
 

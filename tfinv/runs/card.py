@@ -27,6 +27,7 @@ class Card:
         configuration: A digest of all that made it, but for the seed.
         seed: The seed of its run.
         test_accuracy: Its accuracy at the end of that run.
+        class_aliases: For each class, what else data may call it, such as its WordNet id.
     """
 
     output: OutputKind | None = None
@@ -38,15 +39,16 @@ class Card:
     configuration: str | None = None
     seed: int | None = None
     test_accuracy: float | None = None
+    class_aliases: tuple[tuple[str, ...], ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Has the oldest format that holds it, so that an earlier release opens what it can."""
         preprocessing = self.preprocessing
-        return {
-            "format": CARD_FORMAT if preprocessing and preprocessing.needs_second_format else 1,
-            **asdict(self),
-            "preprocessing": preprocessing and preprocessing.to_dict(),
-        }
+        content = {**asdict(self), "preprocessing": preprocessing and preprocessing.to_dict()}
+        if self.class_aliases is None:
+            del content["class_aliases"]
+        is_later = self.class_aliases or (preprocessing and preprocessing.needs_second_format)
+        return {"format": CARD_FORMAT if is_later else 1, **content}
 
     @staticmethod
     def from_dict(content: object, path: Path) -> "Card":

@@ -1,0 +1,149 @@
+"""Label files as people have them: the name of each output, and what else data may call it."""
+
+import importlib.metadata
+import importlib.util
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from tfinv.data.listing import plain_text
+from tfinv.data.text_files import read_text
+from tfinv.errors import InputError, first_line, warn
+from tfinv.files import PathLike
+from tfinv.runs.card import Card
+
+IMAGENET_CLASSES = 1000
+
+_NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
+_WORDNET = re.compile(r"(?P<key>n[0-9]{8})(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes of a model, in the order of its outputs.
+
+    Attributes:
+        names: What reports show.
+        aliases: For each class, what else data may call it: a number, a WordNet id, a synonym.
+    """
+
+    names: tuple[str, ...]
+    aliases: tuple[tuple[str, ...], ...] | None = None
+
+    @classmethod
+    def parse(cls, lines: Sequence[str]) -> Self:
+        """Reads `cat`, `0 cat` or `n01440764 tench, Tinca tinca`, if all lines have one form."""
+        lines, words, numbers = _without_numbers(lines)
+        names, ids = words, [""] * len(words)
+        if parts := _split_all(_WORDNET, words):
+            ids, words = parts
+            names = [text.split(",")[0].strip() for text in words]
+        counts = Counter(names)
+        # ImageNet has a crane that flies and one that lifts.
+        names = [
+            f"{name} ({wordnet or number})" if counts[name] > 1 and (wordnet or number) else name
+            for name, wordnet, number in zip(names, ids, numbers, strict=True)
+        ]
+        aliases = []
+        for name, text, *others in zip(names, words, ids, numbers, lines, strict=True):
+            synonyms = [synonym.strip() for synonym in text.split(",")]
+            spellings = dict.fromkeys([*others, text, *synonyms])
+            aliases.append(tuple(each for each in spellings if each not in ("", name)))
+        return cls(tuple(names), tuple(aliases) if any(aliases) else None)
+
+
+def with_labels(card: Card, labels: Labels | None) -> Card:
+    return replace(card, class_names=labels.names, class_aliases=labels.aliases) if labels else card
+
+
+def label_lines(value: PathLike | Sequence[str]) -> list[str]:
+    """Takes the labels themselves, `"imagenet"`, or a file of lines or of JSON."""
+    if not isinstance(value, str | os.PathLike):
+        return [line for each in np.ravel(value) if (line := plain_text(str(each).strip()))]
+    path = Path(value)
+    if str(value) == "imagenet" and not path.is_file():
+        return imagenet_lines()
+    text = read_text(path)
+    is_json = path.suffix.lower() == ".json" or re.match(r'\s*(\{|\[\s*["\[])', text)
+    lines = label_lines(_json_lines(text, path) if is_json else text.splitlines())
+    if not lines:
+        raise InputError(f"{path} names no class. Give one name on each line.")
+    return lines
+
+
+def imagenet_lines() -> list[str]:
+    """Returns ImageNet's classes as `n01440764 tench`. The words are keras-hub's."""
+    if importlib.util.find_spec("keras_hub") is None:
+        warn("ImageNet's classes go by their WordNet ids. Install the `hub` extra for their words.")
+        ids = "tensorflow_datasets/datasets/imagenet2012/labels.txt"
+        package = importlib.metadata.distribution("tensorflow-datasets")
+        return package.locate_file(ids).read_text().split()
+
+    from tfinv.classifiers.hub_client import import_keras_hub
+
+    decode = import_keras_hub().utils.decode_imagenet_predictions
+    rows = decode(np.eye(IMAGENET_CLASSES, dtype="f"), top=1, include_synset_ids=True)
+    return [f"{wordnet} {word.replace('_', ' ')}" for ((wordnet, word, _),) in rows]
+
+
+def lines_of_map(labels: dict[str, object]) -> list[str]:
+    """Takes a map from position to name or from name to position, and orders it by position."""
+    if all(type(position) is int for position in labels.values()):
+        pairs = [(str(position), name) for name, position in labels.items()]
+    else:
+        pairs = [(position, _line(name)) for position, name in labels.items()]
+    if not _is_count([position for position, _ in pairs]):
+        raise ValueError("its classes are not numbered from 0 or 1 without a gap")
+    return [f"{position} {name}" for position, name in pairs]
+
+
+def _json_lines(text: str, path: Path) -> list[str]:
+    try:
+        content = json.loads(text)
+        if isinstance(content, dict):
+            content = content.get("id2label", content)  # as in a transformers configuration
+        if not isinstance(content, list | dict):
+            raise ValueError("it is neither a list nor a map")
+        return lines_of_map(content) if isinstance(content, dict) else list(map(_line, content))
+    except ValueError as error:
+        raise InputError(
+            f'{path} is no JSON list of classes ({first_line(error)}). Write it as ["cat", "dog"] '
+            'or {"0": "cat", "1": "dog"}.'
+        ) from error
+
+
+def _line(entry: object) -> str:
+    """Keras' own index of ImageNet has entries such as `["n01440764", "tench"]`."""
+    parts = entry if isinstance(entry, list) else [entry]
+    if not all(isinstance(part, str | int) and str(part).strip() for part in parts) or not parts:
+        raise ValueError(f"{entry!r} is no name")
+    return " ".join(map(str, parts))
+
+
+def _without_numbers(lines: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
+    """Returns the lines in the order of their numbers, their words, and the numbers."""
+    parts = _split_all(_NUMBERED, lines)
+    # In "1 euro" and "2 euro" the number is part of the name.
+    if not parts or not _is_count(parts[0]) or len(set(parts[1])) == 1:
+        return list(lines), list(lines), [""] * len(lines)
+    rows = sorted(zip(lines, parts[1], parts[0], strict=True), key=lambda row: int(row[2]))
+    return [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
+
+
+def _split_all(form: re.Pattern[str], lines: Sequence[str]) -> tuple[list[str], list[str]] | None:
+    matches = [match for line in lines if (match := form.fullmatch(line))]
+    if len(matches) < len(lines):
+        return None
+    return [match["key"] for match in matches], [match["words"] for match in matches]
+
+
+def _is_count(keys: Sequence[str]) -> bool:
+    numbers = sorted(int(key) if key.isdecimal() else -1 for key in keys)
+    return numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))
