@@ -24,6 +24,7 @@ app = typer.Typer(
 
 for command in (
     measure.demo,
+    measure.audit,
     models.models,
     train.train,
     measure.evaluate,

@@ -9,6 +9,7 @@ import typer
 
 from tfinv.cli.flags import as_flags
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.progress import Progress
 
 THRESHOLD_MISSED = 1
 BAD_INPUT = 2
@@ -19,6 +20,7 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(**arguments: object) -> None:
         try:
+            Progress.reword = as_flags
             with warnings.catch_warnings():
                 warnings.simplefilter("always", TfinvWarning)
                 warnings.showwarning = _show_warning
@@ -32,6 +34,8 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", [])
             raise _stop(" ".join(["Interrupted.", *notes]), INTERRUPTED) from interrupt
+        finally:
+            Progress.reword = str
 
     return guarded
 

@@ -31,9 +31,14 @@ def _with(flag: str, value: object) -> str:
         return f"no {flag}"
     if isinstance(value, dict):
         return " ".join(f"{flag} {key}={format_value(item)}" for key, item in value.items())
-    is_pair = isinstance(value, tuple) and flag in ("--scale", "--image-size", "--input-range")
-    text = value if isinstance(value, str) else format_value(value)
-    return f"{flag} {text.replace(',', ' ') if is_pair else shlex.quote(text)}"
+    if isinstance(value, tuple | list) and flag in (
+        "--scale",
+        "--image-size",
+        "--input-range",
+        "--joint",
+    ):
+        return " ".join([flag, *map(format_value, value)])
+    return f"{flag} {shlex.quote(value if isinstance(value, str) else format_value(value))}"
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""`tfinv evaluate`, `tfinv gti`, `tfinv inspect` and `tfinv demo`."""
+"""`tfinv audit`, `tfinv evaluate`, `tfinv gti`, `tfinv inspect` and `tfinv demo`."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -22,11 +22,43 @@ from tfinv.cli.options import (
 )
 from tfinv.cli.output import deliver
 from tfinv.files import check_writable_folder
+from tfinv.measure.audit_plan import AuditPlan, AuditRanges
 from tfinv.measure.plan import Plan
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Results
+from tfinv.results.results import Interrupted, Results, stored_about
 from tfinv.results.selector import Planned
 from tfinv.transforms.ranges import Ranges
+
+
+@with_options(
+    {"Transforms": AuditRanges, "Measures": AuditPlan, FOREIGN: InputSpec},
+    without=("misclassified", "grid", "skip"),
+    negatable=("subpixel", "flip", "turns"),
+)
+def audit(
+    models: Models,
+    data: Data = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the results, a report, junit.xml and summary.md."),
+    ] = None,
+    as_json: AsJson = False,
+    require: Require = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="An earlier audit. Exit with 1 if a figure got worse."),
+    ] = None,
+    skip_bad_files: SkipBadFiles = False,
+    **options: Any,
+) -> None:
+    """Say in minutes how fragile a model is, with settings that fit its images.
+
+    It measures `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25` and, apart, `--flip` and
+    `--turns`, in at most 8,000 forward passes a model. An option overrules that one choice.
+    """
+    options |= {"data": data, "skip_bad_files": skip_bad_files}
+    options |= {"require": require or (), "baseline": baseline}
+    _report(lambda: tfinv.audit(models, **options), out, as_json)
 
 
 @with_options({"Transforms": Ranges, "Measures": Plan, FOREIGN: InputSpec})
@@ -112,8 +144,17 @@ def _report(
         Requirement.parse(text).figure.require_among(planned)
     if out:
         check_writable_folder(out)
-    results = measure()
+    try:
+        results = measure()
+    except Interrupted as interrupt:
+        if interrupt.results.rows:
+            has_whole_results = out and stored_about(out) and not stored_about(out).get("partial")
+            deliver(
+                interrupt.results, out / "partial" if out and has_whole_results else out, as_json
+            )
+        raise
     deliver(results, out, as_json)
-    if misses := results.misses(*require or ()):
+    failed = [check["detail"] for check in results.about.get("checks", ()) if not check["passed"]]
+    if misses := failed + results.misses(*require or ()):
         print(*misses, sep="\n", file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)

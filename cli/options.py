@@ -40,11 +40,13 @@ Require = Annotated[
 
 
 def with_options(
-    panels: Mapping[str, type[Options]], without: Collection[str] = ()
+    panels: Mapping[str, type[Options]],
+    without: Collection[str] = (),
+    negatable: Collection[str] = (),
 ) -> Callable[[Command], Command]:
     """Gives a command a flag for each option of these models, under these headings in `--help`.
 
-    The command's `**options` gets those that the user gave.
+    The command's `**options` gets those that the user gave. A `negatable` switch has a --no- form.
     """
 
     def extend(command: Command) -> Command:
@@ -53,7 +55,7 @@ def with_options(
         for panel, model in panels.items():
             for name, field in model.model_fields.items():
                 if field.description and name not in without:
-                    flags.setdefault(name, _flag(name, field, panel))
+                    flags.setdefault(name, _flag(name, field, panel, name in negatable))
 
         def extended(**arguments: object) -> None:
             command(**{k: v for k, v in arguments.items() if v is not None or k not in flags})
@@ -67,7 +69,7 @@ def with_options(
     return extend
 
 
-def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+def _flag(name: str, field: FieldInfo, panel: str, is_negatable: bool) -> inspect.Parameter:
     text, kind = (
         str(field.description),
         list[str] if name in _REPEATED else _typed(field.annotation),
@@ -75,6 +77,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     if field.default and isinstance(field.default, int | str) and "Default" not in text:
         text += f" Default {field.default}."
     flag = _REPEATED.get(name, "--" + name.replace("_", "-"))
+    flag += f"/--no-{name}" if is_negatable else ""
     shown = typer.Option(flag, help=text, metavar=field.title, rich_help_panel=panel)
     annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -13,7 +13,7 @@ from tfinv.cli.flags import as_flags
 from tfinv.report.chapters import chapters
 from tfinv.report.findings import Finding, findings
 from tfinv.report.profiles import Profile, layer_profiles
-from tfinv.report.summary import Summary, cell, summarise, tabulate
+from tfinv.report.summary import Summary, cell, summarise, summarise_apart, tabulate
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, select
@@ -32,7 +32,8 @@ def plain_table() -> Table:
 def deliver(results: Results, out: Path | None, as_json: bool) -> None:
     """Saves first: a reader that closes the pipe must not cost the measurement."""
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
-    results.about["notes"] = list(map(as_flags, results.about["notes"]))
+    for key in results.about.keys() & {"notes", "choices"}:
+        results.about[key] = list(map(as_flags, results.about[key]))
     report = results.save(out) if out else None
     if as_json:
         print(results.to_json(), end="")
@@ -47,10 +48,16 @@ def _print_results(results: Results) -> None:
     trained_on = ", ".join(about.get("trained_on", ()))
     origin = f" Trained on {trained_on}." if trained_on else ""
     terminal.print(f"Measured on {about['data']}.{origin}", style="bold")
+    if about.get("partial"):
+        terminal.print("These results are partial.", style="bold")
     for name, rows, _ in chapters(results.table(), {}):
         if name:
             terminal.print(f"\n{name}", style="bold underline")
-        _print_rows(rows, terminal, with_findings=not about.get("claims"))
+        _print_rows(rows, terminal, not about.get("claims"), "audit" in about)
+    if checks := about.get("checks"):
+        terminal.print(
+            f"\n{sum(check['passed'] for check in checks)} of {len(checks)} checks passed."
+        )
     if about.get("cuts"):
         terminal.print("\nThis is the quick budget:", *about["cuts"], sep="\n- ")
     if about.get("claims"):
@@ -62,11 +69,14 @@ def _print_results(results: Results) -> None:
         terminal.print("", verdicts)
 
 
-def _print_rows(rows: Sequence[Row], terminal: Console, with_findings: bool) -> None:
-    summary = summarise(rows)
+def _print_rows(
+    rows: Sequence[Row], terminal: Console, with_findings: bool, is_audit: bool
+) -> None:
+    summary = summarise(rows, is_audit)
     by_class = [row for row in rows if row.class_name is not None]
     for heading, table in (
         ("Model", summary),
+        ("Apart: may change the class", summarise_apart(rows)),
         ("Misclassified", tabulate(select(rows, subset="misclassified"), lambda row: row.model)),
         ("Class", tabulate(by_class, lambda row: f"{row.model}: {row.class_name}")),
     ):

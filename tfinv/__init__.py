@@ -14,6 +14,7 @@ from tfinv.import_hooks import around_import
 
 if TYPE_CHECKING:
     from tfinv import layers, measure, models
+    from tfinv.api.audit import audit
     from tfinv.api.evaluate import evaluate
     from tfinv.api.export import export
     from tfinv.api.gti import gti
@@ -31,6 +32,7 @@ __all__ = [
     "Results",
     "TfinvWarning",
     "antialias",
+    "audit",
     "evaluate",
     "export",
     "gti",

@@ -15,7 +15,7 @@ from tfinv.data.in_memory import Dataset
 from tfinv.data.sources import Data, one_source
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
-from tfinv.results.results import Results
+from tfinv.results.results import Interrupted, Results
 from tfinv.transforms.ranges import RangeOptions
 
 
@@ -94,5 +94,9 @@ def evaluate(
 
     from tfinv.measure.evaluation import Evaluation
 
-    results = Evaluation(comparison, plan).run(progress)
+    try:
+        results = Evaluation(comparison, plan).run(progress)
+    except Interrupted as interrupt:
+        described(interrupt.results, groups, comparison.data.name)
+        raise
     return leave_with_runs(described(results, groups, comparison.data.name), groups)

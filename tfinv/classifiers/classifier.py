@@ -28,6 +28,13 @@ _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
 
 
+@dataclass
+class Tally:
+    """How many images a model has been run on. Copies of a classifier share it."""
+
+    passes: int = 0
+
+
 @dataclass(frozen=True)
 class Classifier:
     """A model that is ready to score images. `tfinv.load` returns one.
@@ -45,6 +52,7 @@ class Classifier:
     model: keras.Model | None = None
     _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
     input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
+    tally: Tally = field(default_factory=Tally, repr=False, compare=False)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -90,6 +98,7 @@ class Classifier:
 
     def read(self, answer: Any, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
+        self.tally.passes += count
         scores = checked_scores(self._class_output(answer), count, self.name)
         return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
 
@@ -146,6 +155,7 @@ class Classifier:
         return replace(self, card=replace(self.card, preprocessing=preprocessing, output=output))
 
     def _try_out(self, canvases: Tensor) -> OutputKind:
+        self.tally.passes += len(canvases)
         try:
             answer = self._class_output(self._forward(self.feed(canvases)))
         except InputError:
@@ -167,7 +177,7 @@ class Classifier:
 def as_classifier(model: object, name: str | None = None, card: Card | None = None) -> Classifier:
     """Wraps a Keras model, or a function from a NumPy batch of canvases to scores."""
     if isinstance(model, Classifier):
-        return replace(model, name=name or model.name, card=card or model.card)
+        return replace(model, name=name or model.name, card=card or model.card, tally=Tally())
     if isinstance(model, keras.Model):
         name = name or model.name
         plain, input_spec = unwrap_task(model) if is_hub_task(model) else (model, InputSpec())

@@ -6,20 +6,25 @@ import numpy as np
 
 from tfinv.classifiers.comparison import warn_of_unlike_canvases
 from tfinv.errors import warn
+from tfinv.measure.audit_plan import AuditPlan
+from tfinv.measure.conventions import advice_on_feeding
 from tfinv.measure.evaluator import Evaluator
+from tfinv.measure.plan import Plan
 from tfinv.transforms.kinds import kinds_in
-from tfinv.transforms.ranges import Ranges
 
 _LEAST_GAIN_OVER_CHANCE = 0.1
 
 
-def warn_of_all(evaluator: Evaluator, ranges: Ranges) -> list[str]:
+def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     """Warns, and returns the same for the report."""
-    notes = [*_other_class_count(evaluator), *_near_chance(evaluator)]
-    if kinds_in(ranges) and not evaluator.is_shared.any():
+    notes = [
+        *_other_class_count(evaluator),
+        *_near_chance(evaluator, tries_conventions=isinstance(plan, AuditPlan)),
+    ]
+    if kinds_in(plan) and not evaluator.is_shared.any():
         notes.append(_no_shared_image(evaluator))
     height, width = evaluator.comparison.canvas
-    if ranges.turns and height != width:
+    if plan.turns and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
     return warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
 
@@ -36,7 +41,7 @@ def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
             )
 
 
-def _near_chance(evaluator: Evaluator) -> Iterator[str]:
+def _near_chance(evaluator: Evaluator, tries_conventions: bool) -> Iterator[str]:
     """Chance is what guessing scores: always the commonest class, or for one class any output."""
     if (labels := evaluator.data.labels) is None:
         return
@@ -45,12 +50,16 @@ def _near_chance(evaluator: Evaluator) -> Iterator[str]:
         chance = commonest if commonest < 1 else 1 / evaluator.clean[group.index.start].shape[1]
         accuracy = (evaluator.clean_top[group.index] == labels).mean()
         if accuracy - chance < _LEAST_GAIN_OVER_CHANCE * (1 - chance):
-            causes = (
-                "Train it longer, and check that this is its kind of data."
-                if group.seeds[0].card.source
-                else "Check its input range (`input_range=(0, 255)`, say), its normalisation "
-                "(`mean`, `std`, `bgr`) and the order of its classes (`class_names`)."
-            )
+            if group.seeds[0].card.source:
+                causes = "Train it longer, and check that this is its kind of data."
+            elif tries_conventions:
+                causes = advice_on_feeding(evaluator.scorer, group.index.start, chance)
+            else:
+                causes = (
+                    "Check its input range (`input_range=(0, 255)`, say), its normalisation "
+                    "(`mean`, `std`, `bgr`) and the order of its classes (`class_names`). "
+                    "`tfinv audit` tries the usual ones."
+                )
             yield (
                 f"The accuracy of {group.name}, {accuracy:.1%}, is at or near chance "
                 f"({chance:.1%}), so its figures say little. {causes}"

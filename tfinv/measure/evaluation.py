@@ -1,14 +1,17 @@
 """A whole evaluation: runs the measures that a plan asks for, in turn."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.classifiers.comparison import Comparison
+from tfinv.data.image_set import sample_positions
 from tfinv.errors import InputError
-from tfinv.measure import caveats, sensitivity, worst_case
+from tfinv.measure import caveats, sensitivity
 from tfinv.measure.evaluator import Evaluator, Trial
+from tfinv.measure.forecast import forecast
 from tfinv.measure.gallery import Gallery
 from tfinv.measure.layer_profile import profile_rows
 from tfinv.measure.plan import Plan
@@ -16,16 +19,16 @@ from tfinv.measure.protocol import Draw, drawn_trial
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.worst_case import Search
 from tfinv.progress import Progress
-from tfinv.results.results import Results
+from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
-from tfinv.transforms.kinds import KINDS
 from tfinv.transforms.steps import Step
 
 
 class Evaluation:
+    """Gathers rows, arrays and notes as it goes, so that Ctrl-C can keep what is finished."""
+
     def __init__(self, comparison: Comparison, plan: Plan) -> None:
         self.comparison, self.plan, data = comparison, plan, comparison.data
-        self.per_image: dict[str, NDArray[np.generic]] = {}
         self.curves = plan.curves(comparison.canvas)
         ends = {name: steps[-1] for name, steps in self.curves.items()}
         self.largest_shift = ends["translate"].range if "translate" in ends else 0
@@ -34,14 +37,18 @@ class Evaluation:
             raise InputError(f"`{name}` needs labels, and {data.name} has none.")
         if data.labels is None and not ends:
             raise InputError(f"{data.name} has no labels, so name a transform to measure.")
-        is_searched = plan.includes("worst") and data.labels is not None
         self.searches = {
             name: Search.along(end, plan.grid)
             for name, end in ends.items()
-            if is_searched and name in KINDS
+            if plan.is_searched(name) and data.labels is not None
         }
+        points = sum(len(search.points) for search in self.searches.values())
+        self.searched = sample_positions(len(data), plan.worst_case_images(len(data), points))
         if plan.joint:
             self.searches["joint"] = Search.joint(ends["translate"], ends["rotate"], *plan.joint)
+        self._rows: list[Row] = []
+        self._arrays: dict[str, NDArray[Any]] = {}
+        self._notes: list[str] = []
 
     @property
     def most_passes(self) -> int:
@@ -49,78 +56,95 @@ class Evaluation:
         plan, count = self.plan, len(self.comparison.data)
         draws = sum(len(steps) + plan.includes("consistency") for steps in self.curves.values())
         points = sum(len(search.points) for search in self.searches.values())
-        passes = count * (1 + draws) + points * len(worst_case.sampled(count))
+        passes = count * (1 + draws) + points * len(self.searched)
         if plan.includes("map") and self.largest_shift:
             images, side = sensitivity.map_size(self.comparison, self.largest_shift)
             passes += images * side**2
         return passes * len(self.comparison.classifiers)
 
     def run(self, progress: Progress) -> Results:
-        plan = self.plan
-        with progress.task("Measuring", self.most_passes) as advance:
-            evaluator = Evaluator(Scorer(self.comparison, plan, advance))
-            notes, gallery = caveats.warn_of_all(evaluator, plan), Gallery(evaluator)
-            has_map = plan.includes("map") and self.largest_shift and evaluator.is_shared.any()
-            if self.largest_shift:
-                maps = [sensitivity.map_trial(evaluator, self.largest_shift)] if has_map else []
-                evaluator.learn_shifts(self._planned_shifts(evaluator) + maps, "translate")
-            rows = list(self._rows(evaluator, gallery))
-            arrays = gallery.arrays() | self.per_image
-            if has_map:
-                arrays |= sensitivity.sensitivity_maps(evaluator, self.largest_shift)
-            if plan.includes("layers") and self.largest_shift:
-                rows += profile_rows(evaluator.scorer)
+        if progress.is_shown:
+            for line in forecast(Scorer(self.comparison, self.plan), self.most_passes):
+                progress.say(line)
+        try:
+            with progress.task("Measuring", self.most_passes) as advance:
+                self._measure(Evaluator(Scorer(self.comparison, self.plan, advance)))
+        except KeyboardInterrupt:
+            raise Interrupted(self._results()) from None
+        return self._results()
+
+    def _results(self) -> Results:
         order = [group.name for group in self.comparison.groups]
-        return Results.of(sorted(rows, key=lambda row: order.index(row.model)), arrays, notes)
+        rows = sorted(self._rows, key=lambda row: order.index(row.model))
+        marked = (
+            row.changed(apart=True) if self.plan.is_apart(row.transform) else row for row in rows
+        )
+        results = Results.of(marked, self._arrays, self._notes)
+        results.about["passes"] = sum(model.tally.passes for model in self.comparison.classifiers)
+        return results
+
+    def _measure(self, evaluator: Evaluator) -> None:
+        self._notes += caveats.warn_of_all(evaluator, self.plan)
+        clean, gallery = Draw.untransformed(evaluator), Gallery(evaluator)
+        self._rows += clean.rows()
+        self._finish_curve(clean)
+        # A worst case counts every transform that was tried within its range, the draws too.
+        survivors: dict[str, NDArray[np.bool_]] = {}
+        for name, steps in self.curves.items():
+            draws = list(self._draws(evaluator, steps))
+            if self.plan.includes("gallery") and not self.plan.is_apart(name):
+                for draw in draws:
+                    gallery.consider(draw)
+                self._arrays |= gallery.arrays()
+            if self.searches:
+                by_draw = [draw.values["accuracy"][:, self.searched] for draw in (clean, *draws)]
+                survivors[name] = np.logical_and.reduce(by_draw)
+            if name in self.searches:
+                survivors[name] = self._search(evaluator, name, survivors[name])
+        if "joint" in self.searches:
+            self._search(evaluator, "joint", survivors["translate"] & survivors["rotate"])
+        if self._has_map(evaluator):
+            self._arrays |= sensitivity.sensitivity_maps(evaluator, self.largest_shift)
+        if self.plan.includes("layers") and self.largest_shift:
+            self._rows += profile_rows(evaluator.scorer)
+
+    def _draws(self, evaluator: Evaluator, steps: Sequence[Step]) -> Iterator[Draw]:
+        """Measures one curve, and yields each draw that it makes."""
+        if steps[-1].transform == "translate":
+            evaluator.learn_shifts(self._planned_shifts(evaluator), "translate")
+        for step in steps:
+            yield (draw := Draw.at(evaluator, step, self.plan.seed))
+            self._rows += draw.rows()
+        if self.plan.includes("consistency"):
+            yield (second := Draw.at(evaluator, draw.step, self.plan.seed, repeat=1))
+            self._rows += draw.consistency_rows(second)
+        if self.plan.misclassified:
+            self._rows += draw.misclassified_rows()
+        self._finish_curve(draw)
+
+    def _finish_curve(self, end: Draw) -> None:
+        self._arrays |= end.per_image_arrays()
+        self._rows += [*(end.class_rows() if self.plan.per_class else ()), *end.difference_rows()]
+
+    def _search(
+        self, evaluator: Evaluator, name: str, is_right: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        is_right = self.searches[name].run(evaluator, self.searched, is_right)
+        self._rows += self.searches[name].rows(evaluator, is_right)
+        return is_right
+
+    def _has_map(self, evaluator: Evaluator) -> bool:
+        return bool(self.plan.includes("map") and self.largest_shift and evaluator.is_shared.any())
 
     def _planned_shifts(self, evaluator: Evaluator) -> list[Trial]:
-        """Returns the shifts that the curve and its worst case will ask for."""
+        """Returns the shifts that the curve, its worst case and the map will ask for."""
         steps, count, seed = self.curves["translate"], len(evaluator.data), self.plan.seed
         trials = [drawn_trial(step, count, seed) for step in steps]
         if self.plan.includes("consistency"):
             trials.append(drawn_trial(steps[-1], count, seed, repeat=1))
-        # Without sharing, the worst case does better by dropping each image at its first failure.
-        if "translate" in self.searches and evaluator.scorer.shares_convolutions:
-            trials += self.searches["translate"].trials(worst_case.sampled(count))
-        return trials
-
-    def _rows(self, evaluator: Evaluator, gallery: Gallery) -> Iterator[Row]:
-        clean = Draw.untransformed(evaluator)
-        self.per_image |= clean.per_image_arrays()
-        yield from (*clean.rows(), *self._breakdowns(clean))
-        # A worst case counts every transform that was tried within its range, the draws too.
-        survivors: dict[str, NDArray[np.bool_]] = {}
-        sample = worst_case.sampled(len(evaluator.data))
-        for name, steps in self.curves.items():
-            draws = [clean]
-            yield from self._curve_rows(evaluator, steps, draws)
-            for draw in draws[1:] if self.plan.includes("gallery") else ():
-                gallery.consider(draw)
-            if self.searches:
-                by_draw = [draw.values["accuracy"][:, sample] == 1 for draw in draws]
-                survivors[name] = np.logical_and.reduce(by_draw)
-            if search := self.searches.get(name):
-                survivors[name] = search.run(evaluator, survivors[name])
-                yield from search.rows(evaluator, survivors[name])
-        if search := self.searches.get("joint"):
-            is_right = search.run(evaluator, survivors["translate"] & survivors["rotate"])
-            yield from search.rows(evaluator, is_right)
-
-    def _curve_rows(
-        self, evaluator: Evaluator, steps: Sequence[Step], draws: list[Draw]
-    ) -> Iterator[Row]:
-        """Adds each draw that it makes to `draws`."""
-        for step in steps:
-            draws.append(Draw.at(evaluator, step, self.plan.seed))
-            yield from draws[-1].rows()
-        end = draws[-1]
-        self.per_image |= end.per_image_arrays()
-        if self.plan.includes("consistency"):
-            draws.append(Draw.at(evaluator, end.step, self.plan.seed, repeat=1))
-            yield from end.consistency_rows(draws[-1])
-        if self.plan.misclassified:
-            yield from end.misclassified_rows()
-        yield from self._breakdowns(end)
-
-    def _breakdowns(self, draw: Draw) -> list[Row]:
-        return [*(draw.class_rows() if self.plan.per_class else ()), *draw.difference_rows()]
+        if self._has_map(evaluator):
+            trials.append(sensitivity.map_trial(evaluator, self.largest_shift))
+        if "translate" in self.searches:
+            trials += self.searches["translate"].trials(self.searched)
+        # Without sharing there is nothing to gain, and a search does better by stopping early.
+        return trials if evaluator.scorer.shares_convolutions else trials[:1]

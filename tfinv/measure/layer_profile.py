@@ -94,6 +94,7 @@ def _shifted_maps(
 
     def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
         amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
+        classifier.tally.passes += len(images)
         return list(run(classifier.feed(scorer.canvases(index, images, amounts))))
 
     for batch in batch_slices(len(positions) if shifts else 0, classifier.preprocessing.canvas):

@@ -63,6 +63,18 @@ class Plan(Ranges):
     def includes(self, extra: Extra) -> bool:
         return not {extra, "all"} & set(self.skip)
 
+    def is_searched(self, transform: str) -> bool:
+        """Tells whether its worst case is measured."""
+        return self.includes("worst") and transform in KINDS
+
+    def is_apart(self, transform: str) -> bool:
+        """Tells whether it is only shown, and no model is judged by it."""
+        return False
+
+    def worst_case_images(self, count: int, points: int) -> int:
+        """Returns on how many of `count` images to search a grid of so many points."""
+        return min(count, 1000)
+
     def margin(self, canvas: tuple[int, int]) -> int:
         return crop_margin(self, canvas)
 
@@ -72,16 +84,16 @@ class Plan(Ranges):
         curves = {kind.name: curve(kind, end) for kind, end in ends.items()}
         return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
 
-    def figures(self) -> list[Planned]:
+    def figures(self, canvas: tuple[int, int] | None = None) -> list[Planned]:
         """Returns all that it measures on labelled images."""
         figures = [Planned("none", "accuracy", 0)]
-        for name, steps in self.curves((100, 100)).items():
-            is_share = name == "translate" and isinstance(self.translate, str)
+        for name, steps in self.curves(canvas or (100, 100)).items():
+            is_share = name == "translate" and not canvas and isinstance(self.translate, str)
             ranges = [None if is_share else step.range for step in steps]
             drawn = [metric for metric in METRICS if METRICS[metric].per_image]
             figures += [Planned(name, metric, reach) for reach in ranges for metric in drawn]
             if self.includes("consistency"):
                 figures.append(Planned(name, "consistency", ranges[-1]))
-            if self.includes("worst") and name in KINDS:
+            if self.is_searched(name):
                 figures.append(Planned(name, "worst_accuracy", ranges[-1]))
         return [*figures, Planned("joint", "worst_accuracy", 1)] if self.joint else figures

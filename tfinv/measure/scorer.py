@@ -25,11 +25,7 @@ Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
 
 
 class Scorer:
-    """`ranges` says how edges are filled and pixels are sampled.
-
-    Attributes:
-        passes: How many images the models have scored so far.
-    """
+    """`ranges` says how edges are filled and pixels are sampled."""
 
     def __init__(
         self,
@@ -40,7 +36,6 @@ class Scorer:
         self.comparison, self.ranges, self.advance = comparison, ranges or Ranges(), advance
         self.classifiers, self.data = comparison.classifiers, comparison.data
         self.margin = crop_margin(self.ranges, comparison.canvas)
-        self.passes = 0
 
     def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
         """Returns what one model is shown. `amounts` has one transform a position."""
@@ -68,7 +63,7 @@ class Scorer:
                 chosen = np.s_[:] if among is None else among[index, batch]
                 if len(places := np.arange(batch.start, batch.stop)[chosen]):
                     yield index, places, self.classifiers[index].score(canvases[chosen])
-                    self._count(len(places), status)
+                    self.advance(len(places), status)
 
     def shifted_scores(self, positions: Positions, shifts: Positions, status: str) -> Scores:
         """Like `scores`, for one `(right, down)` shift a position. The positions are sorted."""
@@ -83,7 +78,7 @@ class Scorer:
             for index in models:
                 for part, scores in self._shifters[index].scores(canvases, *moves):
                     yield index, places[part], scores
-                    self._count(len(part), status)
+                    self.advance(len(part), status)
 
     @property
     def shares_convolutions(self) -> bool:
@@ -100,10 +95,6 @@ class Scorer:
             alike[id(self.comparison.images[index]), classifier.preprocessing].append(index)
         for (_, preprocessing), models in alike.items():
             yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))
-
-    def _count(self, passes: int, status: str) -> None:
-        self.passes += passes
-        self.advance(passes, status)
 
 
 @functools.lru_cache(maxsize=16)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import sample_positions
 from tfinv.measure.evaluator import Evaluator, Trial
 from tfinv.measure.protocol import step_row
 from tfinv.measure.scorer import Positions
@@ -15,8 +14,6 @@ from tfinv.results.row import Row
 from tfinv.transforms.kinds import Amounts, matrices_of
 from tfinv.transforms.matrices import affine
 from tfinv.transforms.steps import Step
-
-MOST_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -46,9 +43,11 @@ class Search:
     def trials(self, positions: Positions) -> list[Trial]:
         return [_trial(point, positions) for point in self.points]
 
-    def run(self, evaluator: Evaluator, is_right: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Takes and returns which of the sampled images each model has not failed on so far."""
-        positions, is_right = sampled(len(evaluator.data)), is_right.copy()
+    def run(
+        self, evaluator: Evaluator, positions: Positions, is_right: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Takes and returns which of these images each model has not failed on so far."""
+        is_right = is_right.copy()
         for point in self.points:
             evaluator.scorer.advance(int((~is_right).sum()), "")  # these have left the search
             if (alive := is_right.any(axis=0)).any():
@@ -62,10 +61,6 @@ class Search:
         for group in evaluator.comparison.groups:
             values = is_right[group.index]
             yield step_row(evaluator, self.step, group, "worst_accuracy", values, **grid)
-
-
-def sampled(count: int) -> Positions:
-    return sample_positions(count, MOST_IMAGES)
 
 
 def _trial(point: Amounts, positions: Positions) -> Trial:

@@ -74,9 +74,10 @@ def _weakness(rows: Sequence[Row]) -> list[Finding]:
         verdict = "is stable" if is_sure else "may be stable, though more images would tell"
         return [Finding(worst.model, f"{verdict}: at its weakest it {text}."), *found]
     is_one_of_many = len(distinct(steps, "transform")) > 1
-    text += ", more than under any other transform." if is_one_of_many else "."
+    others = "any other transform that keeps the class" if apart else "any other transform"
+    text += f", more than under {others}." if is_one_of_many else "."
     for row in Selector("worst_accuracy", worst.transform).pick(rows):
-        text += f" Only {_share(row)} of images stay right however they are {_done(row)}."
+        text += f" Only {_share(row)} of {row.n:,} images stay right over a whole grid of these."
     (end,) = Selector("ptop1", worst.transform).pick(rows)
     option = WORDS[end.transform].flag.format(end.range)
     alternative = (

@@ -10,19 +10,33 @@ from tfinv.report.chapters import chapters
 from tfinv.report.curves import curve_panels, draw_curves, trade_off_panels
 from tfinv.report.drawing import Panel, pens_for
 from tfinv.report.findings import findings
+from tfinv.report.for_ci import junit_xml, markdown_summary
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.profiles import layer_profiles
-from tfinv.report.summary import cell, summarise, tabulate
+from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.transforms.kinds import WORDS
 
 
-def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
+def render_files(
+    rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]
+) -> dict[str, str]:
+    """Returns the page and, for an audit, the files for CI, by name."""
+    files = {"report.html": _page(rows, arrays, about)}
+    if "audit" in about:
+        files |= {"junit.xml": junit_xml(rows, about), "summary.md": markdown_summary(rows, about)}
+    return files
+
+
+def _page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
     return _template("page.html").render(
         about=about,
         models=distinct(overall(rows), "model"),
-        chapters={name: _chapter(own, maps) for name, own, maps in chapters(rows, arrays)},
+        chapters={
+            name: _chapter(own, maps, "audit" in about)
+            for name, own, maps in chapters(rows, arrays)
+        },
         edges=distinct([row for row in rows if row.edge], "edge"),
         interpolations=distinct([row for row in rows if row.edge], "interpolation"),
         has_gti=bool(select(rows, transform="gti")),
@@ -40,7 +54,7 @@ def _template(name: str, **shared: object) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _chapter(rows: Sequence[Row], arrays: pictures.Arrays) -> str:
+def _chapter(rows: Sequence[Row], arrays: pictures.Arrays, is_audit: bool) -> str:
     main = overall(rows)
     homogeneity = select(rows, metric="local_homogeneity")
     models = [row.model for row in rows if row.metric != "local_homogeneity"]
@@ -54,7 +68,8 @@ def _chapter(rows: Sequence[Row], arrays: pictures.Arrays) -> str:
     shared = {"pens": pens, "metric_named": metric_named, "cell": cell}
     return _template("chapter.html", **shared).render(
         findings=findings(rows),
-        summary=summarise(rows),
+        summary=summarise(rows, is_audit),
+        apart=summarise_apart(rows),
         trade_offs=trade_off_panels(main, pens),
         curves={
             words.heading: curve_panels(main, transform, pens)

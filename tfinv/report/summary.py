@@ -33,10 +33,16 @@ class Summary:
     footnotes: list[str]
 
 
-def summarise(rows: Sequence[Row]) -> Summary:
+def summarise(rows: Sequence[Row], is_audit: bool = False) -> Summary:
+    """An audit measures each model on its own images, and the footnotes say so."""
     rows = [as_error(row) if row.transform == "gti" else row for row in overall(rows)]
-    table = tabulate(rows, lambda row: row.model)
-    return Summary(table.metrics, table.sections, _footnotes(rows))
+    table = tabulate(select(rows, apart=None), lambda row: row.model)
+    return Summary(table.metrics, table.sections, _footnotes(rows, is_audit))
+
+
+def summarise_apart(rows: Sequence[Row]) -> Summary:
+    """Returns the transforms under which a right answer may change."""
+    return tabulate(select(overall(rows), apart=True), lambda row: row.model)
 
 
 def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
@@ -66,15 +72,17 @@ def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
     }
 
 
-def _footnotes(rows: Sequence[Row]) -> list[str]:
-    latest = {row.metric: row for row in rows}
-    shared = " that every model gets right untransformed" if "accuracy" in latest else ""
-    notes = [
-        f"{metric.title} is {metric.meaning}, over {latest[name].n:,} images"
-        f"{shared * (metric.over == 'shared')}."
-        for name, metric in METRICS.items()
-        if name in latest and metric.is_headline
-    ]
+def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
+    notes, has_labels = [], bool(select(rows, metric="accuracy"))
+    for name in _HEADLINES:
+        if counts := sorted(distinct(select(rows, metric=name), "n")):
+            metric, over = (
+                METRICS[name],
+                " to ".join({f"{n:,}": 0 for n in (counts[0], counts[-1])}),
+            )
+            which = f" that {'the' if is_audit else 'every'} model gets right untransformed"
+            which = which if has_labels and metric.over == "shared" else ""
+            notes.append(f"{metric.title} is {metric.meaning}, over {over} images{which}.")
     notes += [f"Together means {grid}." for grid in distinct(rows, "grid") if grid]
     notes += [
         f"{mark} MCS of {'capsule lengths' if kind == 'lengths' else kind}, which cannot go below "

@@ -38,14 +38,20 @@ class Requirement:
             raise InputError(f"Figures are fractions, so {text!r} tests nothing. Write {bound:g}%.")
         return cls(text, figure, match["sign"], bound)
 
+    def rows(self, rows: Sequence[Row]) -> list[Row]:
+        """Returns those that it applies to."""
+        if picked := self.figure.pick(rows):
+            return picked
+        raise InputError(
+            f"Nothing was measured that {self.text!r} applies to. Check the ranges and labels."
+        )
+
+    def is_met_by(self, row: Row) -> bool:
+        return bool(_SIGNS[self.sign](row.value, self.bound))
+
+    def verdict_on(self, row: Row) -> str:
+        verb = "meets" if self.is_met_by(row) else "misses"
+        return f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"
+
     def misses(self, rows: Sequence[Row]) -> list[str]:
-        """Returns a sentence for each row that misses the bound."""
-        if not (rows := self.figure.pick(rows)):
-            raise InputError(
-                f"Nothing was measured that {self.text!r} applies to. Check the ranges and labels."
-            )
-        return [
-            f"{row.model} misses {self.text}: {row.value:.4g} ({row.condition})"
-            for row in rows
-            if not _SIGNS[self.sign](row.value, self.bound)
-        ]
+        return [self.verdict_on(row) for row in self.rows(rows) if not self.is_met_by(row)]

@@ -30,7 +30,7 @@ _ARRAYS_FILE = "arrays.npz"
 
 @dataclass
 class Results:
-    """What `tfinv.evaluate`, `tfinv.gti` and `tfinv.inspect` return.
+    """What `tfinv.audit`, `tfinv.evaluate`, `tfinv.gti` and `tfinv.inspect` return.
 
     Attributes:
         rows: One dict a figure, with the keys `model`, `transform`, `range`, `metric`, `value`,
@@ -76,17 +76,20 @@ class Results:
         return table.getvalue()
 
     def save(self, folder: PathLike) -> Path:
-        """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last."""
-        from tfinv.report.page import render_page
+        """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last.
+
+        An audit also gets `junit.xml` and `summary.md`.
+        """
+        from tfinv.report.page import render_files
 
         folder = Path(folder)
         check_writable_folder(folder)
         # All is rendered before anything is written, so that a failure leaves the folder as it was.
-        texts = {
-            "results.json": self.to_json(),
-            "results.csv": self.to_csv(),
-            "report.html": render_page(self.table(), self.arrays, self.about),
-        }
+        texts = {"results.json": self.to_json(), "results.csv": self.to_csv()}
+        texts |= render_files(self.table(), self.arrays, self.about)
+        if "audit" in stored_about(folder):  # its verdict must not stand beside other results
+            for name in {"junit.xml", "summary.md"} - texts.keys():
+                (folder / name).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         if self.arrays:
             with replacing(folder / _ARRAYS_FILE) as partial:
@@ -113,6 +116,24 @@ class Results:
             except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
                 raise damaged(arrays_path, error) from error
         return cls(content["results"], arrays, content.get("about", {}))
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a measurement. `results` holds what was finished, marked as partial."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        note = "The measurement was interrupted, so these results are partial."
+        results.about["partial"] = True
+        results.about["notes"] = list(dict.fromkeys([note, *results.about["notes"]]))
+
+
+def stored_about(folder: Path) -> dict[str, Any]:
+    """Returns the `about` of the results in a folder, or nothing if it has none that open."""
+    try:
+        return dict(read_versioned_json(folder / "results.json", RESULTS_FORMAT).get("about", {}))
+    except InputError:
+        return {}
 
 
 def _cell(value: object) -> object:

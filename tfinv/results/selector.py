@@ -24,7 +24,8 @@ class Planned(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    """With no range it means the end of a curve, and with no transform every curve.
+    """With no range it means the end of a curve, and with no transform every curve that is not
+    shown apart.
 
     A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
     """
@@ -48,9 +49,13 @@ class Selector:
         at = "" if self.range is None else f"@{self.range:g}"
         return f"{self.transform}.{self.metric}{at}" if self.transform else f"{self.metric}{at}"
 
+    @property
+    def needs_labels(self) -> bool:
+        return METRICS[self.metric].needs_labels
+
     def pick(self, rows: Sequence[Row]) -> list[Row]:
         """Returns the matching rows of every model."""
-        rows = overall(rows)
+        rows = [row for row in overall(rows) if self.transform or not row.apart]
         matches = self._matches([Planned(row.transform, row.metric, row.range) for row in rows])
         rows = list(itertools.compress(rows, matches))
         rows = at_curve_ends(rows) if self.range is None else rows

@@ -1,0 +1,124 @@
+"""Sets up an audit of each model by itself, runs them, and joins their results."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from tfinv.api.baseline import Baseline, Setup, digest_of
+from tfinv.api.records import described
+from tfinv.classifiers.groups import Groups
+from tfinv.classifiers.matching_data import match
+from tfinv.data.sources import Source
+from tfinv.errors import InputError
+from tfinv.measure.audit_plan import AuditPlan, fitting_edge
+from tfinv.progress import Progress
+from tfinv.results import checks
+from tfinv.results.requirements import Requirement
+from tfinv.results.results import Interrupted, Results
+from tfinv.results.row import Row, select
+
+if TYPE_CHECKING:
+    from tfinv.measure.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One model's audit, ready to run. `choices` words what was chosen for it, and why."""
+
+    evaluation: "Evaluation"
+    setup: Setup
+    choices: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`given` holds the options of `AuditPlan` that the caller named."""
+
+    groups: Groups
+    given: Mapping[str, object]
+    requirements: Sequence[Requirement]
+    baseline: Baseline | None
+    progress: Progress
+
+    def run(self, sources: Mapping[str, Source]) -> Results:
+        """Sets up every model before it measures any, so that a fault in the last costs no time."""
+        parts = {name: self._set_up(name, source) for name, source in sources.items()}
+        finished: list[Results] = []
+        try:
+            for part in parts.values():
+                self.progress.say(part.choices)
+                finished.append(part.evaluation.run(self.progress))
+        except KeyboardInterrupt as interrupt:
+            finished += [interrupt.results] if isinstance(interrupt, Interrupted) else []
+            raise Interrupted(self._joined(finished, parts)) from None
+        results = self._joined(finished, parts)
+        self._add_comparisons(results, parts)
+        return results
+
+    def _set_up(self, name: str, source: Source) -> _Part:
+        earlier = self.baseline.setup_of(name) if self.baseline else None
+        given = {**(earlier.choices if earlier else {}), **self.given}
+        plan = AuditPlan.choose(given)
+        self._require_measurable(plan)
+        comparison = match(
+            {name: self.groups[name]},
+            source,
+            plan.image_count,
+            self.progress,
+            plan.margin,
+            ignore_labels=plan.ignore_labels,
+            by_class=True,
+        )
+
+        from tfinv.measure.evaluation import Evaluation
+
+        data, canvas = comparison.data, comparison.canvas
+        pad = comparison.classifiers[0].preprocessing.pad
+        edge, reason = fitting_edge(comparison.images[0], pad)
+        oblong = {} if canvas[0] == canvas[1] else {"turns": False}  # a turn would cut off its ends
+        plan = AuditPlan.choose(given, edge=edge, limit=plan.image_count, **oblong)
+        self._require_measurable(plan, canvas, has_labels=data.labels is not None)
+        setup = Setup(plan.choices(), digest_of(data, source))
+        if self.baseline:
+            self.baseline.require_same(name, setup)
+        why = "The choices are the baseline's." if earlier else "" if "edge" in given else reason
+        return _Part(Evaluation(comparison, plan), setup, f"{why} {plan.describe(canvas)}".strip())
+
+    def _require_measurable(
+        self, plan: AuditPlan, canvas: tuple[int, int] | None = None, has_labels: bool = True
+    ) -> None:
+        for requirement in self.requirements:
+            if requirement.figure.needs_labels and not has_labels:
+                raise InputError(f"{requirement.text!r} needs labels, and the images have none.")
+            requirement.figure.require_among(plan.figures(canvas))
+
+    def _joined(self, finished: Sequence[Results], parts: Mapping[str, _Part]) -> Results:
+        results = Results.of(
+            [row for each in finished for row in each.table()],
+            {name: array for each in finished for name, array in each.arrays.items()},
+            dict.fromkeys(note for each in finished for note in each.about["notes"]),
+        )
+        results.about |= {
+            "passes": sum(each.about["passes"] for each in finished),
+            "choices": list(dict.fromkeys(part.choices for part in parts.values())),
+            "audit": {name: asdict(part.setup) for name, part in parts.items()},
+        }
+        names = dict.fromkeys(part.evaluation.comparison.data.name for part in parts.values())
+        return described(results, self.groups, ", ".join(names))
+
+    def _add_comparisons(self, results: Results, parts: Mapping[str, _Part]) -> None:
+        """Adds the differences between models and from the baseline, and the checks."""
+        table = results.table()
+        own = {name: checks.Figures(select(table, model=name), results.arrays) for name in parts}
+        rows: list[Row] = []
+        for images in dict.fromkeys(part.setup.images for part in parts.values()):
+            rows += checks.differences([own[n] for n in parts if parts[n].setup.images == images])
+        verdicts = [
+            check for each in self.requirements for check in checks.of_requirement(table, each)
+        ]
+        if baseline := self.baseline:
+            pairs = [pair for n in parts for pair in checks.paired(own[n], baseline.figures_of(n))]
+            rows += [pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs]
+            verdicts += checks.against_baseline(pairs)
+        results.rows += [row.to_dict() for row in rows]
+        results.about["checks"] = list(map(asdict, verdicts))

@@ -1,0 +1,100 @@
+"""An earlier audit, which a new one repeats exactly so that the two can be compared."""
+
+import hashlib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from tfinv.data.image_set import ImageSet
+from tfinv.data.sources import Source
+from tfinv.errors import InputError
+from tfinv.files import PathLike, read_as
+from tfinv.measure.audit_plan import AuditPlan
+from tfinv.results.checks import Figures
+from tfinv.results.results import Results
+from tfinv.results.row import select
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one model was audited. `about["audit"]` holds one for each.
+
+    Attributes:
+        choices: The options of its `AuditPlan`.
+        images: A digest of the images and their labels.
+    """
+
+    choices: dict[str, Any]
+    images: str
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """`counterparts` gives, for each model of the new audit, its name in the earlier one."""
+
+    name: str
+    results: Results
+    setups: Mapping[str, Setup]
+    counterparts: Mapping[str, str]
+
+    @classmethod
+    def open(cls, baseline: PathLike | Results, models: Collection[str]) -> Self:
+        """Pairs models by name, and a single model with a single one whatever each is called."""
+        results = baseline if isinstance(baseline, Results) else Results.load(baseline)
+        name = "the baseline" if results is baseline else f"the baseline {baseline}"
+        if "audit" not in results.about or results.about.get("partial") or not results.arrays:
+            raise InputError(
+                f"There is no whole audit in {name}. Give the folder, with its arrays.npz, that a "
+                "finished `tfinv audit` wrote."
+            )
+        setups = read_as(dict[str, Setup], results.about["audit"], Path(name))
+        if len(models) == len(setups) == 1:
+            return cls(name, results, setups, dict(zip(models, setups, strict=True)))
+        if strangers := [model for model in models if model not in setups]:
+            raise InputError(
+                f"There is no {strangers[0]} in {name}, which has {', '.join(setups)}. Give the "
+                "models the same names, or audit one at a time."
+            )
+        return cls(name, results, setups, {model: model for model in models})
+
+    def setup_of(self, model: str) -> Setup:
+        return self.setups[self.counterparts[model]]
+
+    def figures_of(self, model: str) -> Figures:
+        rows = select(self.results.table(), model=self.counterparts[model])
+        return Figures(rows, self.results.arrays)
+
+    def require_same(self, model: str, setup: Setup) -> None:
+        earlier = self.setup_of(model)
+        for name, was in AuditPlan.of(earlier.choices).choices().items():
+            # Another limit does no harm if it gives the same images.
+            if (value := setup.choices[name]) != was and name not in ("apart", "limit"):
+                raise InputError(
+                    f"In {self.name} it was `{name}={was!r}`, not `{name}={value!r}`. Leave that "
+                    "out to repeat its choices, or make a new baseline."
+                )
+        if setup.images != earlier.images:
+            raise InputError(
+                f"These are not the images of {self.name}, so the two cannot be compared. Give the "
+                "same `data` and no other `limit`, or make a new baseline."
+            )
+
+
+def digest_of(data: ImageSet, source: Source) -> str:
+    """Files count by their bytes, which neither a model's input size nor a decoder changes.
+
+    Labels count by which images share one, since two models may number the classes differently.
+    """
+    labels = np.zeros(len(data), np.int64) if data.labels is None else data.labels
+    _, first_of_class, classes = np.unique(labels, return_index=True, return_inverse=True)
+    grouping = first_of_class[classes].astype("<i8")
+    if data.files is None:
+        return replace(data, labels=grouping).fingerprint()
+    location, digest = Path(source.location), hashlib.sha256(grouping.tobytes())
+    for name in data.files:
+        with ((location if location.is_dir() else location.parent) / name).open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]
