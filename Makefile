@@ -1,12 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
+# keras-hub needs an older Keras than the rest is tested with.
+HUB_VENV ?= .venv-hub
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo bench bench-serving bench-memory results test test-jax test-torch lint format install
+.PHONY: demo bench bench-serving bench-memory results test test-jax test-torch test-hub lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -19,6 +21,9 @@ test-jax: $(VENV)/.jax
 
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+test-hub: $(HUB_VENV)/.hub
+	$(HUB_VENV)/bin/python -m pytest tests/hub
 
 bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/speed.py $(ROWS)
@@ -63,4 +68,11 @@ $(VENV)/.jax: $(VENV)/.dev
 
 $(VENV)/.torch: $(VENV)/.dev
 	$(INSTALL) --editable '.[peers]'
+	@touch $@
+
+$(HUB_VENV)/.hub: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(HUB_VENV)
+	grep -v '^keras==' constraints.txt > $(HUB_VENV)/constraints.txt
+	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt \
+		--editable '.[hub]' pytest hypothesis
 	@touch $@

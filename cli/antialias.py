@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, with_options
 
 
 @with_options({FOREIGN: InputSpec}, without=InputSpec.model_fields.keys() - {"imports"})
 def antialias(
-    model: Annotated[Path, typer.Argument(help="A run folder or a .keras file.")],
+    model: Annotated[Path, typer.Argument(help=f"One of: {ANY_KERAS_MODEL}.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The new .keras file.")],
     kernel_size: Annotated[int, typer.Option(metavar="N", help="Size of the blur.")] = 3,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,

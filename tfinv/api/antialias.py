@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tfinv.classifiers.keras_file import load_model, save_model
-from tfinv.classifiers.sources import KerasFile, locate
+from tfinv.classifiers.keras_file import save_model
+from tfinv.classifiers.sources import ANY_KERAS_MODEL, locate
 from tfinv.classifiers.user_code import custom_objects
 from tfinv.errors import InputError
 from tfinv.files import PathLike, check_writable_file
@@ -25,12 +25,12 @@ def antialias_file(
         raise InputError(f"`out` must end in .keras, as in {out.stem}.keras.")
     check_writable_file(out, overwrite)
     stored = locate(model)
-    if not isinstance(stored.source, KerasFile):
-        raise InputError(f"{stored.name} is no Keras model. Give a run folder or a .keras file.")
+    if not stored.source.gives_keras_model:
+        raise InputError(f"{stored.name} is no Keras model. Give {ANY_KERAS_MODEL}.")
 
     from tfinv.graph.antialiasing import antialias
 
-    original = load_model(stored.path, custom_objects(imports), stored.source.suffixes[0])
+    original = stored.source.load(stored, custom_objects(imports)).model
     converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
     configuration = stored.card.configuration and f"{stored.card.configuration}+blur{kernel_size}"
     card = replace(stored.card, preset=None, configuration=configuration, test_accuracy=None)

@@ -6,6 +6,7 @@ from typing import Unpack
 from tfinv.api.signatures import spelled_out
 from tfinv.classifiers.groups import Model, find_groups
 from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.errors import InputError
 from tfinv.exporting.formats import checked_format, format_of_file
 from tfinv.files import PathLike, check_writable_file, check_writable_folder
@@ -26,7 +27,7 @@ def export(
     The options of a model that tfinv did not train become part of the export.
 
     Args:
-        model: A run folder, a `.keras` file, a Keras model, or what `load` returns for one.
+        model: A run folder, a Keras file or model, a hub's name, or what `load` returns for one.
         out: A folder, which gets the next version; or the name of one `.onnx` or `.tflite` file.
             Defaults to `saved_models/<the model's name>`.
         format: `"saved_model"`, `"onnx"` or `"litert"`. Defaults to what `out` is named like.
@@ -41,7 +42,7 @@ def export(
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
     classifier = lazy.load()
     if classifier.model is None:
-        raise InputError(f"{lazy.name} is no Keras model. Export a run folder or a .keras file.")
+        raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
 
     from tfinv.exporting.export import export_file, export_version
 

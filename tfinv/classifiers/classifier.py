@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.backend import Tensor, never_alone
-from tfinv.classifiers.hub_models import is_hub_task, unwrap_task
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.interface import (
     checked_scores,
@@ -22,6 +21,7 @@ from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
 from tfinv.errors import InputError, first_line, warn
+from tfinv.graph.hub_tasks import takes_bytes, without_preprocessor
 from tfinv.runs.card import Card, OutputKind
 
 _PIXELS_A_BATCH = 2**19
@@ -180,7 +180,8 @@ def as_classifier(model: object, name: str | None = None, card: Card | None = No
         return replace(model, name=name or model.name, card=card or model.card, tally=Tally())
     if isinstance(model, keras.Model):
         name = name or model.name
-        plain, input_spec = unwrap_task(model) if is_hub_task(model) else (model, InputSpec())
+        plain = without_preprocessor(model)
+        input_spec = InputSpec(input_range=(0, 255 if takes_bytes(plain) else 1))
         forward, shape = never_alone(plain.predict_on_batch), input_shape_of(plain, name)
         return Classifier(name, forward, card or Card(), plain, shape, input_spec)
     if not callable(model):

@@ -1,6 +1,6 @@
 """What a timm or a transformers model records of its input and its classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +13,22 @@ from tfinv.errors import InputError, first_line
 
 _PROCESSOR_FILE = "preprocessor_config.json"
 _TIMM_CROP_FRACTION = 0.875  # its default
+_VIT_EPSILON = 1e-12  # transformers' default
 
 
 @dataclass(frozen=True)
 class HubConfig:
-    """A model's own conventions. It takes `pixels * scale + offset`, for pixels in [0, 1]."""
+    """A model's own conventions. It takes `pixels * scale + offset`, for pixels in [0, 1].
+
+    Attributes:
+        backbone_arguments: What the model records, and keras-hub's converter does not read.
+    """
 
     preprocessing: Preprocessing
     scale: list[float]
     offset: list[float]
     labels: Labels | None
+    backbone_arguments: dict[str, float] = field(default_factory=dict)
 
 
 def read_hub_config(repository: Repository) -> HubConfig | None:
@@ -87,7 +93,9 @@ def _transformers(repository: Repository, config: dict[str, Any]) -> HubConfig:
     if not processor.get("do_normalize", True):
         mean, std = 0, 1
     labels = Labels.parse(lines_of_map(config["id2label"]))
-    return _standardising(preprocessing, 255 * factor, mean, std, _with_imagenet_ids(labels))
+    own = _standardising(preprocessing, 255 * factor, mean, std, _with_imagenet_ids(labels))
+    epsilon = config.get("layer_norm_eps", _VIT_EPSILON)
+    return replace(own, backbone_arguments={"layer_norm_epsilon": epsilon})
 
 
 def _processing(processor: dict[str, Any], side: int) -> Preprocessing:

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,11 +45,13 @@ class ModelSource(ABC):
         suffixes: What its files are called. They decide only for a file that no source recognises,
             so that a cut-off one is said to be so.
         adjustable: The options that `overruled` lets a user change.
+        gives_keras_model: Whether its layers can be profiled, converted, trained and exported.
     """
 
     words: str
     suffixes: tuple[str, ...] = ()
     adjustable: tuple[str, ...] = ()
+    gives_keras_model = False
 
     @abstractmethod
     def recognises(self, path: Path) -> bool:
@@ -68,6 +71,7 @@ class ModelSource(ABC):
 class KerasFile(ModelSource):
     words = "a .keras file"
     suffixes: tuple[str, ...] = (".keras",)
+    gives_keras_model = True
 
     def recognises(self, path: Path) -> bool:
         return zipfile.is_zipfile(path) and zipfile.Path(path, "model.weights.h5").exists()
@@ -164,6 +168,7 @@ class HubModel(ModelSource):
 
     words = "hf://OWNER/NAME"
     adjustable = ("image_size", "resize", "pad", "class_names")
+    gives_keras_model = True
 
     def recognises(self, path: Path) -> bool:
         return is_hub_name(path) or (path / CONFIG_FILE).is_file()
@@ -191,7 +196,14 @@ class HubModel(ModelSource):
 
 
 SOURCES = (RunFolder(), SavedModel(), KerasFile(), Hdf5File(), LiteRtFile(), OnnxFile(), HubModel())
-ANY_MODEL = f"{', '.join(source.words for source in SOURCES[:-1])} or {SOURCES[-1].words}"
+
+
+def _one_of(sources: Sequence[ModelSource]) -> str:
+    return f"{', '.join(source.words for source in sources[:-1])} or {sources[-1].words}"
+
+
+ANY_MODEL = _one_of(SOURCES)
+ANY_KERAS_MODEL = _one_of([source for source in SOURCES if source.gives_keras_model])
 
 
 def locate(model: PathLike) -> StoredModel:

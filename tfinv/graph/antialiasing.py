@@ -9,11 +9,13 @@ from keras import layers
 
 from tfinv.errors import InputError, first_line
 from tfinv.graph.copying import copy_weights, sublayers
+from tfinv.graph.hub_tasks import without_preprocessor
 from tfinv.graph.layer_kinds import (
     CONVOLUTIONS,
     OUR_POOLS,
     POOLS,
     has_graph,
+    is_from_keras,
     is_pointwise_follower,
     subsamples,
     window_of,
@@ -58,7 +60,8 @@ def antialias(
     strides are kept. The blur changes the activations, so fine-tune the copy.
 
     Args:
-        model: A Sequential or functional model, which may hold others. It is left as it is.
+        model: A Sequential or functional model, which may hold others. It is left as it is. The
+            copy of a keras-hub classifier has the preprocessor as its first layers.
         kernel_size: Size of the binomial blur. With 1, the copy gives the model's own outputs.
         verbose: Print to stderr what was changed, and what was left and why.
         return_report: Return `(copy, changes)`, with one `Change` for each subsampling layer.
@@ -76,10 +79,11 @@ def antialias(
             "is neither: a subclassed model keeps its wiring in code. Convert the functional "
             "models inside it, or use MaxBlurPool2D and BlurPool2D in its `call`."
         )
+    model = without_preprocessor(model)
     converter = _Converter(kernel_size, {layer.name for layer in sublayers(model)})
     converted = converter.convert(model, prefix="")
     for original, copy in converter.copies.values():
-        if isinstance(original, layers.Layer) and not has_graph(original) and original.weights:
+        if isinstance(original, layers.Layer) and not _is_rewired(original) and original.weights:
             copy_weights(original, copy)
     Progress(verbose).say("\n".join(map(str, converter.changes)) or "The model does not subsample.")
     return (converted, converter.changes) if return_report else converted
@@ -118,7 +122,7 @@ class _Converter:
                 self._note(prefix, strided, True, detail)
             elif subsamples(strided) and _reason_to_leave(strided) is None:
                 self._note(prefix, strided, True, "MaxBlurPool2D")
-            elif not has_graph(strided):
+            elif not _is_rewired(strided):
                 self._note_what_is_left(strided, prefix)
         return converted
 
@@ -167,7 +171,7 @@ class _Converter:
         return self.copies[id(operation)][1]
 
     def _new_copy(self, operation: Any, prefix: str) -> Any:
-        if has_graph(operation):
+        if _is_rewired(operation):
             return self.convert(operation, f"{prefix}{operation.name}/")
         try:
             config = operation.get_config()
@@ -214,6 +218,17 @@ class _Converter:
         strides = layer.strides[:1] if len(set(layer.strides)) == 1 else layer.strides
         kind = f"{type(layer).__name__}, stride {'x'.join(map(str, strides))}"
         self.changes.append(Change(prefix + layer.name, kind, changed, detail))
+
+
+def _is_rewired(operation: Any) -> bool:
+    """A model of a class of its own is copied whole if nothing in it changes."""
+    return has_graph(operation) and (is_from_keras(operation) or _has_changes(operation))
+
+
+def _has_changes(operation: Any) -> bool:
+    if has_graph(operation):
+        return any(map(_has_changes, operation.layers))
+    return subsamples(operation) and _reason_to_leave(operation) is None
 
 
 def _reason_to_leave(layer: layers.Layer) -> str | None:

@@ -58,6 +58,10 @@ def has_graph(model: Any) -> bool:
     return isinstance(model, keras.Model) and isinstance(model, keras.Sequential | keras.Function)
 
 
+def is_from_keras(layer: Any) -> bool:
+    return type(layer).__module__.startswith("keras.")
+
+
 def subsamples(layer: Any) -> bool:
     return isinstance(layer, CONVOLUTIONS + POOLS + OUR_POOLS) and max(layer.strides) > 1
 

@@ -1,0 +1,44 @@
+"""Real models from the hub. The first run downloads 47 MB."""
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import tfinv
+from tfinv import InputError
+from tfinv.api.antialias import antialias_file
+
+RESNET = "hf://timm/resnet18.a1_in1k"
+PIXELS = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), "uint8")
+
+
+@pytest.fixture(scope="module")
+def resnet():
+    return tfinv.load(RESNET)
+
+
+def test_it_comes_with_its_own_size_crop_and_classes(resnet):
+    own = resnet.preprocessing
+    assert (own.image_size, own.resize, own.crop_fraction) == ((224, 224), "crop", 0.95)
+    assert (resnet.class_names[0], resnet.card.class_aliases[0][0]) == ("tench", "n01440764")
+    assert len(set(resnet.class_names)) == 1000
+
+
+def test_it_is_normalised_as_keras_hub_does_it(resnet):
+    import keras_hub
+
+    task = keras_hub.models.ImageClassifier.from_preset(RESNET)
+    assert_close(resnet.predict(PIXELS), task.predict(PIXELS.astype("f"), verbose=0), 1e-4)
+
+
+def test_a_converted_copy_and_an_export_need_no_options(resnet, tmp_path):
+    antialias_file(RESNET, tmp_path / "copy.keras", kernel_size=1, overwrite=False)
+    for path in (tmp_path / "copy.keras", tfinv.export(resnet, tmp_path / "export")):
+        copy = tfinv.load(path)
+        assert (copy.preprocessing, copy.class_names) == (resnet.preprocessing, resnet.class_names)
+        assert_close(copy.predict(PIXELS), resnet.predict(PIXELS), 1e-4)
+
+
+def test_a_model_with_no_converter_gets_the_way_round():
+    with pytest.raises(InputError, match=r"no converter for this ResNetFor.*ONNX.*PyTorch module"):
+        tfinv.load("hf://microsoft/resnet-50")
