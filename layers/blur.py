@@ -42,6 +42,27 @@ def blur_along(
     )
 
 
+def centered_blur_along(
+    inputs: Tensor, axis: int, kernel_size: int, stride: int, mode: str
+) -> Tensor:
+    """Like `blur_along`, on a grid that is its own mirror image.
+
+    An odd kernel is centred on a position and an even one between two. Where the grid needs the
+    other kind, the kernel grows by one.
+    """
+    left_over = (ops.shape(inputs)[axis] - 1) % stride  # positions after the last sample
+    if isinstance(left_over, int):
+        kernel_size += (left_over + kernel_size - 1) % 2
+        return blur_along(inputs, axis, kernel_size, stride, mode, left_over // 2)
+    # The size is open. The mean of a binomial blur at two neighbours is the next larger one.
+    doubled_offset = left_over - (kernel_size - 1) % 2
+    before, after = (
+        blur_along(inputs, axis, kernel_size, stride, mode, (doubled_offset + up) // 2)
+        for up in (0, 1)
+    )
+    return (before + after) / 2
+
+
 def same_padding_offset(size: Tensor, window: int, stride: int) -> Tensor:
     """Returns where a strided `"same"` operation's first output lies in its dense twin's output.
 

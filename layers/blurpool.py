@@ -9,6 +9,7 @@ from keras import ops
 from tfinv.layers._common import (
     Shape,
     Tensor,
+    bad_argument,
     one_of,
     positive_integers,
     resolve_data_format,
@@ -16,7 +17,7 @@ from tfinv.layers._common import (
     spatial_axes,
     strided_shape,
 )
-from tfinv.layers.blur import blur_along, same_padding_offset
+from tfinv.layers.blur import blur_along, centered_blur_along, same_padding_offset
 from tfinv.layers.edges import PADDING_MODES
 
 
@@ -75,7 +76,7 @@ class _BlurPool(keras.layers.Layer):
 class BlurPool1D(_BlurPool):
     """Blurs a sequence with a binomial kernel, then subsamples it.
 
-    The arguments are those of `BlurPool2D`.
+    The arguments are those of `BlurPool2D`, less `centered`.
 
     Input shape:
         `(batch, steps, channels)`, or channels first.
@@ -110,9 +111,13 @@ class BlurPool2D(_BlurPool):
         same_window: To take over the stride of a convolution or pool with `padding="same"`, pass
             its window size. The samples are then taken where the strided layer took them, which
             depends on the input's size.
+        centered: Whether to sample on a grid that is symmetric about the centre, so that the
+            output turns and flips with the input at every size. Where that grid needs it, the
+            kernel grows by one: at stride 2, `1 2 1` becomes `1 3 3 1` on an even size.
 
     Input shape:
-        `(batch, height, width, channels)`, or channels first.
+        `(batch, height, width, channels)`, or channels first. With `centered`, also the maps of
+        `RotationConv2D`, whose orientations are kept.
 
     Output shape:
         `(batch, ceil(height / strides), ceil(width / strides), channels)`, or channels first.
@@ -127,12 +132,59 @@ class BlurPool2D(_BlurPool):
 
     rank = 2
 
+    def __init__(
+        self,
+        kernel_size: int | Sequence[int] = 3,
+        strides: int | Sequence[int] = 2,
+        padding_mode: str = "reflect",
+        data_format: str | None = None,
+        same_window: int | Sequence[int] | None = None,
+        centered: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(kernel_size, strides, padding_mode, data_format, same_window, **kwargs)
+        self.centered = bool(centered)
+        self.input_spec = keras.InputSpec(min_ndim=4, max_ndim=5)
+        if not self.centered:
+            return
+        if same_window is not None:
+            expected = "None with `centered`, which places the grid itself"
+            raise bad_argument("same_window", expected, same_window)
+        for name, pair in (("kernel_size", self.kernel_size), ("strides", self.strides)):
+            if pair[0] != pair[1]:
+                expected = "the same for both axes with `centered`, since a turn swaps them"
+                raise bad_argument(name, expected, pair)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        self.compute_output_shape(inputs.shape)
+        if not self.centered:
+            return super().call(inputs)
+        outputs = ops.cast(inputs, self.compute_dtype)
+        for axis in spatial_axes(self.data_format):
+            outputs = centered_blur_along(
+                outputs, axis, self.kernel_size[0], self.strides[0], self.padding_mode
+            )
+        return outputs
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        if len(input_shape) == 5 and not self.centered:
+            raise ValueError(
+                "The input must have four axes. For the maps of `RotationConv2D`, pass "
+                "`centered=True`: the usual grid would break their symmetry. For volumes, use "
+                f"`BlurPool3D`. Received: input shape {tuple(input_shape)}"
+            )
+        return super().compute_output_shape(input_shape)
+
+    def get_config(self) -> dict[str, Any]:
+        # Left out when unused, so that earlier releases still read the config.
+        return super().get_config() | ({"centered": True} if self.centered else {})
+
 
 @serializable
 class BlurPool3D(_BlurPool):
     """Blurs a volume with a binomial kernel, then subsamples it.
 
-    The arguments are those of `BlurPool2D`.
+    The arguments are those of `BlurPool2D`, less `centered`.
 
     Input shape:
         `(batch, depth, height, width, channels)`, or channels first.

@@ -26,6 +26,8 @@ TINY = {
     "cnn-minimal": {},
     "cnn-gti": _GTI,
     "cnn-centered": _GTI,
+    "cnn-normalized": _CNN,
+    "cnn-steerable": {"filters": (2, 2, 2, 2), "kernel_size": 3, "units": (16,)},
     "stn": _STN,
     "stn-cifar": _STN,
     "capsnet": _CAPSNET,
@@ -44,6 +46,16 @@ def assert_close(actual, expected, tolerance=1e-5):
     expected = np.asarray(expected) if isinstance(expected, np.ndarray | list) else array(expected)
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+def turned(images, quarters, flip=False):
+    """Flips a batch left to right if asked, then turns it counter-clockwise."""
+    return np.rot90(images[:, :, ::-1] if flip else images, quarters, axes=(1, 2)).copy()
+
+
+def exact_symmetries(mirrors=True):
+    """Returns the `(quarters, flip)` of each transform that only moves pixels, identity first."""
+    return [(quarters, flip) for flip in (False, True)[: 1 + mirrors] for quarters in range(4)]
 
 
 def gradient(function, value):

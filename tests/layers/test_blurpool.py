@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import array, assert_close, assert_gradient_matches
+from support import array, assert_close, assert_gradient_matches, exact_symmetries, turned
 
 from tfinv.layers import BlurPool1D, BlurPool2D, BlurPool3D, CircularPadding2D, MaxBlurPool2D
 
@@ -117,3 +117,36 @@ def test_circular_padding_equals_numpy(padding, random):
 def test_a_window_larger_than_the_input_is_named():
     with pytest.raises(ValueError, match="at least as large as `pool_size`"):
         MaxBlurPool2D(3)(keras.Input((2, 8, 1)))
+
+
+@pytest.mark.parametrize("size", [(8, 8), (7, 7), (6, 9), (2, 1), (2, 258)])
+@pytest.mark.parametrize(
+    ("kernel_size", "stride", "mode"),
+    [(3, 2, "reflect"), (1, 2, "zeros"), (4, 3, "replicate"), (2, 1, "circular"), (5, 4, "zeros")],
+)
+def test_centered_output_turns_and_flips_with_the_input(size, kernel_size, stride, mode, random):
+    layer = BlurPool2D(kernel_size, stride, mode, centered=True)
+    images = random.random((1, *size, 2), "float32")
+    outputs = array(layer(images))
+    assert outputs.shape == BlurPool2D(kernel_size, stride).compute_output_shape(images.shape)
+    for symmetry in exact_symmetries():
+        assert_close(layer(turned(images, *symmetry)), turned(outputs, *symmetry))
+
+
+@pytest.mark.parametrize(("size", "expected"), [(5, [0, 4, 0]), (6, [1, 3, 0])])
+def test_centered_blurs_with_1_2_1_on_odd_sizes_and_1_3_3_1_on_even_ones(size, expected):
+    pulse = 8 * np.eye(size, dtype="float32")[2].reshape(1, 1, size, 1)
+    assert array(BlurPool2D(centered=True)(pulse)).ravel().tolist() == expected
+
+
+def test_what_would_break_the_symmetry_is_refused():
+    for name, value in (("strides", (1, 2)), ("kernel_size", (3, 5)), ("same_window", 3)):
+        with pytest.raises(ValueError, match=f"`{name}` must be .* with `centered`"):
+            BlurPool2D(centered=True, **{name: value})
+    for oriented_maps in (keras.Input((4, 4, 8, 2)), np.ones((1, 4, 4, 8, 2))):
+        with pytest.raises(ValueError, match="pass `centered=True`"):
+            BlurPool2D()(oriented_maps)
+
+
+def test_the_config_without_centered_is_the_released_one():
+    assert "centered" not in BlurPool2D().get_config()

@@ -14,6 +14,9 @@ import tfinv.layers
 from tfinv import layers
 
 IMAGE = (7, 10, 3)
+ORIENTED_MAPS = (5, 6, 8, 2)
+# These arguments are networks, which have a data format of their own and do not compare equal.
+NETWORKS = {"localization", "model"}
 
 
 @dataclass
@@ -31,8 +34,13 @@ class Case:
         arguments = {k: v() if callable(v) else v for k, v in self.arguments.items()}
         return self.layer(**arguments, **extra)
 
+    def resized(self, change):
+        """Returns the shape with each spatial size changed."""
+        sides = 2 if self.shape == ORIENTED_MAPS else len(self.shape) - 1
+        return (*map(change, self.shape[:sides]), *self.shape[sides:])
+
     def batch(self, count=3, grow=0):
-        shape = (count, *(side + grow for side in self.shape[:-1]), self.shape[-1])
+        shape = (count, *self.resized(lambda side: side + grow))
         return np.random.default_rng(0).random(shape, "float32") ** 3
 
     def model(self, shape=None, **extra):
@@ -49,14 +57,30 @@ def own_localiser():
     return keras.Sequential([keras.layers.Conv2D(2, 3), keras.layers.BatchNormalization()])
 
 
+def classifier():
+    convolution = keras.layers.Conv2D(3, 3, strides=3, activation="tanh")
+    return keras.Sequential([convolution, keras.layers.GlobalAveragePooling2D()])
+
+
 CASES = [
     Case(layers.BlurPool1D, (9, 2), {"kernel_size": 4, "padding_mode": "zeros"}),
     Case(layers.BlurPool2D, IMAGE, {"kernel_size": 5, "strides": (2, 3), "same_window": 3}),
+    Case(layers.BlurPool2D, ORIENTED_MAPS, {"centered": True}, tag="-centered"),
     Case(layers.BlurPool3D, (3, 5, 4, 2), {"padding_mode": "replicate"}),
     Case(layers.MaxBlurPool2D, IMAGE, {"pool_size": 3, "kernel_size": 2, "padding": "same"}),
     Case(layers.PolyphasePool2D, IMAGE, {"strides": (2, 3), "kernel_size": 2}),
     Case(layers.CircularPadding2D, IMAGE, {"padding": ((1, 2), (0, 3))}),
     Case(layers.Recenter, IMAGE),
+    Case(layers.Recenter, IMAGE, {"radius": 3.0}, tag="-radius"),
+    Case(layers.RotationConv2D, IMAGE, {"filters": 2, "rotations": 12, "use_bias": False}),
+    Case(
+        layers.RotationConv2D,
+        ORIENTED_MAPS,
+        {"filters": 2, "kernel_size": 3, "rotations": 4, "mirrors": True, "padding": "same"},
+        tag="-later",
+    ),
+    Case(layers.RotationPooling, ORIENTED_MAPS, {"mode": "mean"}),
+    Case(layers.Canonicalize, (5, 5, 3), {"model": classifier, "mirrors": True}),
     Case(
         layers.SpatialTransformer,
         IMAGE,
@@ -82,7 +106,7 @@ def cases(wanted=lambda case: True):
 
 def has_data_format(case):
     takes_it = "data_format" in inspect.signature(case.layer.__init__).parameters
-    return takes_it and "localization" not in case.arguments
+    return takes_it and not NETWORKS & case.arguments.keys()
 
 
 def test_every_exported_layer_has_a_case_and_a_registered_name():
@@ -115,7 +139,7 @@ def test_sequential_functional_and_subclassed_use_agree(case):
 
 @cases(lambda case: case.any_size)
 def test_unknown_sizes(case):
-    open_shape = (*[None] * (len(case.shape) - 1), case.shape[-1])
+    open_shape = case.resized(lambda _: None)
     run = model = case.model(open_shape)
     if BACKEND == "tensorflow":  # the one back end whose graphs leave sizes open
         import tensorflow as tf
@@ -186,7 +210,7 @@ def test_config_round_trip(case):
     copy = keras.saving.deserialize_keras_object(config)
     copy.set_weights(model.get_weights())
     assert_close(copy(case.batch()), model(case.batch()), 0)
-    for name in case.arguments.keys() - {"localization"}:
+    for name in case.arguments.keys() - NETWORKS:
         assert getattr(copy.layers[1], name) == getattr(model.layers[1], name)
 
 
@@ -228,6 +252,11 @@ def test_saved_model_export(case, tmp_path):
         (layers.CircularPadding2D, "padding", -1),
         (layers.CircularPadding2D, "padding", (1, 2, 3)),
         (layers.Recenter, "data_format", "NHWC"),
+        (layers.Recenter, "radius", 0),
+        (layers.Recenter, "radius", float("inf")),
+        (layers.RotationConv2D, "filters", 0),
+        (layers.RotationPooling, "mode", "sum"),
+        (layers.Canonicalize, "model", "resnet18"),
         (layers.SpatialTransformer, "transform", "projective"),
         (layers.SpatialTransformer, "localization", "cnn"),
         (layers.SpatialTransformer, "identity_penalty", -1),

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import array, assert_close, assert_gradient_matches
+from keras import ops
+from support import array, assert_close, assert_gradient_matches, gradient
 
 from tfinv.layers import Recenter
 
@@ -16,10 +17,11 @@ def placed(sprite, top, left, size=(9, 12)):
     return canvas
 
 
-@given(arrays("float32", (4, 4, 2), elements=st.sampled_from(VALUES)))
-def test_every_position_gives_the_same_output_to_the_bit(sprite):
+@pytest.mark.parametrize("radius", [None, 2.5])
+@given(sprite=arrays("float32", (4, 4, 2), elements=st.sampled_from(VALUES)))
+def test_every_position_gives_the_same_output_to_the_bit(radius, sprite):
     everywhere = np.stack([placed(sprite, *corner) for corner in np.ndindex(6, 9)])
-    outputs = array(Recenter()(everywhere))
+    outputs = array(Recenter(radius=radius)(everywhere))
     assert (outputs == outputs[0]).all()
 
 
@@ -43,10 +45,49 @@ def test_what_leaves_the_canvas_does_not_wrap_around():
     assert array(Recenter()(row)).ravel().tolist() == [0, 0, 9, 0, 0]
 
 
-def test_a_blank_image_passes_through():
-    assert_close(Recenter()(np.zeros((2, 4, 5, 1))), np.zeros((2, 4, 5, 1)), 0)
+@pytest.mark.parametrize("radius", [None, 2])
+def test_a_blank_image_passes_through(radius):
+    assert_close(Recenter(radius=radius)(np.zeros((2, 4, 5, 1))), np.zeros((2, 4, 5, 1)), 0)
 
 
 def test_gradient():
     images = placed(np.full((3, 3, 1), 50), 0, 0, size=(7, 7))[None]
     assert_gradient_matches(Recenter(), images, step=1e-2)
+
+
+def two_blobs(size, left, top):
+    """Draws the same lopsided shape at any size and place on a 40x48 canvas."""
+    y, x = (np.mgrid[:40, :48] - np.reshape([top, left], (2, 1, 1))) / size
+    shape = np.exp(-(x**2) - y**2) + 0.5 * np.exp(-((x - 2) ** 2) - (y - 1) ** 2)
+    return shape[..., None].astype("float32")
+
+
+def test_a_radius_gives_one_picture_whatever_the_size_and_place():
+    images = np.stack([two_blobs(4, 20, 18), two_blobs(2, 9.3, 28.6), two_blobs(5, 22.5, 17)])
+    outputs = array(Recenter(radius=6)(images))[..., 0]
+    assert np.abs(images - images[0]).max() > 0.9
+    assert np.abs(outputs - outputs[0]).max() < 0.1
+
+    from_middle = np.mgrid[:40, :48] - np.reshape([19.5, 23.5], (2, 1, 1))
+    shares = outputs / outputs.sum(axis=(1, 2), keepdims=True)
+    assert_close(np.einsum("bij,kij->bk", shares, from_middle), np.zeros((3, 2)), 0.02)
+    assert_close(np.sqrt(np.einsum("bij,kij->b", shares, from_middle**2)), [6, 6, 6], 0.02)
+
+
+def test_a_lone_pixel_and_a_blank_image_keep_values_and_gradients_finite():
+    images = np.stack([placed(np.ones((1, 1, 1)), 2, 3), np.zeros((9, 12, 1), "float32")])
+    layer = Recenter(radius=2)
+    lone = array(layer(images))[0]
+    assert 0.8 < lone.max() <= 1
+    assert lone.min() == 0
+    assert np.isfinite(gradient(lambda x: ops.sum(layer(x)), images)).all()
+
+
+def test_a_radius_beyond_the_image_is_refused():
+    with pytest.raises(ValueError, match=r"beyond the image. Use about a fifth of its side, 2\."):
+        Recenter(radius=7)(np.ones((1, 10, 20, 1)))
+
+
+def test_the_config_without_a_radius_is_the_released_one():
+    assert "radius" not in Recenter().get_config()
+    assert Recenter("channels_first").data_format == "channels_first"
