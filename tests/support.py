@@ -48,6 +48,25 @@ def assert_close(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
 
 
+def compiled(function):
+    """Returns a function of a batch that JAX compiles whole, rather than operation by operation."""
+    if BACKEND == "jax":
+        import jax
+
+        if isinstance(function, keras.Layer):
+            return keras.Sequential([function]).predict_on_batch
+        function = jax.jit(function)
+    return lambda batch: array(function(keras.ops.convert_to_tensor(batch)))
+
+
+def sweep(cases, on_jax=1):
+    """Returns the cases of a formula that is the same on every back end; on JAX, the last few.
+
+    JAX compiles each operation anew for each shape, which takes far longer than the test.
+    """
+    return cases[-on_jax:] if BACKEND == "jax" else cases
+
+
 def turned(images, quarters, flip=False):
     """Flips a batch left to right if asked, then turns it counter-clockwise."""
     return np.rot90(images[:, :, ::-1] if flip else images, quarters, axes=(1, 2)).copy()

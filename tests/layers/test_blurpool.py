@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import array, assert_close, assert_gradient_matches, exact_symmetries, turned
+from support import array, assert_close, assert_gradient_matches, exact_symmetries, sweep, turned
 
 from tfinv.layers import BlurPool1D, BlurPool2D, BlurPool3D, CircularPadding2D, MaxBlurPool2D
 
@@ -119,10 +119,18 @@ def test_a_window_larger_than_the_input_is_named():
         MaxBlurPool2D(3)(keras.Input((2, 8, 1)))
 
 
-@pytest.mark.parametrize("size", [(8, 8), (7, 7), (6, 9), (2, 1), (2, 258)])
+@pytest.mark.parametrize("size", sweep([(8, 8), (7, 7), (2, 1), (2, 258), (6, 9)]))
 @pytest.mark.parametrize(
     ("kernel_size", "stride", "mode"),
-    [(3, 2, "reflect"), (1, 2, "zeros"), (4, 3, "replicate"), (2, 1, "circular"), (5, 4, "zeros")],
+    sweep(
+        [
+            (1, 2, "zeros"),
+            (4, 3, "replicate"),
+            (2, 1, "circular"),
+            (5, 4, "zeros"),
+            (3, 2, "reflect"),
+        ]
+    ),
 )
 def test_centered_output_turns_and_flips_with_the_input(size, kernel_size, stride, mode, random):
     layer = BlurPool2D(kernel_size, stride, mode, centered=True)

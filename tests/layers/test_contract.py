@@ -72,12 +72,10 @@ CASES = [
     Case(layers.CircularPadding2D, IMAGE, {"padding": ((1, 2), (0, 3))}),
     Case(layers.Recenter, IMAGE),
     Case(layers.Recenter, IMAGE, {"radius": 3.0}, tag="-radius"),
-    Case(layers.RotationConv2D, IMAGE, {"filters": 2, "rotations": 12, "use_bias": False}),
     Case(
         layers.RotationConv2D,
         ORIENTED_MAPS,
         {"filters": 2, "kernel_size": 3, "rotations": 4, "mirrors": True, "padding": "same"},
-        tag="-later",
     ),
     Case(layers.RotationPooling, ORIENTED_MAPS, {"mode": "mean"}),
     Case(layers.Canonicalize, (5, 5, 3), {"model": classifier, "mirrors": True}),

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from keras import ops
-from support import array, assert_close, assert_gradient_matches, gradient
+from support import array, assert_close, assert_gradient_matches, compiled, gradient
 
 from tfinv.layers import Recenter
 
@@ -17,11 +17,10 @@ def placed(sprite, top, left, size=(9, 12)):
     return canvas
 
 
-@pytest.mark.parametrize("radius", [None, 2.5])
-@given(sprite=arrays("float32", (4, 4, 2), elements=st.sampled_from(VALUES)))
-def test_every_position_gives_the_same_output_to_the_bit(radius, sprite):
+@given(arrays("float32", (4, 4, 2), elements=st.sampled_from(VALUES)))
+def test_every_position_gives_the_same_output_to_the_bit(sprite):
     everywhere = np.stack([placed(sprite, *corner) for corner in np.ndindex(6, 9)])
-    outputs = array(Recenter(radius=radius)(everywhere))
+    outputs = array(Recenter()(everywhere))
     assert (outputs == outputs[0]).all()
 
 
@@ -45,9 +44,8 @@ def test_what_leaves_the_canvas_does_not_wrap_around():
     assert array(Recenter()(row)).ravel().tolist() == [0, 0, 9, 0, 0]
 
 
-@pytest.mark.parametrize("radius", [None, 2])
-def test_a_blank_image_passes_through(radius):
-    assert_close(Recenter(radius=radius)(np.zeros((2, 4, 5, 1))), np.zeros((2, 4, 5, 1)), 0)
+def test_a_blank_image_passes_through():
+    assert_close(Recenter()(np.zeros((2, 4, 5, 1))), np.zeros((2, 4, 5, 1)), 0)
 
 
 def test_gradient():
@@ -64,7 +62,7 @@ def two_blobs(size, left, top):
 
 def test_a_radius_gives_one_picture_whatever_the_size_and_place():
     images = np.stack([two_blobs(4, 20, 18), two_blobs(2, 9.3, 28.6), two_blobs(5, 22.5, 17)])
-    outputs = array(Recenter(radius=6)(images))[..., 0]
+    outputs = compiled(Recenter(radius=6))(images)[..., 0]
     assert np.abs(images - images[0]).max() > 0.9
     assert np.abs(outputs - outputs[0]).max() < 0.1
 
@@ -74,12 +72,21 @@ def test_a_radius_gives_one_picture_whatever_the_size_and_place():
     assert_close(np.sqrt(np.einsum("bij,kij->b", shares, from_middle**2)), [6, 6, 6], 0.02)
 
 
+def test_with_a_radius_too_every_position_gives_the_same_output_to_the_bit(random):
+    sprite = random.normal(size=(4, 4, 2))
+    everywhere = np.stack([placed(sprite, *corner) for corner in np.ndindex(6, 9)])
+    outputs = compiled(Recenter(radius=2.5))(everywhere)
+    assert outputs.any()
+    assert (outputs == outputs[0]).all()
+
+
 def test_a_lone_pixel_and_a_blank_image_keep_values_and_gradients_finite():
-    images = np.stack([placed(np.ones((1, 1, 1)), 2, 3), np.zeros((9, 12, 1), "float32")])
+    images = np.zeros((3, 7, 10, 3), "float32")
+    images[0, 2, 3] = 1
     layer = Recenter(radius=2)
-    lone = array(layer(images))[0]
-    assert 0.8 < lone.max() <= 1
-    assert lone.min() == 0
+    outputs = array(layer(images))
+    assert 0.8 < outputs[0].max() <= 1
+    assert not outputs[1:].any()
     assert np.isfinite(gradient(lambda x: ops.sum(layer(x)), images)).all()
 
 

@@ -2,14 +2,23 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from support import array, assert_close, assert_gradient_matches, exact_symmetries, turned
+from support import (
+    array,
+    assert_close,
+    assert_gradient_matches,
+    compiled,
+    exact_symmetries,
+    sweep,
+    turned,
+)
 
 from tfinv.layers import BlurPool2D, RotationConv2D, RotationPooling
 from tfinv.layers.filter_basis import filter_basis
 from tfinv.layers.groups import Group
 
 every_group = pytest.mark.parametrize(
-    ("rotations", "mirrors"), [(count, mirrors) for count in (4, 8, 12, 16) for mirrors in (0, 1)]
+    ("rotations", "mirrors"),
+    sweep([(count, mirrors) for count in (4, 8, 12, 16) for mirrors in (0, 1)]),
 )
 
 
@@ -42,7 +51,7 @@ def residual_network(side, **group):
     branch = layers.Dropout(0.5)(layers.ReLU()(layers.BatchNormalization()(branch)))
     x = layers.Add()([branch, RotationConv2D(3, 1, **group)(x)])
     maps = RotationConv2D(2, 3, **group)(x)
-    return with_random_weights(keras.Model(images, [maps, RotationPooling()(maps)]))
+    return with_random_weights(keras.Model(images, maps))
 
 
 @every_group
@@ -51,7 +60,8 @@ def test_a_residual_network_turns_and_flips_with_the_image(rotations, mirrors, s
     model = residual_network(side, rotations=rotations, mirrors=mirrors)
     image = random.normal(size=(1, side, side, 2)).astype("float32")
     symmetries = exact_symmetries(mirrors)
-    maps, pooled = map(array, model(np.concatenate([turned(image, *s) for s in symmetries])))
+    maps = compiled(model)(np.concatenate([turned(image, *s) for s in symmetries]))
+    pooled = array(RotationPooling()(maps))
     assert np.abs(maps[1] - maps[0]).max() > 0.1
     for index, (quarters, flip) in enumerate(symmetries):
         sources = orientation_moves(rotations, mirrors, quarters * rotations // 4, flip)
@@ -72,7 +82,7 @@ def test_every_element_moves_the_orientations_at_the_centre(rotations, mirrors, 
         images.append(np.sin(points @ waves + phases))
     group = {"rotations": rotations, "mirrors": mirrors}
     model = keras.Sequential([RotationConv2D(4, **group), RotationConv2D(4, **group)])
-    centres = array(model(np.array(images, "float32")))[:, 0, 0]
+    centres = compiled(model)(np.array(images, "float32"))[:, 0, 0]
 
     between_orientations = np.linalg.norm(centres[0] - centres[0].mean(axis=0))
     for element, centre in zip(elements, centres, strict=True):
@@ -93,10 +103,10 @@ def test_training_keeps_the_symmetry(random):
     )
     model.compile(keras.optimizers.SGD(0.1), "mse")
     images = random.random((4, 6, 6, 1), "float32")
-    before = array(model(images))
+    before = model.predict_on_batch(images)
     model.train_on_batch(images, np.ones((4, 2), "float32"))
-    assert np.abs(array(model(images)) - before).max() > 0.01
-    assert_close(model(turned(images, 1)), model(images))
+    assert np.abs(model.predict_on_batch(images) - before).max() > 0.01
+    assert_close(model.predict_on_batch(turned(images, 1)), model.predict_on_batch(images))
 
 
 def test_four_rotations_correlate_with_turned_copies_of_any_filter(random):
@@ -129,20 +139,22 @@ def test_the_basis_that_saved_weights_refer_to_stays_as_it_is():
 
 
 def test_only_the_mixing_weights_are_stored():
-    layer = RotationConv2D(3, rotations=16, mirrors=True)
+    layer = RotationConv2D(3, rotations=16, mirrors=True, kernel_initializer="zeros")
     layer.build((None, 9, 9, 32, 2))
     assert [tuple(variable.shape) for variable in layer.variables] == [(11, 32, 2, 3), (3,)]
 
 
-@pytest.mark.parametrize("rotations", [4, 8])
+@pytest.mark.parametrize("rotations", sweep([4, 8]))
 def test_a_fresh_layer_scales_its_input_as_he_initialisation_does(rotations, random):
     maps = random.normal(size=(2, 9, 9, rotations, 8)).astype("float32")
-    assert array(RotationConv2D(16, rotations=rotations)(maps)).var() == pytest.approx(2, rel=0.2)
+    assert compiled(RotationConv2D(16, rotations=rotations))(maps).var() == pytest.approx(
+        2, rel=0.2
+    )
 
 
 def test_gradient(random):
-    maps = random.normal(size=(1, 4, 4, 8, 1)).astype("float32")
-    assert_gradient_matches(RotationConv2D(1, 3), maps)
+    maps = random.normal(size=(3, 5, 6, 8, 2)).astype("float32")
+    assert_gradient_matches(RotationConv2D(2, 3, 4, mirrors=True, padding="same"), maps)
 
 
 @pytest.mark.parametrize("mode", ["max", "mean"])

@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 import pytest
-from support import TINY, array, assert_close
+from support import TINY, array, assert_close, exact_symmetries, turned
 
 from tfinv import InputError
 from tfinv.graph.capsule_parts import without_decoder
@@ -160,6 +160,9 @@ def test_listed_defaults_can_be_typed_back(preset):
         ("cnn", {"filters": "8,0"}, "Each of filters must be a whole number"),
         ("cnn", {"subsampling": 3}, "Choose from: 1, 2, 4, 8"),
         ("cnn", {"filters": "8,8"}, "Set subsampling to 4 or less"),
+        ("cnn-steerable", {"filters": "8,8,8"}, "Set subsampling to 2 or less"),
+        ("cnn-steerable", {"kernel_size": 4}, "odd kernel_size"),
+        ("cnn-steerable", {"rotations": 6}, "4, 8, 12"),
     ],
 )
 def test_bad_presets_and_options_are_named(preset, options, message):
@@ -174,3 +177,29 @@ def test_a_transformer_on_inner_maps_and_a_convolutional_head():
         build("stn", position=3)
     sizes = [build("cnn", (n, n, 1), head="convolutional") for n in (16, 64)]
     assert [model.count_params() for model in sizes] == [92_672 + 51_600 + 80_200 + 2_010] * 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((14, 14, 1), {}), ((11, 11, 3), {"rotations": 12, "mirrors": True, "batch_norm": False})],
+)
+def test_cnn_steerable_is_invariant_to_quarter_turns_and_flips(shape, options, random):
+    model = build("cnn-steerable", shape, **TINY["cnn-steerable"], **options)
+    model.set_weights([w + random.uniform(0, 0.02, w.shape) for w in model.get_weights()])
+    image, other = random.normal(size=(2, 1, *shape)).astype("float32")
+    views = [turned(image, *symmetry) for symmetry in exact_symmetries("mirrors" in options)]
+    scores = array(model(np.concatenate(views)))
+    assert_close(scores, scores[:1].repeat(len(views), axis=0))
+    assert np.abs(array(model(other)) - scores[0]).max() > 1e-3
+
+
+def test_cnn_steerable_pools_until_it_reaches_its_subsampling():
+    for subsampling, side in ((1, 12), (2, 6), (4, 3)):
+        model = build("cnn-steerable", (12, 12, 1), subsampling=subsampling)
+        assert model.get_layer("orientations").output.shape == (None, side, side, 24)
+
+
+def test_cnn_normalized_scales_to_a_share_of_any_canvas():
+    for side in (20, 65):
+        model = build("cnn-normalized", (side, side, 3), **TINY["cnn-normalized"], radius=0.25)
+        assert model.get_layer("recenter").radius == side / 4

@@ -10,14 +10,17 @@ from keras import layers
 
 from tfinv.backend import Tensor
 from tfinv.layers import (
+    BlurPool2D,
     CircularPadding2D,
     DenseCapsules,
     PolyphasePool2D,
     PrimaryCapsules,
     Recenter,
+    RotationPooling,
     SpatialTransformer,
 )
 from tfinv.layers.capsule_head import CapsuleHead
+from tfinv.layers.groups import Group
 from tfinv.models.blocks import (
     CHANNELS_LAST,
     MOST_VOTE_WEIGHTS,
@@ -113,6 +116,36 @@ def cnn_gti(
 
 def cnn_centered(images: Tensor, num_classes: int, **options: Any) -> Tensor:
     return cnn_gti(Recenter(name="recenter", **CHANNELS_LAST)(images), num_classes, **options)
+
+
+def cnn_normalized(images: Tensor, num_classes: int, *, radius: float, **options: Any) -> Tensor:
+    pixels = radius * min(images.shape[1:3])
+    normalized = Recenter(radius=pixels, name="recenter", **CHANNELS_LAST)(images)
+    return cnn(normalized, num_classes, **options)
+
+
+def cnn_steerable(
+    images: Tensor,
+    num_classes: int,
+    *,
+    filters: Sequence[int],
+    kernel_size: int,
+    rotations: int,
+    mirrors: bool,
+    units: Sequence[int],
+    subsampling: int,
+    **regularisers: Any,
+) -> Tensor:
+    blocks = Blocks(**regularisers)
+    x, total_stride = images, 1
+    for index, width in enumerate(filters):
+        if index % 2 and total_stride < subsampling:  # before every second convolution
+            x = BlurPool2D(centered=True, name=blocks.named("pool"), **CHANNELS_LAST)(x)
+            total_stride *= 2
+        x = blocks.rotation_convolution(x, width, kernel_size, Group(rotations, mirrors))
+    x = RotationPooling(name="orientations", **CHANNELS_LAST)(x)
+    x = layers.GlobalAveragePooling2D(name="average", **CHANNELS_LAST)(x)
+    return blocks.classifier(x, units, num_classes)
 
 
 def cnn_aps(

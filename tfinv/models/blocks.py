@@ -1,5 +1,6 @@
 """The pieces that the architectures share, and their checks of size."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,8 @@ from keras import layers
 
 from tfinv.backend import Tensor
 from tfinv.errors import InputError
-from tfinv.layers import MaxBlurPool2D
+from tfinv.layers import MaxBlurPool2D, RotationConv2D
+from tfinv.layers.groups import Group
 
 MOST_WEIGHTS_IN_A_LAYER = 500_000_000
 # Routing also holds a vote for every pair of capsules and every image of a batch.
@@ -39,6 +41,16 @@ class Blocks:
         require_weights_fit(kernel_size**2 * x.shape[-1] * filters, "A convolution")
         arguments = {"padding": padding, "name": self.named("conv"), **CHANNELS_LAST}
         layer = layers.Conv2D(filters, kernel_size, **arguments, **self._activation())
+        return self._normalised(layer(x))
+
+    def rotation_convolution(self, x: Tensor, filters: int, size: int, group: Group) -> Tensor:
+        # Few weights are stored, but each step expands them to a kernel of the full width.
+        expanded = size**2 * math.prod(x.shape[3:]) * filters * group.order
+        require_weights_fit(expanded, "A convolution")
+        arguments = {"padding": "same", "name": self.named("conv"), **CHANNELS_LAST}
+        layer = RotationConv2D(
+            filters, size, group.rotations, group.mirrors, **arguments, **self._activation()
+        )
         return self._normalised(layer(x))
 
     def max_pool(self, x: Tensor, size: int = 2, stride: int = 2, blur: int = 0) -> Tensor:

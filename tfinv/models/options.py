@@ -35,17 +35,16 @@ def _whole(least: int, most: int) -> object:
 
 
 _Width: TypeAlias = Annotated[int, between(1, 65_536)]
-_Stride: TypeAlias = Annotated[
-    Literal[1, 2, 4, 8, 16, 32], BeforeValidator(lambda x: int(x) if str(x).isdecimal() else x)
-]
+_DIGITS_AS_NUMBER = BeforeValidator(lambda x: int(x) if str(x).isdecimal() else x)
+_Stride: TypeAlias = Annotated[Literal[1, 2, 4, 8, 16, 32], _DIGITS_AS_NUMBER]
+_Rotations: TypeAlias = Annotated[Literal[4, 8, 12, 16], _DIGITS_AS_NUMBER]
+_Switch: TypeAlias = Annotated[bool, expecting("true or false")]
 
 OPTIONS: Mapping[str, Option] = {
     "filters": Option("filters of each convolution", _sizes(1)),
     "units": Option("sizes of the hidden dense layers, or none", _sizes(0)),
     "dropout": Option("dropout rate, 0 for none", Annotated[float, between(0, 0.95)]),
-    "batch_norm": Option(
-        "batch normalisation before each ReLU", Annotated[bool, expecting("true or false")]
-    ),
+    "batch_norm": Option("batch normalisation before each ReLU", _Switch),
     "subsampling": Option("total stride: the first pools stride 2", _Stride),
     "pool_size": Option("window of each max pool", _whole(1, 16)),
     "blur": Option("size of the binomial blur in each pool, 0 for none", _whole(0, 15)),
@@ -54,6 +53,12 @@ OPTIONS: Mapping[str, Option] = {
         Literal["dense", "convolutional"],
     ),
     "kernel_size": Option("window of each convolution", _whole(1, 31)),
+    "rotations": Option("orientations of each filter: 4, 8, 12 or 16", _Rotations),
+    "mirrors": Option("add each orientation's mirror image, for invariance to flips", _Switch),
+    "radius": Option(
+        "the radius that objects are scaled to, as a share of the canvas's side",
+        Annotated[float, between(0.01, 0.5)],
+    ),
     "transform": Option(
         "what the transformer may do: affine, similarity, attention or translation",
         Literal["affine", "similarity", "attention", "translation"],

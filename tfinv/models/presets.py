@@ -48,6 +48,16 @@ _TRANSFORMER = {
     "identity_penalty": 0.0,
 }
 _CNN_GTI = {"filters": (32, 64), "units": (256, 128), "dropout": 0.5, "batch_norm": False}
+_CNN_STEERABLE = {
+    "filters": (6, 8, 12, 12, 24),
+    "kernel_size": 5,
+    "rotations": 8,
+    "mirrors": False,
+    "units": (64,),
+    "subsampling": 4,
+    "dropout": 0.0,
+    "batch_norm": True,
+}
 _CAPSNET = {
     "filters": (256,),
     "kernel_size": 9,
@@ -123,6 +133,18 @@ PRESETS: Mapping[str, Preset] = {
         "cnn_centered",
         _CNN_GTI,
     ),
+    "cnn-normalized": Preset(
+        "cnn behind Recenter with a radius: also normalises the size of such an object",
+        "cnn_normalized",
+        {**_CNN, "radius": 0.2},
+        pad=6,
+    ),
+    "cnn-steerable": Preset(
+        "Convolutions that turn with the image: invariant to quarter turns, and nearly to others",
+        "cnn_steerable",
+        _CNN_STEERABLE,
+        recipe={"learning_rate": 5e-3, "batch_size": 32, "decay": 0.6, "interpolation": "bilinear"},
+    ),
 }
 
 
@@ -140,7 +162,15 @@ def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
         if key not in options:
             raise unknown(f"{name} option", typed_key, options)
         options[key] = checked(key, value, OPTIONS[key].kind)
-    if options.get("subsampling", 1) > (most := 2 ** len(options.get("filters", ()))):
+    is_steerable = "rotations" in options
+    if is_steerable and options["kernel_size"] % 2 == 0:
+        raise InputError(
+            f"{name} needs an odd kernel_size, such as 5, so that a filter turns about its middle "
+            f"pixel, not {options['kernel_size']}."
+        )
+    convolutions_per_pool = 2 if is_steerable else 1
+    pools = len(options.get("filters", ())) // convolutions_per_pool
+    if options.get("subsampling", 1) > (most := 2**pools):
         raise InputError(
             f"subsampling={options['subsampling']} needs more pools than `filters` gives. "
             f"Set subsampling to {most} or less, or list more filters."
