@@ -18,10 +18,12 @@ def main(names: list[str]) -> None:
     import commands
     import kernels
     import measuring
+    import rotation_speed
 
     every = (
         *(measuring.sweep, measuring.evaluate),
         *(kernels.blur, kernels.sampler, kernels.routing, kernels.augmentation),
+        *(rotation_speed.rotation, rotation_speed.rotation_export),
         *(commands.train, commands.start),
     )
     rows = {row.__name__: row for row in every}
