@@ -11,6 +11,7 @@ from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 from tfinv.exporting.decoding import decode_batch
 from tfinv.graph.capsule_parts import without_decoder
+from tfinv.graph.plain_convolutions import with_plain_convolutions
 
 BYTES_SIGNATURE = "serve_bytes"
 
@@ -20,7 +21,7 @@ class Graph:
 
     def __init__(self, classifier: Classifier) -> None:
         self.classifier, self.preprocessing = classifier, classifier.preprocessing
-        self.model = without_decoder(standard_model(classifier))
+        self.model = with_plain_convolutions(without_decoder(standard_model(classifier)))
         self.images_spec = _float_batch("images", self.preprocessing.image_shape)
 
     def saved_module(self) -> tuple[tf.Module, dict[str, Tensor]]:

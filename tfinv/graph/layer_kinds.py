@@ -7,7 +7,15 @@ import keras
 import numpy as np
 from keras import layers
 
-from tfinv.layers import BlurPool1D, BlurPool2D, BlurPool3D, MaxBlurPool2D, PolyphasePool2D
+from tfinv.graph.copying import sublayers
+from tfinv.layers import (
+    BlurPool1D,
+    BlurPool2D,
+    BlurPool3D,
+    MaxBlurPool2D,
+    PolyphasePool2D,
+    RotationConv2D,
+)
 
 CONVOLUTIONS = (
     layers.Conv1D,
@@ -60,6 +68,11 @@ def has_graph(model: Any) -> bool:
 
 def is_from_keras(layer: Any) -> bool:
     return type(layer).__module__.startswith("keras.")
+
+
+def has_orientations(model: keras.Model) -> bool:
+    """Tells whether a model holds a `RotationConv2D`, whose maps have a fifth axis."""
+    return any(isinstance(layer, RotationConv2D) for layer in sublayers(model))
 
 
 def subsamples(layer: Any) -> bool:
