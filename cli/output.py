@@ -12,7 +12,7 @@ from rich.table import Table
 from tfinv.cli.flags import as_flags
 from tfinv.report.chapters import chapters
 from tfinv.report.findings import Finding, findings
-from tfinv.report.profiles import Profile, layer_profiles
+from tfinv.report.profiles import Profile, TurnProfile, layer_profiles, turn_profiles
 from tfinv.report.summary import Summary, cell, summarise, summarise_apart, tabulate
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
@@ -87,6 +87,8 @@ def _print_rows(
     if not summary.sections:  # an inspection; beside an evaluation, the report has the layers
         for model, profile in layer_profiles(rows).items():
             terminal.print("", _profile_table(model, profile))
+        for model, turn_profile in turn_profiles(rows).items():
+            terminal.print("", _turn_table(model, turn_profile))
     if homogeneity := select(rows, metric="local_homogeneity"):
         terminal.print("", _homogeneity_table(homogeneity))
     if with_findings and (found := findings(rows)):
@@ -121,6 +123,17 @@ def _profile_table(model: str, profile: Profile) -> Table:
         figures = (f"{line.stride:g}", line.similarity.value, line.movement.value)
         mark = "<- breaks most" if line.breaks else ""
         table.add_row(line.name, *figures, mark, style="bold" if line.breaks else None)
+    return table
+
+
+def _turn_table(model: str, profile: TurnProfile) -> Table:
+    table = plain_table()
+    table.add_column(f"Layer of {model}", overflow="fold")
+    table.add_column("Turn error", justify="right")
+    table.add_column()
+    for line in profile.lines:
+        mark = "<- breaks first" if line.breaks else ""
+        table.add_row(line.name, line.error.value, mark, style="bold" if line.breaks else None)
     return table
 
 

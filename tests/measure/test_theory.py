@@ -156,7 +156,10 @@ def test_a_transformer_that_zooms_in_doubles_the_movement_and_loses_nothing():
     model = keras.Sequential(
         [keras.Input((40, 40, 1)), transformer, layers.Flatten(), layers.Dense(2)]
     )
-    similarity, movement = select(inspect(model, blobs()).rows, model="m")
+    rows = inspect(model, blobs()).rows
+    (similarity,), (movement,) = (
+        select(rows, metric=f"signal_{name}") for name in ("similarity", "movement")
+    )
     assert (similarity["value"], movement["value"]) == pytest.approx((1, 2), abs=1e-4)
 
 
@@ -186,7 +189,7 @@ def test_strides_count_custom_blocks_and_resizing():
 
     body = [layers.Resizing(20, 20, name="resize"), Block(), layers.Flatten(), layers.Dense(2)]
     rows = inspect(keras.Sequential([keras.Input((40, 40, 1)), *body]), blobs()).rows
-    assert {row["layer"]: row["stride"] for row in select(rows, model="m")} == {
+    assert {row["layer"]: row["stride"] for row in select(rows, metric="signal_similarity")} == {
         "resize": 2,
         "block": 4,
     }

@@ -89,7 +89,9 @@ def _tapped(model: keras.Model, pick: Pick) -> tuple[keras.Model, list[Tap], Any
 
 
 def _has_grid(value: Any) -> bool:
-    return keras.backend.is_keras_tensor(value) and len(value.shape) == 4 and value.shape[2] != 1
+    """Five axes are the maps of `RotationConv2D`."""
+    is_map = keras.backend.is_keras_tensor(value) and len(value.shape) in (4, 5)
+    return is_map and value.shape[2] != 1
 
 
 def _own_strides(operation: Any, inputs: Any, output: Any) -> Any:

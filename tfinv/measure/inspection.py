@@ -18,6 +18,7 @@ from tfinv.measure.gallery import as_bytes
 from tfinv.measure.homogeneity import homogeneity_rows
 from tfinv.measure.layer_profile import profile_rows, shiftability_map
 from tfinv.measure.scorer import Scorer
+from tfinv.measure.turn_profile import turn_rows
 from tfinv.results.results import Results
 
 _EXAMPLES = 9
@@ -44,7 +45,7 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
         for view in views
         for kind, array in view(scorer, group.index.start).items()
     }
-    rows = profile_rows(scorer) + homogeneity_rows(comparison.data)
+    rows = profile_rows(scorer) + turn_rows(scorer) + homogeneity_rows(comparison.data)
     return Results.of(rows, arrays, map(warn, notes))
 
 

@@ -8,8 +8,9 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Function, Tensor
-from tfinv.classifiers.classifier import batch_slices
+from tfinv.classifiers.classifier import Classifier, batch_slices
 from tfinv.data.image_set import sample_positions
+from tfinv.graph.layer_kinds import has_orientations
 from tfinv.graph.taps import Pick, Tap, can_tap, tap
 from tfinv.layers import PrimaryCapsules, SpatialTransformer
 from tfinv.measure.scorer import Scorer
@@ -122,14 +123,25 @@ def _feature_maps(scorer: Scorer, index: int) -> Pick:
             output = ops.reshape(
                 output, (-1, *layer.convolution.compute_output_shape(inputs.shape)[1:])
             )
-        if len(output.shape) != 4:
+        maps = some_channels(layer, output, classifier)
+        if maps is None or maps.shape[1] == maps.shape[2] == 1:
             return None
-        default = "channels_first" if classifier.is_channels_first else "channels_last"
-        if getattr(layer, "data_format", default) == "channels_first":
-            output = ops.transpose(output, (0, 2, 3, 1))
-        _, height, width, channels = output.shape
-        if height == width == 1:
-            return None
-        return ops.cast(output[..., :: -(-(channels or 1) // _MOST_CHANNELS)], "float32")
+        # A shift treats all orientations alike, so the first stands for them.
+        return maps[:, :, :, 0] if len(maps.shape) == 5 else maps
 
     return pick
+
+
+def some_channels(layer: layers.Layer, output: Tensor, classifier: Classifier) -> Tensor:
+    """Returns a few channels of a feature map, on the last axis, or None for any other output.
+
+    The maps of `RotationConv2D` keep their axis of orientations.
+    """
+    is_oriented = len(output.shape) == 5 and has_orientations(classifier.model)
+    if len(output.shape) != 4 and not is_oriented:
+        return None
+    default = "channels_first" if classifier.is_channels_first else "channels_last"
+    if getattr(layer, "data_format", default) == "channels_first":
+        output = ops.transpose(output, (0, *range(2, len(output.shape)), 1))
+    step = -(-(output.shape[-1] or 1) // _MOST_CHANNELS)
+    return ops.cast(output[..., ::step], "float32")

@@ -12,6 +12,8 @@ from tfinv.transforms.kinds import KINDS, WORDS
 _FRAGILE_PTOP1 = 0.05
 _FRAGILE_ONE_PIXEL_PTOP1 = 0.01
 _NOTABLE_LOSS_OF_SIMILARITY = 0.01
+# Above what rounding leaves, in half precision too, and far below any real break.
+_NOTABLE_TURN_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ def findings(rows: Sequence[Row]) -> list[Finding]:
     for model in distinct(rows, "model"):
         own = select(rows, model=model)
         found += [*_weakness(overall(own)), *_joint(own), *_aliasing(own), *_gti(overall(own))]
+        found += _turning(own)
     remedies = [finding.remedy for finding in found]
     return _ranking(rows) + [
         finding if remedies.index(finding.remedy) == index else replace(finding, remedy="")
@@ -49,6 +52,12 @@ def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:
     notable = [step for step in steps if loss(step) >= _NOTABLE_LOSS_OF_SIMILARITY]
     strided = [step for step in notable if _strides(*step)]
     return max(strided or notable, key=loss, default=None)
+
+
+def first_unturned_layer(rows: Sequence[Row]) -> Row | None:
+    """Returns one model's first layer whose output does not turn with the image."""
+    profile = select(rows, metric="turn_error")
+    return next((row for row in profile if row.value >= _NOTABLE_TURN_ERROR), None)
 
 
 def _strides(row: Row, before: Row | None) -> bool:
@@ -117,6 +126,27 @@ def _aliasing(rows: Sequence[Row]) -> list[Finding]:
         "Blur before each stride with `tfinv antialias`, then fine-tune." if is_convertible else ""
     )
     return [Finding(rows[0].model, " ".join(sentences), remedy)] if sentences else []
+
+
+def _turning(rows: Sequence[Row]) -> list[Finding]:
+    if not (profile := select(rows, metric="turn_error")):
+        return []
+    turns = "quarter turns" if profile[0].range == 90 else "half turns"
+    if (row := first_unturned_layer(rows)) is None:
+        return [Finding(profile[0].model, f"keeps its equivariance to {turns} in every layer.")]
+    text = (
+        f"loses equivariance to {turns} at the layer {row.layer} ({row.kind}), where the turn "
+        f"error reaches {row.value:.2f}."
+    )
+    earlier = profile[: profile.index(row)]
+    remedy = (
+        "Give each `RotationConv2D` the same rotations, subsample with "
+        "`BlurPool2D(centered=True)`, and end with `RotationPooling` and a global pool."
+        if select(earlier, kind="RotationConv2D")
+        else "If turned images keep their class, wrap the model in `Canonicalize`, or train "
+        "`cnn-steerable`."
+    )
+    return [Finding(row.model, text, remedy)]
 
 
 def _gti(rows: Sequence[Row]) -> list[Finding]:

@@ -12,7 +12,7 @@ from tfinv.report.drawing import Panel, pens_for
 from tfinv.report.findings import findings
 from tfinv.report.for_ci import junit_xml, markdown_summary
 from tfinv.report.gti_maps import class_maps
-from tfinv.report.profiles import layer_profiles
+from tfinv.report.profiles import layer_profiles, turn_profiles
 from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row, distinct, overall, select
@@ -87,6 +87,7 @@ def _chapter(rows: Sequence[Row], arrays: pictures.Arrays, is_audit: bool) -> st
         misclassified=tabulate(select(rows, subset="misclassified"), lambda row: row.model),
         gti={model: class_maps(arrays, model) for model in pictures.of_kind(arrays, "gti_labels")},
         profiles=layer_profiles(rows),
+        turn_profiles=turn_profiles(rows),
         shiftability=pictures.shiftability_panels(arrays),
         weights=pictures.weight_panels(arrays),
         resamplings=pictures.resamplings(arrays),

@@ -1,9 +1,9 @@
-"""The layer profile as a table, for the terminal and the page."""
+"""The layer profiles, of shifts and of turns, as tables for the terminal and the page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfinv.report.findings import breaking_layer
+from tfinv.report.findings import breaking_layer, first_unturned_layer
 from tfinv.report.summary import Cell, cell
 from tfinv.results.row import Row, distinct, select
 
@@ -59,3 +59,42 @@ def _profile(rows: Sequence[Row]) -> Profile:
     ]
     shown = sorted({0, len(lines) - 1, *turns, *(n - 1 for n in turns)})
     return Profile([lines[n] for n in shown], len(lines))
+
+
+@dataclass(frozen=True)
+class TurnLine:
+    name: str
+    kind: str
+    error: Cell
+    bar: float
+    breaks: bool
+
+
+@dataclass(frozen=True)
+class TurnProfile:
+    """`lines` has every layer or, of a deep model, its ends and the layers around the break."""
+
+    lines: list[TurnLine]
+    layer_count: int
+
+
+def turn_profiles(rows: Sequence[Row]) -> dict[str, TurnProfile]:
+    measured = select(rows, metric="turn_error")
+    models = distinct(measured, "model")
+    return {model: _turn_profile(select(measured, model=model)) for model in models}
+
+
+def _turn_profile(rows: Sequence[Row]) -> TurnProfile:
+    breaking = first_unturned_layer(rows)
+    lines = [
+        TurnLine(str(row.layer), str(row.kind), cell(row), row.value / 2, row is breaking)
+        for row in rows  # the error is at most 2
+    ]
+    if len(lines) <= _MOST_LINES:
+        return TurnProfile(lines, len(lines))
+    shown = [
+        line
+        for n, line in enumerate(lines)
+        if n in (0, len(lines) - 1) or any(near.breaks for near in lines[n - 1 : n + 2])
+    ]
+    return TurnProfile(shown, len(lines))

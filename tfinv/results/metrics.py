@@ -116,6 +116,12 @@ METRICS: Mapping[str, Metric] = {
 _INSPECTION_METRICS = {
     "signal_similarity": Metric("Similarity", interval=signed_interval, is_share=False),
     "signal_movement": Metric("Movement", interval=normal_interval, is_share=False),
+    "turn_error": Metric(
+        "Turn error",
+        interval=functools.partial(normal_interval, least=0.0),
+        better="lower",
+        is_share=False,
+    ),
     "local_homogeneity": Metric("Local homogeneity", interval=unit_interval, is_share=False),
 }
 

@@ -13,7 +13,7 @@ from tfinv.files import PathLike, check_writable_folder
 from tfinv.progress import Progress
 from tfinv.report.chapters import array_name
 from tfinv.results.results import Results
-from tfinv.results.row import Row, distinct, select
+from tfinv.results.row import Row, select
 from tfinv.runs.run import Run
 from tfinv.studies.cluster import Cluster
 from tfinv.studies.jobs import Job, SplitCache, held_out
@@ -128,11 +128,12 @@ def _measured(
 
 def _join(results: Results, part: Results, experiment: str) -> None:
     where = {"experiment": experiment} if experiment else {}
-    profiled = distinct(select(results.table(), transform="inspect", **where), "model")
+    inspected = select(results.table(), transform="inspect", **where)
+    profiled = {(row.model, row.metric) for row in inspected}
     results.rows += [
         where | row
         for row in part.rows
-        if not (row["transform"] == "inspect" and row["model"] in profiled)
+        if not (row["transform"] == "inspect" and (row["model"], row["metric"]) in profiled)
     ]
     results.arrays |= {array_name(experiment, name): array for name, array in part.arrays.items()}
     results.about.setdefault("notes", []).extend(part.about["notes"])
