@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tfinv.classifiers.groups import Groups, LazyModel, members
 from tfinv.classifiers.matching_classes import relabelled, shared_classes
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, Split
 from tfinv.data.sources import Data, Source
 from tfinv.errors import InputError, warn
 from tfinv.options import Count, checked
@@ -42,6 +42,8 @@ def match(
     *,
     ignore_labels: bool = False,
     by_class: bool = False,
+    split: Split = "test",
+    whole: bool | None = None,
 ) -> "Comparison":
     """Loads the models and reads their test images.
 
@@ -53,9 +55,16 @@ def match(
         margin: From a canvas to the pixels that files are read with to spare, on each side.
         ignore_labels: Read no labels, so that the data's classes need not be the models'.
         by_class: Spread the `limit` evenly over the data's classes.
+        split: Which part of the data to read.
+        whole: Whether to read all of data that has no splits. By default it is, unless a model
+            was trained on most of it.
     """
     everyone = members(groups)
-    reader = _Reader(everyone, source, limit, progress, ignore_labels, by_class)
+    if whole is None:
+        whole = not any(_was_trained_on(model, source) for model in everyone)
+    choices = {"limit": checked("limit", limit, Count | None), "whole": whole}
+    choices |= {"ignore_labels": ignore_labels, "by_class": by_class}
+    reader = _Reader(everyone, source, split, choices, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
         form = everyone[0].image_form
         if source.kind != "tfds" and not _resize_alike(everyone):
@@ -85,39 +94,32 @@ def match(
 
 
 class _Reader:
-    """Reads the test split once for each form that is asked for."""
+    """Reads a split once for each form that is asked for. `choices` are those of `Selection`."""
 
     def __init__(
         self,
         models: Sequence[LazyModel],
         source: Source,
-        limit: int | None,
+        split: Split,
+        choices: dict[str, Any],
         progress: Progress,
-        ignore_labels: bool,
-        by_class: bool,
     ) -> None:
         self.models, self.source, self.progress = models, source, progress
-        self.class_names = _names_if_alike(models) if ignore_labels else shared_classes(models)
-        self.choices: dict[str, Any] = {
-            "limit": checked("limit", limit, Count | None),
-            # Data with no test split is measured whole, unless a model was trained on most of it.
-            "whole": not any(_was_trained_on(model, source) for model in models),
-            "ignore_labels": ignore_labels,
-            "by_class": by_class,
-        }
+        self.split, self.choices = split, choices
+        self.class_names = (_names_if_alike if choices["ignore_labels"] else shared_classes)(models)
         self.sets: dict[ImageForm, ImageSet] = {}
 
     def read(self, form: ImageForm) -> ImageSet:
         if form in self.sets:
             return self.sets[form]
         is_first, names = not self.sets, self.class_names
-        data = self.source.read("test", self.progress, is_first, form=form, **self.choices)
+        data = self.source.read(self.split, self.progress, is_first, form=form, **self.choices)
         is_partial = names and set(names) < set(data.class_names)
         if self.choices["limit"] and is_partial and self.source.kind != "memory":
             self.choices["classes"] = names  # the limit must count images of these classes
-            data = self.source.read("test", self.progress, form=form, **self.choices)
+            data = self.source.read(self.split, self.progress, form=form, **self.choices)
         data = self.sets[form] = relabelled(data, names, self.source, self.models)
-        if is_first:
+        if is_first and self.split == "test":
             used = data.contents.describe_test_set(len(data), self.choices["whole"])
             self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
         if self.source.has_files and form.image_size is None:
