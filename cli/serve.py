@@ -20,9 +20,12 @@ def serve(
     ] = "127.0.0.1",
     batching: Annotated[bool, typer.Option(help="Merge concurrent requests.")] = True,
     poll: Annotated[float, typer.Option(metavar="SECONDS", help="Between looks at ROOT.")] = 1,
+    access_log: Annotated[
+        bool, typer.Option("--access-log", help="Log a line for each request.")
+    ] = False,
     **limits: int,
 ) -> None:
     """Serve exports with TensorFlow Serving's REST API, and a page to try them on."""
     from tfinv.server.process import serve
 
-    serve(root, host, port, Limits.of(limits), batching, poll)
+    serve(root, host, port, Limits.of(limits), batching, poll, access_log)

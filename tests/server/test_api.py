@@ -2,7 +2,9 @@
 
 import asyncio
 import base64
+import collections
 import contextlib
+import gzip
 import io
 import json
 import shutil
@@ -14,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
 from support import assert_close
 
 import tfinv
@@ -102,7 +105,12 @@ def test_a_saved_model_that_is_not_ours(server):
         ("/v1/models/gray/metadata", None, 404, "Latest(gray)"),
         ("/v1/models/..", None, 404, "any versions"),
         ("/v1/models/..%2Fgrey:predict", {"instances": [1]}, 400, "Malformed"),
-        ("/v1/models/grey:classify", {"examples": []}, 400, ":predict"),
+        ("/v1/models/grey:classify", {"examples": [{}]}, 400, "use :predict"),
+        ("/v1/models/grey:predict", None, 400, "Malformed"),
+        ("/v1/models/grey/version/1:predict", {"instances": [1]}, 400, "Malformed"),
+        (f"/v1/models/grey/versions/{2**64}:regress", {"examples": [{}]}, 400, "Malformed"),
+        ("/v1/models/grey/labels/stable:predict", {"instances": [1]}, 400, "label: stable"),
+        ("/v1/models/gray/labels/stable", None, 404, "any versions"),
         ("/docs", None, 404, "Not Found"),
         (PREDICT, b"{", 400, "not JSON"),
         (PREDICT, b"\xff", 400, "not JSON"),
@@ -124,6 +132,8 @@ def test_a_saved_model_that_is_not_ours(server):
         (PREDICT, {"instances": ARRAYS.repeat(3, axis=0)}, 400, "9 items, and the limit is 8"),
         (PREDICT, as_bytes(*[encoded(Image.new("1", (6000, 6000)))] * 2), 400, "64,000,000 pixels"),
         (PREDICT, b'{"x": "' + b"]" * 99 + b'", "inputs": ' + b"[" * 16, 400, "16 levels"),
+        (PREDICT, b'{"x": [' + b"{}," * 250_000 + b"0]}", 400, "250,000 items"),
+        (PREDICT, as_bytes(*[0] * 250_001), 400, "250,000 items"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -165,8 +175,80 @@ def test_a_full_queue_refuses_and_then_recovers(server):
     assert len(until_status(server, 200)["predictions"]) == 3
 
 
+def test_bytes_in_flight_are_bounded_while_small_requests_go_on(server):
+    small = json.dumps({"instances": ARRAYS.tolist()}).encode()
+    large = small + b" " * 2**19
+    with begun(server, 2**20), begun(server, 2**20):
+        server.wait_for_metric("tfinv_bytes_in_flight 2.097152e+06")
+        for body, headers in (
+            (large, {"Connection": "close"}),
+            (iter([large]), {}),
+            (gzip.compress(large), {"Content-Encoding": "gzip"}),
+        ):
+            response, content = server.send(PREDICT, body, headers)
+            assert (response.status, response.headers["Retry-After"]) == (503, "1")
+            assert b"limit of 2 MiB" in content
+        assert server.ask(PREDICT, small)[0] == 200
+    server.wait_for_metric("tfinv_bytes_in_flight 0.0")
+    assert server.ask(PREDICT, large)[0] == 200
+
+
+@pytest.mark.parametrize("pixel", ["NaN", "Infinity", "-Infinity", "1e999", "1E39"])
+@pytest.mark.parametrize(("signature", "side"), [("serving_default", 8), ("serve_canvas", 12)])
+def test_a_pixel_that_is_not_finite_is_refused(server, pixel, signature, side):
+    body = json.dumps({"signature_name": signature, "inputs": [[[[0.5]] * side] * side]})
+    status, answer = server.ask(PREDICT, body.replace("0.5", pixel, 1).encode())
+    assert status == 400
+    assert "NaN, an infinity or a number that is too large" in answer["error"]
+
+
+def test_pixels_on_another_scale_are_answered_with_a_warning(server):
+    def warning(pixels):
+        response, _ = server.send("/v1/models/colour:predict", {"instances": pixels})
+        assert response.status == 200
+        return response.headers["Warning"]
+
+    ramp = np.linspace(0, 1, 6 * 8 * 3).reshape(1, 6, 8, 3)
+    assert warning(ramp) is warning(1.2 * ramp - 0.1) is None
+    assert "from 0 to 255, but this model takes 0 to 1" in warning(255 * ramp)
+    assert "from -1 to 1," in warning(2 * ramp - 1)
+    server.ask("/after-the-warnings")
+    server.wait_for_line("/after-the-warnings")
+    (line,) = server.wait_for_line("Warning for colour")
+    assert "from 0 to 255" in line
+
+
+def test_metrics_and_the_access_log_count_what_was_asked(server):
+    def samples():
+        families = text_string_to_metric_families(server.send("/metrics")[1].decode())
+        return collections.Counter(
+            {
+                (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
+                for family in families
+                for sample in family.samples
+            }
+        )
+
+    before = samples()
+    server.ask(PREDICT, {"instances": ARRAYS})
+    server.ask(PREDICT, b"{")
+    server.ask("/v1/models/made%1Bup:predict", b"{}")
+    added = samples() - before
+    assert added["tfinv_requests_total", "predict", "grey", "200"] == 1
+    assert {key[1:] for key in added if key[0] == "tfinv_errors_total"} == {
+        ("predict", "grey", "400"),
+        ("predict", "", "404"),
+    }
+    assert added["tfinv_request_seconds_count", "predict", "grey"] == 2
+    assert (added["tfinv_batch_size_count", "grey"], added["tfinv_batch_size_sum", "grey"]) == (
+        1,
+        3,
+    )
+    assert server.wait_for_line("127.0.0.1 POST /v1/models/made%1Bup:predict 404")
+
+
 def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone():
-    calls = []
+    calls, counted = [], []
 
     def run(inputs):
         calls.append(inputs["x"].shape)
@@ -175,7 +257,7 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone():
         return {"y": 2 * inputs["x"]}
 
     async def together(*batches):
-        batcher = Batcher(run, most_rows=4)
+        batcher = Batcher(run, most_rows=4, count=counted.append)
         asked = [batcher.submit({"x": np.array(batch)}) for batch in batches]
         answers = await asyncio.gather(*asked, return_exceptions=True)
         return [str(a) if isinstance(a, Exception) else a["y"].tolist() for a in answers]
@@ -187,8 +269,20 @@ def test_waiting_requests_share_a_call_and_a_bad_one_fails_alone():
         [8, 10],
         [12],
     ]
-    assert calls == [(4,), (1, 1), (2,)]
+    assert (calls, counted) == ([(4,), (1, 1), (2,)], [4, 1, 2])
     assert asyncio.run(together([1], [-1], [2])) == [[2], "negative", [4]]
+
+
+def test_requests_that_are_large_or_of_an_undeclared_shape_are_not_merged():
+    async def batch_sizes(values, is_alone):
+        counted = []
+        batcher = Batcher(dict, most_rows=4, count=counted.append)
+        inputs = {"x": np.zeros((1, values), "uint8")}
+        await asyncio.gather(*(batcher.submit(inputs, is_alone) for _ in range(3)))
+        return counted
+
+    assert asyncio.run(batch_sizes(6 * 2**20, is_alone=False)) == [2, 1]
+    assert asyncio.run(batch_sizes(1, is_alone=True)) == [1, 1, 1]
 
 
 def test_concurrent_clients_each_get_their_own_answer(server, models, random):
@@ -252,6 +346,7 @@ def test_a_link_out_of_the_root_is_not_served_and_sigterm_lets_requests_finish(
         connection.send(body)
         assert len(json.load(connection.getresponse())["predictions"]) == 3
     assert own.process.wait(60) == 0
+    assert not any("/health" in line for line in own.log)  # the access log is off by default
 
 
 def test_a_wrong_folder_or_a_busy_port_is_named(server, tmp_path):

@@ -1,23 +1,34 @@
 """The routes."""
 
-import asyncio
 import json
 import re
+from collections.abc import Collection
+from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
 from tfinv.errors import first_line
-from tfinv.progress import Progress
-from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits, RefusedError, bad_request
-from tfinv.server.protocol import Predict
+from tfinv.server.admission import Place, Queue
+from tfinv.server.bodies import Body
+from tfinv.server.examples import Classify, Regress
+from tfinv.server.limits import RefusedError, bad_request
+from tfinv.server.monitoring import Monitor
+from tfinv.server.protocol import Call, Predict
 from tfinv.server.repository import Repository, Version
+from tfinv.server.servable import Servable
 
-_TARGET = re.compile(r"([^/:]+)(?:/versions/([0-9]{1,18}))?(/metadata|:\w+)?")
-_LARGE_BODY = 2**17
+_CALLS: dict[str, type[Call]] = {":predict": Predict, ":classify": Classify, ":regress": Regress}
+_TARGET = re.compile(
+    r"(?P<name>[^/]+?)"
+    r"(?:/versions/(?P<number>[0-9]{1,18})|/labels/(?P<label>[^/]+?))?"
+    rf"(?P<action>/metadata|{'|'.join(_CALLS)}|)"
+)
+_LARGE_ANSWER = 2**15
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -27,40 +38,52 @@ _PAGE_FILES = {
 _PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:"}
 
 
-def make_app(repository: Repository, limits: Limits, progress: Progress) -> FastAPI:
+def make_app(repository: Repository, queue: Queue, monitor: Monitor) -> ASGIApp:
     # Without the generated API pages, which load their scripts from the internet.
-    app, routes = FastAPI(openapi_url=None), _Routes(repository, limits)
-    app.add_route("/v1/models/{target:path}", routes.predict, ["POST"])
+    app, routes = FastAPI(openapi_url=None), _Routes(repository, queue, monitor)
+    app.add_route("/v1/models/{target:path}", routes.call, ["POST"])
     app.add_route("/v1/models", routes.listing, ["GET"])
     app.add_route("/v1/models/{target:path}", routes.describe, ["GET"])
     app.add_route("/health", routes.health, ["GET"])
+    for path in ("/metrics", "/monitoring/prometheus/metrics"):
+        app.add_route(path, routes.metrics, ["GET"])
     for path in _PAGE_FILES:
         app.add_route(path, _page_file, ["GET"])
 
     async def explain(request: Request, error: Exception) -> Response:
         if isinstance(error, RefusedError):
-            headers = {"Retry-After": "1"} if error.status == 503 else None
-            return _json({"error": str(error)}, error.status, headers)
+            return _refusal(error)
         if isinstance(error, HTTPException):
             problem = f"{error.detail}: {request.method} {request.url.path}"
             return _json({"error": problem}, error.status_code)
-        progress.say(f"Error in {request.url.path!r}: {first_line(error)}")
+        monitor.progress.say(f"Error in {request.url.path!r}: {first_line(error)}")
         return _json({"error": "The server failed on this request. Its log says why."}, 500)
 
     for kind in (RefusedError, HTTPException, Exception):
         app.add_exception_handler(kind, explain)
-    return app
+    return monitor.watching(app)
+
+
+@dataclass(frozen=True)
+class _Target:
+    """What a path asks for. Without a number, it is the newest version."""
+
+    name: str
+    number: int | None
+    action: str
 
 
 class _Routes:
-    def __init__(self, repository: Repository, limits: Limits) -> None:
-        self.repository, self.limits = repository, limits
-        self.in_flight = 0
+    def __init__(self, repository: Repository, queue: Queue, monitor: Monitor) -> None:
+        self.repository, self.queue, self.monitor = repository, queue, monitor
 
     async def health(self, _: Request) -> Response:
         if not (models := self.repository.newest()):
             raise RefusedError(503, "No model is loaded.")
         return _json({"status": "ok", "models": len(models)})
+
+    async def metrics(self, _: Request) -> Response:
+        return Response(generate_latest(self.monitor.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def listing(self, _: Request) -> Response:
         """Gives of each card what a client needs, and not where the training data lies."""
@@ -68,6 +91,7 @@ class _Routes:
             {
                 "name": name,
                 "version": str(number),
+                "load_id": servable.load_id,
                 "class_names": servable.card.class_names,
                 "preprocessing": servable.card.preprocessing
                 and servable.card.preprocessing.to_dict(),
@@ -75,71 +99,64 @@ class _Routes:
             }
             for name, (number, servable) in self.repository.newest().items()
         ]
-        return _json({"models": models})
+        return _json({"models": models, "max_batch": self.queue.limits.max_batch})
 
     async def describe(self, request: Request) -> Response:
-        name, number, action = _target(request, ("", "/metadata"))
-        if not action:
-            versions = self.repository.versions_of(name, number).items()
+        target = self._target(request, ("", "/metadata"))
+        if not target.action:
+            versions = self.repository.versions_of(target.name, target.number).items()
             return _json({"model_version_status": [_status(*item) for item in versions]})
-        number, servable = self.repository.find(name, number)
+        number, servable = self.repository.find(target.name, target.number)
         return _json(
             {
-                "model_spec": {"name": name, "signature_name": "", "version": str(number)},
+                "model_spec": {"name": target.name, "signature_name": "", "version": str(number)},
                 "metadata": {"signature_def": {"signature_def": servable.signature_defs}},
             }
         )
 
-    async def predict(self, request: Request) -> Response:
-        name, number, _ = _target(request, (":predict",))
-        _, servable = self.repository.find(name, number)
-        if self.in_flight >= self.limits.max_queue:
-            raise RefusedError(
-                503, f"The queue is at its limit of {self.limits.max_queue} requests. Try again."
-            )
-        self.in_flight += 1
+    async def call(self, request: Request) -> Response:
+        body = Body(request, self.queue.limits)
         try:
-            body = await self._body(request)
-            is_large = len(body) > _LARGE_BODY
-            asked = (
-                await asyncio.to_thread(Predict.parse, body) if is_large else Predict.parse(body)
+            target = self._target(request, _CALLS)
+            _, servable = self.repository.find(target.name, target.number)
+            with self.queue.place() as place:
+                call = await self._read(_CALLS[target.action], body, place)
+                return await self._answer(target.name, servable, call, place)
+        except RefusedError as error:
+            refusal = _refusal(error)
+            # These lead in a circle to the body, which would stay until the next full collection.
+            error.__traceback__ = error.__cause__ = error.__context__ = None
+        await body.discard()
+        return refusal
+
+    async def _read(self, kind: type[Call], body: Body, place: Place) -> Call:
+        content = await body.read(place)
+        return await place.work(lambda: kind(content, self.queue.limits))
+
+    async def _answer(self, name: str, servable: Servable, call: Call, place: Place) -> Response:
+        outputs, warning = await servable.answer(call, place)
+        headers = {"Tfinv-Load-Id": servable.load_id}
+        if warning:
+            headers["Warning"] = f'299 - "{warning}"'
+            self.monitor.warn(name, warning)
+        is_large = sum(array.nbytes for array in outputs.values()) > _LARGE_ANSWER
+        content = await place.work(lambda: call.response(outputs), may_be_slow=is_large)
+        return Response(content, headers=headers, media_type="application/json")
+
+    def _target(self, request: Request, actions: Collection[str]) -> _Target:
+        match = _TARGET.fullmatch(request.path_params["target"])
+        if not match or match["action"] not in actions:
+            raise bad_request(
+                f"Malformed request: {request.method} {request.url.path}. Expected "
+                f"/v1/models/NAME[/versions/N or /labels/LABEL]{' or '.join(filter(None, actions))}"
             )
-            outputs = await servable.predict(asked, self.limits.max_batch, is_large)
-            return Response(asked.response(outputs), media_type="application/json")
-        finally:
-            self.in_flight -= 1
-
-    async def _body(self, request: Request) -> bytearray:
-        def require_fit(size: int) -> None:
-            if size > self.limits.max_body * 2**20:
-                raise RefusedError(
-                    413,
-                    f"The body is over the limit of {self.limits.max_body} MiB. Send fewer images "
-                    "at once, or send them encoded to the signature serve_bytes.",
-                )
-
-        require_fit(int(request.headers.get("content-length", 0)))
-        body = bytearray()
-        try:
-            async with asyncio.timeout(SECONDS_TO_SEND_A_BODY):
-                async for chunk in request.stream():
-                    body += chunk
-                    require_fit(len(body))
-        except (TimeoutError, ClientDisconnect) as error:
-            problem = f"The body did not arrive within {SECONDS_TO_SEND_A_BODY} seconds."
-            raise RefusedError(408, problem) from error
-        return body
-
-
-def _target(request: Request, actions: tuple[str, ...]) -> tuple[str, int | None, str]:
-    """Returns the model's name, its version if one is given, and what is asked of it."""
-    match = _TARGET.fullmatch(request.path_params["target"])
-    if not match or (match[3] or "") not in actions:
-        raise bad_request(
-            f"Malformed request: {request.method} {request.url.path}. Expected "
-            f"/v1/models/NAME[/versions/N]{actions[-1]}"
-        )
-    return match[1], int(match[2]) if match[2] else None, match[3]
+        name, action = match["name"], match["action"]
+        request.state.call = action[1:] or "status"
+        if name in self.repository.models:
+            request.state.model = name
+        if match["label"]:
+            return _Target(name, self.repository.labelled(name, match["label"]), action)
+        return _Target(name, int(match["number"]) if match["number"] else None, action)
 
 
 def _status(number: int, version: Version) -> dict[str, Any]:
@@ -157,6 +174,11 @@ async def _page_file(request: Request) -> Response:
     name, media_type = _PAGE_FILES[request.url.path]
     content = resources.files("tfinv.server").joinpath("page", name).read_bytes()
     return Response(content, headers=_PAGE_POLICY, media_type=media_type)
+
+
+def _refusal(error: RefusedError) -> Response:
+    headers = {"Retry-After": "1"} if error.status == 503 else None
+    return _json({"error": str(error)}, error.status, headers)
 
 
 def _json(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -7,12 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from tfinv.server.limits import MIB
 from tfinv.server.protocol import NamedTensors
+
+_MOST_MERGED_BYTES = 16 * MIB
+"""A larger batch is no faster, and a model's working memory grows with it."""
+
+
+def size_in_bytes(tensors: NamedTensors) -> int:
+    return sum(
+        array.nbytes + (sum(map(len, array.flat)) if array.dtype.kind == "O" else 0)
+        for array in tensors.values()
+    )
 
 
 @dataclass(frozen=True)
 class _Job:
     inputs: NamedTensors
+    size: int
+    is_alone: bool
     answer: asyncio.Future[NamedTensors]
 
     @property
@@ -30,15 +43,22 @@ class Batcher:
     """Runs one batch at a time, and what arrives meanwhile makes the next.
 
     No timer is involved, so a lone request never waits. With `most_rows=1`, nothing is merged.
+    `count` is told the rows of each batch.
     """
 
-    def __init__(self, run: Callable[[NamedTensors], NamedTensors], most_rows: int) -> None:
-        self._run, self._most_rows = run, most_rows
+    def __init__(
+        self,
+        run: Callable[[NamedTensors], NamedTensors],
+        most_rows: int,
+        count: Callable[[int], None],
+    ) -> None:
+        self._run, self._most_rows, self._count = run, most_rows, count
         self._waiting: list[_Job] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def submit(self, inputs: NamedTensors) -> NamedTensors:
-        job = _Job(inputs, asyncio.get_running_loop().create_future())
+    async def submit(self, inputs: NamedTensors, is_alone: bool = False) -> NamedTensors:
+        answer = asyncio.get_running_loop().create_future()
+        job = _Job(inputs, size_in_bytes(inputs), is_alone, answer)
         self._waiting.append(job)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
@@ -47,6 +67,7 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             jobs = self._next_batch()
+            self._count(sum(job.rows for job in jobs))
             for job, answer in zip(jobs, await asyncio.to_thread(self._answers, jobs), strict=True):
                 if job.answer.cancelled():
                     continue
@@ -57,11 +78,12 @@ class Batcher:
 
     def _next_batch(self) -> list[_Job]:
         first, *others = self._waiting
-        jobs, rows, self._waiting = [first], first.rows, []
+        jobs, rows, size, self._waiting = [first], first.rows, first.size, []
         for job in others:
-            if rows + job.rows <= self._most_rows and job.form == first.form:
+            has_room = rows + job.rows <= self._most_rows and size + job.size <= _MOST_MERGED_BYTES
+            if has_room and not (first.is_alone or job.is_alone) and job.form == first.form:
                 jobs.append(job)
-                rows += job.rows
+                rows, size = rows + job.rows, size + job.size
             else:
                 self._waiting.append(job)
         return jobs

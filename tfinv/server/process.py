@@ -1,6 +1,7 @@
 """The server as a process: its socket, the thread that watches the folder, and its end."""
 
 import contextlib
+import functools
 import gc
 import importlib.util
 import signal
@@ -16,29 +17,46 @@ from tfinv.progress import Progress
 from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits
 from tfinv.server.repository import Repository
 
+_LIBRARIES = ("fastapi", "uvicorn", "msgspec", "prometheus_client")
 
-def serve(root: Path, host: str, port: int, limits: Limits, batching: bool, poll: float) -> None:
+
+def serve(
+    root: Path,
+    host: str,
+    port: int,
+    limits: Limits,
+    batching: bool,
+    poll: float,
+    access_log: bool = False,
+) -> None:
     """Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight."""
     checked("poll", poll, Annotated[float, between(0.01, 86_400)])
-    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
-        raise InputError("Serving needs FastAPI and uvicorn. Install tfinv with its `serve` extra.")
+    if not all(map(importlib.util.find_spec, _LIBRARIES)):
+        raise InputError(
+            f"Serving needs {', '.join(_LIBRARIES)}. Install tfinv with its `serve` extra."
+        )
     root, progress = _checked_root(root), Progress()
     with _bound(host, checked("port", port, Annotated[int, between(0, 65_535)])) as listener:
         import uvicorn
 
+        from tfinv.server.admission import Queue
         from tfinv.server.app import make_app
+        from tfinv.server.monitoring import Monitor
         from tfinv.server.servable import Servable
 
-        merged = limits.max_batch if batching else 1
-        repository = Repository(
-            root, lambda path: Servable(path, merged), limits.versions, progress
-        )
+        queue, merged = Queue(limits), limits.max_batch if batching else 1
+        monitor = Monitor(queue, progress, access_log)
+
+        def load(name: str, path: Path) -> Servable:
+            return Servable(path, merged, functools.partial(monitor.count_batch, name))
+
+        repository = Repository(root, load, limits.versions, progress)
         # A full collection of TensorFlow's own objects stalls every request for 200 ms. The models
         # load afterwards, so that a dropped one can still be collected.
         gc.freeze()
         repository.refresh()
         config = uvicorn.Config(
-            make_app(repository, limits, progress),
+            make_app(repository, queue, monitor),
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=2 * SECONDS_TO_SEND_A_BODY,
@@ -51,7 +69,7 @@ def serve(root: Path, host: str, port: int, limits: Limits, batching: bool, poll
         address = f"[{host}]" if ":" in host else host
         names = ", ".join(repository.newest()) or f"whatever is exported to {root}"
         progress.say(f"Serving {names} on http://{address}:{listener.getsockname()[1]}")
-        with _watching(repository, poll, progress):
+        with _watching(repository, poll, progress), queue.readers:
             server.run([listener])
 
 

@@ -1,6 +1,7 @@
 """One loaded version of a model."""
 
-import asyncio
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE
 from tfinv.classifiers.sources import EXPORT_CARD, read_export_card
 from tfinv.errors import first_line
 from tfinv.exporting.signatures import BYTES_SIGNATURE
-from tfinv.server.batching import Batcher
+from tfinv.server.admission import Place
+from tfinv.server.batching import Batcher, size_in_bytes
 from tfinv.server.limits import RefusedError, bad_request
-from tfinv.server.protocol import NamedTensors, Predict, Spec
+from tfinv.server.pixels import check_pixels
+from tfinv.server.protocol import Call, NamedTensors, Spec
 from tfinv.server.uploads import decode_uploads, require_few_pixels
 
 
@@ -25,9 +28,13 @@ class Servable:
     Attributes:
         card: Empty, unless tfinv exported it.
         signature_defs: As TensorFlow Serving's `/metadata` gives them.
+        load_id: Tells it from another model that is loaded under the same version number.
     """
 
-    def __init__(self, path: Path, most_merged_rows: int) -> None:
+    def __init__(
+        self, path: Path, most_merged_rows: int, count_batch: Callable[[int], None]
+    ) -> None:
+        self.load_id = uuid.uuid4().hex
         self.card = read_export_card(path / EXPORT_CARD)
         self.signature_defs = _signature_defs(path)
         loaded = tf.saved_model.load(str(path), tags=["serve"])
@@ -35,7 +42,9 @@ class Servable:
         if not self._signatures:
             raise ValueError("it has no signature")
         self._batchers = {
-            name: Batcher(signature.run, most_merged_rows if signature.has_open_batch else 1)
+            name: Batcher(
+                signature.run, most_merged_rows if signature.has_open_batch else 1, count_batch
+            )
             for name, signature in self._signatures.items()
         }
         if preprocessing := self.card.preprocessing:
@@ -44,30 +53,37 @@ class Servable:
             if not np.isfinite(answer["scores"]).all():
                 raise ValueError("its scores are not finite")
 
-    async def predict(self, request: Predict, max_batch: int, is_large: bool) -> NamedTensors:
-        name = request.signature_name
-        if name not in self._signatures:
+    async def answer(self, call: Call, place: Place) -> tuple[NamedTensors, str]:
+        """Returns the outputs, and a warning if there is one."""
+        if call.signature_name not in self._signatures:
             raise bad_request(
-                f'Serving signature name: "{name[:100]}" not found in signature def. Choose from: '
-                f"{', '.join(self._signatures)}."
+                f'Serving signature name: "{call.signature_name[:100]}" not found in signature '
+                f"def. Choose from: {', '.join(self._signatures)}."
             )
-        if is_large or self._signatures[name].takes_text:  # others must not wait for this
-            name, inputs = await asyncio.to_thread(self._prepare, request, max_batch)
-        else:
-            name, inputs = self._prepare(request, max_batch)
-        return await self._batchers[name].submit(inputs)
+        takes_text = self._signatures[call.signature_name].takes_text
+        name, inputs, warning = await place.work(lambda: self._prepare(call), takes_text)
+        place.hold(size_in_bytes(inputs))
+        # Without the declared shape, there is no telling that the first axis is the batch.
+        is_alone = bool(self._signatures[name].misfit(inputs))
+        return await self._batchers[name].submit(inputs, is_alone), warning
 
-    def _prepare(self, request: Predict, max_batch: int) -> tuple[str, NamedTensors]:
-        """Returns the signature to run, and its inputs."""
-        name = request.signature_name
-        inputs = request.arrays(self._signatures[name].inputs, max_batch)
+    def _prepare(self, call: Call) -> tuple[str, NamedTensors, str]:
+        """Returns the signature to run, its inputs, and any warning."""
+        name, preprocessing = call.signature_name, self.card.preprocessing
+        signature = self._signatures[name]
+        inputs = call.arrays(signature.inputs, signature.outputs)
+        if (misfit := signature.misfit(inputs)) and (preprocessing or signature.takes_images):
+            raise bad_request(misfit)
         texts = [
             text for array in inputs.values() if array.dtype.kind == "O" for text in array.flat
         ]
         require_few_pixels(texts)
-        if name == BYTES_SIGNATURE and self.card.preprocessing:
-            return DEFAULT_SIGNATURE, {"images": decode_uploads(texts, self.card.preprocessing)}
-        return name, inputs
+        if not preprocessing:
+            return name, inputs, ""
+        if name == BYTES_SIGNATURE:
+            return DEFAULT_SIGNATURE, {"images": decode_uploads(texts, preprocessing)}, ""
+        ((input_name, pixels),) = inputs.items()
+        return name, inputs, check_pixels(input_name, pixels)
 
 
 class _Signature:
@@ -76,17 +92,29 @@ class _Signature:
         self._function = loaded.signatures[name]
         self.inputs = _specs(self._function.structured_input_signature[1])
         self.takes_text = any(spec.dtype.kind == "O" for spec in self.inputs.values())
-        specs = [*self.inputs.values(), *_specs(self._function.structured_outputs).values()]
+        # TensorFlow Serving leaves every shape to the model, and its clients rely on that for
+        # numbers and vectors. An image of the wrong shape would be misread.
+        self.takes_images = any(len(spec.shape or ()) > 2 for spec in self.inputs.values())
+        self.outputs = _specs(self._function.structured_outputs)
+        specs = [*self.inputs.values(), *self.outputs.values()]
         self.has_open_batch = all(spec.shape and spec.shape[0] is None for spec in specs)
+
+    def misfit(self, inputs: NamedTensors) -> str:
+        """Words how the inputs differ from their declared shapes, if they do."""
+        misfits = (spec.misfit(name, inputs[name]) for name, spec in self.inputs.items())
+        return " ".join(filter(None, misfits))
 
     def run(self, inputs: NamedTensors) -> NamedTensors:
         try:
             outputs = self._function(**{name: tf.constant(array) for name, array in inputs.items()})
         except tf.errors.ResourceExhaustedError as error:
             raise RefusedError(503, "The model ran out of memory. Send a smaller batch.") from error
-        except tf.errors.InvalidArgumentError as error:
-            reason = first_line(error.message.partition("<stack traces unavailable>")[2] or error)
-            raise bad_request(f"The model cannot take this input: {reason}.") from error
+        except (tf.errors.OpError, TypeError, ValueError) as error:
+            misfit = self.misfit(inputs)
+            if not (misfit or isinstance(error, tf.errors.InvalidArgumentError)):
+                raise
+            reason = first_line(str(error).partition("<stack traces unavailable>")[2] or error)
+            raise bad_request(misfit or f"The model cannot take this input: {reason}.") from error
         return {
             name: np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
             for name, tensor in outputs.items()
