@@ -135,7 +135,7 @@ def test_training_on_arrays_and_on_a_validation_folder(tmp_path):
         (folder := tmp_path / "photos" / split / str(labels[index])).mkdir(
             parents=True, exist_ok=True
         )
-        Image.fromarray(images[index]).save(folder / f"{index}.png")
+        Image.fromarray(images[index] + index).save(folder / f"{index}.png")
     run = tfinv.train("mlp", tmp_path / "photos", out=tmp_path / "files", **arguments)
     assert (run.settings.recipe.validation, run.preprocessing.canvas_shape) == ("own", (4, 4, 1))
     assert "val_accuracy" in (run.path / "history.csv").read_text()

@@ -1,6 +1,10 @@
 """tensorflow-datasets, with sets that the tests define. Nothing here leaves the machine."""
 
+import http.server
+import os
 import socket
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -87,3 +91,39 @@ def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
 def test_a_wrong_name_is_refused_before_any_download(data_dir, name, message):
     with pytest.raises(InputError, match=message):
         Source.parse(name).read("train")
+
+
+def test_a_manual_download_gets_the_librarys_instructions(data_dir, monkeypatch):
+    monkeypatch.setattr(TfinvPhotos, "MANUAL_DOWNLOAD_INSTRUCTIONS", "Sign up.\nFetch photos.zip.")
+    monkeypatch.setattr(
+        TfinvPhotos, "_split_generators", lambda _, dl_manager: dl_manager.manual_dir
+    )
+    with pytest.raises(InputError, match=r"(?s)manual.*Sign up.*Fetch photos\.zip\.$"):
+        Source.parse("tfinv_photos").read("train")
+
+
+def test_a_missing_package_is_not_blamed_on_the_connection(data_dir, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    monkeypatch.setattr(TfinvPhotos, "_generate_examples", lambda *_: tfds.core.lazy_imports.scipy)
+    with pytest.raises(InputError, match=r"(?s)cannot prepare tfinv_photos.*pip install scipy"):
+        Source.parse("tfinv_photos").read("train")
+
+
+def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypatch):
+    asked = []
+
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response_only(200)
+            self.end_headers()
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with http.server.HTTPServer(("127.0.0.1", 0), Proxy) as proxy, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/photos.zip"
+        monkeypatch.setenv("ALL_PROXY", f"http://127.0.0.1:{proxy.server_port}")  # not urllib's
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        catalog._reach(url)
+    assert asked == [url]

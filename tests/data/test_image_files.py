@@ -1,11 +1,11 @@
 import struct
-import unicodedata
 import zlib
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from image_trees import contents, read, write_images
 from PIL import Image
 from support import assert_close
 
@@ -19,22 +19,6 @@ from tfinv.data.sources import Source
 def decoded(image, path, channels=3, **saving):
     image.save(path, **saving)
     return decode(path, ImageForm(image.size[::-1], channels))
-
-
-def write_images(root, *names):
-    """Writes each image in a grey that tells its position among the names."""
-    for index, name in enumerate(names):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("L", (4, 3), index).save(root / name, "PNG")
-
-
-def read(source, split="test", skip_bad_files=False, **wanted):
-    return Source.parse(source, skip_bad_files).read(split, **{"whole": True, **wanted})
-
-
-def contents(data):
-    greys = np.round(255 * data.images[:][:, 0, 0, 0]).astype(int).tolist()
-    return list(zip(greys, (data.class_names[label] for label in data.labels), strict=True))
 
 
 def test_an_exif_rotation_reads_like_its_upright_twin(tmp_path):
@@ -134,60 +118,6 @@ def test_a_tenth_of_each_class_is_held_out(tmp_path):
     train, test = (contents(read(tmp_path, split, whole=False)) for split in ("train", "test"))
     assert [label for _, label in test] == ["a", "a", "b"]
     assert sorted(grey for grey, _ in train + test) == list(range(25))
-
-
-CLEAN = "path,label\nimages/a b.png,cat\nimages/é.png,bée\n"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN.encode(),
-        CLEAN.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
-        CLEAN.replace("/", "\\").encode("cp1252"),
-        CLEAN.replace("images/", "C:\\Users\\me\\Images\\").encode(),
-        unicodedata.normalize("NFD", CLEAN).encode(),
-        CLEAN.replace("path,label", "My photos, 2024\n\nFile Name , CLASS").encode(),
-        CLEAN.replace("\n", "\n,\n\n").encode(),
-        CLEAN.removeprefix("path,label\n").encode(),
-        'sep=;\n;Label;Note;Image\n0;cat;"a;b";images/a b.png\n1;bée;;images/é.png\n'.encode(),
-    ],
-)
-def test_csv_files_as_people_save_them(tmp_path, content):
-    write_images(tmp_path, "images/a b.png", "images/é.png")
-    (tmp_path / "list.csv").write_bytes(content)
-    data = read(tmp_path / "list.csv")
-    assert (contents(data), data.class_names) == ([(0, "cat"), (1, "bée")], ("bée", "cat"))
-
-
-def test_numbers_in_a_csv_are_output_positions_and_a_split_column_splits(tmp_path):
-    write_images(tmp_path, "0.png", "1.png")
-    (tmp_path / "list.csv").write_text("file,label,split\n0.png,10.0,train\n1.png,2.00E+00,Test\n")
-    assert read(tmp_path / "list.csv", "train").labels.tolist() == [10]
-    assert read(tmp_path / "list.csv", "test").labels.tolist() == [2]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("id,label\n1,cat\n", "names no image files"),
-        ("path,label\n0.png,cat\n0.png,\n", "Line 3 .* has no label"),
-        ("path,label\n0.png,cat\nTotal,1\n", "Line 3 .* names no image file"),
-        ("path,label\n0.png,cat,big\n", "Line 2 .* more cells than the header"),
-        ("path,cat,dog\n0.png,1,0\n", "2 columns that could hold the labels"),
-        ("path,label\n0.png,cat\n0.png,Cat\n", "look like one class"),
-        ("path,label\n0.png,cat\n0.png,cat.\n", "look like one class"),
-        ("path,label\n0.png,1\n0.png,#N/A\n", "Line 3 .* has no label"),
-        ("path,label\n0.png,0\n0.png,1\n0.png,about 2\n", "numbers, but for 'about 2'"),
-        ("path,label\ngone.png,cat\n", r"gone\.png \(missing\)"),
-    ],
-)
-def test_an_unclear_csv_names_the_cause(tmp_path, text, message):
-    write_images(tmp_path, "0.png")
-    (tmp_path / "list.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read(tmp_path / "list.csv")
 
 
 @pytest.mark.parametrize(

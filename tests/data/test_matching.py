@@ -1,5 +1,10 @@
 """Which images a model is measured on, and what is said of them."""
 
+import contextlib
+import shutil
+from dataclasses import replace
+
+import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,6 +17,7 @@ from tfinv.classifiers.matching_data import match
 from tfinv.data import image_files
 from tfinv.data.sources import Source
 from tfinv.progress import SILENT, Progress
+from tfinv.runs.card import Card
 
 
 def write_classes(root, seed=0, **counts):
@@ -61,3 +67,63 @@ def test_what_was_found_is_said_once(tmp_path, capsys):
     assert capsys.readouterr().err.startswith(found + "Testing on 3 images of test.\n")
     matched((np.zeros((5, 4, 4)), None), progress=Progress())
     assert "no splits.\nMeasuring all 5 images, without labels." in capsys.readouterr().err
+
+
+def trained_on(data):
+    """Returns a function with the card that a run on this data gives its model."""
+    source = Source.parse(data)
+
+    def model(batch):
+        return batch[:, 0, :2, 0]
+
+    model.card = Card(source=source, marks=source.read("train").marks)
+    return model
+
+
+def measured(model, data):
+    return match(
+        find_groups(model, InputSpec.of(image_size=(4, 4))), Source.parse(data), None, SILENT
+    ).data
+
+
+@pytest.mark.parametrize("has_marks", [True, False], ids=["with marks", "of the first release"])
+def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_marks):
+    write_classes(tmp_path / "photos", a=20, b=20)
+    write_classes(tmp_path / "other" / "photos", 1, a=20, b=20)
+    model = trained_on(tmp_path / "photos")
+    if not has_marks:
+        model.card = Card.from_dict(replace(model.card, marks=None).to_dict(), tmp_path)
+    held_out = list(measured(model, tmp_path / "photos").files)
+    assert len(held_out) == 4
+    copy = shutil.copytree(tmp_path / "photos", tmp_path / "renamed")
+    assert list(measured(model, copy).files) == held_out
+    assert len(measured(model, tmp_path / "other" / "photos")) == 40
+
+
+def test_training_images_under_other_names_are_pointed_out(tmp_path):
+    write_classes(tmp_path, a=20, b=20)
+    model = trained_on(tmp_path)
+    for path in list(tmp_path.glob("*/*.png")):
+        path.rename(path.with_stem(f"copy-{path.stem}"))
+    with pytest.warns(tfinv.TfinvWarning, match="trained on some of the test images, such as a/"):
+        assert len(measured(model, tmp_path)) == 40
+
+
+def test_arrays_on_disk_are_known_by_their_content(tmp_path, random):
+    images, labels = random.integers(0, 256, (2, 30, 4, 4), "uint8"), np.arange(30) % 2
+    np.savez(tmp_path / "set.npz", images=images[0], labels=labels)
+    model = trained_on(tmp_path / "set.npz")
+    np.savez_compressed(tmp_path / "renamed.npz", x=images[0], y=labels)
+    np.savez(tmp_path / "set.npz", images=images[1], labels=labels)
+    assert len(measured(model, tmp_path / "renamed.npz")) == 3
+    assert len(measured(model, tmp_path / "set.npz")) == 30
+
+
+@pytest.mark.parametrize("resizes", [True, False])
+def test_a_model_of_any_size_gets_the_size_that_it_records_or_the_datas(tmp_path, resizes):
+    Image.new("RGB", (224, 160)).save(tmp_path / "photo.png")
+    front = [keras.layers.Resizing(96, 96, crop_to_aspect_ratio=True)] * resizes
+    model = keras.Sequential([keras.Input((None, None, 3)), *front, keras.layers.GlobalMaxPool2D()])
+    with contextlib.nullcontext() if resizes else pytest.warns(match="gets 160x224"):
+        comparison = match(find_groups(model, InputSpec()), Source.parse(tmp_path), None, SILENT)
+    assert comparison.canvas == ((96, 96) if resizes else (160, 224))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tfinv.classifiers.groups import find
 from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.matching_data import file_form
 from tfinv.data.given_images import expand, read_all
 from tfinv.data.image_set import describe_shape
 from tfinv.data.spool import Spool
@@ -19,7 +20,7 @@ def predict_files(
 ) -> Iterator[dict[str, object]]:
     lazy, files = find(model, input_spec), expand(paths)
     classifier = lazy.load()
-    for names, images in read_all(files, classifier.file_form(), skip_bad_files, Progress()):
+    for names, images in read_all(files, file_form(lazy, classifier), skip_bad_files, Progress()):
         fitted = classifier.fitted_to(images, names[0])
         if isinstance(images, Spool) and classifier.file_form().image_size is None:
             size = describe_shape(fitted.preprocessing.image_size)

@@ -26,6 +26,7 @@ class TrainOptions(RangeOptions, FeedingOptions, total=False):
     image_size: tuple[int, int] | None
     resize: str | None
     pad: int | None
+    pixel_range: tuple[float, float] | None
     epochs: int | None
     batch_size: int | None
     learning_rate: float | None

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from tfinv.data.listing import plain_text
+from tfinv.data.entries import plain_text
 from tfinv.data.text_files import read_text
 from tfinv.errors import InputError, first_line, warn
 from tfinv.files import PathLike

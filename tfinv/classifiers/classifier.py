@@ -12,6 +12,7 @@ from tfinv.backend import Tensor, never_alone
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.interface import (
     checked_scores,
+    first_resizing,
     input_shape_of,
     output_kind,
     two_class_scores,
@@ -135,7 +136,11 @@ class Classifier:
         size = given.image_size
         if size is None and height and width:
             size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
-        return replace(given.image_form, image_size=size, channels=channels)
+        form = replace(given.image_form, image_size=size, channels=channels)
+        if size is None and not given.pad and (layer := first_resizing(self.model)):
+            resize = given.resize or ("crop" if layer.crop_to_aspect_ratio else "stretch")
+            return replace(form, image_size=(layer.height, layer.width), resize=resize)
+        return form
 
     def fitted_to(self, images: Images, data_name: str) -> Self:
         """Returns a copy whose card has a preprocessing for these images and a kind of output."""

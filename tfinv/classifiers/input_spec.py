@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from tfinv.backend import Tensor
 from tfinv.classifiers.class_labels import Labels, label_lines
 from tfinv.data.image_form import ImageForm, Resize
-from tfinv.data.preprocessing import ImageSize, Pad
+from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
 from tfinv.errors import InputError, unknown
 from tfinv.files import PathLike
 from tfinv.options import Options, Switch, between, expecting, option, split_list, two
@@ -60,6 +60,7 @@ class InputSpec(Options):
         None, "crop keeps the aspect ratio, and takes the centre. Default stretch.", "stretch|crop"
     )
     pad: Pad = option(0, "Zeros to add on each side after that.", "PX")
+    pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")
     imports: Annotated[
         tuple[str, ...], BeforeValidator(lambda value: list(map(str, np.ravel(value))))
     ] = option((), "Modules or .py files that define its custom layers. They are run.", "MODULE")
@@ -70,7 +71,10 @@ class InputSpec(Options):
 
     @property
     def image_form(self) -> ImageForm:
-        return ImageForm(self.image_size, resize=self.resize or "stretch", keeps_own_size=True)
+        resize, pixel_range = self.resize or "stretch", self.pixel_range
+        return ImageForm(
+            self.image_size, resize=resize, keeps_own_size=True, pixel_range=pixel_range
+        )
 
     @property
     def labels(self) -> Labels | None:
@@ -79,7 +83,7 @@ class InputSpec(Options):
     @property
     def descriptions(self) -> set[str]:
         """The options that were given to describe the model."""
-        return set(self.model_dump(exclude_defaults=True, exclude={"imports"}))
+        return set(self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range"}))
 
     def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
         """Returns a copy in the input range, with its channels in order, then standardised."""
@@ -130,3 +134,4 @@ class ModelOptions(FeedingOptions, total=False):
     image_size: tuple[int, int] | None
     resize: str | None
     pad: int | None
+    pixel_range: tuple[float, float] | None

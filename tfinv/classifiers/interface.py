@@ -76,3 +76,15 @@ def two_class_scores(
             f"The output of {name} is not always a probability. Pass `scores='logits'`."
         )
     return np.hstack([1 - scores, scores])
+
+
+def first_resizing(model: keras.Model | None) -> keras.layers.Resizing | None:
+    """Returns the layer by which a model of any size resizes its input before it looks at it."""
+    for layer in model.layers if model else ():
+        if isinstance(layer, keras.Model):
+            return first_resizing(layer)
+        if isinstance(layer, keras.layers.Resizing):
+            return None if layer.pad_to_aspect_ratio else layer
+        if not isinstance(layer, keras.layers.InputLayer | keras.layers.Rescaling):
+            break
+    return None

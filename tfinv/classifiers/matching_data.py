@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 from tfinv.classifiers.groups import Groups, LazyModel, members
+from tfinv.classifiers.held_out import warn_of_training_images, was_trained_on
 from tfinv.classifiers.matching_classes import relabelled, shared_classes
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Split
@@ -15,6 +15,7 @@ from tfinv.options import Count, checked
 from tfinv.progress import Progress
 
 if TYPE_CHECKING:
+    from tfinv.classifiers.classifier import Classifier
     from tfinv.classifiers.comparison import Comparison
 
 
@@ -60,8 +61,12 @@ def match(
             was trained on most of it.
     """
     everyone = members(groups)
-    if whole is None:
-        whole = not any(_was_trained_on(model, source) for model in everyone)
+    source.require_files_for(everyone[0].input_spec.pixel_range)
+    cards = {(model.card.source, model.card.marks): model.card for model in everyone}.values()
+    own = [card.source for card in cards if card.source and was_trained_on(card, source)]
+    if any(each.first_rules for each in own) and not source.first_rules:
+        source = replace(source, first_rules=True)  # so that its test images stay the same
+    whole = not own if whole is None else whole
     choices = {"limit": checked("limit", limit, Count | None), "whole": whole}
     choices |= {"ignore_labels": ignore_labels, "by_class": by_class}
     reader = _Reader(everyone, source, split, choices, progress)
@@ -76,7 +81,7 @@ def match(
     classifiers, images, forms = [], [], []
     for model in everyone:
         classifier = model.load()
-        forms.append(classifier.file_form())
+        forms.append(file_form(model, classifier))
         if source.has_files:
             data = reader.read(forms[-1])
         elif source.kind == "tfds":  # it resizes as it reads
@@ -93,6 +98,13 @@ def match(
     return comparison
 
 
+def file_form(model: LazyModel, classifier: "Classifier") -> ImageForm:
+    """Returns how to decode files for it. `pixel_range` describes the data, so it always counts."""
+    form, own = classifier.file_form(), model.card.source
+    pixel_range = model.input_spec.pixel_range or form.pixel_range
+    return replace(form, pixel_range=pixel_range, infers_range=not (own and own.first_rules))
+
+
 class _Reader:
     """Reads a split once for each form that is asked for. `choices` are those of `Selection`."""
 
@@ -107,6 +119,7 @@ class _Reader:
         self.models, self.source, self.progress = models, source, progress
         self.split, self.choices = split, choices
         self.class_names = (_names_if_alike if choices["ignore_labels"] else shared_classes)(models)
+        self.choices["known_classes"] = self.class_names or ()
         self.sets: dict[ImageForm, ImageSet] = {}
 
     def read(self, form: ImageForm) -> ImageSet:
@@ -122,6 +135,8 @@ class _Reader:
         if is_first and self.split == "test":
             used = data.contents.describe_test_set(len(data), self.choices["whole"])
             self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
+            if self.source.has_files:
+                warn_of_training_images(self.models, self.source, self.choices["whole"])
         if self.source.has_files and form.image_size is None:
             height, width, _ = data.image_shape
             warn(f"The model takes any size, and gets {height}x{width}. `image_size` sets it.")
@@ -136,11 +151,3 @@ def _names_if_alike(models: Sequence[LazyModel]) -> tuple[str, ...] | None:
     """Returns the names of the models' outputs, unless they disagree."""
     names = {model.card.class_names for model in models} - {None}
     return names.pop() if len(names) == 1 else None
-
-
-def _was_trained_on(model: LazyModel, source: Source) -> bool:
-    """Takes data of the same kind and name for the same data, since folders move and are copied."""
-    own = model.card.source
-    if own is None or own.kind != source.kind or source.kind == "memory":
-        return False
-    return PureWindowsPath(own.location).name == PureWindowsPath(source.location).name

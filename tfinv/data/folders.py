@@ -1,77 +1,104 @@
-"""Lists a folder of images: flat, by class, or by split and then class."""
+"""Lists a folder of images: flat, by class, or by split and class in either order."""
 
-import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfinv.data.image_files import is_image_name
+from tfinv.data import layouts
+from tfinv.data.contents import some
+from tfinv.data.entries import Entry, gist, plain_text
+from tfinv.data.image_files import LATER_SUFFIXES
 from tfinv.data.image_set import Split
-from tfinv.data.listing import SPLIT_NAMES, Entry, Listing, plain_text
-from tfinv.errors import InputError, warn
+from tfinv.data.listing import Listing
+from tfinv.data.walking import image_names, subfolders
+from tfinv.errors import InputError
 
-_LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+# A lone folder of such a name is there because Keras and PyTorch insist on one.
+_NO_CLASS = ("images", "image", "imgs", "img", "data", "all", "unknown", "unlabeled", "unlabelled")
 
 
-def list_folder(root: Path) -> Listing:
-    """Classes are the sub-folders in sorted order, as in Keras."""
-    splits = {path: SPLIT_NAMES.get(path.name.lower()) for path in _subfolders(root)}
-    # One folder called "train" among other folders of images is a class, as in vehicles.
-    is_split = any(splits.values()) and (
-        all(splits.values()) or any(_subfolders(path) for path, split in splits.items() if split)
-    )
-    parts: dict[Path, Split | None] = {root: None}
-    if is_split:
-        parts = {path: split for path, split in splits.items() if split}
-    entries, class_folders = [], set()
-    for folder, split in parts.items():
-        classes = _subfolders(folder)
-        labelled = [
-            Entry(name, plain_text(path.name), split)
-            for path in classes
-            for name in image_names(path, root)
-        ]
-        loose = [Entry(name, None, split) for name in image_names(folder, root, deep=False)]
-        if labelled:
-            class_folders |= {path.name for path in classes}
-        if labelled and loose:
-            warn(f"{len(loose):,} images in {folder} are in no class folder, and are left out.")
-        entries += labelled or loose
-    if not entries:
+def list_folder(root: Path, first_rules: bool = False) -> Listing:
+    """Classes are the sub-folders in sorted order, as in Keras. See `Source` for `first_rules`."""
+    found, doubt = _Found(root), None
+    top = root if first_rules else layouts.unwrapped(root, stops_at_split=True)
+    splits = layouts.first_split_folders(top) if first_rules else layouts.split_folders(top)
+    if first_rules:
+        for folder in splits or [top]:
+            found.add(folder, subfolders(folder), splits.get(folder))
+        found.entries = [e for e in found.entries if not e.name.lower().endswith(LATER_SUFFIXES)]
+    elif splits:
+        found.add_splits(top, splits)
+    elif splits := layouts.splits_below_classes(top):
+        for folder, split in splits.items():
+            found.add_class(folder, folder.parent.name, split)
+        found.note_loose(top)
+    else:
+        found.add(top, _class_folders(top), None)
+        doubt = layouts.doubt_about_classes(top)
+    if not found.entries:
         raise InputError(f"{root} holds no images. Check the path.")
-    names = tuple(dict.fromkeys(map(plain_text, sorted(class_folders))))
-    return Listing(plain_text(root.name), root, entries, names)
+    if empty := sorted(set(map(plain_text, found.classes)) - {e.label for e in found.entries}):
+        found.notes.append(f"{root} has classes with no image: {some(empty)}.")
+    class_names = tuple(dict.fromkeys(map(plain_text, sorted(found.classes))))
+    name, titles = plain_text(root.name), _titles(splits)
+    return Listing(name, root, found.entries, class_names, titles, found.notes, doubt)
 
 
-def image_names(folder: Path, root: Path, deep: bool = True) -> list[str]:
-    """Returns the images in a folder, sorted, as paths from `root`. Hidden ones are passed over."""
-    names, visited = [], set()
-    for current, children, files in os.walk(folder, followlinks=True):
-        visited.add(os.path.realpath(current))
-        children[:] = [
-            child
-            for child in sorted(children)
-            if deep and _is_shown(child) and os.path.realpath(Path(current, child)) not in visited
-        ]
-        place = Path(current).relative_to(root)
-        names += [
-            (place / file).as_posix()
-            for file in sorted(files)
-            if _is_shown(file) and is_image_name(file)
-        ]
-    return names
+@dataclass
+class _Found:
+    """The images so far, the names of their class folders, and what was left out."""
+
+    root: Path
+    entries: list[Entry] = field(default_factory=list)
+    classes: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+    def add_splits(self, top: Path, splits: Mapping[Path, Split]) -> None:
+        inner = {folder: layouts.unwrapped(folder) for folder in splits}
+        training = (inner[folder] for folder in splits if splits[folder] == "train")
+        trained = {gist(path.name) for folder in training for path in _class_folders(folder)}
+        for folder, split in splits.items():
+            self.add(inner[folder], _class_folders(inner[folder], trained), split)
+        if others := [path.name for path in layouts.filled_subfolders(top) if path not in splits]:
+            self.notes.append(
+                f"Left out the images of {some(others)} in {top}. To use a folder, call it train, "
+                "val or test, or give it as `data`."
+            )
+        self.note_loose(top)
+
+    def add(self, folder: Path, classes: Collection[Path], split: Split | None) -> None:
+        """Adds the images of its class folders or, if those hold none, all without labels."""
+        before, known = len(self.entries), set(self.classes)
+        for path in classes:
+            self.add_class(path, path.name, split)
+        if len(self.entries) > before:
+            self.note_loose(folder)
+        else:
+            self.classes = known
+            self.entries += [Entry(name, None, split) for name in image_names(folder, self.root)]
+
+    def add_class(self, folder: Path, name: str, split: Split | None) -> None:
+        label = plain_text(name)
+        self.entries += [Entry(file, label, split) for file in image_names(folder, self.root)]
+        self.classes.add(name)
+
+    def note_loose(self, folder: Path) -> None:
+        if count := len(image_names(folder, self.root, depth=0)):
+            self.notes.append(f"{count:,} images in {folder} are in no class folder: left out.")
 
 
-def holds_images(folder: Path) -> bool:
-    return any(is_image_name(file) for _, _, files in os.walk(folder) for file in files) or any(
-        image_names(path, folder) for path in _subfolders(folder) if path.is_symlink()
-    )
+def _class_folders(folder: Path, trained: Collection[str] = ()) -> list[Path]:
+    """Returns none for `val/images` or `test/unknown`. `trained` holds the gist of each class."""
+    filled = layouts.filled_subfolders(folder)
+    if len(filled) != 1 or (name := gist(filled[0].name)) in trained:
+        return subfolders(folder)
+    is_class = len(trained) < 2 and name not in (*_NO_CLASS, gist(folder.name))
+    return subfolders(folder) if is_class else []
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(
-        (path for path in folder.iterdir() if _is_shown(path.name) and path.is_dir()),
-        key=lambda path: path.name,
-    )
-
-
-def _is_shown(name: str) -> bool:
-    return not name.startswith(".") and name not in _LITTER
+def _titles(splits: Mapping[Path, Split]) -> dict[Split | None, str]:
+    names: dict[Split, dict[str, None]] = defaultdict(dict)
+    for folder, split in splits.items():
+        names[split][plain_text(folder.name)] = None
+    return {split: " + ".join(own) for split, own in names.items()}

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tfinv.data.csv_listing import list_csv
-from tfinv.data.folders import image_names
-from tfinv.data.image_files import decode_all
+from tfinv.data.decoding import decode_all, with_pixel_range
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images
 from tfinv.data.npz import read_npz
-from tfinv.errors import InputError
+from tfinv.data.walking import image_names, missed_files
+from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 
 
@@ -21,6 +21,8 @@ def expand(paths: Sequence[Path]) -> list[Path]:
             raise InputError(f"{path} does not exist. Give image files, folders or a CSV of paths.")
         if path.is_dir():
             files += [path / name for name in image_names(path, path)]
+            if missed := missed_files(path):
+                warn(f"Left out of {path}: {'; '.join(missed)}.")
         elif path.suffix.lower() in (".csv", ".tsv"):
             files += [path.parent / entry.name for entry in list_csv(path).entries]
         else:
@@ -36,7 +38,8 @@ def read_all(
     """Yields names and images: of all image files together, then of each `.npz`."""
     archives = [path for path in files if path.suffix.lower() == ".npz"]
     if pictures := [path for path in files if path not in archives]:
-        images, kept = decode_all(pictures, form, skip_bad_files, progress)
+        scaled = with_pixel_range(form, pictures, (), progress)
+        images, kept = decode_all(pictures, scaled, skip_bad_files, progress)
         if kept:
             yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
     for path in archives:

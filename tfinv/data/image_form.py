@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import Literal, TypeAlias
 
 Size: TypeAlias = tuple[int, int]
+PixelRange: TypeAlias = tuple[float, float]
 Resize: TypeAlias = Literal["stretch", "crop"]
 Resampling: TypeAlias = Literal["bilinear", "bicubic"]
 
@@ -27,6 +28,9 @@ class ImageForm:
         crop_fraction: Resize to `image_size / crop_fraction`, then take the centre.
         resampling: The filter, anti-aliased as in Pillow.
         keeps_own_size: With no `image_size`, take the images' usual size and not a preset's.
+        pixel_range: Black and white in files of more than 8 bits, or None to go by the files.
+        infers_range: With no `pixel_range`, find one for the whole set. Otherwise each file is
+            scaled by its type, as models of the first release were trained.
     """
 
     image_size: Size | None = None
@@ -35,6 +39,8 @@ class ImageForm:
     crop_fraction: float = 1.0
     resampling: Resampling = "bilinear"
     keeps_own_size: bool = False
+    pixel_range: PixelRange | None = None
+    infers_range: bool = True
 
     @property
     def size(self) -> Size:

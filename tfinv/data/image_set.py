@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.contents import Contents
-from tfinv.data.image_form import ImageForm
+from tfinv.data.image_form import ImageForm, PixelRange
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, unknown
 
@@ -32,6 +32,7 @@ class Selection:
         whole: Of data that has no test split, read all and not a tenth.
         by_class: Spread the `limit` evenly over the classes.
         ignore_labels: Return no labels, and do not check them.
+        known_classes: Those of the model. They settle which folders are the classes.
     """
 
     limit: int | None = None
@@ -40,6 +41,7 @@ class Selection:
     whole: bool = False
     by_class: bool = False
     ignore_labels: bool = False
+    known_classes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class ImageSet:
         name: What to call the data in messages and reports.
         files: Each image's file name, if it has one.
         contents: The whole source that it was read from.
+        pixel_range: What stood for black and white, if it has files of more than 8 bits.
+        marks: Of a training split on disk: what `Source.holds_out_for` knows it again by.
     """
 
     images: Images
@@ -61,6 +65,8 @@ class ImageSet:
     name: str
     files: NDArray[Any] | None = None
     contents: Contents = field(default_factory=lambda: Contents({}, ()))
+    pixel_range: PixelRange | None = None
+    marks: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.images)

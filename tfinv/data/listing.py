@@ -1,50 +1,53 @@
 """Image files with their labels and splits, as a folder or a CSV lists them."""
 
 import math
-import unicodedata
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from tfinv.data.contents import Contents
-from tfinv.data.image_files import decode_all
+from tfinv.data.contents import Contents, some
+from tfinv.data.decoding import decode_all, with_pixel_range
+from tfinv.data.entries import Entry, plain_text
 from tfinv.data.image_set import ImageSet, Selection, Split, sample_each_class, sample_positions
+from tfinv.data.listing_checks import copies_across, paths_with_two_labels, unseen_classes
 from tfinv.errors import InputError, unknown
 from tfinv.progress import Progress
 
-SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One file. `name` is its path from the source's root, which reports show."""
-
-    name: str
-    label: str | None = None
-    split: Split | None = None
+_FILES_TO_SURVEY = 1000
 
 
 @dataclass(frozen=True)
 class Listing:
+    """All the files of a source.
+
+    Attributes:
+        titles: The source's own name for each split, such as `seg_test`.
+        notes: What was left out, in sentences.
+        doubt: Why the classes may be no classes. It is refused unless the caller names them.
+    """
+
     name: str
     root: Path
     entries: Sequence[Entry]
     class_names: tuple[str, ...] = ()
+    titles: Mapping[Split | None, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    doubt: str | None = None
 
     def splits(self) -> dict[Split | None, list[Entry]]:
-        """Returns the entries by split. A labelled validation split stands in for a test split."""
+        """Returns the entries by split, and of labelled data only the labelled ones.
+
+        A validation split stands in for a labelled test split.
+        """
         found: dict[Split | None, list[Entry]] = defaultdict(list)
         for entry in self.entries:
-            found[entry.split].append(entry)
-        has_test = any(entry.label is not None for entry in found.get("test", ()))
+            if entry.label is not None or not self.class_names:
+                found[entry.split].append(entry)
+        has_test = bool(self.class_names) and "test" in found
         if not has_test and "validation" in found:
             found["test"] = found.pop("validation")
         elif not has_test and "train" in found:
@@ -52,14 +55,60 @@ class Listing:
         return dict(found)
 
     def contents(self) -> Contents:
-        counts = Counter[str](entry.split or "" for entry in self.entries)
+        counts = Counter(self._title(entry.split) for entry in self.entries)
         tests = self.splits().get("test")
-        return Contents(counts, self.class_names, tests[0].split if tests else None)
+        return Contents(counts, self.class_names, self._title(tests[0].split) if tests else None)
+
+    def review(self, selection: Selection) -> list[str]:
+        """Refuses what is ambiguous, and returns warnings of what is only suspect."""
+        notes, splits = list(self.notes), self.splits()
+        if self.class_names and not selection.ignore_labels:
+            named = selection.classes or selection.known_classes
+            if self.doubt and not set(named) & set(self.class_names):
+                raise InputError(self.doubt)
+            notes += self._notes_on_labels(splits)
+        if "test" in splits or not selection.whole:
+            parts = {"train": self.entries_of("train", whole=False)}
+            for split in ("validation", "test") if "validation" in splits else ("test",):
+                parts[split] = self._chosen(split, selection)
+            if copies := copies_across(parts, self.root):
+                notes.append(
+                    f"{self.name} has {len(copies):,} image(s) in two splits, which flatters the "
+                    f"accuracy: {some(copies, 2)}. Remove one copy of each."
+                )
+        return notes
 
     def read(
-        self, split: Split, selection: Selection, skip_bad: bool, progress: Progress
+        self, split: Split, selection: Selection, skip_bad: bool, progress: Progress, announce: bool
     ) -> ImageSet:
-        entries = self._entries_of(split, selection.whole)
+        if not (entries := self._chosen(split, selection)):
+            raise InputError(f"{self.name} has no {split} images to use. Add more images.")
+        paths = [self.root / entry.name for entry in entries]
+        spread = sample_positions(len(self.entries), _FILES_TO_SURVEY)
+        others = [self.root / self.entries[index].name for index in spread]
+        form = with_pixel_range(selection.form, paths, others, progress, announce)
+        images, kept = decode_all(paths, form, skip_bad, progress)
+        entries = [entries[index] for index in kept]
+        files = np.array([entry.name for entry in entries], object)
+        data = ImageSet(images, None, (), self.name, files, self.contents(), form.pixel_range)
+        if not self.class_names:
+            return data
+        position = {name: index for index, name in enumerate(self.class_names)}
+        labels = np.array([position[entry.label or ""] for entry in entries], np.int64)
+        return replace(data, labels=labels, class_names=self.class_names)
+
+    def entries_of(self, split: Split, whole: bool) -> list[Entry]:
+        splits = self.splits()
+        if "test" in splits:
+            return splits.get(split, [])
+        everything = splits.get("train") or splits.get(None, [])
+        if whole:
+            return everything
+        held_out = _tenth_of_each_class(everything)
+        return [entry for entry in everything if (entry in held_out) == (split == "test")]
+
+    def _chosen(self, split: Split, selection: Selection) -> list[Entry]:
+        entries = self.entries_of(split, selection.whole)
         for name in selection.classes or ():
             if name not in self.class_names:
                 raise unknown("class", name, self.class_names)
@@ -70,34 +119,29 @@ class Listing:
             chosen = sample_each_class([entry.label or "" for entry in entries], selection.limit)
         else:
             chosen = sample_positions(len(entries), selection.limit)
-        entries = [entries[index] for index in chosen]
-        if not entries:
-            raise InputError(f"{self.name} has no {split} images to use. Add more images.")
-        paths = [self.root / entry.name for entry in entries]
-        images, kept = decode_all(paths, selection.form, skip_bad, progress)
-        entries = [entries[index] for index in kept]
-        files = np.array([entry.name for entry in entries], object)
-        data = ImageSet(images, None, (), self.name, files, self.contents())
-        if any(entry.label is None for entry in entries):
-            return data
-        position = {name: index for index, name in enumerate(self.class_names)}
-        labels = np.array([position[entry.label or ""] for entry in entries], np.int64)
-        return replace(data, labels=labels, class_names=self.class_names)
+        return [entries[index] for index in chosen]
 
-    def _entries_of(self, split: Split, whole: bool) -> list[Entry]:
-        splits = self.splits()
-        if "test" in splits:
-            return splits.get(split, [])
-        everything = splits.get("train") or splits.get(None, [])
-        if whole:
-            return everything
-        held_out = _tenth_of_each_class(everything)
-        return [entry for entry in everything if (entry in held_out) == (split == "test")]
+    def _notes_on_labels(self, splits: Mapping[Split | None, Sequence[Entry]]) -> list[str]:
+        notes = []
+        for entries in splits.values():
+            where = f"{self._title(entries[0].split)} in {self.name}"
+            if unseen := unseen_classes(splits.get("train", ()), entries, where):
+                notes.append(f"{where} has classes with no training image: {some(unseen)}.")
+        unlabelled = defaultdict(list)
+        for entry in self.entries:
+            if entry.label is None:
+                unlabelled[self._title(entry.split)].append(entry.name)
+        for title, names in unlabelled.items():
+            notes.append(
+                f"Left out {len(names):,} images of {title} in {self.name}, such as {names[0]}: "
+                "they have no labels."
+            )
+        if twice := paths_with_two_labels(self.entries):
+            notes.append(f"{self.name} gives {len(twice):,} file(s) two labels: {some(twice, 3)}.")
+        return notes
 
-
-def plain_text(text: str) -> str:
-    """Composes accents, which macOS stores apart, and replaces bytes that are no text."""
-    return unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    def _title(self, split: Split | None) -> str:
+        return self.titles.get(split, split or "")
 
 
 def _tenth_of_each_class(entries: Sequence[Entry]) -> set[Entry]:

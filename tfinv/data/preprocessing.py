@@ -4,14 +4,28 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Self, TypeAlias
 
+from pydantic import AfterValidator
+
 from tfinv.backend import Tensor
-from tfinv.data.image_form import ImageForm, Resampling, Resize
+from tfinv.data.image_form import ImageForm, PixelRange, Resampling, Resize
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.errors import InputError
 from tfinv.options import Count, between, two
 
 LARGEST_SIDE = 4096
 
+
+def _rising(ends: PixelRange) -> PixelRange:
+    if ends[0] >= ends[1]:
+        raise InputError("`pixel_range` takes black and then a greater white, such as 0 and 4095.")
+    return ends
+
+
+_Level: TypeAlias = Annotated[float, between(-1e39, 1e39)]
+BlackAndWhite: TypeAlias = Annotated[
+    tuple[_Level, _Level], two("0 and 4095"), AfterValidator(_rising)
+]
+PIXEL_RANGE_HELP = "Black and white in 16-bit and float image files. Default: from their values."
 _Side: TypeAlias = Annotated[int, between(1, LARGEST_SIDE)]
 ImageSize: TypeAlias = Annotated[tuple[_Side, _Side], two("64 and 64")]
 Pad: TypeAlias = Annotated[int, between(0, LARGEST_SIDE // 4)]
@@ -33,11 +47,13 @@ class Preprocessing:
     resize: Resize = "stretch"
     crop_fraction: Annotated[float, between(0.1, 1)] = 1.0
     resampling: Resampling = "bilinear"
+    pixel_range: BlackAndWhite | None = None
 
     @classmethod
     def of(cls, form: ImageForm, image_size: tuple[int, int], channels: int, pad: int) -> Self:
         """Returns the one that resizes as `form` does."""
-        return cls(image_size, channels, pad, form.resize, form.crop_fraction, form.resampling)
+        resizing = form.resize, form.crop_fraction, form.resampling
+        return cls(image_size, channels, pad, *resizing, form.pixel_range)
 
     @property
     def form(self) -> ImageForm:

@@ -1,9 +1,10 @@
 """Tells what kind of source `--data` names, and hands it to its reader."""
 
+import contextlib
 import os
 import re
-import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -11,13 +12,16 @@ from numpy.typing import ArrayLike
 
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.digits import read_digits
-from tfinv.data.folders import holds_images, list_folder
+from tfinv.data.folders import list_folder
 from tfinv.data.idx import find_idx_files, read_idx
+from tfinv.data.image_form import PixelRange
 from tfinv.data.image_set import ImageSet, Selection, Split, split_single_set
 from tfinv.data.in_memory import NAME, Dataset, read_in_memory
 from tfinv.data.listing import Listing
+from tfinv.data.marks import MARKED_IMAGES, is_same_data, marked_files, marks_of
 from tfinv.data.npz import read_npz
-from tfinv.errors import InputError
+from tfinv.data.walking import holds_images, missed_files
+from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
 from tfinv.progress import SILENT, Progress
 
@@ -39,12 +43,15 @@ class Source:
         location: An absolute path, or a name.
         tfds_data_dir: The value that `TFDS_DATA_DIR` had. A value set now takes precedence.
         skip_bad_files: Whether to go on without the image files that cannot be read.
+        first_rules: Read the files as the first release did, which knew fewer names of splits and
+            scaled each 16-bit or float file by itself. Its runs so resume on the same pixels.
     """
 
     kind: Literal["digits", "idx", "npz", "tfds", "folder", "csv", "memory"]
     location: str
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
+    first_rules: bool = False
 
     @staticmethod
     def parse(data: object, skip_bad_files: bool = False) -> "Source":
@@ -68,6 +75,8 @@ class Source:
             data_dir = os.environ.get("TFDS_DATA_DIR")
             return Source("tfds", text, data_dir and os.path.abspath(data_dir))  # noqa: PTH100
         problem = "holds no data that tfinv can read" if path.exists() else "does not exist"
+        if is_folder and (missed := missed_files(path)):
+            problem += f", but {' and '.join(missed)}"
         raise InputError(f"{text!r} {problem}. {_KINDS_OF_SOURCE}")
 
     @property
@@ -75,9 +84,43 @@ class Source:
         """Whether it decodes image files, and so takes on any size and channel count."""
         return self.kind in ("folder", "csv")
 
+    def to_dict(self) -> dict[str, object]:
+        """Leaves out `first_rules`, which a record tells by having no marks: see `as_recorded`."""
+        return {key: value for key, value in asdict(self).items() if key != "first_rules"}
+
+    def as_recorded(self, marks: Collection[str] | None) -> "Source":
+        """Returns the source of a stored run or card that has these marks."""
+        return replace(self, first_rules=True) if self.has_files and marks is None else self
+
+    def require_files_for(self, pixel_range: PixelRange | None) -> None:
+        if pixel_range and not self.has_files:
+            raise InputError("`pixel_range` is for image files. Leave it out, or scale the arrays.")
+
     def has_validation_split(self) -> bool:
-        with warnings.catch_warnings(action="ignore"):  # reading it will give them
-            return self.has_files and "validation" in self._listing().splits()
+        return self.has_files and "validation" in self._listing().splits()
+
+    def training_marks(self) -> tuple[str, ...] | None:
+        """Returns marks of the training split as it is now, or None if it cannot be read."""
+        with contextlib.suppress(InputError):
+            if not self.has_files:
+                return self.read("train").marks
+            listing = self._listing()
+            return marks_of(listing.root, [e.name for e in listing.entries_of("train", False)])
+        return None
+
+    def holds_out_for(self, marks: Collection[str], location: str) -> bool:
+        """Tells whether this is the data of a model that got these marks from `location`."""
+        if not self.has_files:
+            return bool(marks) and self.training_marks() == tuple(marks)
+        listing = self._listing()
+        names = [entry.name for entry in listing.entries]
+        return is_same_data(marks, listing.root, names, in_place=location == self.location)
+
+    def marked_test_files(self, marks: Collection[str], whole: bool) -> list[str]:
+        """Returns the test images that are copies of marked training images."""
+        listing = self._listing()
+        names = [entry.name for entry in listing.entries_of("test", whole)]
+        return marked_files(marks, listing.root, names)
 
     def is_on_this_machine(self) -> bool:
         if self.kind != "tfds":
@@ -92,16 +135,18 @@ class Source:
     ) -> ImageSet:
         """Reads a split. The choices are the fields of `Selection`.
 
-        With `announce`, it says what the source holds, and does so before any file is decoded.
+        With `announce`, it says what the source holds and what is wrong with that, before any
+        file is decoded.
         """
         selection = Selection(**choices)
         if self.has_files:
-            listing = self._listing()
-            if announce:
-                progress.say(listing.contents().describe(listing.name))
-            images = listing.read(split, selection, self.skip_bad_files, progress)
+            images = self._read_files(split, selection, progress, announce)
         else:
             images = self._read(split, selection, progress)
+            if split == "train" and self.kind in ("idx", "npz") and images.labels is not None:
+                holds_out = images.contents.test_split is None
+                marks = (images.sample(MARKED_IMAGES).fingerprint(),) if holds_out else ()
+                images = replace(images, marks=marks)
             if announce:
                 progress.say(images.contents.describe(images.name))
         images = images.only_classes(selection.classes).sample(selection.limit, selection.by_class)
@@ -110,6 +155,24 @@ class Source:
         if not len(images):
             raise InputError(f"{images.name} has no {split} images to use. Choose other data.")
         return images
+
+    def _read_files(
+        self, split: Split, selection: Selection, progress: Progress, announce: bool
+    ) -> ImageSet:
+        listing = self._listing()
+        if announce:
+            progress.say(listing.contents().describe(listing.name))
+        if announce and self.kind == "folder" and (missed := missed_files(listing.root)):
+            warn(f"Left out of {listing.name}: {'; '.join(missed)}.")
+        if self.first_rules:
+            selection = replace(selection, form=replace(selection.form, infers_range=False))
+        elif announce:
+            for note in listing.review(selection):
+                warn(note)
+        images = listing.read(split, selection, self.skip_bad_files, progress, announce)
+        if split != "train" or self.first_rules or images.files is None:
+            return images
+        return replace(images, marks=marks_of(listing.root, list(images.files)))
 
     def _read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         if self.kind == "memory":
@@ -129,7 +192,7 @@ class Source:
         return Path(self.location)
 
     def _listing(self) -> Listing:
-        return (list_folder if self.kind == "folder" else list_csv)(self._path())
+        return (list_folder if self.kind == "folder" else list_csv)(self._path(), self.first_rules)
 
     def _data_dir(self) -> str | None:
         recorded = self.tfds_data_dir

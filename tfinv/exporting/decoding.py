@@ -4,20 +4,24 @@ import tensorflow as tf
 
 from tfinv.backend import Tensor
 from tfinv.data.graph_resizing import resize_in_graph
+from tfinv.data.image_files import LUMA
+from tfinv.data.image_form import PixelRange
 from tfinv.data.preprocessing import Preprocessing
 
-_LUMA = (0.299, 0.587, 0.114)
 _PNG_BIT_DEPTH_AT = 24
 
 
 def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
     """Returns images in [0, 1] at the data's size. TensorFlow cannot read an EXIF rotation."""
+    pixel_range = preprocessing.pixel_range
 
     def decode(content: Tensor) -> Tensor:
-        pixels = tf.cond(tf.io.is_jpeg(content), lambda: _jpeg(content), lambda: _png(content))
+        pixels = tf.cond(
+            tf.io.is_jpeg(content), lambda: _jpeg(content), lambda: _png(content, pixel_range)
+        )
         if preprocessing.channels == 1:
             is_grey = tf.reduce_all(pixels == pixels[..., :1], axis=-1, keepdims=True)
-            luma = _to_eight_bits(tf.reduce_sum(pixels * _LUMA, axis=-1, keepdims=True))
+            luma = _to_eight_bits(tf.reduce_sum(pixels * LUMA, axis=-1, keepdims=True))
             pixels = tf.where(is_grey, pixels[..., :1], luma)  # grey may have 16 bits
         return tf.clip_by_value(resize_in_graph(pixels, preprocessing.form), 0, 1)
 
@@ -31,7 +35,7 @@ def _jpeg(content: Tensor) -> Tensor:
     return tf.cast(pixels, tf.float32) / 255
 
 
-def _png(content: Tensor) -> Tensor:
+def _png(content: Tensor, pixel_range: PixelRange | None) -> Tensor:
     def read(channels: int) -> Tensor:
         return tf.io.decode_png(content, channels, tf.uint16)
 
@@ -41,6 +45,9 @@ def _png(content: Tensor) -> Tensor:
     pixels = tf.cast(tf.cond(is_shallow, lambda: read(0), lambda: read(4)), tf.float32) / 65535
     channels = tf.shape(pixels)[-1]
     colour = tf.gather(pixels, tf.where(channels < 3, [0, 0, 0], [0, 1, 2]), axis=2)
+    if pixel_range:
+        black, white = pixel_range
+        colour = tf.where(bit_depth[0] == 16, (65535 * colour - black) / (white - black), colour)
     alpha = tf.where(channels % 2 == 0, pixels[..., -1:], 1.0)
     return tf.where(alpha == 1, colour, _to_eight_bits(colour * alpha + 1 - alpha))
 

@@ -1,6 +1,6 @@
 """The model card: what is needed to use a model, stored inside `.keras` files and exports."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -28,6 +28,7 @@ class Card:
         seed: The seed of its run.
         test_accuracy: Its accuracy at the end of that run.
         class_aliases: For each class, what else data may call it, such as its WordNet id.
+        marks: Digests by which its training data is known again.
     """
 
     output: OutputKind | None = None
@@ -40,17 +41,21 @@ class Card:
     seed: int | None = None
     test_accuracy: float | None = None
     class_aliases: tuple[tuple[str, ...], ...] | None = None
+    marks: tuple[str, ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Has the oldest format that holds it, so that an earlier release opens what it can."""
         preprocessing = self.preprocessing
         content = {**asdict(self), "preprocessing": preprocessing and preprocessing.to_dict()}
-        if self.class_aliases is None:
-            del content["class_aliases"]
+        content["source"] = self.source and self.source.to_dict()
+        for key in ("class_aliases", "marks"):
+            if content[key] is None:
+                del content[key]
         is_later = self.class_aliases or (preprocessing and preprocessing.needs_second_format)
         return {"format": CARD_FORMAT if is_later else 1, **content}
 
     @staticmethod
     def from_dict(content: object, path: Path) -> "Card":
         """Reads a card, and ignores keys that are there for people, such as an export's notes."""
-        return read_as(Card, content, path)
+        card = read_as(Card, content, path)
+        return replace(card, source=card.source and card.source.as_recorded(card.marks))

@@ -4,10 +4,11 @@ import csv
 import hashlib
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.files import PARTIAL_PREFIX, damaged, read_as, read_versioned_json, to_json, write_text
 from tfinv.models.presets import resolve_options
@@ -43,6 +44,7 @@ class Run:
         fingerprint: A digest of the training images, and of the file that is fine-tuned, if any.
         finished: False while there are epochs left to train.
         outcome: None until the first finish. A run that is being trained further keeps its own.
+        marks: Digests by which its training data is known again.
     """
 
     path: Path
@@ -55,6 +57,7 @@ class Run:
     versions: dict[str, str]
     finished: bool = False
     outcome: Outcome | None = None
+    marks: tuple[str, ...] | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -67,7 +70,7 @@ class Run:
             None if file else settings.preset,
             {**settings.options, **settings.model_options},
             settings.recipe.to_dict(),
-            self.preprocessing.to_dict(),
+            replace(self.preprocessing, pixel_range=None).to_dict(),  # the fingerprint covers that
             self.fingerprint,
         ]
         digest = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:16]
@@ -81,6 +84,7 @@ class Run:
             configuration=digest,
             seed=settings.seed,
             test_accuracy=self.outcome.test_accuracy if self.outcome else None,
+            marks=self.marks,
         )
 
     def write(self) -> None:
@@ -99,10 +103,11 @@ class Run:
             "seed": settings.seed,
             "data": {
                 "name": self.data_name,
-                "source": asdict(settings.source),
+                "source": settings.source.to_dict(),
                 "limit": settings.limit,
                 "classes": settings.classes,
                 "fingerprint": self.fingerprint,
+                "marks": self.marks,
             },
             "preprocessing": self.preprocessing.to_dict(),
             "class_names": self.class_names,
@@ -127,6 +132,9 @@ class Run:
                 key: tuple(value) if isinstance(value, list) else value
                 for key, value in record.get("model_options", {}).items()
             }
+            settings["source"] = read_as(Source, data["source"], file).as_recorded(
+                data.get("marks")
+            )
             fields = {"path": path, "settings": settings, "data_name": data["name"]}
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise damaged(file, error) from error

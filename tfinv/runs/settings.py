@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from tfinv.data.image_form import ImageForm, Resize
-from tfinv.data.preprocessing import ImageSize, Pad
+from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
 
-_LATER_CHOICES = {"resize"}
+_LATER_CHOICES = {"resize", "pixel_range"}
 
 
 def _class_list(classes: object) -> tuple[str, ...]:
@@ -37,6 +37,7 @@ class DataChoices(Options):
         "stretch", "crop keeps the aspect ratio, and takes the centre.", "stretch|crop"
     )
     pad: Pad = option(0, "Zeros on each side. Default: the preset's, and 0 for photos.", "PX")
+    pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")
 
 
 class Settings(DataChoices):
@@ -53,9 +54,14 @@ class Settings(DataChoices):
     recipe: Recipe
     model_options: Mapping[str, Any]
 
+    @model_validator(mode="after")
+    def _has_files_to_scale(self) -> Self:
+        self.source.require_files_for(self.pixel_range)
+        return self
+
     @property
     def image_form(self) -> ImageForm:
-        return ImageForm(self.image_size, resize=self.resize)
+        return ImageForm(self.image_size, resize=self.resize, pixel_range=self.pixel_range)
 
     def to_dict(self) -> dict[str, object]:
         """Leaves out the later options that are not used, so that stored digests stay the same."""

@@ -12,7 +12,15 @@ from tfinv.studies.schema import ModelTable
 
 MOST_RUNS = 10_000
 # One value of these is itself a list, so only a list of lists sweeps them.
-_LIST_VALUED = ("filters", "units", "decoder_units", "scale", "image_size", "classes")
+_LIST_VALUED = (
+    "filters",
+    "units",
+    "decoder_units",
+    "scale",
+    "image_size",
+    "classes",
+    "pixel_range",
+)
 
 
 @dataclass(frozen=True)

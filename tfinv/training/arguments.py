@@ -1,6 +1,7 @@
 """From the arguments of `tfinv.train` to the settings of a new or a resumed run."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -47,6 +48,8 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     options = _options(preset, {**stored.options, **given.get("options", {})})
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     source = Source.parse(given["data"], skips) if "data" in given else stored.source
+    if source.has_files:
+        source = replace(source, first_rules=stored.source.first_rules)
     before = _as_arguments(stored)
     values = {**before, **given}
     asked = _settings(

@@ -1,5 +1,6 @@
 """Starts or resumes a run: decides what the folder allows, then joins data, model and loop."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tfinv.backend import prefer_onednn
@@ -106,7 +107,8 @@ def _train(
         )
     height, width, channels = data.image_shape
     size = settings.image_size or (height, width)
-    preprocessing = Preprocessing.of(image_form(settings, loaded), size, channels, settings.pad)
+    form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
+    preprocessing = Preprocessing.of(form, size, channels, settings.pad)
 
     from tfinv.training.devices import choose_devices
     from tfinv.training.fit import Fitting
@@ -123,6 +125,7 @@ def _train(
         fingerprint=fingerprint,
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
+        marks=data.marks,
     )
     fitting = Fitting(run, model, data, validation, devices, progress)
     validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""

@@ -52,6 +52,7 @@ def image_form(settings: Settings, loaded: "Classifier | None") -> ImageForm:
     if loaded is None:
         return settings.image_form
     form = loaded.file_form()
+    form = replace(form, pixel_range=settings.pixel_range or form.pixel_range)
     return form if settings.source.has_files else replace(form, image_size=settings.image_size)
 
 
@@ -74,6 +75,7 @@ def read_data(
         )
     if source.has_files or (source.kind == "tfds" and form.keeps_own_size):
         form = replace(form, image_size=data.image_shape[:2], channels=data.image_shape[2])
+        form = replace(form, pixel_range=data.pixel_range)
     test = read("test")
     compared = slice(2 if settings.image_size else 0, None)
     if data.image_shape[compared] != test.image_shape[compared]:

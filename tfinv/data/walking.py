@@ -1,0 +1,76 @@
+"""Finds the image files below a folder, and those that would be missed."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tfinv.data.contents import some
+from tfinv.data.image_files import is_image_name
+
+_LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
+# What lies beside images and that nobody takes for one.
+_COMPANIONS = frozenset(
+    ".txt .md .csv .tsv .json .jsonl .xml .yaml .yml .toml .ini .db .html .pdf .log .py .ipynb "  # noqa: SIM905
+    ".xlsx .mat .xmp .aae .cache .zip .tar .gz .tgz .keras .h5 .npz .identifier".split()
+)
+_NOTES = ("readme", "license", "licence", "copying", "notice")
+
+
+def image_names(folder: Path, root: Path, depth: float = math.inf) -> list[str]:
+    """Returns the images down to `depth` folders below, sorted, as paths from `root`."""
+    names = []
+    for current, files in _walk(folder, depth):
+        place = current.relative_to(root)
+        names += [(place / file).as_posix() for file in files if is_image_name(file)]
+    return names
+
+
+def holds_images(folder: Path, depth: float = math.inf) -> bool:
+    return any(is_image_name(file) for _, files in _walk(folder, depth) for file in files)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    names = next(os.walk(folder), ("", [], []))[1]
+    return [folder / name for name in sorted(names) if _is_shown(name)]
+
+
+def missed_files(root: Path) -> list[str]:
+    """Words what is below `root`, may be or hold images, and is not read."""
+    missed: dict[str, list[str]] = defaultdict(list)
+
+    def note(kind: str, path: Path) -> None:
+        missed[kind].append(path.relative_to(root).as_posix())
+
+    def note_closed(error: OSError) -> None:
+        note("folder(s) that may not be read", Path(error.filename))
+
+    for current, files in _walk(root, on_error=note_closed):
+        for path in (current / file for file in files if not is_image_name(file)):
+            if path.is_symlink() and not os.path.exists(path):  # noqa: PTH110  (a loop, too)
+                note("broken link(s)", path)
+            elif path.suffix.lower() not in _COMPANIONS and path.name.lower() not in _NOTES:
+                note("file(s) of no image format that tfinv reads", path)
+    return [f"{len(names):,} {kind} ({some(names, 3)})" for kind, names in missed.items()]
+
+
+def _walk(
+    folder: Path, depth: float = math.inf, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each folder with its files, in order. Hidden ones are passed over."""
+    visited = set()
+    for current, children, files in os.walk(folder, onerror=on_error, followlinks=True):
+        visited.add(os.path.realpath(current))
+        place = Path(current)
+        goes_deeper = len(place.parts) - len(folder.parts) < depth
+        children[:] = [
+            child
+            for child in sorted(children)
+            if goes_deeper and _is_shown(child) and os.path.realpath(place / child) not in visited
+        ]
+        yield place, sorted(filter(_is_shown, files))
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith(".") and name not in _LITTER
