@@ -14,7 +14,6 @@ import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
 from tfinv.measure.evaluator import Evaluator
-from tfinv.results.checks import holm
 
 LABELS = np.arange(200) % 2
 # Class 0 is a blot in the middle, and class 1 an empty image.
@@ -184,10 +183,6 @@ def test_a_baseline_of_something_else_is_refused(changes, message):
 def test_a_baseline_must_be_an_audit():
     with pytest.raises(InputError, match="no whole audit"):
         audit(STEADY, baseline=tfinv.evaluate(STEADY, BLOTS, LABELS, translate=1, verbose=False))
-
-
-def test_holms_correction_steps_down_and_stops_at_the_first_that_stands():
-    assert holm([0.04, 0.01, 0.03, 0.015], 0.05) == [False, True, False, True]
 
 
 def test_the_files_for_ci_keep_names_as_text(tmp_path):

@@ -1,6 +1,8 @@
 """The paired test, against cases that can be worked out by other means."""
 
 import itertools
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,8 +10,10 @@ from hand_built import dots, watcher
 from scipy import stats
 
 import tfinv
-from tfinv.results.paired import paired_gap, per_image
+from tfinv.results.paired import holm, paired_gap, per_image
 from tfinv.results.row import select
+
+SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "paired_coverage.py"))
 
 
 def test_two_single_models_get_the_width_of_agresti_and_min():
@@ -55,6 +59,10 @@ def test_no_event_leaves_doubt_and_no_image_leaves_nothing_else():
 
 
 @pytest.mark.filterwarnings("ignore:.*near chance")
+def test_holms_correction_steps_down_and_never_lets_a_larger_p_value_pass_a_smaller():
+    assert holm([0.04, 0.01, 0.03, 0.005]) == pytest.approx([0.06, 0.03, 0.06, 0.02])
+
+
 def test_the_stored_figures_of_each_image_give_the_rows_again(tmp_path):
     models = {"row": watcher(np.s_[10]), "top": watcher(np.s_[:11])}
     images = np.concatenate([dots(10, 10, count=80), dots(9, 9, count=20)])
@@ -68,3 +76,22 @@ def test_the_stored_figures_of_each_image_give_the_rows_again(tmp_path):
     assert (ours.shape, gap.images) == ((1, 100), 80)
     assert (gap.value, *gap.interval) == pytest.approx((row.value, row.ci_low, row.ci_high), 1e-2)
     assert per_image(stored.arrays, select(stored.table(), metric="ptop1", range=1)[0]) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "images"),
+    [
+        ("PTop1, steady seeds", 300),
+        ("PTop1, seeds about 5 points apart", 300),
+        ("MCS, seeds that vary", 300),
+        ("PTop1 near 0.5%, seeds that vary", 1000),
+    ],
+)
+def test_the_interval_covers_the_true_gap_about_95_times_in_100(name, images):
+    share = SIMULATION["coverage"](SIMULATION["SETTINGS"][name], images, 1500, truth_from=400_000)
+    assert 0.93 <= share <= 0.97
+
+
+@pytest.mark.parametrize("name", ["PTop1 near 0.5%", "PTop1 near 0.02%"])
+def test_with_few_events_and_steady_seeds_the_interval_errs_on_the_wide_side(name):
+    assert SIMULATION["coverage"](SIMULATION["SETTINGS"][name], 1000, 400, 400_000) >= 0.95

@@ -1,20 +1,22 @@
 """Mouton's protocol: compare each model's output before and after one random transform."""
 
 import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.comparison import Group
+from tfinv.classifiers.comparison import Comparison, Group
 from tfinv.measure.evaluator import Evaluator, Trial, Values
+from tfinv.measure.plan import Plan
+from tfinv.measure.scorer import Scorer
+from tfinv.progress import Progress
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import paired_gap, per_image_name
+from tfinv.results.paired import difference_row, paired_gap, per_image_name
 from tfinv.results.row import Row
-from tfinv.results.statistics import standard_error
+from tfinv.results.statistics import wilson_interval
 from tfinv.transforms.kinds import Amounts, interpolation_for
 from tfinv.transforms.steps import Step
 
@@ -90,15 +92,15 @@ class Draw:
         for first, second in itertools.combinations(self.evaluator.comparison.groups, 2):
             for metric, values in compared:
                 ours, theirs = values[first.index], values[second.index]
-                figures = _difference(ours, theirs)
-                yield self._row(first, f"{metric}_difference", ours, against=second.name, **figures)
+                rows = self._row(first, metric, ours), self._row(second, metric, theirs)
+                yield difference_row(*rows, paired_gap(ours, theirs))
 
     def per_image_arrays(self) -> dict[str, NDArray[Any]]:
         """Returns each group's `(seeds, images)` values, on all images, for a later paired test."""
         step, arrays = self.step, {}
         for name, metric in METRICS.items():
             if name in self.values and metric.is_headline:
-                values = self.values[name].astype(bool if metric.is_share else np.float32)
+                values = _compact(name, self.values[name])
                 for group in self.evaluator.comparison.groups:
                     key = per_image_name(step.transform, step.range, name, group.name)
                     arrays[key] = values[group.index]
@@ -115,15 +117,32 @@ class Draw:
         return step_row(self.evaluator, self.step, group, metric, values, **columns)
 
 
-def _difference(first: NDArray[Any], second: NDArray[Any]) -> dict[str, Any]:
-    """Returns the figures of a row that compares two shares."""
-    gap = paired_gap(first, second)
-    low, high = gap.interval
-    errors = [standard_error(side.mean(axis=1)) for side in (first, second) if len(side) > 1]
-    return {
-        "value": gap.value,
-        "ci_low": max(low, -1.0),
-        "ci_high": min(high, 1.0),
-        "se": math.hypot(*errors) if errors else None,
-        "differs": gap.p_value < 0.05,
-    }
+def repeated_draws(
+    comparison: Comparison,
+    plan: Plan,
+    wanted: Collection[tuple[str, float]],
+    draws: int,
+    progress: Progress,
+) -> dict[tuple[str, float], Values]:
+    """Returns `(models, draws, images)` values for each wanted transform and range.
+
+    The first draw is that of the plan's curve, and the others are those of the next seeds.
+    """
+    every = itertools.chain(*plan.curves(comparison.canvas).values())
+    steps = [step for step in every if (step.transform, step.range) in wanted]
+    passes = (1 + draws * len(steps)) * len(comparison.data) * len(comparison.classifiers)
+    found = {}
+    with progress.task("Measuring", passes) as advance:
+        evaluator = Evaluator(Scorer(comparison, plan, advance))
+        for step in steps:
+            each = [Draw.at(evaluator, step, plan.seed + number).values for number in range(draws)]
+            found[step.transform, step.range] = {
+                name: _compact(name, np.stack([values[name] for values in each], axis=1))
+                for name in each[0].keys() & METRICS.keys()
+            }
+    return found
+
+
+def _compact(metric: str, values: NDArray[Any]) -> NDArray[Any]:
+    """Stores what is true or false of each image as such."""
+    return values.astype(bool if METRICS[metric].interval is wilson_interval else np.float32)

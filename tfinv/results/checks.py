@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import Gap, paired_gap, per_image
+from tfinv.results.paired import Gap, difference_row, holm, paired_gap, per_image
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, at_curve_ends, overall
 
@@ -46,17 +46,7 @@ class Pair(NamedTuple):
         return self.gap.p_below() if is_higher_better else self.gap.p_above()
 
     def difference_row(self, against: str) -> Row:
-        low, high = self.gap.interval
-        return self.ours.changed(
-            metric=f"{self.ours.metric}_difference",
-            value=self.gap.value,
-            ci_low=max(low, -1.0),
-            ci_high=min(high, 1.0),
-            n=self.gap.images,
-            se=None,
-            differs=self.gap.p_value < 0.05,
-            against=against,
-        )
+        return difference_row(self.ours, self.theirs.changed(model=against), self.gap)
 
 
 def paired(ours: Figures, theirs: Figures) -> Iterator[Pair]:
@@ -86,8 +76,9 @@ def of_requirement(rows: Sequence[Row], requirement: Requirement) -> Iterator[Ch
 def against_baseline(pairs: Sequence[Pair]) -> Iterator[Check]:
     """A figure regresses if it is worse beyond chance, after Holm's correction for their number."""
     judged = [pair for pair in pairs if not pair.ours.apart]
-    regressed = holm([pair.p_of_no_worse for pair in judged], _CHANCE_OF_A_FALSE_ALARM)
-    for (now, was, gap), is_worse in zip(judged, regressed, strict=True):
+    p_values = holm([pair.p_of_no_worse for pair in judged])
+    for (now, was, gap), p_value in zip(judged, p_values, strict=True):
+        is_worse = p_value <= _CHANCE_OF_A_FALSE_ALARM
         name = f"{METRICS[now.metric].title} ({now.condition})"
         change, low, high = (100 * min(max(x, -1), 1) for x in (gap.value, *gap.interval))
         detail = (
@@ -96,13 +87,3 @@ def against_baseline(pairs: Sequence[Pair]) -> Iterator[Check]:
             f"is {change:+.1f} points ({low:+.1f} to {high:+.1f})."
         )
         yield Check("baseline", now.model, name, not is_worse, detail)
-
-
-def holm(p_values: Sequence[float], level: float) -> list[bool]:
-    """Tells which hypotheses are rejected, with a chance of at most `level` of any false one."""
-    rejected = [False] * len(p_values)
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        if p_values[index] > level / (len(p_values) - rank):
-            break
-        rejected[index] = True
-    return rejected

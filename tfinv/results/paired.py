@@ -1,7 +1,8 @@
 """The paired test: how far apart two models are on the same images, and how sure that is."""
 
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +80,8 @@ def paired_gap(
         value = float(ours.mean() - theirs.mean()) if counted else 0.0
         return Gap(value, math.inf, 1, round(counted))
     our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
-    gap = float(our_mean @ their_weight - their_mean @ our_weight) / counted
+    differences = our_mean * their_weight - their_mean * our_weight
+    gap = float(differences.sum()) / counted
 
     # How much each seed's answer on each image moves the gap. Both have the same column means.
     residuals = [
@@ -88,15 +90,41 @@ def paired_gap(
     ]
     by_images = float(residuals[0].mean(axis=0).var(ddof=1)) / images
     if is_share:  # Agresti and Min's half an image each way, so that no event still leaves doubt
-        by_images += 1 / counted**2
+        by_images += _typical_square(differences) / counted**2
     variance, spread = by_images, by_images**2 / (images - 1)
     for side in residuals:
         if (seeds := len(side)) > 1:
             by_seeds = float(side.mean(axis=1).var(ddof=1)) / seeds
-            variance += max(by_seeds - _noise(side), 0)  # `by_images` has that noise already
-            spread += by_seeds**2 / (seeds - 1)
+            excess = max(by_seeds - _noise(side), 0)  # `by_images` has that noise already
+            variance += excess
+            spread += excess * by_seeds / (seeds - 1)  # seeds that add nothing cost no freedom
     freedom = max(variance**2 / spread, 1) if spread else images - 1  # Satterthwaite's
     return Gap(gap, math.sqrt(variance), freedom, round(counted))
+
+
+def difference_row(ours: Row, theirs: Row, gap: Gap) -> Row:
+    """Returns the row that states the gap between the models of two rows."""
+    low, high = gap.interval
+    errors_over_seeds = [row.se for row in (ours, theirs) if row.se is not None]
+    return ours.changed(
+        metric=f"{ours.metric}_difference",
+        value=gap.value,
+        ci_low=max(low, -1.0),
+        ci_high=min(high, 1.0),
+        n=gap.images,
+        se=math.hypot(*errors_over_seeds) if errors_over_seeds else None,
+        differs=gap.p_value < 0.05,
+        against=theirs.model,
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrects p-values for their number (Holm 1979), so that each may be read as if alone."""
+    count = len(p_values)
+    order = sorted(range(count), key=p_values.__getitem__)
+    raised = ((count - rank) * p_values[index] for rank, index in enumerate(order))
+    by_index = dict(zip(order, itertools.accumulate(raised, max), strict=True))
+    return [min(by_index[index], 1.0) for index in range(count)]
 
 
 def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:
@@ -120,6 +148,14 @@ def _weighted(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     weights = np.ones(values.shape) if right is None else right.astype(np.float64)
     return weights * values, weights
+
+
+def _typical_square(differences: NDArray[np.float64]) -> float:
+    """Returns the mean square of those that are not 0, and of one more that is 1.
+
+    That is 1 for two single models. In a mean over seeds and draws, one event weighs far less.
+    """
+    return float(1 + differences @ differences) / (1 + int(np.count_nonzero(differences)))
 
 
 def _noise(residuals: NDArray[np.float64]) -> float:
