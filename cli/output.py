@@ -59,7 +59,7 @@ def _print_results(results: Results) -> None:
             f"\n{sum(check['passed'] for check in checks)} of {len(checks)} checks passed."
         )
     if about.get("cuts"):
-        terminal.print("\nThis is the quick budget:", *about["cuts"], sep="\n- ")
+        terminal.print(f"\nThis is the {about['budget']} budget:", *about["cuts"], sep="\n- ")
     if about.get("claims"):
         verdicts = plain_table()
         verdicts.add_column("Claim", overflow="fold")

@@ -30,7 +30,9 @@ def study(
     ] = None,
     budget: Annotated[
         str | None,
-        typer.Option(metavar="quick|paper", help="Default: quick if built in, else as written."),
+        typer.Option(
+            metavar="quick|cpu|paper", help="Default: quick if built in, else as written."
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and estimate their time.")

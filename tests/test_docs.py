@@ -18,8 +18,10 @@ def text_of(path):
 
 
 def test_the_results_page_is_what_its_tables_give():
-    render = runpy.run_path(str(DOCS / "results" / "make_page.py"))["render"]
-    assert text_of(DOCS / "results.md") == render(), "run `make results`"
+    maker = runpy.run_path(str(DOCS / "results" / "make_page.py"))
+    studies = maker["read_studies"]()
+    assert text_of(DOCS / "results.md") == maker["render"](studies), "run `make results`"
+    assert text_of(ROOT / "README.md") == maker["readme"](studies), "run `make results`"
 
 
 def test_the_readme_quotes_only_figures_of_the_results_page():

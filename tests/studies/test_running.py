@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import tfinv
 from tfinv.cli import app
+from tfinv.results.paired import paired_gap
 from tfinv.training.fit import Fitting
 
 STUDY = """title = "Mine <i>"
@@ -71,6 +72,44 @@ def test_a_run_is_trained_once_resumed_and_never_stale(run, tmp_path):
     assert len(run(one_seed, "second")[1]) == 2
 
 
+def test_a_claim_across_experiments_is_paired_over_four_draws(run):
+    results, _ = run(
+        STUDY
+        + """
+        [[experiments]]
+        name = "plain"
+        published = { source = "Table 9", figure = "ptop1", values = { mlp = 0.125 } }
+        [[experiments]]
+        name = "shifted"
+        train = { translate = 1 }
+        claims = [
+            { text = "Shifts help", figure = "ptop1", holds_if = "mlp < plain: mlp" },
+            { text = "It learns", figure = "error", holds_if = "plain: mlp < 0.5" },
+        ]
+        """
+    )
+    helps, learns = results.about["claims"]
+    plain, shifted = (
+        {key.partition(": ")[2]: value for key, value in results.arrays.items() if name in key}
+        for name in ("plain", "shifted")
+    )
+    draws = plain["draws_translate.ptop1@1/mlp"]
+    assert np.array_equal(draws[:, 0], plain["translate.ptop1@1/mlp"])
+    assert len(np.unique(draws, axis=1)[0]) == 4
+    gap = paired_gap(
+        *(side["draws_translate.ptop1@1/mlp"].mean(axis=1) for side in (plain, shifted)),
+        *(side["none.accuracy@0/mlp"] for side in (plain, shifted)),
+    )
+    (shown,) = helps["comparisons"]
+    assert gap.value > 0
+    assert (shown["test"], shown["lead"]) == ("paired", f"{100 * gap.value:+.2f} points")
+    assert [(line["model"], line["published"]) for line in helps["lines"]] == [
+        ("mlp", ""),
+        ("plain: mlp", "12.50%"),
+    ]
+    assert (learns["verdict"], learns["comparisons"][0]["lead"]) == ("holds", "+50.00 points")
+
+
 def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_data(tmp_path)
@@ -90,7 +129,7 @@ def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatc
     result = CliRunner().invoke(app, ["study", "s.toml", "--out", "out"])
     assert result.exit_code == 1
     assert "Failed: cnn-gti, seed 0: This model needs a canvas of at least" in result.stderr
-    assert re.search("It learns +holds", result.stdout)
+    assert re.search("It learns +no verdict from one seed", result.stdout)
     assert len(list((tmp_path / "out" / "runs").iterdir())) == 1
 
     page = (tmp_path / "out" / "report.html").read_text("utf-8")

@@ -3,6 +3,7 @@
 import pytest
 
 from tfinv import InputError
+from tfinv.studies import budget
 from tfinv.studies.study_file import builtin_studies, read_study
 
 SHORT = 'data = "digits"\nmodels = ["mlp", "cnn"]\n'
@@ -70,7 +71,7 @@ def test_data_lies_beside_the_file_or_where_the_caller_says(read, tmp_path):
         (SHORT + "measure.rotate = 400", "measure: rotate must be a number from 0 to 180"),
         (SHORT + "measure.gti = 'no'", "gti must be true or false"),
         (SHORT + "seeds = [1, 1]", "each seed once"),
-        (SHORT + "format = 2", "Upgrade tfinv"),
+        (SHORT + "format = 3", "Upgrade tfinv"),
         (SHORT + "seeds = [", "not valid TOML"),
         (SHORT + f"seeds = {list(range(6000))}", "limit of 10,000 runs"),
         (SHORT + "[[quick]]\nset.filter = 1", "Did you mean 'filters'?"),
@@ -82,6 +83,9 @@ def test_data_lies_beside_the_file_or_where_the_caller_says(read, tmp_path):
             SHORT + CLAIM + "figure = 'flip.mcs'\nholds_if = 'cnn < mlp'",
             "figure: flip.mcs will not",
         ),
+        (SHORT + CLAIM + "figure = 'mcs'\nholds_if = 'cnn == 0'", "Only ptop1 can be counted"),
+        (SHORT + CLAIM + "figure = 'ptop1'\nholds_if = 'cnn = 0'", "Give comparisons"),
+        (SHORT + "cpu_leaves_out = 'stn*'", "cpu_leaves_out: Unknown model 'stn*'"),
         (SHORT + "[[published]]\nsource = 'x'\nfigure = 'mcs'", "mcs is on several curves"),
         ("models = ['mlp']", "data: It is missing"),
         ("data = 'digits'", "models: There is none"),
@@ -122,7 +126,11 @@ def test_the_quick_budget_says_just_what_it_cut_and_keeps_the_sweep(read):
 def test_a_builtin_study_is_the_full_protocol_at_the_papers_budget(name):
     paper, quick = read_study(name, "paper"), read_study(name)
     assert (paper.cuts, bool(quick.cuts)) == ([], True)
-    assert all(experiment.claims for experiment in paper.experiments)
+    claims = [claim for experiment in paper.experiments for claim in experiment.claims]
+    assert {bool(claim.source) for claim in claims} == {name != "beyond"}
+    for claim in claims:
+        terms = [term for each in claim.comparisons for term in (each.low, each.high)]
+        assert "is ours" in claim.note or not any(term.model and term.offset for term in terms)
     assert {run.seed for _, run in paper.runs} == {0, 1, 2}
     for _, run in paper.runs if name != "gti" else ():
         is_cifar = run.source.location == "cifar10"
@@ -156,3 +164,48 @@ def test_claims_and_published_figures_at_the_top_go_to_the_experiments_that_fit(
 def test_a_study_trains_and_measures_on_every_kind(read):
     study = read(SHORT + "transforms = [{ flip = true, shear = 5 }]\nmeasure = { joint = [3, 5] }")
     assert (study.runs[0][1].recipe.flip, study.experiments[0].measure["joint"]) == (True, [3, 5])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("measure.limit = 9", "'b' differs from 'a' in limit"),
+        ("measure.edge = 'reflect'", "'b' differs from 'a' in edge"),
+        ("train.classes = '0,1'", "'b' differs from 'a' in classes"),
+        ("measure.translate = 1", "In 'b': translate.ptop1@2 will not be measured"),
+    ],
+)
+def test_a_claim_spans_only_experiments_that_can_be_paired(read, other, message):
+    text = f"""{SHORT}measure.translate = 2
+        [[experiments]]
+        name = "a"
+        claims = {{ text = "So it is", figure = "ptop1", holds_if = "b: cnn < cnn" }}
+        [[experiments]]
+        name = "b"
+        """
+    (claim,) = read(text + "measure.translate = 3").experiments[0].claims
+    assert [(term.experiment, term.model) for term in claim.terms] == [("b", "cnn"), ("a", "cnn")]
+    with pytest.raises(InputError, match=message):
+        read(text + other)
+
+
+@pytest.mark.parametrize("name", sorted(builtin_studies().keys() - {"beyond", "learned"}))
+def test_the_cpu_budget_cuts_only_epochs_and_training_images(name):
+    pairs = zip(*(read_study(name, b).experiments for b in ("paper", "cpu")), strict=True)
+    for paper, cpu in pairs:
+        assert cpu.measure == paper.measure
+        assert len(cpu.configurations) + len(cpu.left_out) == len(paper.configurations)
+        assert len({(c.runs[0].recipe.epochs, c.runs[0].limit) for c in cpu.configurations}) < 2
+        cut = {text.split()[0] for each in cpu.configurations for text in each.cuts}
+        assert cut <= {"epochs", "extend", "training", "precision"}
+
+
+def test_the_cpu_budget_takes_bfloat16_where_there_is_one_and_says_so(read, monkeypatch, tmp_path):
+    monkeypatch.setattr(budget, "_CPU_INFO", tmp_path / "cpuinfo")
+    text = SHORT + "cpu_leaves_out = 'c*'"
+    assert read(text, budget="cpu").cuts == ["left out of mine: cnn"]
+    (tmp_path / "cpuinfo").write_text("model name\t: A chip\nflags\t\t: avx2 amx_bf16\n")
+    assert read(text, budget="cpu").cuts[0].endswith("precision mixed_bfloat16 (not float32)")
+    assert len(read(text).runs) == 2
+    with pytest.raises(InputError, match="leaves out all of mine"):
+        read(SHORT + "cpu_leaves_out = '*'", budget="cpu")

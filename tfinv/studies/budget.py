@@ -1,16 +1,38 @@
-"""The quick budget: rules that cut a configuration, and the words for what they cut."""
+"""The quick and cpu budgets: rules that cut a configuration, and the words for what they cut."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
 
 from tfinv.models.options import format_value
 from tfinv.models.presets import find_preset
 from tfinv.runs.settings import Settings
-from tfinv.studies.schema import Rule
+from tfinv.studies.schema import Rule, StudyFile
 from tfinv.studies.sweeps import Variant
 
+Budget: TypeAlias = Literal["quick", "cpu", "paper"]
+
 _ONLY_LOWERED = ("limit", "epochs")
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def rules_of(budget: str, file: StudyFile) -> list[Rule]:
+    """Returns the file's own rules for a budget, or else the common ones."""
+    if budget == "paper":
+        return []
+    common = StudyFile.read(Path(__file__).with_name(f"{budget}.toml"))
+    rules: list[Rule] = getattr(file, budget) or getattr(common, budget)
+    if budget == "cpu" and {"avx512_bf16", "amx_bf16"} & set(processor("flags").split()):
+        return [Rule(train={"precision": "mixed_bfloat16"}), *rules]
+    return rules
+
+
+def processor(key: str) -> str:
+    """Returns a line of what Linux says of the processor. Elsewhere it is empty."""
+    text = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+    lines = (line.partition(":") for line in text.splitlines())
+    return next((value.strip() for name, _, value in lines if name.strip() == key), "")
 
 
 def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Rule]:
@@ -34,7 +56,7 @@ def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Ru
     return replace(variant, preset=preset, options=options, train=train), merged
 
 
-def describe_cuts(full: Sequence[Settings], quick: Sequence[Settings]) -> list[str]:
+def describe_cuts(full: Sequence[Settings], smaller: Sequence[Settings]) -> list[str]:
     def values(runs: Sequence[Settings]) -> dict[str, Any]:
         run = runs[0]
         sizes = {"seeds": len(runs), "training images": run.limit or "all"}
@@ -46,7 +68,7 @@ def describe_cuts(full: Sequence[Settings], quick: Sequence[Settings]) -> list[s
             **run.options,
         }
 
-    before, after = values(full), values(quick)
+    before, after = values(full), values(smaller)
     return [
         f"{key} {format_value(value)} (not {format_value(before.get(key))})"
         for key, value in after.items()

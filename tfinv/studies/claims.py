@@ -1,23 +1,32 @@
-"""A paper's figures and claims, and the verdict of measured rows on them."""
+"""A paper's figures and claims, as a study file states them."""
 
 import itertools
-import math
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from tfinv.errors import InputError, unknown
-from tfinv.report.summary import cell
-from tfinv.results.metrics import METRICS
-from tfinv.results.row import Row, distinct, select
+from tfinv.results.row import Row, select
 from tfinv.results.selector import Planned, Selector
-from tfinv.results.statistics import student_t
 from tfinv.studies.schema import ClaimTable, PublishedTable, at
 
-HOLDS, FAILS, OPEN = "holds", "does not hold", "not resolved at this budget"
-
 _NUMBER = r"\d*\.?\d+"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a claim may name of one experiment.
+
+    Attributes:
+        images: All that decides the test images and their draws. Models are compared image by
+            image, so two experiments in one comparison must agree on it.
+    """
+
+    experiment: str
+    models: Collection[str]
+    planned: Sequence[Planned]
+    images: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -25,72 +34,110 @@ class Published:
     source: str
     figure: Selector
     values: Mapping[str, float]
+    spreads: Mapping[str, float]
 
     @classmethod
-    def read(
-        cls, table: PublishedTable, place: str, models: Collection[str], planned: Sequence[Planned]
-    ) -> Self:
+    def read(cls, table: PublishedTable, place: str, own: Scope, scopes: Sequence[Scope]) -> Self:
         with at(f"{place}.values"):
-            for name in table.values.keys() - set(models):
-                raise unknown("model", name, models)
+            for name in table.values.keys() - set(own.models):
+                raise unknown("model", name, own.models)
+        with at(f"{place}.spreads"):
+            for name in table.spreads.keys() - table.values.keys():
+                raise unknown("model", name, table.values)
         with at(f"{place}.figure"):
-            if (figure := _figure(table.figure, planned)).transform is None:
+            if (figure := _figure(table.figure, own.planned)).transform is None:
                 raise InputError(f"{figure} is on several curves. Name one, as in rotate.{figure}.")
-        return cls(table.source, figure, table.values)
-
-    def beside(self, rows: Sequence[Row]) -> dict[str, Any]:
-        return {"source": self.source, **_shown(self.figure, self.values, self.values, rows)}
+        return cls(table.source, figure, table.values, table.spreads)
 
 
 @dataclass(frozen=True)
-class _Term:
+class Term:
     """A model's figure plus a margin, or a bare number."""
 
-    model: str | None
-    offset: float
+    text: str
+    experiment: str = ""
+    model: str | None = None
+    offset: float = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """It says that `low` is below `high` or, if it `is_exact`, that `low` is 0.
+
+    Attributes:
+        is_level: Whether it says how large a figure or a gap is, which depends on the training.
+    """
+
+    low: Term
+    high: Term
+    is_level: bool = False
+    is_exact: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.low.text} {'==' if self.is_exact else '<'} {self.high.text}"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A comparison on one curve. A number has no row, nor has a model that was not measured."""
+
+    comparison: Comparison
+    low: Row | None
+    high: Row | None
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for row in (self.low, self.high) if row]
+
+    @property
+    def is_measured(self) -> bool:
+        terms = (self.comparison.low, self.comparison.high)
+        return len(self.rows) == sum(term.model is not None for term in terms)
 
 
 @dataclass(frozen=True)
 class Claim:
-    """It holds if, in each pair, the first term is below the second."""
-
+    experiment: str
     text: str
     source: str
+    note: str
     figure: Selector
-    pairs: Sequence[tuple[_Term, _Term]]
+    comparisons: Sequence[Comparison]
 
     @classmethod
-    def read(
-        cls, table: ClaimTable, place: str, models: Collection[str], planned: Sequence[Planned]
-    ) -> Self:
+    def read(cls, table: ClaimTable, place: str, own: Scope, scopes: Sequence[Scope]) -> Self:
         with at(f"{place}.holds_if"):
-            chains = [
-                [_term(t.strip(), models) for t in text.split("<")] for text in table.holds_if
-            ]
-            if min(map(len, chains), default=0) < 2:
-                raise InputError('Give comparisons, such as "stn < cnn < 0.5".')
-        pairs = [pair for chain in chains for pair in itertools.pairwise(chain)]
+            comparisons = [c for text in table.holds_if or [""] for c in _chain(text, own, scopes)]
         with at(f"{place}.figure"):
-            return cls(table.text, table.source, _figure(table.figure, planned), pairs)
+            figure = _figure(table.figure, own.planned)
+            for comparison in comparisons:
+                if comparison.is_exact and figure.metric != "ptop1":
+                    raise InputError(f"Only ptop1 can be counted, as {comparison} asks.")
+                _require_paired(comparison, figure, own, scopes)
+        return cls(own.experiment, table.text, table.source, table.note, figure, comparisons)
 
-    def judged(
-        self, rows: Sequence[Row], published: Sequence[Published], was_cut: bool
-    ) -> dict[str, Any]:
-        """A level that a cut run misses settles nothing: only a reversed order counts against."""
-        picked, verdicts = self.figure.pick(rows), set()
-        for transform, (low, high) in itertools.product(distinct(picked, "transform"), self.pairs):
-            by_model = {row.model: row for row in select(picked, transform=transform)}
-            verdict, is_level = _verdict(low, high, by_model), None in (low.model, high.model)
-            verdicts.add(OPEN if verdict == FAILS and is_level and was_cut else verdict)
-        models = dict.fromkeys(term.model for pair in self.pairs for term in pair if term.model)
-        tables = [table.values for table in published if table.figure == self.figure]
-        values = {model: value for table in tables for model, value in table.items()}
-        return {
-            "text": self.text,
-            "source": self.source,
-            **_shown(self.figure, models, values, rows),
-            "verdict": FAILS if FAILS in verdicts else HOLDS if verdicts == {HOLDS} else OPEN,
-        }
+    @property
+    def terms(self) -> list[Term]:
+        """One for each model that it names."""
+        every = (term for each in self.comparisons for term in (each.low, each.high))
+        return list({(term.experiment, term.model): term for term in every if term.model}.values())
+
+    def figures(self, rows: Sequence[Row]) -> list[Selector]:
+        """Returns its figure on each curve, at the step that its own experiment measured."""
+        own = self.figure.pick(select(rows, experiment=self.experiment or None))
+        steps = dict.fromkeys((row.transform, row.range) for row in own)
+        return [Selector(self.figure.metric, *step) for step in steps] or [self.figure]
+
+    def cases(self, rows: Sequence[Row]) -> list[Case]:
+        return [
+            Case(each, row_of(each.low, figure, rows), row_of(each.high, figure, rows))
+            for figure, each in itertools.product(self.figures(rows), self.comparisons)
+        ]
+
+
+def row_of(term: Term, figure: Selector, rows: Sequence[Row]) -> Row | None:
+    own = select(rows, experiment=term.experiment or None, model=term.model)
+    return next(iter(figure.pick(own)), None)
 
 
 def _figure(text: str, planned: Sequence[Planned]) -> Selector:
@@ -100,51 +147,47 @@ def _figure(text: str, planned: Sequence[Planned]) -> Selector:
     return figure if others else replace(figure, transform=transform)
 
 
-def _term(text: str, models: Collection[str]) -> _Term:
-    if text in models:
-        return _Term(text, 0)
+def _chain(text: str, own: Scope, scopes: Sequence[Scope]) -> Iterator[Comparison]:
+    if exact := re.fullmatch(r"(.+?)\s*==\s*0", text.strip()):
+        if (term := _term(exact[1], own, scopes)).model and not term.offset:
+            yield Comparison(term, Term("0"), is_exact=True)
+            return
+    elif "<" in text:
+        terms = [_term(part.strip(), own, scopes) for part in text.split("<")]
+        gives_a_size = bool(terms[0].model and terms[0].offset)  # as in "a + 0.1 < b < a + 0.3"
+        for low, high in itertools.pairwise(terms):
+            yield Comparison(low, high, is_level=gives_a_size or None in (low.model, high.model))
+        return
+    raise InputError('Give comparisons, such as "stn < cnn < 0.5" or "cnn-gap == 0".')
+
+
+def _term(text: str, own: Scope, scopes: Sequence[Scope]) -> Term:
+    known = {f"{s.experiment}: {m}": (s.experiment, m) for s in scopes for m in s.models}
+    known = {name: found for name, found in known.items() if found[0]}
+    known |= {model: (own.experiment, model) for model in own.models}
+    if text in known:
+        return Term(text, *known[text])
     if re.fullmatch(_NUMBER, text):
-        return _Term(None, float(text))
+        return Term(text, offset=float(text))
     match = re.fullmatch(rf"(.+?)\s*\+\s*({_NUMBER})", text)
-    if not match or match[1] not in models:
-        raise unknown("model", match[1] if match else text, models)
-    return _Term(match[1], float(match[2]))
+    if not match or match[1] not in known:
+        raise unknown("model", match[1] if match else text, known if ":" in text else own.models)
+    return Term(text, *known[match[1]], float(match[2]))
 
 
-def _verdict(low: _Term, high: _Term, rows: Mapping[str, Row]) -> str:
-    """Judges the 95% interval of the gap: over images, widened by Welch's t over seeds."""
-    if any(term.model and term.model not in rows for term in (low, high)):
-        return OPEN
-    sides = [(sign, rows[term.model]) for sign, term in ((-1, low), (1, high)) if term.model]
-    gap = high.offset - low.offset + sum(sign * row.value for sign, row in sides)
-    variances = [(row.se**2, row.seeds - 1) for _, row in sides if row.se]
-    total, by_seeds = sum(variance for variance, _ in variances), 0.0
-    if total:
-        freedom = total**2 / sum(variance**2 / own for variance, own in variances)
-        by_seeds = student_t(freedom) * math.sqrt(total)
-
-    def reach(towards: int) -> float:
-        ends = ((row.ci_high if sign == towards else row.ci_low) - row.value for sign, row in sides)
-        return math.hypot(by_seeds, *ends)
-
-    return HOLDS if gap > reach(-1) else FAILS if -gap > reach(1) else OPEN
-
-
-def _shown(
-    figure: Selector, models: Collection[str], values: Mapping[str, float], rows: Sequence[Row]
-) -> dict[str, Any]:
-    """Returns the figure's title, and a line for each model on each of its curves."""
-    picked, metric = figure.pick(rows), METRICS[figure.metric]
-    conditions, form = distinct(picked, "condition"), "{:.2%}" if metric.is_share else "{:.3f}"
-    lines = []
-    for condition, model in itertools.product(conditions or [""], models):
-        found = [cell(row) for row in select(picked, model=model, condition=condition)]
-        lines.append(
-            {
-                "model": f"{model}: {condition}" if conditions[1:] else model,
-                "published": form.format(values[model]) if model in values else "",
-                "measured": found[0].value if found else "not measured",
-                "interval": found[0].interval if found else "",
-            }
-        )
-    return {"figure": ", ".join([metric.title, *conditions]), "lines": lines}
+def _require_paired(
+    comparison: Comparison, figure: Selector, own: Scope, scopes: Sequence[Scope]
+) -> None:
+    """Refuses another experiment that does not measure the same figure on the same images."""
+    named = {term.experiment for term in (comparison.low, comparison.high) if term.model}
+    ends = {match.transform: match.range for match in figure.require_among(own.planned)}
+    for other in (scope for scope in scopes if scope.experiment in named - {own.experiment}):
+        with at(f"In {other.experiment!r}"):
+            for transform, reach in ends.items():
+                Selector(figure.metric, transform, reach).require_among(other.planned)
+        for key, value in own.images.items() if len(named) > 1 else ():
+            if other.images[key] != value and (key != "mixed" or "mixed" in ends):
+                raise InputError(
+                    f"{other.experiment!r} differs from {own.experiment!r} in {key}, so their "
+                    "models cannot be compared image by image. Give both the same."
+                )

@@ -1,26 +1,39 @@
 """`study`: trains what is missing, measures each experiment, and joins the results."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from numpy.typing import NDArray
 
 from tfinv.api.evaluate import evaluate
 from tfinv.api.gti import gti
 from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
+from tfinv.classifiers.groups import find_groups
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.matching_data import match
+from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.files import PathLike, check_writable_folder
+from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
 from tfinv.report.chapters import array_name
 from tfinv.results.results import Results
 from tfinv.results.row import Row, select
 from tfinv.runs.run import Run
+from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
+from tfinv.studies.evidence import Evidence, draws_name, is_drawn, stored_metric
 from tfinv.studies.jobs import Job, SplitCache, held_out
 from tfinv.studies.store import Store, reason_of, train_here
-from tfinv.studies.study import Experiment, Study
+from tfinv.studies.study import Experiment
 from tfinv.studies.study_file import read_study
+from tfinv.studies.verdicts import beside_the_paper
 from tfinv.versions import library_versions
+
+_DRAWS = 4  # of each transform that a claim is about
 
 
 def study(
@@ -41,7 +54,8 @@ def study(
         out: The runs go into its folder `runs`. Finished ones there, or in a study beside `out`,
             are not trained again.
         data: Where the data that the study names really is, such as `{"mnist": "mnist-idx"}`.
-        budget: `"quick"` or `"paper"`. A built-in study defaults to quick, a file to what it says.
+        budget: `"quick"`, `"cpu"` or `"paper"`. A built-in study defaults to quick, and a file to
+            what it says.
         ray: The address of a Ray cluster to train on.
         cpus: What each run reserves there.
         gpus: Likewise.
@@ -67,13 +81,28 @@ def study(
     paths = {name: store.path_of(job) for name, job in jobs.items() if job.key not in failed}
 
     results, failures = Results([]), list(failed.values())
-    for experiment in plan.experiments:
-        progress.say(f"Measuring {experiment.name or plan.name}")
+
+    @contextlib.contextmanager
+    def measuring(what: str) -> Iterator[None]:
+        progress.say(f"Measuring {what}")
         try:
-            for part in _measured(experiment, paths, verbose):
-                _join(results, part, experiment.name)
+            yield
         except Exception as error:  # one experiment's fault must not cost the others
-            failures.append(f"Measuring {experiment.name or plan.name}: {reason_of(error)}")
+            failures.append(f"Measuring {what}: {reason_of(error)}")
+
+    for experiment in plan.experiments:
+        if experiment.configurations:
+            with measuring(experiment.name or plan.name):
+                for part in _measured(experiment, paths, verbose):
+                    _join(results, part, experiment.name)
+    rows = results.table()
+    cases = [case for e in plan.experiments for claim in e.claims for case in claim.cases(rows)]
+    cited = [row for case in cases if case.is_measured for row in case.rows if is_drawn(row)]
+    for experiment in plan.experiments:
+        if own := select(cited, experiment=experiment.name or None):
+            with measuring(f"the claims of {experiment.name or plan.name}"):
+                results.arrays |= _drawn(experiment, paths, own, progress)
+    evidence = Evidence.gather(cases, results.arrays)
     results.about = {
         "title": plan.title,
         "data": ", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
@@ -81,29 +110,15 @@ def study(
         "failures": failures,
         "budget": plan.budget,
         "cuts": plan.cuts,
-        **beside_the_paper(plan, results.table()),
+        **beside_the_paper(plan, rows, evidence),
+        "evidence": evidence.to_dict(),
+        "processor": processor("model name"),
         "versions": library_versions(),
     }
     return results
 
 
-def beside_the_paper(plan: Study, rows: Sequence[Row]) -> dict[str, Any]:
-    """Returns the verdict on each claim, and each published table with the measured figures."""
-    claims, published = [], []
-    for experiment in plan.experiments:
-        own, where = (
-            select(rows, experiment=experiment.name or None),
-            {"experiment": experiment.name},
-        )
-        was_cut = any(configuration.cuts for configuration in experiment.configurations)
-        claims += [where | c.judged(own, experiment.published, was_cut) for c in experiment.claims]
-        published += [where | table.beside(own) for table in experiment.published]
-    return {"claims": claims, "published": published}
-
-
-def _measured(
-    experiment: Experiment, paths: Mapping[str, Path], verbose: bool
-) -> Iterator[Results]:
+def _models(experiment: Experiment, paths: Mapping[str, Path]) -> dict[str, list[Path]]:
     models = {
         configuration.name: seeds
         for configuration in experiment.configurations
@@ -111,11 +126,37 @@ def _measured(
     }
     if not models:
         raise InputError("None of its runs finished.")
-    # The source is given, because a run that was taken over may record where the data used to be.
-    shared: dict[str, Any] = {
-        "data": held_out(experiment.configurations[0].runs[0].source),
-        "verbose": verbose,
+    return models
+
+
+def _test_data(experiment: Experiment) -> Source:
+    """It is named, because a run that was taken over may record where the data used to be."""
+    return held_out(experiment.configurations[0].runs[0].source)
+
+
+def _drawn(
+    experiment: Experiment, paths: Mapping[str, Path], rows: Sequence[Row], progress: Progress
+) -> dict[str, NDArray[Any]]:
+    """Returns the figure of each of these rows for every seed, draw and image."""
+    from tfinv.measure.protocol import repeated_draws
+
+    plan, limit = Plan.of(experiment.measure), experiment.measure["limit"]
+    groups = find_groups(_models(experiment, paths), InputSpec.of({}))
+    comparison = match(groups, _test_data(experiment), limit, progress, plan.margin)
+    steps = {(row.transform, row.range) for row in rows}
+    values = repeated_draws(comparison, plan, steps, _DRAWS, progress)
+    index = {group.name: group.index for group in comparison.groups}
+    return {
+        draws_name(row): values[row.transform, row.range][stored_metric(row)][index[row.model]]
+        for row in rows
     }
+
+
+def _measured(
+    experiment: Experiment, paths: Mapping[str, Path], verbose: bool
+) -> Iterator[Results]:
+    models = _models(experiment, paths)
+    shared: dict[str, Any] = {"data": _test_data(experiment), "verbose": verbose}
     yield evaluate(models, **experiment.measure, **shared)
     if "gti" in experiment.also:
         has_digits = all(

@@ -21,7 +21,7 @@ from tfinv.runs.recipe import Recipe
 from tfinv.runs.settings import DataChoices
 from tfinv.transforms.ranges import Ranges
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
 _LARGEST_FILE = 2**20
 _TRAIN_KEYS = (DataChoices.model_fields | Recipe.model_fields).keys() - {"name", "seed"}
 _EXPECTED = {
@@ -81,11 +81,13 @@ class PublishedTable(Table):
     source: Text
     figure: Text
     values: dict[str, Annotated[float, between(-1, 1)]] = Field(default_factory=dict)
+    spreads: dict[str, Annotated[float, between(0, 1)]] = Field(default_factory=dict)
 
 
 class ClaimTable(Table):
     text: Text
     source: str = ""
+    note: str = ""
     figure: Text
     holds_if: Listed[str]
 
@@ -120,6 +122,7 @@ class Grid(Table):
     )
     published: Listed[PublishedTable] = Field(default_factory=list)
     claims: Listed[ClaimTable] = Field(default_factory=list)
+    cpu_leaves_out: Listed[Text] = Field(default_factory=list)
 
 
 class ExperimentTable(Grid):
@@ -131,6 +134,7 @@ class StudyFile(Grid):
     title: str | None = None
     experiments: Listed[ExperimentTable] = Field(default_factory=list)
     quick: Listed[Rule] = Field(default_factory=list)
+    cpu: Listed[Rule] = Field(default_factory=list)
 
     @staticmethod
     def read(path: Path) -> "StudyFile":

@@ -35,14 +35,16 @@ class Experiment:
         name: Empty in a study with no `experiments`.
         measure: The arguments of `tfinv.evaluate`.
         also: Any of `"gti"` and `"inspect"`.
+        left_out: The names of the configurations that the budget does not reach.
     """
 
     name: str
     configurations: Sequence[Configuration]
     measure: Mapping[str, Any]
     also: Sequence[str]
-    published: Sequence[Published]
-    claims: Sequence[Claim]
+    left_out: Sequence[str] = ()
+    published: Sequence[Published] = ()
+    claims: Sequence[Claim] = ()
 
 
 @dataclass(frozen=True)
@@ -63,4 +65,14 @@ class Study:
         """Says what the budget changed, once for each preset and data that it changed alike."""
         every = (c for experiment in self.experiments for c in experiment.configurations)
         lines = (f"{c.runs[0].preset} on {c.data}: {'; '.join(c.cuts)}" for c in every if c.cuts)
-        return list(dict.fromkeys(lines))
+        left_out = (
+            f"left out of {e.name or self.name}: "
+            + ("; ".join(e.left_out) if e.configurations else "every model")
+            for e in self.experiments
+            if e.left_out
+        )
+        return [*dict.fromkeys(lines), *left_out]
+
+    def tables(self, experiment: str) -> list[Published]:
+        """Returns the published tables of the experiment of that name."""
+        return [table for e in self.experiments if e.name == experiment for table in e.published]

@@ -1,10 +1,11 @@
 """Reads a study file, and checks all of it before anything trains. It needs no TensorFlow."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, unknown
@@ -13,9 +14,9 @@ from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.options import Count, Switch, checked
 from tfinv.results.selector import Planned
 from tfinv.runs.settings import Settings
-from tfinv.studies.budget import cut, describe_cuts
-from tfinv.studies.claims import Claim, Published
-from tfinv.studies.schema import Grid, Rule, StudyFile, at
+from tfinv.studies.budget import Budget, cut, describe_cuts, rules_of
+from tfinv.studies.claims import Claim, Published, Scope
+from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
 from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
 from tfinv.training.arguments import new_settings
@@ -40,17 +41,27 @@ def read_study(
         raise unknown("study", str(name_or_path), builtin)
     path = builtin[str(name_or_path)] if is_builtin else path
     budget = budget or ("quick" if is_builtin else "paper")
-    checked("budget", budget, Literal["quick", "paper"])
+    checked("budget", budget, Budget)
 
     top = StudyFile.read(path)
-    rules = (top.quick or StudyFile.read(_FOLDER / "quick.toml").quick) if budget == "quick" else []
-    reader = _Reader(top, path, data or {}, rules)
-    experiments = [
-        reader.experiment(table, table.name, f"{path.name}, experiments[{number}].")
+    reader = _Reader(top, path, data or {}, budget)
+    tables: list[tuple[Grid, str, str]] = [
+        (table, table.name, f"{path.name}, experiments[{number}].")
         for number, table in enumerate(top.experiments, 1)
-    ] or [reader.experiment(Grid(), "", "")]
+    ] or [(Grid(), "", "")]
+    grids = [reader.experiment(*table) for table in tables]
     with at(f"{path.name}, experiments"):
-        _require_distinct([experiment.name for experiment in experiments])
+        _require_distinct([grid.name for grid in grids])
+    experiments = [  # only now, since a claim may name the models of any experiment
+        replace(
+            grid,
+            published=reader.statements(Published, "published", *table),
+            claims=reader.statements(Claim, "claims", *table),
+        )
+        for grid, table in zip(grids, tables, strict=True)
+    ]
+    if not any(experiment.configurations for experiment in experiments):
+        raise InputError(f'The cpu budget leaves out all of {path.stem}. Use `budget="quick"`.')
     for name in reader.replacements.keys() - reader.sources.keys() - PAPERS_DATA.keys():
         raise unknown("name in `data`", name, reader.sources)
     for error in reader.unplaced.values():
@@ -67,9 +78,11 @@ class _Reader:
     """
 
     def __init__(
-        self, top: Grid, path: Path, replacements: Mapping[str, PathLike], rules: Sequence[Rule]
+        self, top: StudyFile, path: Path, replacements: Mapping[str, PathLike], budget: str
     ) -> None:
-        self.top, self.path, self.replacements, self.rules = top, path, replacements, rules
+        self.top, self.path, self.replacements, self.budget = top, path, replacements, budget
+        self.rules = rules_of(budget, top)
+        self.scopes: dict[str, Scope] = {}
         self.sources: dict[str, Source] = {}
         self.unplaced: dict[str, InputError | None] = {}
         self.run_count = 0
@@ -95,35 +108,28 @@ class _Reader:
             if not names:
                 raise InputError('There is none. List presets, as in models = ["mlp", "cnn"].')
             _require_distinct(names)
-        return Experiment(
-            name,
-            configurations,
-            {**measure, "limit": min(filter(None, limits), default=None)},
-            also,
-            self._statements(Published, "published", own, prefix, names, planned),
-            self._statements(Claim, "claims", own, prefix, names, planned),
-        )
+        with at(place("cpu_leaves_out")):
+            too_costly = _matching(grid.cpu_leaves_out, names)
+        left_out = too_costly if self.budget == "cpu" else []
+        measure["limit"] = min(filter(None, limits), default=None)
+        self.scopes[name] = Scope(name, names, planned, _images(configurations[0], measure))
+        kept = [each for each in configurations if each.name not in left_out]
+        return Experiment(name, kept, measure, also, left_out)
 
-    def _statements(
-        self,
-        kind: type[_Statement],
-        key: str,
-        own: Grid,
-        prefix: str,
-        models: Collection[str],
-        planned: Sequence[Planned],
+    def statements(
+        self, kind: type[_Statement], key: str, own: Grid, name: str, prefix: str
     ) -> list[_Statement]:
         """Returns the experiment's own, after those at the top whose models and figure it has."""
-        statements = []
+        statements, scopes = [], (self.scopes[name], list(self.scopes.values()))
         for number, table in enumerate(getattr(self.top, key), 1):
             place = f"{self.path.name}, {key}[{number}]"
             try:
-                statements.append(kind.read(table, place, models, planned))
+                statements.append(kind.read(table, place, *scopes))
                 self.unplaced[place] = None
             except InputError as error:
                 self.unplaced.setdefault(place, error)
         for number, table in enumerate(getattr(own, key), 1):
-            statements.append(kind.read(table, f"{prefix}{key}[{number}]", models, planned))
+            statements.append(kind.read(table, f"{prefix}{key}[{number}]", *scopes))
         return statements
 
     def _data(self, name: str | None) -> str:
@@ -166,6 +172,25 @@ def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Pl
     table["limit"] = checked("limit", table.get("limit"), Count | None)
     gti = [Planned("gti", "accuracy", 0)] if "gti" in also else []
     return table, also, Plan.of(table).figures() + gti
+
+
+def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[str, object]:
+    """Returns all that decides an experiment's test images and the transforms that they get."""
+    plan = Plan.of(measure)
+    return {
+        "data": configuration.data,
+        "classes": configuration.runs[0].classes,
+        "limit": measure["limit"],
+        **{key: getattr(plan, key) for key in ("seed", "edge", "interpolation")},
+        "mixed": [getattr(plan, key) for key in TRANSFORM_OPTIONS],
+    }
+
+
+def _matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise unknown("model", pattern, names)
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
 def _require_distinct(names: Sequence[str]) -> None:
