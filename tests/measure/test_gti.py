@@ -8,7 +8,6 @@ import tfinv
 from tfinv import InputError
 from tfinv.classifiers.classifier import as_classifier
 from tfinv.measure import gti_images
-from tfinv.results.statistics import bootstrap_interval
 
 IMAGES = gti_images()
 TEMPLATES = IMAGES[:, 0, 0].reshape(10, -1).astype("float64") / 255
@@ -49,10 +48,17 @@ def test_error_and_maps_of_hand_built_models():
     assert (maps[0, 3, 7:] == 0).all()
 
 
-def test_the_interval_resamples_glyphs():
-    (row,) = tfinv.gti(lambda batch: by_ink(batch) - 1e3 * np.eye(10)[6], verbose=False).rows
-    # The number of misread glyphs is Binomial(10, 0.1), whose 97.5th percentile is 3.
-    assert (row["ci_low"], row["value"], row["ci_high"]) == pytest.approx((0.7, 0.9, 1))
+def test_the_interval_is_over_seeds_and_a_glyph_that_is_misread_when_centred_is_named():
+    def blind_to_six(batch):
+        return by_ink(batch) - 1e3 * np.eye(10)[6]
+
+    models = {"one": blind_to_six, "three": [blind_to_six, blind_to_six, by_ink]}
+    results = tfinv.gti(models, verbose=False)
+    one, three = ((row["ci_low"], row["value"], row["ci_high"]) for row in results.rows)
+    assert one == pytest.approx((0.9, 0.9, 0.9))
+    assert three == pytest.approx((28 / 30 - 4.3027 / 30, 28 / 30, 1), abs=1e-5)
+    assert results.arrays["gti_centred_errors/three"] == pytest.approx(np.eye(10)[6] * 2 / 3)
+    assert results.about["notes"][1].startswith("three misreads 6 (67% wrong) even when centred")
 
 
 def test_a_model_of_some_digits_is_shown_only_those():
@@ -103,10 +109,6 @@ def test_a_photo_that_fills_its_canvas_is_shrunk_to_make_room():
     )
     assert results.arrays["gti_predictions/m"].shape == (1, 2, 3, 4)
     assert results.rows[0]["value"] == 1
-
-
-def test_ten_digits_that_are_all_right_still_leave_doubt():
-    assert bootstrap_interval(np.ones(10)) == pytest.approx((0.7225, 1), abs=1e-4)
 
 
 def test_classes_0_to_9_that_are_no_digits_draw_a_warning():

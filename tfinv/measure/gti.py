@@ -18,12 +18,12 @@ from tfinv.errors import InputError, warn
 from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
 from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.gallery import as_bytes
-from tfinv.measure.gti_set import COLUMNS, ROWS, gti_images
+from tfinv.measure.gti_set import gti_images
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.shifts import Shifter
 from tfinv.progress import Advance, Progress
 from tfinv.results.results import Results
-from tfinv.results.statistics import bootstrap_interval, probabilities, summarise
+from tfinv.results.statistics import interval_over_seeds, probabilities
 
 MOST_IMAGES = 5_000_000
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
@@ -59,7 +59,7 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
     results = _run(tests, progress)
     for test in tests:
         maps = results.arrays[f"gti_predictions/{test.group.name}"]
-        centred = maps[..., ROWS // 2 - 1 : ROWS // 2 + 1, COLUMNS // 2 - 1 : COLUMNS // 2 + 1]
+        centred = _centred(maps)
         right = (centred == test.labels[:, None, None]).sum(axis=1).mean(axis=0).max()
         if right - 1 <= _LEAST_GAIN_OVER_CHANCE * (len(test.labels) - 1):  # guessing gets one
             note = (
@@ -68,6 +68,11 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
                 "dark. If they are not, pass `data` to test it on its own images."
             )
             results.about["notes"].append(warn(note))
+        elif misread := _misread_when_centred(test, results):
+            results.about["notes"].append(
+                f"{test.group.name} misreads {misread} even when centred, so part of its error is "
+                "due to the font and not to position."
+            )
     return results
 
 
@@ -100,10 +105,12 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
         for test in tests:
             group = test.group
             maps = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
-            # An exemplar's positions stand or fall together, so the interval resamples exemplars.
-            by_exemplar = (maps == test.labels[:, None, None]).mean(axis=(2, 3))
-            figures = summarise(by_exemplar, bootstrap_interval) | {"n": maps[0].size}
-            rows.append(group.row("gti", 0, "accuracy", by_exemplar, **figures))
+            is_right = maps == test.labels[:, None, None]
+            # These images are all that the test has, not a sample, so only the seeds vary.
+            by_image = is_right.reshape(len(maps), -1)
+            low, high = interval_over_seeds(by_image.mean(axis=1))
+            rows.append(group.row("gti", 0, "accuracy", by_image, ci_low=low, ci_high=high))
+            arrays[f"gti_centred_errors/{group.name}"] = 1 - _centred(is_right).mean(axis=(0, 2, 3))
             arrays[f"gti_predictions/{group.name}"] = maps
             arrays[f"gti_labels/{group.name}"] = test.labels
             arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
@@ -112,6 +119,18 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
             if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
                 arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
     return Results.of(rows, arrays, warn_of_unlike_canvases([test.group for test in tests]))
+
+
+def _centred(maps: NDArray[Any]) -> NDArray[Any]:
+    """Returns the one to four positions in the middle."""
+    rows, columns = (slice((side - 1) // 2, side // 2 + 1) for side in maps.shape[-2:])
+    return maps[..., rows, columns]
+
+
+def _misread_when_centred(test: _Test, results: Results) -> str:
+    errors = results.arrays[f"gti_centred_errors/{test.group.name}"]
+    pairs = zip(test.labels, errors, strict=True)
+    return ", ".join(f"{test.class_names[n]} ({error:.0%} wrong)" for n, error in pairs if error)
 
 
 def _top_classes(test: _Test, seed: Classifier, advance: Advance) -> NDArray[Any]:

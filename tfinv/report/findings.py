@@ -153,7 +153,8 @@ def _gti(rows: Sequence[Row]) -> list[Finding]:
     return [
         Finding(
             row.model,
-            f"reads {_share(row)} of the {row.n:,} GTI images correctly.",
+            f"reads {_share(row) if row.seeds > 1 else format(row.value, '.1%')} of the {row.n:,} "
+            "GTI images correctly.",
             "Where the maps show errors at the edges, train with `--translate 30%`, or use a "
             "`Recenter` layer. A class that is wrong everywhere is not a matter of position."
             if row.value < 1 - _FRAGILE_PTOP1

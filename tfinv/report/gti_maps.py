@@ -22,6 +22,7 @@ class ClassMap:
 
     Attributes:
         symbol: What stands for this class in the maps, if they have text.
+        centred_error: Its error in the middle. The first release did not store it.
         shading: A picture with a pixel a position, deeper where more seeds are wrong.
         answers: For each row, the symbol of what most seeds read at each position. Empty if
             there are too many classes or positions.
@@ -31,6 +32,7 @@ class ClassMap:
     name: str
     symbol: str
     error: float
+    centred_error: float | None
     size: tuple[int, int]
     shading: str
     answers: list[str]
@@ -42,6 +44,7 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
     predictions, labels = (arrays[f"gti_{part}/{model}"] for part in ("predictions", "labels"))
     names = arrays[f"gti_class_names/{model}"].tolist()
     drawn = arrays.get(f"gti_reconstructions/{model}")
+    centred = arrays.get(f"gti_centred_errors/{model}")
     is_wrong = predictions != labels[:, None, None]
     has_text = len(names) <= 10 and predictions.shape[-1] <= _MOST_COLUMNS_OF_TEXT
     symbols = names if all(name in tuple("0123456789") for name in names) else list("0123456789")
@@ -58,6 +61,7 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
                 names[labels[index]],
                 symbols[labels[index]] if has_text else "",
                 float(errors[index]),
+                None if centred is None else float(centred[index]),
                 predictions.shape[2:],
                 png(_RIGHT + wrong * (_WRONG - _RIGHT)),
                 answers,

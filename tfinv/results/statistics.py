@@ -12,7 +12,6 @@ from scipy import special
 Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
 
 Z_95 = float(special.ndtri(0.975))
-_BOOTSTRAP_DRAWS = 10_000
 
 
 def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]:
@@ -53,18 +52,11 @@ signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
 unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 
 
-def student_t(freedom: float) -> float:
-    """Returns the factor of a 95% interval."""
-    return float(special.stdtrit(freedom, 0.975))
-
-
-def bootstrap_interval(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Returns the 95% percentile interval of the mean of a few shares."""
-    if values.min() == values.max():  # resampling equal values would claim certainty
-        return wilson_interval(values)
-    means = np.random.default_rng(0).choice(values, (_BOOTSTRAP_DRAWS, len(values))).mean(axis=1)
-    low, high = np.quantile(means, [0.025, 0.975])
-    return min(float(low), float(values.mean())), max(float(high), float(values.mean()))
+def interval_over_seeds(shares: NDArray[np.float64]) -> tuple[float, float]:
+    """Returns Student's 95% interval of the seeds' mean. One seed has no spread to show."""
+    mean, count = float(shares.mean()), len(shares)
+    reach = float(special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
+    return max(mean - reach, 0.0), min(mean + reach, 1.0)
 
 
 def standard_error(values: NDArray[np.float64]) -> float:
