@@ -8,9 +8,10 @@ import typer
 
 import tfinv
 from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, SOURCES, SkipBadFiles, with_options
 from tfinv.errors import InputError
-from tfinv.runs.recipe import Recipe
+from tfinv.runs.recipe import RECIPES, Recipe
 from tfinv.runs.run import Run, is_run
 from tfinv.runs.settings import DataChoices
 from tfinv.transforms.ranges import Ranges
@@ -19,11 +20,12 @@ from tfinv.transforms.ranges import Ranges
 @with_options(
     {"Data": DataChoices, "Training transforms": Ranges, "Recipe": Recipe, FOREIGN: InputSpec},
     without=["class_names"],
+    negatable=["flip"],
 )
 def train(
     preset: Annotated[
         str | None,
-        typer.Argument(help="A name from `tfinv models`, or a .keras file to fine-tune."),
+        typer.Argument(help=f"A name from `tfinv models` or, to fine-tune, {ANY_KERAS_MODEL}."),
     ] = None,
     *,
     out: Annotated[Path, typer.Option(help="The run folder.", metavar="RUN")],
@@ -38,12 +40,19 @@ def train(
     data: Annotated[str | None, typer.Option(help=SOURCES, metavar="SRC")] = None,
     skip_bad_files: SkipBadFiles = False,
     recipe: Annotated[
-        str | None, typer.Option(help="Whose defaults to use. Default gti.", metavar="gti|mouton")
+        str | None,
+        typer.Option(
+            help="Whose defaults to use. Default gti, and transfer for a hub's model.",
+            metavar="|".join(RECIPES),
+        ),
     ] = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Log each epoch in RUN/tensorboard.")
+    ] = False,
     **settings: Any,
 ) -> None:
     """Train a model into a run folder."""
-    settings |= {"recipe": recipe, "skip_bad_files": skip_bad_files}
+    settings |= {"recipe": recipe, "skip_bad_files": skip_bad_files, "tensorboard": tensorboard}
     settings["options"] = dict(map(_key_and_value, options or ()))
     try:
         run = tfinv.train(preset, data, out=out, resume=resume, overwrite=overwrite, **settings)

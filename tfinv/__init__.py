@@ -15,6 +15,8 @@ from tfinv.import_hooks import around_import
 if TYPE_CHECKING:
     from tfinv import layers, measure, models
     from tfinv.api.audit import audit
+    from tfinv.api.augment import augment
+    from tfinv.api.callback import PTop1Logger
     from tfinv.api.evaluate import evaluate
     from tfinv.api.export import export
     from tfinv.api.gti import gti
@@ -29,10 +31,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "InputError",
+    "PTop1Logger",
     "Results",
     "TfinvWarning",
     "antialias",
     "audit",
+    "augment",
     "evaluate",
     "export",
     "gti",
@@ -47,6 +51,7 @@ __all__ = [
 
 _SUBPACKAGES = ("layers", "measure", "models")
 _HOMES = {
+    "PTop1Logger": "tfinv.api.callback",
     "Results": "tfinv.results.results",
     "antialias": "tfinv.graph.antialiasing",
     "study": "tfinv.studies.running",

@@ -1,10 +1,10 @@
-import csv
 import json
 
 import keras
 import numpy as np
 import pytest
 from support import TINY, array, assert_close
+from training.tiny_runs import history, interrupt_in_epoch, train, weights
 
 import tfinv
 from tfinv import InputError, TfinvWarning
@@ -15,39 +15,12 @@ from tfinv.runs.run import Run
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.devices import choose_devices
 from tfinv.training.fit import Fitting
-from tfinv.training.trainer import make_trainer
-
-
-def train(out, preset="mlp", **changes):
-    defaults = {"data": "digits", "limit": 60, "epochs": 1, "batch_size": 20, "verbose": False}
-    options = {**TINY.get(preset, {}), **changes.pop("options", {})}
-    return tfinv.train(preset, out=out, options=options, **{**defaults, **changes})
-
-
-def weights(run):
-    return np.concatenate([weight.ravel() for weight in tfinv.load(run).model.get_weights()])
-
-
-def history(run):
-    with (run.path / "history.csv").open() as file:
-        return [{key: float(value) for key, value in row.items()} for row in csv.DictReader(file)]
+from tfinv.training.starting_point import Start
+from tfinv.training.trainer import Objective, make_trainer
 
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def interrupt_in_epoch(monkeypatch, epoch):
-    real = Fitting.epoch_batches
-
-    def interrupted(self, number):
-        if number == epoch:
-            monkeypatch.setattr(Fitting, "epoch_batches", real)
-            raise KeyboardInterrupt
-        return real(self, number)
-
-    monkeypatch.setattr(Fitting, "epoch_batches", interrupted)
-    return pytest.raises(KeyboardInterrupt)
 
 
 @pytest.mark.parametrize("preset", ["mlp", "capsnet"])
@@ -73,8 +46,16 @@ def test_a_run_learns_and_records_what_later_commands_need(trained, preset):
         {"preset": "cnn-gti", "options": {"batch_norm": True}, "translate": "10%", "rotate": 20},
         {"recipe": "mouton", "extend": 0, "decay_every": 1, "scale": (0.8, 1.2), "translate": 2},
         {"options": {"dropout": 0.3}, "devices": 2, "precision": "mixed_float16"},
+        {
+            "schedule": "cosine",
+            "class_weights": "balanced",
+            "label_smoothing": 0.1,
+            "options": {"batch_norm": True, "dropout": 0.3},
+            "validation": 10,
+            "patience": 3,
+        },
     ],
-    ids=["dropout and fresh warps", "mouton", "two devices at half precision"],
+    ids=["dropout and fresh warps", "mouton", "two devices at half precision", "later options"],
 )
 def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, monkeypatch, changes):
     unbroken = train(tmp_path / "unbroken", epochs=2, **changes)
@@ -135,8 +116,8 @@ def test_resuming_refuses_changed_data_and_a_damaged_checkpoint(tmp_path, random
 
 
 def test_the_best_validation_epoch_is_kept_and_training_extends(tmp_path, monkeypatch):
-    accuracies = iter([0.2, 0.9, 0.4, 0.0])  # the last is the test's
-    monkeypatch.setattr(Fitting, "_assess", lambda *_: (1.0, next(accuracies)))
+    accuracies = iter([0.2, 0.9, 0.4])
+    monkeypatch.setattr(Fitting, "_validate", lambda *_: (1.0, next(accuracies)))
     best = train(tmp_path / "best", validation=10, epochs=2, extend=15, max_epochs=3)
     monkeypatch.undo()
     assert (best.outcome.epochs, best.outcome.kept_epoch) == (3, 2)
@@ -148,7 +129,8 @@ def test_the_best_validation_epoch_is_kept_and_training_extends(tmp_path, monkey
 def test_warps_are_drawn_once_an_image_or_afresh_each_epoch(tmp_path, draw, distinct):
     one_image = Source.parse("digits").read("train", limit=60).take(np.zeros(8, int))
     run = train(tmp_path, translate=5, rotate=90, draw=draw)
-    fitting = Fitting(run, tfinv.load(run).model, one_image, None, choose_devices(1), SILENT)
+    start = Start(tfinv.load(run).model, run.output)
+    fitting = Fitting(run, start, one_image, None, choose_devices(1), SILENT)
     seen = np.concatenate([batch for epoch in (1, 2) for batch, _ in fitting.epoch_batches(epoch)])
     assert len(np.unique(seen, axis=0)) == distinct
 
@@ -161,7 +143,7 @@ def test_the_rate_decays(tmp_path):
 
 def test_a_capsnet_adds_the_reconstruction_of_the_true_class_to_its_margin_loss(random):
     model = tfinv.models.build("capsnet", (18, 18, 1), 3, **TINY["capsnet"])
-    trainer = make_trainer(model, "lengths", "float32", choose_devices(1).strategy)
+    trainer = make_trainer(model, Objective("lengths"), "float32", choose_devices(1).strategy)
     images, labels = random.random((4, 18, 18, 1), "float32"), np.array([0, 1, 2, 0])
     capsules = trainer(images)
     masked = (array(capsules) * np.eye(3)[labels][..., None]).reshape(4, -1)
@@ -187,7 +169,9 @@ def test_a_last_batch_smaller_than_the_device_count_is_filled(tmp_path):
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision_computes_in_half_and_saves_in_float32(tmp_path, precision):
     model = tfinv.models.build("stn", (12, 12, 1), **TINY["stn"])
-    copy = make_trainer(model, "logits", precision, choose_devices(1).strategy).classifier
+    copy = make_trainer(
+        model, Objective("logits"), precision, choose_devices(1).strategy
+    ).classifier
     inner = copy.get_layer("transformer").localization.layers[1]
     assert inner.dtype_policy.name == copy.layers[2].dtype_policy.name == precision
 
@@ -227,11 +211,8 @@ def test_a_keras_file_is_fine_tuned_from_its_weights(tmp_path, trained):
     assert tuned.preprocessing == start.preprocessing
     assert 0 < np.abs(weights(tuned) - weights(start)).max() < 1e-5
     assert len(Checkpoint.load(tuned.path / "checkpoint.npz").history) == 1
-    with (
-        pytest.raises(InputError, match=r"10 outputs, but .* has 3 classes"),
-        pytest.warns(TfinvWarning),
-    ):
-        train(tmp_path / "b", start.path / "model.keras", classes="0,1,2")
+    with pytest.raises(InputError, match=r"10 outputs for other classes than the 3 of"):
+        train(tmp_path / "b", trained("capsnet"), classes="0,1,2")
 
 
 def test_a_softmax_model_of_the_users_own_is_fine_tuned_on_its_probabilities(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from tfinv.api.signatures import spelled_out
 from tfinv.classifiers.input_spec import FeedingOptions, InputSpec
@@ -13,8 +13,11 @@ from tfinv.progress import Progress
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.run import Run
 from tfinv.runs.settings import DataChoices
-from tfinv.training.start import train_run
+from tfinv.training.start import Watchers, train_run
 from tfinv.transforms.ranges import RangeOptions
+
+if TYPE_CHECKING:
+    import keras
 
 
 class TrainOptions(RangeOptions, FeedingOptions, total=False):
@@ -30,12 +33,17 @@ class TrainOptions(RangeOptions, FeedingOptions, total=False):
     epochs: int | None
     batch_size: int | None
     learning_rate: float | None
+    schedule: str | None
     decay: float | None
     decay_every: int | None
     validation: int | str | None
     keep: str | None
     extend: int | None
     max_epochs: int | None
+    patience: int | None
+    class_weights: str | Mapping[str, float] | Mapping[int, float] | None
+    label_smoothing: float | None
+    freeze: str | None
     draw: str | None
     edge: str | None
     interpolation: str | None
@@ -55,6 +63,8 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
+    tensorboard: bool = False,
+    callbacks: Sequence["keras.callbacks.Callback"] = (),
     **settings: Unpack[TrainOptions],
 ) -> Run:
     """Trains a model into a run folder, as `tfinv train` does.
@@ -65,15 +75,19 @@ def train(
     run's model.
 
     Args:
-        preset: A preset's name, or a `.keras` file to fine-tune.
+        preset: A preset's name, or a model to fine-tune: a Keras file, a run folder or
+            `hf://OWNER/NAME`.
         data: What `--data` takes, `(images, labels)` or a `tf.data.Dataset`.
         out: The run folder.
         options: Changes to the preset, as with `--set`.
-        recipe: `"gti"` (the default) or `"mouton"`: whose defaults to train with.
+        recipe: Whose defaults to train with: `"gti"`, `"mouton"` or `"transfer"`. The last is the
+            default for a hub's model, and the first for any other.
         skip_bad_files: Go on without the image files that cannot be read.
         resume: Go on from the last finished epoch, if `out` holds a run.
         overwrite: Replace a run in `out`.
         verbose: Show progress on stderr.
+        tensorboard: Log each epoch's figures in the run's `tensorboard` folder.
+        callbacks: Keras callbacks. They are not recorded, so pass them again to resume.
 
     Returns:
         The run. It is a path to `load`, `evaluate`, `gti` and `export`, and has
@@ -82,4 +96,5 @@ def train(
     arguments = {"preset": preset, "data": data, "options": options, "recipe": recipe, **settings}
     given = {name: value for name, value in arguments.items() if value is not None}
     given["skip_bad_files"] = skip_bad_files
-    return train_run(Path(out), given, resume, overwrite, Progress(verbose))
+    watchers = Watchers(Progress(verbose), callbacks, tensorboard)
+    return train_run(Path(out), given, resume, overwrite, watchers)

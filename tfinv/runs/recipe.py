@@ -1,5 +1,6 @@
-"""How a model is trained: the two papers' recipes, and every option that changes them."""
+"""How a model is trained: the named recipes, and every option that changes them."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -25,6 +26,14 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
         "extend": 15,
         "draw": "once",
     },
+    "transfer": {
+        "epochs": 6,
+        "batch_size": 32,
+        "schedule": "cosine",
+        "label_smoothing": 0.1,
+        "freeze": "50%",
+        "flip": True,
+    },
 }
 FIRST_OPTIONS = frozenset(
     "name epochs batch_size learning_rate decay decay_every validation keep extend max_epochs "  # noqa: SIM905
@@ -35,6 +44,8 @@ FIRST_OPTIONS = frozenset(
 _MOUTON_CIFAR_EPOCHS = 200
 _MOUTON_VALIDATION_IMAGES = 5000
 _RECENT_EPOCHS = 10
+_WARM_UP_SHARE = 0.1
+_ClassWeight: TypeAlias = Annotated[float, between(1e-6, 1e6)]
 
 
 def _held_out(value: object) -> int | str:
@@ -49,6 +60,29 @@ def _held_out(value: object) -> int | str:
     )
 
 
+def _share(value: object) -> str:
+    text = str(value).strip()
+    if not re.fullmatch(r"0|\d+(\.\d+)?%", text) or float(text.rstrip("%")) > 100:
+        raise InputError(f"`freeze` takes a share from 0% to 100%, such as 50%, not {value!r}.")
+    return f"{float(text.rstrip('%')):g}%"
+
+
+def _class_weights(value: object) -> str | dict[str, float] | None:
+    if value is None or (isinstance(value, str) and value == "balanced"):
+        return value
+    if isinstance(value, Mapping):
+        pairs = [(str(name), weight) for name, weight in value.items()]
+    else:
+        pairs = [part.rpartition("=")[::2] for part in str(value).split(",")]
+    weights = {name.strip(): weight for name, weight in pairs}
+    if not weights or "" in weights or len(weights) < len(pairs):
+        raise InputError(
+            "`class_weights` takes balanced, or one weight for each named class, such as "
+            f"cat=2,dog=0.5, not {value!r}."
+        )
+    return {name: checked("class_weights", weights[name], _ClassWeight) for name in sorted(weights)}
+
+
 class Recipe(Ranges):
     """The settings of `tfinv.train` that shape training."""
 
@@ -56,7 +90,10 @@ class Recipe(Ranges):
     epochs: Count = option(10, "The number of epochs, or the least if they are extended.", "N")
     batch_size: Count = option(128, "Images a step, over all devices.", "N")
     learning_rate: Annotated[float, between(1e-12, 100)] = option(
-        1e-3, "Adam's first rate. Default: the preset's.", "RATE"
+        1e-3, "Adam's highest rate. Default: the preset's, or what suits a trained model.", "RATE"
+    )
+    schedule: Literal["steps", "cosine"] = option(
+        "steps", "cosine warms up, then falls to 0 by the last epoch.", "steps|cosine"
     )
     decay: Annotated[float, between(0.001, 1)] = option(1.0, "Multiplies the rate.", "FACTOR")
     decay_every: Count = option(1, "The epochs between two decays.", "N")
@@ -75,6 +112,18 @@ class Recipe(Ranges):
     max_epochs: Count | None = option(
         None, "Where extending stops. Default: three times the epochs.", "N"
     )
+    patience: Count | None = option(
+        None, "Stop after this many epochs with no better validation accuracy.", "N"
+    )
+    class_weights: Annotated[str | dict[str, float] | None, PlainValidator(_class_weights)] = (
+        option(None, "How much each class counts in the loss.", "balanced|NAME=W,...")
+    )
+    label_smoothing: Annotated[float, between(0, 0.5)] = option(
+        0.0, "The share of each label that is spread over all classes.", "SHARE"
+    )
+    freeze: Annotated[str, PlainValidator(_share)] = option(
+        "0%", "The share of a trained model's layers, from the input on, to hold fixed.", "50%"
+    )
     draw: Literal["epoch", "once"] = option(
         "epoch", "Transform afresh each epoch, or each image once.", "epoch|once"
     )
@@ -92,6 +141,10 @@ class Recipe(Ranges):
             checked("max_epochs", self.max_epochs, Annotated[int, between(self.epochs)])
         if self.keep == "best" and not self.validation:
             raise InputError('`keep="best"` needs a validation set. Add `validation="10%"`.')
+        if self.patience and not self.validation:
+            raise InputError('`patience` needs a validation set. Add `validation="10%"`.')
+        if self.schedule == "cosine" and self.extend:
+            raise InputError('`schedule="cosine"` needs a fixed length. Add `extend=0`.')
         if self.batch_size % self.devices:
             raise InputError(
                 f"A batch of {self.batch_size} cannot be shared evenly by {self.devices} devices. "
@@ -104,9 +157,36 @@ class Recipe(Ranges):
         changed = self.model_dump(exclude_defaults=True)
         return {key: value for key, value in self if key in FIRST_OPTIONS or key in changed}
 
-    def rate_at(self, epoch: int) -> float:
-        """Returns the learning rate of an epoch, counted from 1."""
-        return self.learning_rate * self.decay ** ((epoch - 1) // self.decay_every)
+    @property
+    def is_transfer(self) -> bool:
+        return self.name == "transfer"
+
+    @property
+    def frozen_share(self) -> float:
+        return float(self.freeze[:-1]) / 100
+
+    def rate_at(self, epoch: int, step: int = 0, steps: int = 1) -> float:
+        """Returns the learning rate at one of an epoch's `steps`. Epochs count from 1."""
+        rate = self.learning_rate * self.decay ** ((epoch - 1) // self.decay_every)
+        if self.schedule == "steps":
+            return rate
+        # The middle of the step, so that neither the first nor the last has a rate of 0.
+        done = (epoch - 1 + (step + 0.5) / steps) / self.epochs
+        if done < _WARM_UP_SHARE:
+            return rate * done / _WARM_UP_SHARE
+        return rate * (1 + math.cos(math.pi * (done - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+
+    def weights_of(self, class_names: Sequence[str], counts: Sequence[int]) -> list[float] | None:
+        """Returns each class's weight in the loss, from its number of training images."""
+        if self.class_weights is None:
+            return None
+        if isinstance(self.class_weights, str):
+            usual = sum(counts) / sum(count > 0 for count in counts)
+            return [usual / max(count, 1) for count in counts]
+        for name in self.class_weights:
+            if name not in class_names:
+                raise unknown("class in `class_weights`", name, class_names)
+        return [self.class_weights.get(name, 1.0) for name in class_names]
 
     def validation_count(self, available: int) -> int:
         """Returns how many training images to hold out."""
@@ -132,13 +212,16 @@ class Recipe(Ranges):
             if not _recently_improved(history[:planned]):
                 break
             planned = min(planned + self.extend, cap)
-        return planned
+        return min(planned, len(history)) if self.is_out_of_patience(history) else planned
+
+    def is_out_of_patience(self, history: History) -> bool:
+        if not (self.patience and history):
+            return False
+        return len(history) - _best_epoch(history) >= self.patience
 
     def kept_epoch(self, history: History) -> int:
         """Returns the epoch whose weights the run keeps. Of equally good ones, the first."""
-        if self.keep == "last":
-            return len(history)
-        return int(max(history, key=lambda row: row["val_accuracy"])["epoch"])
+        return len(history) if self.keep == "last" else _best_epoch(history)
 
 
 def make_recipe(name: str, preset: Preset | None, changes: Mapping[str, Any]) -> Recipe:
@@ -148,7 +231,15 @@ def make_recipe(name: str, preset: Preset | None, changes: Mapping[str, Any]) ->
     values = {**(preset.recipe if preset else {}), **RECIPES[name]}
     if name == "mouton" and preset and preset.for_cifar:
         values["epochs"] = _MOUTON_CIFAR_EPOCHS
-    return Recipe.of({**values, **changes, "name": name})
+    recipe = Recipe.of({**values, **changes, "name": name})
+    if preset and (recipe.is_transfer or recipe.frozen_share):
+        asked = '`recipe="transfer"`' if recipe.is_transfer else "`freeze`"
+        raise InputError(f"{asked} is for a trained model, and a preset is none. Leave it out.")
+    return recipe
+
+
+def _best_epoch(history: History) -> int:
+    return int(max(history, key=lambda row: row["val_accuracy"])["epoch"])
 
 
 def _recently_improved(history: History) -> bool:

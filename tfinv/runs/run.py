@@ -142,7 +142,8 @@ class Run:
 
     def write_history(self, history: History) -> None:
         table = io.StringIO()
-        writer = csv.DictWriter(table, list(history[0]), lineterminator="\n")
+        columns = dict.fromkeys(key for row in history for key in row)  # callbacks may add some
+        writer = csv.DictWriter(table, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
         write_text(self.path / HISTORY_FILE, table.getvalue())

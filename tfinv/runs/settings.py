@@ -10,6 +10,7 @@ from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
+from tfinv.models.presets import PRESETS
 from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
 
@@ -44,7 +45,7 @@ class Settings(DataChoices):
     """What a user asked of a run, checked before any data is read.
 
     Attributes:
-        preset: A preset's name, or the absolute path of a `.keras` file to fine-tune.
+        preset: A preset's name, or a model to fine-tune: an absolute path, or `hf://OWNER/NAME`.
         model_options: For a file: how to feed it and read it, as `tfinv.load` takes that.
     """
 
@@ -73,8 +74,4 @@ class Settings(DataChoices):
 
     @property
     def model_file(self) -> Path | None:
-        return Path(self.preset) if is_model_file(self.preset) else None
-
-
-def is_model_file(preset: str) -> bool:
-    return preset.lower().endswith(".keras")
+        return None if self.preset in PRESETS else Path(self.preset)

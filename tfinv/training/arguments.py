@@ -1,22 +1,24 @@
 """From the arguments of `tfinv.train` to the settings of a new or a resumed run."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from tfinv.classifiers.hub_client import Repository, is_hub_name
 from tfinv.classifiers.input_spec import FeedingOptions, InputSpec
-from tfinv.classifiers.keras_file import read_card
+from tfinv.classifiers.sources import ANY_KERAS_MODEL, HubModel, locate
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
-from tfinv.models.presets import find_preset, resolve_options
+from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
-from tfinv.runs.settings import Settings, is_model_file
+from tfinv.runs.settings import Settings
 
 Arguments: TypeAlias = Mapping[str, Any]
 """The arguments of `tfinv.train` that are not None."""
 
-# The schedule up to any epoch does not depend on the epochs, and the data may have moved.
+# A run may be made longer, and its data may have moved.
 _FREE_ON_RESUME = ("epochs", "max_epochs", "source", "imports")
 
 
@@ -25,24 +27,26 @@ def new_settings(given: Arguments) -> Settings:
         if key not in given:
             raise InputError(f"A new run needs {example}. Only `resume` can do without.")
     name = _preset_name(given["preset"])
-    preset = None if is_model_file(name) else find_preset(name)
+    preset = PRESETS.get(name)
     options = _options(name, given.get("options", {}))
     source = Source.parse(given["data"], given.get("skip_bad_files", False))
-    defaults: dict[str, object] = {"pad": preset.pad if preset and not source.has_files else 0}
-    if preset is None and (known := read_card(Path(name)).preprocessing):
+    defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
+    stored = None if preset else locate(name)
+    if stored and (known := stored.card.preprocessing):
         defaults = {"image_size": known.image_size, "resize": known.resize, "pad": known.pad}
+    defaults["recipe"] = "transfer" if stored and isinstance(stored.source, HubModel) else "gti"
     if source.has_validation_split():
         defaults["validation"] = "own"
     elif given.get("validation") == "own":
         raise InputError('`validation="own"` needs data with both a val and a test split.')
     values = {**defaults, **given}
-    recipe = make_recipe(given.get("recipe", "gti"), preset, values)
+    recipe = make_recipe(values["recipe"], preset, values)
     return _settings(values, name, options, source, recipe)
 
 
 def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settings:
     """Returns the stored settings, after checking that the given arguments agree with them."""
-    preset = _preset_name(given.get("preset", stored.preset))
+    preset = _preset_name(given["preset"]) if "preset" in given else stored.preset
     if preset != stored.preset:
         raise _disagreement(folder, stored.preset, preset)
     options = _options(preset, {**stored.options, **given.get("options", {})})
@@ -83,23 +87,37 @@ def _settings(
 ) -> Settings:
     feeding = {key: given[key] for key in FeedingOptions.__annotations__ if key in given}
     described = [key for key in feeding if key != "imports"]
-    if described and (not is_model_file(preset) or read_card(Path(preset)).preprocessing):
-        raise InputError(f"`{described[0]}` is for a model that tfinv did not build. Leave it out.")
+    if described and (preset in PRESETS or locate(preset).card.preprocessing):
+        raise InputError(
+            f"`{described[0]}` is for a model that does not record its input. Leave it out."
+        )
     model_options = InputSpec.of(feeding).model_dump(include=set(feeding))
     parts = {"preset": preset, "options": options, "source": source, "recipe": recipe}
     return Settings.of({**given, **parts, "model_options": model_options})
 
 
 def _preset_name(preset: object) -> str:
-    name = str(preset)
-    return str(Path(name).resolve()) if is_model_file(name) else name
+    """Returns a preset's name, or where a model is found from any working folder."""
+    name = os.fspath(preset) if isinstance(preset, os.PathLike) else str(preset)
+    path = Path(name).expanduser()
+    if name in PRESETS or not (path.suffix or len(path.parts) > 1 or path.exists()):
+        find_preset(name)  # names the nearest one, if there is no such preset
+        return name
+    if is_hub_name(path):
+        return str(Repository(path))
+    stored = locate(path)
+    if not stored.source.gives_keras_model:
+        raise InputError(
+            f"{name} is {stored.source.words}, which cannot be trained. Give {ANY_KERAS_MODEL}."
+        )
+    return str(stored.path.resolve())
 
 
 def _options(preset: str, changes: Arguments) -> Arguments:
-    if not is_model_file(preset):
+    if preset in PRESETS:
         return resolve_options(preset, changes)
     if changes:
         raise InputError(
-            "`options` changes a preset, and this file is already built. Leave it out."
+            "`options` changes a preset, and this model is already built. Leave it out."
         )
     return {}

@@ -14,6 +14,7 @@ from tfinv.errors import InputError, first_line
 from tfinv.files import check_format, replacing
 
 CHECKPOINT_FORMAT = 1
+_OPTIONAL = ("right_at_start", "callback_sets_rate")
 
 
 @dataclass
@@ -24,14 +25,19 @@ class Checkpoint:
         history: One row for each finished epoch.
         state: The model's variables, dropout's seed state among them, then the optimiser's.
         best_weights: The weights of the best epoch so far, if the recipe keeps that one.
+        right_at_start: For a fine-tuned model, whether it had each test image right before.
+        callback_sets_rate: Whether a user's callback has taken the rate over from the recipe.
     """
 
     history: list[dict[str, float]] = field(default_factory=list)
     state: Sequence[NDArray[Any]] = ()
     best_weights: Sequence[NDArray[Any]] = ()
+    right_at_start: Sequence[bool] = ()
+    callback_sets_rate: bool = False
 
     def save(self, path: Path) -> None:
         header = {"format": CHECKPOINT_FORMAT, "history": self.history}
+        header |= {name: getattr(self, name) for name in _OPTIONAL if getattr(self, name)}
         arrays: dict[str, Any] = {
             f"{group}/{index}": array
             for group in ("state", "best_weights")
@@ -55,4 +61,5 @@ class Checkpoint:
                 "Start it again with `overwrite=True`."
             ) from error
         check_format(path, header["format"], CHECKPOINT_FORMAT)
-        return cls(header["history"], state, best_weights)
+        optional = {name: header[name] for name in _OPTIONAL if name in header}
+        return cls(header["history"], state, best_weights, **optional)

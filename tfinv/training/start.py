@@ -1,7 +1,9 @@
 """Starts or resumes a run: decides what the folder allows, then joins data, model and loop."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
 from tfinv.data.image_set import describe_shape
@@ -30,9 +32,21 @@ from tfinv.training.starting_point import (
 )
 from tfinv.versions import library_versions
 
+if TYPE_CHECKING:
+    import keras
+
+
+@dataclass(frozen=True)
+class Watchers:
+    """Who follows a run as it trains. They are no part of its record."""
+
+    progress: Progress
+    callbacks: Sequence["keras.callbacks.Callback"] = ()
+    tensorboard: bool = False
+
 
 def train_run(
-    folder: Path, given: Arguments, resume: bool, overwrite: bool, progress: Progress
+    folder: Path, given: Arguments, resume: bool, overwrite: bool, watchers: Watchers
 ) -> Run:
     if resume and overwrite:
         raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
@@ -47,26 +61,26 @@ def train_run(
                 f"Overwriting {folder} would delete the model that training starts from. Choose "
                 "another `out`, or train it further with `resume=True` and more `epochs`."
             )
-        return _train(folder, settings, None, Checkpoint(), progress)
+        return _train(folder, settings, None, Checkpoint(), watchers)
 
     earlier = Run.read(folder)
     settings = resumed_settings(earlier.settings, given, folder)
     if earlier.finished and settings.recipe == earlier.settings.recipe:
-        progress.say(f"{folder} is already finished. More epochs would train it further.")
+        watchers.progress.say(f"{folder} is already finished. More epochs would train it further.")
         return earlier
     has_epochs = earlier.outcome or (folder / CHECKPOINT_FILE).exists()
     checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
     if (done := len(checkpoint.history)) > settings.recipe.planned_epochs(checkpoint.history):
         raise InputError(f"{folder} already has {done} epochs. Ask for at least as many.")
-    return _train(folder, settings, earlier, checkpoint, progress)
+    return _train(folder, settings, earlier, checkpoint, watchers)
 
 
 def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
     """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
     if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
-        return _train(folder, settings, None, Checkpoint(), progress)
+        return _train(folder, settings, None, Checkpoint(), Watchers(progress))
     earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
-    return _train(folder, settings, earlier, checkpoint, progress)
+    return _train(folder, settings, earlier, checkpoint, Watchers(progress))
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -89,8 +103,9 @@ def _train(
     settings: Settings,
     earlier: Run | None,
     checkpoint: Checkpoint,
-    progress: Progress,
+    watchers: Watchers,
 ) -> Run:
+    progress = watchers.progress
     if settings.recipe.batch_size > settings.recipe.devices:
         prefer_onednn()
     if settings.recipe.devices > 1:
@@ -99,7 +114,7 @@ def _train(
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
     loaded = load_starting_file(settings)
     data, validation, test = read_data(settings, loaded, progress)
-    fingerprint = fingerprint_of(settings, data)
+    fingerprint = fingerprint_of(settings, loaded, data)
     if earlier and earlier.fingerprint != fingerprint:
         raise InputError(
             f"The data or the starting model has changed since {folder} was started. Restore it, "
@@ -111,35 +126,44 @@ def _train(
     preprocessing = Preprocessing.of(form, size, channels, settings.pad)
 
     from tfinv.training.devices import choose_devices
+    from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
+    from tfinv.training.tensorboard_log import TensorBoardLog, remove_tensorboard_log
 
     devices = choose_devices(settings.recipe.devices)
-    model, output = starting_model(settings, loaded, data, preprocessing)
+    start = starting_model(settings, loaded, data, preprocessing)
+    decided = {
+        "image_size": preprocessing.image_size,
+        "recipe": with_suitable_rate(settings.recipe, start),
+    }
     run = Run(
         path=folder,
-        settings=settings.model_copy(update={"image_size": preprocessing.image_size}),
+        settings=settings.model_copy(update=decided),
         preprocessing=preprocessing,
         class_names=data.class_names,
-        output=output,
+        output=start.output,
         data_name=data.name,
         fingerprint=fingerprint,
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
         marks=data.marks,
     )
-    fitting = Fitting(run, model, data, validation, devices, progress)
+    fitting = Fitting(run, start, data, validation, devices, progress, watchers.callbacks)
     validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
     progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
     progress.say(
-        f"Training {Path(settings.preset).name} ({model.count_params():,} parameters) on "
+        f"Training {Path(settings.preset).name} ({start.model.count_params():,} parameters) on "
         f"{len(fitting.training):,} images of {data.name}, canvas "
         f"{describe_shape(preprocessing.canvas)}, on the {devices.description}"
     )
+    if start.is_trained:
+        progress.say(fitting.describe_fine_tuning())
     if checkpoint.history:
         progress.say(f"Resuming after epoch {len(checkpoint.history)}")
 
     def replace_old_run() -> None:
         remove_training_files(folder)
+        remove_tensorboard_log(folder)
         run.write()
 
     is_new, existed = not is_run(folder), folder.exists()
@@ -147,7 +171,8 @@ def _train(
     if is_new or earlier:  # a run that is overwritten stays whole until the first epoch succeeds
         run.write()
     try:
-        fitting.train(checkpoint, before_first_save=replace_old_run)
+        with TensorBoardLog(folder, watchers.tensorboard) as log:
+            fitting.train(checkpoint, test, replace_old_run, after_save=log.catch_up)
     except Exception:
         if is_new and not checkpoint.history:
             (folder / RECORD_FILE).unlink()

@@ -1,14 +1,13 @@
 """The data and the model that a run starts from, checked against each other."""
 
 import hashlib
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.keras_file import load_model, read_card
+from tfinv.classifiers.sources import locate
 from tfinv.classifiers.user_code import custom_objects
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Split, describe_shape
@@ -16,7 +15,7 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
 from tfinv.models import PRESETS, build
 from tfinv.progress import Progress
-from tfinv.runs.card import OutputKind
+from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,10 +24,33 @@ if TYPE_CHECKING:
     from tfinv.classifiers.classifier import Classifier
 
 
-def load_starting_file(settings: Settings) -> "Classifier | None":
-    if (path := settings.model_file) is None:
+@dataclass(frozen=True)
+class Loaded:
+    """A model to fine-tune. `card` is what it recorded, and `classifier` is fed as the run asks."""
+
+    classifier: "Classifier"
+    card: Card
+
+
+@dataclass(frozen=True)
+class Start:
+    """A run's model before its first step.
+
+    Attributes:
+        is_trained: Whether it is fine-tuned, and not built from a preset.
+        new_head: Its last layer, if that was replaced and is yet to be fitted.
+    """
+
+    model: "keras.Model"
+    output: OutputKind
+    is_trained: bool = False
+    new_head: "keras.layers.Dense | None" = None
+
+
+def load_starting_file(settings: Settings) -> Loaded | None:
+    if settings.model_file is None:
         return None
-    read_card(path)  # names a missing or cut-off file before TensorFlow loads
+    stored = locate(settings.model_file)  # names a missing or cut-off file before TensorFlow loads
     input_spec = InputSpec.of(
         {
             **settings.model_options,
@@ -41,23 +63,24 @@ def load_starting_file(settings: Settings) -> "Classifier | None":
 
     import keras
 
-    from tfinv.classifiers.classifier import as_classifier
-
     keras.utils.set_random_seed(settings.seed)
-    return as_classifier(load_model(path, objects), path.name).fed_as(input_spec)
+    return Loaded(stored.source.load(stored, objects).fed_as(input_spec), stored.card)
 
 
-def image_form(settings: Settings, loaded: "Classifier | None") -> ImageForm:
+def image_form(settings: Settings, loaded: Loaded | None) -> ImageForm:
     """Returns how a run's images are read. Only files take on the size of the model's input."""
     if loaded is None:
         return settings.image_form
-    form = loaded.file_form()
+    form, own = loaded.classifier.file_form(), loaded.card.preprocessing
     form = replace(form, pixel_range=settings.pixel_range or form.pixel_range)
+    if own:
+        crop_fraction = own.crop_fraction if settings.resize == own.resize else 1.0
+        form = replace(form, crop_fraction=crop_fraction, resampling=own.resampling)
     return form if settings.source.has_files else replace(form, image_size=settings.image_size)
 
 
 def read_data(
-    settings: Settings, loaded: "Classifier | None", progress: Progress
+    settings: Settings, loaded: Loaded | None, progress: Progress
 ) -> tuple[ImageSet, ImageSet | None, ImageSet]:
     """Returns the training split, the data's own validation split if it is used, and the test
     split. All are read now, so that a fault in one shows before training and not after."""
@@ -86,32 +109,50 @@ def read_data(
     return data, read("validation") if settings.recipe.validation == "own" else None, test
 
 
-def fingerprint_of(settings: Settings, data: ImageSet) -> str:
-    if settings.model_file is None:
+def fingerprint_of(settings: Settings, loaded: Loaded | None, data: ImageSet) -> str:
+    if loaded is None:
         return data.fingerprint()
-    with settings.model_file.open("rb") as file:
-        return f"{data.fingerprint()}-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+    if settings.model_file and settings.model_file.is_file():
+        with settings.model_file.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    else:  # a hub's model is several files
+        model: keras.Model = loaded.classifier.model
+        digest = hashlib.sha256()
+        for weight in model.weights:
+            digest.update(weight.numpy().tobytes())
+    return f"{data.fingerprint()}-{digest.hexdigest()[:16]}"
 
 
 def starting_model(
-    settings: Settings, loaded: "Classifier | None", data: ImageSet, preprocessing: Preprocessing
-) -> tuple["keras.Model", OutputKind]:
+    settings: Settings, loaded: Loaded | None, data: ImageSet, preprocessing: Preprocessing
+) -> Start:
     import keras
 
     from tfinv.classifiers.adapting import standard_model
+    from tfinv.training.head import with_new_head
 
     keras.utils.set_random_seed(settings.seed)
     num_classes = len(data.class_names)
     if loaded is None:
         model = build(settings.preset, preprocessing.canvas_shape, num_classes, **settings.options)
-        return model, "lengths" if PRESETS[settings.preset].architecture == "capsnet" else "logits"
+        is_capsnet = PRESETS[settings.preset].architecture == "capsnet"
+        return Start(model, "lengths" if is_capsnet else "logits")
 
-    name, fitted = loaded.name, loaded.fitted_to(data.images, data.name)
-    if read_card(Path(settings.preset)).class_names not in (None, data.class_names):
-        warn(f"{name} was trained on other classes than {data.name} has; it will relearn them.")
-    if (outputs := fitted.score_all(data.images[:1]).shape[1]) != num_classes:
-        raise InputError(
-            f"{name} has {outputs} outputs, but {data.name} has {num_classes} classes. "
-            "Replace its last layer, or pick classes with `classes`."
+    fitted = loaded.classifier.fitted_to(data.images, data.name)
+    model, outputs = standard_model(fitted), fitted.score_all(data.images[:1]).shape[1]
+    knows_other_classes = loaded.card.class_names not in (None, data.class_names)
+    if outputs != num_classes or (knows_other_classes and settings.recipe.is_transfer):
+        model = with_new_head(model, preprocessing.canvas_shape, num_classes)
+        if model is None:
+            raise InputError(
+                f"{fitted.name} has {outputs:,} outputs for other classes than the {num_classes:,} "
+                f"of {data.name}, and ends in no dense layer or convolution that tfinv could "
+                "replace. Give it a new last layer, or pick classes with `classes`."
+            )
+        return Start(model, "logits", is_trained=True, new_head=model.layers[-1])
+    if knows_other_classes:
+        warn(
+            f"{fitted.name} was trained on other classes than {data.name} has; it will relearn "
+            'them. `recipe="transfer"` would give it a new head.'
         )
-    return standard_model(fitted), fitted.output or "logits"
+    return Start(model, fitted.output or "logits", is_trained=True)

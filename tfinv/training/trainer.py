@@ -1,6 +1,10 @@
 """The Keras model that `fit` runs: a classifier with its losses, at a precision, on devices."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
@@ -20,17 +24,35 @@ def loss_for(output: OutputKind) -> keras.losses.Loss:
     return keras.losses.SparseCategoricalCrossentropy(from_logits=output == "logits")
 
 
+@dataclass(frozen=True)
+class Objective:
+    """The classification loss of a training batch."""
+
+    output: OutputKind
+    class_weights: Sequence[float] | None = None
+    label_smoothing: float = 0.0
+
+    def __call__(self, labels: Tensor, scores: Tensor) -> Tensor:
+        weights = None
+        if self.class_weights is not None:
+            weights = ops.take(np.array(self.class_weights, np.float32), labels)
+        if not self.label_smoothing:
+            return loss_for(self.output)(labels, scores, weights)
+        loss = keras.losses.CategoricalCrossentropy(self.output == "logits", self.label_smoothing)
+        return loss(ops.one_hot(labels, scores.shape[-1], dtype="float32"), scores, weights)
+
+
 class Trainer(keras.Model):
     """Trains `classifier`, and the decoder too if it is a CapsNet."""
 
-    def __init__(self, classifier: keras.Model, output: OutputKind) -> None:
+    def __init__(self, classifier: keras.Model, objective: Objective) -> None:
         super().__init__(dtype="float32")
         self.classifier = classifier
         self.encoder = classifier
         self.head: CapsuleHead | None = None
         if has_decoder(classifier):
             self.encoder, self.head = split_at_capsules(classifier)
-        self.class_loss = loss_for(output)
+        self.class_loss = objective
         self.built = True
 
     def call(self, images: Tensor, training: bool = False) -> Tensor:
@@ -67,14 +89,14 @@ class Trainer(keras.Model):
 
 
 def make_trainer(
-    model: keras.Model, output: OutputKind, precision: str, strategy: tf.distribute.Strategy
+    model: keras.Model, objective: Objective, precision: str, strategy: tf.distribute.Strategy
 ) -> Trainer:
     """Returns a compiled trainer of `model` or, on several devices or at a mixed precision, of a
     copy. `model` itself stays an ordinary one that any machine can load."""
     with strategy.scope():
         if precision != "float32" or strategy.num_replicas_in_sync > 1:
             model = copy_at_precision(model, precision)
-        trainer = Trainer(model, output)
+        trainer = Trainer(model, objective)
         optimizer = keras.optimizers.Adam()
         if precision == "mixed_float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)

@@ -1,0 +1,57 @@
+"""Training's random transforms as a step in a user's own tf.data pipeline."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor
+from tfinv.data.arrays import has_channels_first
+from tfinv.data.canvases import Warping
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.errors import InputError
+from tfinv.transforms.augmentation import crop_margin, draw_for_training
+from tfinv.transforms.kinds import interpolation_for, kinds_in, matrices_of
+from tfinv.transforms.ranges import Ranges
+
+
+def augmented(dataset: tf.data.Dataset, ranges: Ranges, seed: int) -> tf.data.Dataset:
+    height, width, channels = _image_shape(dataset)
+    canvas, interpolation = (
+        (height, width),
+        interpolation_for(kinds_in(ranges), ranges.interpolation),
+    )
+    margin = crop_margin(ranges, canvas)
+    warping = Warping(Preprocessing(canvas, channels), interpolation, ranges.edge, margin)
+
+    def draw(count: int, key: int) -> NDArray[np.float32]:
+        return matrices_of(draw_for_training(ranges, int(count), canvas, [int(key)]))
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def transform(batch: Any, key: Tensor) -> Any:
+        images, *rest = batch if isinstance(batch, tuple) else [batch]
+        matrices = tf.numpy_function(draw, [tf.shape(images)[0], key], tf.float32, stateful=False)
+        matrices = tf.ensure_shape(matrices, (None, 2, 3))
+        moved = warping.canvases(tf.cast(images, tf.float32), matrices)
+        moved = tf.ensure_shape(moved, images.shape)
+        return (moved, *rest) if rest else moved
+
+    # One key a batch, so that the result does not depend on which thread warps it.
+    keys = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
+    return tf.data.Dataset.zip(dataset, keys).map(transform)
+
+
+def _image_shape(dataset: object) -> tuple[int, int, int]:
+    if not isinstance(dataset, tf.data.Dataset):
+        raise InputError(f"`dataset` must be a tf.data.Dataset, not {type(dataset).__name__}.")
+    spec = dataset.element_spec
+    images = spec[0] if isinstance(spec, tuple) else spec
+    shape = tuple(images.shape) if isinstance(images, tf.TensorSpec) and images.shape else ()
+    if len(shape) != 4 or None in shape[1:] or has_channels_first(shape[1:]):
+        raise InputError(
+            "`dataset` must give batches of shape (batch, height, width, channels) with a known "
+            f"size, alone or first in a tuple, but gives {shape or images}. Resize and batch its "
+            "images first."
+        )
+    return shape[1], shape[2], shape[3]

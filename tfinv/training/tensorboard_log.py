@@ -1,0 +1,54 @@
+"""A run's history as TensorBoard's event files. Writing them needs only TensorFlow."""
+
+from pathlib import Path
+from typing import Self
+
+import tensorflow as tf
+
+from tfinv.runs.recipe import History
+
+_FOLDER = "tensorboard"
+_SUFFIX = ".tfinv"
+
+
+class TensorBoardLog:
+    """Holds each epoch once, however often the run was resumed and whenever it was switched on."""
+
+    def __init__(self, run_folder: Path, is_on: bool) -> None:
+        self._run_folder, self._is_on = run_folder, is_on
+        self._writer: tf.summary.SummaryWriter | None = None
+        self._written = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def catch_up(self, history: History) -> None:
+        """Writes the epochs that are new. A run that has a log keeps it up, even unasked."""
+        if not (self._is_on or _event_files(self._run_folder)):
+            return
+        if self._writer is None:
+            remove_tensorboard_log(self._run_folder)
+            folder = str(self._run_folder / _FOLDER)
+            self._writer = tf.summary.create_file_writer(folder, filename_suffix=_SUFFIX)
+        with self._writer.as_default():
+            for row in history[self._written :]:
+                # `tf.summary.scalar` would need the tensorboard package.
+                summary = tf.compat.v1.Summary()
+                for name in row.keys() - {"epoch"}:
+                    summary.value.add(tag=name, simple_value=row[name])
+                tf.summary.experimental.write_raw_pb(summary.SerializeToString(), int(row["epoch"]))
+        self._writer.flush()
+        self._written = len(history)
+
+
+def remove_tensorboard_log(run_folder: Path) -> None:
+    for file in _event_files(run_folder):
+        file.unlink()
+
+
+def _event_files(run_folder: Path) -> list[Path]:
+    return list((run_folder / _FOLDER).glob(f"events.out.tfevents.*{_SUFFIX}"))
