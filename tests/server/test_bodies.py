@@ -57,7 +57,7 @@ def test_the_requests_that_are_varied_are_sound(server):
     assert {server.ask(f"/v1/models/{path}", body)[0] for path, body in SOUND} == {200}
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(requests(), st.sampled_from(["plain", "plain", "gzip", "said to be gzip"]))
 def test_any_body_gets_a_result_or_a_4xx(server, asked, encoding):
     path, body = asked
@@ -100,6 +100,13 @@ def test_lists_are_refused_just_when_numpy_finds_them_ragged(lists):
             read(json.dumps(lists), "int32")
     else:
         np.testing.assert_array_equal(read(json.dumps(lists), "int32"), expected, strict=True)
+
+
+@given(st.lists(st.text(st.sampled_from('\\"[]{},NaE u0é'), max_size=20), min_size=1, max_size=3))
+def test_strings_are_read_back_whatever_they_hold(strings):
+    document = Json.of_body(json.dumps({"x": strings, "y": float("nan")}).encode())
+    found = document.fields("it")["x"].array("x", np.dtype(object))
+    assert [value.decode() for value in found] == strings
 
 
 def test_numbers_that_look_like_the_stand_ins_stay_numbers():

@@ -5,6 +5,7 @@ msgspec checks the grammar and finds each value's text. Arrow turns such text in
 
 import base64
 import codecs
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from numpy.typing import NDArray
 from tfinv.errors import first_line
 from tfinv.server.limits import MOST_JSON_DEPTH, MOST_JSON_ITEMS, bad_request
 
-_STRING = re.compile(rb'("(?:[^"\\]++|\\.?)*+"?)', re.DOTALL)
+_COMMA = re.compile(b",")
+_BETWEEN_NUMBERS = b"[] \t\r\n"
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"[],"))
 _UP_OR_DOWN = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -76,7 +78,7 @@ class Json:
         if dtype.kind == "O":
             return _strings(name, self.text)
         try:
-            return _numbers(bytes(self.text), dtype)
+            return _numbers(self.text, dtype)
         except ValueError as error:
             is_encoded = b'"b64"' in bytes(self.text)
             hint = ' Encoded images need "signature_name": "serve_bytes".' if is_encoded else ""
@@ -98,17 +100,19 @@ def _wrapped(fields: dict[str, msgspec.Raw]) -> dict[str, Json]:
 
 def _strict_json(body: bytes | bytearray) -> bytes | bytearray:
     """Holds a body to the limits before any parser sees it, and puts in the stand-ins."""
-    parts = _STRING.split(body, MOST_JSON_ITEMS + 1)  # every second part is a string
-    outline = b"".join(parts[::2])
-    _require_few(len(parts) // 2 + outline.count(b"{"))
-    steps = np.frombuffer(outline.translate(_UP_OR_DOWN, _NOT_BRACKETS), np.int8)
+    if b"\\" in body:  # with these two spelt out, every quote begins or ends a string
+        body = body.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
+    parts: list[Any] = body.split(b'"', 2 * MOST_JSON_ITEMS + 2)  # every second part is a string
+    brackets = b"".join(part.translate(None, _NOT_BRACKETS) for part in parts[::2])
+    _require_few(len(parts) // 2 + brackets.count(b"{"))
+    steps = np.frombuffer(brackets.translate(_UP_OR_DOWN), np.int8)
     if steps.cumsum(dtype=np.int8).max(initial=0) > MOST_JSON_DEPTH:  # passed long before it wraps
         raise bad_request(f"The JSON is nested deeper than the limit of {MOST_JSON_DEPTH} levels.")
-    if not any(letter in outline for letter in (b"E", b"N", b"I")):
+    if not any(letter in part for part in parts[::2] for letter in (b"E", b"N", b"I")):
         return body
     for old, new in {b"E": b"e", **_STAND_INS}.items():
         parts[::2] = [part.replace(old, new) for part in parts[::2]]
-    return b"".join(parts)
+    return b'"'.join(parts)
 
 
 def _require_few(items: int) -> None:
@@ -119,13 +123,36 @@ def _require_few(items: int) -> None:
         )
 
 
-def _numbers(text: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if b'"' in text or b"{" in text:
-        raise ValueError("it holds a string or an object")
-    shape = _shape(text.translate(None, _NOT_PUNCTUATION))
-    text = text.translate(None, b"[] \t\r\n")
-    if text.count(b",") == len(text):
+def _numbers(text: memoryview, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if any(b'"' in piece for piece in _pieces(text)):
+        raise ValueError("it holds a string")
+    punctuation = b"".join(piece.translate(None, _NOT_PUNCTUATION) for piece in _pieces(text))
+    shape = _shape(punctuation.removesuffix(b","))
+    if not any(piece.translate(None, _BETWEEN_NUMBERS + b",") for piece in _pieces(text)):
         return np.zeros((*shape[:-1], 0), dtype)
+    numbers, start = np.empty(math.prod(shape), dtype), 0
+    for piece in _pieces(text):
+        part = _parsed(piece.translate(None, _BETWEEN_NUMBERS), dtype)
+        with np.errstate(over="ignore"):  # to infinity, as in TensorFlow Serving
+            numbers[start : start + len(part)] = part
+        start += len(part)
+    return numbers.reshape(shape)
+
+
+def _pieces(text: memoryview) -> Iterator[bytes]:
+    """Yields short pieces that each end in a comma, the last in an added one.
+
+    Whatever reads a text also copies it, and keeps other threads waiting meanwhile.
+    """
+    start = 0
+    while comma := _COMMA.search(text, start + _BYTES_AT_ONCE):
+        yield bytes(text[start : comma.end()])
+        start = comma.end()
+    yield bytes(text[start:]) + b","
+
+
+def _parsed(text: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Reads `1,2,3,`."""
     if dtype.kind == "b" and text.translate(None, b"truefals,"):
         raise ValueError("Arrow would read 0 and 1 as false and true")
     if b"E" in text:
@@ -133,22 +160,8 @@ def _numbers(text: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
             text = text.replace(stand_in, word)
     is_native = dtype.kind in "biu" or dtype == np.float64
     kind = pa.from_numpy_dtype(dtype) if is_native else pa.float32()
-    pieces = [
-        pc.split_pattern(pa.scalar(piece, pa.binary()), ",").values.cast(kind)
-        for piece in _pieces(text)
-    ]
-    numbers = np.concatenate([piece.to_numpy(zero_copy_only=False) for piece in pieces])
-    with np.errstate(over="ignore"):
-        return numbers.astype(dtype, copy=False).reshape(shape)
-
-
-def _pieces(text: bytes) -> Iterator[bytes]:
-    """Cuts at commas, since Arrow needs several times the memory of the text that it reads."""
-    start = 0
-    while (end := text.find(b",", start + _BYTES_AT_ONCE)) >= 0:
-        yield text[start:end]
-        start = end + 1
-    yield text[start:]
+    words = pc.split_pattern(pa.scalar(text[:-1], pa.binary()), ",").values
+    return np.asarray(words.cast(kind))
 
 
 def _shape(punctuation: bytes) -> tuple[int, ...]:
@@ -166,7 +179,7 @@ def _shape(punctuation: bytes) -> tuple[int, ...]:
 
 
 def _strings(name: str, text: memoryview) -> NDArray[Any]:
-    outline = _STRING.sub(b"", text)
+    outline = b"".join(bytes(text).split(b'"')[::2])
     _require_few(outline.count(b",") + outline.count(b"["))
     # As objects: left to itself, NumPy would size every cell for the longest string.
     cells = np.array(_decoded(text, Any, f"{name} cannot be read"), object)

@@ -1,5 +1,6 @@
 """One loaded version of a model."""
 
+import math
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -60,30 +61,36 @@ class Servable:
                 f'Serving signature name: "{call.signature_name[:100]}" not found in signature '
                 f"def. Choose from: {', '.join(self._signatures)}."
             )
-        takes_text = self._signatures[call.signature_name].takes_text
-        name, inputs, warning = await place.work(lambda: self._prepare(call), takes_text)
+        name, preprocessing = call.signature_name, self.card.preprocessing
+        takes_text = self._signatures[name].takes_text
+        inputs, warning = await place.work(
+            lambda: self._checked_inputs(call), may_be_slow=takes_text
+        )
         place.hold(size_in_bytes(inputs))
+        if name == BYTES_SIGNATURE and preprocessing:
+            (files,) = inputs.values()
+            floats = len(files) * math.prod(preprocessing.image_shape)
+            place.hold(size_in_bytes(inputs) + 4 * floats)  # a small file can make a large image
+            images = await place.work(
+                lambda: decode_uploads(files, preprocessing), may_be_slow=True
+            )
+            name, inputs = DEFAULT_SIGNATURE, {"images": images}
         # Without the declared shape, there is no telling that the first axis is the batch.
         is_alone = bool(self._signatures[name].misfit(inputs))
         return await self._batchers[name].submit(inputs, is_alone), warning
 
-    def _prepare(self, call: Call) -> tuple[str, NamedTensors, str]:
-        """Returns the signature to run, its inputs, and any warning."""
-        name, preprocessing = call.signature_name, self.card.preprocessing
-        signature = self._signatures[name]
+    def _checked_inputs(self, call: Call) -> tuple[NamedTensors, str]:
+        signature, is_ours = self._signatures[call.signature_name], bool(self.card.preprocessing)
         inputs = call.arrays(signature.inputs, signature.outputs)
-        if (misfit := signature.misfit(inputs)) and (preprocessing or signature.takes_images):
+        if (misfit := signature.misfit(inputs)) and (is_ours or signature.takes_images):
             raise bad_request(misfit)
-        texts = [
+        require_few_pixels(
             text for array in inputs.values() if array.dtype.kind == "O" for text in array.flat
-        ]
-        require_few_pixels(texts)
-        if not preprocessing:
-            return name, inputs, ""
-        if name == BYTES_SIGNATURE:
-            return DEFAULT_SIGNATURE, {"images": decode_uploads(texts, preprocessing)}, ""
-        ((input_name, pixels),) = inputs.items()
-        return name, inputs, check_pixels(input_name, pixels)
+        )
+        if not is_ours or signature.takes_text:
+            return inputs, ""
+        ((name, pixels),) = inputs.items()
+        return inputs, check_pixels(name, pixels)
 
 
 class _Signature:

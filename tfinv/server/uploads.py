@@ -1,7 +1,7 @@
 """Encoded images in a request. They are decoded as training decodes files, EXIF rotation too."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +30,13 @@ def require_few_pixels(contents: Iterable[bytes]) -> None:
             )
 
 
-def decode_uploads(contents: Iterable[bytes], preprocessing: Preprocessing) -> NDArray[np.float32]:
-    images = []
+def decode_uploads(
+    contents: Collection[bytes], preprocessing: Preprocessing
+) -> NDArray[np.float32]:
+    images = np.empty((len(contents), *preprocessing.image_shape), np.float32)
     for index, content in enumerate(contents):
         try:
-            images.append(decode(io.BytesIO(content), preprocessing.form))
+            images[index] = decode(io.BytesIO(content), preprocessing.form)
         except Exception as error:  # Pillow's decoders raise many kinds on broken files
             raise bad_request(f"Image {index} cannot be read: {why_unreadable(error)}.") from error
-    return np.stack(images)
+    return images
