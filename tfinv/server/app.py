@@ -29,11 +29,11 @@ _TARGET = re.compile(
     rf"(?P<action>/metadata|{'|'.join(_CALLS)}|)"
 )
 _LARGE_ANSWER = 2**15
+_SCRIPTS = ("page", "card", "connection", "curve", "picture", "pixels")
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/pixels.js": ("pixels.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
 _PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:"}
 

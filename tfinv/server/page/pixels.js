@@ -1,6 +1,11 @@
 // Images as {height, width, channels, values}, prepared and moved by the rules of tfinv's Python side.
 
 const LUMA = [0.299, 0.587, 0.114];
+// Pillow's filters: how far each reaches, and its weight at a distance.
+const FILTERS = {
+  bilinear: { radius: 1, weight: (d) => 1 - d },
+  bicubic: { radius: 2, weight: (d) => (d < 1 ? (1.5 * d - 2.5) * d * d + 1 : ((2.5 - 0.5 * d) * d - 4) * d + 2) },
+};
 
 function make(height, width, channels, valueAt) {
   const values = new Float32Array(height * width * channels);
@@ -14,21 +19,22 @@ function at({ height, width, channels, values }, y, x, channel) {
   return y < 0 || x < 0 || y >= height || x >= width ? 0 : values[(y * width + x) * channels + channel];
 }
 
-// For each output position, the [input position, weight] pairs of an anti-aliased triangle filter.
+// For each output position, the [input position, weight] pairs of an anti-aliased filter.
 // The side is resized to `resized`, of which the middle `to` positions stay.
-function taps(from, resized, to) {
-  const step = from / resized, reach = Math.max(step, 1);
+function taps(from, resized, to, filter) {
+  const step = from / resized, stretch = Math.max(step, 1), reach = stretch * filter.radius;
   const half = (resized - to) / 2, start = half % 1 ? 2 * Math.round(half / 2) : half; // a tie goes to the even one
   return Array.from({ length: to }, (_, position) => {
     const centre = (start + position + 0.5) * step - 0.5, pairs = [];
     for (let tap = Math.max(Math.ceil(centre - reach), 0); tap < Math.min(centre + reach, from); tap++)
-      pairs.push([tap, 1 - Math.abs(tap - centre) / reach]);
+      pairs.push([tap, filter.weight(Math.abs(tap - centre) / stretch)]);
     const total = pairs.reduce((sum, [, weight]) => sum + weight, 0);
     return pairs.map(([tap, weight]) => [tap, weight / total]);
   });
 }
 
-export function toCanvas({ data, height, width }, { image_size: [rows, columns], channels, pad, resize, crop_fraction = 1 }, invert) {
+export function toCanvas({ data, height, width }, preprocessing, invert) {
+  const { image_size: [rows, columns], channels, pad, resize, crop_fraction = 1, resampling = "bilinear" } = preprocessing;
   const source = make(height, width, channels, (y, x, channel) => {
     const start = 4 * (y * width + x);
     const grey = () => Math.round(LUMA.reduce((sum, weight, n) => sum + weight * data[start + n], 0));
@@ -37,22 +43,29 @@ export function toCanvas({ data, height, width }, { image_size: [rows, columns],
   });
   const [tall, wide] = [rows, columns].map((side) => Math.floor(side / crop_fraction));
   const cover = (least, inProportion) => (resize === "crop" ? Math.max(least, Math.floor(inProportion)) : least);
-  const across = taps(width, cover(wide, (width * tall) / height), columns);
-  const down = taps(height, cover(tall, (height * wide) / width), rows);
+  const across = taps(width, cover(wide, (width * tall) / height), columns, FILTERS[resampling]);
+  const down = taps(height, cover(tall, (height * wide) / width), rows, FILTERS[resampling]);
   const narrow = make(height, columns, channels, (y, x, channel) =>
     across[x].reduce((sum, [tap, weight]) => sum + weight * at(source, y, tap, channel), 0));
   const resized = make(rows, columns, channels, (y, x, channel) =>
     down[y].reduce((sum, [tap, weight]) => sum + weight * at(narrow, tap, x, channel), 0));
-  return make(rows + 2 * pad, columns + 2 * pad, channels, (y, x, channel) => at(resized, y - pad, x - pad, channel));
+  return make(rows + 2 * pad, columns + 2 * pad, channels, (y, x, channel) =>
+    Math.min(Math.max(at(resized, y - pad, x - pad, channel), 0), 1));
 }
 
-// Scales, turns clockwise, then shifts, about the centre: nearest neighbour, zero fill.
-export function warp(image, { dx, dy, degrees, scale }) {
+export const AT_REST = { dx: 0, dy: 0, degrees: 0, scale: 1, turns: 0, flip: false };
+
+// Gives the quarter turns, flips, scales, turns clockwise, then shifts, about the centre: nearest
+// neighbour, zero fill. Each output pixel undoes these in turn, to find the pixel that it shows.
+export function warp(image, { dx, dy, degrees, scale, turns, flip }) {
   const [cos, sin] = [Math.cos, Math.sin].map((ratio) => +(ratio((degrees * Math.PI) / 180) / scale).toFixed(9));
+  const [quarterCos, quarterSin] = [[1, 0], [0, 1], [-1, 0], [0, -1]][turns];
   const middleX = (image.width - 1) / 2, middleY = (image.height - 1) / 2;
   return make(image.height, image.width, image.channels, (y, x, channel) => {
-    const right = x - middleX - dx, down = y - middleY - dy;
-    return at(image, Math.round(cos * down - sin * right + middleY), Math.round(cos * right + sin * down + middleX), channel);
+    const shiftedX = x - middleX - dx, shiftedY = y - middleY - dy;
+    const right = (cos * shiftedX + sin * shiftedY) * (flip ? -1 : 1), down = cos * shiftedY - sin * shiftedX;
+    const row = quarterCos * down - quarterSin * right + middleY, column = quarterCos * right + quarterSin * down + middleX;
+    return at(image, Math.round(row), Math.round(column), channel);
   });
 }
 
