@@ -17,8 +17,9 @@ def load(model: Model, **options: Unpack[ModelOptions]) -> "Classifier":
     A model that tfinv trained records how to feed it. The options say that of any other.
 
     Args:
-        model: A run folder, a SavedModel, or a `.keras`, `.h5`, `.onnx` or `.tflite` file; a Keras
-            model; or a function from a NumPy batch `(count, height, width, channels)` to scores.
+        model: A run folder, a SavedModel, a `.keras`, `.h5`, `.onnx` or `.tflite` file, or
+            `"hf://OWNER/NAME"`; a Keras model or a PyTorch module; or a function from a NumPy batch
+            `(count, height, width, channels)` to scores.
 
     Returns:
         A classifier with `predict(images)`, `class_names`, `preprocessing`, and as `model` the

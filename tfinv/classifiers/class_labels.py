@@ -1,5 +1,6 @@
 """Label files as people have them: the name of each output, and what else data may call it."""
 
+import ast
 import importlib.metadata
 import importlib.util
 import json
@@ -22,6 +23,7 @@ from tfinv.runs.card import Card
 IMAGENET_CLASSES = 1000
 
 _NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
+_PYTHON = re.compile(r"\s*(\{\s*[0-9']|\[\s*')")  # a printed dict or list, which JSON is not
 _WORDNET = re.compile(r"(?P<key>n[0-9]{8})(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
 
 
@@ -48,8 +50,8 @@ class Labels:
         counts = Counter(names)
         # ImageNet has a crane that flies and one that lifts.
         names = [
-            f"{name} ({wordnet or number})" if counts[name] > 1 and (wordnet or number) else name
-            for name, wordnet, number in zip(names, ids, numbers, strict=True)
+            f"{name} ({ids[index] or numbers[index] or index})" if counts[name] > 1 else name
+            for index, name in enumerate(names)
         ]
         aliases = []
         for name, text, *others in zip(names, words, ids, numbers, lines, strict=True):
@@ -71,7 +73,7 @@ def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     if str(value) == "imagenet" and not path.is_file():
         return imagenet_lines()
     text = read_text(path)
-    is_json = path.suffix.lower() == ".json" or re.match(r'\s*(\{|\[\s*["\[])', text)
+    is_json = path.suffix.lower() == ".json" or re.match(r"""\s*(\{|\[\s*["'\[])""", text)
     lines = label_lines(_json_lines(text, path) if is_json else text.splitlines())
     if not lines:
         raise InputError(f"{path} names no class. Give one name on each line.")
@@ -98,7 +100,7 @@ def lines_of_map(labels: dict[str, object]) -> list[str]:
     if all(type(position) is int for position in labels.values()):
         pairs = [(str(position), name) for name, position in labels.items()]
     else:
-        pairs = [(position, _line(name)) for position, name in labels.items()]
+        pairs = [(str(position), _line(name)) for position, name in labels.items()]
     if not _is_count([position for position, _ in pairs]):
         raise ValueError("its classes are not numbered from 0 or 1 without a gap")
     return [f"{position} {name}" for position, name in pairs]
@@ -106,13 +108,13 @@ def lines_of_map(labels: dict[str, object]) -> list[str]:
 
 def _json_lines(text: str, path: Path) -> list[str]:
     try:
-        content = json.loads(text)
+        content = ast.literal_eval(text.strip()) if _PYTHON.match(text) else json.loads(text)
         if isinstance(content, dict):
             content = content.get("id2label", content)  # as in a transformers configuration
         if not isinstance(content, list | dict):
             raise ValueError("it is neither a list nor a map")
         return lines_of_map(content) if isinstance(content, dict) else list(map(_line, content))
-    except ValueError as error:
+    except (ValueError, SyntaxError, TypeError, RecursionError) as error:
         raise InputError(
             f'{path} is no JSON list of classes ({first_line(error)}). Write it as ["cat", "dog"] '
             'or {"0": "cat", "1": "dog"}.'

@@ -17,6 +17,8 @@ from tfinv.classifiers.interface import (
     output_kind,
     two_class_scores,
 )
+from tfinv.classifiers.quantisation import Quantisation
+from tfinv.classifiers.torch_modules import is_torch_module, torch_channels, torch_forward
 from tfinv.data.arrays import has_channels_first, standard_images
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images, describe_shape
@@ -45,6 +47,7 @@ class Classifier:
         card: Its preprocessing, class names and origin, as far as they are known.
         model: The Keras model, if it is one.
         input_spec: The options that it was loaded with.
+        quantisation: The type that a stored graph takes.
     """
 
     name: str
@@ -54,6 +57,7 @@ class Classifier:
     _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
     input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
     tally: Tally = field(default_factory=Tally, repr=False, compare=False)
+    quantisation: Quantisation = field(default=Quantisation(np.dtype("float32")), repr=False)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -126,7 +130,8 @@ class Classifier:
 
     def fed_as(self, input_spec: InputSpec) -> Self:
         """Adds options. Those that it was loaded with stay."""
-        return replace(self, input_spec=self.input_spec.filled_from(input_spec))
+        input_spec = self.quantisation.completed(self.input_spec.filled_from(input_spec))
+        return replace(self, input_spec=input_spec)
 
     def file_form(self) -> ImageForm:
         """Returns how to decode image files for it. What it leaves open goes by the files."""
@@ -180,7 +185,7 @@ class Classifier:
 
 
 def as_classifier(model: object, name: str | None = None, card: Card | None = None) -> Classifier:
-    """Wraps a Keras model, or a function from a NumPy batch of canvases to scores."""
+    """Wraps a Keras or PyTorch model, or a function from a NumPy batch of canvases to scores."""
     if isinstance(model, Classifier):
         return replace(model, name=name or model.name, card=card or model.card, tally=Tally())
     if isinstance(model, keras.Model):
@@ -189,9 +194,13 @@ def as_classifier(model: object, name: str | None = None, card: Card | None = No
         input_spec = InputSpec(input_range=(0, 255 if takes_bytes(plain) else 1))
         forward, shape = never_alone(plain.predict_on_batch), input_shape_of(plain, name)
         return Classifier(name, forward, card or Card(), plain, shape, input_spec)
+    if is_torch_module(model):
+        shape = (None, None, torch_channels(model))
+        return Classifier(name or "model", torch_forward(model), card or Card(), None, shape)
     if not callable(model):
         raise InputError(
-            f"Expected a Keras model, a function or a path, not {type(model).__name__}."
+            "Expected a Keras model, a PyTorch module, a function or a path, not "
+            f"{type(model).__name__}."
         )
     return Classifier(name or getattr(model, "__name__", "model"), model, card or Card())
 

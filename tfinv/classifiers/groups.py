@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from tfinv.classifiers.class_labels import with_labels
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.sources import StoredModel, locate
+from tfinv.classifiers.torch_modules import is_torch_module
 from tfinv.classifiers.user_code import custom_objects
 from tfinv.data.image_form import ImageForm
 from tfinv.errors import InputError, warn
@@ -31,7 +32,7 @@ class Loaded(Protocol):
 
 
 Model: TypeAlias = PathLike | Loaded | Callable[..., object]
-"""A stored model's path, a loaded classifier, a Keras model, or a function of a batch."""
+"""A stored model's path, a loaded classifier, a Keras or PyTorch model, or a function."""
 Models: TypeAlias = Model | Sequence[Model] | Mapping[str, Model | Sequence[Model]]
 Groups: TypeAlias = Mapping[str, Sequence["LazyModel"]]
 """By name, the seeds of each configuration."""
@@ -82,7 +83,8 @@ def find(model: Model, given: InputSpec) -> LazyModel:
     origin = locate(model) if isinstance(model, str | os.PathLike) else model
     card = getattr(origin, "card", None)
     card = card if isinstance(card, Card) else Card()
-    name = getattr(origin, "name", None) or getattr(origin, "__name__", "model")
+    unnamed = type(origin).__name__ if is_torch_module(origin) else "model"
+    name = getattr(origin, "name", None) or getattr(origin, "__name__", unnamed)
     if isinstance(origin, StoredModel):
         card = origin.source.overruled(card, given)
     card = card if card.class_names else with_labels(card, given.labels)

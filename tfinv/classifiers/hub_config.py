@@ -11,6 +11,7 @@ from tfinv.classifiers.hub_client import CONFIG_FILE, Repository
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 
+_PRESET_PACKAGES = ("keras_hub", "keras_cv", "keras_nlp")
 _PROCESSOR_FILE = "preprocessor_config.json"
 _TIMM_CROP_FRACTION = 0.875  # its default
 _VIT_EPSILON = 1e-12  # transformers' default
@@ -40,6 +41,11 @@ def read_hub_config(repository: Repository) -> HubConfig | None:
             "keras-hub. If it holds a Keras, ONNX or LiteRT file, download that and give its path."
         )
     try:
+        if "class_name" in config and not config.get("module", "").startswith(_PRESET_PACKAGES):
+            raise InputError(
+                f"{repository} is an unpacked .keras file. Open it with `keras.saving.load_model`, "
+                "and pass that model or save it as one file."
+            )
         if "registered_name" in config:
             _require_head(repository, repository.fetch("task.weights.h5") is not None)
             return None

@@ -10,6 +10,8 @@ from tfinv.errors import InputError
 from tfinv.layers import CapsuleLength
 from tfinv.runs.card import OutputKind
 
+_SOFTMAX_LEVELS = 256
+
 
 def input_shape_of(model: keras.Model, name: str) -> tuple[int | None, ...]:
     """Returns the shape of one image as the model declares it, with `None` for what is open."""
@@ -55,8 +57,10 @@ def output_kind(scores: NDArray[np.float32], model: keras.Model | None = None) -
     if scores.shape[1] == 1:
         is_sole_output = len(getattr(model, "outputs", None) or ()) == 1
         return "probabilities" if in_range and not (is_linear and is_sole_output) else "logits"
-    # The tolerance admits a softmax in half precision.
-    sums_to_one = np.allclose(scores.sum(axis=1), 1, atol=1e-2)
+    # The tolerance admits a softmax in half precision, and one in 8 bits, which rounds each score.
+    is_rounded = not (scores * _SOFTMAX_LEVELS % 1).any()
+    tolerance = 1e-2 + is_rounded * scores.shape[1] / (2 * _SOFTMAX_LEVELS)
+    sums_to_one = np.allclose(scores.sum(axis=1), 1, atol=tolerance)
     return "probabilities" if sums_to_one and in_range else "logits"
 
 

@@ -1,5 +1,6 @@
 """`.keras` files, with a model card as one more member of the archive. Keras ignores it."""
 
+import functools
 import json
 import shutil
 import tempfile
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.classifiers.user_code import CustomObjects
-from tfinv.errors import InputError, first_line
 from tfinv.files import check_format, damaged, replacing
 from tfinv.runs.card import CARD_FORMAT, Card
 
@@ -40,26 +40,28 @@ def read_card(path: Path) -> Card:
 
 
 def load_model(path: Path, custom_objects: CustomObjects, suffix: str = ".keras") -> "keras.Model":
-    """Loads a file of the format that `suffix` stands for, in safe mode: none of its code runs."""
+    """Loads a file of the format that `suffix` stands for. None of its code runs."""
+    import tfinv.layers  # noqa: F401  (registers the layers)
+    from tfinv.classifiers.legacy.reading import Description
+    from tfinv.classifiers.load_errors import explained
+
+    description = Description.read(path, is_hdf5=suffix != ".keras")
+    with_keras = functools.partial(_load_with_keras, path, suffix)
+    # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
+    attempts = (description.rebuild, with_keras) if description.needs_rebuilding else (with_keras,)
+    errors = []
+    for attempt in attempts:
+        try:
+            return attempt(custom_objects)
+        except Exception as error:  # Keras, h5py and zipfile each have their own kinds
+            errors.append(error)
+    raise explained(description, errors[0]) from errors[0]
+
+
+def _load_with_keras(path: Path, suffix: str, custom_objects: CustomObjects) -> "keras.Model":
     import keras
 
-    import tfinv.layers  # noqa: F401  (registers the layers)
-
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            # Keras goes by the file's name.
-            named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
-            return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
-    except Exception as error:  # Keras, h5py and zipfile each have their own kinds
-        raise InputError(
-            f"Keras cannot load {path} ({first_line(_root_cause(error))}). If it has custom "
-            "layers, name their module with `imports`; a Lambda layer must become such a layer. "
-            "Otherwise copy or save it again."
-        ) from error
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """Keras wraps the telling error in one for each enclosing model."""
-    while "could not be deserialized" in str(error) and error.__context__:
-        error = error.__context__
-    return error
+    with tempfile.TemporaryDirectory() as folder:
+        # Keras goes by the file's name.
+        named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
+        return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)

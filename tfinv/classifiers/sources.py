@@ -14,6 +14,7 @@ from tfinv.classifiers.hub_client import CONFIG_FILE, Repository, is_hub_name
 from tfinv.classifiers.hub_config import read_hub_config
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.keras_file import load_model, read_card
+from tfinv.classifiers.unreadable import why_unreadable
 from tfinv.classifiers.user_code import CustomObjects
 from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json
@@ -74,7 +75,7 @@ class KerasFile(ModelSource):
     gives_keras_model = True
 
     def recognises(self, path: Path) -> bool:
-        return zipfile.is_zipfile(path) and zipfile.Path(path, "model.weights.h5").exists()
+        return zipfile.is_zipfile(path) and _has_keras_weights(path)
 
     def open(self, path: Path) -> StoredModel:
         folder = path.resolve().parent
@@ -210,6 +211,8 @@ def locate(model: PathLike) -> StoredModel:
     path = Path(model).expanduser()
     by_content = [source for source in SOURCES if source.recognises(path)]
     by_name = [source for source in SOURCES if path.suffix in source.suffixes and path.is_file()]
+    if not by_content and (reason := why_unreadable(path)):
+        raise InputError(f"{path} {reason}")
     if sources := by_content or by_name:
         return sources[0].open(path)
     if str(model) in PRESETS and not path.exists():
@@ -229,6 +232,14 @@ def card_beside(path: Path) -> Path:
 def read_export_card(path: Path) -> Card:
     """Returns an empty card if there is none: tfinv did not export the model."""
     return Card.from_dict(read_versioned_json(path, CARD_FORMAT), path) if path.exists() else Card()
+
+
+def _has_keras_weights(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.startswith("model.weights.") for name in archive.namelist())
+    except zipfile.BadZipFile as error:
+        raise damaged(path, error) from error
 
 
 def _is_version(path: Path) -> bool:

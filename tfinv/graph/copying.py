@@ -23,8 +23,12 @@ def sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
 
 def copy_weights(source: keras.layers.Layer, target: keras.layers.Layer) -> None:
     target.set_weights(source.get_weights())
-    for layer in sublayers(target):
-        # It keeps its statistics a second time, as tensors that `set_weights` does not reach.
+    refresh_statistics(target)
+
+
+def refresh_statistics(model: keras.layers.Layer) -> None:
+    """A Normalization keeps its weights a second time, as tensors that no assignment reaches."""
+    for layer in sublayers(model):
         if isinstance(layer, keras.layers.Normalization):
             layer.finalize_state()
 

@@ -12,6 +12,7 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE
+from tfinv.classifiers.saved_models import load_saved_model
 from tfinv.classifiers.sources import EXPORT_CARD, read_export_card
 from tfinv.errors import first_line
 from tfinv.exporting.signatures import BYTES_SIGNATURE
@@ -38,7 +39,7 @@ class Servable:
         self.load_id = uuid.uuid4().hex
         self.card = read_export_card(path / EXPORT_CARD)
         self.signature_defs = _signature_defs(path)
-        loaded = tf.saved_model.load(str(path), tags=["serve"])
+        loaded = load_saved_model(path, tags=["serve"])
         self._signatures = {name: _Signature(loaded, name) for name in loaded.signatures}
         if not self._signatures:
             raise ValueError("it has no signature")

@@ -1,0 +1,78 @@
+"""Loads a SavedModel of any age, for measuring and for serving."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from tfinv.backend import Tensor
+
+_SERVING_TAGS = ["serve"]
+_INIT_SIGNATURE = "__saved_model_init_op"
+
+
+def load_saved_model(path: Path, tags: Sequence[str] | None = None) -> Any:
+    """Like `tf.saved_model.load`, for callers that need only the `signatures`.
+
+    That function cannot restore the optimiser that Keras 2 stores with a trained model, and leaves
+    the inputs of TensorFlow 1's signatures unnamed. A session runs both, as in TensorFlow Serving.
+    """
+    graphs = SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs
+    if tags is None:
+        tags = graphs[0].meta_info_def.tags if len(graphs) == 1 else _SERVING_TAGS
+    tagged = [graph for graph in graphs if set(graph.meta_info_def.tags) == set(tags)]
+    if not any(map(_needs_session, tagged)):
+        return tf.saved_model.load(str(path), tags=list(tags))
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    definitions = tf.compat.v1.saved_model.load(session, list(tags), str(path)).signature_def
+    return _SessionModel(
+        {
+            name: _SessionSignature(session, definition)
+            for name, definition in definitions.items()
+            if name != _INIT_SIGNATURE and _is_dense(definition)
+        }
+    )
+
+
+def _needs_session(graph: Any) -> bool:
+    objects = graph.object_graph_def.nodes
+    return not objects or any(node.slot_variables for node in objects)
+
+
+def _is_dense(definition: Any) -> bool:
+    """A sparse or ragged tensor has no one name in the graph."""
+    return all(info.name for info in (*definition.inputs.values(), *definition.outputs.values()))
+
+
+class _SessionSignature:
+    """Is called and described like a signature that `tf.saved_model.load` returns."""
+
+    def __init__(self, session: tf.compat.v1.Session, definition: Any) -> None:
+        self._session = session
+        self._feeds = {key: info.name for key, info in definition.inputs.items()}
+        self._fetches = {key: info.name for key, info in definition.outputs.items()}
+        self.structured_input_signature = ((), _specs(definition.inputs))
+        self.structured_outputs = _specs(definition.outputs)
+
+    def __call__(self, /, **inputs: Tensor) -> dict[str, Tensor]:
+        feeds = {self._feeds[key]: tensor.numpy() for key, tensor in inputs.items()}
+        outputs = self._session.run(self._fetches, feeds)
+        return {
+            key: tf.constant(outputs[key], spec.dtype)
+            for key, spec in self.structured_outputs.items()
+        }
+
+
+@dataclass(frozen=True)
+class _SessionModel:
+    signatures: dict[str, _SessionSignature]
+
+
+def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:
+    return {
+        key: tf.TensorSpec(tf.TensorShape(info.tensor_shape), tf.as_dtype(info.dtype).base_dtype)
+        for key, info in sorted(tensors.items())
+    }
