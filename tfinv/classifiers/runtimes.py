@@ -75,7 +75,7 @@ def open_saved_model(path: Path) -> Runtime:
         key: loaded.signatures[key].structured_input_signature[1]
         for key in _by_preference(loaded.signatures)
     }
-    shapes = {
+    shapes: dict[str, _Shapes] = {
         key: {name: spec.shape.as_list() if spec.shape.rank else [] for name, spec in specs.items()}
         for key, specs in inputs.items()
     }
