@@ -36,6 +36,20 @@ def test_every_form_gives_the_words_in_the_order_of_the_outputs(form, encoding, 
     assert labels_of(FILES[form], tmp_path, encoding).names == ("night", "day")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"0","night"\n"1","day"\n',
+        "sep=;\nindex;name\n0;night;\n1;day;\n;;\n",
+        "night,\nday,\n",
+        'n00000002,"night, dark"\nn00000001,"day, light"\n',
+    ],
+)
+def test_a_spreadsheets_table(text, tmp_path):
+    (tmp_path / "labels.csv").write_text(text)
+    assert Labels.parse(label_lines(tmp_path / "labels.csv")).names == ("night", "day")
+
+
 @pytest.mark.parametrize("lines", [["1 euro", "2 euro"], ["20 km/h", "30 km/h"], ["0 cat", "dog"]])
 def test_a_number_that_is_no_position_stays_in_the_name(lines):
     assert Labels.parse(lines).names == tuple(lines)

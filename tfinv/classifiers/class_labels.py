@@ -1,8 +1,10 @@
 """Label files as people have them: the name of each output, and what else data may call it."""
 
 import ast
+import csv
 import importlib.metadata
 import importlib.util
+import itertools
 import json
 import os
 import re
@@ -22,9 +24,9 @@ from tfinv.runs.card import Card
 
 IMAGENET_CLASSES = 1000
 
-_NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
+_NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
 _PYTHON = re.compile(r"\s*(\{\s*[0-9']|\[\s*')")  # a printed dict or list, which JSON is not
-_WORDNET = re.compile(r"(?P<key>n[0-9]{8})(\s*[:,;]\s*|\s+)(?P<words>\S.*)")
+_WORDNET = re.compile(r"(?P<key>n[0-9]{8})(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def with_labels(card: Card, labels: Labels | None) -> Card:
 
 
 def label_lines(value: PathLike | Sequence[str]) -> list[str]:
-    """Takes the labels themselves, `"imagenet"`, or a file of lines or of JSON."""
+    """Takes the labels themselves, `"imagenet"`, or a file of lines, of CSV or of JSON."""
     if not isinstance(value, str | os.PathLike):
         return [line for each in np.ravel(value) if (line := plain_text(str(each).strip()))]
     path = Path(value)
@@ -75,6 +77,8 @@ def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     text = read_text(path)
     is_json = path.suffix.lower() == ".json" or re.match(r"""\s*(\{|\[\s*["'\[])""", text)
     lines = label_lines(_json_lines(text, path) if is_json else text.splitlines())
+    if path.suffix.lower() in (".csv", ".tsv") and not is_json:
+        lines = _table_lines(lines)
     if not lines:
         raise InputError(f"{path} names no class. Give one name on each line.")
     return lines
@@ -104,6 +108,16 @@ def lines_of_map(labels: dict[str, object]) -> list[str]:
     if not _is_count([position for position, _ in pairs]):
         raise ValueError("its classes are not numbered from 0 or 1 without a gap")
     return [f"{position} {name}" for position, name in pairs]
+
+
+def _table_lines(lines: list[str]) -> list[str]:
+    """Drops what a spreadsheet adds: quotes, empty cells, and rows above the numbered ones."""
+    delimiter = max(",;\t", key="".join(lines).count)
+    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = [cells for row in table if (cells := [cell.strip() for cell in row if cell.strip()])]
+    numbered = list(itertools.dropwhile(lambda row: len(row) < 2 or not row[0].isdecimal(), rows))
+    has_numbers = len(numbered) > 1 and _is_count([row[0] for row in numbered])
+    return [", ".join(row) for row in (numbered if has_numbers else rows)]
 
 
 def _json_lines(text: str, path: Path) -> list[str]:
