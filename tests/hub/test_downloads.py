@@ -1,5 +1,7 @@
 """Real models from the hub. The first run downloads 47 MB."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import assert_close
@@ -37,6 +39,16 @@ def test_a_converted_copy_and_an_export_need_no_options(resnet, tmp_path):
         copy = tfinv.load(path)
         assert (copy.preprocessing, copy.class_names) == (resnet.preprocessing, resnet.class_names)
         assert_close(copy.predict(PIXELS), resnet.predict(PIXELS), 1e-4)
+
+
+def test_a_run_gets_a_new_head_and_keeps_the_models_crop(resnet, tmp_path):
+    data = np.tile(PIXELS[:, :32, :32], (5, 1, 1, 1)), ["a", "b"] * 5
+    run = tfinv.train(RESNET, data, out=tmp_path, image_size=(32, 32), epochs=1, verbose=False)
+    assert (run.settings.preset, run.settings.recipe.name) == (RESNET, "transfer")
+    assert run.preprocessing == replace(resnet.preprocessing, image_size=(32, 32))
+    assert tfinv.load(run).predict(data[0]).shape == (10, 2)
+    longer = tfinv.train(RESNET, data, out=tmp_path, resume=True, epochs=2, verbose=False)
+    assert (longer.outcome.epochs, longer.preprocessing) == (2, run.preprocessing)
 
 
 def test_a_model_with_no_converter_gets_the_way_round():
