@@ -75,7 +75,8 @@ def test_an_unclear_csv_names_the_cause(tmp_path, text, message):
         ("all/cat/1.png all/dog/1.png", "file,label\ncat/1.png,cat\ndog/1.png,dog"),
         ("1.png 2.png", "/old/cats/1.png,cat\n/old/dogs/2.png,dog"),
         ("a.png b.png", "filename, dog, cat\na.png, 0, 1\nb.png, 1, 0"),
-        ("a.png b.png", "id,cat,dog\na,1.0,0.0\nb,0.0,1.0"),
+        ("a.png b.png", "id,cat,dog\na,1.0,0.0\nb,0E+00,1E+00"),
+        ("a.png b.png", 'file,label,note\na.png,cat,"see\nb.png"\nb.png,dog,'),
         ("a.png b.png", "file,age,cat,dog\na.png,31,TRUE,FALSE\nb.png,7,FALSE,TRUE"),
         ("a.png b.png", "file,label,blurry,dark\na.png,cat,1,0\nb.png,dog,0,1"),
     ],
@@ -113,6 +114,10 @@ def test_a_column_of_splits_is_known_by_its_values_and_picks_the_folder(tmp_path
         ("2.png", "id,label\n1,cat\n2,dog", r"1 \(missing"),
         ("2.png", "1,cat\n2,dog", "Line 1 .* names no image that is there"),
         ("1.png", "file,cat,dog\n1.png,1,0\n1.png,1,1", r"Line 3 .* 2 classes \(cat, dog\)"),
+        ("1.png", "file,a,b\n1.png,1,0\n1.png,0,1\n1.png,#N/A,1", "Line 4 .* '#N/A' in column 2"),
+        ("1.png", 'file,label,note\n1.png,cat,"5 inch\n1.png,dog,', "quote that is not closed"),
+        ("1.png", 'id,label\n1,"cat\n1,dog', "quote that is not closed"),
+        ("1.png", "file,label\n1.png,cat\n1.png,<b>cat</b>", "look like one class"),
         ("1.png", "file,cat,dog\n1.png,1,0\n1.png,0,0", "Line 3 .* has no label"),
         ("1.png", "file,label,set\n1.png,a,train\n1.png,a,test\n1.png,,test", "Line 4 .* no label"),
     ],
@@ -130,3 +135,9 @@ def test_one_path_with_two_labels_or_in_two_splits_is_named(tmp_path):
     (tmp_path / "list.csv").write_text("\n".join(rows))
     with warnings_of(r"two labels: 0.png \(a and b\)", "in two splits"):
         read(tmp_path / "list.csv", "train")
+
+
+def test_numbered_columns_are_output_positions(tmp_path):
+    write_images(tmp_path, "a.png", "b.png")
+    (tmp_path / "list.csv").write_text("file,2,0,1\na.png,1,0,0\nb.png,0,1,0")
+    assert read(tmp_path / "list.csv").labels.tolist() == [2, 0]

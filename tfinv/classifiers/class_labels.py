@@ -16,6 +16,7 @@ from typing import Self
 
 import numpy as np
 
+from tfinv.data.arrays import MOST_CLASSES
 from tfinv.data.entries import plain_text
 from tfinv.data.text_files import read_text
 from tfinv.errors import InputError, first_line, warn
@@ -23,6 +24,7 @@ from tfinv.files import PathLike
 from tfinv.runs.card import Card
 
 IMAGENET_CLASSES = 1000
+LARGEST_LABEL_FILE_BYTES = 16 * 2**20
 
 _NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
 _PYTHON = re.compile(r"\s*(\{\s*[0-9']|\[\s*')")  # a printed dict or list, which JSON is not
@@ -70,17 +72,21 @@ def with_labels(card: Card, labels: Labels | None) -> Card:
 def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     """Takes the labels themselves, `"imagenet"`, or a file of lines, of CSV or of JSON."""
     if not isinstance(value, str | os.PathLike):
-        return [line for each in np.ravel(value) if (line := plain_text(str(each).strip()))]
+        # As objects: NumPy's own strings would each take the room of the longest.
+        items = np.array(value, object).ravel()
+        return [line for each in items if (line := plain_text(str(each).strip()))]
     path = Path(value)
     if str(value) == "imagenet" and not path.is_file():
         return imagenet_lines()
-    text = read_text(path)
+    text = read_text(path, LARGEST_LABEL_FILE_BYTES)
     is_json = path.suffix.lower() == ".json" or re.match(r"""\s*(\{|\[\s*["'\[])""", text)
     lines = label_lines(_json_lines(text, path) if is_json else text.splitlines())
     if path.suffix.lower() in (".csv", ".tsv") and not is_json:
         lines = _table_lines(lines)
     if not lines:
         raise InputError(f"{path} names no class. Give one name on each line.")
+    if len(lines) > MOST_CLASSES:
+        raise InputError(f"{path} names over {MOST_CLASSES:,} classes, the limit. Check the path.")
     return lines
 
 
@@ -128,7 +134,7 @@ def _json_lines(text: str, path: Path) -> list[str]:
         if not isinstance(content, list | dict):
             raise ValueError("it is neither a list nor a map")
         return lines_of_map(content) if isinstance(content, dict) else list(map(_line, content))
-    except (ValueError, SyntaxError, TypeError, RecursionError) as error:
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(
             f'{path} is no JSON list of classes ({first_line(error)}). Write it as ["cat", "dog"] '
             'or {"0": "cat", "1": "dog"}.'
@@ -161,5 +167,5 @@ def _split_all(form: re.Pattern[str], lines: Sequence[str]) -> tuple[list[str], 
 
 
 def _is_count(keys: Sequence[str]) -> bool:
-    numbers = sorted(int(key) if key.isdecimal() else -1 for key in keys)
+    numbers = sorted(int(key) if key.isdecimal() and len(key) < 10 else -1 for key in keys)
     return numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))

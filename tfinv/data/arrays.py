@@ -89,7 +89,7 @@ def flat_labels(labels: ArrayLike, name: str) -> NDArray[Any]:
     array = np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
-    elif array.ndim == 2 and array.dtype.kind in "buif" and np.allclose(array.sum(axis=1), 1):
+    elif _is_one_hot(array):
         return np.asarray(array.argmax(axis=1))
     if array.ndim != 1:
         raise InputError(
@@ -108,6 +108,11 @@ def flat_labels(labels: ArrayLike, name: str) -> NDArray[Any]:
             f"{MOST_CLASSES - 1:,}. Renumber the classes."
         )
     return array.astype(np.int64)
+
+
+def _is_one_hot(array: NDArray[Any]) -> bool:
+    is_table = array.ndim == 2 and 0 < array.shape[1] <= MOST_CLASSES
+    return is_table and array.dtype.kind in "buif" and np.allclose(array.sum(axis=1), 1)
 
 
 def infer_class_names(label_arrays: Sequence[ArrayLike], name: str) -> list[str]:

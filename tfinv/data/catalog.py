@@ -135,7 +135,7 @@ def _find_builder(name: str, data_dir: str | None) -> Any:
                 "convert them to PNG or JPEG."
             ) from error
         known = [*tfds.list_builders(with_community_datasets=False), "digits"]
-        nearest = difflib.get_close_matches(name, known, n=1)
+        nearest = difflib.get_close_matches(name.lower(), known, n=1)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise InputError(
             f"{name!r} is no file, folder or tensorflow-datasets name.{hint} Check the path or "

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from tfinv.data.arrays import MOST_CLASSES
 from tfinv.data.csv_files import ImageFinder
-from tfinv.data.csv_table import Columns, Table, cell, find_table
+from tfinv.data.csv_table import Columns, Table, cell, find_table, plain_number
 from tfinv.data.entries import Entry, gist, plain_text
-from tfinv.data.image_files import is_image_name
+from tfinv.data.image_files import IMAGE_SUFFIXES, is_image_name
 from tfinv.data.listing import Listing
 from tfinv.data.split_names import plain_split
 from tfinv.data.text_files import read_text
 from tfinv.errors import InputError
 
 _MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
+_SWALLOWED_ROW = re.compile(f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})[,;\t|]", re.IGNORECASE)
 
 
 def list_csv(path: Path, first_rules: bool = False) -> Listing:
@@ -33,14 +34,10 @@ def list_csv(path: Path, first_rules: bool = False) -> Listing:
     rows = _rows(table, columns, by_id)
     _require_labels(rows, columns, path)
     entries = [replace(rows[number], name=name) for number, name in finder.find_all(rows).items()]
-    if columns.one_hot:
-        class_names = tuple(_label(table.header[column]) or "" for column in columns.one_hot)
-        if len(set(class_names) - {""}) < len(class_names):
-            raise InputError(f"The classes' columns in {path} need a name each. Mend its header.")
-    else:
-        class_names = _class_names(entries, path)
-    is_labelled = any(entry.label for entry in entries)
-    return Listing(plain_text(path.name), path.parent, entries, class_names * is_labelled)
+    class_names = _class_names(entries, path)
+    if class_names and columns.one_hot:
+        class_names = _classes_of_columns(table, columns.one_hot)
+    return Listing(plain_text(path.name), path.parent, entries, class_names)
 
 
 def _rows(table: Table, columns: Columns, by_id: bool) -> dict[int, Entry]:
@@ -48,7 +45,9 @@ def _rows(table: Table, columns: Columns, by_id: bool) -> dict[int, Entry]:
     for number, cells in table.body:
         name, label, split = (cell(cells, column) for column in columns[:3])
         problem = None
-        if not (name if by_id else is_image_name(name)):
+        if _holds_other_lines(label, cells):
+            problem = "ends a cell of several lines; look above it for a quote that is not closed"
+        elif not (name if by_id else is_image_name(name)):
             problem = f"names no image file in column {columns.path + 1}"
         elif table.header and any(cells[len(table.header) :]):
             problem = "has more cells than the header; a name that holds the separator needs quotes"
@@ -60,6 +59,12 @@ def _rows(table: Table, columns: Columns, by_id: bool) -> dict[int, Entry]:
             label = table.one_hot_label((number, cells), columns.one_hot)
         rows[number] = Entry(name, _label(label), plain_split(split))
     return rows
+
+
+def _holds_other_lines(label: str, cells: Sequence[str]) -> bool:
+    """A note may have several lines, but no label does, and no note holds rows of the table."""
+    further_lines = (line for text in cells for line in text.splitlines()[1:])
+    return len(label.splitlines()) > 1 or any(map(_SWALLOWED_ROW.search, further_lines))
 
 
 def _require_labels(rows: dict[int, Entry], columns: Columns, path: Path) -> None:
@@ -77,10 +82,7 @@ def _bad_line(number: int, path: Path, problem: str) -> InputError:
 
 
 def _label(text: str) -> str | None:
-    """Spreadsheets write the class 3 as 3.0, 3,00 or 3.00E+00, and a missing one as NaN or #N/A."""
-    if re.fullmatch(r"0{0,9}\d{1,9}([.,]0{1,2}|([.,]\d+)?e\+\d\d?)?", text, re.IGNORECASE):
-        return f"{float(text.replace(',', '.')):.12g}"
-    return None if text in _MISSING else plain_text(text)
+    return None if text in _MISSING else plain_text(plain_number(text))
 
 
 def _class_names(entries: Sequence[Entry], path: Path) -> tuple[str, ...]:
@@ -88,7 +90,7 @@ def _class_names(entries: Sequence[Entry], path: Path) -> tuple[str, ...]:
     names = sorted({entry.label for entry in entries if entry.label is not None})
     words = {name for name in names if not _is_position(name)}
     if names and not words:
-        return tuple(map(str, range(max(map(int, names)) + 1)))
+        return _up_to_greatest(names)
     if len(words) == 1 < len(names) - 1 and sum(entry.label in words for entry in entries) == 1:
         raise InputError(
             f"The labels in {path} are numbers, but for {min(words)!r}. Mend that one."
@@ -100,6 +102,18 @@ def _class_names(entries: Sequence[Entry], path: Path) -> tuple[str, ...]:
             "Spell each class one way, or give the classes names that differ more."
         )
     return tuple(names)
+
+
+def _classes_of_columns(table: Table, columns: Sequence[int]) -> tuple[str, ...]:
+    """Their order is that of the outputs, unless they are numbered."""
+    names = [_label(table.header[column]) or "" for column in columns]
+    if len(set(names) - {""}) < len(names):
+        raise InputError(f"The classes' columns in {table.path} need a name each. Mend its header.")
+    return _up_to_greatest(names) if all(map(_is_position, names)) else tuple(names)
+
+
+def _up_to_greatest(positions: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(str, range(max(map(int, positions)) + 1)))
 
 
 def _is_position(name: str) -> bool:

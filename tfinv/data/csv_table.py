@@ -23,8 +23,7 @@ _ID_HEADERS = ("imageid", "imagename", "imgid", "fileid", "idcode", "img", "id",
 _LABEL_HEADERS = ("label", "class", "classname", "labelname", "category", "target", "labels", "y")
 _SPLIT_HEADERS = ("split", "set", "subset", "partition")
 _ROW_NUMBER_HEADERS = ("id", "index", "idx", "imageid", "no", "number", "unnamed0")
-_ON = re.compile(r"1([.,]0{1,2})?|true", re.IGNORECASE)
-_OFF = re.compile(r"0([.,]0{1,2})?|false|", re.IGNORECASE)
+_FLAGS = {"1": True, "true": True, "0": False, "false": False, "": False}
 _LINES_TO_SNIFF = 50
 
 
@@ -57,6 +56,7 @@ class Table:
             return Columns(path, None, split, one_hot)
         others = [n for n in others if _key(cell(self.header, n)) not in _ROW_NUMBER_HEADERS]
         if label is None and len(others) > 1:
+            self._refuse_stray_cell(set(others))
             raise InputError(
                 f"{self.path} has {len(others)} columns that could hold the labels. Give it a "
                 "header in which one of them is called `label`."
@@ -95,7 +95,7 @@ class Table:
         if not self.header or (label is not None and _key(self.header[label]) != "y"):
             return []
         cells = {(n, text) for _, row in self.body for n, text in enumerate(row)}
-        wordy = {n for n, text in cells if not (_ON.fullmatch(text) or _OFF.fullmatch(text))}
+        wordy = {n for n, text in cells if _flag(text) is None}
         binary = set(others) - wordy
         if len(binary) < 2 or label in wordy:
             return []
@@ -103,6 +103,21 @@ class Table:
         rivals = {_key(self.header[n]) for n in set(others) & wordy} - set(_ROW_NUMBER_HEADERS)
         # Two flags beside a column of names are no classes, unless each image has just one.
         return sorted(binary) if marked == {1} or not rivals else []
+
+    def _refuse_stray_cell(self, columns: Collection[int]) -> None:
+        """Names the cell that keeps columns of mostly 0 and 1 from being one for each class."""
+        strays = [
+            (number, n, text)
+            for number, row in self.body
+            for n, text in enumerate(row)
+            if n in columns and _flag(text) is None
+        ]
+        if strays and 3 * len({number for number, _, _ in strays}) <= len(self.body):
+            number, column, text = strays[0]
+            raise InputError(
+                f"Line {number} of {self.path} has {text!r} in column {column + 1}, where the "
+                "others have 0 or 1. Mend or delete that line."
+            )
 
     def _named(self, names: Sequence[str], among: Sequence[int]) -> int | None:
         keys = {n: _key(cell(self.header, n)) for n in among}
@@ -127,8 +142,19 @@ def cell(row: Sequence[str], column: int | None) -> str:
     return row[column] if column is not None and column < len(row) else ""
 
 
+def plain_number(text: str) -> str:
+    """Spreadsheets write 3 as 3.0, 3,00 or 3.00E+00. Other text stays as it is."""
+    if re.fullmatch(r"0{0,9}\d{1,9}([.,]0{1,2}|([.,]\d+)?e\+\d\d?)?", text, re.IGNORECASE):
+        return f"{float(text.replace(',', '.')):.12g}"
+    return text
+
+
+def _flag(text: str) -> bool | None:
+    return _FLAGS[text] if text in _FLAGS else _FLAGS.get(plain_number(text).lower())
+
+
 def _marked(row: Sequence[str], columns: Collection[int]) -> list[int]:
-    return [n for n, text in enumerate(row) if _ON.fullmatch(text) and n in columns]
+    return [n for n, text in enumerate(row) if n in columns and _flag(text)]
 
 
 def _parse(text: str, path: Path, names_image: NamesImage) -> list[Line]:

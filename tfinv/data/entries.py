@@ -23,5 +23,6 @@ def plain_text(text: str) -> str:
 
 def gist(label: str) -> str:
     """Returns what two spellings of one class, such as `Sea_lion` and `sea lion.`, share."""
-    text = unicodedata.normalize("NFKC", label).casefold().strip(".,;*\0 ")
+    text = re.sub(r"\x1b\[[\d;]*m|</?\w+>|&nbsp;", "", label) or label  # markup from a paste
+    text = unicodedata.normalize("NFKC", text).casefold().strip(".,;*\0 ")
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", text)

@@ -21,6 +21,8 @@ _FILE_NAME = re.compile(
     r"idx\d[-_.]ubyte(?:\.gz)?",
     re.IGNORECASE,
 )
+_MOST_AXES = 4
+_PIECE_BYTES = 2**20
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 
 
@@ -69,11 +71,19 @@ def _read_file(path: Path) -> NDArray[np.uint8]:
             if kind != _UNSIGNED_BYTES:
                 raise InputError(f"{path} is not an IDX file of bytes. Download it again.")
             shape = struct.unpack(f">{rank}I", file.read(4 * rank))
+            if not 0 < rank <= _MOST_AXES or 0 in shape:
+                raise ValueError(f"its header gives the shape {shape[: _MOST_AXES + 1]}")
             check_array_size(str(path), shape, 1)
             size = math.prod(shape)
-            content = file.read(size + 1)  # one more, so that gzip reaches its checksum
+            # In pieces, so that memory follows the content and not the header's promise. Reading
+            # goes past the end, so that gzip reaches its checksum.
+            content = bytearray()
+            while len(content) <= size and (piece := file.read(_PIECE_BYTES)):
+                content += piece
             if len(content) != size:
                 raise EOFError(f"its header promises {size:,} values")
-    except (OSError, EOFError, struct.error, zlib.error) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, struct.error, zlib.error) as error:
         raise damaged(path, error) from error
     return np.frombuffer(content, np.uint8).reshape(shape)

@@ -14,11 +14,11 @@ LARGEST_TEXT_BYTES = 512 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = LARGEST_TEXT_BYTES) -> str:
     try:
-        if path.stat().st_size > LARGEST_TEXT_BYTES:
+        if path.stat().st_size > most_bytes:
             raise InputError(
-                f"{path} is over the limit of {LARGEST_TEXT_BYTES >> 20} MiB. Split it."
+                f"{path} is over the limit of {most_bytes >> 20} MiB. Check the path, or split it."
             )
         readings = from_path(
             path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False

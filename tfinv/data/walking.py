@@ -1,5 +1,6 @@
 """Finds the image files below a folder, and those that would be missed."""
 
+import contextlib
 import math
 import os
 from collections import defaultdict
@@ -28,6 +29,10 @@ def image_names(folder: Path, root: Path, depth: float = math.inf) -> list[str]:
 
 
 def holds_images(folder: Path, depth: float = math.inf) -> bool:
+    # A class folder tells by its first entries, and a walk would list and sort all of them.
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        if any(_is_shown(e.name) and is_image_name(e.name) and e.is_file() for e in entries):
+            return True
     return any(is_image_name(file) for _, files in _walk(folder, depth) for file in files)
 
 

@@ -13,6 +13,7 @@ from tfinv.results.selector import Selector
 _FORM = re.compile(
     r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
 )
+_LONGEST = 200
 _SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -27,6 +28,8 @@ class Requirement:
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        if len(text) > _LONGEST:
+            raise InputError(f"A requirement has at most {_LONGEST} characters. Give each apart.")
         if not (match := _FORM.fullmatch("".join(text.lower().split()))):
             raise InputError(
                 "A requirement is a condition such as 'ptop1<0.05' or 'rotate.accuracy@30>=90%', "

@@ -1,5 +1,6 @@
 """The keys of a study file. A mistake is reported with its place, such as `models[2].preset`."""
 
+import re
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -140,10 +141,14 @@ class StudyFile(Grid):
     def read(path: Path) -> "StudyFile":
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is over the limit of 1 MiB for a study file. Check the path.")
+        text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
         try:
-            content = tomllib.loads(read_text(path).replace("\r\n", "\n").replace("\r", "\n"))
+            content = tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             hint = "Text needs straight quotes, and a Windows path single ones."
+            if line := re.search(r"\(at line (\d+)", str(error)):  # its repr shows a no-break space
+                shown = text.split("\n")[int(line[1]) - 1][:80]
+                hint = f"That line is {shown!r}. {hint}"
             raise InputError(f"{path} is not valid TOML: {first_line(error)}. {hint}") from error
         if isinstance(content.get("format"), int):  # before its keys, which may be new
             check_format(path, content["format"], STUDY_FORMAT)
