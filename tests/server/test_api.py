@@ -297,12 +297,13 @@ def test_concurrent_clients_each_get_their_own_answer(server, models, random):
 def test_versions_swap_with_no_failed_request_and_a_broken_one_is_passed_over(server, models):
     folder, done, seen = server.root / "swapped", threading.Event(), []
     first, second = (
-        tfinv.load(models["grey"].model, pad=2, class_names=[name] * 3) for name in ("old", "new")
+        tfinv.load(models["grey"].model, pad=2, class_names=[f"{name} {n}" for n in "abc"])
+        for name in ("old", "new")
     )
 
     def current():
         status, answer = server.ask("/v1/models/swapped:predict", {"instances": ARRAYS})
-        return answer["predictions"][0]["class_name"] if status == 200 else status
+        return answer["predictions"][0]["class_name"].split()[0] if status == 200 else status
 
     def keep_asking():
         while not done.wait(0.005):

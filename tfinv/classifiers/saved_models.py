@@ -1,11 +1,13 @@
 """Loads a SavedModel of any age, for measuring and for serving."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tfinv.backend import Tensor
@@ -59,11 +61,22 @@ class _SessionSignature:
 
     def __call__(self, /, **inputs: Tensor) -> dict[str, Tensor]:
         feeds = {self._feeds[key]: tensor.numpy() for key, tensor in inputs.items()}
-        outputs = self._session.run(self._fetches, feeds)
+        tensor_named = self._session.graph.get_tensor_by_name
+        if all(tensor_named(name).shape.is_compatible_with(feeds[name].shape) for name in feeds):
+            outputs = self._session.run(self._fetches, feeds)
+        else:
+            values = self._unchecked(*(feeds[name] for name in self._feeds.values()))
+            outputs = dict(zip(self._fetches, values, strict=True))
         return {
             key: tf.constant(outputs[key], spec.dtype)
             for key, spec in self.structured_outputs.items()
         }
+
+    @functools.cached_property
+    def _unchecked(self) -> Any:
+        """Leaves shapes to the graph, as TensorFlow Serving does. No public call does that."""
+        options = CallableOptions(feed=self._feeds.values(), fetch=self._fetches.values())
+        return self._session._make_callable_from_options(options)
 
 
 @dataclass(frozen=True)
