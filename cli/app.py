@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import antialias, export, measure, models, predict, serve, study, train
+from tfinv.cli import antialias, export, fix, measure, models, predict, serve, study, train
 from tfinv.cli.failures import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 for command in (
     measure.demo,
     measure.audit,
+    fix.fix,
     models.models,
     train.train,
     measure.evaluate,

@@ -141,7 +141,7 @@ def _report(
     planned: Sequence[Planned] = (),
 ) -> None:
     for text in require or ():  # a mistake in one must not cost a whole measurement
-        Requirement.parse(text).figure.require_among(planned)
+        Requirement.parse(text).require_among(planned)
     if out:
         check_writable_folder(out)
     try:

@@ -13,6 +13,7 @@ from tfinv.cli.flags import as_flags
 from tfinv.report.chapters import chapters
 from tfinv.report.findings import Finding, findings
 from tfinv.report.profiles import Profile, TurnProfile, layer_profiles, turn_profiles
+from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import Summary, cell, summarise, summarise_apart, tabulate
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
@@ -34,9 +35,13 @@ def deliver(results: Results, out: Path | None, as_json: bool) -> None:
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
     for key in results.about.keys() & {"notes", "choices"}:
         results.about[key] = list(map(as_flags, results.about[key]))
+    for attempt in results.about.get("repair", {}).get("attempts", ()):
+        attempt["lost_because"] = attempt["lost_because"] and as_flags(attempt["lost_because"])
     report = results.save(out) if out else None
     if as_json:
         print(results.to_json(), end="")
+    elif "repair" in results.about:
+        _print_repair(results)
     else:
         _print_results(results)
     hint = f"Report: {report}" if report else "Add --out DIR for a report with figures."
@@ -67,6 +72,25 @@ def _print_results(results: Results) -> None:
         for claim in about["claims"]:
             verdicts.add_row(claim["text"], claim["verdict"])
         terminal.print("", verdicts)
+
+
+def _print_repair(results: Results) -> None:
+    repair, terminal = RepairSummary.of(results.table(), results.about), console()
+    tried, figures = plain_table(), plain_table()
+    for heading in ("On validation images", "Flips", "Accuracy", "Cost", "Outcome"):
+        is_text = heading in ("On validation images", "Outcome")
+        tried.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for each in repair.tried:
+        tried.add_row(*each, style="bold" if each.outcome == "kept" else None)
+    figures.add_column("On test images")
+    figures.add_column()
+    for heading in ("Before", "After", "Change", "95% interval"):
+        figures.add_column(heading, justify="right")
+    for *texts, _ in repair.lines:
+        figures.add_row(*map(str, texts))
+    terminal.print(tried, "", figures, sep="\n")
+    terminal.print(" ".join(repair.footnotes), style="dim")
+    terminal.print(f"\n{repair.verdict}", style="bold")
 
 
 def _print_rows(

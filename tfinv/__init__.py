@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tfinv.api.callback import PTop1Logger
     from tfinv.api.evaluate import evaluate
     from tfinv.api.export import export
+    from tfinv.api.fix import fix
     from tfinv.api.gti import gti
     from tfinv.api.inspect import inspect
     from tfinv.api.load import load
@@ -39,6 +40,7 @@ __all__ = [
     "augment",
     "evaluate",
     "export",
+    "fix",
     "gti",
     "inspect",
     "layers",

@@ -1,8 +1,10 @@
 """The one place that chooses how the back end runs things. docs/performance.md has the reasons."""
 
+import functools
 import os
 import platform
 import sys
+import timeit
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -36,6 +38,25 @@ def never_alone(forward: Function) -> Function:
         return keras.tree.map_structure(lambda output: output[:1], forward(batch.repeat(2, axis=0)))
 
     return run
+
+
+@functools.cache
+def fastest_precision() -> str:
+    """Returns the policy to train with. bfloat16 is far slower where the hardware lacks it."""
+    import keras
+
+    def seconds(dtype: str) -> float:
+        images, kernel = (
+            keras.ops.ones((8, 32, 32, 64), dtype),
+            keras.ops.ones((3, 3, 64, 64), dtype),
+        )
+
+        def convolve() -> None:
+            keras.ops.convert_to_numpy(keras.ops.conv(images, kernel)[0, 0, 0, 0])
+
+        return min(timeit.repeat(convolve, number=1, repeat=5))
+
+    return "mixed_bfloat16" if seconds("bfloat16") < 0.8 * seconds("float32") else "float32"
 
 
 def as_graph(function: Function) -> Function:

@@ -9,7 +9,6 @@ from tfinv.api.records import described
 from tfinv.classifiers.groups import Groups
 from tfinv.classifiers.matching_data import match
 from tfinv.data.sources import Source
-from tfinv.errors import InputError
 from tfinv.measure.audit_plan import AuditPlan, fitting_edge
 from tfinv.progress import Progress
 from tfinv.results import checks
@@ -88,9 +87,7 @@ class Audit:
         self, plan: AuditPlan, canvas: tuple[int, int] | None = None, has_labels: bool = True
     ) -> None:
         for requirement in self.requirements:
-            if requirement.figure.needs_labels and not has_labels:
-                raise InputError(f"{requirement.text!r} needs labels, and the images have none.")
-            requirement.figure.require_among(plan.figures(canvas))
+            requirement.require_among(plan.figures(canvas), has_labels)
 
     def _joined(self, finished: Sequence[Results], parts: Mapping[str, _Part]) -> Results:
         results = Results.of(

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
@@ -55,6 +55,10 @@ class Comparison:
     groups: Sequence[Group]
     images: Sequence[Images]
     data: ImageSet
+
+    @classmethod
+    def of_one(cls, classifier: Classifier, data: ImageSet) -> Self:
+        return cls(make_groups([classifier], {classifier.name: 1}), [data.images], data)
 
     @functools.cached_property
     def classifiers(self) -> list[Classifier]:

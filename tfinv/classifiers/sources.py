@@ -20,7 +20,7 @@ from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import CARD_FORMAT, Card
-from tfinv.runs.run import MODEL_FILE, Run, is_run
+from tfinv.runs.run import MODEL_FILE, Run, is_repair, is_run
 
 if TYPE_CHECKING:
     from tfinv.classifiers.classifier import Classifier
@@ -95,6 +95,8 @@ class RunFolder(KerasFile):
         return is_run(path)
 
     def open(self, path: Path) -> StoredModel:
+        if is_repair(path):
+            return KerasFile().open(path / MODEL_FILE)
         run = Run.read(path)
         if run.outcome is None:
             raise InputError(

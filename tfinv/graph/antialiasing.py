@@ -89,6 +89,14 @@ def antialias(
     return (converted, converter.changes) if return_report else converted
 
 
+def would_change(model: keras.Model) -> bool:
+    """Tells whether `antialias` finds a stride in it to blur."""
+    return has_graph(model) and any(
+        would_change(layer) or (subsamples(layer) and _reason_to_leave(layer) is None)
+        for layer in model.layers
+    )
+
+
 class _Converter:
     """Copies a model layer by layer.
 

@@ -16,7 +16,8 @@ MOST_PASSES = 8000
 """For each model, unless `limit` or `joint` asks for more."""
 
 _SHIFTS = {"subpixel": True, "translate": "10%"}
-_OTHERS = {"rotate": 30, "scale": (0.8, 1.25), "flip": True, "turns": True}
+PHOTO_RANGES = {**_SHIFTS, "rotate": 30, "scale": (0.8, 1.25)}
+_SYMMETRIES = {"flip": True, "turns": True}
 # Most passes go to the draws, whose intervals decide the verdict. The worst case gets what is left
 # after the layer profile, the timing, and any search for the right input convention.
 _PASSES_FOR_DRAWS, _PASSES_FOR_THE_REST = 5500, 900
@@ -48,7 +49,7 @@ class AuditPlan(AuditRanges, Plan):
     def choose(cls, given: Mapping[str, object], **for_these_images: object) -> Self:
         """Takes the defaults wherever the caller has not overruled them."""
         given = {name: value for name, value in given.items() if value is not None}
-        defaults = _SHIFTS if given.get("edge") == "crop" else _SHIFTS | _OTHERS
+        defaults = _SHIFTS if given.get("edge") == "crop" else PHOTO_RANGES | _SYMMETRIES
         # A right answer may change under these, so only one who asks for them is judged by them.
         apart = [name for name in KINDS if KINDS[name].may_change_class and name not in given]
         unnamed = {**defaults, "apart": apart, **for_these_images}

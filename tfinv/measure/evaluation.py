@@ -19,6 +19,7 @@ from tfinv.measure.protocol import Draw, drawn_trial
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.worst_case import Search
 from tfinv.progress import Progress
+from tfinv.results.paired import per_image_name
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
 from tfinv.transforms.steps import Step
@@ -62,8 +63,8 @@ class Evaluation:
             passes += images * side**2
         return passes * len(self.comparison.classifiers)
 
-    def run(self, progress: Progress) -> Results:
-        if progress.is_shown:
+    def run(self, progress: Progress, with_forecast: bool = True) -> Results:
+        if with_forecast and progress.is_shown:
             for line in forecast(Scorer(self.comparison, self.plan), self.most_passes):
                 progress.say(line)
         try:
@@ -130,7 +131,11 @@ class Evaluation:
         self, evaluator: Evaluator, name: str, is_right: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
         is_right = self.searches[name].run(evaluator, self.searched, is_right)
-        self._rows += self.searches[name].rows(evaluator, is_right)
+        rows = list(self.searches[name].rows(evaluator, is_right))
+        for row, group in zip(rows, self.comparison.groups, strict=True):
+            key = per_image_name(row.transform, row.range, row.metric, row.model)
+            self._arrays[key] = is_right[group.index]
+        self._rows += rows
         return is_right
 
     def _has_map(self, evaluator: Evaluator) -> bool:

@@ -13,7 +13,9 @@ from tfinv.report.findings import findings
 from tfinv.report.for_ci import junit_xml, markdown_summary
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.profiles import layer_profiles, turn_profiles
+from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
+from tfinv.results.attempts import AFTER, BEFORE
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.transforms.kinds import WORDS
@@ -30,12 +32,15 @@ def render_files(
 
 
 def _page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
+    is_repair = "repair" in about
     return _template("page.html").render(
+        repair=_repair(rows, arrays, about) if is_repair else "",
         about=about,
         models=distinct(overall(rows), "model"),
         chapters={
             name: _chapter(own, maps, "audit" in about)
             for name, own, maps in chapters(rows, arrays)
+            if not is_repair
         },
         edges=distinct([row for row in rows if row.edge], "edge"),
         interpolations=distinct([row for row in rows if row.edge], "interpolation"),
@@ -52,6 +57,15 @@ def _template(name: str, **shared: object) -> jinja2.Template:
     )
     environment.globals.update(shared)
     return environment.get_template(name)
+
+
+def _repair(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
+    return _template("repair.html").render(
+        about=about,
+        repair=RepairSummary.of(rows, about),
+        flips=pictures.galleries(arrays).get(BEFORE),
+        answers=list(pictures.of_kind(arrays, "gallery_answers").get(AFTER, ())),
+    )
 
 
 def _chapter(rows: Sequence[Row], arrays: pictures.Arrays, is_audit: bool) -> str:

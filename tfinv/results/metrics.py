@@ -107,7 +107,10 @@ METRICS: Mapping[str, Metric] = {
     ),
     "consistency": Metric("Consistency", "how often two random transforms get the same answer"),
     "worst_accuracy": Metric(
-        "Worst case", "the share that is right under every transform tried", needs_labels=True
+        "Worst case",
+        "the share that is right under every transform tried",
+        needs_labels=True,
+        is_compared=True,
     ),
     "error": Metric("Error", "how often the top class is wrong", better="lower", needs_labels=True),
 }

@@ -8,7 +8,7 @@ from typing import Self
 
 from tfinv.errors import InputError
 from tfinv.results.row import Row
-from tfinv.results.selector import Selector
+from tfinv.results.selector import Planned, Selector
 
 _FORM = re.compile(
     r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
@@ -40,6 +40,12 @@ class Requirement:
         if abs(bound) > 1:
             raise InputError(f"Figures are fractions, so {text!r} tests nothing. Write {bound:g}%.")
         return cls(text, figure, match["sign"], bound)
+
+    def require_among(self, planned: Sequence[Planned], has_labels: bool = True) -> None:
+        """Refuses, before any work, a figure that will not be measured."""
+        if self.figure.needs_labels and not has_labels:
+            raise InputError(f"{self.text!r} needs labels, and the images have none.")
+        self.figure.require_among(planned)
 
     def rows(self, rows: Sequence[Row]) -> list[Row]:
         """Returns those that it applies to."""

@@ -122,6 +122,11 @@ class Run:
     def read(path: Path) -> "Run":
         file = path / RECORD_FILE
         record = read_versioned_json(file, RUN_FORMAT)
+        if "repair" in record:
+            raise InputError(
+                f"{path} holds a repaired model, and no training to go on with or to replace. "
+                f"Choose another `out`. To train it further, start from {path / MODEL_FILE}."
+            )
         try:
             data = record["data"]
             settings = {**record, **data, **record["preprocessing"]}
@@ -151,6 +156,11 @@ class Run:
 
 def is_run(path: Path) -> bool:
     return (path / RECORD_FILE).is_file()
+
+
+def is_repair(path: Path) -> bool:
+    """Tells a run that `fix` made from one that `train` made."""
+    return "repair" in read_versioned_json(path / RECORD_FILE, RUN_FORMAT)
 
 
 def remove_leftovers(path: Path) -> None:

@@ -1,0 +1,313 @@
+"""`tfinv fix`, on tiny models and on a clock that counts forward passes and not seconds."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+from support import select
+from typer.testing import CliRunner
+
+import tfinv
+from tfinv import InputError, TfinvWarning
+from tfinv.classifiers.classifier import Classifier
+from tfinv.cli import app
+from tfinv.layers import Recenter
+from tfinv.repair import clock, tuning_loop
+from tfinv.repair.proof import Proof
+
+SIDE, SECONDS_A_PASS, SECONDS_A_STEP = 12, 0.001, 5
+QUIET = {"verbose": False}
+
+
+@pytest.fixture(autouse=True)
+def time(monkeypatch):
+    """Every repair of these tests then takes the same course, however busy the machine is."""
+    spent = [0.0]
+
+    def charged(method, seconds):
+        def run(self, batch, *rest):
+            spent[0] += seconds(batch)
+            return method(self, batch, *rest)
+
+        return run
+
+    score = charged(Classifier.score, lambda batch: SECONDS_A_PASS * len(batch))
+    monkeypatch.setattr(Classifier, "score", score)
+    step = charged(keras.Model.train_on_batch, lambda batch: SECONDS_A_STEP)
+    monkeypatch.setattr(keras.Model, "train_on_batch", step)
+    monkeypatch.setattr(clock, "monotonic", lambda: spent[0])
+    return spent
+
+
+def bars(count=400):
+    """Class 0 is a bright bar at the top, and class 1 a dim one. The rest is a grey noise."""
+    random, labels = np.random.default_rng(0), np.arange(count) % 2
+    images = random.uniform(0.1, 0.2, (count, SIDE, SIDE, 1))
+    images[:, 1:3, 2:-2] = np.where(labels, 0.6, 1)[:, None, None, None]
+    return images.astype("float32"), labels
+
+
+def blots(count=400):
+    """Class 0 is a bright blot in the middle of a black image, and class 1 a dim one."""
+    labels, images = np.arange(count) % 2, np.zeros((count, SIDE, SIDE, 1), "float32")
+    images[:, 5:7, 5:7] = np.where(labels, 0.6, 1)[:, None, None, None]
+    return images, labels
+
+
+def looking_at(rows, columns, classes=2):
+    """Returns a model that is right only while the object is in this region."""
+    region = np.zeros((SIDE, SIDE))
+    region[rows, columns] = 1
+    kernel = np.zeros((SIDE**2, classes))
+    kernel[:, 0] = 20 * region.ravel() / region.sum()
+    model = keras.Sequential(
+        [keras.Input((SIDE, SIDE, 1)), keras.layers.Flatten(), keras.layers.Dense(classes)],
+        name="mine",
+    )
+    model.set_weights([kernel, np.array([-16, 0, -50][:classes])])
+    return model
+
+
+def top_watcher(classes=2):
+    return looking_at(np.s_[1:3], np.s_[2:-2], classes)
+
+
+def middle_watcher():
+    return looking_at(np.s_[5:7], np.s_[5:7])
+
+
+def figure(repair, model, transform, metric):
+    (row,) = select(repair.results.rows, model=model, transform=transform, metric=metric)
+    return row
+
+
+def outcomes(repair):
+    return {a["words"]: a["lost_because"] for a in repair.results.about["repair"]["attempts"]}
+
+
+def as_folder(root, images, labels):
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        path = root / ["bright", "dim <b>"][label] / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(np.round(255 * image[..., 0]))).save(path)
+    return root
+
+
+def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path):
+    (images, labels), file, out = bars(), tmp_path / "mine.keras", tmp_path / "fixed"
+    data = as_folder(tmp_path / "photos", images, labels)
+    top_watcher().save(file)
+    untouched = file.read_bytes()
+    arguments = ["fix", str(file), "--data", str(data), "--turns", "--out", str(out)]
+    done = CliRunner().invoke(app, [*arguments, "--require", "turns.worst_accuracy>0.99"])
+    assert done.exit_code == 0, done.output
+    assert "Kept: choosing a view" in " ".join(done.stdout.split())
+    assert file.read_bytes() == untouched
+
+    results, split = tfinv.Results.load(out), json.loads((out / "split.json").read_text())
+    parts = [set(split[part]) for part in ("training", "validation", "test")]
+    assert (list(map(len, parts)), len(set.union(*parts))) == ([288, 72, 40], 400)
+    worst = {row["model"]: row["value"] for row in select(results.rows, metric="worst_accuracy")}
+    assert worst == {"original": 0.5, "repaired": 1}
+    (gain,) = select(results.rows, metric="worst_accuracy_difference")
+    assert (gain["value"], gain["differs"], gain["against"]) == (0.5, True, "original")
+    page = (out / "report.html").read_text()
+    assert page.count("Now: bright ✓") == 6
+    assert "dim &lt;b&gt;" in page
+    assert "neither shifts nor sizes are asked for" in page
+
+    # Without `data`, an audit takes the same tenth that the repair was tested on.
+    (again,) = select(tfinv.audit(out, **QUIET).rows, transform="turns", metric="ptop1")
+    assert (again["value"], again["n"]) == (0, 40)
+    served = tf.saved_model.load(str(tfinv.export(out, tmp_path / "saved")))
+    answers = served.signatures["serving_default"](images=np.rot90(images, axes=(1, 2)).copy())
+    assert answers["class_id"].numpy().tolist() == labels.tolist()
+
+    refused = CliRunner().invoke(app, arguments)
+    assert (refused.exit_code, "--overwrite" in refused.stderr) == (2, True)
+    with pytest.raises(InputError, match="holds the model to repair"):
+        tfinv.fix(out, out=out, overwrite=True)
+    with pytest.raises(InputError, match="holds a repaired model"):
+        tfinv.train(out=out, resume=True)
+
+
+def test_a_function_is_repaired_by_its_views_without_labels_and_cannot_be_saved(tmp_path):
+    model, (images, labels) = top_watcher(), bars()
+
+    def function(batch):
+        return model(batch).numpy()
+
+    with pytest.warns(TfinvWarning, match="only an estimate"):
+        repair = tfinv.fix(function, images, turns=True, **QUIET)
+    assert (repair.remedies, repair.model) == (("views",), None)
+    turned = np.rot90(images, 3, axes=(1, 2))
+    assert tfinv.load(repair).predict(turned).argmax(axis=1).tolist() == labels.tolist()
+    with pytest.raises(InputError, match="no Keras model"):
+        tfinv.export(repair, tmp_path / "saved")
+    with pytest.raises(InputError, match="cannot be saved"):
+        tfinv.fix(function, images, turns=True, out=tmp_path / "run", **QUIET)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_object_on_black_is_centred_and_nothing_else_is_tried_once_no_answer_flips():
+    repair = tfinv.fix(middle_watcher(), *blots(), translate=3, **QUIET)
+    assert repair.remedies == ("recenter",)
+    assert figure(repair, "repaired", "translate", "ptop1_difference")["differs"]
+    assert figure(repair, "repaired", "translate", "ptop1")["value"] == 0
+    assert not any("fine-tuning" in words.lower() for words in outcomes(repair))
+
+
+def test_centring_gives_objects_the_size_that_the_model_knows():
+    images, labels = blots()
+    images[:, 4:8, 4:8] = images[:, 5:6, 5:6]
+    model = looking_at(np.s_[4:8], np.s_[4:8])
+    model.layers[-1].bias.assign([-12.5, 0])  # resampling dims the blot's rim
+    repair = tfinv.fix(model, images, labels, scale=(0.5, 1), remedy="recenter", **QUIET)
+    (layer,) = (layer for layer in repair.model.layers if isinstance(layer, Recenter))
+    assert layer.radius == pytest.approx(np.sqrt(2 * 4**2 / 12), abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_labels, time):
+    model, (images, labels) = top_watcher(), bars()
+    model.layers[-1].trainable = False
+    weights = model.get_weights()
+    options = {"translate": 2, "edge": "replicate", "learning_rate": 0.1, "minutes": 12}
+    repair = tfinv.fix(model, images, labels if has_labels else None, **options, **QUIET)
+    assert repair.remedies == ("fine-tune",)
+    assert figure(repair, "repaired", "translate", "ptop1_difference")["ci_high"] < 0
+    assert 0.9 * 720 < time[0] <= 720
+    np.testing.assert_array_equal(model.get_weights()[0], weights[0])
+
+
+def test_no_remedy_sees_a_validation_or_a_test_image(monkeypatch):
+    (images, labels), seen = bars(), set()
+    images[:, -1, -1, 0] = np.arange(400) / 2000  # each image's own mark
+    batches = tuning_loop._moved_batches
+
+    def spy(case, size):
+        seen.update(np.round(case.training.images[:, -1, -1, 0] * 2000).astype(int).tolist())
+        return batches(case, size)
+
+    monkeypatch.setattr(tuning_loop, "_moved_batches", spy)
+    with pytest.warns(TfinvWarning, match="No remedy"):
+        repair = tfinv.fix(top_watcher(), images, labels, translate=2, minutes=0.5, **QUIET)
+    assert {f"image {n}" for n in seen} == set(repair.splits["training"])
+    assert not set(repair.splits["training"]) & {
+        *repair.splits["validation"],
+        *repair.splits["test"],
+    }
+
+
+def test_labels_of_some_classes_do_not_teach(monkeypatch):
+    taught = []
+
+    def spy(model, case, seconds):
+        taught.append(case.targets.probabilities)
+        return model
+
+    monkeypatch.setattr(tuning_loop, "tuned", spy)
+    with pytest.warns(TfinvWarning) as warnings:
+        tfinv.fix(top_watcher(classes=3), *bars(), translate=2, **QUIET)
+    assert any("only some of the model's classes" in str(each.message) for each in warnings)
+    assert taught[0].max() < 0.99  # the original's probabilities, which are never quite sure
+
+
+def test_if_nothing_helps_no_model_is_written_and_the_command_exits_with_1(tmp_path):
+    """The class is where the bar lies, so any model that ignores turns loses accuracy."""
+    (images, labels), out = bars(), tmp_path / "fixed"
+    images[1::2] = np.rot90(images[::2], axes=(1, 2))
+    np.savez(tmp_path / "data.npz", images=images, labels=labels)
+    top_watcher().save(tmp_path / "mine.keras")
+    arguments = ["fix", str(tmp_path / "mine.keras"), "--data", str(tmp_path / "data.npz")]
+    arguments += ["--turns", "--remedy", "views", "--remedy", "mean-of-views", "--out", str(out)]
+    done = CliRunner().invoke(app, [*arguments, "--json"])
+    assert done.exit_code == 1, done.output
+    attempts = json.loads(done.stdout)["about"]["repair"]["attempts"]
+    assert len(attempts) == 2
+    assert all("more than --max-accuracy-loss 1" in each["lost_because"] for each in attempts)
+    assert "no model was made" in (out / "report.html").read_text()
+    assert not {"model.keras", "run.json"} & {path.name for path in out.iterdir()}
+    allowed = CliRunner().invoke(app, [*arguments, "--max-accuracy-loss", "100%"])
+    assert (allowed.exit_code, (out / "model.keras").exists()) == (0, True)
+
+
+def test_the_cost_decides_how_many_views_there_are():
+    options = {"turns": True, "flip": True, "remedy": "views", **QUIET}
+    for max_cost, views in ((4, 4), (8, 8)):
+        repair = tfinv.fix(top_watcher(), *bars(), max_cost=max_cost, **options)
+        assert repair.model.layers[-1].group.order == views
+    with pytest.raises(InputError, match=r"views cost more than `max_cost=1\.5`"):
+        tfinv.fix(top_watcher(), *bars(), max_cost=1.5, **options)
+
+
+def test_a_blend_lies_between_the_two_models():
+    start, end = top_watcher(), middle_watcher()
+    (kernel, _), (first, _), (last, _) = (
+        model.get_weights() for model in (tuning_loop.blended(start, end, 0.25), start, end)
+    )
+    np.testing.assert_allclose(kernel, 0.75 * first + 0.25 * last, atol=1e-6)
+
+
+def test_strides_are_tried_blurred_and_plain_for_the_same_time():
+    model = keras.Sequential(
+        [
+            keras.Input((SIDE, SIDE, 1)),
+            keras.layers.MaxPooling2D(1, strides=2),
+            keras.layers.GlobalMaxPooling2D(),
+            keras.layers.Dense(2),
+        ]
+    )
+    model.set_weights([np.array([[8.0, 0]]), np.array([-4.0, 0])])
+    images = np.full((400, SIDE, SIDE, 1), 0.2, "float32")
+    images[::2, 6, 6] = 1  # a stride of 2 sees this pixel only at even shifts
+    options = {"translate": 1, "learning_rate": 1, "minutes": 12, "edge": "replicate"}
+    repair = tfinv.fix(model, images, np.arange(400) % 2, **options, **QUIET)
+    assert repair.remedies == ("antialias", "fine-tune")
+    plain, blurred = (words for words in list(outcomes(repair))[:2])
+    assert plain.split("(")[1] == blurred.split("(")[1]
+    assert figure(repair, "repaired", "translate", "ptop1")["value"] == 0
+
+
+def test_ctrl_c_keeps_the_best_so_far_and_a_second_skips_its_test(monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tuning_loop, "_share_of_the_rate", interrupt)
+    monkeypatch.setattr(Proof, "of", interrupt)
+    options = {"translate": 3, "rotate": 40, "out": tmp_path / "run", **QUIET}
+    images, labels = blots()
+    images[:, 5:7, 5:7] = np.linspace(0.7, 0.9, 400)[::-1, None, None, None]
+    labels = (np.arange(400) >= 200).astype(int)
+    repair = tfinv.fix(middle_watcher(), images, labels, **options)
+    about = tfinv.Results.load(tmp_path / "run").about
+    assert (about["repair"]["was_interrupted"], about["partial"]) == (True, True)
+    assert repair.remedies[0] == "recenter"
+    np.testing.assert_array_equal(tfinv.load(repair.path).predict(images), repair.predict(images))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"remedy": "finetune"}, "Did you mean 'fine-tune'"),
+        ({"rotate": 0}, "nothing to repair"),
+        ({"translate": 2, "edge": "crop"}, "cannot use"),
+        ({"max_accuracy_loss": "much"}, "must be a number from 0 to 100"),
+        ({"turns": True, "require": "rotate.ptop1<0.1"}, "will not be measured"),
+        ({"translate": 2, "remedy": "recenter"}, "do not show one object"),
+        ({"joint": (9, 99), "minutes": 1}, r"too short .* `minutes=3\d` or more"),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_refused_with_its_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        tfinv.fix(top_watcher(), *bars(), **options, **QUIET)
+
+
+def test_a_folder_of_other_files_is_not_written_to(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="holds files and is no run"):
+        tfinv.fix(top_watcher(), *bars(), out=tmp_path, overwrite=True)

@@ -1,0 +1,46 @@
+"""The remedy for one object on an empty background: centre it, and give it one size."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tfinv.measure.audit_plan import fitting_edge
+from tfinv.repair.remedy import Case, Remedy, through
+
+if TYPE_CHECKING:
+    import keras
+
+_IMAGES_FOR_THE_RADIUS = 256
+
+
+class Centring(Remedy):
+    name, words = "recenter", "centring"
+
+    def obstacle(self, case: Case) -> str | None:
+        if not case.asks_for("subpixel", "translate", "upscale", "downscale"):
+            return "neither shifts nor sizes are asked for"
+        if fitting_edge(case.training.images, pad=0)[0] != "zeros":
+            return "the images do not show one object on a black background"
+        return None
+
+    def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
+        from tfinv.layers import Recenter
+
+        # Without a radius it moves whole pixels, which is exact for those shifts and blurs nothing.
+        resamples = case.asks_for("subpixel", "upscale", "downscale")
+        layer = Recenter(radius=_usual_radius(case) if resamples else None)
+        return through([layer, model], case, f"{model.name}_centred")
+
+
+def _usual_radius(case: Case) -> float:
+    """Returns the objects' median root mean square radius: the size that the model knows best."""
+    images = case.training.sample(_IMAGES_FOR_THE_RADIUS).images[:]
+    intensity = np.asarray(images, float).sum(axis=-1)
+    squared_radius = np.full(len(images), 2 / 12)  # of a pixel itself, as `Recenter` counts it
+    for other_axis, side in zip((2, 1), case.original.preprocessing.image_size, strict=True):
+        profile = intensity.sum(axis=other_axis)
+        shares = profile / np.maximum(profile.sum(axis=1, keepdims=True), 1e-12)
+        positions = np.linspace(0, side, shares.shape[1], endpoint=False)
+        squared_radius += shares @ positions**2 - (shares @ positions) ** 2
+    radius = np.sqrt(np.median(squared_radius))
+    return round(float(np.clip(radius, 1, min(case.canvas) / 2)), 2)

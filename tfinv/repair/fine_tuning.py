@@ -1,0 +1,25 @@
+"""The remedy for any Keras model: train it further on moved images, for as long as there is."""
+
+from typing import TYPE_CHECKING
+
+from tfinv.repair.remedy import Case, Remedy
+
+if TYPE_CHECKING:
+    import keras
+
+
+class FineTuning(Remedy):
+    name, words = "fine-tune", "fine-tuning"
+
+    def obstacle(self, case: Case) -> str | None:
+        return case.original.why_opaque or (
+            None if case.original.model.weights else "it has no weights"
+        )
+
+    def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
+        from tfinv.repair.tuning_loop import tuned
+
+        return tuned(model, case, seconds)
+
+    def cost(self, before: "keras.Model", after: "keras.Model", case: Case) -> float:
+        return 1

@@ -1,0 +1,82 @@
+"""What a remedy is, and what it is told."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tfinv.data.image_set import ImageSet
+from tfinv.progress import Progress
+from tfinv.repair.clock import Clock
+from tfinv.repair.request import Limits, RepairPlan
+from tfinv.transforms.kinds import kinds_in
+
+if TYPE_CHECKING:
+    import keras
+
+    from tfinv.repair.original import Original
+    from tfinv.repair.targets import Targets
+    from tfinv.repair.validation import Validation
+
+
+@dataclass(frozen=True)
+class Case:
+    """One repair's model, request and training images. No remedy sees any other image."""
+
+    original: "Original"
+    plan: RepairPlan
+    limits: Limits
+    training: ImageSet
+    targets: "Targets"
+    clock: Clock
+    progress: Progress
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return self.original.preprocessing.canvas
+
+    def asks_for(self, *transforms: str) -> bool:
+        return any(kind.name in transforms for kind in kinds_in(self.plan))
+
+
+class Remedy(ABC):
+    """One way to make a model less fragile.
+
+    Attributes:
+        name: What `--remedy` calls it.
+        words: What reports call it.
+    """
+
+    name: str
+    words: str
+
+    @abstractmethod
+    def obstacle(self, case: Case) -> str | None:
+        """Says why it does not apply, in a clause. None if it does."""
+
+    def needless_because(self, validation: "Validation") -> str | None:
+        """Says why it is not worth the time, unless it is asked for by name."""
+        return None
+
+    @abstractmethod
+    def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
+        """Returns a new model within about `seconds`, and leaves this one as it is."""
+
+    def cost(self, before: "keras.Model", after: "keras.Model", case: Case) -> float:
+        """Returns how many times as long it makes inference take."""
+        earlier, later = case.original.seconds_a_pass(before, after)
+        return max(later / earlier, 1.0)
+
+
+def in_words(remedies: Sequence[Remedy]) -> str:
+    return ", then ".join(remedy.words for remedy in remedies).capitalize()
+
+
+def through(layers: Sequence["keras.Layer"], case: Case, name: str) -> "keras.Model":
+    """Returns a model that passes canvases through these layers in turn."""
+    import keras
+
+    canvases = outputs = keras.Input(case.original.sample.shape[1:])
+    for layer in layers:
+        outputs = layer(outputs)
+    return keras.Model(canvases, outputs, name=name)

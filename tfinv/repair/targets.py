@@ -1,0 +1,37 @@
+"""What fine-tuning teaches: the labels or, where they would not do, the original's own answers."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.classifiers.classifier import Classifier
+from tfinv.data.image_set import ImageSet
+from tfinv.results.statistics import probabilities
+
+
+@dataclass(frozen=True)
+class Targets:
+    original: Classifier
+    training: ImageSet
+    classes: int
+
+    @property
+    def are_labels(self) -> bool:
+        """Labels of only some classes would teach a model to forget the others."""
+        labels = self.training.labels
+        return labels is not None and len(np.unique(labels)) == self.classes
+
+    @functools.cached_property
+    def probabilities(self) -> NDArray[np.float32]:
+        """`(images, classes)`. The original teaches with its answer to the unmoved image."""
+        if self.are_labels:
+            return self._one_hot(self.training.known_labels)
+        scores = self.original.score_all(self.training.images)
+        if self.original.output == "lengths":  # the margin loss takes one class
+            return self._one_hot(scores.argmax(axis=1))
+        return probabilities(scores, self.original.output).astype("f")
+
+    def _one_hot(self, classes: NDArray[np.int64]) -> NDArray[np.float32]:
+        return np.asarray(classes[:, None] == np.arange(self.classes), np.float32)
