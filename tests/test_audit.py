@@ -150,7 +150,7 @@ def test_only_a_real_regression_fails_against_a_baseline(tmp_path):
     audit(STEADY, rotate=10, seed=3).save(tmp_path)
     same = audit({"renamed": STEADY}, baseline=tmp_path)
     assert (failed(same), ends(same)["rotate"]["range"]) == ([], 10)
-    assert len(same.about["checks"]) == 1 + 2 * 5
+    assert len(same.about["checks"]) == 1 + 2 * 5 + 1  # and the worst case of shifts
     assert "PTop1 (Shift to 2 px (bilinear))" in failed(audit(FRAGILE, baseline=tmp_path))
     assert failed(audit(STEADY, baseline=audit(FRAGILE))) == []  # it got better
 
