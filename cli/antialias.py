@@ -10,6 +10,7 @@ import typer
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, with_options
+from tfinv.terminal import show
 
 
 @with_options({FOREIGN: InputSpec}, without=InputSpec.model_fields.keys() - {"imports"})
@@ -24,8 +25,8 @@ def antialias(
     from tfinv.api.antialias import antialias_file
 
     changes = antialias_file(model, out, kernel_size, overwrite, **options)
-    print("\n".join(map(str, changes)) or "The model does not subsample, so the copy is the same.")
+    show("\n".join(map(str, changes)) or "The model does not subsample, so the copy is the same.")
     tuning = f"tfinv train {shlex.quote(str(out))} --data SRC --out RUN"
-    print(
+    show(
         f"Wrote {out}. The blur changes its activations, so fine-tune it: {tuning}", file=sys.stderr
     )

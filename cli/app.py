@@ -11,6 +11,7 @@ import tfinv
 from tfinv.cli import antialias, export, fix, measure, models, predict, serve, study, train
 from tfinv.cli.failures import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
+from tfinv.terminal import show
 
 app = typer.Typer(
     name="tfinv",
@@ -42,7 +43,7 @@ for command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"tfinv {tfinv.__version__}")
+        show(f"tfinv {tfinv.__version__}")
         raise typer.Exit
 
 

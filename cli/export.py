@@ -8,6 +8,7 @@ import typer
 import tfinv
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.cli.options import FOREIGN, with_options
+from tfinv.terminal import show
 
 
 @with_options({FOREIGN: InputSpec})
@@ -28,4 +29,4 @@ def export(
     **options: Any,
 ) -> None:
     """Write the model as the next version of a SavedModel, which runs without tfinv."""
-    print(tfinv.export(model, out, format=file_format, overwrite=overwrite, **options))
+    show(tfinv.export(model, out, format=file_format, overwrite=overwrite, **options))

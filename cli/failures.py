@@ -10,6 +10,7 @@ import typer
 from tfinv.cli.flags import as_flags
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.progress import Progress
+from tfinv.terminal import show
 
 THRESHOLD_MISSED = 1
 BAD_INPUT = 2
@@ -41,7 +42,7 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _stop(message: str, code: int) -> typer.Exit:
-    print(message, file=sys.stderr)
+    show(message, file=sys.stderr)
     return typer.Exit(code)
 
 
@@ -50,4 +51,4 @@ def _show_warning(
 ) -> None:
     """Shows ours. Those of libraries speak to their callers, not to the user of a command."""
     if issubclass(category, TfinvWarning):
-        print(f"Warning: {as_flags(str(message))}", file=sys.stderr)
+        show(f"Warning: {as_flags(str(message))}", file=sys.stderr)

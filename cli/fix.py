@@ -16,6 +16,7 @@ from tfinv.measure.audit_plan import AuditRanges
 from tfinv.repair.folder import report_folder
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.request import Limits, RepairPlan
+from tfinv.terminal import show
 
 
 @with_options(
@@ -53,9 +54,9 @@ def fix(
     about = repair.results.about
     deliver(repair.results, report_folder(repair, out), as_json)
     if repair.path:
-        print(f"Next: tfinv export {shlex.quote(str(out))}", file=sys.stderr)
+        show(f"Next: tfinv export {shlex.quote(str(out))}", file=sys.stderr)
     if misses := [check["detail"] for check in about.get("checks", ()) if not check["passed"]]:
-        print(*misses, sep="\n", file=sys.stderr)
+        show(*misses, file=sys.stderr)
     if about["repair"]["was_interrupted"]:
         raise typer.Exit(INTERRUPTED)
     if misses or not repair.remedies:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,12 +22,12 @@ from tfinv.cli.options import (
     with_options,
 )
 from tfinv.cli.output import deliver
-from tfinv.files import check_writable_folder
 from tfinv.measure.audit_plan import AuditPlan, AuditRanges
 from tfinv.measure.plan import Plan
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Interrupted, Results, stored_about
+from tfinv.results.results import Interrupted, Results, reserving, stored_about
 from tfinv.results.selector import Planned
+from tfinv.terminal import show
 from tfinv.transforms.ranges import Ranges
 
 
@@ -58,7 +59,7 @@ def audit(
     """
     options |= {"data": data, "skip_bad_files": skip_bad_files}
     options |= {"require": require or (), "baseline": baseline}
-    _report(lambda: tfinv.audit(models, **options), out, as_json)
+    _report(lambda: tfinv.audit(models, **options), out, as_json, is_audit=True)
 
 
 @with_options({"Transforms": Ranges, "Measures": Plan, FOREIGN: InputSpec})
@@ -139,22 +140,25 @@ def _report(
     as_json: bool,
     require: Sequence[str] | None = None,
     planned: Sequence[Planned] = (),
+    is_audit: bool = False,
 ) -> None:
     for text in require or ():  # a mistake in one must not cost a whole measurement
         Requirement.parse(text).require_among(planned)
-    if out:
-        check_writable_folder(out)
-    try:
-        results = measure()
-    except Interrupted as interrupt:
-        if interrupt.results.rows:
-            has_whole_results = out and stored_about(out) and not stored_about(out).get("partial")
-            deliver(
-                interrupt.results, out / "partial" if out and has_whole_results else out, as_json
-            )
-        raise
-    deliver(results, out, as_json)
+    with reserving(out, is_audit) if out else nullcontext():
+        try:
+            results = measure()
+        except Interrupted as interrupt:
+            if interrupt.results.rows:
+                deliver(interrupt.results, out and _for_partial_results(out), as_json)
+            raise
+        deliver(results, out, as_json)
     failed = [check["detail"] for check in results.about.get("checks", ()) if not check["passed"]]
     if misses := failed + results.misses(*require or ()):
-        print(*misses, sep="\n", file=sys.stderr)
+        show(*misses, file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
+
+
+def _for_partial_results(out: Path) -> Path:
+    """Whole results that are already there stay."""
+    earlier = stored_about(out)
+    return out if earlier is None or earlier.get("partial") else out / "partial"

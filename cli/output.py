@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from tfinv.cli.flags import as_flags
@@ -18,12 +17,13 @@ from tfinv.report.summary import Summary, cell, summarise, summarise_apart, tabu
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, select
+from tfinv.terminal import Console, show
 
 
 def console() -> Console:
     """Returns a console that prints users' names as they are, and does not fold a piped table."""
     width = None if sys.stdout.isatty() else 120
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    return Console(width=width)
 
 
 def plain_table() -> Table:
@@ -39,13 +39,13 @@ def deliver(results: Results, out: Path | None, as_json: bool) -> None:
         attempt["lost_because"] = attempt["lost_because"] and as_flags(attempt["lost_because"])
     report = results.save(out) if out else None
     if as_json:
-        print(results.to_json(), end="")
+        show(results.to_json().rstrip())
     elif "repair" in results.about:
         _print_repair(results)
     else:
         _print_results(results)
     hint = f"Report: {report}" if report else "Add --out DIR for a report with figures."
-    print(hint, file=sys.stderr)
+    show(hint, file=sys.stderr)
 
 
 def _print_results(results: Results) -> None:

@@ -10,6 +10,7 @@ from tfinv.classifiers.sources import ANY_MODEL
 from tfinv.cli.options import FOREIGN, AsJson, SkipBadFiles, with_options
 from tfinv.cli.output import console, plain_table
 from tfinv.files import to_json
+from tfinv.terminal import show
 
 PREDICTIONS_FORMAT = 1
 
@@ -30,7 +31,7 @@ def predict(
 
     predictions = list(predict_files(model, images, skip_bad_files, InputSpec.of(options)))
     if as_json:
-        print(to_json({"format": PREDICTIONS_FORMAT, "predictions": predictions}), end="")
+        show(to_json({"format": PREDICTIONS_FORMAT, "predictions": predictions}).rstrip())
         return
     table = plain_table()
     table.add_column("Image", overflow="fold")

@@ -13,6 +13,8 @@ from tfinv.cli.flags import as_flags
 from tfinv.cli.options import AsJson
 from tfinv.cli.output import console, deliver, plain_table
 from tfinv.errors import InputError
+from tfinv.results.results import reserving
+from tfinv.terminal import show
 from tfinv.transforms.augmentation import describe
 
 _cluster = functools.partial(typer.Option, rich_help_panel="On a Ray cluster")
@@ -57,10 +59,11 @@ def study(
         return _list_runs(name, out, budget, sources)
     if out is None:
         raise InputError("A study needs --out DIR for its runs and its report.")
-    results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
-    deliver(results, out, as_json)
+    with reserving(out):
+        results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
+        deliver(results, out, as_json)
     if failures := results.about["failures"]:
-        print(*(f"Failed: {as_flags(failure)}" for failure in failures), sep="\n", file=sys.stderr)
+        show(*(f"Failed: {as_flags(failure)}" for failure in failures), file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None
 

@@ -11,9 +11,10 @@ from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, SOURCES, SkipBadFiles, with_options
 from tfinv.errors import InputError
+from tfinv.runs.folder import can_resume
 from tfinv.runs.recipe import RECIPES, Recipe
-from tfinv.runs.run import Run, is_run
 from tfinv.runs.settings import DataChoices
+from tfinv.terminal import show
 from tfinv.transforms.ranges import Ranges
 
 
@@ -57,11 +58,11 @@ def train(
     try:
         run = tfinv.train(preset, data, out=out, resume=resume, overwrite=overwrite, **settings)
     except KeyboardInterrupt as interrupt:
-        if is_run(out) and not Run.read(out).finished:
+        if can_resume(out):
             interrupt.add_note(f"To go on: tfinv train --out {shlex.quote(str(out))} --resume")
         raise
     if outcome := run.outcome:
-        print(
+        show(
             f"{run.path}: accuracy {outcome.test_accuracy:.2%} on {outcome.test_images:,} test "
             f"images of {run.data_name} (epoch {outcome.kept_epoch} of {outcome.epochs})"
         )

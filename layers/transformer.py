@@ -213,12 +213,16 @@ def _default_localization(policy: keras.DTypePolicy) -> keras.Sequential:
 
 def _thumbnail(images: Tensor) -> Tensor:
     """Resizes with a triangle filter. `ops.image.resize` cannot anti-alias under XLA."""
-    for axis, equation in ((1, "th,bhwc->btwc"), (2, "tw,bhwc->bhtc")):
+    for axis in (1, 2):
         size = ops.shape(images)[axis]
         step = ops.cast(size, "float32") / _THUMBNAIL_SIDE
         centres = (ops.arange(_THUMBNAIL_SIDE, dtype="float32") + 0.5) * step - 0.5
         distance = ops.abs(centres[:, None] - ops.cast(ops.arange(size), "float32"))
         weights = ops.relu(1 - distance / ops.maximum(step, 1.0))
         weights = weights / ops.sum(weights, axis=1, keepdims=True)
-        images = ops.einsum(equation, ops.cast(weights, images.dtype), images)
+        # Not an `einsum`, on which LiteRT's converter crashes.
+        resized = ops.matmul(
+            ops.swapaxes(images, axis, 3), ops.cast(ops.transpose(weights), images.dtype)
+        )
+        images = ops.swapaxes(resized, axis, 3)
     return images

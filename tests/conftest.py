@@ -33,6 +33,15 @@ def _seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _converting_in_this_process(request, monkeypatch):
+    """Saves each conversion the import of TensorFlow. A test marked `apart` goes the real way."""
+    if keras.backend.backend() == "tensorflow" and not request.node.get_closest_marker("apart"):
+        from tfinv.exporting import converters
+
+        monkeypatch.setattr(converters, "_run_apart", converters.convert)
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)

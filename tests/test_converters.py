@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 from support import TINY, assert_close
 
 import tfinv
-from tfinv import InputError
+from tfinv import InputError, layers
 
 
 @pytest.mark.parametrize("preset", tfinv.models.PRESETS)
@@ -57,3 +57,53 @@ def test_a_model_that_does_not_convert_leaves_no_file(tmp_path, name):
     with pytest.raises(InputError, match="or export a SavedModel"):
         tfinv.export(model, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.apart
+def test_a_converter_that_crashes_does_not_take_the_caller_with_it(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import os; os.abort()")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = keras.Sequential([keras.Input((2, 2, 1)), keras.layers.Flatten()])
+    with pytest.raises(InputError, match="the converter crashed"):
+        tfinv.export(model, tmp_path / "out" / "m.tflite")
+    assert not (tmp_path / "out").exists()
+
+
+def with_every_layer():
+    """Each layer as it is built by default, or with the least that it must be given."""
+    images = keras.Input((12, 12, 2))
+    row, volume = keras.layers.Reshape((-1, 2))(images), keras.layers.Reshape((4, 6, 6, 2))(images)
+    oriented = layers.RotationConv2D(2, 3)(images)
+    capsules = layers.PrimaryCapsules()(images)
+    classes = layers.DenseCapsules(2)(capsules)
+    inner = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(3)])
+    outputs = [
+        layers.BlurPool1D()(row),
+        layers.BlurPool2D()(images),
+        layers.BlurPool3D()(volume),
+        layers.MaxBlurPool2D()(images),
+        layers.PolyphasePool2D()(images),
+        layers.Recenter()(images),
+        layers.SpatialTransformer()(images),
+        layers.RotationPooling()(oriented),
+        layers.Canonicalize(inner)(images),
+        layers.CapsuleLength()(classes),
+        layers.CapsuleMask()(classes),
+        layers.CircularPadding2D()(images),
+    ]
+    flat = [keras.layers.Flatten()(output) for output in outputs]
+    return keras.Model(images, keras.layers.Concatenate()(flat))
+
+
+@pytest.mark.parametrize(
+    "name", ["saved", "m.onnx", pytest.param("m.tflite", marks=pytest.mark.apart)]
+)
+def test_every_layer_exports_as_it_is_built_by_default(name, tmp_path, random):
+    model, images = with_every_layer(), random.random((2, 12, 12, 2), "float32")
+    exported = [getattr(layers, name) for name in layers.__all__]
+    every = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, keras.Layer)}
+    assert every <= set(map(type, model.layers))
+    model.set_weights([w + random.normal(0, 0.02, w.shape) for w in model.get_weights()])
+    assert_close(
+        tfinv.load(tfinv.export(model, tmp_path / name)).predict(images), model(images), 1e-4
+    )

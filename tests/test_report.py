@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import tfinv
-from tfinv.files import replacing, write_text
 from tfinv.report.findings import findings
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.summary import summarise
@@ -145,14 +144,6 @@ def test_a_requirement_that_tests_nothing_is_an_error():
     for requirement in ("mcs>0.9", "ptop1@7<0.1", "ptop1<5"):
         with pytest.raises(tfinv.InputError, match=r"Nothing was measured|tests nothing"):
             tfinv.Results([row()]).misses(requirement)
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    write_text(tmp_path / "kept.txt", "old")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "kept.txt") as partial:  # noqa: PT012
-        partial.write_text("half of the n")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_the_weakest_point_is_that_of_the_whole_curve():

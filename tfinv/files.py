@@ -1,10 +1,7 @@
-"""Writing files so that a crash leaves the old content or the new, and reading versioned JSON."""
+"""Writing text and JSON, and reading JSON that has a format number."""
 
 import json
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -15,31 +12,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _Record = TypeVar("_Record")
 
-PARTIAL_PREFIX = ".partial-"
-
-
-def partial_name(path: Path) -> Path:
-    """Returns a unique hidden sibling. It keeps the suffix, which Keras and NumPy insist on."""
-    return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:8]}{path.suffix}")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
-    partial = partial_name(path)
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        # A path that is not UTF-8 becomes an escape, which JSON reads back as it was.
-        partial.write_text(text, "utf-8", errors="backslashreplace", newline="")
+    # A path that is not UTF-8 becomes an escape, which JSON reads back as it was.
+    path.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
 
 def to_json(content: object) -> str:
@@ -82,18 +58,3 @@ def damaged(path: Path, error: BaseException) -> InputError:
     return InputError(
         f"{path} is damaged or cut off ({first_line(error)}). Copy or create it again."
     )
-
-
-def check_writable_folder(folder: Path) -> None:
-    """Fails before long work, rather than after it, if `folder` could not be written."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        raise InputError(f"Cannot write to {folder}: {existing} is not a folder. Choose another.")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write to {folder}: {existing} is read-only. Choose another.")
-
-
-def check_writable_file(path: Path, overwrite: bool) -> None:
-    check_writable_folder(path.parent)
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another `out`, or pass `overwrite=True`.")

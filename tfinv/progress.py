@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeAlias
 
-import rich.console
 import rich.progress
+
+from tfinv.terminal import Console
 
 Advance: TypeAlias = Callable[[int, str], None]
 """Called with the work done since the last call, and a status to show."""
@@ -22,9 +23,7 @@ class Progress:
     """The commands set it, to show the names of arguments as flags."""
 
     def __init__(self, enabled: bool = True) -> None:
-        self._console = rich.console.Console(
-            stderr=True, quiet=not enabled, markup=False, emoji=False, highlight=False
-        )
+        self._console = Console(stderr=True, quiet=not enabled)
 
     @property
     def is_shown(self) -> bool:

@@ -9,8 +9,9 @@ from tfinv.classifiers.keras_file import save_model
 from tfinv.classifiers.sources import ANY_KERAS_MODEL, locate
 from tfinv.classifiers.user_code import custom_objects
 from tfinv.errors import InputError
-from tfinv.files import PathLike, check_writable_file
+from tfinv.files import PathLike
 from tfinv.options import between, checked
+from tfinv.storage import require_free_name, updating
 
 if TYPE_CHECKING:
     from tfinv.graph.antialiasing import Change
@@ -23,7 +24,7 @@ def antialias_file(
     checked("kernel_size", kernel_size, Annotated[int, between(1, 15)])
     if out.suffix != ".keras":
         raise InputError(f"`out` must end in .keras, as in {out.stem}.keras.")
-    check_writable_file(out, overwrite)
+    require_free_name(out, overwrite)
     stored = locate(model)
     if not stored.source.gives_keras_model:
         raise InputError(f"{stored.name} is no Keras model. Give {ANY_KERAS_MODEL}.")
@@ -34,6 +35,6 @@ def antialias_file(
     converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
     configuration = stored.card.configuration and f"{stored.card.configuration}+blur{kernel_size}"
     card = replace(stored.card, preset=None, configuration=configuration, test_accuracy=None)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    save_model(converted, out, card)
+    with updating(out.parent, [out.name] * overwrite, only=out.name) as staging:
+        save_model(converted, staging / out.name, card)
     return list(changes)

@@ -9,8 +9,9 @@ from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.errors import InputError
 from tfinv.exporting.formats import checked_format, format_of_file
-from tfinv.files import PathLike, check_writable_file, check_writable_folder
+from tfinv.files import PathLike
 from tfinv.runs.measured import measured_rows
+from tfinv.storage import require_free_name, require_writable
 
 
 @spelled_out(InputSpec)
@@ -36,7 +37,7 @@ def export(
     ((lazy,),) = find_groups(model, InputSpec.of(options)).values()
     out = Path("saved_models", lazy.name) if out is None else Path(out)
     file_format, is_file = checked_format(format, out), format_of_file(out) is not None
-    check_writable_file(out, overwrite) if is_file else check_writable_folder(out)
+    require_free_name(out, overwrite) if is_file else require_writable(out)
     if (out / "saved_model.pb").exists():
         raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]

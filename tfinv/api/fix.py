@@ -1,6 +1,7 @@
 """`fix`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -24,6 +25,7 @@ from tfinv.repair.clock import Clock
 from tfinv.repair.folder import require_room, save
 from tfinv.repair.request import Limits, RepairPlan
 from tfinv.results.requirements import Requirement
+from tfinv.storage import locked
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
@@ -96,28 +98,30 @@ def fix(
     (original, *seeds), *others = groups.values()
     if seeds or others:
         raise InputError("`fix` repairs one model at a time.")
-    if out is not None:
-        require_room(Path(out), original, overwrite)
-    source = choose_source(groups, one_source(images, labels, data), skip_bad_files)
-    prefer_onednn()
+    data = one_source(images, labels, data)
+    with nullcontext() if out is None else locked(Path(out)):
+        if out is not None:
+            require_room(Path(out), original, overwrite)
+        source = choose_source(groups, data, skip_bad_files)
+        prefer_onednn()
 
-    from tfinv.repair.repairing import Job
+        from tfinv.repair.repairing import Job
 
-    repair = Job(
-        model=original,
-        source=source,
-        given=given,
-        limits=limits,
-        remedies=allowed,
-        are_remedies_named=bool(remedy),
-        requirements=requirements,
-        must_be_saved=out is not None,
-        clock=clock,
-        progress=Progress(verbose),
-    ).run()
-    described(repair.results, groups, str(repair.card.data_name))
-    if out is not None:
-        repair = replace(repair, path=save(repair, Path(out)))
+        repair = Job(
+            model=original,
+            source=source,
+            given=given,
+            limits=limits,
+            remedies=allowed,
+            are_remedies_named=bool(remedy),
+            requirements=requirements,
+            must_be_saved=out is not None,
+            clock=clock,
+            progress=Progress(verbose),
+        ).run()
+        described(repair.results, groups, str(repair.card.data_name))
+        if out is not None:
+            repair = replace(repair, path=save(repair, Path(out)))
     if not repair.remedies:
         warn(f"No remedy helps {original.name} within the limits, so it is left as it was.")
     return repair

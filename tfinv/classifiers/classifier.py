@@ -104,7 +104,7 @@ class Classifier:
     def read(self, answer: Any, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
         self.tally.passes += count
-        scores = checked_scores(self._class_output(answer), count, self.name)
+        scores = self._checked(self._class_output(answer), count)
         return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
 
     def feed(self, canvases: Tensor) -> NDArray[np.float32]:
@@ -175,13 +175,19 @@ class Classifier:
                 f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
                 f"({first_line(error)}). Check the data, `image_size` and `pad`."
             ) from error
-        scores = checked_scores(answer, len(canvases), self.name)
-        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
-            raise InputError(
-                f"{self.name} has {scores.shape[1]:,} outputs, but `class_names` lists "
-                f"{len(self.class_names):,}. Give one name for each output, in order."
-            )
+        scores = self._checked(answer, len(canvases))
         return self.input_spec.scores or output_kind(scores, self.model)
+
+    def _checked(self, answer: Any, count: int) -> NDArray[np.float32]:
+        scores = checked_scores(answer, count, self.name)
+        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
+            is_given = self.input_spec.class_names
+            raise InputError(
+                f"{self.name} has {scores.shape[1]:,} outputs, but "
+                f"{'`class_names`' if is_given else 'its record'} lists {len(self.class_names):,} "
+                "classes. Give one name for each output, in order."
+            )
+        return scores
 
 
 def as_classifier(model: object, name: str | None = None, card: Card | None = None) -> Classifier:

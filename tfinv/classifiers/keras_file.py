@@ -9,29 +9,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.classifiers.user_code import CustomObjects
-from tfinv.files import check_format, damaged, replacing
-from tfinv.runs.card import CARD_FORMAT, Card
+from tfinv.files import check_format, damaged
+from tfinv.runs.card import CARD_FORMAT, CARD_MEMBER, Card
 
 if TYPE_CHECKING:
     import keras
 
-_CARD_MEMBER = "tfinv.json"
-
 
 def save_model(model: "keras.Model", path: Path, card: Card) -> None:
-    with replacing(path) as partial:
-        model.save(partial)
-        with zipfile.ZipFile(partial, "a") as archive:
-            archive.writestr(_CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
+    model.save(path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
+
+
+def is_whole(path: Path) -> bool:
+    """Tells by its checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False
 
 
 def read_card(path: Path) -> Card:
     """Returns the file's card, or an empty one. It finds a cut-off file without TensorFlow."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if _CARD_MEMBER not in archive.namelist():
+            if CARD_MEMBER not in archive.namelist():
                 return Card()
-            content = json.loads(archive.read(_CARD_MEMBER))
+            content = json.loads(archive.read(CARD_MEMBER))
         version = int(content["format"])
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise damaged(path, error) from error

@@ -21,6 +21,7 @@ from tfinv.files import PathLike, damaged, read_versioned_json
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import CARD_FORMAT, Card
 from tfinv.runs.run import MODEL_FILE, Run, is_repair, is_run
+from tfinv.storage import settle
 
 if TYPE_CHECKING:
     from tfinv.classifiers.classifier import Classifier
@@ -211,6 +212,7 @@ ANY_KERAS_MODEL = _one_of([source for source in SOURCES if source.gives_keras_mo
 
 def locate(model: PathLike) -> StoredModel:
     path = Path(model).expanduser()
+    settle(path.parent, only=path.name)
     by_content = [source for source in SOURCES if source.recognises(path)]
     by_name = [source for source in SOURCES if path.suffix in source.suffixes and path.is_file()]
     if not by_content and (reason := why_unreadable(path)):

@@ -1,43 +1,78 @@
-"""From a traced graph to an ONNX or a LiteRT file."""
+"""From a traced graph to an ONNX or a LiteRT file.
 
-import contextlib
-import io
-import warnings
+The converters are native code that can crash, so each conversion has a process of its own, in
+which this file is the program.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import tensorflow as tf
 
 from tfinv.errors import InputError, first_line
-from tfinv.exporting.signatures import Graph
 
 _ONNX_OPSET = 17
+_REASON_FILE = "reason.txt"
 
 
-def write_file(graph: Graph, file_format: str, path: Path) -> None:
-    convert = _onnx if file_format == "onnx" else _litert
+def write_file(
+    function: tf.types.experimental.PolymorphicFunction, name: str, file_format: str, path: Path
+) -> None:
+    """Converts a function that has an input signature. `name` is its model's."""
+    with tempfile.TemporaryDirectory() as folder:
+        module = tf.Module()
+        module.function, module.weights = function, list(function.get_concrete_function().variables)
+        tf.saved_model.save(module, folder, function.get_concrete_function())
+        converted, reason = Path(folder, file_format), Path(folder, _REASON_FILE)
+        exit_code = _run_apart(file_format, folder)
+        if exit_code or reason.exists():
+            cause = (
+                reason.read_text("utf-8")
+                if reason.exists()
+                else f"the converter crashed with code {exit_code}"
+            )
+            raise InputError(
+                f"{name} cannot be converted to {file_format} ({cause}). Replace the layer that "
+                "uses that operation, or export a SavedModel."
+            )
+        path.write_bytes(converted.read_bytes())
+
+
+def _run_apart(file_format: str, folder: str) -> int:
+    command = [sys.executable, "-P", "-m", __name__, file_format, folder]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    return subprocess.run(command, capture_output=True, env=environment).returncode
+
+
+def convert(file_format: str, folder: str) -> None:
+    """Adds the converted file to the folder of a SavedModel, or else the reason why not."""
     try:
-        # The converters print as they go, and stdout is for results.
-        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            content = convert(graph)
+        content = (_onnx if file_format == "onnx" else _litert)(folder)
     except Exception as error:  # each converter has its own kinds
-        raise InputError(
-            f"{graph.classifier.name} cannot be converted to {file_format} ({first_line(error)}). "
-            "Replace the layer that uses that operation, or export a SavedModel."
-        ) from error
-    path.write_bytes(content)
+        Path(folder, _REASON_FILE).write_text(first_line(error), "utf-8")
+    else:
+        Path(folder, file_format).write_bytes(content)
 
 
-def _onnx(graph: Graph) -> bytes:
+def _onnx(folder: str) -> bytes:
     import tf2onnx
 
-    model, _ = tf2onnx.convert.from_function(
-        graph.numeric_function(), [graph.images_spec], opset=_ONNX_OPSET
-    )
+    module = tf.saved_model.load(folder)
+    signature = module.function.input_signature
+    model, _ = tf2onnx.convert.from_function(module.function, signature, opset=_ONNX_OPSET)
     return bytes(model.SerializeToString())
 
 
-def _litert(graph: Graph) -> bytes:
-    function = graph.numeric_function().get_concrete_function()
-    module = tf.Module()
-    module.weights = list(function.variables)
-    return bytes(tf.lite.TFLiteConverter.from_concrete_functions([function], module).convert())
+def _litert(folder: str) -> bytes:
+    return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+
+
+if __name__ == "__main__":
+    convert(*sys.argv[1:])

@@ -1,7 +1,7 @@
 """Writes an export under a hidden name, checks it, and only then gives it its own."""
 
 import contextlib
-import shutil
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.probe import Probe
 from tfinv.exporting.signatures import Graph
-from tfinv.files import partial_name, replacing, to_json, write_text
+from tfinv.files import to_json, write_text
+from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
 
 
@@ -31,31 +32,33 @@ def export_version(
     graph = Graph(probe.classifier)
     module, signatures = graph.saved_module()
     file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
-    with _staging_in(folder) as staging:
-        tf.saved_model.save(module, str(staging), signatures)
-        (staging / EXPORT_CARD).parent.mkdir()
-        write_text(staging / EXPORT_CARD, _card_text(probe.classifier, invariance))
-        loaded = tf.saved_model.load(str(staging))
+    with _next_version(folder) as version, updating(folder, only=version) as staging:
+        export = staging / version
+        with _as_os_errors():
+            tf.saved_model.save(module, str(export), signatures)
+        (export / EXPORT_CARD).parent.mkdir()
+        write_text(export / EXPORT_CARD, _card_text(probe.classifier, invariance))
+        loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
         if file_name:
-            _write_checked_file(graph, probe, file_format, staging / file_name)
-        return _publish(staging, folder) / file_name
+            _write_checked_file(graph, probe, file_format, export / file_name)
+    return folder / version / file_name
 
 
 def export_file(
     classifier: Classifier, path: Path, file_format: str, invariance: Sequence[Any]
 ) -> Path:
     """Writes one ONNX or LiteRT file, with its card beside it."""
-    probe = Probe.of(classifier)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
-        _write_checked_file(Graph(probe.classifier), probe, file_format, partial)
-        write_text(card_beside(path), _card_text(probe.classifier, invariance))
+    probe, card = Probe.of(classifier), card_beside(path).name
+    with updating(path.parent, [path.name, card], only=path.name) as staging:
+        _write_checked_file(Graph(probe.classifier), probe, file_format, staging / path.name)
+        write_text(staging / card, _card_text(probe.classifier, invariance))
     return path
 
 
 def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path) -> None:
-    write_file(graph, file_format, path)
+    with _as_os_errors():
+        write_file(graph.numeric_function(), probe.classifier.name, file_format, path)
     try:
         runtime = (open_onnx if file_format == "onnx" else open_litert)(path)
     except InputError as error:
@@ -76,25 +79,24 @@ def _card_text(classifier: Classifier, invariance: Sequence[Any]) -> str:
 
 
 @contextlib.contextmanager
-def _staging_in(folder: Path) -> Iterator[Path]:
-    is_new = not folder.exists()
-    staging = partial_name(folder / "export")
-    staging.mkdir(parents=True)
+def _next_version(folder: Path) -> Iterator[str]:
+    """Locks the first free number alone, so that exports at once get a version each."""
+    newest = max(export_versions(folder), default=0) if folder.is_dir() else 0
+    for version in map(str, itertools.count(newest + 1)):
+        with contextlib.ExitStack() as lock:
+            try:
+                lock.enter_context(locked(folder, only=version))
+            except Busy:
+                continue
+            if not (folder / version).exists():
+                yield version
+                return
+
+
+@contextlib.contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """TensorFlow has errors of its own for a disk that is full or fails."""
     try:
-        yield staging
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-        if is_new:
-            with contextlib.suppress(OSError):  # it holds a version, so it stays
-                folder.rmdir()
-
-
-def _publish(staging: Path, folder: Path) -> Path:
-    """Renames to the next version. Of two exports that pick one number, the loser picks again."""
-    while True:
-        target = folder / str(max(export_versions(folder), default=0) + 1)
-        try:
-            return staging.rename(target)
-        except OSError:
-            if not target.exists():
-                raise
+        yield
+    except tf.errors.OpError as error:
+        raise OSError(first_line(error.message)) from error

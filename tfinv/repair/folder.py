@@ -8,32 +8,31 @@ from tfinv.classifiers.groups import LazyModel
 from tfinv.classifiers.keras_file import save_model
 from tfinv.classifiers.sources import StoredModel
 from tfinv.errors import InputError
-from tfinv.files import check_writable_folder, to_json, write_text
+from tfinv.files import to_json, write_text
+from tfinv.results import results
 from tfinv.results.attempts import AFTER
-from tfinv.results.results import stored_about
 from tfinv.results.row import overall, select
-from tfinv.runs.measured import record_rows
-from tfinv.runs.run import MODEL_FILE, RECORD_FILE, RUN_FORMAT, is_run, remove_training_files
+from tfinv.runs.folder import REPLACEMENT_FOLDER, SPLIT_FILE, own_files, require_run_or_nothing
+from tfinv.runs.measured import write_measured
+from tfinv.runs.run import MODEL_FILE, RECORD_FILE, RUN_FORMAT, is_run
+from tfinv.storage import updating
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
 
-SPLIT_FILE, SPLIT_FORMAT = "split.json", 1
+SPLIT_FORMAT = 1
 
 
 def require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
     """Refuses, before any work, a folder that holds anything but what a repair may replace."""
-    check_writable_folder(folder)
     stored = original.origin
     if isinstance(stored, StoredModel) and stored.path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} holds the model to repair. Choose another `out`.")
-    if is_run(folder):
-        if not overwrite:
-            raise InputError(
-                f"{folder} holds a run. Choose another `out`, or pass `overwrite=True`."
-            )
-    elif folder.exists() and any(folder.iterdir()) and "repair" not in stored_about(folder):
-        raise InputError(f"{folder} holds files and is no run. Choose a new or empty `out` folder.")
+    if own_files(folder) and not overwrite:
+        raise InputError(f"{folder} holds a run. Choose another `out`, or pass `overwrite=True`.")
+    if not _files_of_a_repair(folder):
+        require_run_or_nothing(folder)
+    results.require_room(folder)
 
 
 def report_folder(repair: "Repair", folder: Path) -> Path:
@@ -43,17 +42,27 @@ def report_folder(repair: "Repair", folder: Path) -> Path:
 
 def save(repair: "Repair", folder: Path) -> Path | None:
     """Returns the run folder. If no remedy helped, it writes the report alone."""
-    results, rows = repair.results, select(overall(repair.results.table()), model=AFTER)
-    reported = report_folder(repair, folder)
-    results.save(reported)
-    write_text(reported / SPLIT_FILE, to_json({"format": SPLIT_FORMAT, **repair.splits}))
-    if not repair.remedies:
-        return None
+    folder = report_folder(repair, folder)
+    ours = own_files(folder) | results.own_files(folder) | _files_of_a_repair(folder)
+    ours |= {REPLACEMENT_FOLDER} if is_run(folder / REPLACEMENT_FOLDER) else set()
+    with updating(folder, ours) as staging:
+        results.write_results(repair.results, staging)
+        write_text(staging / SPLIT_FILE, to_json({"format": SPLIT_FORMAT, **repair.splits}))
+        if repair.remedies:
+            _write_run(repair, staging, folder.resolve().name)
+    return folder if repair.remedies else None
+
+
+def _write_run(repair: "Repair", folder: Path, name: str) -> None:
+    rows = select(overall(repair.results.table()), model=AFTER)
     accuracy = [row.value for row in select(rows, transform="none", metric="accuracy")]
     card = replace(repair.card, test_accuracy=accuracy[0] if accuracy else None)
-    remove_training_files(folder)
     save_model(repair.model, folder / MODEL_FILE, card)
-    record_rows(folder, [row.changed(model=folder.name, data=card.data_name) for row in rows])
-    about = {key: results.about[key] for key in ("repair", "versions")}
+    write_measured(folder, [row.changed(model=name, data=card.data_name) for row in rows])
+    about = {key: repair.results.about[key] for key in ("repair", "versions")}
     write_text(folder / RECORD_FILE, to_json({"format": RUN_FORMAT, "finished": True, **about}))
-    return folder
+
+
+def _files_of_a_repair(folder: Path) -> set[str]:
+    """Even one that found no remedy has left its split."""
+    return {SPLIT_FILE} if "repair" in (results.stored_about(folder) or ()) else set()

@@ -135,7 +135,7 @@ class Job:
             f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} "
             f"and testing on {len(splits.test):,}. Ctrl-C keeps the best so far."
         )
-        original = replace(original, card=self._card(original, splits.test))
+        original = replace(original, card=self._card(original, splits))
         return original, plan.model_copy(update={"searched_images": budget.searched_images}), splits
 
     def _first_look(self) -> tuple[Classifier, ImageSet, float]:
@@ -185,15 +185,16 @@ class Job:
         for requirement in self.requirements:
             requirement.require_among(plan.figures(canvas), has_labels)
 
-    def _card(self, original: Original, test: ImageSet) -> Card:
+    def _card(self, original: Original, splits: Splits) -> Card:
         """The repaired model is fed like the original, and remembers the data of its repair."""
-        classes = original.classes
+        classes, test = original.classes, splits.test
         names = test.class_names if len(test.class_names) == classes else map(str, range(classes))
         return replace(
             original.card,
             class_names=original.card.class_names or tuple(names),
             source=self.source,
             data_name=test.name,
+            marks=splits.training.marks,
             **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
         )
 

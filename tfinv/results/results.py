@@ -2,8 +2,8 @@
 
 import csv
 import io
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -12,20 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError
-from tfinv.files import (
-    PathLike,
-    check_writable_folder,
-    damaged,
-    read_versioned_json,
-    replacing,
-    to_json,
-    write_text,
-)
+from tfinv.files import PathLike, damaged, read_versioned_json, to_json, write_text
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
+from tfinv.storage import locked, require_absent, settle, updating
 
 RESULTS_FORMAT = 1
 _ARRAYS_FILE = "arrays.npz"
+_FILES = ("results.json", "results.csv", _ARRAYS_FILE, "report.html")
+_FILES_FOR_CI = ("junit.xml", "summary.md")
 
 
 @dataclass
@@ -80,29 +75,14 @@ class Results:
 
         An audit also gets `junit.xml` and `summary.md`.
         """
-        from tfinv.report.page import render_files
-
-        folder = Path(folder)
-        check_writable_folder(folder)
-        # All is rendered before anything is written, so that a failure leaves the folder as it was.
-        texts = {"results.json": self.to_json(), "results.csv": self.to_csv()}
-        texts |= render_files(self.table(), self.arrays, self.about)
-        if "audit" in stored_about(folder):  # its verdict must not stand beside other results
-            for name in {"junit.xml", "summary.md"} - texts.keys():
-                (folder / name).unlink(missing_ok=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        if self.arrays:
-            with replacing(folder / _ARRAYS_FILE) as partial:
-                np.savez_compressed(partial, allow_pickle=False, **self.arrays)
-        elif (folder / "results.json").exists():
-            (folder / _ARRAYS_FILE).unlink(missing_ok=True)  # the earlier results' arrays
-        for name, text in texts.items():
-            write_text(folder / name, text)
-        return folder / "report.html"
+        with updating(Path(folder), own_files(Path(folder))) as staging:
+            write_results(self, staging)
+        return Path(folder) / "report.html"
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """Reads what `save` wrote."""
+        settle(Path(folder))
         table, arrays_path = Path(folder) / "results.json", Path(folder) / _ARRAYS_FILE
         content = read_versioned_json(table, RESULTS_FORMAT)
         if "results" not in content:
@@ -113,7 +93,7 @@ class Results:
             try:
                 with arrays_path.open("rb") as file, np.load(file) as archive:
                     arrays = dict(archive)
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            except Exception as error:  # zipfile, zlib and NumPy each have their own kinds
                 raise damaged(arrays_path, error) from error
         return cls(content["results"], arrays, content.get("about", {}))
 
@@ -128,12 +108,46 @@ class Interrupted(KeyboardInterrupt):
         results.about["notes"] = list(dict.fromkeys([note, *results.about["notes"]]))
 
 
-def stored_about(folder: Path) -> dict[str, Any]:
-    """Returns the `about` of the results in a folder, or nothing if it has none that open."""
+def write_results(results: Results, folder: Path) -> None:
+    from tfinv.report.page import render_files
+
+    texts = {"results.json": results.to_json(), "results.csv": results.to_csv()}
+    for name, text in (
+        texts | render_files(results.table(), results.arrays, results.about)
+    ).items():
+        write_text(folder / name, text)
+    if results.arrays:
+        np.savez_compressed(folder / _ARRAYS_FILE, allow_pickle=False, **results.arrays)
+
+
+def stored_about(folder: Path) -> dict[str, Any] | None:
+    """Returns the `about` of the results in a folder, or None if it has none that tfinv wrote."""
+    settle(folder)
     try:
-        return dict(read_versioned_json(folder / "results.json", RESULTS_FORMAT).get("about", {}))
-    except InputError:
-        return {}
+        content = read_versioned_json(folder / "results.json", RESULTS_FORMAT)
+        read_rows(content["results"], folder)
+        return dict(content.get("about", {}))
+    except (InputError, KeyError):
+        return None
+
+
+def own_files(folder: Path) -> set[str]:
+    """Returns the names that the results in a folder vouch for, which newer ones may replace."""
+    if (about := stored_about(folder)) is None:
+        return set()
+    return {*_FILES, *(_FILES_FOR_CI if "audit" in about else ())}
+
+
+def require_room(folder: Path, is_audit: bool = False) -> None:
+    require_absent(folder, {*_FILES, *(_FILES_FOR_CI if is_audit else ())} - own_files(folder))
+
+
+@contextmanager
+def reserving(folder: Path, is_audit: bool = False) -> Iterator[None]:
+    """Keeps a folder for results that are still to be measured, or refuses it before that work."""
+    with locked(folder):
+        require_room(folder, is_audit)
+        yield
 
 
 def _cell(value: object) -> object:

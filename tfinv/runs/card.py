@@ -9,6 +9,8 @@ from tfinv.data.sources import Source
 from tfinv.files import read_as
 
 CARD_FORMAT = 2
+CARD_MEMBER = "tfinv.json"
+"""The name of the card inside a `.keras` archive."""
 
 OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths"]
 

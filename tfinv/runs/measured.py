@@ -8,6 +8,7 @@ from tfinv.errors import InputError
 from tfinv.files import read_versioned_json, to_json, write_text
 from tfinv.results.row import Row, distinct, read_rows, select
 from tfinv.runs.run import MEASURED_FILE
+from tfinv.storage import updating
 
 MEASURED_FORMAT = 1
 
@@ -18,20 +19,25 @@ def measured_rows(run: Path | None) -> list[Row]:
     return read_rows(read_versioned_json(path, MEASURED_FORMAT).get("results", ()), path)
 
 
+def write_measured(folder: Path, rows: Sequence[Row]) -> None:
+    content = {"format": MEASURED_FORMAT, "results": [row.to_dict() for row in rows]}
+    write_text(folder / MEASURED_FILE, to_json(content))
+
+
 def record_rows(run: Path, rows: Sequence[Row]) -> None:
     """Keeps, for each transform, the measurement of more images, or else of more metrics.
 
-    Of two equal ones, the newer stays. A read-only run is left as it is.
+    Of two equal ones, the newer stays. A run that is read-only or busy is left as it is.
     """
 
     def worth(measurement: Sequence[Row]) -> tuple[int, int]:
         return max((row.n for row in measurement), default=0), len(measurement)
 
-    with contextlib.suppress(OSError, InputError):
+    with contextlib.suppress(OSError, InputError), updating(run, [MEASURED_FILE]) as staging:
         earlier = measured_rows(run)
         kept = [
-            row.to_dict()
+            row
             for name in distinct([*earlier, *rows], "transform")
             for row in max(select(rows, transform=name), select(earlier, transform=name), key=worth)
         ]
-        write_text(run / MEASURED_FILE, to_json({"format": MEASURED_FORMAT, "results": kept}))
+        write_measured(staging, kept)

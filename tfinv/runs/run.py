@@ -10,11 +10,12 @@ from pathlib import Path
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
-from tfinv.files import PARTIAL_PREFIX, damaged, read_as, read_versioned_json, to_json, write_text
+from tfinv.files import damaged, read_as, read_versioned_json, to_json, write_text
 from tfinv.models.presets import resolve_options
 from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.recipe import FIRST_OPTIONS, History
 from tfinv.runs.settings import Settings
+from tfinv.storage import settle
 
 RUN_FORMAT = 2
 RECORD_FILE = "run.json"
@@ -87,7 +88,7 @@ class Run:
             marks=self.marks,
         )
 
-    def write(self) -> None:
+    def write(self, folder: Path) -> None:
         settings, recipe = self.settings, self.settings.recipe.to_dict()
         is_first_format = (
             recipe.keys() == FIRST_OPTIONS and not self.preprocessing.needs_second_format
@@ -115,17 +116,17 @@ class Run:
             "outcome": self.outcome and asdict(self.outcome),
             "versions": self.versions,
         }
-        self.path.mkdir(parents=True, exist_ok=True)
-        write_text(self.path / RECORD_FILE, to_json(record))
+        write_text(folder / RECORD_FILE, to_json(record))
 
     @staticmethod
     def read(path: Path) -> "Run":
+        settle(path)
         file = path / RECORD_FILE
         record = read_versioned_json(file, RUN_FORMAT)
         if "repair" in record:
             raise InputError(
-                f"{path} holds a repaired model, and no training to go on with or to replace. "
-                f"Choose another `out`. To train it further, start from {path / MODEL_FILE}."
+                f"{path} holds a repaired model, and no training to go on with. Choose another "
+                f"`out`. To train it further, start from {path / MODEL_FILE}."
             )
         try:
             data = record["data"]
@@ -145,32 +146,21 @@ class Run:
             raise damaged(file, error) from error
         return read_as(Run, {**record, **data, **fields}, file)
 
-    def write_history(self, history: History) -> None:
-        table = io.StringIO()
-        columns = dict.fromkeys(key for row in history for key in row)  # callbacks may add some
-        writer = csv.DictWriter(table, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
-        write_text(self.path / HISTORY_FILE, table.getvalue())
+
+def write_history(folder: Path, history: History) -> None:
+    table = io.StringIO()
+    columns = dict.fromkeys(key for row in history for key in row)  # callbacks may add some
+    writer = csv.DictWriter(table, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
+    write_text(folder / HISTORY_FILE, table.getvalue())
 
 
 def is_run(path: Path) -> bool:
+    settle(path)
     return (path / RECORD_FILE).is_file()
 
 
 def is_repair(path: Path) -> bool:
     """Tells a run that `fix` made from one that `train` made."""
     return "repair" in read_versioned_json(path / RECORD_FILE, RUN_FORMAT)
-
-
-def remove_leftovers(path: Path) -> None:
-    """Removes what a killed process was writing."""
-    for partial in path.glob(f"{PARTIAL_PREFIX}*"):
-        if partial.is_file():
-            partial.unlink()
-
-
-def remove_training_files(path: Path) -> None:
-    """Removes a run's own files but for its record, and nothing that a user added."""
-    for name in (CHECKPOINT_FILE, MODEL_FILE, HISTORY_FILE, MEASURED_FILE):
-        (path / name).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """`study`: trains what is missing, measures each experiment, and joins the results."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,20 @@ from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.matching_data import match
 from tfinv.data.sources import Source
 from tfinv.errors import InputError
-from tfinv.files import PathLike, check_writable_folder
+from tfinv.files import PathLike
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
 from tfinv.report.chapters import array_name
 from tfinv.results.results import Results
 from tfinv.results.row import Row, select
 from tfinv.runs.run import Run
+from tfinv.storage import locked
 from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
 from tfinv.studies.evidence import Evidence, draws_name, is_drawn, stored_metric
 from tfinv.studies.jobs import Job, SplitCache, held_out
 from tfinv.studies.store import Store, reason_of, train_here
-from tfinv.studies.study import Experiment
+from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
 from tfinv.studies.verdicts import beside_the_paper
 from tfinv.versions import library_versions
@@ -66,9 +67,18 @@ def study(
     """
     plan, progress = read_study(name_or_toml, budget, data), Progress(verbose)
     train = Cluster(ray, cpus, gpus).train if ray else train_here
-    check_writable_folder(Path(out))
     prefer_onednn()
-    cache, store = SplitCache(progress), Store(Path(out))
+    with locked(Path(out)):
+        return _run(plan, Store(Path(out)), train, progress)
+
+
+def _run(
+    plan: Study,
+    store: Store,
+    train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
+    progress: Progress,
+) -> Results:
+    cache = SplitCache(progress)
     jobs = {
         repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
         for configuration, run in plan.runs
@@ -93,7 +103,7 @@ def study(
     for experiment in plan.experiments:
         if experiment.configurations:
             with measuring(experiment.name or plan.name):
-                for part in _measured(experiment, paths, verbose):
+                for part in _measured(experiment, paths, progress.is_shown):
                     _join(results, part, experiment.name)
     rows = results.table()
     cases = [case for e in plan.experiments for claim in e.claims for case in claim.cases(rows)]

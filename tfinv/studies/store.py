@@ -2,17 +2,15 @@
 
 import contextlib
 import gc
-import os
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfinv.classifiers.keras_file import read_card
 from tfinv.errors import InputError, first_line
-from tfinv.files import partial_name
 from tfinv.progress import Progress
 from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
 from tfinv.runs.settings import Settings
+from tfinv.storage import link_or_copy, updating
 from tfinv.studies.jobs import Job, Splits, with_splits
 from tfinv.training.start import finish_run
 
@@ -38,10 +36,7 @@ class Store:
         if (found := self.find(job)) and found != self.path_of(job):
             with self._replacing(job) as staging:
                 for name in RUN_FILES:
-                    try:
-                        os.link(found / name, staging / name)
-                    except OSError:
-                        shutil.copyfile(found / name, staging / name)
+                    link_or_copy(found / name, staging / name)
         return found is not None
 
     def receive(self, job: Job, files: Mapping[str, bytes]) -> None:
@@ -51,14 +46,10 @@ class Store:
 
     @contextlib.contextmanager
     def _replacing(self, job: Job) -> Iterator[Path]:
-        staging = partial_name(self.path_of(job))
-        staging.mkdir(parents=True)
-        try:
-            yield staging
-            shutil.rmtree(self.path_of(job), ignore_errors=True)  # an unfinished try
-            staging.rename(self.path_of(job))
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        """What it replaces is an unfinished try."""
+        with updating(self._folder, ours=[job.key]) as staging:
+            (staging / job.key).mkdir()
+            yield staging / job.key
 
 
 def train_here(jobs: Sequence[Job], store: Store, progress: Progress) -> Iterator[tuple[Job, str]]:

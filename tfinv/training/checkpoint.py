@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
-from tfinv.files import check_format, replacing
+from tfinv.files import check_format
 
 CHECKPOINT_FORMAT = 1
 _OPTIONAL = ("right_at_start", "callback_sets_rate")
@@ -43,8 +43,7 @@ class Checkpoint:
             for group in ("state", "best_weights")
             for index, array in enumerate(getattr(self, group))
         }
-        with replacing(path) as partial:
-            np.savez(partial, header=json.dumps(header), **arrays)
+        np.savez(path, header=json.dumps(header), **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -18,7 +18,17 @@ from tfinv.data.pipeline import batches
 from tfinv.errors import InputError
 from tfinv.progress import Progress, duration
 from tfinv.runs.recipe import History
-from tfinv.runs.run import CHECKPOINT_FILE, MEASURED_FILE, MODEL_FILE, Outcome, Run
+from tfinv.runs.run import (
+    CHECKPOINT_FILE,
+    HISTORY_FILE,
+    MEASURED_FILE,
+    MODEL_FILE,
+    RECORD_FILE,
+    Outcome,
+    Run,
+    write_history,
+)
+from tfinv.storage import updating
 from tfinv.training.batch_norm import BatchNorm
 from tfinv.training.callbacks import Callbacks
 from tfinv.training.checkpoint import Checkpoint
@@ -79,7 +89,6 @@ class Fitting:
         self,
         checkpoint: Checkpoint,
         test: ImageSet,
-        before_first_save: Callable[[], None],
         after_save: Callable[[History], None],
     ) -> None:
         """Trains the epochs that are left, then gives `model` the weights to keep."""
@@ -95,10 +104,9 @@ class Fitting:
             while len(history) < self._planned_epochs(history):
                 self._add_epoch(checkpoint)
                 checkpoint.state = [variable.numpy() for variable in self.trainer.training_state]
-                if len(history) == 1:
-                    before_first_save()
-                checkpoint.save(self.run.path / CHECKPOINT_FILE)
-                self.run.write_history(history)
+                with updating(self.run.path, [CHECKPOINT_FILE, HISTORY_FILE]) as staging:
+                    checkpoint.save(staging / CHECKPOINT_FILE)
+                    write_history(staging, history)
                 after_save(history)
                 self.progress.say(_summary(history[-1], self._planned_epochs(history)))
                 transformer_is_lost = transformer_is_lost or warn_of_lost_transformer(
@@ -118,7 +126,7 @@ class Fitting:
             layer.trainable = True
 
     def finish(self, checkpoint: Checkpoint, test: ImageSet) -> Run:
-        """Tests and saves the model. The record comes last, so a finished run is a whole one."""
+        """Tests and saves the model."""
         history, right = checkpoint.history, self._right(test, "Testing")
         outcome = Outcome(
             epochs=len(history),
@@ -129,10 +137,10 @@ class Fitting:
             device=self.devices.description,
         )
         run = replace(self.run, finished=True, outcome=outcome)
-        (run.path / MEASURED_FILE).unlink(missing_ok=True)  # it spoke of earlier weights
-        save_model(self.model, run.path / MODEL_FILE, run.card)
-        run.write_history(history)
-        run.write()
+        # What was measured spoke of earlier weights, and is removed.
+        with updating(run.path, [MODEL_FILE, RECORD_FILE, MEASURED_FILE]) as staging:
+            save_model(self.model, staging / MODEL_FILE, run.card)
+            run.write(staging)
         if len(before := np.array(checkpoint.right_at_start)) == len(right):
             self.progress.say(compare_with_start(before, right, self.recipe.learning_rate))
         return run

@@ -6,21 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
+from tfinv.classifiers.keras_file import is_whole
 from tfinv.data.image_set import describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
-from tfinv.files import PARTIAL_PREFIX, check_writable_folder
 from tfinv.progress import Progress
+from tfinv.runs.folder import (
+    REPLACEMENT_FOLDER,
+    drop_replacement,
+    require_run_or_nothing,
+    take_place,
+)
 from tfinv.runs.run import (
     CHECKPOINT_FILE,
     MODEL_FILE,
     RECORD_FILE,
     Run,
     is_run,
-    remove_leftovers,
-    remove_training_files,
 )
 from tfinv.runs.settings import Settings
+from tfinv.storage import locked, updating
 from tfinv.training.arguments import Arguments, new_settings, resumed_settings
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.starting_point import (
@@ -50,8 +55,13 @@ def train_run(
 ) -> Run:
     if resume and overwrite:
         raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
-    check_writable_folder(folder)
-    if not (resume and is_run(folder)):
+    with locked(folder):
+        replacement = folder / REPLACEMENT_FOLDER
+        drop_replacement(folder, only_if_untrained=True)
+        if resume and is_run(replacement):
+            return take_place(_resume(replacement, given, watchers), folder)
+        if resume and is_run(folder):
+            return _resume(folder, given, watchers)
         if resume and "preset" not in given:
             raise InputError(f"There is no run in {folder} to resume. Check `out`.")
         settings = new_settings(given)
@@ -61,11 +71,23 @@ def train_run(
                 f"Overwriting {folder} would delete the model that training starts from. Choose "
                 "another `out`, or train it further with `resume=True` and more `epochs`."
             )
-        return _train(folder, settings, None, Checkpoint(), watchers)
+        if not is_run(folder):
+            return _train(folder, settings, None, Checkpoint(), watchers)
+        require_run_or_nothing(replacement)
+        drop_replacement(folder)
+        try:
+            with locked(replacement):
+                run = _train(replacement, settings, None, Checkpoint(), watchers)
+        finally:
+            drop_replacement(folder, only_if_untrained=True)
+        return take_place(run, folder)
 
+
+def _resume(folder: Path, given: Arguments, watchers: Watchers) -> Run:
     earlier = Run.read(folder)
     settings = resumed_settings(earlier.settings, given, folder)
-    if earlier.finished and settings.recipe == earlier.settings.recipe:
+    is_finished = earlier.finished and is_whole(folder / MODEL_FILE)  # else the checkpoint mends it
+    if is_finished and settings.recipe == earlier.settings.recipe:
         watchers.progress.say(f"{folder} is already finished. More epochs would train it further.")
         return earlier
     has_epochs = earlier.outcome or (folder / CHECKPOINT_FILE).exists()
@@ -77,13 +99,15 @@ def train_run(
 
 def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
     """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
-    if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
-        return _train(folder, settings, None, Checkpoint(), Watchers(progress))
-    earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
-    return _train(folder, settings, earlier, checkpoint, Watchers(progress))
+    with locked(folder):
+        if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
+            return _train(folder, settings, None, Checkpoint(), Watchers(progress))
+        earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
+        return _train(folder, settings, earlier, checkpoint, Watchers(progress))
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
+    require_run_or_nothing(folder)
     if is_run(folder) and not overwrite:
         if Run.read(folder).finished:
             raise InputError(
@@ -93,9 +117,6 @@ def _require_free(folder: Path, overwrite: bool) -> None:
             f"{folder} holds an unfinished run. Pass `resume=True` to go on, or "
             "`overwrite=True` to restart."
         )
-    names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    if not is_run(folder) and any(not name.startswith((PARTIAL_PREFIX, ".DS_")) for name in names):
-        raise InputError(f"{folder} holds files and is no run. Choose a new or empty `out` folder.")
 
 
 def _train(
@@ -128,7 +149,7 @@ def _train(
     from tfinv.training.devices import choose_devices
     from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
-    from tfinv.training.tensorboard_log import TensorBoardLog, remove_tensorboard_log
+    from tfinv.training.tensorboard_log import TensorBoardLog
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)
@@ -161,22 +182,14 @@ def _train(
     if checkpoint.history:
         progress.say(f"Resuming after epoch {len(checkpoint.history)}")
 
-    def replace_old_run() -> None:
-        remove_training_files(folder)
-        remove_tensorboard_log(folder)
-        run.write()
-
-    is_new, existed = not is_run(folder), folder.exists()
-    remove_leftovers(folder)
-    if is_new or earlier:  # a run that is overwritten stays whole until the first epoch succeeds
-        run.write()
+    is_new = not is_run(folder)
+    with updating(folder, [RECORD_FILE]) as staging:
+        run.write(staging)
     try:
         with TensorBoardLog(folder, watchers.tensorboard) as log:
-            fitting.train(checkpoint, test, replace_old_run, after_save=log.catch_up)
+            fitting.train(checkpoint, test, after_save=log.catch_up)
     except Exception:
         if is_new and not checkpoint.history:
             (folder / RECORD_FILE).unlink()
-            if not existed:
-                folder.rmdir()
         raise
     return fitting.finish(checkpoint, test)

@@ -5,10 +5,8 @@ from typing import Self
 
 import tensorflow as tf
 
+from tfinv.runs.folder import LOG_FOLDER, LOG_SUFFIX, event_files
 from tfinv.runs.recipe import History
-
-_FOLDER = "tensorboard"
-_SUFFIX = ".tfinv"
 
 
 class TensorBoardLog:
@@ -28,12 +26,13 @@ class TensorBoardLog:
 
     def catch_up(self, history: History) -> None:
         """Writes the epochs that are new. A run that has a log keeps it up, even unasked."""
-        if not (self._is_on or _event_files(self._run_folder)):
+        if not (self._is_on or event_files(self._run_folder)):
             return
         if self._writer is None:
-            remove_tensorboard_log(self._run_folder)
-            folder = str(self._run_folder / _FOLDER)
-            self._writer = tf.summary.create_file_writer(folder, filename_suffix=_SUFFIX)
+            for file in event_files(self._run_folder):
+                file.unlink()
+            folder = str(self._run_folder / LOG_FOLDER)
+            self._writer = tf.summary.create_file_writer(folder, filename_suffix=LOG_SUFFIX)
         with self._writer.as_default():
             for row in history[self._written :]:
                 # `tf.summary.scalar` would need the tensorboard package.
@@ -43,12 +42,3 @@ class TensorBoardLog:
                 tf.summary.experimental.write_raw_pb(summary.SerializeToString(), int(row["epoch"]))
         self._writer.flush()
         self._written = len(history)
-
-
-def remove_tensorboard_log(run_folder: Path) -> None:
-    for file in _event_files(run_folder):
-        file.unlink()
-
-
-def _event_files(run_folder: Path) -> list[Path]:
-    return list((run_folder / _FOLDER).glob(f"events.out.tfevents.*{_SUFFIX}"))

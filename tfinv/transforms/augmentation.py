@@ -9,6 +9,8 @@ from tfinv.transforms.kinds import KINDS, Amounts, kinds_in
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.steps import draw_together
 
+_SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixels
+
 
 def draw_for_training(
     ranges: Ranges, count: int, canvas: tuple[int, int], key: Sequence[int]
@@ -28,7 +30,14 @@ def draw_for_training(
 def crop_margin(ranges: Ranges, canvas: tuple[int, int]) -> int:
     """Returns the pixels of real content that `edge="crop"` needs on each side."""
     pixels = KINDS["translate"].on_canvas(ranges, canvas)[1] + ranges.subpixel
-    return int(pixels) if ranges.edge == "crop" else 0
+    if ranges.edge != "crop":
+        return 0
+    if pixels > (largest := _SIDES_OF_A_CROPPED_SHIFT * max(canvas)):
+        raise InputError(
+            f'With `edge="crop"`, a shift of {pixels:g} px would enlarge each image beyond what '
+            f"memory holds. Lower `translate` to {largest} or less."
+        )
+    return int(pixels)
 
 
 def require_shifts_if_cropped(ranges: Ranges) -> None:

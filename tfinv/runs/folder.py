@@ -1,0 +1,90 @@
+"""Which files of a folder belong to a run, and how one run replaces another."""
+
+import shutil
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from tfinv.errors import InputError
+from tfinv.files import read_versioned_json
+from tfinv.results.results import own_files as files_of_results
+from tfinv.runs.card import CARD_MEMBER
+from tfinv.runs.run import (
+    CHECKPOINT_FILE,
+    HISTORY_FILE,
+    MEASURED_FILE,
+    MODEL_FILE,
+    RECORD_FILE,
+    RUN_FORMAT,
+    Run,
+    is_repair,
+    is_run,
+)
+from tfinv.storage import is_empty, link_or_copy, updating
+
+SPLIT_FILE = "split.json"
+LOG_FOLDER, LOG_SUFFIX = "tensorboard", ".tfinv"
+REPLACEMENT_FOLDER = "replacement"
+"""Where `overwrite` trains the new run, until that is whole."""
+
+_FILES = (RECORD_FILE, MODEL_FILE, HISTORY_FILE, CHECKPOINT_FILE, MEASURED_FILE)
+
+
+def own_files(folder: Path) -> set[str]:
+    """Returns the names that a run in the folder vouches for. None if tfinv did not write it."""
+    if not is_run(folder):
+        return set()
+    try:
+        record = read_versioned_json(folder / RECORD_FILE, RUN_FORMAT)
+    except InputError:  # a run whose record is damaged still has its card
+        return set(_FILES) if _has_card(folder / MODEL_FILE) else set()
+    if "repair" in record:
+        return {RECORD_FILE, MODEL_FILE, MEASURED_FILE, SPLIT_FILE, *files_of_results(folder)}
+    return set(_FILES) if record.keys() >= {"finished", "recipe"} else set()
+
+
+def require_run_or_nothing(folder: Path) -> None:
+    if not own_files(folder) and not is_empty(folder):
+        raise InputError(f"{folder} holds files and is no run. Choose a new or empty `out` folder.")
+
+
+def drop_replacement(folder: Path, only_if_untrained: bool = False) -> None:
+    """Removes an earlier try at replacing the run. One with no finished epoch is worth nothing."""
+    replacement = folder / REPLACEMENT_FOLDER
+    is_worth_keeping = only_if_untrained and (replacement / CHECKPOINT_FILE).exists()
+    is_ours = own_files(replacement) or (replacement.is_dir() and is_empty(replacement))
+    if own_files(folder) and is_ours and not is_worth_keeping:
+        with updating(folder, [REPLACEMENT_FOLDER]):
+            pass
+
+
+def take_place(new: Run, folder: Path) -> Run:
+    """Puts a finished replacement in the place of the run around it."""
+    old_events = event_files(folder)
+    has_only_ours = len(old_events) == len(list((folder / LOG_FOLDER).glob("*")))
+    ours = {*own_files(folder), REPLACEMENT_FOLDER, *[LOG_FOLDER] * has_only_ours}
+    with updating(folder, ours) as staging:
+        for name in filter(lambda name: (new.path / name).exists(), _FILES):
+            link_or_copy(new.path / name, staging / name)
+        if event_files(new.path) and has_only_ours:
+            shutil.copytree(new.path / LOG_FOLDER, staging / LOG_FOLDER)
+        elif not has_only_ours:  # a user's own logs lie among them, so the folder must stay
+            for file in old_events:
+                file.unlink()
+            for file in event_files(new.path):
+                shutil.copy(file, folder / LOG_FOLDER)
+    return replace(new, path=folder)
+
+
+def can_resume(folder: Path) -> bool:
+    """Tells whether the folder holds a training that has not ended."""
+    is_training = is_run(folder) and not is_repair(folder) and not Run.read(folder).finished
+    return is_training or is_run(folder / REPLACEMENT_FOLDER)
+
+
+def event_files(folder: Path) -> list[Path]:
+    return list((folder / LOG_FOLDER).glob(f"events.out.tfevents.*{LOG_SUFFIX}"))
+
+
+def _has_card(model: Path) -> bool:
+    return zipfile.is_zipfile(model) and zipfile.Path(model, CARD_MEMBER).exists()
