@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist lo
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo bench bench-serving bench-memory study results test test-jax test-torch test-hub lint format install
+.PHONY: demo docs bench bench-serving bench-memory study results test test-jax test-torch test-hub lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -38,6 +38,10 @@ bench-memory: install
 study: install
 	$(BIN)/tfinv study $(NAME) --budget cpu --out studies/cpu/$(NAME) $(OPTIONS)
 	$(BIN)/python docs/results/make_page.py studies/cpu
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --quiet --site-dir site
+	@echo "The manual is in site/index.html."
 
 results: install
 	$(BIN)/python docs/results/make_page.py $(STUDIES)

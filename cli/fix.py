@@ -1,6 +1,5 @@
 """`tfinv fix`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -53,8 +52,6 @@ def fix(
     repair = tfinv.fix(model, data=data, out=out, skip_bad_files=skip_bad_files, **options)
     about = repair.results.about
     deliver(repair.results, report_folder(repair, out), as_json)
-    if repair.path:
-        show(f"Next: tfinv export {shlex.quote(str(out))}", file=sys.stderr)
     if misses := [check["detail"] for check in about.get("checks", ()) if not check["passed"]]:
         show(*misses, file=sys.stderr)
     if about["repair"]["was_interrupted"]:

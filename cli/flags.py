@@ -3,11 +3,10 @@
 import ast
 import functools
 import re
-import shlex
 
 import typer
 
-from tfinv.models.options import format_value
+from tfinv.report.flags import with_value
 
 
 def as_flags(message: str) -> str:
@@ -17,28 +16,15 @@ def as_flags(message: str) -> str:
         if (flag := _flags().get(match["name"])) is None:
             return match[0]
         try:
-            return flag if match["value"] is None else _with(flag, ast.literal_eval(match["value"]))
+            return (
+                flag
+                if match["value"] is None
+                else with_value(flag, ast.literal_eval(match["value"]))
+            )
         except (ValueError, SyntaxError):  # a user's own text
             return match[0]
 
     return re.sub(r"`(?P<name>\w+)(=(?P<value>[^`]+))?`", reworded, message)
-
-
-def _with(flag: str, value: object) -> str:
-    if value is True:
-        return flag
-    if value is False or value is None:
-        return f"no {flag}"
-    if isinstance(value, dict):
-        return " ".join(f"{flag} {key}={format_value(item)}" for key, item in value.items())
-    if isinstance(value, tuple | list) and flag in (
-        "--scale",
-        "--image-size",
-        "--input-range",
-        "--joint",
-    ):
-        return " ".join([flag, *map(format_value, value)])
-    return f"{flag} {shlex.quote(value if isinstance(value, str) else format_value(value))}"
 
 
 @functools.cache

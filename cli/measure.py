@@ -127,11 +127,12 @@ def demo(
     ] = Path("tfinv-demo"),
     limit: Annotated[int, typer.Option(metavar="N", help="Training images.")] = 6000,
     epochs: Annotated[int, typer.Option(metavar="N", help="Epochs for each model.")] = 3,
+    minutes: Annotated[float, typer.Option(metavar="N", help="The time for the repair.")] = 0.75,
 ) -> None:
-    """Train five small models on synthetic digits and compare them, with no download."""
+    """Train, audit, repair and export a small model on synthetic digits, with no download."""
     from tfinv.demo import run_demo
 
-    _report(lambda: run_demo(out, limit, epochs), out, as_json=False)
+    _report(lambda: run_demo(out, limit, epochs, minutes), out, as_json=False)
 
 
 def _report(

@@ -2,18 +2,20 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.table import Table
 
 from tfinv.cli.flags import as_flags
 from tfinv.report.chapters import chapters
-from tfinv.report.findings import Finding, findings
+from tfinv.report.opening import Opening
 from tfinv.report.profiles import Profile, TurnProfile, layer_profiles, turn_profiles
 from tfinv.report.repair import RepairSummary
-from tfinv.report.summary import Summary, cell, summarise, summarise_apart, tabulate
+from tfinv.report.summary import Summary, cell, summarise, tabulate
+from tfinv.results.attempts import AFTER
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, select
@@ -58,7 +60,10 @@ def _print_results(results: Results) -> None:
     for name, rows, _ in chapters(results.table(), {}):
         if name:
             terminal.print(f"\n{name}", style="bold underline")
-        _print_rows(rows, terminal, not about.get("claims"), "audit" in about)
+        if "audit" not in about:
+            _print_rows(rows, terminal)
+        if not about.get("claims"):
+            _print_opening(rows, about, terminal)
     if checks := about.get("checks"):
         terminal.print(
             f"\n{sum(check['passed'] for check in checks)} of {len(checks)} checks passed."
@@ -91,16 +96,37 @@ def _print_repair(results: Results) -> None:
     terminal.print(tried, "", figures, sep="\n")
     terminal.print(" ".join(repair.footnotes), style="dim")
     terminal.print(f"\n{repair.verdict}", style="bold")
+    advice = results.about.get("advice", {}).get(AFTER, {})
+    _print_next(advice.get("words", ""), advice.get("command", ""), terminal)
 
 
-def _print_rows(
-    rows: Sequence[Row], terminal: Console, with_findings: bool, is_audit: bool
-) -> None:
-    summary = summarise(rows, is_audit)
+def _print_opening(rows: Sequence[Row], about: Mapping[str, Any], terminal: Console) -> None:
+    opening = Opening.of(rows, about)
+    if "audit" in about and opening.glance:
+        table = plain_table()
+        table.add_column()
+        for heading in opening.glance.headings:
+            table.add_column(heading, justify="right", overflow="fold")
+        for name, shares in opening.glance.lines.items():
+            table.add_row(name, *(share.text for share in shares))
+        terminal.print("", table)
+        terminal.print(opening.glance.caption, style="dim")
+    terminal.print(f"\n{opening.verdict}", style="bold")
+    _print_next(opening.advice, opening.command, terminal)
+
+
+def _print_next(words: str, command: str, terminal: Console) -> None:
+    if words:
+        terminal.print(f"Next: {words}")
+    if command:
+        terminal.print(f"  {command}", soft_wrap=True)
+
+
+def _print_rows(rows: Sequence[Row], terminal: Console) -> None:
+    summary = summarise(rows)
     by_class = [row for row in rows if row.class_name is not None]
     for heading, table in (
         ("Model", summary),
-        ("Apart: may change the class", summarise_apart(rows)),
         ("Misclassified", tabulate(select(rows, subset="misclassified"), lambda row: row.model)),
         ("Class", tabulate(by_class, lambda row: f"{row.model}: {row.class_name}")),
     ):
@@ -115,8 +141,6 @@ def _print_rows(
             terminal.print("", _turn_table(model, turn_profile))
     if homogeneity := select(rows, metric="local_homogeneity"):
         terminal.print("", _homogeneity_table(homogeneity))
-    if with_findings and (found := findings(rows)):
-        terminal.print("", _findings_table(found))
 
 
 def _metrics_table(heading: str, summary: Summary) -> Table:
@@ -168,13 +192,4 @@ def _homogeneity_table(rows: Sequence[Row]) -> Table:
         table.add_column(str(window), justify="right")
     for name in distinct(rows, "layer"):
         table.add_row(name, *(cell(row).value for row in select(rows, layer=name)))
-    return table
-
-
-def _findings_table(found: Sequence[Finding]) -> Table:
-    table = Table.grid(padding=(0, 1))
-    table.add_column()
-    table.add_column(overflow="fold")
-    for finding in found:
-        table.add_row("-", f"{finding.model} {finding.text} {finding.remedy}".strip())
     return table

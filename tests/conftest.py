@@ -7,6 +7,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as training and measuring
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tolerances are those of a CPU
 
+import shutil
 from pathlib import Path
 
 import keras
@@ -40,6 +41,29 @@ def _converting_in_this_process(request, monkeypatch):
         from tfinv.exporting import converters
 
         monkeypatch.setattr(converters, "_run_apart", converters.convert)
+
+
+@pytest.fixture
+def counted_time(monkeypatch):
+    """A clock that counts passes and steps, so that a repair is the same on a busy machine."""
+    from tfinv.classifiers.classifier import Classifier
+    from tfinv.repair import clock
+
+    spent = [0.0]
+
+    def charged(method, seconds):
+        def run(self, batch, *rest):
+            spent[0] += seconds(batch)
+            return method(self, batch, *rest)
+
+        return run
+
+    score = charged(Classifier.score, lambda batch: 0.001 * len(batch))
+    monkeypatch.setattr(Classifier, "score", score)
+    step = charged(keras.Model.train_on_batch, lambda batch: 5)
+    monkeypatch.setattr(keras.Model, "train_on_batch", step)
+    monkeypatch.setattr(clock, "monotonic", lambda: spent[0])
+    return spent
 
 
 @pytest.fixture
@@ -79,3 +103,27 @@ def trained(tmp_path_factory):
         return runs[preset, seed]
 
     return run
+
+
+BROWSER_FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --no-proxy-server"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from selenium import webdriver
+
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and driver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+    no_other_host = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    for flag in [*BROWSER_FLAGS.split(), no_other_host, *["--no-sandbox"] * is_root]:
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        opened.set_window_size(1200, 900)
+        yield opened

@@ -94,23 +94,19 @@ def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):
     assert tuned.model.layers[2].kernel_size == (5, 5)
 
 
-def test_the_demo_compares_five_models_and_runs_again_without_training(tmp_path):
-    first = tfinv_command("demo --limit 500 --epochs 2")
-    rows = tfinv.Results.load("tfinv-demo").rows
-    assert {row["model"] for row in rows} == {"mlp", "cnn", "cnn-blurpool", "stn", "capsnet"}
-    assert {row["transform"] for row in rows} == {
-        "none",
-        "translate",
-        "rotate",
-        "upscale",
-        "downscale",
-        "inspect",
-    }
-    assert "synthetic" in first.stdout
-    assert (tmp_path / "tfinv-demo" / "report.html").exists()
-    again = tfinv_command("demo --limit 500 --epochs 2")
-    assert again.stdout == first.stdout
-    assert "Epoch" not in again.stderr
+@pytest.mark.usefixtures("counted_time")
+def test_the_demo_ends_on_a_repair_with_the_papers_families_after_it(tmp_path):
+    done = tfinv_command("demo --limit 1000 --epochs 2 --minutes 1")
+    results, folder = tfinv.Results.load("tfinv-demo"), tmp_path / "tfinv-demo"
+    families = {row["model"] for row in results.rows if "experiment" in row}
+    assert families == {"mlp", "cnn", "cnn-blurpool", "stn", "capsnet"}
+    assert results.about["repair"]["remedies"]
+    assert "cnn is fragile" in done.stderr
+    assert f"tfinv serve {folder / 'saved_models'}" in done.stdout
+    assert sorted(path.name for path in (folder / "saved_models").iterdir()) == ["cnn", "cnn-fixed"]
+    page = (folder / "report.html").read_text()
+    assert page.index("cnn is repaired") < page.index("capsnet")
+    assert "synthetic" in page
 
 
 BAD_INPUT = [

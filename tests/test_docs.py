@@ -1,11 +1,19 @@
 """The manual's generated page, example study and links."""
 
+import itertools
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+import keras
+import numpy as np
 import pytest
+import typer
+from PIL import Image
+from typer.testing import CliRunner
 
+from tfinv.cli import app
 from tfinv.studies.study_file import read_study
 
 ROOT = Path(__file__).parents[1]
@@ -52,3 +60,46 @@ def test_the_entries_in_the_development_guide_are_the_real_ones():
     entries = re.findall(r"```python\n(.*?)```", text_of(DOCS / "development.md"), re.DOTALL)
     assert len(entries) >= 3
     assert [entry for entry in entries if entry not in source] == []
+
+
+def commands_in(page):
+    """Returns each tfinv command of a page's shell examples, as its arguments."""
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text_of(page), re.DOTALL)).replace("\\\n", " ")
+    lines = (shlex.split(line, comments=True) for line in re.findall(r"(?m)^tfinv (.*)", blocks))
+    return [
+        list(itertools.takewhile(lambda word: word not in ("&&", "|", "&"), line)) for line in lines
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_in_the_manual_has_only_real_options(page):
+    commands = typer.main.get_group(app).commands
+    for name, *arguments in commands_in(page):
+        commands[name].make_context(name, arguments)
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+@pytest.mark.usefixtures("counted_time")
+def test_the_tutorial_runs(tmp_path, monkeypatch):
+    """A tiny model stands in for the one that it downloads, and blots for the photos."""
+    monkeypatch.chdir(tmp_path)
+    for index in range(400):
+        split, (name, side) = (
+            ("test" if index < 100 else "train"),
+            [("daisy", 2), ("rose", 4)][index % 2],
+        )
+        (folder := tmp_path / "photos" / split / name).mkdir(parents=True, exist_ok=True)
+        blot = np.full((side, side), 255 - index // 8, "uint8")
+        Image.fromarray(np.pad(blot, 6 - side // 2)).save(folder / f"{index}.png")
+    layers = [
+        keras.layers.Flatten(),
+        keras.layers.Dense(16, activation="relu"),
+        keras.layers.Dense(7),
+    ]
+    keras.Sequential([keras.Input((12, 12, 1)), *layers]).save("pretrained.keras")
+    stand_ins = {"hf://timm/resnet18.a1_in1k": "pretrained.keras", "160": "12"}
+    *steps, serving = commands_in(DOCS / "tutorial.md")
+    for step in steps:
+        done = CliRunner().invoke(app, [stand_ins.get(word, word) for word in step])
+        assert done.exit_code == 0, done.output
+    assert sorted(path.parent.name for path in Path(serving[1]).glob("*/1")) == ["fixed", "mine"]

@@ -12,34 +12,14 @@ from typer.testing import CliRunner
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.classifiers.classifier import Classifier
 from tfinv.cli import app
 from tfinv.layers import Recenter
-from tfinv.repair import clock, tuning_loop
+from tfinv.repair import tuning_loop
 from tfinv.repair.proof import Proof
 
-SIDE, SECONDS_A_PASS, SECONDS_A_STEP = 12, 0.001, 5
+SIDE = 12
+pytestmark = pytest.mark.usefixtures("counted_time")
 QUIET = {"verbose": False}
-
-
-@pytest.fixture(autouse=True)
-def time(monkeypatch):
-    """Every repair of these tests then takes the same course, however busy the machine is."""
-    spent = [0.0]
-
-    def charged(method, seconds):
-        def run(self, batch, *rest):
-            spent[0] += seconds(batch)
-            return method(self, batch, *rest)
-
-        return run
-
-    score = charged(Classifier.score, lambda batch: SECONDS_A_PASS * len(batch))
-    monkeypatch.setattr(Classifier, "score", score)
-    step = charged(keras.Model.train_on_batch, lambda batch: SECONDS_A_STEP)
-    monkeypatch.setattr(keras.Model, "train_on_batch", step)
-    monkeypatch.setattr(clock, "monotonic", lambda: spent[0])
-    return spent
 
 
 def bars(count=400):
@@ -172,7 +152,7 @@ def test_centring_gives_objects_the_size_that_the_model_knows():
 
 @pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
 @pytest.mark.parametrize("has_labels", [True, False])
-def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_labels, time):
+def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_labels, counted_time):
     model, (images, labels) = top_watcher(), bars()
     model.layers[-1].trainable = False
     weights = model.get_weights()
@@ -180,7 +160,7 @@ def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_lab
     repair = tfinv.fix(model, images, labels if has_labels else None, **options, **QUIET)
     assert repair.remedies == ("fine-tune",)
     assert figure(repair, "repaired", "translate", "ptop1_difference")["ci_high"] < 0
-    assert 0.9 * 720 < time[0] <= 720
+    assert 0.9 * 720 < counted_time[0] <= 720
     np.testing.assert_array_equal(model.get_weights()[0], weights[0])
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import tfinv
-from tfinv.report.findings import findings
 from tfinv.report.gti_maps import class_maps
 from tfinv.report.summary import summarise
 
@@ -41,8 +40,8 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
     )
     page = Page(results.save(tmp_path))
     assert "script" not in page.tags
-    assert all(link.startswith("data:") for link in page.links)
-    for part in ("Findings", "MCS of logits", "MCS of capsule lengths", "Sensitivity", "flip an"):
+    assert all(link.startswith(("data:", "#part-")) for link in page.links)
+    for part in ("Contents", "MCS of logits", "MCS of capsule lengths", "Sensitivity", "flip an"):
         assert part in page.text
     assert AWKWARD_NAME in page.text
     assert "digits (synthetic)" in page.text
@@ -92,29 +91,6 @@ def test_a_map_shows_the_commonest_answer_and_the_share_of_wrong_seeds():
     assert (cat.name, cat.symbol, cat.answers, cat.error) == ("cat", "2", ["21"], 0.5)
 
 
-def test_findings_restate_the_rows_and_name_the_matching_remedy():
-    layer = {"transform": "inspect", "metric": "signal_similarity", "kind": "MaxPooling2D"}
-    rows = [
-        row(range=1, value=0.1, ci_low=0.08, ci_high=0.12),
-        row(),
-        row(transform="rotate", range=30, value=0.4, ci_low=0.35, ci_high=0.45),
-        row(**layer, layer="conv", stride=1, value=0.99),
-        row(**layer, layer="pool", stride=2, value=0.9),
-        row(**layer, layer="norm", stride=2, value=0.7),
-        row(model="steady", value=0.01),
-        row(metric="ptop1_difference", against="steady", differs=True),
-    ]
-    ranking, weakness, aliasing, stable = findings(tfinv.Results(rows).table())
-    assert (ranking.model, stable.model, stable.remedy) == ("steady", "steady", "")
-    assert ranking.text.endswith("1.0% of them, against 25.0% for m, a real difference.")
-    assert "40.0% (35.0 to 45.0%) of images turned by up to 30°" in weakness.text
-    assert stable.text.startswith("may be stable")  # its interval reaches far above its value
-    assert "`--rotate 30`" in weakness.remedy
-    assert "10.0% (8.0 to 12.0%) of images shifted by one pixel" in aliasing.text
-    assert "layer pool (MaxPooling2D, total stride 2)" in aliasing.text
-    assert "`tfinv antialias`" in aliasing.remedy
-
-
 @pytest.mark.parametrize(
     ("requirement", "missed"),
     [
@@ -144,14 +120,6 @@ def test_a_requirement_that_tests_nothing_is_an_error():
     for requirement in ("mcs>0.9", "ptop1@7<0.1", "ptop1<5"):
         with pytest.raises(tfinv.InputError, match=r"Nothing was measured|tests nothing"):
             tfinv.Results([row()]).misses(requirement)
-
-
-def test_the_weakest_point_is_that_of_the_whole_curve():
-    sure = {"ci_low": 0, "ci_high": 0.04}
-    rows = [row(range=1, value=0.036, **sure), row(range=8, value=0, **sure)]
-    (finding,) = findings(tfinv.Results(rows).table())
-    assert "weakest it changes its answer on 3.6%" in finding.text
-    assert finding.text.endswith("shifted by up to 1 px.")
 
 
 def test_columns_of_a_later_release_are_kept_and_a_damaged_row_is_named(tmp_path):

@@ -1,7 +1,6 @@
 """The front page, in a real browser."""
 
 import base64
-import os
 import shutil
 import signal
 
@@ -20,10 +19,6 @@ from tfinv.results.statistics import probabilities
 from tfinv.transforms.kinds import matrices_of
 from tfinv.transforms.warp import warp
 
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --no-proxy-server"
-)
 DROP = """
 const data = new DataTransfer();
 data.items.add(new File([Uint8Array.from(atob(arguments[1]), c => c.charCodeAt())], arguments[0]));
@@ -75,22 +70,6 @@ class Page:
     def guesses(self, name):
         shown = zip(self.in_card(name, ".class"), self.in_card(name, "progress"), strict=True)
         return {label.text: bar.get_property("value") for label, bar in shown}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    no_other_host = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    for flag in [*FLAGS.split(), no_other_host, *["--no-sandbox"] * is_root]:
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
-        opened.set_window_size(1200, 900)
-        yield opened
 
 
 @pytest.fixture

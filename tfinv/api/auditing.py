@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from tfinv.api.baseline import Baseline, Setup, digest_of
-from tfinv.api.records import described
+from tfinv.api.records import add_advice, described
 from tfinv.classifiers.groups import Groups
 from tfinv.classifiers.matching_data import match
 from tfinv.data.sources import Source
@@ -25,6 +25,7 @@ class _Part:
     """One model's audit, ready to run. `choices` words what was chosen for it, and why."""
 
     evaluation: "Evaluation"
+    plan: AuditPlan
     setup: Setup
     choices: str
 
@@ -52,6 +53,11 @@ class Audit:
             raise Interrupted(self._joined(finished, parts)) from None
         results = self._joined(finished, parts)
         self._add_comparisons(results, parts)
+        for name, part in parts.items():
+            comparison, plan = part.evaluation.comparison, part.plan
+            judged_by = plan.model_copy(update=dict.fromkeys(plan.apart, False))
+            given = {**self.given, "skip_bad_files": sources[name].skip_bad_files}
+            add_advice(results, self.groups, comparison, sources[name], judged_by, given)
         return results
 
     def _set_up(self, name: str, source: Source) -> _Part:
@@ -81,7 +87,9 @@ class Audit:
         if self.baseline:
             self.baseline.require_same(name, setup)
         why = "The choices are the baseline's." if earlier else "" if "edge" in given else reason
-        return _Part(Evaluation(comparison, plan), setup, f"{why} {plan.describe(canvas)}".strip())
+        return _Part(
+            Evaluation(comparison, plan), plan, setup, f"{why} {plan.describe(canvas)}".strip()
+        )
 
     def _require_measurable(
         self, plan: AuditPlan, canvas: tuple[int, int] | None = None, has_labels: bool = True

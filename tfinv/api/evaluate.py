@@ -5,7 +5,7 @@ from typing import Unpack
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.records import described, leave_with_runs
+from tfinv.api.records import add_advice, described, leave_with_runs
 from tfinv.api.signatures import recording_its_call, spelled_out
 from tfinv.backend import prefer_onednn
 from tfinv.classifiers.groups import Models, find_groups
@@ -99,4 +99,7 @@ def evaluate(
     except Interrupted as interrupt:
         described(interrupt.results, groups, comparison.data.name)
         raise
+    add_advice(
+        results, groups, comparison, source, plan, {**options, "skip_bad_files": skip_bad_files}
+    )
     return leave_with_runs(described(results, groups, comparison.data.name), groups)

@@ -21,9 +21,11 @@ from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
 from tfinv.progress import Progress
 from tfinv.repair import remedies
+from tfinv.repair.advice import after_repair
 from tfinv.repair.clock import Clock
 from tfinv.repair.folder import require_room, save
 from tfinv.repair.request import Limits, RepairPlan
+from tfinv.results.attempts import AFTER
 from tfinv.results.requirements import Requirement
 from tfinv.storage import locked
 
@@ -120,6 +122,7 @@ def fix(
             progress=Progress(verbose),
         ).run()
         described(repair.results, groups, str(repair.card.data_name))
+        repair.results.about["advice"] = {AFTER: after_repair(repair, out)}
         if out is not None:
             repair = replace(repair, path=save(repair, Path(out)))
     if not repair.remedies:

@@ -10,6 +10,7 @@ from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.classifiers.matching_data import match
 from tfinv.data.sources import Data, Source
 from tfinv.progress import Progress
+from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
 
 
@@ -42,4 +43,10 @@ def gti(
     else:
         results = gti_of_data(comparison, progress)
         name = f"one image a class of {comparison.data.name}"
+    words = "Repair it for shifts as large as these."
+    results.about["advice"] = {
+        name: Adviser(seeds[0], source, options).to_run("fix", words, translate="30%")
+        for name, seeds in groups.items()
+        if seeds[0].run_folder and (source or seeds[0].card.source)
+    }
     return leave_with_runs(described(results, groups, name), groups)

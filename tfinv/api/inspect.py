@@ -12,6 +12,7 @@ from tfinv.data.sources import Data, Source
 from tfinv.errors import InputError
 from tfinv.measure.homogeneity import MOST_IMAGES, homogeneity_rows
 from tfinv.progress import Progress
+from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
 from tfinv.transforms.ranges import Ranges
 
@@ -46,8 +47,14 @@ def inspect(
         progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
         return described(Results.of(homogeneity_rows(images)), {}, images.name)
     groups = find_groups(models, input_spec)
-    comparison = match(groups, choose_source(groups, data, skip_bad_files), MOST_IMAGES, progress)
+    source = choose_source(groups, data, skip_bad_files)
+    comparison = match(groups, source, MOST_IMAGES, progress)
 
     from tfinv.measure.inspection import inspect_models
 
-    return described(inspect_models(comparison, degrees), groups, comparison.data.name)
+    results, words = inspect_models(comparison, degrees), "See how often that changes its answer."
+    results.about["advice"] = {
+        name: Adviser(seeds[0], source, options).to_run("audit", words)
+        for name, seeds in groups.items()
+    }
+    return described(results, groups, comparison.data.name)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfinv.classifiers.comparison import warn_of_unlike_canvases
 from tfinv.errors import warn
-from tfinv.measure.audit_plan import AuditPlan
+from tfinv.measure.audit_plan import AuditPlan, fitting_edge
 from tfinv.measure.conventions import advice_on_feeding
 from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.plan import Plan
@@ -26,7 +26,25 @@ def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     height, width = evaluator.comparison.canvas
     if plan.turns and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
-    return warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
+    warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
+    return warned + list(_black_frame(evaluator, plan))
+
+
+def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
+    """It is Mouton's protocol, and so no cause for a warning, but a reader must know of it."""
+    exposes_edges = any(
+        not kind.may_change_class and kind.name != "upscale" for kind in kinds_in(plan)
+    )
+    pad = evaluator.comparison.classifiers[0].preprocessing.pad
+    if (
+        plan.edge == "zeros"
+        and exposes_edges
+        and fitting_edge(evaluator.comparison.images[0], pad)[0] != "zeros"
+    ):
+        yield (
+            "A shifted, turned or shrunk image here gets a black frame that the images themselves "
+            'lack, and that frame may be what changes the answers. `edge="reflect"` avoids it.'
+        )
 
 
 def _other_class_count(evaluator: Evaluator) -> Iterator[str]:

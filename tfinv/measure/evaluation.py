@@ -89,6 +89,8 @@ class Evaluation:
         clean, gallery = Draw.untransformed(evaluator), Gallery(evaluator)
         self._rows += clean.rows()
         self._finish_curve(clean)
+        if self.plan.includes("gallery") and self.curves:
+            self._arrays |= gallery.examples([steps[-1] for steps in self.curves.values()])
         # A worst case counts every transform that was tried within its range, the draws too.
         survivors: dict[str, NDArray[np.bool_]] = {}
         for name, steps in self.curves.items():

@@ -1,5 +1,6 @@
 """The images whose prediction flips under the smallest of the transforms that were drawn."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.protocol import Draw
 from tfinv.results.statistics import probabilities
 from tfinv.transforms.kinds import KINDS, Amounts, matrices_of
+from tfinv.transforms.steps import Step
 
 _IMAGES_A_MODEL = 6
 
@@ -70,6 +72,22 @@ class Gallery:
                 )
         return arrays
 
+    def examples(self, ends: Sequence[Step]) -> dict[str, NDArray[Any]]:
+        """Returns one image as it is, and then at the far end of each range."""
+        image, pictures, words = np.array([0]), [], []
+        for end in (None, *ends):
+            parts = end.parts.items() if end else ()
+            amounts = {kind.name: kind.grid(reach, 2)[-1:] for kind, reach in parts}
+            if "upscale" in amounts:  # both together would cancel
+                amounts.pop("downscale", None)
+            pictures.append(as_bytes(self.evaluator.scorer.canvases(0, image, amounts))[0])
+            words.append(_in_words(amounts) or "as it is")
+        name = self.comparison.groups[0].name
+        return {
+            f"example_images/{name}": np.stack(pictures),
+            f"example_text/{name}": np.array(words),
+        }
+
     def _pair(self, flip: _Flip, index: int) -> NDArray[np.uint8]:
         image, scorer = np.array([flip.position]), self.evaluator.scorer
         return np.vstack([as_bytes(scorer.canvases(index, image, x)) for x in (None, flip.amounts)])
@@ -77,10 +95,15 @@ class Gallery:
     def _text(self, flip: _Flip, index: int) -> list[str]:
         files = self.comparison.data.files
         name = f"image {flip.position}" if files is None else files[flip.position]
-        changes = (KINDS[kind].describe(amount[0]) for kind, amount in flip.amounts.items())
         classes = (self.evaluator.clean_top[index, flip.position], flip.after)
         shown = name.encode(errors="replace").decode()
-        return [shown, ", ".join(filter(None, changes)), *map(self.comparison.class_name, classes)]
+        return [shown, _in_words(flip.amounts), *map(self.comparison.class_name, classes)]
+
+
+def _in_words(amounts: Amounts) -> str:
+    return ", ".join(
+        filter(None, (KINDS[name].describe(each[0]) for name, each in amounts.items()))
+    )
 
 
 def as_bytes(images: Tensor) -> NDArray[np.uint8]:

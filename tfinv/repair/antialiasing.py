@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfinv.repair.remedy import Case, Remedy
+from tfinv.repair.remedy import Case, Remedy, Situation
 
 if TYPE_CHECKING:
     import keras
@@ -15,14 +15,14 @@ _LEAST_FLIPS_FROM_ALIASING = 0.01
 class Antialiasing(Remedy):
     name, words = "antialias", "anti-aliasing"
 
-    def obstacle(self, case: Case) -> str | None:
+    def obstacle(self, situation: Situation) -> str | None:
         from tfinv.graph.antialiasing import would_change
 
-        if not case.asks_for("subpixel", "translate"):
+        if not situation.asks_for("subpixel", "translate"):
             return "no shifts are asked for"
-        if case.original.why_opaque:
-            return case.original.why_opaque
-        return None if would_change(case.original.model) else "it has no stride to blur"
+        if situation.why_opaque:
+            return situation.why_opaque
+        return None if would_change(situation.model) else "it has no stride to blur"
 
     def needless_because(self, validation: "Validation") -> str | None:
         flips = validation.flips_within_a_pixel()

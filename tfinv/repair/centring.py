@@ -4,31 +4,38 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfinv.measure.audit_plan import fitting_edge
-from tfinv.repair.remedy import Case, Remedy, through
+from tfinv.repair.remedy import Case, Remedy, Situation, through
 
 if TYPE_CHECKING:
     import keras
 
 _IMAGES_FOR_THE_RADIUS = 256
+# Without a radius it moves whole pixels, which is exact for those shifts and blurs nothing.
+_NEED_RESAMPLING = ("subpixel", "upscale", "downscale")
 
 
 class Centring(Remedy):
     name, words = "recenter", "centring"
 
-    def obstacle(self, case: Case) -> str | None:
-        if not case.asks_for("subpixel", "translate", "upscale", "downscale"):
+    def obstacle(self, situation: Situation) -> str | None:
+        from tfinv.graph.copying import sublayers
+        from tfinv.layers import Recenter
+
+        if not situation.asks_for("translate", *_NEED_RESAMPLING):
             return "neither shifts nor sizes are asked for"
-        if fitting_edge(case.training.images, pad=0)[0] != "zeros":
+        if not situation.has_empty_background:
             return "the images do not show one object on a black background"
+        layers = sublayers(situation.model) if situation.model else ()
+        needs_radius = situation.asks_for(*_NEED_RESAMPLING)
+        if any(isinstance(each, Recenter) and (each.radius or not needs_radius) for each in layers):
+            return "the model does that already"
         return None
 
     def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
         from tfinv.layers import Recenter
 
-        # Without a radius it moves whole pixels, which is exact for those shifts and blurs nothing.
-        resamples = case.asks_for("subpixel", "upscale", "downscale")
-        layer = Recenter(radius=_usual_radius(case) if resamples else None)
+        needs_radius = case.situation.asks_for(*_NEED_RESAMPLING)
+        layer = Recenter(radius=_usual_radius(case) if needs_radius else None)
         return through([layer, model], case, f"{model.name}_centred")
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfinv.repair.remedy import Case, Remedy
+from tfinv.repair.remedy import Case, Remedy, Situation
 
 if TYPE_CHECKING:
     import keras
@@ -11,10 +11,9 @@ if TYPE_CHECKING:
 class FineTuning(Remedy):
     name, words = "fine-tune", "fine-tuning"
 
-    def obstacle(self, case: Case) -> str | None:
-        return case.original.why_opaque or (
-            None if case.original.model.weights else "it has no weights"
-        )
+    def obstacle(self, situation: Situation) -> str | None:
+        has_weights = situation.model is not None and situation.model.weights
+        return situation.why_opaque or (None if has_weights else "it has no weights")
 
     def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
         from tfinv.repair.tuning_loop import tuned

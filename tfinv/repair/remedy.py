@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import Images, ImageSet
+from tfinv.measure.audit_plan import fitting_edge
 from tfinv.progress import Progress
 from tfinv.repair.clock import Clock
 from tfinv.repair.request import Limits, RepairPlan
 from tfinv.transforms.kinds import kinds_in
+from tfinv.transforms.ranges import Ranges
 
 if TYPE_CHECKING:
     import keras
@@ -17,6 +19,37 @@ if TYPE_CHECKING:
     from tfinv.repair.original import Original
     from tfinv.repair.targets import Targets
     from tfinv.repair.validation import Validation
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that decides whether a remedy applies. A measurement knows it too, and so can advise.
+
+    Attributes:
+        model: The Keras model, if it is one.
+        why_opaque: Why its weights are out of reach, if they are.
+    """
+
+    ranges: Ranges
+    has_empty_background: bool
+    model: "keras.Model | None"
+    why_opaque: str | None
+    max_cost: float
+
+    @classmethod
+    def of(
+        cls,
+        ranges: Ranges,
+        images: Images,
+        model: "keras.Model | None",
+        why_opaque: str | None,
+        limits: Limits | None = None,
+    ) -> Self:
+        is_empty = fitting_edge(images, pad=0)[0] == "zeros"
+        return cls(ranges, is_empty, model, why_opaque, (limits or Limits()).max_cost)
+
+    def asks_for(self, *transforms: str) -> bool:
+        return any(kind.name in transforms for kind in kinds_in(self.ranges))
 
 
 @dataclass(frozen=True)
@@ -35,8 +68,10 @@ class Case:
     def canvas(self) -> tuple[int, int]:
         return self.original.preprocessing.canvas
 
-    def asks_for(self, *transforms: str) -> bool:
-        return any(kind.name in transforms for kind in kinds_in(self.plan))
+    @property
+    def situation(self) -> Situation:
+        model, why_opaque = self.original.model, self.original.why_opaque
+        return Situation.of(self.plan, self.training.images, model, why_opaque, self.limits)
 
 
 class Remedy(ABC):
@@ -51,7 +86,7 @@ class Remedy(ABC):
     words: str
 
     @abstractmethod
-    def obstacle(self, case: Case) -> str | None:
+    def obstacle(self, situation: Situation) -> str | None:
         """Says why it does not apply, in a clause. None if it does."""
 
     def needless_because(self, validation: "Validation") -> str | None:

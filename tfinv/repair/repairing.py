@@ -123,7 +123,7 @@ class Job:
         plan = RepairPlan.choose(self.given, edge=edge)
         self._require_possible(plan, canvas, has_labels=sample.labels is not None)
         (pace,) = original.seconds_a_pass(original.model)
-        views = Symmetries.affordable(plan, self.limits).views
+        views = Symmetries.affordable(plan, self.limits.max_cost).views
         budget = Budget(plan, canvas, self.clock.left, pace, decoding, views)
         budget.require_enough(self.limits.minutes)
 
@@ -163,7 +163,7 @@ class Job:
     def _usable_remedies(self, ranking: Ranking) -> list[Remedy]:
         usable = []
         for remedy in self.remedies:
-            reason = remedy.obstacle(ranking.case)
+            reason = remedy.obstacle(ranking.case.situation)
             if reason and self.are_remedies_named:
                 raise InputError(f"`remedy={remedy.name!r}` does not apply, as {reason}.")
             if not self.are_remedies_named:

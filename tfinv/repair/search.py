@@ -39,7 +39,7 @@ class Search:
         self.ranking, self.case, self.clock = ranking, ranking.case, ranking.case.clock
         self._remedies, self._seconds_to_prove = remedies, seconds_to_prove
         self._original = Candidate(self.case.original.model)
-        self._covered = Symmetries.affordable(self.case.plan, self.case.limits)
+        self._covered = Symmetries.affordable(self.case.plan, self.case.limits.max_cost)
         # The views that every later candidate ends with, if any help, and the time to add them.
         self._views: Remedy | None = None
         self._seconds_for_views = 0.0

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from tfinv.repair.remedy import Case, Remedy, through
-from tfinv.repair.request import Limits, RepairPlan
+from tfinv.repair.remedy import Case, Remedy, Situation, through
+from tfinv.transforms.ranges import Ranges
 
 if TYPE_CHECKING:
     import keras
@@ -20,10 +20,10 @@ class Symmetries(NamedTuple):
     flip: bool
 
     @classmethod
-    def affordable(cls, plan: RepairPlan, limits: Limits) -> Self:
+    def affordable(cls, ranges: Ranges, max_cost: float) -> Self:
         """Turns come first, since a model learns flips more easily."""
-        turns = plan.turns and limits.max_cost >= 4
-        return cls(turns, plan.flip and limits.max_cost >= (8 if turns else 2))
+        turns = ranges.turns and max_cost >= 4
+        return cls(turns, ranges.flip and max_cost >= (8 if turns else 2))
 
     @property
     def views(self) -> int:
@@ -33,11 +33,11 @@ class Symmetries(NamedTuple):
 class ChoosingAView(Remedy):
     name, words, combine = "views", "choosing a view", "best"
 
-    def obstacle(self, case: Case) -> str | None:
-        if not case.asks_for("flip", "turns"):
+    def obstacle(self, situation: Situation) -> str | None:
+        if not situation.asks_for("flip", "turns"):
             return "neither flips nor quarter turns are asked for"
-        if Symmetries.affordable(case.plan, case.limits).views == 1:
-            return f"its views cost more than `max_cost={case.limits.max_cost:g}`"
+        if Symmetries.affordable(situation.ranges, situation.max_cost).views == 1:
+            return f"its views cost more than `max_cost={situation.max_cost:g}`"
         return None
 
     def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
@@ -45,7 +45,7 @@ class ChoosingAView(Remedy):
 
         from tfinv.layers import Canonicalize
 
-        covered = Symmetries.affordable(case.plan, case.limits)
+        covered = Symmetries.affordable(case.plan, case.limits.max_cost)
         from_logits = case.original.card.output == "logits"
         layer = Canonicalize(
             model, 4 if covered.turns else 1, covered.flip, self.combine, from_logits
@@ -62,7 +62,7 @@ class ChoosingAView(Remedy):
 
     def cost(self, before: "keras.Model", after: "keras.Model", case: Case) -> float:
         """A view counts as one pass. Timed, four would fall on either side of a limit of 4."""
-        return Symmetries.affordable(case.plan, case.limits).views
+        return Symmetries.affordable(case.plan, case.limits.max_cost).views
 
 
 class MeanOfViews(ChoosingAView):

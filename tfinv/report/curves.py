@@ -17,12 +17,16 @@ def curve_panels(rows: Sequence[Row], transform: str, pens: Mapping[str, Pen]) -
     for row in sorted(select(rows, transform=transform), key=lambda row: row.metric != "ptop1"):
         if (metric := METRICS[row.metric]).per_image:
             output = f" of {row.output}".replace("lengths", "capsule lengths")
-            by_title.setdefault(metric.title + output * metric.depends_on_output, []).append(row)
+            is_of_scores = metric.depends_on_output or (
+                row.output == "lengths" and row.metric == "mean_absolute_change"
+            )
+            by_title.setdefault(metric.title + output * is_of_scores, []).append(row)
     panels = []
     for title, points in by_title.items():
         curves = [select(points, model=model) for model in distinct(points, "model")]
         lines = [(pens[curve[0].model], [_start(rows, curve[0]), *curve]) for curve in curves]
-        panel = Panel(title, f"{METRICS[points[0].metric].better} is better")
+        metric = METRICS[points[0].metric]
+        panel = Panel(title, f"{metric.meaning}; {metric.better} is better")
         panels.append(draw_curves(panel, lines, WORDS[transform].axis))
     return panels
 

@@ -19,9 +19,15 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image
 
+_INK, _GRID = "#1b1f24", "#e8e8e8"
+_DARK_MODE = (
+    f"<style>:root {{ --ink: {_INK}; --grid: {_GRID} }} @media (prefers-color-scheme: dark) "
+    "{ :root { --ink: #e6e9ed; --grid: #30363d } }</style>"
+)
+_LARGEST_PIXELATED_SIDE = 96
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Seven colours and five
 # markers repeat as a pair only after 35 models.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", _INK)
 _MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
 _STYLE: Any = {
     "font.size": 11,
@@ -29,7 +35,8 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": "#777777",
     "axes.grid": True,
-    "grid.color": "#e8e8e8",
+    "grid.color": _GRID,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
     "svg.hashsalt": "tfinv",  # the same results give the same file
 }
 
@@ -39,6 +46,10 @@ class Pen:
     colour: str
     marker: str
     symbol: str
+
+    @property
+    def css_colour(self) -> str:
+        return self.colour.replace(_INK, "var(--ink)")
 
 
 @dataclass
@@ -65,8 +76,9 @@ def plotting(panel: Panel, size: tuple[float, float] = (3.6, 2.9)) -> Iterator[A
         yield figure.subplots()
         drawing = io.BytesIO()
         no_metadata = dict.fromkeys(("Date", "Creator", "Type", "Format"))
-        figure.savefig(drawing, format="svg", metadata=no_metadata)
-    panel.source = _data_uri("image/svg+xml", drawing.getvalue())
+        figure.savefig(drawing, format="svg", metadata=no_metadata, transparent=True)
+    svg = drawing.getvalue().decode().replace(_INK, "var(--ink)").replace(_GRID, "var(--grid)")
+    panel.source = _data_uri("image/svg+xml", svg.replace("</svg>", f"{_DARK_MODE}</svg>").encode())
 
 
 def round_ticks(axis: Axis, *, percent: bool = False, integer: bool = False) -> None:
@@ -81,6 +93,15 @@ def png(image: NDArray[Any]) -> str:
     picture = io.BytesIO()
     Image.fromarray(pixels.astype(np.uint8)).save(picture, "PNG")
     return _data_uri("image/png", picture.getvalue())
+
+
+def picture(image: NDArray[Any]) -> str:
+    """Like `png`. A photo gets another lossless format, which the page then scales smoothly."""
+    if max(image.shape[:2]) <= _LARGEST_PIXELATED_SIDE or image.shape[-1] != 3:
+        return png(image)
+    encoded = io.BytesIO()
+    Image.fromarray(image.astype(np.uint8)).save(encoded, "WEBP", lossless=True)
+    return _data_uri("image/webp", encoded.getvalue())
 
 
 def tiled(images: NDArray[Any]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from tfinv.report.findings import findings
+from tfinv.report.opening import Opening
 from tfinv.report.summary import Summary, cell, summarise, summarise_apart
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
@@ -48,13 +49,14 @@ def markdown_summary(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
     summary = summarise(rows, is_audit=True)
     blocks = [
         f"## Audit of {_text(', '.join(about['audit']))} on {_text(about['data'])}",
+        _text(Opening.of(rows, about).verdict),
         verdict or (f"**All {len(checks)} checks passed.**" if checks else ""),
         "\n".join(f"- {_text(detail)}" for detail in failed),
         *(f"> {_text(note)}" for note in about["notes"]),
         "\n".join(_table(summary)),
         "\n".join(_table(summarise_apart(rows), "May change the class")),
         " ".join([*summary.footnotes, "Brackets hold 95% intervals."]),
-        "\n".join(f"- {_text(f'{each.model} {each.text}')}" for each in findings(rows)),
+        "\n".join(f"- {_text(finding)}" for finding in findings(rows, is_audit=True)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -1,6 +1,6 @@
 """Pictures of arrays: maps over shifts, flipped images, weights, transformers and capsules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,10 +8,11 @@ import matplotlib
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.report.drawing import Panel, plotting, png, round_ticks, tiled
+from tfinv.report.drawing import Panel, picture, plotting, png, round_ticks, tiled
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
+_OF_LENGTHS = "; from capsule lengths, so not comparable with the others"
 _GRID_LINES = np.linspace(-1, 1, 5)
 
 
@@ -20,20 +21,35 @@ def of_kind(arrays: Arrays, kind: str) -> dict[str, NDArray[Any]]:
     return {key.split("/", 1)[1]: arrays[key] for key in arrays if key.startswith(f"{kind}/")}
 
 
-def sensitivity_panels(arrays: Arrays) -> list[Panel]:
+def example_panels(arrays: Arrays) -> list[Panel]:
+    """Returns what each transform does to one image of the first model."""
+    for model, images in of_kind(arrays, "example_images").items():
+        words = arrays[f"example_text/{model}"].tolist()
+        return [Panel(text, "", picture(image)) for text, image in zip(words, images, strict=True)]
+    return []
+
+
+def sensitivity_panels(arrays: Arrays, capsule_models: Collection[str] = ()) -> list[Panel]:
+    """The probabilities of a CapsNet are only its lengths over their sum, and are marked."""
     maps = of_kind(arrays, "sensitivity")
     highest = max([0.01, *(float(mean.max()) for mean, _ in maps.values())])
     return [
-        _heat_map(Panel(model, f"each cell within ±{reach.max():.2f}"), mean, (0, highest))
+        _heat_map(
+            Panel(
+                model,
+                f"each cell within ±{reach.max():.2f}" + _OF_LENGTHS * (model in capsule_models),
+            ),
+            mean,
+            (0, highest),
+        )
         for model, (mean, reach) in maps.items()
     ]
 
 
 def shiftability_panels(arrays: Arrays) -> list[Panel]:
-    return [
-        _heat_map(Panel(model), values, (min(float(values.min()), 0.99), 1))
-        for model, values in of_kind(arrays, "shiftability").items()
-    ]
+    maps = of_kind(arrays, "shiftability")
+    lowest = min([0.99, *(float(values.min()) for values in maps.values())])
+    return [_heat_map(Panel(model), values, (lowest, 1)) for model, values in maps.items()]
 
 
 def _heat_map(panel: Panel, values: NDArray[Any], limits: tuple[float, float]) -> Panel:
@@ -63,7 +79,7 @@ class Flip:
 def galleries(arrays: Arrays) -> dict[str, list[Flip]]:
     return {
         model: [
-            Flip(name, change, before, after, [png(image) for image in pair])
+            Flip(name, change, before, after, list(map(picture, pair)))
             for pair, (name, change, before, after) in zip(
                 pairs, arrays[f"gallery_text/{model}"].tolist(), strict=True
             )

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfinv.report.findings import breaking_layer, first_unturned_layer
 from tfinv.report.summary import Cell, cell
+from tfinv.report.weakness import breaking_layer, first_unturned_layer
 from tfinv.results.row import Row, distinct, select
 
 _MOST_LINES = 24

@@ -87,7 +87,7 @@ METRICS: Mapping[str, Metric] = {
     ),
     "mcs": Metric(
         "MCS",
-        "how alike the scores stay",
+        "the mean cosine similarity of the scores before and after, where 1 is no change",
         lambda answers: cosine_similarity(answers.before, answers.after),
         over="shared",
         interval=signed_interval,

@@ -1,12 +1,13 @@
 """The results of a measurement: one tidy table and named arrays, and their files."""
 
 import csv
+import html
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ from tfinv.files import PathLike, damaged, read_versioned_json, to_json, write_t
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
 from tfinv.storage import locked, require_absent, settle, updating
+
+if TYPE_CHECKING:
+    import pandas
 
 RESULTS_FORMAT = 1
 _ARRAYS_FILE = "arrays.npz"
@@ -54,6 +58,20 @@ class Results:
 
     def __repr__(self) -> str:
         return f"Results({len(self.rows)} rows, {len(self.arrays)} arrays)"
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the report, in a frame that keeps its styles to itself."""
+        from tfinv.report.page import render_page
+
+        page = html.escape(render_page(self.table(), self.arrays, self.about))
+        size = "width: 100%; height: 42rem; border: 0"
+        return f'<iframe title="tfinv report" style="{size}" srcdoc="{page}"></iframe>'
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Returns the rows as a frame. It needs pandas, which tfinv does not install."""
+        import pandas
+
+        return pandas.DataFrame(self.rows)
 
     def misses(self, *requirements: str) -> list[str]:
         """Returns a sentence for each figure that misses a threshold such as `"ptop1<0.05"`."""

@@ -1,0 +1,58 @@
+"""Where a model is weakest: under which transform, and at which of its layers."""
+
+from collections.abc import Sequence
+
+from tfinv.report.wording import FEWEST_IMAGES
+from tfinv.results.row import Row, distinct, overall, select
+from tfinv.transforms.kinds import KINDS
+
+FRAGILE_PTOP1 = 0.05
+MOVING_LAYERS = ("SpatialTransformer", "Recenter")
+"""They move the image on purpose, so the maps after them do not follow the input."""
+
+_NOTABLE_LOSS_OF_SIMILARITY = 0.01
+_NOTABLE_TURN_ERROR = 0.01
+
+
+def weakest_steps(rows: Sequence[Row]) -> list[Row]:
+    """Returns the highest PTop1 along each curve that one model is judged by, the highest first."""
+    steps = select(overall(rows), metric="ptop1", apart=None)
+    steps = [row for row in steps if row.transform in KINDS and row.n >= FEWEST_IMAGES]
+    highest = (
+        max(
+            reversed(select(steps, transform=name)), key=lambda row: row.value
+        )  # of equals, the last
+        for name in distinct(steps, "transform")
+    )
+    return sorted(highest, key=lambda row: -row.value)
+
+
+def is_fragile(row: Row) -> bool:
+    return row.metric == "ptop1" and row.value >= FRAGILE_PTOP1 and row.n >= FEWEST_IMAGES
+
+
+def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:
+    """Returns one model's layer where similarity falls most, and the layer before it.
+
+    A layer that strides or moves the image is preferred: elsewhere a fall only shows the cost of
+    an earlier one.
+    """
+    profile = select(rows, metric="signal_similarity")
+    steps = list(zip(profile, [None, *profile], strict=False))
+
+    def loss(step: tuple[Row, Row | None]) -> float:
+        return (step[1].value if step[1] else 1) - step[0].value
+
+    notable = [step for step in steps if loss(step) >= _NOTABLE_LOSS_OF_SIMILARITY]
+    causes = [step for step in notable if strides(*step) or step[0].kind in MOVING_LAYERS]
+    return max(causes or notable, key=loss, default=None)
+
+
+def first_unturned_layer(rows: Sequence[Row]) -> Row | None:
+    """Returns one model's first layer whose output does not turn with the image."""
+    profile = select(rows, metric="turn_error")
+    return next((row for row in profile if row.value >= _NOTABLE_TURN_ERROR), None)
+
+
+def strides(row: Row, before: Row | None) -> bool:
+    return (row.stride or 1) > ((before and before.stride) or 1)
