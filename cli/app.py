@@ -13,6 +13,8 @@ from tfinv.cli.failures import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
 from tfinv.terminal import show
 
+_NEED_TENSORFLOW = ("demo", "export", "serve")
+
 app = typer.Typer(
     name="tfinv",
     help="Measure how image classifiers react to translation, rotation and scale.",
@@ -59,7 +61,11 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
-    os.environ["KERAS_BACKEND"] = "tensorflow"
+    command = sys.argv[1] if sys.argv[1:] else None
+    if command in _NEED_TENSORFLOW or not os.environ.get("KERAS_BACKEND"):
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+    if command == "export":  # its check must see the arithmetic that a CPU will serve
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     hide_library_logs()
     app(prog_name="tfinv")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tfinv.backend import require_tensorflow
 from tfinv.cli.options import with_options
 from tfinv.server.limits import Limits
 
@@ -26,6 +27,8 @@ def serve(
     **limits: int,
 ) -> None:
     """Serve exports with TensorFlow Serving's REST API, and a page to try them on."""
+    require_tensorflow("Serving")
+
     from tfinv.server.process import serve
 
     serve(root, host, port, Limits.of(limits), batching, poll, access_log)

@@ -1,12 +1,16 @@
 """The one place that chooses how the back end runs things. docs/performance.md has the reasons."""
 
 import functools
+import importlib
 import os
 import platform
 import sys
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
+
+from tfinv.errors import InputError
 
 Tensor: TypeAlias = Any
 """A tensor of Keras' back end, or an array that converts to one. Keras has no type for it."""
@@ -21,6 +25,45 @@ def prefer_onednn() -> None:
     """
     if platform.machine().lower() in ("x86_64", "amd64") and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def is_tensorflow() -> bool:
+    import keras
+
+    return bool(keras.backend.backend() == "tensorflow")
+
+
+def require_tensorflow(purpose: str, as_back_end: bool = False) -> None:
+    """`purpose` begins the sentence of the error, as in "Exporting"."""
+    try:
+        importlib.import_module("tensorflow")
+    except ImportError as error:
+        raise InputError(f"{purpose} needs TensorFlow, which is not installed here.") from error
+    if as_back_end and not is_tensorflow():
+        raise InputError(f"{purpose} runs only on TensorFlow. Set KERAS_BACKEND=tensorflow.")
+
+
+@contextmanager
+def full_float32() -> Iterator[None]:
+    """Switches off TF32, to which recent NVIDIA cards round by default. It flips close answers."""
+    import keras
+
+    with ExitStack() as restoring:
+        if is_tensorflow():
+            settings = importlib.import_module("tensorflow").config.experimental
+            was_on = settings.tensor_float_32_execution_enabled()
+            restoring.callback(settings.enable_tensor_float_32_execution, was_on)
+            settings.enable_tensor_float_32_execution(False)
+        elif keras.backend.backend() == "jax":
+            restoring.enter_context(
+                importlib.import_module("jax").default_matmul_precision("highest")
+            )
+        elif keras.backend.backend() == "torch":
+            libraries = importlib.import_module("torch").backends
+            for library in (libraries.cudnn, libraries.cuda.matmul):
+                restoring.callback(setattr, library, "allow_tf32", library.allow_tf32)
+                library.allow_tf32 = False
+        yield
 
 
 def least_batch() -> int:
@@ -73,9 +116,7 @@ def as_fused(function: Function) -> Function:
 
 
 def _on_tensorflow(function: Function, jit_compile: bool) -> Function:
-    import keras
-
-    if keras.backend.backend() != "tensorflow":
+    if not is_tensorflow():
         return function
 
     import tensorflow as tf

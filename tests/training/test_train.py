@@ -143,7 +143,7 @@ def test_the_rate_decays(tmp_path):
 
 def test_a_capsnet_adds_the_reconstruction_of_the_true_class_to_its_margin_loss(random):
     model = tfinv.models.build("capsnet", (18, 18, 1), 3, **TINY["capsnet"])
-    trainer = make_trainer(model, Objective("lengths"), "float32", choose_devices(1).strategy)
+    trainer = make_trainer(model, Objective("lengths"), "float32", choose_devices(1))
     images, labels = random.random((4, 18, 18, 1), "float32"), np.array([0, 1, 2, 0])
     capsules = trainer(images)
     masked = (array(capsules) * np.eye(3)[labels][..., None]).reshape(4, -1)
@@ -169,9 +169,7 @@ def test_a_last_batch_smaller_than_the_device_count_is_filled(tmp_path):
 @pytest.mark.parametrize("precision", ["mixed_float16", "mixed_bfloat16"])
 def test_mixed_precision_computes_in_half_and_saves_in_float32(tmp_path, precision):
     model = tfinv.models.build("stn", (12, 12, 1), **TINY["stn"])
-    copy = make_trainer(
-        model, Objective("logits"), precision, choose_devices(1).strategy
-    ).classifier
+    copy = make_trainer(model, Objective("logits"), precision, choose_devices(1)).classifier
     inner = copy.get_layer("transformer").localization.layers[1]
     assert inner.dtype_policy.name == copy.layers[2].dtype_policy.name == precision
 

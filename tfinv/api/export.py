@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Unpack
 
 from tfinv.api.signatures import spelled_out
+from tfinv.backend import full_float32, require_tensorflow
 from tfinv.classifiers.groups import Model, find_groups
 from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.classifiers.sources import ANY_KERAS_MODEL
@@ -41,10 +42,14 @@ def export(
     if (out / "saved_model.pb").exists():
         raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
+    require_tensorflow("Exporting", as_back_end=True)
     classifier = lazy.load()
     if classifier.model is None:
         raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
 
     from tfinv.exporting.export import export_file, export_version
 
-    return (export_file if is_file else export_version)(classifier, out, file_format, invariance)
+    with full_float32():  # or a card's rounding would fail the check of the export
+        return (export_file if is_file else export_version)(
+            classifier, out, file_format, invariance
+        )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfinv.backend import require_tensorflow
 from tfinv.classifiers import runtimes
 from tfinv.classifiers.class_labels import with_labels
 from tfinv.classifiers.hub_client import CONFIG_FILE, Repository, is_hub_name
@@ -130,6 +131,7 @@ class SavedModel(ModelSource):
         return StoredModel(self, newest, name, read_export_card(newest / EXPORT_CARD))
 
     def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
+        require_tensorflow("A SavedModel")
         return runtimes.open_saved_model(model.path).as_classifier(model.name, model.card)
 
     def _newest(self, path: Path) -> Path:

@@ -1,16 +1,20 @@
-"""The tf.data pipeline: pick a batch, put it on the canvas, warp it once."""
+"""Feeds training: pick a batch, put it on the canvas, warp it once. On TensorFlow, by tf.data."""
 
+import math
 import os
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
+import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor, as_fused
+from tfinv.backend import Tensor, as_fused, is_tensorflow
 from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
 from tfinv.transforms.warp import warp
+
+Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
 
 fused_warp = as_fused(warp)
 _LOADERS = min(os.cpu_count() or 1, 8)
@@ -22,7 +26,7 @@ def batches(
     batch_size: int,
     order: NDArray[np.int64] | None = None,
     matrices: NDArray[np.float32] | None = None,
-) -> tf.data.Dataset:
+) -> Batches:
     """Returns `(canvases, labels)` batches.
 
     All randomness comes in through the arguments, so the pipeline has no state for a checkpoint
@@ -40,6 +44,38 @@ def batches(
     if matrices is not None:
         columns["matrix"] = matrices[order]
 
+    return (_by_tf_data if is_tensorflow() else _PlainBatches)(data, warping, batch_size, columns)
+
+
+class _PlainBatches(keras.utils.PyDataset):
+    def __init__(
+        self, data: ImageSet, warping: Warping, batch_size: int, columns: dict[str, Any]
+    ) -> None:
+        super().__init__()
+        self._images, self._warping, self._size, self._columns = (
+            data.images,
+            warping,
+            batch_size,
+            columns,
+        )
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._columns["index"]) / self._size)
+
+    def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
+        batch = {
+            name: column[number * self._size :][: self._size]
+            for name, column in self._columns.items()
+        }
+        canvases = self._warping.canvases(self._images[batch["index"]], batch.get("matrix"))
+        return keras.ops.convert_to_numpy(canvases), batch["label"]
+
+
+def _by_tf_data(
+    data: ImageSet, warping: Warping, batch_size: int, columns: dict[str, Any]
+) -> Batches:
+    import tensorflow as tf
+
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def load(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         images = tf.numpy_function(
@@ -53,4 +89,7 @@ def batches(
     options = tf.data.Options()
     options.autotune.enabled = False
     picked = tf.data.Dataset.from_tensor_slices(columns).batch(batch_size)
-    return picked.map(load, _LOADERS, deterministic=True).prefetch(2).with_options(options)
+    loaded: Batches = (
+        picked.map(load, _LOADERS, deterministic=True).prefetch(2).with_options(options)
+    )
+    return loaded

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from tfinv.backend import require_tensorflow
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.digits import read_digits
 from tfinv.data.folders import list_folder
@@ -126,6 +127,8 @@ class Source:
         if self.kind != "tfds":
             return True
 
+        require_tensorflow(f"The tensorflow-datasets name {self.location!r}")
+
         from tfinv.data.catalog import is_prepared
 
         return is_prepared(self.location, self._data_dir())
@@ -178,6 +181,8 @@ class Source:
         if self.kind == "memory":
             raise InputError("The model was trained on data held in Python. Pass its test data.")
         if self.kind == "tfds":
+            require_tensorflow(f"The tensorflow-datasets name {self.location!r}")
+
             from tfinv.data.catalog import read_catalog  # imports TensorFlow
 
             return read_catalog(self.location, self._data_dir(), split, selection, progress)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.backend import full_float32
 from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import sample_positions
 from tfinv.errors import InputError
@@ -68,7 +69,7 @@ class Evaluation:
             for line in forecast(Scorer(self.comparison, self.plan), self.most_passes):
                 progress.say(line)
         try:
-            with progress.task("Measuring", self.most_passes) as advance:
+            with full_float32(), progress.task("Measuring", self.most_passes) as advance:
                 self._measure(Evaluator(Scorer(self.comparison, self.plan, advance)))
         except KeyboardInterrupt:
             raise Interrupted(self._results()) from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.backend import full_float32
 from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import ImageSet
@@ -76,7 +77,7 @@ class Validation:
     def _measure(self, classifier: Classifier) -> tuple[Evaluator, NDArray[np.float64]]:
         comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
         step = self.plan.whole_range(comparison.canvas)
-        with self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
+        with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             evaluator = Evaluator(Scorer(comparison, self.plan, advance))
             # The seed after the plan's, so that the test's own draws are new to the choice.
             trials = [drawn_trial(step, count, self.plan.seed + 1, n) for n in range(_DRAWS)]

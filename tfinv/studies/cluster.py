@@ -21,7 +21,8 @@ from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
 
 _TRIES_AFTER_A_LOST_WORKER = 3
 _SECONDS_TO_REACH_THE_HEAD = 5
-_SHARED_VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "TFINV_XLA")
+_SHARING_A_CARD = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_SHARED_VARIABLES = ("KERAS_BACKEND", "TF_ENABLE_ONEDNN_OPTS", "TFINV_XLA")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,8 @@ class Cluster:
         distinct = {id(job.splits): job.splits for job in jobs}
         sent = {key: ray.put(splits.in_memory()) for key, splits in distinct.items()}
         variables = {name: os.environ[name] for name in _SHARED_VARIABLES if name in os.environ}
+        if not self.gpus:  # Ray hides no card from a task that asks for none
+            variables["CUDA_VISIBLE_DEVICES"] = ""
         return {
             task.remote(job.settings, sent[id(job.splits)], tfinv.__version__, variables): job
             for job in jobs
@@ -106,7 +109,7 @@ def _train_remotely(
 ) -> tuple[str, dict[str, bytes]]:
     if version != tfinv.__version__:
         return f"A node has tfinv {tfinv.__version__}. Install {version} on every node.", {}
-    os.environ.update(variables, KERAS_BACKEND="tensorflow")
+    os.environ.update({"KERAS_BACKEND": "tensorflow", **variables, **_SHARING_A_CARD})
     with tempfile.TemporaryDirectory(prefix="tfinv-run-") as scratch:
         folder = Path(scratch, "run")
         reason = try_to_train(folder, settings, splits, SILENT)

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 import keras
 import numpy as np
-import tensorflow as tf
 
+from tfinv.backend import as_graph
+from tfinv.data.pipeline import Batches
 from tfinv.graph.copying import sublayers
 
 # A first variance of 1 swamps a true one of 0.001 unless its share of the average is this small.
@@ -30,7 +31,7 @@ class BatchNorm:
             and layer.trainable
             and layer.built
         ]
-        self._forward = tf.function(lambda x: model(x, training=True), reduce_retracing=True)
+        self._forward = as_graph(lambda x: model(x, training=True))
 
     def is_stale_after(self, steps: int) -> bool:
         return any(layer.momentum**steps > _NEGLIGIBLE_SHARE for layer in self._layers)
@@ -41,7 +42,7 @@ class BatchNorm:
         with _kept([v for x in self._layers for v in (x.moving_mean, x.moving_variance)]):
             yield
 
-    def refit(self, batches: tf.data.Dataset) -> None:
+    def refit(self, batches: Batches) -> None:
         """Sets the statistics to those of the first batches, and changes nothing else."""
         if not self._layers:
             return

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor
+from tfinv.backend import Tensor, as_graph
 from tfinv.classifiers.keras_file import save_model
 from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
-from tfinv.data.pipeline import batches
+from tfinv.data.pipeline import Batches, batches
 from tfinv.errors import InputError
 from tfinv.progress import Progress, duration
 from tfinv.runs.recipe import History
@@ -32,7 +31,7 @@ from tfinv.storage import updating
 from tfinv.training.batch_norm import BatchNorm
 from tfinv.training.callbacks import Callbacks
 from tfinv.training.checkpoint import Checkpoint
-from tfinv.training.devices import Devices
+from tfinv.training.devices import Devices, is_out_of_memory
 from tfinv.training.fine_tuning import freeze_first
 from tfinv.training.head import MOST_HEAD_IMAGES, fit_head
 from tfinv.training.health import compare_with_start, require_finite, warn_of_lost_transformer
@@ -73,10 +72,10 @@ class Fitting:
         class_weights = recipe.weights_of(run.class_names, counts.tolist())
         self.objective = Objective(run.output, class_weights, recipe.label_smoothing)
         self._frozen = freeze_first(model, recipe.frozen_share)
-        self.trainer = make_trainer(model, self.objective, recipe.precision, devices.strategy)
+        self.trainer = make_trainer(model, self.objective, recipe.precision, devices)
         self.batch_norm = BatchNorm(model)
         self.callbacks = Callbacks(callbacks, model, self.trainer)
-        self._score = tf.function(lambda x: model(x, training=False), reduce_retracing=True)
+        self._score = as_graph(lambda x: model(x, training=False))
 
     def describe_fine_tuning(self) -> str:
         training = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
@@ -153,7 +152,7 @@ class Fitting:
         self.batch_norm.refit(self.epoch_batches(0))  # so that it sees what training will show it
         data, head = self.training.sample(MOST_HEAD_IMAGES), self.start.new_head
         body = keras.Model(self.model.input, head.input)  # type: ignore[union-attr]
-        features_of = tf.function(lambda x: body(x, training=False), reduce_retracing=True)
+        features_of = as_graph(lambda x: body(x, training=False))
         features = self._outputs(features_of, data, None, "Fitting a new head")
         fit_head(head, features, data.known_labels, self.objective)
         self.trainer.classifier.set_weights(self.model.get_weights())
@@ -199,12 +198,14 @@ class Fitting:
         with self.progress.task(f"Epoch {epoch}/{planned}", steps_left) as advance:
 
             def before_batch(step: int, logs: object) -> None:
+                _fetch_state(callback)
                 scheduled = self.recipe.rate_at(epoch, step, self.steps)
                 rates.append(self.callbacks.begin_batch(step, scheduled))
 
             def after_batch(step: int, logs: dict[str, float]) -> None:
                 require_finite([logs["loss"]], "the loss", epoch, max(rates))
                 advance(1, f"loss {logs['loss']:.4f}  accuracy {logs['accuracy']:.2%}")
+                _fetch_state(callback)
                 self.callbacks.end_batch(step, logs)
 
             callback = keras.callbacks.LambdaCallback(
@@ -212,7 +213,9 @@ class Fitting:
             )
             try:
                 logs = self.trainer.fit(dataset, shuffle=False, verbose=0, callbacks=[callback])
-            except tf.errors.ResourceExhaustedError as error:
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
                 raise InputError(
                     f"A batch of {self.recipe.batch_size} does not fit in the device's memory. "
                     "Lower `batch_size` or `image_size`."
@@ -224,7 +227,7 @@ class Fitting:
         require_finite(self.model.get_weights(), "a weight", epoch, max(rates))
         return {key: logs.history[key][0] for key in ("loss", "accuracy")}, max(rates)
 
-    def epoch_batches(self, epoch: int) -> tf.data.Dataset:
+    def epoch_batches(self, epoch: int) -> Batches:
         """Returns an epoch's shuffled and warped batches, which earlier epochs do not affect."""
         size = self.recipe.batch_size
         order = np.random.default_rng(self._key(_ORDER, epoch)).permutation(len(self.training))
@@ -266,9 +269,14 @@ class Fitting:
         size = self.recipe.batch_size // self.recipe.devices
         with self.progress.task(title, len(data)) as advance:
             for canvases, _ in batches(data, warping, size, matrices=warps):
-                parts.append(np.asarray(forward(canvases), np.float32))
+                parts.append(keras.ops.convert_to_numpy(forward(canvases)).astype(np.float32))
                 advance(len(canvases), "")
         return np.concatenate(parts)
+
+
+def _fetch_state(callback: keras.callbacks.Callback) -> None:
+    """Within `fit` on JAX, the variables are empty until a callback asks for its model."""
+    _ = callback.model
 
 
 def _summary(row: dict[str, float], planned: int) -> str:

@@ -1,10 +1,9 @@
 """A run's history as TensorBoard's event files. Writing them needs only TensorFlow."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-import tensorflow as tf
-
+from tfinv.backend import require_tensorflow
 from tfinv.runs.folder import LOG_FOLDER, LOG_SUFFIX, event_files
 from tfinv.runs.recipe import History
 
@@ -13,8 +12,10 @@ class TensorBoardLog:
     """Holds each epoch once, however often the run was resumed and whenever it was switched on."""
 
     def __init__(self, run_folder: Path, is_on: bool) -> None:
+        if is_on or event_files(run_folder):
+            require_tensorflow("A log for TensorBoard")
         self._run_folder, self._is_on = run_folder, is_on
-        self._writer: tf.summary.SummaryWriter | None = None
+        self._writer: Any = None
         self._written = 0
 
     def __enter__(self) -> Self:
@@ -28,6 +29,9 @@ class TensorBoardLog:
         """Writes the epochs that are new. A run that has a log keeps it up, even unasked."""
         if not (self._is_on or event_files(self._run_folder)):
             return
+
+        import tensorflow as tf
+
         if self._writer is None:
             for file in event_files(self._run_folder):
                 file.unlink()

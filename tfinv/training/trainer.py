@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from tfinv.backend import Tensor
@@ -14,6 +13,7 @@ from tfinv.graph.copying import copy_at_precision
 from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
 from tfinv.runs.card import OutputKind
+from tfinv.training.devices import Devices
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
@@ -45,14 +45,14 @@ class Objective:
 class Trainer(keras.Model):
     """Trains `classifier`, and the decoder too if it is a CapsNet."""
 
-    def __init__(self, classifier: keras.Model, objective: Objective) -> None:
+    def __init__(self, classifier: keras.Model, objective: Objective, replicas: int = 1) -> None:
         super().__init__(dtype="float32")
         self.classifier = classifier
         self.encoder = classifier
         self.head: CapsuleHead | None = None
         if has_decoder(classifier):
             self.encoder, self.head = split_at_capsules(classifier)
-        self.class_loss = objective
+        self.class_loss, self.replicas = objective, replicas
         self.built = True
 
     def call(self, images: Tensor, training: bool = False) -> Tensor:
@@ -74,8 +74,7 @@ class Trainer(keras.Model):
             error = ops.cast(self.head.reconstruct(y_pred, y), "float32") - x
             penalties.append(RECONSTRUCTION_WEIGHT * ops.mean(ops.sum(error**2, axis=(1, 2, 3))))
         # Replicas' gradients are summed. Keras scales its own losses for that, but not these.
-        replicas = self.distribute_strategy.num_replicas_in_sync
-        return self.class_loss(y, self._scores(y_pred)) + sum(penalties) / replicas
+        return self.class_loss(y, self._scores(y_pred)) + sum(penalties) / self.replicas
 
     def compute_metrics(
         self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
@@ -89,14 +88,14 @@ class Trainer(keras.Model):
 
 
 def make_trainer(
-    model: keras.Model, objective: Objective, precision: str, strategy: tf.distribute.Strategy
+    model: keras.Model, objective: Objective, precision: str, devices: Devices
 ) -> Trainer:
     """Returns a compiled trainer of `model` or, on several devices or at a mixed precision, of a
     copy. `model` itself stays an ordinary one that any machine can load."""
-    with strategy.scope():
-        if precision != "float32" or strategy.num_replicas_in_sync > 1:
+    with devices.scope():
+        if precision != "float32" or devices.count > 1:
             model = copy_at_precision(model, precision)
-        trainer = Trainer(model, objective)
+        trainer = Trainer(model, objective, devices.count)
         optimizer = keras.optimizers.Adam()
         if precision == "mixed_float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
