@@ -84,7 +84,7 @@ def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path)
     arguments = ["fix", str(file), "--data", str(data), "--turns", "--out", str(out)]
     done = CliRunner().invoke(app, [*arguments, "--require", "turns.worst_accuracy>0.99"])
     assert done.exit_code == 0, done.output
-    assert "Kept: choosing a view" in " ".join(done.stdout.split())
+    assert "mine is repaired by choosing a view." in " ".join(done.stdout.split())
     assert file.read_bytes() == untouched
 
     results, split = tfinv.Results.load(out), json.loads((out / "split.json").read_text())

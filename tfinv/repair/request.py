@@ -33,7 +33,7 @@ class Limits(Options):
         4.0, "How many times as long its inference may take. Default 4.", "TIMES"
     )
     learning_rate: Annotated[float, between(1e-12, 100)] | None = option(
-        None, "The highest rate of fine-tuning. Default: by the number of images.", "RATE"
+        None, "The highest rate of fine-tuning. Default: by the model and the data.", "RATE"
     )
 
 

@@ -126,7 +126,7 @@ class Search:
         except InputError as error:
             self.ranking.passed_over[in_words(remedies)] = str(error)
             return None
-        return Candidate(model, remedies, start.cost, duration(now() - started))
+        return Candidate(model, remedies, start.cost, f"{now() - started:.0f} s")
 
     def _applied(self, remedy: Remedy, start: Candidate, seconds: float = 0) -> Candidate:
         model = remedy.apply(start.model, self.case, seconds)

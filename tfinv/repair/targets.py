@@ -10,6 +10,8 @@ from tfinv.classifiers.classifier import Classifier
 from tfinv.data.image_set import ImageSet
 from tfinv.results.statistics import probabilities
 
+_IMAGES_FOR_THE_DOUBT, _MOST_DOUBT = 128, 0.2
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -27,11 +29,20 @@ class Targets:
     def probabilities(self) -> NDArray[np.float32]:
         """`(images, classes)`. The original teaches with its answer to the unmoved image."""
         if self.are_labels:
-            return self._one_hot(self.training.known_labels)
+            doubt = self._usual_doubt()
+            return (1 - doubt) * self._one_hot(self.training.known_labels) + doubt / self.classes
         scores = self.original.score_all(self.training.images)
         if self.original.output == "lengths":  # the margin loss takes one class
             return self._one_hot(scores.argmax(axis=1))
         return probabilities(scores, self.original.output).astype("f")
+
+    def _usual_doubt(self) -> float:
+        """Returns the smoothing at which labels are as sure as the original, which so stays as sure."""
+        if self.original.output == "lengths":
+            return 0
+        scores = self.original.score_all(self.training.sample(_IMAGES_FOR_THE_DOUBT).images)
+        usual = float(np.median(probabilities(scores, self.original.output).max(axis=1)))
+        return min((1 - usual) / (1 - 1 / self.classes), _MOST_DOUBT)
 
     def _one_hot(self, classes: NDArray[np.int64]) -> NDArray[np.float32]:
         return np.asarray(classes[:, None] == np.arange(self.classes), np.float32)

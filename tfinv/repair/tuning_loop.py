@@ -16,6 +16,7 @@ from tfinv.graph.copying import copy_at_precision, copy_weights, sublayers
 from tfinv.layers import MarginLoss
 from tfinv.repair.clock import now
 from tfinv.repair.remedy import Case
+from tfinv.training.fine_tuning import typical_weight
 from tfinv.transforms.kinds import Kind, interpolation_for, kinds_in, matrices_of
 from tfinv.transforms.matrices import affine
 from tfinv.transforms.steps import draw_together
@@ -24,8 +25,8 @@ _MOST_EPOCHS = 60  # a small set has no more to teach
 _WARM_UP = 0.05
 _SHARE_AT_THE_ENDS, _SHARE_UNMOVED = 1 / 3, 1 / 8
 _PIXELS_A_BATCH, _BATCH_SIZES = 2**18, (32, 128)
-# The rate that suits a few thousand images. More of them let the weights move further.
-_GENTLE_RATE, _IMAGES_AT_THE_GENTLE_RATE, _HIGHEST_RATE = 1e-4, 2000, 1e-3
+# A step, as a share of a typical weight, that suits a few thousand images. More allow a longer one.
+_GENTLE_STEP, _IMAGES_AT_THE_GENTLE_STEP, _LONGEST_STEP = 0.002, 2000, 0.01
 
 
 def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
@@ -35,7 +36,7 @@ def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
     size = int(np.clip(_PIXELS_A_BATCH // math.prod(case.canvas), *_BATCH_SIZES))
     batches = _moved_batches(case, size)
     most_steps = math.ceil(_MOST_EPOCHS * len(case.training) / size)
-    highest_rate = case.limits.learning_rate or _rate_for(len(case.training))
+    highest_rate = case.limits.learning_rate or _rate_for(student, len(case.training))
     student.train_on_batch(*next(batches))  # at rate 0: it only traces the step
 
     started, done = now(), 0.0
@@ -77,9 +78,10 @@ def _student(model: keras.Model, case: Case) -> keras.Model:
     return student
 
 
-def _rate_for(images: int) -> float:
-    rate = _GENTLE_RATE * math.sqrt(images / _IMAGES_AT_THE_GENTLE_RATE)
-    return min(max(rate, _GENTLE_RATE), _HIGHEST_RATE)
+def _rate_for(student: keras.Model, images: int) -> float:
+    """Adam moves a weight by about the rate, and models differ tenfold in their weights' size."""
+    step = _GENTLE_STEP * math.sqrt(images / _IMAGES_AT_THE_GENTLE_STEP)
+    return min(max(step, _GENTLE_STEP), _LONGEST_STEP) * typical_weight([student])
 
 
 def _share_of_the_rate(done: float) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from tfinv.options import checked
+from tfinv.report.wording import done
 from tfinv.results.attempts import AFTER, BEFORE, Attempt, RepairRecord
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, overall, select
@@ -93,14 +94,19 @@ def _verdict(record: RepairRecord, rows: Sequence[Row]) -> str:
             return f"{record.model} flipped on no validation image, so it is left as it is."
         cause = "before Ctrl-C" if record.was_interrupted else "within the limits"
         return f"No remedy helped {record.model} {cause}, so no model was made."
-    sentences = [f"{record.model} is repaired. Kept: {kept.words.lower()}."]
+    sentences = [f"{record.model} is repaired by {kept.words.lower().partition(' (')[0]}."]
     for before in select(overall(rows), model=BEFORE, metric="ptop1")[-1:]:
         if after := _counterpart(before, rows):
             gap = _counterpart(before, rows, "_difference")
             doubt = "" if gap and gap.differs else ", a change that may be chance"
+            how = (
+                "moved in all the table's ways at once"
+                if before.transform == "mixed"
+                else done(before)
+            )
             sentences.append(
-                f"On test images {WORDS[before.transform].done.format(before.range)}, its answer "
-                f"changed {before.value:.1%} of the time and now changes {after.value:.1%}{doubt}."
+                f"On test images that are {how}, its answer changed {before.value:.1%} of the time "
+                f"and now changes {after.value:.1%} of the time{doubt}."
             )
     for before in select(rows, model=BEFORE, transform="none", metric="accuracy"):
         if after := _counterpart(before, rows):

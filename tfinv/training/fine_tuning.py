@@ -1,6 +1,6 @@
 """Which weights of a trained model move, and how fast."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import keras
 import numpy as np
@@ -25,17 +25,23 @@ def with_suitable_rate(recipe: Recipe, start: Start) -> Recipe:
     if not start.is_trained or "learning_rate" in recipe.model_fields_set:
         return recipe
     layers = [layer for layer in _with_weights(start.model) if layer is not start.new_head]
-    kernels = [w.numpy() for layer in layers for w in layer.trainable_weights if len(w.shape) > 1]
-    sizes = [np.sqrt(np.mean(np.square(kernel))) for kernel in kernels if kernel.any()]
+    size = typical_weight(layers)
     has_batch_norm = any(
         isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
         for layer in sublayers(start.model)
     )
     rate = _USUAL_RATE
-    if has_batch_norm and sizes:
+    if has_batch_norm and size:
         step = _STEP_FOR_NEW_CLASSES if start.new_head else _STEP_FOR_SAME_CLASSES
-        rate = float(f"{step * np.median(sizes):.0e}")
+        rate = float(f"{step * size:.0e}")
     return recipe.model_copy(update={"learning_rate": rate})
+
+
+def typical_weight(layers: Iterable[keras.layers.Layer]) -> float:
+    """Returns the median root mean square of their trainable kernels, or 0 if they have none."""
+    kernels = [w.numpy() for layer in layers for w in layer.trainable_weights if len(w.shape) > 1]
+    sizes = [np.sqrt(np.mean(np.square(kernel))) for kernel in kernels if kernel.any()]
+    return float(np.median(sizes)) if sizes else 0.0
 
 
 def freeze_first(model: keras.Model, share: float) -> list[keras.layers.Layer]:
