@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from tfinv.models.options import format_value
 from tfinv.models.presets import find_preset
+from tfinv.options import Count, checked
 from tfinv.runs.settings import Settings
 from tfinv.studies.schema import Rule, StudyFile
 from tfinv.studies.sweeps import Variant
@@ -47,7 +48,7 @@ def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Ru
             merged = merged.model_copy(update=rule.model_dump(exclude_unset=True) | tables)
     train, preset = dict(merged.train), merged.use or variant.preset
     for key in train.keys() & variant.train.keys() & set(_ONLY_LOWERED):
-        train[key] = min(train[key], variant.train[key])
+        train[key] = min(checked(key, side[key], Count) for side in (train, variant.train))
     options = {key: merged.set[key] for key in find_preset(preset).options if key in merged.set}
     options, train = (
         {**own, **{key: value for key, value in cuts.items() if key not in variant.swept}}

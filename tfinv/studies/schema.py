@@ -144,7 +144,7 @@ class StudyFile(Grid):
         text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
         try:
             content = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:  # too long a number is no TOMLDecodeError
             hint = "Text needs straight quotes, and a Windows path single ones."
             if line := re.search(r"\(at line (\d+)", str(error)):  # its repr shows a no-break space
                 shown = text.split("\n")[int(line[1]) - 1][:80]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tfinv.data.sources import Source
-from tfinv.errors import InputError, unknown
+from tfinv.errors import InputError, first_line, unknown
 from tfinv.files import PathLike
 from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.options import Count, Switch, checked
@@ -138,8 +138,11 @@ class _Reader:
         if name in self.replacements:
             self.sources[name] = Source.parse(self.replacements[name])
         elif name not in self.sources:
-            beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
-            is_path = name != "digits" and beside.exists()
+            try:
+                beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
+                is_path = name != "digits" and beside.exists()
+            except (OSError, RuntimeError, ValueError) as error:  # too long, or no such ~user
+                raise InputError(f"It is no usable path: {first_line(error)}") from error
             self.sources[name] = Source.parse(str(beside) if is_path else name)
         return name
 
