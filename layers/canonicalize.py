@@ -108,6 +108,8 @@ class Canonicalize(keras.layers.Layer):
                 "`model` must return one tensor of shape (batch, classes), with a score for each "
                 f"of two or more classes. Wrap it in a model that does. Received: {scores}"
             )
+        if self.from_logits and _ends_in_softmax(self.model):
+            raise ValueError("The model ends in a softmax. Pass from_logits=False.")
         self.num_classes = scores.shape[1]
         if self.combine == "best":
             self.scorer = self.add_weight(
@@ -241,6 +243,17 @@ class Canonicalize(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
+
+
+def _ends_in_softmax(layer: object) -> bool:
+    """Reads the graph. Of a subclassed model, only the outputs that `adapt` sees can tell."""
+    if isinstance(layer, keras.Sequential):
+        return _ends_in_softmax(layer.layers[-1])
+    if isinstance(layer, keras.Function):
+        return _ends_in_softmax(layer.operations[-1])
+    if isinstance(layer, keras.layers.Dense | keras.layers.Activation):
+        return layer.activation is keras.activations.softmax
+    return isinstance(layer, keras.layers.Softmax)
 
 
 def _confidence_only(shape: Shape, dtype: str | None = None) -> Tensor:

@@ -21,6 +21,8 @@ from tfinv.layers.filter_basis import filter_basis
 from tfinv.layers.groups import Group
 
 ROTATIONS = (4, 8, 12, 16)
+# The basis of filters grows with the fourth power of the kernel's size.
+LARGEST_KERNEL = 31
 
 # What `Conv2D` offers and this layer cannot, with the reason and the way round.
 _REFUSED_ARGUMENTS = {
@@ -45,8 +47,8 @@ class RotationConv2D(keras.layers.Layer):
     Args:
         filters: Number of filters. The layer costs as much as a `Conv2D` with
             `filters * orientations` of them.
-        kernel_size: An odd height and width. Use 5 or more with more than 4 rotations, because
-            3x3 pixels turn poorly by other angles. 1 suits a shortcut.
+        kernel_size: An odd height and width, up to 31. Use 5 or more with more than 4 rotations,
+            because 3x3 pixels turn poorly by other angles. 1 suits a shortcut.
         rotations: 4, 8, 12 or 16 equal steps of a full turn.
         mirrors: Whether to add the mirror image of each rotation, which doubles the orientations.
         padding: `"valid"`, or `"same"` to keep the size by padding with zeros.
@@ -97,6 +99,9 @@ class RotationConv2D(keras.layers.Layer):
         super().__init__(**kwargs)
         if not is_integer(kernel_size, least=1) or kernel_size % 2 == 0:
             expected = "one odd integer, such as 5, so that a filter turns about its middle pixel"
+            raise bad_argument("kernel_size", expected, kernel_size)
+        if kernel_size > LARGEST_KERNEL:
+            expected = f"at most {LARGEST_KERNEL}. To see further, use `BlurPool2D(centered=True)`"
             raise bad_argument("kernel_size", expected, kernel_size)
         if not is_integer(rotations, least=1) or rotations not in ROTATIONS:
             raise bad_argument("rotations", "4, 8, 12 or 16", rotations)

@@ -61,13 +61,11 @@ def test_a_steerable_export_holds_plain_convolutions_and_stays_invariant(tmp_pat
     assert (3, 3, 16, 16) in [tuple(weight.shape) for weight in stored]
 
 
-@pytest.mark.parametrize(
-    ("name", "combine"),
-    [("m.onnx", "best"), ("m.tflite", "best"), ("m.onnx", "mean"), ("m.tflite", "mean")],
-)
-def test_canonicalize_converts(name, combine, tmp_path, random):
-    inner = keras.Sequential([layers.Flatten(), layers.Dense(3)])
-    layer = Canonicalize(inner, rotations=8, mirrors=True, combine=combine)
-    model = nudged(keras.Sequential([keras.Input((6, 6, 1)), layer]), random)
+@pytest.mark.parametrize("name", ["m.onnx", "m.tflite"])
+def test_canonicalize_converts(name, tmp_path, random):
+    inputs, inner = keras.Input((6, 6, 1)), keras.Sequential([layers.Flatten(), layers.Dense(3)])
+    best = Canonicalize(inner, rotations=4, mirrors=True)(inputs)
+    mean = Canonicalize(inner, rotations=8, combine="mean")(inputs)
+    model = nudged(keras.Model(inputs, layers.Concatenate()([best, mean])), random)
     images = random.random((3, 6, 6, 1), "float32")
     assert_invariant(tfinv.export(model, tmp_path / name), model, images)

@@ -143,6 +143,15 @@ def test_what_cannot_be_made_invariant_is_refused(arguments, shape, message):
         Canonicalize(model, **arguments)(keras.Input(shape))
 
 
+def test_a_final_softmax_is_not_taken_for_logits():
+    images = keras.Input((2, 2, 1))
+    probabilities = linear_model((2, 2, 1), activation="softmax")(images)
+    with pytest.raises(ValueError, match=r"ends in a softmax\. Pass from_logits=False"):
+        Canonicalize(keras.Model(images, probabilities))(images)
+    logits = keras.ops.log(probabilities)
+    assert Canonicalize(keras.Model(images, logits))(images).shape == (None, 20)
+
+
 @pytest.mark.parametrize(
     ("activation", "arguments", "images", "message"),
     [
@@ -150,7 +159,7 @@ def test_what_cannot_be_made_invariant_is_refused(arguments, shape, message):
         (None, {}, np.ones((9, 2, 2, 1)), "at least 10 images"),
         (None, {}, np.full((10, 2, 2, 1), np.nan), "NaN or infinity"),
         (None, {"from_logits": False}, np.ones((10, 2, 2, 1)), "Pass from_logits=True"),
-        ("softmax", {}, np.ones((10, 2, 2, 1)), "Pass from_logits=False"),
+        (lambda x: keras.ops.softmax(x), {}, np.ones((10, 2, 2, 1)), "Pass from_logits=False"),
     ],
 )
 def test_adapt_names_what_is_wrong(activation, arguments, images, message):

@@ -170,6 +170,7 @@ def test_pooling_equals_numpy(mode, random):
         ({"dilation_rate": 2}, (8, 8, 1), "use a larger `kernel_size`"),
         ({"kernel_size": 4}, (8, 8, 1), "one odd integer"),
         ({"kernel_size": (3, 5)}, (8, 8, 1), "one odd integer"),
+        ({"kernel_size": 301}, (8, 8, 1), "at most 31"),
         ({"rotations": 6}, (8, 8, 1), "4, 8, 12 or 16"),
         ({}, (8, 8, 4, 1), "have 8 orientations. Give every"),
         ({}, (8, 4, 1), '`padding` must be "same"'),
