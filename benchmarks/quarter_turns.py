@@ -11,7 +11,7 @@ import numpy as np
 
 import tfinv
 
-IMAGES = 500
+IMAGES = 200
 FILES = {"SavedModel": "saved", "ONNX": "model.onnx", "LiteRT": "model.tflite"}
 
 

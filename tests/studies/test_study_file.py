@@ -127,12 +127,12 @@ def test_a_builtin_study_is_the_full_protocol_at_the_papers_budget(name):
     paper, quick = read_study(name, "paper"), read_study(name)
     assert (paper.cuts, bool(quick.cuts)) == ([], True)
     claims = [claim for experiment in paper.experiments for claim in experiment.claims]
-    assert {bool(claim.source) for claim in claims} == {name != "beyond"}
+    assert {bool(claim.source) for claim in claims} == {name not in ("beyond", "rotation-and-size")}
     for claim in claims:
         terms = [term for each in claim.comparisons for term in (each.low, each.high)]
         assert "is ours" in claim.note or not any(term.model and term.offset for term in terms)
     assert {run.seed for _, run in paper.runs} == {0, 1, 2}
-    for _, run in paper.runs if name != "gti" else ():
+    for _, run in paper.runs if name not in ("gti", "rotation-and-size") else ():
         is_cifar = run.source.location == "cifar10"
         assert (run.recipe.name, run.limit) == ("mouton", None)
         assert run.recipe.epochs == (200 if is_cifar else 100)
@@ -189,7 +189,9 @@ def test_a_claim_spans_only_experiments_that_can_be_paired(read, other, message)
         read(text + other)
 
 
-@pytest.mark.parametrize("name", sorted(builtin_studies().keys() - {"beyond", "learned"}))
+@pytest.mark.parametrize(
+    "name", sorted(builtin_studies().keys() - {"beyond", "learned", "rotation-and-size"})
+)
 def test_the_cpu_budget_cuts_only_epochs_and_training_images(name):
     pairs = zip(*(read_study(name, b).experiments for b in ("paper", "cpu")), strict=True)
     for paper, cpu in pairs:
@@ -209,3 +211,12 @@ def test_the_cpu_budget_takes_bfloat16_where_there_is_one_and_says_so(read, monk
     assert len(read(text).runs) == 2
     with pytest.raises(InputError, match="leaves out all of mine"):
         read(SHORT + "cpu_leaves_out = '*'", budget="cpu")
+
+
+def test_the_cpu_budget_keeps_the_training_times_of_rotation_and_size_equal():
+    paper, cpu = (read_study("rotation-and-size", budget).runs for budget in ("paper", "cpu"))
+    shares = [
+        cut.recipe.epochs / full.recipe.epochs
+        for (_, full), (_, cut) in zip(paper, cpu, strict=True)
+    ]
+    assert max(shares) < 1.05 * min(shares)
