@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def save_model(model: "keras.Model", path: Path, card: Card) -> None:
     model.save(path)
-    with zipfile.ZipFile(path, "a") as archive:
+    # Given a path that it fails to open, ZipFile would start an empty archive in its place.
+    with path.open("r+b") as file, zipfile.ZipFile(file, "a") as archive:
         archive.writestr(CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
 
 

@@ -150,9 +150,9 @@ class Source:
                 holds_out = images.contents.test_split is None
                 marks = (images.sample(MARKED_IMAGES).fingerprint(),) if holds_out else ()
                 images = replace(images, marks=marks)
-            if announce:
-                progress.say(images.contents.describe(images.name))
         images = images.only_classes(selection.classes).sample(selection.limit, selection.by_class)
+        if announce and not self.has_files:
+            progress.say(images.contents.describe(images.name))
         if selection.ignore_labels:
             images = replace(images, labels=None, class_names=())
         if not len(images):

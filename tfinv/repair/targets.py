@@ -37,7 +37,7 @@ class Targets:
         return probabilities(scores, self.original.output).astype("f")
 
     def _usual_doubt(self) -> float:
-        """Returns the smoothing at which labels are as sure as the original, which so stays as sure."""
+        """Returns the label smoothing that keeps the model as sure of itself as it was."""
         if self.original.output == "lengths":
             return 0
         scores = self.original.score_all(self.training.sample(_IMAGES_FOR_THE_DOUBT).images)

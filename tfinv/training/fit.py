@@ -192,7 +192,8 @@ class Fitting:
 
     def _train_epoch(self, epoch: int, planned: int) -> tuple[dict[str, float], float]:
         """Returns the epoch's loss and accuracy, and its highest rate."""
-        dataset, rates = self.epoch_batches(epoch), []
+        dataset = self.epoch_batches(epoch)
+        rates: list[float] = []
         self.callbacks.begin_epoch(epoch, self.recipe.rate_at(epoch, 0, self.steps))
         steps_left = self.steps * (planned - epoch + 1)
         with self.progress.task(f"Epoch {epoch}/{planned}", steps_left) as advance:
