@@ -89,6 +89,21 @@ def wide_dtype(tensor: Tensor) -> str:
     return "float64" if keras.backend.standardize_dtype(tensor.dtype) == "float64" else "float32"
 
 
+def as_index(positions: Tensor) -> Tensor:
+    """Casts whole numbers to indices that stay on a GPU, which int32 in TensorFlow does not."""
+    return keras.ops.cast(
+        positions, "int64" if keras.backend.backend() == "tensorflow" else "int32"
+    )
+
+
+def first_largest(rows: Tensor) -> Tensor:
+    """Like `ops.argmax` of each row, whose bit operations on TensorFlow ONNX and LiteRT lack."""
+    count = keras.ops.shape(rows)[1]
+    is_largest = rows >= keras.ops.max(rows, axis=1, keepdims=True)
+    positions = keras.ops.arange(count, dtype="int32")
+    return keras.ops.min(keras.ops.where(is_largest, positions, count - 1), axis=1)
+
+
 def as_tensor(value: Tensor) -> Tensor:
     """Converts arrays and lists, and lets the symbolic tensors of a functional model through."""
     return value if keras.backend.is_keras_tensor(value) else keras.ops.convert_to_tensor(value)

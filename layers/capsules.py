@@ -10,6 +10,7 @@ from keras import ops
 from tfinv.layers._common import (
     Shape,
     Tensor,
+    first_largest,
     one_of,
     positive_integer,
     positive_integers,
@@ -228,7 +229,7 @@ class CapsuleMask(keras.layers.Layer):
         capsules, labels = inputs if isinstance(inputs, list | tuple) else (inputs, labels)
         _, count, dim = capsules.shape
         if labels is None:
-            labels = ops.argmax(vector_length(capsules), axis=-1)
+            labels = first_largest(vector_length(capsules))
         mask = as_one_hot(labels, count, self.compute_dtype)
         masked = ops.cast(capsules, self.compute_dtype) * mask[..., None]
         return ops.reshape(masked, (-1, count * dim))

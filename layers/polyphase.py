@@ -9,6 +9,7 @@ from keras import ops
 from tfinv.layers._common import (
     Shape,
     Tensor,
+    first_largest,
     from_channels_last,
     one_of,
     positive_integers,
@@ -134,10 +135,7 @@ def _strongest_phase(phases: Tensor) -> Tensor:
     # Sorted, so that the sum rounds the same way wherever each pixel lies.
     energy = ops.sum(ops.sort(pixel_energy, axis=-1), axis=-1)
     is_tied = energy >= ops.max(energy, axis=1, keepdims=True) * (1 - _TIE_TOLERANCE)
-    signature = ops.where(is_tied, _signature(phases), float("-inf"))
-    # Not `ops.argmax`: on TensorFlow it uses bit operations that ONNX and LiteRT lack.
-    is_best = signature >= ops.max(signature, axis=1, keepdims=True)
-    return ops.min(ops.where(is_best, ops.arange(count, dtype="int32"), count - 1), axis=1)
+    return first_largest(ops.where(is_tied, _signature(phases), float("-inf")))
 
 
 def _signature(phases: Tensor) -> Tensor:

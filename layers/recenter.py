@@ -98,8 +98,8 @@ def _is_positive_number(value: object) -> bool:
 
 
 def _first_occupied(profile: Tensor) -> Tensor:
-    size = ops.shape(profile)[1]
-    return ops.min(ops.where(profile > 0, ops.arange(size, dtype="int32"), size), axis=1)
+    positions = _positions(profile)
+    return ops.min(ops.where(profile > 0, positions, positions[-1] + 1), axis=1)
 
 
 def _positions(profile: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ def _weighted_mean(values: Tensor, profile: Tensor) -> Tensor:
 def _shift_to_middle(profile: Tensor) -> Tensor:
     positions = _positions(profile)
     centroid = _weighted_mean(positions, profile)
-    return ops.cast(ops.floor(positions[-1] / 2 - centroid + 0.5), "int32")
+    return ops.floor(positions[-1] / 2 - centroid + 0.5)
 
 
 def _scaled_to(radius: float, images: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
@@ -134,6 +134,6 @@ def _scaled_to(radius: float, images: Tensor, rows: Tensor, columns: Tensor) -> 
 def _window(images: Tensor, top: Tensor, left: Tensor) -> Tensor:
     """Returns, for each image, the view of the same size whose corner is at `(top, left)`."""
     _, height, width, _ = ops.shape(images)
-    row = top[:, None, None] + ops.arange(height, dtype="int32")[:, None]
-    column = left[:, None, None] + ops.arange(width, dtype="int32")
+    row = top[:, None, None] + ops.cast(ops.arange(height), "float32")[:, None]
+    column = left[:, None, None] + ops.cast(ops.arange(width), "float32")
     return read_pixels(images, column, row, "zeros")

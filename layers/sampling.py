@@ -6,6 +6,7 @@ from keras import ops
 
 from tfinv.layers._common import (
     Tensor,
+    as_index,
     as_tensor,
     bad_argument,
     from_channels_last,
@@ -116,8 +117,8 @@ def interpolate_pixels(images: Tensor, x: Tensor, y: Tensor, mode: str) -> Tenso
 
 
 def read_pixels(images: Tensor, column: Tensor, row: Tensor, mode: str) -> Tensor:
-    """Reads channels-last images at integer positions `(batch, rows, columns)`."""
-    return _read_grid(images, [column], [row], mode)[0][0]
+    """Reads channels-last images at whole positions `(batch, rows, columns)`."""
+    return _read_grid(images, [as_index(column)], [as_index(row)], mode)[0][0]
 
 
 def _read_grid(
@@ -129,6 +130,7 @@ def _read_grid(
         images = ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
     _, height, width, channels = ops.shape(images)
     pixels = ops.reshape(images, (-1, channels))
+    height, width = as_index(height), as_index(width)
     # Counted rather than read from the shape, which a symbolic batch does not have.
     sample = ops.cumsum(ops.ones_like(rows[0][:, :1, :1]), axis=0) - 1
     starts = [(sample * height + fold(row + border, height, mode)) * width for row in rows]
@@ -147,7 +149,7 @@ def _neighbours(coordinate: Tensor, dtype: str) -> tuple[list[Tensor], Tensor]:
     even, odd = 2 * ops.ceil(half), 2 * ops.floor(half) + 1
     offset = coordinate - ops.stop_gradient(even)
     weight = ops.where(ops.equal(offset, 0), offset, ops.abs(offset))  # `abs` has no slope at 0
-    return [ops.cast(even, "int32"), ops.cast(odd, "int32")], ops.cast(weight, dtype)[..., None]
+    return [as_index(even), as_index(odd)], ops.cast(weight, dtype)[..., None]
 
 
 def _pixel_centres(size: Tensor, align_corners: bool, dtype: str) -> Tensor:

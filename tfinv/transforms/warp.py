@@ -26,5 +26,4 @@ def warp(
     )
     if interpolation == "bilinear":
         return interpolate_pixels(images, column, row, padding_mode)
-    column, row = (ops.cast(ops.floor(position + 0.5), "int32") for position in (column, row))
-    return read_pixels(images, column, row, padding_mode)
+    return read_pixels(images, ops.floor(column + 0.5), ops.floor(row + 0.5), padding_mode)
