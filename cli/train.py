@@ -50,10 +50,14 @@ def train(
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Log each epoch in RUN/tensorboard.")
     ] = False,
+    deterministic: Annotated[
+        bool, typer.Option(help="On a GPU, use only kernels that give one result for one seed.")
+    ] = True,
     **settings: Any,
 ) -> None:
     """Train a model into a run folder."""
     settings |= {"recipe": recipe, "skip_bad_files": skip_bad_files, "tensorboard": tensorboard}
+    settings["deterministic"] = deterministic
     settings["options"] = dict(map(_key_and_value, options or ()))
     try:
         run = tfinv.train(preset, data, out=out, resume=resume, overwrite=overwrite, **settings)

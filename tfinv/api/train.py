@@ -13,7 +13,7 @@ from tfinv.progress import Progress
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.run import Run
 from tfinv.runs.settings import DataChoices
-from tfinv.training.start import Watchers, train_run
+from tfinv.training.start import CallOptions, train_run
 from tfinv.transforms.ranges import RangeOptions
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def train(
     overwrite: bool = False,
     verbose: bool = True,
     tensorboard: bool = False,
+    deterministic: bool = True,
     callbacks: Sequence["keras.callbacks.Callback"] = (),
     **settings: Unpack[TrainOptions],
 ) -> Run:
@@ -87,6 +88,8 @@ def train(
         overwrite: Replace a run in `out`.
         verbose: Show progress on stderr.
         tensorboard: Log each epoch's figures in the run's `tensorboard` folder.
+        deterministic: On a GPU with TensorFlow, use only kernels that give one result for one seed.
+            Without it, Keras may use XLA, and every operation has a gradient.
         callbacks: Keras callbacks. They are not recorded, so pass them again to resume.
 
     Returns:
@@ -96,5 +99,5 @@ def train(
     arguments = {"preset": preset, "data": data, "options": options, "recipe": recipe, **settings}
     given = {name: value for name, value in arguments.items() if value is not None}
     given["skip_bad_files"] = skip_bad_files
-    watchers = Watchers(Progress(verbose), callbacks, tensorboard)
-    return train_run(Path(out), given, resume, overwrite, watchers)
+    call = CallOptions(Progress(verbose), callbacks, tensorboard, deterministic)
+    return train_run(Path(out), given, resume, overwrite, call)

@@ -17,6 +17,8 @@ def as_flag(name: str, value: object) -> str:
 def with_value(flag: str, value: object) -> str:
     if value is True:
         return flag
+    if value is False and flag == "--deterministic":
+        return "--no-deterministic"
     if value is False or value is None:
         return f"no {flag}"
     if isinstance(value, dict):

@@ -5,7 +5,7 @@ import functools
 import importlib
 import platform
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -30,11 +30,8 @@ def choose_devices(count: int) -> Devices:
     if count > 1:
         require_tensorflow(f"`devices={count}`", as_back_end=True)
     name = gpu_name()
-    if name and is_tensorflow():
-        # GPU kernels otherwise add in varying order, and one seed would give many results.
-        importlib.import_module("tensorflow").config.experimental.enable_op_determinism()
     if count == 1:
-        return Devices(f"GPU ({name})" if name else f"CPU ({_why_no_gpu()})")
+        return Devices(f"GPU ({name})" if name else f"CPU ({why_no_gpu()})")
 
     import tensorflow as tf
 
@@ -56,6 +53,32 @@ def choose_devices(count: int) -> Devices:
     return Devices(description, count, strategy.scope)
 
 
+@contextlib.contextmanager
+def deterministic_kernels(wanted: bool) -> Iterator[None]:
+    """TensorFlow's GPU kernels otherwise add in varying order, and one seed gives many results."""
+    if not (wanted and is_tensorflow() and gpu_name()):
+        yield
+        return
+
+    import tensorflow as tf
+    from tensorflow.python.framework import config  # only switching it on is public
+
+    was_on = config.is_op_determinism_enabled()
+    config.enable_op_determinism()
+    try:
+        yield
+    except tf.errors.UnimplementedError as error:
+        if "determinis" not in error.message.lower():
+            raise
+        raise InputError(
+            "This model needs an operation that TensorFlow cannot run deterministically on a GPU. "
+            "Pass `deterministic=False`; one seed then gives slightly different weights each time."
+        ) from error
+    finally:
+        if not was_on:
+            config.disable_op_determinism()
+
+
 def gpu_name() -> str | None:
     """Returns the name of the first card that the back end sees."""
     library = importlib.import_module(keras.backend.backend())
@@ -72,7 +95,7 @@ def gpu_name() -> str | None:
     return library.cuda.get_device_name() if library.cuda.is_available() else None
 
 
-def _why_no_gpu() -> str:
+def why_no_gpu() -> str:
     if not shutil.which("nvidia-smi"):
         return "no GPU found"
     if not is_tensorflow():

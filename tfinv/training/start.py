@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
 from tfinv.classifiers.keras_file import is_whole
-from tfinv.data.image_set import describe_shape
+from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.progress import Progress
@@ -40,18 +40,21 @@ from tfinv.versions import library_versions
 if TYPE_CHECKING:
     import keras
 
+    from tfinv.training.fit import Fitting
+
 
 @dataclass(frozen=True)
-class Watchers:
-    """Who follows a run as it trains. They are no part of its record."""
+class CallOptions:
+    """What holds for one call that trains a run, and is no part of its record."""
 
     progress: Progress
     callbacks: Sequence["keras.callbacks.Callback"] = ()
     tensorboard: bool = False
+    deterministic: bool = True
 
 
 def train_run(
-    folder: Path, given: Arguments, resume: bool, overwrite: bool, watchers: Watchers
+    folder: Path, given: Arguments, resume: bool, overwrite: bool, call: CallOptions
 ) -> Run:
     if resume and overwrite:
         raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
@@ -59,9 +62,9 @@ def train_run(
         replacement = folder / REPLACEMENT_FOLDER
         drop_replacement(folder, only_if_untrained=True)
         if resume and is_run(replacement):
-            return take_place(_resume(replacement, given, watchers), folder)
+            return take_place(_resume(replacement, given, call), folder)
         if resume and is_run(folder):
-            return _resume(folder, given, watchers)
+            return _resume(folder, given, call)
         if resume and "preset" not in given:
             raise InputError(f"There is no run in {folder} to resume. Check `out`.")
         settings = new_settings(given)
@@ -72,38 +75,38 @@ def train_run(
                 "another `out`, or train it further with `resume=True` and more `epochs`."
             )
         if not is_run(folder):
-            return _train(folder, settings, None, Checkpoint(), watchers)
+            return _train(folder, settings, None, Checkpoint(), call)
         require_run_or_nothing(replacement)
         drop_replacement(folder)
         try:
             with locked(replacement):
-                run = _train(replacement, settings, None, Checkpoint(), watchers)
+                run = _train(replacement, settings, None, Checkpoint(), call)
         finally:
             drop_replacement(folder, only_if_untrained=True)
         return take_place(run, folder)
 
 
-def _resume(folder: Path, given: Arguments, watchers: Watchers) -> Run:
+def _resume(folder: Path, given: Arguments, call: CallOptions) -> Run:
     earlier = Run.read(folder)
     settings = resumed_settings(earlier.settings, given, folder)
     is_finished = earlier.finished and is_whole(folder / MODEL_FILE)  # else the checkpoint mends it
     if is_finished and settings.recipe == earlier.settings.recipe:
-        watchers.progress.say(f"{folder} is already finished. More epochs would train it further.")
+        call.progress.say(f"{folder} is already finished. More epochs would train it further.")
         return earlier
     has_epochs = earlier.outcome or (folder / CHECKPOINT_FILE).exists()
     checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
     if (done := len(checkpoint.history)) > settings.recipe.planned_epochs(checkpoint.history):
         raise InputError(f"{folder} already has {done} epochs. Ask for at least as many.")
-    return _train(folder, settings, earlier, checkpoint, watchers)
+    return _train(folder, settings, earlier, checkpoint, call)
 
 
 def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
     """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
     with locked(folder):
         if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
-            return _train(folder, settings, None, Checkpoint(), Watchers(progress))
+            return _train(folder, settings, None, Checkpoint(), CallOptions(progress))
         earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
-        return _train(folder, settings, earlier, checkpoint, Watchers(progress))
+        return _train(folder, settings, earlier, checkpoint, CallOptions(progress))
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -124,9 +127,9 @@ def _train(
     settings: Settings,
     earlier: Run | None,
     checkpoint: Checkpoint,
-    watchers: Watchers,
+    call: CallOptions,
 ) -> Run:
-    progress = watchers.progress
+    progress = call.progress
     if settings.recipe.batch_size > settings.recipe.devices:
         prefer_onednn()
     if settings.recipe.devices > 1:
@@ -146,10 +149,9 @@ def _train(
     form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
     preprocessing = Preprocessing.of(form, size, channels, settings.pad)
 
-    from tfinv.training.devices import choose_devices
+    from tfinv.training.devices import choose_devices, deterministic_kernels
     from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
-    from tfinv.training.tensorboard_log import TensorBoardLog
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)
@@ -169,24 +171,36 @@ def _train(
         outcome=earlier.outcome if earlier else None,
         marks=data.marks,
     )
-    fitting = Fitting(run, start, data, validation, devices, progress, watchers.callbacks)
+    with deterministic_kernels(call.deterministic):  # Keras decides on XLA as it compiles
+        fitting = Fitting(run, start, data, validation, devices, progress, call.callbacks)
+        _announce(fitting, test, progress)
+        return _fit(fitting, checkpoint, test, call)
+
+
+def _announce(fitting: "Fitting", test: ImageSet, progress: Progress) -> None:
+    run, start = fitting.run, fitting.start
     validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
     progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
     progress.say(
-        f"Training {Path(settings.preset).name} ({start.model.count_params():,} parameters) on "
-        f"{len(fitting.training):,} images of {data.name}, canvas "
-        f"{describe_shape(preprocessing.canvas)}, on the {devices.description}"
+        f"Training {Path(run.settings.preset).name} ({start.model.count_params():,} parameters) on "
+        f"{len(fitting.training):,} images of {run.data_name}, canvas "
+        f"{describe_shape(run.preprocessing.canvas)}, on the {fitting.devices.description}"
     )
     if start.is_trained:
         progress.say(fitting.describe_fine_tuning())
-    if checkpoint.history:
-        progress.say(f"Resuming after epoch {len(checkpoint.history)}")
 
+
+def _fit(fitting: "Fitting", checkpoint: Checkpoint, test: ImageSet, call: CallOptions) -> Run:
+    from tfinv.training.tensorboard_log import TensorBoardLog
+
+    run, folder = fitting.run, fitting.run.path
+    if checkpoint.history:
+        call.progress.say(f"Resuming after epoch {len(checkpoint.history)}")
     is_new = not is_run(folder)
     with updating(folder, [RECORD_FILE]) as staging:
         run.write(staging)
     try:
-        with TensorBoardLog(folder, watchers.tensorboard) as log:
+        with TensorBoardLog(folder, call.tensorboard) as log:
             fitting.train(checkpoint, test, after_save=log.catch_up)
     except Exception:
         if is_new and not checkpoint.history:
