@@ -20,7 +20,7 @@ from tfinv.terminal import show
 
 @with_options(
     {"Limits": Limits, "Transforms": AuditRanges, "Test": RepairPlan, FOREIGN: InputSpec},
-    without=("mixed", "per_class", "misclassified", "grid", "skip"),
+    without=("mixed", "per_class", "misclassified", "grid", "skip", "precision"),
 )
 def fix(
     model: Annotated[

@@ -41,6 +41,7 @@ def audit(
     joint: tuple[int, int] | None = None,
     per_class: bool = False,
     seed: int | None = None,
+    precision: str | None = None,
     skip_bad_files: bool = False,
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
@@ -69,6 +70,7 @@ def audit(
         "interpolation": interpolation,
         "mixed": mixed,
         "joint": joint,
+        "precision": precision,
     }
     named |= {"limit": limit, "ignore_labels": ignore_labels, "per_class": per_class, "seed": seed}
     given = {name: value for name, value in {**options, **named}.items() if value is not None}

@@ -40,6 +40,7 @@ def evaluate(
     skip: str | Sequence[str] = (),
     limit: int | None = None,
     seed: int = 0,
+    precision: str = "float32",
     skip_bad_files: bool = False,
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
@@ -71,6 +72,8 @@ def evaluate(
             `"gallery"` and `"layers"`, or `"all"`.
         limit: Use at most this many images.
         seed: Decides the transforms.
+        precision: `"mixed_bfloat16"` runs a Keras model faster on hardware that has that type, but
+            its rounding changes some answers too.
         skip_bad_files: Go on without the image files that cannot be read.
         verbose: Show progress on stderr.
     """
@@ -85,6 +88,7 @@ def evaluate(
         grid=grid,
         skip=skip,
         seed=seed,
+        precision=precision,
     )
     given = one_source(images, labels, data)
     prefer_onednn()

@@ -44,7 +44,7 @@ def add_advice(
 
 def leave_with_runs(results: Results, groups: Groups) -> Results:
     """Leaves each run's headline figures with it. A mean over seeds belongs to no one run."""
-    rows = overall(results.table())
+    rows = select(overall(results.table()), precision=None)  # an export computes in float32
     for name, (model, *other_seeds) in groups.items():
         if model.run_folder and not other_seeds:
             own = at_curve_ends(select(rows, model=name))

@@ -26,6 +26,8 @@ def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     height, width = evaluator.comparison.canvas
     if plan.turns and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
+    if plan.precision != "float32":
+        notes.append(f"This is measured in {plan.precision}, whose rounding also changes answers.")
     warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
     return warned + list(_black_frame(evaluator, plan))
 

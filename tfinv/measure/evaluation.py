@@ -12,6 +12,7 @@ from tfinv.data.image_set import sample_positions
 from tfinv.errors import InputError
 from tfinv.measure import caveats, sensitivity
 from tfinv.measure.evaluator import Evaluator, Trial
+from tfinv.measure.fast_paths import sped_up
 from tfinv.measure.forecast import forecast
 from tfinv.measure.gallery import Gallery
 from tfinv.measure.layer_profile import profile_rows
@@ -65,12 +66,15 @@ class Evaluation:
         return passes * len(self.comparison.classifiers)
 
     def run(self, progress: Progress, with_forecast: bool = True) -> Results:
-        if with_forecast and progress.is_shown:
-            for line in forecast(Scorer(self.comparison, self.plan), self.most_passes):
-                progress.say(line)
+        passes, models = self.most_passes, len(self.comparison.classifiers)
         try:
-            with full_float32(), progress.task("Measuring", self.most_passes) as advance:
-                self._measure(Evaluator(Scorer(self.comparison, self.plan, advance)))
+            with full_float32():
+                fast = sped_up(self.comparison, passes // models, self.plan.precision)
+                if with_forecast and progress.is_shown:
+                    for line in forecast(Scorer(fast, self.plan), passes):
+                        progress.say(line)
+                with progress.task("Measuring", passes) as advance:
+                    self._measure(Evaluator(Scorer(fast, self.plan, advance)))
         except KeyboardInterrupt:
             raise Interrupted(self._results()) from None
         return self._results()
@@ -78,6 +82,8 @@ class Evaluation:
     def _results(self) -> Results:
         order = [group.name for group in self.comparison.groups]
         rows = sorted(self._rows, key=lambda row: order.index(row.model))
+        if self.plan.precision != "float32":  # the layer profile reads the model as it is
+            rows = [r if r.layer else r.changed(precision=self.plan.precision) for r in rows]
         marked = (
             row.changed(apart=True) if self.plan.is_apart(row.transform) else row for row in rows
         )

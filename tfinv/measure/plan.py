@@ -37,6 +37,9 @@ class Plan(Ranges):
         (), "Leave out any of consistency, worst, map, gallery and layers, or all.", "LIST"
     )
     seed: Seed = option(0, "Decides the draws. Default 0.", "N")
+    precision: Literal["float32", "mixed_bfloat16"] = option(
+        "float32", "mixed_bfloat16 can be twice as fast, but its rounding flips answers.", "POLICY"
+    )
 
     @model_validator(mode="before")
     @classmethod

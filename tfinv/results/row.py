@@ -34,6 +34,7 @@ class Row(pydantic.BaseModel):
     edge: str | None = None
     interpolation: str | None = None
     grid: str | None = None
+    precision: str | None = None
     apart: bool | None = None
     class_name: str | None = pydantic.Field(default=None, alias="class")
     subset: str | None = None
