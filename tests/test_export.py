@@ -1,5 +1,6 @@
 import json
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -13,8 +14,9 @@ import tfinv
 from tfinv import InputError
 from tfinv.data.image_files import decode
 from tfinv.data.image_form import ImageForm
-from tfinv.exporting.export import _publish
+from tfinv.exporting.export import _next_version
 from tfinv.graph.capsule_parts import without_decoder
+from tfinv.graph.plain_convolutions import with_plain_convolutions
 
 # The session loader is what TensorFlow Serving and saved_model_cli use.
 WITHOUT_TFINV = """
@@ -50,7 +52,8 @@ def test_every_preset_gives_its_scores_in_a_process_without_tfinv(tmp_path, rand
         model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])
         expected[preset] = model(np.pad(images, [(0,), (1,), (1,), (0,)]))
         path = tfinv.export(model, tmp_path / preset, pad=1)
-        assert stored_values(path) == without_decoder(model).count_params()
+        served = with_plain_convolutions(without_decoder(model))
+        assert stored_values(path) == served.count_params()
     run_python(WITHOUT_TFINV, tmp_path)
     for preset, scores in expected.items():
         for answer in np.load(tmp_path / preset / "scores.npy"):
@@ -106,12 +109,24 @@ def test_versions_count_up_and_the_newest_is_loaded(tmp_path, monkeypatch, train
 
 
 def test_exports_at_once_get_a_version_each(tmp_path):
-    staged = [tmp_path / f".staged-{index}" for index in range(16)]
-    for folder in staged:
-        (folder / "variables").mkdir(parents=True)
+    all_have_one = threading.Barrier(16)
+
+    def take(_):
+        with _next_version(tmp_path) as version:
+            all_have_one.wait(60)
+            return int(version)
+
     with ThreadPoolExecutor(16) as pool:
-        published = pool.map(lambda folder: _publish(folder, tmp_path), staged)
-    assert sorted(int(path.name) for path in published) == list(range(1, 17))
+        assert sorted(pool.map(take, range(16))) == list(range(1, 17))
+
+
+def test_a_full_disk_is_named_as_the_cause(trained, tmp_path, monkeypatch):
+    def fail(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "{{function_node SaveV2}} part-00000")
+
+    monkeypatch.setattr(tf.saved_model, "save", fail)
+    with pytest.raises(OSError, match="No space left"):
+        tfinv.export(trained("mlp"), tmp_path)
 
 
 def test_an_export_that_differs_is_discarded(tmp_path):

@@ -43,13 +43,15 @@ def export(
         raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
     require_tensorflow("Exporting", as_back_end=True)
-    classifier = lazy.load()
-    if classifier.model is None:
-        raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
+
+    import tensorflow as tf
 
     from tfinv.exporting.export import export_file, export_version
 
-    with full_float32():  # or a card's rounding would fail the check of the export
-        return (export_file if is_file else export_version)(
-            classifier, out, file_format, invariance
-        )
+    # A GPU's rounding would fail the check, and a model that is already on one may stay there.
+    with tf.device("/CPU:0"), full_float32():
+        classifier = lazy.load()
+        if classifier.model is None:
+            raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
+        write = export_file if is_file else export_version
+        return write(classifier, out, file_format, invariance)

@@ -1,7 +1,9 @@
 """Writes an export under a hidden name, checks it, and only then gives it its own."""
 
 import contextlib
+import errno
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -98,5 +100,7 @@ def _as_os_errors() -> Iterator[None]:
     """TensorFlow has errors of its own for a disk that is full or fails."""
     try:
         yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
     except tf.errors.OpError as error:
         raise OSError(first_line(error.message)) from error
