@@ -43,6 +43,8 @@ def test_every_form_gives_the_words_in_the_order_of_the_outputs(form, encoding, 
         "sep=;\nindex;name\n0;night;\n1;day;\n;;\n",
         "night,\nday,\n",
         'n00000002,"night, dark"\nn00000001,"day, light"\n',
+        "name,id\nday,1\nnight,0\n",
+        "id,name\n0.0,night\n1.0,day\n",
     ],
 )
 def test_a_spreadsheets_table(text, tmp_path):

@@ -121,9 +121,15 @@ def _table_lines(lines: list[str]) -> list[str]:
     delimiter = max(",;\t", key="".join(lines).count)
     table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = [cells for row in table if (cells := [cell.strip() for cell in row if cell.strip()])]
+    numbered = _numbered_rows(rows) or _numbered_rows([[row[-1], *row[:-1]] for row in rows])
+    return [", ".join(row) for row in numbered or rows]
+
+
+def _numbered_rows(rows: list[list[str]]) -> list[list[str]]:
+    """Returns the rows below any header if their first cells count them, and otherwise none."""
+    rows = [[row[0].removesuffix(".0"), *row[1:]] for row in rows]
     numbered = list(itertools.dropwhile(lambda row: len(row) < 2 or not row[0].isdecimal(), rows))
-    has_numbers = len(numbered) > 1 and _is_count([row[0] for row in numbered])
-    return [", ".join(row) for row in (numbered if has_numbers else rows)]
+    return numbered if len(numbered) > 1 and _is_count([row[0] for row in numbered]) else []
 
 
 def _json_lines(text: str, path: Path) -> list[str]:
