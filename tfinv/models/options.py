@@ -6,7 +6,8 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from tfinv.options import between, expecting
+from tfinv.errors import InputError
+from tfinv.options import between, checked, expecting
 
 OptionValue: TypeAlias = bool | int | float | str | Sequence[int]
 
@@ -25,9 +26,9 @@ def _as_sizes(value: object) -> object:
 
 
 def _sizes(fewest: int) -> object:
-    words = expecting(f"{fewest} to 64 whole numbers from 1 to 65,536, such as 32,64")
     length = Field(min_length=fewest, max_length=64)
-    return Annotated[tuple[_Width, ...], length, BeforeValidator(_as_sizes), words]
+    words = expecting(f"{fewest} to 64 sizes, such as 32,64")
+    return Annotated[tuple[object, ...], length, BeforeValidator(_as_sizes), words]
 
 
 def _whole(least: int, most: int) -> object:
@@ -74,6 +75,17 @@ OPTIONS: Mapping[str, Option] = {
     "routings": Option("rounds of dynamic routing", _whole(1, 20)),
     "decoder_units": Option("sizes of the decoder's hidden layers, or none", _sizes(0)),
 }
+
+
+def read_option(name: str, value: object) -> OptionValue:
+    """Checks a Python value, or the text of `--set`."""
+    try:
+        read: OptionValue = checked(name, value, OPTIONS[name].kind)
+        if isinstance(read, tuple):
+            return tuple(checked(f"Each of {name}", size, _Width) for size in read)
+    except InputError as error:  # it is a key of `options`, and no argument with a flag
+        raise InputError(str(error).replace("`", "", 2)) from None
+    return read
 
 
 def format_value(value: object) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfinv.errors import InputError, unknown
-from tfinv.models.options import OPTIONS
-from tfinv.options import checked
+from tfinv.models.options import read_option
 
 
 @dataclass(frozen=True)
@@ -161,7 +160,7 @@ def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
         key = typed_key.replace("-", "_")
         if key not in options:
             raise unknown(f"{name} option", typed_key, options)
-        options[key] = checked(key, value, OPTIONS[key].kind)
+        options[key] = read_option(key, value)
     is_steerable = "rotations" in options
     if is_steerable and options["kernel_size"] % 2 == 0:
         raise InputError(
