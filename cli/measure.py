@@ -127,7 +127,7 @@ def demo(
     ] = Path("tfinv-demo"),
     limit: Annotated[int, typer.Option(metavar="N", help="Training images.")] = 6000,
     epochs: Annotated[int, typer.Option(metavar="N", help="Epochs for each model.")] = 3,
-    minutes: Annotated[float, typer.Option(metavar="N", help="The time for the repair.")] = 0.75,
+    minutes: Annotated[float, typer.Option(metavar="N", help="The time for the repair.")] = 1,
 ) -> None:
     """Train, audit, repair and export a small model on synthetic digits, with no download."""
     from tfinv.demo import run_demo

@@ -224,7 +224,8 @@ def folder(tmp_path, monkeypatch):
 def test_the_command_gates_ci(folder):
     first = command("audit", "good.keras", "--data", "photos", "--out", "base", "--no-turns")
     assert "--edge reflect and --interpolation bilinear" in first.stderr
-    assert "Apart" in first.stdout
+    assert "Flip*" in first.stdout
+    assert "* These can change the true class" in " ".join(first.stdout.split())
     assert "Quarter turns" not in first.stdout
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", "--require", "mcs>0")
     worse = command("audit", "bad.keras", "--data", "photos", "--baseline", "base", exit_code=1)

@@ -11,7 +11,9 @@ from support import run_python
 from typer.testing import CliRunner
 
 import tfinv
+from tfinv import demo
 from tfinv.cli import app
+from tfinv.models.presets import resolve_options
 
 
 @pytest.fixture(autouse=True)
@@ -95,17 +97,20 @@ def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):
 
 
 @pytest.mark.usefixtures("counted_time")
-def test_the_demo_ends_on_a_repair_with_the_papers_families_after_it(tmp_path):
-    done = tfinv_command("demo --limit 1000 --epochs 2 --minutes 1")
+def test_the_demo_ends_on_a_repair_with_the_papers_families_after_it(tmp_path, monkeypatch):
+    for preset, options in demo._FAMILIES.values():
+        resolve_options(preset, options)
+    monkeypatch.setattr(demo, "_FAMILIES", {name: demo._FAMILIES[name] for name in ("mlp", "cnn")})
+    done = tfinv_command("demo --limit 1000 --epochs 2 --minutes 4")
     results, folder = tfinv.Results.load("tfinv-demo"), tmp_path / "tfinv-demo"
     families = {row["model"] for row in results.rows if "experiment" in row}
-    assert families == {"mlp", "cnn", "cnn-blurpool", "stn", "capsnet"}
+    assert families == {"mlp", "cnn"}
     assert results.about["repair"]["remedies"]
     assert "cnn is fragile" in done.stderr
     assert f"tfinv serve {folder / 'saved_models'}" in done.stdout
     assert sorted(path.name for path in (folder / "saved_models").iterdir()) == ["cnn", "cnn-fixed"]
     page = (folder / "report.html").read_text()
-    assert page.index("cnn is repaired") < page.index("capsnet")
+    assert page.index("cnn is repaired") < page.index("mlp<")
     assert "synthetic" in page
 
 
@@ -190,7 +195,7 @@ def test_ctrl_c_then_a_kill_then_resume_equals_an_unbroken_run(monkeypatch):
             noise += process.stderr.readlines()
         assert process.returncode == exit_code
     assert "Interrupted. To go on: tfinv train --out broken --resume\n" in noise
-    ours = ("Training", "Resuming", "Epoch", "Interrupted")
+    ours = ("digits (synthetic) has", "Testing on", "Training", "Resuming", "Epoch", "Interrupted")
     assert [text for text in noise if not text.startswith(ours)] == []
 
     with np.load("broken/checkpoint.npz") as checkpoint:

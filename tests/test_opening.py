@@ -70,7 +70,7 @@ def test_a_tie_is_a_tie_and_a_real_lead_is_named():
     rows = [flips(10, model="a"), flips(10, model="b"), flips(80, model="c")]
     (finding,) = findings([*rows, differs("a", "c"), differs("b", "c")])
     assert "a at 5.0% (2.7 to 9.0%) and b at 5.0% (2.7 to 9.0%) tie for the fewest" in finding
-    assert "The lead over c at 40.0% (33.5 to 46.9%) is real" in finding
+    assert "a's lead over c at 40.0% (33.5 to 46.9%) is real" in finding
     assert "tie: any gap may be chance" in findings(rows[:2])[0]
 
 

@@ -47,6 +47,7 @@ def test_the_first_screen_has_the_verdict_the_table_a_picture_and_the_command(op
 def test_nothing_is_cut_on_a_phone_or_on_paper(opened):
     assert of_each(opened(390), "html", "e.scrollWidth <= e.clientWidth") == [True]
     assert of_each(opened(390), ".opening .scroll", "e.scrollWidth <= e.clientWidth") == [True]
+    assert max(of_each(opened(390), ".metrics td", "e.getBoundingClientRect().right")) <= 390
     closed_tables = "details:not([open]) table"
     assert set(of_each(opened(), closed_tables, "e.checkVisibility()")) == {False}
     paper = opened(700, "print", "dark")

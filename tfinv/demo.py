@@ -26,6 +26,8 @@ _FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
 # One canvas for all, so that the comparison is fair.
 _TRAINING: dict[str, Any] = {"pad": 4, "batch_size": 32, "learning_rate": 1e-3, "seed": 0}
 _RANGES: dict[str, Any] = {"translate": 4, "rotate": 30, "scale": (0.8, 1.25)}
+# Centring takes longer than so small a network, and a short test leaves more time to train.
+_REPAIR: dict[str, Any] = {"max_cost": 10, "limit": 500}
 _FAMILIES_TITLE = "The papers' model families, unrepaired"
 
 
@@ -52,7 +54,8 @@ def run_demo(out: Path, limit: int, epochs: int, minutes: float) -> Results:
     say(Opening.of(audited.table(), audited.about).verdict)
 
     say("3 of 5: repairing it.")
-    repair = fix(model, **_RANGES, minutes=minutes, out=out / "runs" / "cnn-fixed", overwrite=True)
+    fixed = out / "runs" / "cnn-fixed"
+    repair = fix(model, **_RANGES, **_REPAIR, minutes=minutes, out=fixed, overwrite=True)
     results = repair.results
 
     if repair.path:

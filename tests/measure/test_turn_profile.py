@@ -58,8 +58,8 @@ def test_the_first_layer_that_breaks_is_marked_on_the_page(tmp_path):
     )
     assert errors(results)["eight"] < 1e-5 < 0.1 < errors(results)["mismatched"]
     assert marked(results) == ["mismatched"]
-    assert "Give each `RotationConv2D` the same rotations" in said(results)
-    section = results.save(tmp_path).read_text("utf-8").split("Layer by layer, under turns")[1]
+    assert "Give each RotationConv2D the same rotations" in said(results)
+    section = results.save(tmp_path).read_text("utf-8").split("Layer by layer, under turns")[-1]
     assert section.split('class="breaks"')[1].split()[2].startswith('scope="row">mismatched<')
 
 
@@ -72,7 +72,7 @@ def test_an_oblong_gets_half_turns_and_a_deep_model_shows_the_layers_around_the_
     lines = turn_profiles(results.table())["m"].lines
     assert [line.name for line in lines] == ["a0", "a11", "flat", "b0", "scores"]
     assert "loses equivariance to half turns at the layer flat (Flatten)" in said(results)
-    assert "`Canonicalize`" in said(results)
+    assert "Canonicalize" in said(results)
 
 
 def test_a_layer_that_makes_a_square_oblong_breaks():

@@ -79,8 +79,10 @@ class Adviser:
             return {"words": "These changes need fine-tuning, so run tfinv fix on its Keras model."}
         named = ranges.model_dump(include=set(RangeOptions.__annotations__), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
-        words = f"Repair it. This tries {listed(remedies, most=9)}, and keeps what helps most."
+        kept = "what helps most" if len(remedies) > 1 else "that if it helps"
+        words = f"Repair it. This tries {listed(remedies, most=9)}, and keeps {kept}."
         if why_opaque:  # the command always saves, which it then cannot
+            words += " Run it in Python, since only a Keras model's repair can be saved."
             return {"words": words, "command": self._call("fix", self._arguments("fix") | options)}
         return self.to_run("fix", words, **options)
 

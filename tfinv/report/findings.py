@@ -57,7 +57,8 @@ def _comparisons(rows: Sequence[Row]) -> Iterator[Finding]:
         opening = f"When images are {done(best)}, "
         if beaten:
             verb = "changes its answer least" if len(tied) == 1 else "tie for the fewest changes"
-            text = f"{_with_shares(tied)} {verb}. The lead over {_with_shares(beaten)} is real."
+            lead = "The lead" if len(tied) == 1 else f"{best.model}'s lead"
+            text = f"{_with_shares(tied)} {verb}. {lead} over {_with_shares(beaten)} is real."
             yield Finding(opening + text, beaten[-1].value - best.value)
         elif others:
             yield Finding(opening + f"{_with_shares(tied)} tie: any gap may be chance.", 0)
@@ -146,6 +147,8 @@ def _turning(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     yield Finding(
         f"{row.model} loses equivariance to {turns} at the layer {row.layer} ({row.kind}), where "
         f"the turn error reaches {row.value:.2f} ({row.ci_low:.2f} to {row.ci_high:.2f})."
-        + (remedy if is_steerable else ""),
+        + (
+            remedy if is_steerable else " Canonicalize can make its answers invariant all the same."
+        ),
         row.value + 2 * bool(is_steerable),  # there it is a mistake, and elsewhere expected
     )

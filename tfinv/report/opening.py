@@ -108,7 +108,7 @@ def _gti(rows: Sequence[Row]) -> tuple[str, str] | None:
 def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
     models = distinct(select(rows, metric="signal_similarity"), "model")
     breaks = {model: breaking_layer(select(rows, model=model)) for model in models}
-    places = [f"{model} at the layer {found[0].layer}" for model, found in breaks.items() if found]
+    places = [f"{model}'s layer {found[0].layer}" for model, found in breaks.items() if found]
     if not places:
         return (
             (models[0], "The feature maps of every layer follow a shifted image.")
@@ -116,7 +116,7 @@ def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
             else None
         )
     subject = next(filter(breaks.get, breaks))
-    return subject, f"The feature maps lose track of a shifted image most in {listed(places)}."
+    return subject, f"The feature maps lose track of a shifted image most at {listed(places)}."
 
 
 def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:
@@ -156,7 +156,7 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
     if select(shown, metric="ptop1"):
         which = wording.who_is_right.replace(" it ", " the model ")
         sentences.append(
-            f"Each change shows how often the answer changes, among the images{which}. From "
+            f"Each change shows how often the answer changes, among all images{which}. From "
             f"{FRAGILE_PTOP1:.0%} on, that counts as fragile."
         )
     if select(shown, apart=True):

@@ -62,7 +62,9 @@ def cell(row: Row, mark: str = "") -> Cell:
     factor, digits, unit = (100, 2, "%") if metric_named(row.metric).is_share else (1, 3, "")
     value, low, high = (f"{factor * x:z.{digits}f}" for x in (row.value, row.ci_low, row.ci_high))
     spread = "" if row.se is None else f" ±{factor * row.se:.{digits}f}"
-    return Cell(f"{value}{unit}{spread}{mark}", f"{low} to {high}{unit}")
+    has_none = row.transform == "gti" and row.ci_low == row.ci_high and row.seeds == 1
+    interval = "needs more seeds" if has_none else f"{low} to {high}{unit}"
+    return Cell(f"{value}{unit}{spread}{mark}", interval)
 
 
 def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:

@@ -249,7 +249,7 @@ class Flip(_Symmetry):
         return affine(xx=1 - 2 * amounts)
 
     def describe(self, amount: Floats) -> str:
-        return "flipped" if amount else ""
+        return "flipped left to right" if amount else ""
 
 
 class Turns(_Symmetry):
