@@ -3,12 +3,12 @@ VENV ?= .venv
 # keras-hub needs an older Keras than the rest is tested with.
 HUB_VENV ?= .venv-hub
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo docs bench bench-serving bench-memory study results test test-jax test-torch test-hub lint format install
+.PHONY: demo docs bench bench-resnet bench-serving bench-memory study results test test-jax test-jax-short test-torch test-gpu test-hub lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -19,14 +19,28 @@ test: $(VENV)/.dev
 test-jax: $(VENV)/.jax
 	KERAS_BACKEND=jax $(PYTEST) $(PORTABLE)
 
+# JAX compiles each operation for each shape, so CI leaves out the files that have the most.
+test-jax-short: $(VENV)/.jax
+	KERAS_BACKEND=jax $(PYTEST) $(PORTABLE) --ignore-glob '*/test_contract.py' \
+		--ignore-glob '*/test_docs.py' --ignore-glob '*/test_transformer.py' -k 'not gradient'
+
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+# KERAS_BACKEND picks the back end, whose CUDA build must be installed in $(VENV).
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -m pytest --confcutdir tests/gpu --capture no tests/gpu
 
 test-hub: $(HUB_VENV)/.hub
 	$(HUB_VENV)/bin/python -m pytest tests/hub
 
 bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/speed.py $(ROWS)
+	$(if $(PHOTOS),$(MAKE) bench-resnet)
+
+bench-resnet: $(HUB_VENV)/.hub
+	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt torch
+	$(HUB_VENV)/bin/python benchmarks/resnet.py $(PHOTOS)
 
 bench-serving: $(VENV)/.dev
 	$(BIN)/python benchmarks/serving.py
@@ -67,9 +81,9 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
-	@touch $@
+	@touch $@ $(VENV)/.installed
 
 $(VENV)/.jax: $(VENV)/.dev
 	$(INSTALL) jax

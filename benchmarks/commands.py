@@ -19,7 +19,7 @@ IMAGES, EPOCHS, PARAMETERS = 1280, 6, 1_455_282
 TFINV = [sys.executable, "-m", "tfinv"]
 
 
-def _run(*command, check=True, **environment):
+def run(*command, check=True, **environment):
     own = {name: value for name, value in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
     done = subprocess.run(command, env=own | environment, capture_output=True, text=True)
     if check and done.returncode:
@@ -28,10 +28,10 @@ def _run(*command, check=True, **environment):
 
 
 def _tfinv_epoch():
-    with tempfile.TemporaryDirectory() as run:
+    with tempfile.TemporaryDirectory() as folder:
         options = f"--limit {IMAGES} --epochs {EPOCHS} --translate 4 --rotate 15 --scale 0.9 1.1"
-        _run(*TFINV, "train", "cnn", "--data", "digits", "--out", run, *options.split())
-        history = list(csv.DictReader(Path(run, "history.csv").read_text().splitlines()))
+        run(*TFINV, "train", "cnn", "--data", "digits", "--out", folder, *options.split())
+        history = list(csv.DictReader(Path(folder, "history.csv").read_text().splitlines()))
     return statistics.median(float(row["seconds"]) for row in history[1:])
 
 
@@ -88,9 +88,7 @@ def train():
     for _ in range(3):
         ours = _tfinv_epoch()
         for name, (_, library, environment) in peers.items():
-            pairs[name].append(
-                (ours, float(_run(sys.executable, __file__, library, **environment)))
-            )
+            pairs[name].append((ours, float(run(sys.executable, __file__, library, **environment))))
     for name, (target, _, _) in peers.items():
         work = f"An epoch of `tfinv train cnn`, {IMAGES:,} images, augmented"
         report(work, f"{name}, not augmented", target, pairs[name])
@@ -99,7 +97,7 @@ def train():
 def start():
     for line in ("--help", "train cnn --epoks 1"):
         times = [
-            seconds(lambda line=line: _run(*TFINV, *line.split(), check=False)) for _ in range(9)
+            seconds(lambda line=line: run(*TFINV, *line.split(), check=False)) for _ in range(9)
         ]
         report(f"`tfinv {line}`", "half a second", 1, [(taken, 0.5) for taken in times])
 

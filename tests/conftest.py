@@ -4,6 +4,9 @@ os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # compiling is all that takes time
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as training and measuring do
+if "PYTEST_XDIST_WORKER" in os.environ:  # each core has a worker, so more threads would only spin
+    for name in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tolerances are those of a CPU
 

@@ -33,6 +33,8 @@ TINY = {
     "capsnet": _CAPSNET,
     "capsnet-small": _CAPSNET,
 }
+# The others have the same kinds of layer as one of these.
+ARCHITECTURES = [name for name in TINY if not name.endswith(("-cifar", "-small"))]
 
 
 def array(tensor):

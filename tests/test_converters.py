@@ -6,13 +6,13 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from support import TINY, assert_close
+from support import ARCHITECTURES, TINY, assert_close
 
 import tfinv
 from tfinv import InputError, layers
 
 
-@pytest.mark.parametrize("preset", tfinv.models.PRESETS)
+@pytest.mark.parametrize("preset", ARCHITECTURES)
 def test_every_preset_converts(preset, tmp_path, random):
     model = tfinv.models.build(preset, (20, 20, 3), **TINY[preset])
     model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])

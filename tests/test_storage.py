@@ -11,6 +11,7 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -23,6 +24,7 @@ from tfinv.api.antialias import antialias_file
 from tfinv.cli import app
 from tfinv.repair import folder as repair_folder
 from tfinv.storage import Busy, locked, settle, updating
+from tfinv.training.fit import Fitting
 
 DATA = np.repeat([0.0, 1.0], 50)[:, None, None, None] * np.ones((1, 4, 4, 1)), np.repeat([0, 1], 50)
 _watchers = []
@@ -85,8 +87,15 @@ class Results:
 
 
 class Training:
+    """It learns nothing, which saves most of the time and changes no write."""
+
     def write(self, out, version):
-        train(out, seed=version, epochs=1 + version, overwrite=True)
+        epoch = {"loss": 1.0, "accuracy": 0.5}, 1e-3
+        with (
+            patch.object(Fitting, "_train_epoch", return_value=epoch),
+            patch.object(Fitting, "_right", return_value=np.ones(10, bool)),
+        ):
+            train(out, seed=version, epochs=1 + version, overwrite=True)
 
     def read(self, out):
         card = tfinv.classifiers.sources.locate(out).card
