@@ -1,5 +1,6 @@
 """Invariance for a trained model, by showing it every view of an image."""
 
+import math
 from typing import Any, Self
 
 import keras
@@ -48,7 +49,8 @@ class Canonicalize(keras.layers.Layer):
             around it, and the angles between the quarter turns are approximate.
         mirrors: Whether to add the mirror image of each rotation.
         combine: `"best"` answers from the best view. `"mean"` averages the views' probabilities,
-            which suits images that have no natural upright.
+            which suits images that have no natural upright. `"weighted"` lies between them: each
+            view counts by the chance that it is the best.
         from_logits: Whether the model returns logits, rather than probabilities. The layer
             returns the same kind.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
@@ -90,7 +92,7 @@ class Canonicalize(keras.layers.Layer):
         self.model = model
         self.rotations = int(rotations)
         self.mirrors = bool(mirrors)
-        self.combine = one_of("combine", combine, ("best", "mean"))
+        self.combine = one_of("combine", combine, ("best", "weighted", "mean"))
         self.from_logits = bool(from_logits)
         self.data_format = resolve_data_format(data_format)
         self.input_spec = keras.InputSpec(ndim=4)
@@ -111,7 +113,7 @@ class Canonicalize(keras.layers.Layer):
         if self.from_logits and _ends_in_softmax(self.model):
             raise ValueError("The model ends in a softmax. Pass from_logits=False.")
         self.num_classes = scores.shape[1]
-        if self.combine == "best":
+        if self.combine != "mean":
             self.scorer = self.add_weight(
                 name="scorer",
                 shape=(self.num_classes + 1,),
@@ -128,7 +130,7 @@ class Canonicalize(keras.layers.Layer):
             images: Upright images, as the model takes them. A few hundred are usually enough.
             batch_size: How many views the model sees at once, or one image's if those are more.
         """
-        if self.combine != "best":
+        if self.combine == "mean":
             raise ValueError('There is nothing to adapt with combine="mean". Use combine="best".')
         images = np.asarray(images)
         if images.ndim != 4 or len(images) < FEWEST_IMAGES:
@@ -172,7 +174,7 @@ class Canonicalize(keras.layers.Layer):
         outputs = ops.reshape(
             ops.cast(outputs, "float32"), (-1, self.group.order, self.num_classes)
         )
-        answer = self._best(outputs) if self.combine == "best" else self._mean(outputs)
+        answer = self._best(outputs) if self.combine == "best" else self._average(outputs)
         return ops.cast(answer, self.compute_dtype)
 
     def _views(self, images: Tensor) -> Tensor:
@@ -189,19 +191,25 @@ class Canonicalize(keras.layers.Layer):
             logs = ops.log(ops.maximum(outputs, _LEAST_PROBABILITY))
         return ops.concatenate([logs, ops.max(logs, axis=-1, keepdims=True)], axis=-1)
 
-    def _best(self, outputs: Tensor) -> Tensor:
+    def _view_scores(self, outputs: Tensor) -> Tensor:
         features = self._features(ops.stop_gradient(outputs))
-        scores = ops.sum(features * self.scorer, axis=-1, keepdims=True)
+        return ops.sum(features * self.scorer, axis=-1, keepdims=True)
+
+    def _best(self, outputs: Tensor) -> Tensor:
+        scores = self._view_scores(outputs)
         best = ops.max(scores, axis=1, keepdims=True)
         is_best = ops.cast(scores >= best - _TIE_TOLERANCE * (1 + ops.abs(best)), "float32")
         return _sum_over_views(outputs * is_best) / ops.sum(is_best, axis=1)
 
-    def _mean(self, outputs: Tensor) -> Tensor:
+    def _average(self, outputs: Tensor) -> Tensor:
+        """Averages the views' probabilities, alike or by the softmax of their scores."""
+        log_shares = -math.log(self.group.order)
+        if self.combine == "weighted":
+            scores = self._view_scores(outputs)
+            log_shares = scores - _log_sum_over_views(scores)[:, None]
         if not self.from_logits:
-            return _sum_over_views(outputs) / self.group.order
-        logs = ops.log_softmax(outputs)
-        peak = ops.stop_gradient(ops.max(logs, axis=1))  # keeps small probabilities from underflow
-        return peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])) / self.group.order)
+            return _sum_over_views(outputs * ops.exp(log_shares))
+        return _log_sum_over_views(ops.log_softmax(outputs) + log_shares)
 
     def _check_size(self, input_shape: Shape) -> None:
         height, width = (input_shape[axis] for axis in spatial_axes(self.data_format))
@@ -243,6 +251,11 @@ class Canonicalize(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
+
+
+def _log_sum_over_views(logs: Tensor) -> Tensor:
+    peak = ops.stop_gradient(ops.max(logs, axis=1))  # keeps small probabilities from underflow
+    return peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])))
 
 
 def _ends_in_softmax(layer: object) -> bool:

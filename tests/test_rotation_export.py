@@ -65,7 +65,7 @@ def test_a_steerable_export_holds_plain_convolutions_and_stays_invariant(tmp_pat
 def test_canonicalize_converts(name, tmp_path, random):
     inputs, inner = keras.Input((6, 6, 1)), keras.Sequential([layers.Flatten(), layers.Dense(3)])
     best = Canonicalize(inner, rotations=4, mirrors=True)(inputs)
-    mean = Canonicalize(inner, rotations=8, combine="mean")(inputs)
-    model = nudged(keras.Model(inputs, layers.Concatenate()([best, mean])), random)
+    weighted = Canonicalize(inner, rotations=8, combine="weighted")(inputs)
+    model = nudged(keras.Model(inputs, layers.Concatenate()([best, weighted])), random)
     images = random.random((3, 6, 6, 1), "float32")
     assert_invariant(tfinv.export(model, tmp_path / name), model, images)

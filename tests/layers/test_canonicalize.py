@@ -32,7 +32,7 @@ def lit_from_above(count, random, side=6):
     return (light + random.normal(0, 0.1, (count, side, side, 1))).astype("float32")
 
 
-@pytest.mark.parametrize("combine", ["best", "mean"])
+@pytest.mark.parametrize("combine", ["best", "weighted", "mean"])
 @pytest.mark.parametrize(
     ("rotations", "mirrors", "shape"),
     sweep(
@@ -71,7 +71,7 @@ def test_values_equal_numpy(from_logits, random):
     assert_close(np.exp(mean) if from_logits else mean, probabilities.mean(axis=1))
 
 
-@pytest.mark.parametrize("combine", ["best", "mean"])
+@pytest.mark.parametrize("combine", ["best", "weighted", "mean"])
 def test_equally_sure_views_that_disagree_give_one_answer_to_the_bit(combine, random):
     # The scores are the pixels, so each view is as sure as the next, of another class.
     model = keras.Sequential([layers.Flatten()])
@@ -131,7 +131,7 @@ def test_channels_first(random):
     [
         ({"rotations": 3}, (4, 4, 1), "1, 2, 4, 8, 12 or 16"),
         ({"rotations": 1}, (4, 4, 1), "unless `mirrors` is set"),
-        ({"combine": "vote"}, (4, 4, 1), "'best', 'mean'"),
+        ({"combine": "vote"}, (4, 4, 1), "'best', 'weighted', 'mean'"),
         ({}, (4, 5, 2), "must be square. Pad or crop them, or use rotations=2"),
         ({"rotations": 8}, (None, None, 2), "size must be known"),
         ({}, (4, 4, 1), "two or more classes"),
@@ -166,3 +166,16 @@ def test_adapt_names_what_is_wrong(activation, arguments, images, message):
     layer = Canonicalize(linear_model((2, 2, 1), activation=activation), **arguments)
     with pytest.raises(ValueError, match=message):
         layer.adapt(images, batch_size=40)
+
+
+@pytest.mark.parametrize("from_logits", sweep([False, True]))
+def test_weighted_views_count_by_the_softmax_of_their_scores(from_logits, random):
+    head = keras.layers.Dense(3, None if from_logits else "softmax")
+    model = keras.Sequential([keras.Input((3, 3, 1)), keras.layers.Flatten(), head])
+    images = random.random((2, 3, 3, 1), "float32")
+    views = np.stack([array(model(turned(images, quarters))) for quarters in range(4)])
+    views = softmax(views) if from_logits else views
+    confidence = views.max(axis=-1, keepdims=True)  # before `adapt`, a score is the log of this
+    found = array(Canonicalize(model, combine="weighted", from_logits=from_logits)(images))
+    expected = (views * confidence).sum(axis=0) / confidence.sum(axis=0)
+    assert_close(np.exp(found) if from_logits else found, expected)

@@ -31,7 +31,7 @@ class Symmetries(NamedTuple):
 
 
 class ChoosingAView(Remedy):
-    name, words, combine = "views", "choosing a view", "best"
+    name, words, combine = "views", "choosing a view", "weighted"
 
     def obstacle(self, situation: Situation) -> str | None:
         if not situation.asks_for("flip", "turns"):
@@ -50,7 +50,7 @@ class ChoosingAView(Remedy):
         layer = Canonicalize(
             model, 4 if covered.turns else 1, covered.flip, self.combine, from_logits
         )
-        if self.combine == "best" and len(case.training) >= _FEWEST_IMAGES:
+        if self.combine != "mean" and len(case.training) >= _FEWEST_IMAGES:
             (pace,) = case.original.seconds_a_pass(model)
             count = int(np.clip(seconds / (pace * covered.views), _FEWEST_IMAGES, _MOST_IMAGES))
             case.progress.say(
