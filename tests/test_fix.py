@@ -13,9 +13,13 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
+from tfinv.data.sources import Source
 from tfinv.layers import Recenter
+from tfinv.progress import SILENT
 from tfinv.repair import tuning_loop
 from tfinv.repair.proof import Proof
+from tfinv.repair.request import RepairPlan
+from tfinv.repair.validation import Validation
 
 SIDE = 12
 pytestmark = pytest.mark.usefixtures("counted_time")
@@ -291,3 +295,23 @@ def test_a_folder_of_other_files_is_not_written_to(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="holds files and is no run"):
         tfinv.fix(top_watcher(), *bars(), out=tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize(("flipping", "is_gain"), [(4, True), (80, False)])
+def test_steadier_scores_count_only_where_flips_are_too_few_to_tell(flipping, is_gain):
+    images = np.zeros((100, 2, 2, 1), "float32")
+    images[:, 0, 0, 0] = np.where(np.arange(100) < flipping, 1, np.linspace(0.2, 0.5, 100))
+
+    def reacting(strength):
+        """Mirroring flips its answer to the bright images, and sways its scores for the others."""
+
+        def scores(batch):
+            moved = batch[:, 0, 1, 0]
+            return np.stack([0 * moved + 1, np.where(moved > 0.9, 2, strength * moved)], axis=1)
+
+        return tfinv.load(scores).fitted_to(images, "these")
+
+    data = Source.parse((images, None)).read("test", whole=True)
+    validation = Validation(reacting(1.5), data, RepairPlan.choose({"flip": True}), SILENT)
+    assert validation.standing_of(reacting(0.5)).is_real_gain == is_gain
+    assert not validation.standing_of(reacting(1.9)).is_real_gain

@@ -95,7 +95,8 @@ def fastest_precision() -> str:
         )
 
         def convolve() -> None:
-            keras.ops.convert_to_numpy(keras.ops.conv(images, kernel)[0, 0, 0, 0])
+            # Reading a value waits for a GPU. Keras 3.15 cannot read a lone bfloat16.
+            float(keras.ops.cast(keras.ops.conv(images, kernel)[0, 0, 0, 0], "float32"))
 
         return min(timeit.repeat(convolve, number=1, repeat=5))
 

@@ -9,6 +9,7 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.api.antialias import antialias_file
+from tfinv.backend import fastest_precision
 
 RESNET = "hf://timm/resnet18.a1_in1k"
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), "uint8")
@@ -49,6 +50,10 @@ def test_a_run_gets_a_new_head_and_keeps_the_models_crop(resnet, tmp_path):
     assert tfinv.load(run).predict(data[0]).shape == (10, 2)
     longer = tfinv.train(RESNET, data, out=tmp_path, resume=True, epochs=2, verbose=False)
     assert (longer.outcome.epochs, longer.preprocessing) == (2, run.preprocessing)
+
+
+def test_the_precision_for_a_repair_can_be_timed_under_this_keras():
+    assert fastest_precision() in ("float32", "mixed_bfloat16")
 
 
 def test_a_model_with_no_converter_gets_the_way_round():

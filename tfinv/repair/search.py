@@ -18,6 +18,7 @@ from tfinv.transforms.kinds import kinds_in
 
 _SHARE_FOR_A_TRIAL = 0.1
 _BLENDS = (0.7, 0.4)
+_OVERTIME_FOR_A_BLEND = 0.05  # a share of all the time; better late than with no repair
 _NO_TIME = "there was no time for it"
 
 
@@ -95,7 +96,8 @@ class Search:
         standing = self._finish(tuned).standing
         # A model that lost too much accuracy often regains it part of the way back.
         for share in _BLENDS:
-            if self.ranking.excess_loss(standing) and self._spare(cost) >= 0:
+            has_time = self._spare(cost) >= -_OVERTIME_FOR_A_BLEND * self.clock.total
+            if self.ranking.excess_loss(standing) and has_time and not self.clock.is_stopped:
                 model = blended(start.model, tuned.model, share)
                 detail = f"{tuned.detail}, {share:.0%} of the change"
                 standing = self._finish(replace(tuned, model=model, detail=detail)).standing

@@ -1,6 +1,7 @@
 """How a candidate does on the validation images, which alone decide what is kept."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +21,12 @@ from tfinv.results.statistics import probabilities
 from tfinv.transforms.kinds import KINDS
 from tfinv.transforms.steps import Step
 
+ByImage: TypeAlias = NDArray[np.float64]
+
 _DRAWS = 2
 PASSES_AN_IMAGE = 1 + _DRAWS
 _CHANCE_OF_A_FALSE_GAIN = 0.05
+_FEWEST_FLIPS_TO_JUDGE_BY = 30
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Standing:
     Attributes:
         flips: The share of moved images that get another answer than the image itself.
         accuracy_loss: On untransformed images, as a share. Negative for a gain.
-        is_real_gain: Whether it flips less than the original by more than chance.
+        is_real_gain: Whether it is steadier than the original by more than chance.
     """
 
     flips: float
@@ -52,7 +56,7 @@ class Validation:
     ) -> None:
         self.data, self.plan, self.progress = data, plan, progress
         self._original, started = original, now()
-        self._evaluator, self._flips = self._measure(original)
+        self._evaluator, self._flips, self._similarity = self._measure(original)
         self.seconds = now() - started
 
     @property
@@ -70,19 +74,31 @@ class Validation:
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
 
     def standing_of(self, classifier: Classifier) -> Standing:
-        evaluator, flips = self._measure(classifier)
-        is_real = paired_gap(self._flips, flips).p_above() < _CHANCE_OF_A_FALSE_GAIN
-        return Standing(float(flips.mean()), self._accuracy_loss(evaluator.clean_top[0]), is_real)
+        evaluator, flips, similarity = self._measure(classifier)
+        loss = self._accuracy_loss(evaluator.clean_top[0])
+        return Standing(float(flips.mean()), loss, self._is_real_gain(flips, similarity))
 
-    def _measure(self, classifier: Classifier) -> tuple[Evaluator, NDArray[np.float64]]:
+    def _is_real_gain(self, flips: ByImage, similarity: ByImage) -> bool:
+        """A model rarely flips on images that it was trained on. Its scores still move there."""
+        more_flips = paired_gap(flips, self._flips)
+        if more_flips.p_below() < _CHANCE_OF_A_FALSE_GAIN:
+            return True
+        if self._flips.sum() * _DRAWS >= _FEWEST_FLIPS_TO_JUDGE_BY:
+            return False
+        more_similar = paired_gap(similarity, self._similarity, is_share=False)
+        return more_similar.p_above() < _CHANCE_OF_A_FALSE_GAIN <= more_flips.p_above()
+
+    def _measure(self, classifier: Classifier) -> tuple[Evaluator, ByImage, ByImage]:
+        """Also returns each image's share of flips, and the cosine similarity of its scores."""
         comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
         step = self.plan.whole_range(comparison.canvas)
         with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             evaluator = Evaluator(Scorer(comparison, self.plan, advance))
             # The seed after the plan's, so that the test's own draws are new to the choice.
             trials = [drawn_trial(step, count, self.plan.seed + 1, n) for n in range(_DRAWS)]
-            flips = [evaluator.values(trial, "")["ptop1"] for trial in trials]
-        return evaluator, np.mean(flips, axis=0)
+            draws = [evaluator.values(trial, "") for trial in trials]
+        flips, similarity = (np.mean([d[name] for d in draws], axis=0) for name in ("ptop1", "mcs"))
+        return evaluator, flips, similarity
 
     def _accuracy_loss(self, answers: NDArray[np.int64]) -> float:
         """Without labels, it takes the original's probabilities as the chances of being right."""
