@@ -50,9 +50,10 @@ def verdict_on_claims(about: Mapping[str, Any]) -> str:
     verdicts = [claim["verdict"] for claim in about.get("claims", ())]
     counts = (f"{verdicts.count(verdict)} “{verdict}”" for verdict in dict.fromkeys(verdicts))
     budget = f" at the {about['budget']} budget" if about.get("cuts") else ""
-    return f"The verdicts on its {len(verdicts)} claims{budget}: {listed(counts, 9)}." * bool(
-        verdicts
-    )
+    if len(verdicts) == 1:
+        return f"The verdict on its one claim{budget} is “{verdicts[0]}”."
+    several = f"The verdicts on its {len(verdicts)} claims{budget}: {listed(counts, 9)}."
+    return several if verdicts else ""
 
 
 def _fragility(wording: Wording) -> tuple[str | None, str] | None:
@@ -65,9 +66,10 @@ def _fragility(wording: Wording) -> tuple[str | None, str] | None:
     name = max(filter(weakest.get, weakest), key=lambda model: weakest[model][0].value)
     worst, *others = weakest[name]
     fragile = [model for model, steps in weakest.items() if steps and is_fragile(steps[0])]
+    everyone = "Both models" if len(weakest) == 2 else f"All {len(weakest)} models"
     if not fragile:
         is_sure = all(row.ci_high < FRAGILE_PTOP1 for steps in weakest.values() for row in steps)
-        who = f"{name} is" if len(weakest) == 1 else f"All {len(weakest)} models are"
+        who = f"{name} is" if len(weakest) == 1 else f"{everyone} are"
         doubt = "stable" if is_sure else "probably stable, though more images would tell"
         it = "it" if len(weakest) == 1 else name
         return name, f"{who} {doubt}: at the weakest point, {it} {wording.changes(worst)}."
@@ -75,12 +77,9 @@ def _fragility(wording: Wording) -> tuple[str | None, str] | None:
     ending = ", more than under any other change." if stands_out else "."
     if len(weakest) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
-    count = "All" if len(fragile) == len(weakest) else f"{len(fragile)} of the"
-    verb = "is" if len(fragile) == 1 else "are"
-    return (
-        name,
-        f"{count} {len(weakest)} models {verb} fragile: {name} {wording.changes(worst)}{ending}",
-    )
+    some = f"{len(fragile)} of the {len(weakest)} models"
+    who, verb = everyone if len(fragile) == len(weakest) else some, "are" if fragile[1:] else "is"
+    return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
 
 
 def _no_verdict(changes: Sequence[Row], wording: Wording) -> tuple[str | None, str] | None:
@@ -89,7 +88,7 @@ def _no_verdict(changes: Sequence[Row], wording: Wording) -> tuple[str | None, s
     if (row := max(changes, key=lambda row: (row.n, row.value))).n >= FEWEST_IMAGES:
         return row.model, f"{row.model} {wording.changes(row)}."
     return None, (
-        f"There are too few images for a verdict: the figures rest on the {row.n:,}"
+        f"There are too few images for a verdict: the figures rest on only {row.n:,}"
         f"{wording.who_is_right}, and {FEWEST_IMAGES} are needed."
     )
 
