@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
-from kernels import RANDOM, forward_and_backward
+from layer_speed import RANDOM, forward_and_backward
 from timing import race, require_agreement
 
 import tfinv

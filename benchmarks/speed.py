@@ -16,13 +16,13 @@ def main(names: list[str]) -> None:
     prefer_onednn()  # as `train` and `evaluate` do
 
     import commands
-    import kernels
+    import layer_speed
     import measuring
     import rotation_speed
 
     every = (
         *(measuring.sweep, measuring.evaluate),
-        *(kernels.blur, kernels.sampler, kernels.routing, kernels.augmentation),
+        *(layer_speed.blur, layer_speed.sampler, layer_speed.routing, layer_speed.augmentation),
         *(rotation_speed.rotation, rotation_speed.rotation_export),
         *(commands.train, commands.start),
     )

@@ -61,14 +61,14 @@ def _blur_at(images):
     race(f"BlurPool2D, kernel 5, {size}", "antialiased-cnns, channels last", 1, ours, theirs)
 
 
-def _sample(theta, images):
+def sample(theta, images):
     return bilinear_sample(images, affine_grid(theta, (52, 52)))
 
 
 def sampler_step():
     images = tf.image.resize(RANDOM.random((128, 6, 6, 3)), (52, 52), "bicubic").numpy()
     theta = (np.eye(2, 3) + RANDOM.normal(0, 0.2, (128, 2, 3))).astype(np.float32)
-    return forward_and_backward(_sample, theta, images), images, theta
+    return forward_and_backward(sample, theta, images), images, theta
 
 
 def sampler():
@@ -88,7 +88,7 @@ def sampler():
     # A point that rounds across a pixel's edge takes the slope on the other side.
     require_agreement(ours()[1:], [gradient], 1e-2)
     race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", 1, ours, theirs)
-    compiled = forward_and_backward(_sample, theta, images, jit_compile=True)
+    compiled = forward_and_backward(sample, theta, images, jit_compile=True)
     require_agreement(compiled()[:1], ours()[:1])
     race("The same, in a step compiled with XLA", "likewise", 1, compiled, theirs)
 
