@@ -75,7 +75,7 @@ def audit(
     named |= {"limit": limit, "ignore_labels": ignore_labels, "per_class": per_class, "seed": seed}
     given = {name: value for name, value in {**options, **named}.items() if value is not None}
     AuditPlan.choose(given)  # a mistake in the options shows before any in the files
-    requirements = list(map(Requirement.parse, [require] if isinstance(require, str) else require))
+    requirements = Requirement.parse_all(require)
     prefer_onednn()
     groups, data = find_groups(models, InputSpec.of(options)), one_source(images, labels, data)
     earlier = None if baseline is None else Baseline.open(baseline, groups)

@@ -93,7 +93,7 @@ def fix(
     named |= {"limit": limit, "ignore_labels": ignore_labels, "seed": seed}
     given = {name: value for name, value in {**options, **named}.items() if value is not None}
     planned, allowed = RepairPlan.choose(given).figures(), remedies.named(remedy)
-    requirements = list(map(Requirement.parse, [require] if isinstance(require, str) else require))
+    requirements = Requirement.parse_all(require)
     for requirement in requirements:
         requirement.require_among(planned)
     groups = find_groups(model, InputSpec.of(options))

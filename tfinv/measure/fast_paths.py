@@ -11,11 +11,11 @@ from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.comparison import Comparison
 from tfinv.errors import InputError, first_line
 from tfinv.graph.copying import copy_at_precision
+from tfinv.measure.shifts import scores_agree
 
 # The choice goes by counts and not by the clock, so that one command always gives one result.
 _PIXELS_THAT_REPAY_FREEZING = 2**25
 _MOST_FROZEN_WEIGHTS = 2**26  # TensorFlow copies a graph several times as it optimises it
-_TOLERANCE = 1e-4
 
 
 def sped_up(comparison: Comparison, passes: int, precision: str) -> Comparison:
@@ -68,7 +68,7 @@ def _frozen_if_it_agrees(plain: Classifier) -> Classifier:
         found = (fast := replace(plain, _forward=never_alone(forward))).score(noise)
     except Exception:  # a user's layer may need its weights to be variables
         return plain
-    return fast if np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max() else plain
+    return fast if scores_agree(found, expected) else plain
 
 
 def _at_precision(classifier: Classifier, precision: str) -> keras.Model:

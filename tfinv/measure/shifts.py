@@ -21,6 +21,11 @@ _TRIAL_SHIFTS = np.array([[0, 0], [1, -2], [-3, 3], [2, 1]])
 _TOLERANCE = 1e-4
 
 
+def scores_agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+    """Tells whether a faster way gives the plain way's scores, up to rounding."""
+    return bool(np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max())
+
+
 class Shifter:
     """Shares convolutions between the shifts of an image where that is right and pays."""
 
@@ -96,7 +101,7 @@ class Shifter:
                 np.concatenate([scores for _, scores in way])
                 for way in (self._by_sharing(shared, *crops), self._directly(*crops))
             )
-            agrees = np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max()
+            agrees = scores_agree(found, expected)
         except Exception:  # a user's layer may refuse anything; the direct way will say if it must
             return None
         return shared if agrees else None

@@ -27,6 +27,10 @@ class Requirement:
     bound: float
 
     @classmethod
+    def parse_all(cls, texts: str | Sequence[str]) -> list[Self]:
+        return [cls.parse(text) for text in ([texts] if isinstance(texts, str) else texts)]
+
+    @classmethod
     def parse(cls, text: str) -> Self:
         if len(text) > _LONGEST:
             raise InputError(f"A requirement has at most {_LONGEST} characters. Give each apart.")
