@@ -96,6 +96,17 @@ def as_index(positions: Tensor) -> Tensor:
     )
 
 
+def take_rows(table: Tensor, index: Tensor) -> Tensor:
+    """Like `ops.take` along axis 0. For short rows, TensorFlow's `gather_nd` is thrice as fast."""
+    if keras.backend.backend() != "tensorflow" or any(
+        map(keras.backend.is_keras_tensor, (table, index))
+    ):
+        return keras.ops.take(table, index, axis=0)
+    import tensorflow as tf
+
+    return tf.gather_nd(table, tf.expand_dims(index, -1))
+
+
 def first_largest(rows: Tensor) -> Tensor:
     """Like `ops.argmax` of each row, whose bit operations on TensorFlow ONNX and LiteRT lack."""
     count = keras.ops.shape(rows)[1]

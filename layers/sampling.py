@@ -12,6 +12,7 @@ from tfinv.layers._common import (
     from_channels_last,
     one_of,
     resolve_data_format,
+    take_rows,
     to_channels_last,
     wide_dtype,
 )
@@ -51,13 +52,14 @@ def affine_grid(theta: Tensor, size: Sequence[Tensor], align_corners: bool = Fal
     theta = ops.cast(theta, dtype)[:, None, None]
     y, x = (_pixel_centres(side, align_corners, dtype) for side in size)
     # Products and sums, because a GPU may run a matrix product at reduced precision.
-    # Each plane is made whole first: a last axis of 2 is too short to vectorise.
+    # Each plane is made whole first: a last axis of 2 is too short to vectorise. In a graph,
+    # the move to that axis cancels against the one in `bilinear_sample`.
     planes = [
         theta[:, :, :, axis, 0] * x
         + (theta[:, :, :, axis, 1] * y[:, None] + theta[:, :, :, axis, 2])
         for axis in range(2)
     ]
-    return ops.stack(planes, axis=-1)
+    return ops.transpose(ops.stack(planes), (1, 2, 3, 0))
 
 
 def bilinear_sample(
@@ -99,7 +101,7 @@ def bilinear_sample(
     images = to_channels_last(images, data_format)
     grid = ops.cast(grid, wide_dtype(grid))
     _, height, width, _ = ops.shape(images)
-    across, down = ops.unstack(grid, 2, axis=-1)
+    across, down = ops.unstack(ops.transpose(grid, (3, 0, 1, 2)), 2)
     x, y = _to_pixels(across, width, align_corners), _to_pixels(down, height, align_corners)
     mode = "symmetric" if padding_mode == "reflect" and not align_corners else padding_mode
     return from_channels_last(interpolate_pixels(images, x, y, mode), data_format)
@@ -135,7 +137,7 @@ def _read_grid(
     sample = ops.cumsum(ops.ones_like(rows[0][:, :1, :1]), axis=0) - 1
     starts = [(sample * height + fold(row + border, height, mode)) * width for row in rows]
     offsets = [fold(column + border, width, mode) for column in columns]
-    return [[ops.take(pixels, start + offset, axis=0) for offset in offsets] for start in starts]
+    return [[take_rows(pixels, start + offset) for offset in offsets] for start in starts]
 
 
 def _neighbours(coordinate: Tensor, dtype: str) -> tuple[list[Tensor], Tensor]:
