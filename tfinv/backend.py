@@ -66,6 +66,21 @@ def full_float32() -> Iterator[None]:
         yield
 
 
+def tiling_pays() -> bool:
+    """Winograd's convolutions are taken only where they were measured to be faster: with
+    TensorFlow, on a processor that has AVX2 but not AVX-512."""
+    import numpy as np
+
+    if not is_tensorflow() or importlib.import_module("tensorflow").config.get_visible_devices(
+        "GPU"
+    ):
+        return False
+    if choice := os.environ.get("TFINV_WINOGRAD"):
+        return choice != "0"
+    found = set(np.show_config(mode="dicts")["SIMD Extensions"].get("found", ()))
+    return bool(found & {"AVX2", "X86_V3"}) and not found & {"AVX512F", "X86_V4"}
+
+
 def least_batch() -> int:
     """With oneDNN switched on by hand, convolving one image can take a hundred times longer."""
     return 2 if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" else 1

@@ -11,6 +11,7 @@ from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.comparison import Comparison
 from tfinv.errors import InputError, first_line
 from tfinv.graph.copying import copy_at_precision
+from tfinv.graph.winograd import tiled_convolutions
 from tfinv.measure.shifts import scores_agree
 
 # The choice goes by counts and not by the clock, so that one command always gives one result.
@@ -41,7 +42,7 @@ def frozen(model: keras.Model, image_shape: tuple[int, ...]) -> Function:
 
     def forward(batch: Tensor) -> Tensor:
         constants = list(zip(model.weights, map(tf.constant, values), strict=True))
-        with keras.StatelessScope(constants):
+        with keras.StatelessScope(constants), tiled_convolutions(model):
             return model(batch, training=False)
 
     graph = tf.function(forward, [tf.TensorSpec((None, *image_shape))], autograph=False)

@@ -13,6 +13,7 @@ from tfinv.backend import Tensor, as_fused, fastest_precision
 from tfinv.data.canvases import Warping
 from tfinv.errors import InputError
 from tfinv.graph.copying import copy_at_precision, copy_weights, sublayers
+from tfinv.graph.winograd import tiled_convolutions
 from tfinv.layers import MarginLoss
 from tfinv.repair.clock import now
 from tfinv.repair.remedy import Case
@@ -37,7 +38,8 @@ def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
     batches = _moved_batches(case, size)
     most_steps = math.ceil(_MOST_EPOCHS * len(case.training) / size)
     highest_rate = case.limits.learning_rate or _rate_for(student, len(case.training))
-    student.train_on_batch(*next(batches))  # at rate 0: it only traces the step
+    with tiled_convolutions(student):
+        student.train_on_batch(*next(batches))  # at rate 0: it only traces the step
 
     started, done = now(), 0.0
     try:

@@ -10,6 +10,7 @@ from keras import ops
 from tfinv.backend import Tensor
 from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
 from tfinv.graph.copying import copy_at_precision
+from tfinv.graph.winograd import tiled_convolutions
 from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
 from tfinv.runs.card import OutputKind
@@ -56,7 +57,8 @@ class Trainer(keras.Model):
         self.built = True
 
     def call(self, images: Tensor, training: bool = False) -> Tensor:
-        return self.encoder(images, training=training)
+        with tiled_convolutions(self.encoder):
+            return self.encoder(images, training=training)
 
     def _scores(self, encoded: Tensor) -> Tensor:
         return encoded if self.head is None else self.head(encoded)

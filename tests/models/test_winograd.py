@@ -1,0 +1,97 @@
+"""Tiled convolutions give the plain ones' values and gradients, and leave a model as it was."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfinv.graph import winograd
+from tfinv.measure.fast_paths import frozen
+from tfinv.training.trainer import Objective, Trainer
+
+RANDOM = np.random.default_rng(0)
+
+
+def noise(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def assert_close(found, expected):
+    assert found.shape == expected.shape
+    assert np.abs(found - expected).max() < 5e-5 * np.abs(expected).max()
+
+
+@pytest.fixture
+def tiled_kernels(monkeypatch):
+    """Switches tiling on for any processor, and lists the shapes of the kernels that it took."""
+    shapes, at_points = [], winograd._kernel_at_points
+
+    def recording(matrix, kernel):
+        shapes.append(tuple(kernel.shape))
+        return at_points(matrix, kernel)
+
+    monkeypatch.setenv("TFINV_WINOGRAD", "1")
+    monkeypatch.setattr(winograd, "_kernel_at_points", recording)
+    return shapes
+
+
+@pytest.mark.parametrize(
+    ("size", "padding", "tile"),
+    [((8, 8), "same", 4), ((9, 14), "same", 5), ((9, 14), "valid", 4), ((7, 12), "valid", 5)],
+)
+def test_values_and_gradients_are_a_convolutions(size, padding, tile, tiled_kernels):
+    sides = [side - 2 * (padding == "valid") for side in size]
+    assert winograd._cheapest_tile(*sides, 96, 128) == tile
+    inputs = [tf.constant(noise(3, *size, 96)), tf.constant(noise(3, 3, 96, 128))]
+
+    def with_gradients(convolve):
+        def step(images, kernel):
+            outputs = convolve(images, kernel, padding=padding)
+            return outputs, *tf.gradients(tf.reduce_sum(outputs**2), [images, kernel])
+
+        return map(np.asarray, tf.function(step, autograph=False)(*inputs))
+
+    for pair in zip(*map(with_gradients, (winograd.convolve, keras.ops.conv)), strict=True):
+        assert_close(*pair)
+    assert tiled_kernels == [(3, 3, 96, 128)]
+
+
+def network():
+    convolution = keras.layers.Conv2D
+    layers = [
+        convolution(96, 3, padding="same"),  # too few channels to pay
+        keras.Sequential([convolution(128, 3, padding="same", activation="relu")]),
+        convolution(128, 3, padding="same", dilation_rate=2),
+        convolution(128, 3, padding="same", groups=2),
+        convolution(128, 3, padding="same", strides=2),
+        keras.layers.GlobalAveragePooling2D(),
+        keras.layers.Dense(3),
+    ]
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((8, 8, 1)), *layers])
+
+
+def test_a_frozen_model_tiles_only_what_suits_and_is_left_as_it_was(tiled_kernels, monkeypatch):
+    model, images = network(), noise(2, 8, 8, 1)
+    found = frozen(model, (8, 8, 1))(images)
+    assert_close(found, model.predict_on_batch(images))
+    assert tiled_kernels == [(3, 3, 96, 128)]
+    monkeypatch.setenv("TFINV_WINOGRAD", "0")
+    frozen(model, (8, 8, 1))(images)
+    assert len(tiled_kernels) == 1
+
+
+def test_a_training_step_is_tiled_and_moves_the_weights_as_a_plain_one(tiled_kernels, monkeypatch):
+    images = noise(4, 8, 8, 1)
+
+    def step():
+        trainer = Trainer(model := network(), Objective("logits"))
+        trainer.compile(keras.optimizers.SGD(1.0))
+        before = model.weights[2].numpy()
+        trainer.train_on_batch(images, np.array([0, 1, 2, 0]))
+        return model.weights[2].numpy() - before
+
+    found = step()
+    assert tiled_kernels
+    monkeypatch.setenv("TFINV_WINOGRAD", "0")
+    assert_close(found, step())
