@@ -1,16 +1,18 @@
 """Faster ways to run a Keras model during one measurement: frozen weights, and bfloat16."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import keras
 import numpy as np
 
-from tfinv.backend import Function, Tensor, is_tensorflow, never_alone
+from tfinv.backend import Function, Tensor, is_tensorflow, least_batch, never_alone
 from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.comparison import Comparison
 from tfinv.errors import InputError, first_line
-from tfinv.graph.copying import copy_at_precision
+from tfinv.graph.copying import copy_at_precision, sublayers
+from tfinv.graph.layer_kinds import CONVOLUTIONS
 from tfinv.graph.winograd import tiled_convolutions
 from tfinv.measure.shifts import scores_agree
 
@@ -46,7 +48,17 @@ def frozen(model: keras.Model, image_shape: tuple[int, ...]) -> Function:
             return model(batch, training=False)
 
     graph = tf.function(forward, [tf.TensorSpec((None, *image_shape))], autograph=False)
-    return lambda batch: keras.tree.map_structure(np.asarray, graph(batch))
+    has_convolutions = any(isinstance(layer, CONVOLUTIONS) for layer in sublayers(model))
+
+    def run(batch: Tensor) -> Tensor:
+        if not has_convolutions or len(batch) < 2 * least_batch():
+            return keras.tree.map_structure(np.asarray, graph(batch))
+        # Side by side, each half fills the gaps that the other's small operations leave.
+        with ThreadPoolExecutor(2) as pool:
+            halves = pool.map(graph, np.array_split(batch, 2))
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *halves)
+
+    return run
 
 
 def _fastest(classifier: Classifier, passes: int, precision: str) -> Classifier:
