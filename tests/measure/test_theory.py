@@ -129,6 +129,20 @@ def test_the_profile_follows_nested_strides_and_marks_the_layer_that_breaks_equi
     ] == ["inner/skip"]
 
 
+def test_feature_maps_follow_a_shift_until_a_stride():
+    convolution = layers.Conv2D(2, 3, padding="same", use_bias=False, name="conv")
+    body = [layers.Rescaling(2.0), convolution, layers.ReLU(), layers.MaxPool2D(name="pool")]
+    model = keras.Sequential([keras.Input((40, 40, 1)), *body, layers.Flatten(), layers.Dense(3)])
+    convolution.kernel.assign(np.ones((3, 3, 1, 2)) * [0, 1])
+    arrays = inspect(model, blobs()).arrays
+    assert list(arrays["feature_names/m"]) == ["Input, shifted 5 px", "conv, 40x40", "pool, 20x20"]
+    follows = [
+        np.array_equal(before[1:-6, 1:-6], after[6:-1, 6:-1])
+        for before, after in arrays["feature_maps/m"]
+    ]
+    assert follows == [True, True, False]
+
+
 def test_dense_weights_are_shown_where_they_look():
     model = tfinv.models.build("cnn-minimal", (40, 40, 1), 3)
     kernel = np.zeros((19, 19, 3), "float32")

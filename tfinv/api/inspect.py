@@ -31,9 +31,10 @@ def inspect(
     """Looks inside Keras models, and at their data, as `tfinv inspect` does.
 
     The rows give each layer's stride, signal similarity and signal movement, and the data's local
-    homogeneity. The arrays give the shiftability map, the first dense layer's weights, and what a
-    transformer or a CapsNet does. With no model, only the data is measured. `rotate` is the
-    largest angle of a transformer's examples, and the other arguments are those of `evaluate`.
+    homogeneity. The arrays give one image's feature maps, the shiftability map, the first dense
+    layer's weights, and what a transformer or a CapsNet does. With no model, only the data is
+    measured. `rotate` is the largest angle of a transformer's examples, and the other arguments
+    are those of `evaluate`.
     """
     degrees, input_spec = Ranges.of(rotate=rotate).rotate, InputSpec.of(options)
     progress = Progress(verbose)

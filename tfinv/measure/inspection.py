@@ -16,7 +16,7 @@ from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer
 from tfinv.measure.gallery import as_bytes
 from tfinv.measure.homogeneity import homogeneity_rows
-from tfinv.measure.layer_profile import profile_rows, shiftability_map
+from tfinv.measure.layer_profile import example_maps, profile_rows, shiftability_map
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.turn_profile import turn_rows
 from tfinv.results.results import Results
@@ -38,7 +38,8 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
     if not visible:
         raise InputError(notes[0])
     scorer = Scorer(comparison)
-    views = (shiftability_map, _dense_weights, partial(_transformer, degrees=degrees), _capsules)
+    transformer = partial(_transformer, degrees=degrees)
+    views = (example_maps, shiftability_map, _dense_weights, transformer, _capsules)
     arrays = {
         f"{kind}/{group.name}": array
         for group in visible

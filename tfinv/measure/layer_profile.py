@@ -13,6 +13,7 @@ from tfinv.data.image_set import sample_positions
 from tfinv.graph.layer_kinds import has_orientations
 from tfinv.graph.taps import Pick, Tap, can_tap, tap
 from tfinv.layers import PrimaryCapsules, SpatialTransformer
+from tfinv.measure.gallery import as_bytes
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.sensitivity import few_images
 from tfinv.measure.theory import signal_match
@@ -24,6 +25,8 @@ _LARGEST_SHIFT = 8
 _MOST_CHANNELS = 16
 _BORDER = 1 / 8
 _SHIFTABILITY_IMAGES = 4
+_EXAMPLE_SHIFT = 5  # odd, so that a stride of 2 cannot follow it
+_MOST_EXAMPLE_LAYERS = 8
 
 
 def profile_rows(scorer: Scorer) -> list[Row]:
@@ -82,6 +85,33 @@ def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
         similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER, search)
         total[dy + reach, dx + reach] += similarity.sum()
     return {"shiftability": total / len(positions)}
+
+
+def example_maps(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
+    """Returns one image and its shifted copy, and their first feature map of each size."""
+    taps, run = tap(scorer.classifiers[index].model, _feature_maps(scorer, index))
+    if not taps:
+        return {}
+    step, image = min(_EXAMPLE_SHIFT, _reach(scorer, index)), np.zeros(2, np.int64)
+    canvases = scorer.canvases(index, image, {"translate": np.array([[0.0, 0.0], [step, step]])})
+    stages = {f"Input, shifted {step} px": ops.convert_to_numpy(canvases).mean(-1, keepdims=True)}
+    sizes = set()
+    for tapped, maps in zip(taps, run(scorer.classifiers[index].feed(canvases)), strict=True):
+        is_new = (size := maps.shape[1:3]) not in sizes and len(sizes) < _MOST_EXAMPLE_LAYERS
+        if is_new and (hasattr(tapped.layer, "strides") or tapped.layer.weights):
+            sizes.add(size)
+            stages[f"{tapped.name}, {size[0]}x{size[1]}"] = maps
+    pairs = [_liveliest_channel(maps, canvases.shape[1:3]) for maps in stages.values()]
+    return {"feature_maps": np.stack(pairs), "feature_names": np.array(list(stages))}
+
+
+def _liveliest_channel(maps: NDArray[Any], canvas: Sequence[int]) -> NDArray[np.uint8]:
+    """Returns the channel that varies most, on one grey scale, enlarged to the canvas."""
+    channel = maps[..., maps[0].var(axis=(0, 1)).argmax()]
+    rows, columns = (
+        np.arange(side) * own // side for side, own in zip(canvas, maps.shape[1:3], strict=True)
+    )
+    return as_bytes((channel - channel.min()) / (np.ptp(channel) or 1))[:, rows[:, None], columns]
 
 
 def _shifted_maps(

@@ -29,7 +29,7 @@ _LARGEST_PIXELATED_SIDE = 96
 # markers repeat as a pair only after 35 models.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", _INK)
 _MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -71,7 +71,7 @@ def pens_for(names: Sequence[str]) -> dict[str, Pen]:
 @contextmanager
 def plotting(panel: Panel, size: tuple[float, float] = (3.6, 2.9)) -> Iterator[Axes]:
     """Yields axes, and makes what is drawn on them the panel's picture."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=size, layout="constrained")
         yield figure.subplots()
         drawing = io.BytesIO()

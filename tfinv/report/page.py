@@ -153,6 +153,7 @@ def _chapter(
         gti={model: class_maps(arrays, model) for model in pictures.of_kind(arrays, "gti_labels")},
         profiles=layer_profiles(rows),
         turn_profiles=turn_profiles(rows),
+        features=pictures.feature_panels(arrays),
         shiftability=pictures.shiftability_panels(arrays),
         weights=pictures.weight_panels(arrays),
         resamplings=pictures.resamplings(arrays),

@@ -88,6 +88,17 @@ def galleries(arrays: Arrays) -> dict[str, list[Flip]]:
     }
 
 
+def feature_panels(arrays: Arrays) -> dict[str, list[Panel]]:
+    """Returns each stage's map of an image, above that of its shifted copy."""
+    return {
+        model: [
+            Panel(name, "", png(tiled(pair[:, None, :, :, None])))
+            for name, pair in zip(arrays[f"feature_names/{model}"].tolist(), pairs, strict=True)
+        ]
+        for model, pairs in of_kind(arrays, "feature_maps").items()
+    }
+
+
 def weight_panels(arrays: Arrays) -> dict[str, list[Panel]]:
     """Returns each unit's weights: red is positive, blue negative, on one scale for a model."""
     panels = {}
