@@ -51,14 +51,14 @@ bench-memory: install
 # One built-in study at the cpu budget, and then its table in the manual.
 study: install
 	$(BIN)/tfinv study $(NAME) --budget cpu --out studies/cpu/$(NAME) $(OPTIONS)
-	$(BIN)/python docs/results/make_page.py studies/cpu
+	$(BIN)/python scripts/results/make_pages.py studies/cpu
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --quiet --site-dir site
 	@echo "The manual is in site/index.html."
 
 results: install
-	$(BIN)/python docs/results/make_page.py $(STUDIES)
+	$(BIN)/python scripts/results/make_pages.py $(STUDIES)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

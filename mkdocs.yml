@@ -6,9 +6,7 @@ theme:
   color_mode: auto
   highlightjs: false  # it would be fetched from elsewhere
 hooks: [scripts/site_pages.py]
-exclude_docs: |
-  /results/*.py
-  /results/*.jinja
+not_in_nav: /results/*.md
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -1,8 +1,8 @@
 """The manual's generated page, example study and links."""
 
+import importlib
 import itertools
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -18,18 +18,39 @@ from tfinv.studies.study_file import read_study
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def text_of(path):
     return path.read_text("utf-8")
 
 
-def test_the_results_page_is_what_its_tables_give():
-    maker = runpy.run_path(str(DOCS / "results" / "make_page.py"))
-    studies = maker["read_studies"]()
-    assert text_of(DOCS / "results.md") == maker["render"](studies), "run `make results`"
-    assert text_of(ROOT / "README.md") == maker["readme"](studies), "run `make results`"
+@pytest.fixture(scope="module")
+def maker():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(ROOT / "scripts" / "results")
+        return importlib.import_module("make_pages")
+
+
+@pytest.fixture(scope="module")
+def studies(maker):
+    return maker.read_studies()
+
+
+def test_the_results_pages_are_what_their_tables_give(maker, studies):
+    for path, text in maker.pages(studies).items():
+        assert text_of(path) == text, "run `make results`"
+
+
+def test_a_plot_has_our_curve_and_the_published_points(maker, studies):
+    (plot,) = (each for each in maker.plots.PLOTS if each.source == "Figure 6.3")
+    drawn = [line.get_xydata().tolist() for line in plot.draw(studies["translation"]).axes[0].lines]
+    points = sorted(line[0] for line in drawn if len(line) == 1)
+    assert points == [[5, 0.0052], [10, 0.0236], [10, 0.081]]
+    _, _, rows = plot.measured(studies["translation"])
+    ours = [[row.range, row.value] for row in rows if (row.model, row.metric) == ("STN", "ptop1")]
+    assert len(ours) == 10
+    assert [[0, 0], *ours] in drawn
 
 
 def test_the_readme_quotes_only_figures_of_the_results_page():
