@@ -53,6 +53,7 @@ def frozen(model: keras.Model, image_shape: tuple[int, ...]) -> Function:
     def run(batch: Tensor) -> Tensor:
         if not has_convolutions or len(batch) < 2 * least_batch():
             return keras.tree.map_structure(np.asarray, graph(batch))
+        graph.get_concrete_function()  # so that two threads never trace it at once
         # Side by side, each half fills the gaps that the other's small operations leave.
         with ThreadPoolExecutor(2) as pool:
             halves = pool.map(graph, np.array_split(batch, 2))
