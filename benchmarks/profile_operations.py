@@ -51,22 +51,22 @@ def of_a_model(name):
     import tensorflow as tf
 
     import tfinv
+    from tfinv.graph.winograd import tiled_convolutions
 
     classifier = tfinv.load(name)
     model = classifier.model
 
-    def gradients(images):
-        weights = [tf.constant(value) for value in values]
-        with keras.StatelessScope(list(zip(model.weights, weights, strict=True))):
+    def gradients(images, *weights):
+        given = list(zip(model.weights, weights, strict=True))
+        with keras.StatelessScope(given), tiled_convolutions(model):
             loss = tf.reduce_sum(tf.square(model(images, training=True)))
         return [each for each in tf.gradients(loss, weights) if each is not None]
 
-    values = model.get_weights()
     images = np.random.default_rng(0).random(
         (8, *classifier.preprocessing.canvas_shape), np.float32
     )
-    profile("Scoring", lambda images: model(images, training=False), images)
-    profile("Training", gradients, images)
+    profile("Scoring, untiled", lambda images: model(images, training=False), images)
+    profile("Training", gradients, images, *model.get_weights())
 
 
 if __name__ == "__main__":
