@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import tfinv
+from tfinv.backend import prefer_onednn
 from tfinv.cli.failures import THRESHOLD_MISSED
 from tfinv.cli.flags import as_flags
 from tfinv.cli.options import AsJson
@@ -93,6 +94,7 @@ def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[st
     from tfinv.studies.study_file import read_study
 
     plan = read_study(name, budget, sources)
+    prefer_onednn()  # so that the timed steps use the kernels of the real run
 
     from tfinv.studies.estimate import estimate
 

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv.cli import app
 from tfinv.results.paired import paired_gap
+from tfinv.studies import estimate
 from tfinv.training.fit import Fitting
 
 STUDY = """title = "Mine <i>"
@@ -142,6 +143,22 @@ def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatc
     (tmp_path / "s.toml").write_text(STUDY)
     listed = CliRunner().invoke(app, ["study", "s.toml", "--out", "out", "--dry-run"]).stdout
     assert re.findall(r"(\d) +54 +2 +(trained|0:00)", listed) == [("0", "trained"), ("1", "0:00")]
+
+
+def test_a_dry_run_times_steps_as_the_runs_would_take_them(tmp_path, monkeypatch):
+    events = []
+
+    def step(model, *batch):
+        events.append(model.layers[1].compute_dtype)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tfinv.cli.study.prefer_onednn", lambda: events.append("oneDNN"))
+    monkeypatch.setattr("keras.Model.train_on_batch", step)
+    monkeypatch.setattr(estimate, "_work_a_second", estimate._work_a_second.__wrapped__)  # uncached
+    write_data(tmp_path)
+    (tmp_path / "s.toml").write_text(STUDY.replace("pad = 1", 'precision = "mixed_bfloat16"'))
+    assert CliRunner().invoke(app, ["study", "s.toml", "--dry-run"]).exit_code == 0
+    assert list(dict.fromkeys(events)) == ["oneDNN", "bfloat16"]
 
 
 def test_a_dry_run_needs_no_download(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from tfinv.graph.copying import sublayers
+from tfinv.graph.copying import copy_at_precision, sublayers
 from tfinv.layers import DenseCapsules, PrimaryCapsules
 from tfinv.models import build
 from tfinv.progress import Progress
@@ -36,7 +36,7 @@ class Estimate:
 
 
 def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate]:
-    """Scales each model's count of operations by a few timed steps of one small model."""
+    """Scales each model's count of operations by a few timed steps of one of the papers' CNNs."""
     cache, estimates = SplitCache(progress), []
     work_of = functools.cache(
         lambda preset, shape, classes, options, batch: _work(
@@ -57,7 +57,8 @@ def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate
         work = work_of(
             run.preset, canvas, classes, tuple(run.options.items()), run.recipe.batch_size
         )
-        seconds = _SECONDS_TO_START_A_RUN + run.recipe.epochs * images * work / _work_a_second()
+        speed = _work_a_second(run.recipe.precision)
+        seconds = _SECONDS_TO_START_A_RUN + run.recipe.epochs * images * work / speed
         estimates.append(
             Estimate(
                 configuration.name, configuration.data, run, images, 0 if is_trained else seconds
@@ -92,12 +93,13 @@ def _work(model: keras.Model, batch_size: int) -> float:
 
 
 @functools.cache
-def _work_a_second() -> float:
-    model, batch_size = build("cnn", filters=(16, 32, 64)), 64
+def _work_a_second(precision: str) -> float:
+    """A narrow model would leave much of a wide processor idle, and overstate every time."""
+    model, batch_size = copy_at_precision(build("cnn-cifar"), precision), 32
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     batch = np.ones((batch_size, *model.input_shape[1:]), np.float32), np.zeros(batch_size)
     times = []
-    for _ in range(9):
+    for _ in range(5):
         started = time.perf_counter()
         model.train_on_batch(*batch)
         times.append(time.perf_counter() - started)
