@@ -8,7 +8,7 @@ finished replace their tables first. One named `pictures`, of pictures.toml, rep
 
 import re
 import sys
-from collections import Counter
+from collections import ChainMap, Counter
 from pathlib import Path
 
 import jinja2
@@ -104,6 +104,15 @@ def count_of_verdicts(studies):
     return f"We test {len(claims)} claims of the papers: {'; '.join(parts)}."
 
 
+def gaps_to_gtis_cnn(gti):
+    """Returns by how many points each CNN errs more on MNIST than the paper's."""
+    (experiment,), error = gti.plan.experiments, Selector.parse("none.error")
+    printed = ChainMap(*(table.values for table in experiment.published if table.figure == error))
+    rows = error.pick(gti.rows.get("cpu") or gti.rows["quick"])
+    cnns = (row for row in rows if row.model.startswith("CNN"))
+    return {row.model: 100 * (row.value - printed[row.model]) for row in cnns}
+
+
 def readme(studies):
     text = README.read_text("utf-8")
     pattern = r"We test \d+ claims of the papers: [^.]*\."
@@ -130,7 +139,10 @@ def pages(studies):
     templates.globals |= {"studies": studies, "plots": plots.PLOTS, "file_of": plots.file_of}
     templates.globals |= {"claims_of": claims_of, "tally": tally, "verdicts": verdicts}
     front = templates.get_template("results.md.jinja").render(
-        claims=papers_claims(studies), count=count_of_verdicts(studies), figure=figure
+        claims=papers_claims(studies),
+        count=count_of_verdicts(studies),
+        gaps=gaps_to_gtis_cnn(studies["gti"]),
+        figure=figure,
     )
     of_a_study = templates.get_template("study.md.jinja")
     return {README: readme(studies), DOCS / "results.md": front} | {
