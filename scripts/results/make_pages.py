@@ -41,7 +41,9 @@ def collect(folder, into=tables.RESULTS):
         results = Results.load(folder / name)
         if name != "pictures":
             tables.store(name, results, into)
-        pictures.save(name, results, into / FIGURES.name)
+        # A quick study leaves the pictures of the cpu budget in place.
+        if results.about["budget"] == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
+            pictures.save(name, results, into / FIGURES.name)
 
 
 def read_studies(folder=tables.RESULTS):
