@@ -8,7 +8,7 @@ finished replace their tables first. One named `pictures`, of pictures.toml, rep
 
 import re
 import sys
-from collections import ChainMap, Counter
+from collections import Counter
 from pathlib import Path
 
 import jinja2
@@ -109,10 +109,12 @@ def count_of_verdicts(studies):
 def gaps_to_gtis_cnn(gti):
     """Returns by how many points each CNN errs more on MNIST than the paper's."""
     (experiment,), error = gti.plan.experiments, Selector.parse("none.error")
-    printed = ChainMap(*(table.values for table in experiment.published if table.figure == error))
-    rows = error.pick(gti.rows.get("cpu") or gti.rows["quick"])
-    cnns = (row for row in rows if row.model.startswith("CNN"))
-    return {row.model: 100 * (row.value - printed[row.model]) for row in cnns}
+    return {
+        row.model: 100 * (row.value - printed)
+        for row in error.pick(gti.rows.get("cpu") or gti.rows["quick"])
+        if row.model.startswith("CNN")
+        for _, printed in plots.published_points(experiment, error, row.model)
+    }
 
 
 def readme(studies):

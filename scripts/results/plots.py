@@ -39,10 +39,8 @@ class Curves:
             return "There is no curve, because no test image is right in every run"
         _, budget, rows = self.measured(study)
         end = Selector.parse(self.figure).pick(rows)[0]
-        own = select(rows, model=end.model, transform=end.transform, metric=end.metric)
-        words = f"{self.experiment}, at the {budget} budget, "
-        words += f"over the {end.n:,} test images that every run gets right"
-        return words if is_whole(own) else f"{words}. This table has only the end of each curve"
+        images = f"the {end.n:,} test images that every run gets right"
+        return f"{self.experiment}, at the {budget} budget, over {images}"
 
     def draw(self, study):
         experiment, _, rows = self.measured(study)
@@ -132,15 +130,8 @@ def curve(axes, rows, shown, pen):
     """It starts at the untransformed image. The band is one standard error over seeds."""
     start = identity_of(shown.transform), float(shown.metric == "mcs"), 0
     x, y, error = np.transpose(sorted([start, *((r.range, r.value, r.se or 0) for r in rows)]))
-    if not is_whole(rows):
-        return axes.errorbar(x, y, error, color=pen.colour, marker=pen.marker, linestyle="none")[0]
     axes.fill_between(x, y - error, y + error, color=pen.colour, alpha=0.2, linewidth=0)
     return axes.plot(x, y, color=pen.colour, marker=pen.marker, markersize=3.5)[0]
-
-
-def is_whole(rows):
-    """Tells a curve from its end and a cited step."""
-    return len(rows) > 2
 
 
 def published_points(experiment, shown, model):
