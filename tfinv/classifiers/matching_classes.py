@@ -1,7 +1,8 @@
 """Matches the classes of the data to the outputs of the models."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tfinv.classifiers.groups import LazyModel
@@ -17,13 +18,19 @@ def relabelled(
     """Matches classes by name or alias, and leaves out those that the models do not know."""
     if names is None:
         return data
-    # Numbers that a Python caller gives are the model's own output positions.
-    is_positional = source.kind == "memory" and _is_numbered(data.class_names)
-    is_positional &= not set(data.class_names) <= set(names)  # unless they are its names
-    if data.labels is None or is_positional or _match_by_position(names, data.class_names):
-        is_nameless = _is_numbered(names) and len(names) == len(data.class_names)
-        return data if is_nameless else replace(data, class_names=names)
-    data = replace(data, class_names=as_the_model_says(data, names, [m.card for m in models]))
+    if data.labels is None or _are_given_positions(data, names, source):
+        return data.renamed(names)
+    spelled = as_the_model_says(data, names, [model.card for model in models])
+    numbers = class_numbers(data.class_names)
+    if numbers and not set(spelled) & set(names) and not class_numbers(names):
+        return _with_named_outputs(data, numbers, names)
+    if _is_numbered(names) and len(names) == len(spelled) and _is_other_numbering(data, names):
+        return data
+    if _match_by_position(names, spelled):
+        if numbers and _is_numbered(names) and len(names) != len(numbers):
+            raise _no_positions(data, len(names))
+        return data.renamed(names)
+    data = replace(data, class_names=spelled)
     is_nested = set(names) <= set(data.class_names) or set(data.class_names) <= set(names)
     if is_nested and len(matched := data.with_classes(names)):
         return matched
@@ -32,6 +39,74 @@ def relabelled(
         f"The model knows the classes {_some(names)}, but {data.name} has "
         f"{_some(strangers or data.class_names)}. Use data with the model's classes."
     )
+
+
+def at_output_positions(data: ImageSet, outputs: Collection[int]) -> ImageSet:
+    """Matches numbered classes to models that do not name their outputs.
+
+    Classes that fill the outputs keep their order, since Keras and torchvision sort folders as
+    text. If there are fewer, each number is a position.
+    """
+    numbers = class_numbers(data.class_names)
+    if not numbers or len(numbers) >= max(outputs):
+        return data
+    if max(numbers) >= min(outputs):
+        raise _no_positions(data, min(outputs))
+    if len(numbers) == min(outputs):
+        raise InputError(
+            f"The numbered classes of {data.name} fill the outputs of one model and not of "
+            "another, so they mean different things. Evaluate the models one at a time."
+        )
+    return _by_number(data, numbers)
+
+
+def class_numbers(names: Sequence[str]) -> list[int] | None:
+    """Returns the number of each class, if all are called by a number of their own."""
+    numbers = [int(name) for name in names if re.fullmatch("[0-9]{1,9}", name)]
+    return numbers if len(set(numbers)) == len(names) > 0 else None
+
+
+def known_to_the_model(data: ImageSet, names: Sequence[str]) -> list[str]:
+    """Returns the data's classes that have one of these names, leading zeros aside."""
+    known = set(map(_without_zeros, names))
+    return [name for name in data.class_names if _without_zeros(name) in known]
+
+
+def _by_number(data: ImageSet, numbers: Sequence[int]) -> ImageSet:
+    own = dict(zip(numbers, data.class_names, strict=True))
+    return data.with_classes([own.get(number, str(number)) for number in range(max(numbers) + 1)])
+
+
+def _with_named_outputs(data: ImageSet, numbers: list[int], names: Sequence[str]) -> ImageSet:
+    """Takes numbers as positions, or in their order if they fill the outputs, as 1 to N do."""
+    if max(numbers) < len(names) or _is_numbered(data.class_names):
+        return _by_number(data, numbers).renamed(names)
+    if len(numbers) == len(names) and numbers == sorted(numbers):
+        return data.renamed(names)
+    raise _no_positions(data, len(names))
+
+
+def _no_positions(data: ImageSet, outputs: int) -> InputError:
+    return InputError(
+        f"{data.name} numbers its classes ({_some(data.class_names)}) up to "
+        f"{max(data.class_names, key=int)}, but the model's outputs are 0 to {outputs - 1}. Name "
+        "the classes after the outputs, or list each output's number in `class_names`."
+    )
+
+
+def _are_given_positions(data: ImageSet, names: Sequence[str], source: Source) -> bool:
+    """Numbers that a Python caller gives are output positions, unless they are outputs' names."""
+    if source.kind != "memory" or not _is_numbered(data.class_names):
+        return False
+    if class_numbers(names) and not _is_numbered(names) and len(data.class_names) > len(names):
+        return False
+    return not set(data.class_names) <= set(names)
+
+
+def _is_other_numbering(data: ImageSet, names: Sequence[str]) -> bool:
+    """Tells whether the data has its own names for outputs that only have numbers."""
+    numbers = class_numbers(data.class_names)
+    return not set(data.class_names) & set(names) and not (numbers and max(numbers) < len(names))
 
 
 def as_the_model_says(
@@ -64,7 +139,11 @@ def as_the_model_says(
 
 
 def _loosely(name: str) -> str:
-    return name.casefold().replace("_", " ")
+    return _without_zeros(name).casefold().replace("_", " ")
+
+
+def _without_zeros(name: str) -> str:
+    return re.sub("^0+(?=[0-9]+$)", "", name)
 
 
 def shared_classes(models: Sequence[LazyModel]) -> tuple[str, ...] | None:

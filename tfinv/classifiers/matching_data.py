@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from tfinv.classifiers.groups import Groups, LazyModel, members
 from tfinv.classifiers.held_out import warn_of_training_images, was_trained_on
-from tfinv.classifiers.matching_classes import relabelled, shared_classes
+from tfinv.classifiers.matching_classes import (
+    at_output_positions,
+    class_numbers,
+    known_to_the_model,
+    relabelled,
+    shared_classes,
+)
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Split
 from tfinv.data.sources import Data, Source
@@ -88,6 +94,9 @@ def match(
             data = reader.read(model.image_form)
         classifiers.append(classifier.fitted_to(data.images, data.name))
         images.append(data.images)
+    if reader.class_names is None and _may_be_positions(data):
+        pairs = zip(classifiers, images, strict=True)
+        data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(classifiers, sizes), images, data)
     if source.has_files and (spare := 2 * margin(comparison.canvas)):
@@ -127,9 +136,10 @@ class _Reader:
             return self.sets[form]
         is_first, names = not self.sets, self.class_names
         data = self.source.read(self.split, self.progress, is_first, form=form, **self.choices)
-        is_partial = names and set(names) < set(data.class_names)
+        known = known_to_the_model(data, names or ())
+        is_partial = names and len(names) == len(known) < len(data.class_names)
         if self.choices["limit"] and is_partial and self.source.kind != "memory":
-            self.choices["classes"] = names  # the limit must count images of these classes
+            self.choices["classes"] = known  # the limit must count images of these classes
             data = self.source.read(self.split, self.progress, form=form, **self.choices)
         data = self.sets[form] = relabelled(data, names, self.source, self.models)
         if is_first and self.split == "test":
@@ -141,6 +151,12 @@ class _Reader:
             height, width, _ = data.image_shape
             warn(f"The model takes any size, and gets {height}x{width}. `image_size` sets it.")
         return data
+
+
+def _may_be_positions(data: ImageSet) -> bool:
+    """Tells whether its classes are numbers that differ from its labels."""
+    numbers = class_numbers(data.class_names)
+    return data.labels is not None and numbers not in (None, list(range(len(data.class_names))))
 
 
 def _resize_alike(models: Sequence[LazyModel]) -> bool:

@@ -24,7 +24,7 @@ def from_arrays(
     pixels = standard_images(images, name)
     if labels is None:
         return ImageSet(pixels, None, (), name)
-    return ImageSet(pixels, *label_set(labels, len(pixels), name, class_names), name)
+    return ImageSet(pixels, *label_set(labels, len(pixels), name, class_names), name).counted()
 
 
 def label_set(

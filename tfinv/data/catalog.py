@@ -5,6 +5,7 @@ import difflib
 import sys
 import threading
 import urllib.error
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,20 @@ import numpy as np
 import requests
 import tensorflow as tf
 import tensorflow_datasets as tfds
+from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.contents import Contents
 from tfinv.data.graph_resizing import resize_in_graph
 from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, usual_size
-from tfinv.data.image_set import ImageSet, Selection, Split, sample_each_class
+from tfinv.data.image_set import (
+    ImageSet,
+    Selection,
+    Split,
+    count_classes,
+    no_validation_split,
+    sample_each_class,
+)
 from tfinv.data.spool import Spool
 from tfinv.data.walking import missed_files
 from tfinv.errors import InputError, first_line
@@ -26,6 +35,8 @@ from tfinv.progress import Progress
 
 _SECONDS_TO_REACH_HOST = 5
 _IMAGES_TO_SIZE_UP = 100
+_RECORDS_A_BATCH = 512
+_MOST_BYTES_TO_SURVEY = 2**29
 _NETWORK_ERRORS = (
     requests.RequestException,
     urllib.error.URLError,
@@ -61,8 +72,10 @@ def read_catalog(
         image = resize_in_graph(tf.cast(image, tf.float32), form)
         return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
 
-    try:
+    with _blaming_the_copy(builder, name):
         test_split = _test_split(builder, label_key)
+        if split == "validation" and (test_split != "test" or split not in builder.info.splits):
+            raise no_validation_split(name)
         slice_name = _choose_split(builder, split, test_split, selection.whole)
         count = min(builder.info.splits[slice_name].num_examples, selection.limit or sys.maxsize)
         examples = builder.as_dataset(
@@ -84,14 +97,59 @@ def read_catalog(
         for images, batch_labels in examples.take(count).map(prepare).batch(256):
             spool.append(images.numpy())
             labels += batch_labels.numpy().tolist()
+        class_counts = None
+        if not selection.limit:
+            class_counts = count_classes(labels, len(class_names))
+        elif selection.by_class or _is_quick_to_survey(builder, slice_name):
+            every_label = _survey(builder, slice_name, label_key, tf.int64)
+            class_counts = count_classes(every_label, len(class_names))
+    counts = {key: part.num_examples for key, part in builder.info.splits.items()}
+    contents = Contents(counts, class_names, test_split)
+    data = ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
+    return replace(data, class_counts=class_counts)
+
+
+def has_validation_split(name: str, data_dir: str | None) -> bool:
+    """Tells whether the prepared set has one beside a labelled test split."""
+    builder = _find_builder(name, data_dir)
+    if not builder.is_prepared() or "validation" not in builder.info.splits:
+        return False
+    with _blaming_the_copy(builder, name):
+        return _test_split(builder, _feature_keys(builder, name)[1]) == "test"
+
+
+@contextlib.contextmanager
+def _blaming_the_copy(builder: Any, name: str) -> Iterator[None]:
+    try:
+        yield
     except tf.errors.OpError as error:
         raise InputError(
             f"The copy of {name} in {builder.data_dir} is damaged or cut off "
             f"({first_line(error)}). Delete that folder to download it again."
         ) from error
-    counts = {key: part.num_examples for key, part in builder.info.splits.items()}
-    contents = Contents(counts, class_names, test_split)
-    return ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
+
+
+def _survey(builder: Any, slice_name: str, key: str, dtype: tf.DType) -> NDArray[np.int64]:
+    """Returns every label of a split, or a digest of every encoded image, in no set order.
+
+    It parses the records in batches, which is many times quicker than `as_dataset`.
+    """
+    found = [np.zeros(0, np.int64)]
+    for part in builder.info.splits[slice_name].file_instructions:
+        records = tf.data.TFRecordDataset(part.filename).skip(part.skip).take(part.take)
+        for batch in records.batch(_RECORDS_A_BATCH):
+            values = tf.io.parse_example(batch, {key: tf.io.FixedLenFeature([], dtype)})[key]
+            found.append((_digests(values) if dtype == tf.string else values).numpy())
+    return np.concatenate(found)
+
+
+def _digests(encoded_images: Tensor) -> Tensor:
+    return tf.strings.to_hash_bucket_fast(encoded_images, 2**63 - 1)
+
+
+def _is_quick_to_survey(builder: Any, *slice_names: str) -> bool:
+    splits = builder.info.splits
+    return bool(sum(splits[name].num_bytes for name in slice_names) <= _MOST_BYTES_TO_SURVEY)
 
 
 def _spread_over_classes(examples: tf.data.Dataset, label_key: str, limit: int) -> tf.data.Dataset:
@@ -179,6 +237,8 @@ def _choose_split(builder: Any, split: Split, test_split: str | None, whole: boo
     splits = builder.info.splits
     if split == "test" and test_split:
         return test_split
+    if split == "validation":
+        return split
     if "train" not in splits:
         raise InputError(
             f"{builder.name} has no {split} split, only {', '.join(splits)}. Choose another set, "

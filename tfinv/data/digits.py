@@ -6,6 +6,7 @@ its centre of mass in the middle.
 """
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +49,8 @@ def read_digits(split: Split, limit: int | None = None) -> ImageSet:
     random = np.random.RandomState(list(_SIZES).index(split))
     images = np.stack([_draw(digit, random) for digit in labels.tolist()])
     contents = Contents(_SIZES, tuple("0123456789"), "test")
-    return ImageSet(images[..., None], labels, contents.class_names, NAME, contents=contents)
+    data = ImageSet(images[..., None], labels, contents.class_names, NAME, contents=contents)
+    return replace(data, class_counts=(_SIZES[split] // 10,) * 10)
 
 
 def _draw(digit: int, random: np.random.RandomState) -> NDArray[np.uint8]:

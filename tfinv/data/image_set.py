@@ -18,6 +18,7 @@ Split: TypeAlias = Literal["train", "validation", "test"]
 Images: TypeAlias = NDArray[Any] | Spool
 
 LARGEST_ARRAY_BYTES = 16 * 2**30
+_VALUES_A_BATCH = 2**20
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class ImageSet:
         contents: The whole source that it was read from.
         pixel_range: What stood for black and white, if it has files of more than 8 bits.
         marks: Of a training split on disk: what `Source.holds_out_for` knows it again by.
+        class_counts: For each of `class_names`, its images in the whole split, before any limit.
+            None without labels, and for a dataset that was too long to be read to its end.
     """
 
     images: Images
@@ -67,6 +70,7 @@ class ImageSet:
     contents: Contents = field(default_factory=lambda: Contents({}, ()))
     pixel_range: PixelRange | None = None
     marks: tuple[str, ...] | None = None
+    class_counts: tuple[int, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -84,6 +88,12 @@ class ImageSet:
                 "with their labels in a CSV."
             )
         return self.labels
+
+    def counted(self) -> Self:
+        """Returns these images as a whole split, which `class_counts` describes."""
+        if self.labels is None:
+            return self
+        return replace(self, class_counts=count_classes(self.labels, len(self.class_names)))
 
     def take(self, index: NDArray[Any]) -> Self:
         images, labels, files = self.images, self.labels, self.files
@@ -110,8 +120,15 @@ class ImageSet:
         """Keeps the images of the named classes, and numbers the classes in that order."""
         position = {name: index for index, name in enumerate(names)}
         labels = np.array([position.get(name, -1) for name in self.class_names])[self.known_labels]
-        relabelled = replace(self, labels=labels, class_names=tuple(names))
+        count_of = dict(zip(self.class_names, self.class_counts or (), strict=False))
+        counts = self.class_counts and tuple(count_of.get(name, 0) for name in names)
+        relabelled = replace(self, labels=labels, class_names=tuple(names), class_counts=counts)
         return relabelled if (labels >= 0).all() else relabelled.take(labels >= 0)
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        """Keeps the labels, and gives the classes these names in turn."""
+        counts = self.class_counts and (*self.class_counts, *[0] * len(names))[: len(names)]
+        return replace(self, class_names=tuple(names), class_counts=counts)
 
     def only_classes(self, names: Sequence[str] | None) -> Self:
         """Like `with_classes`, for names that a user typed."""
@@ -122,6 +139,16 @@ class ImageSet:
                 raise unknown("class", name, self.class_names)
         return self.with_classes(names)
 
+    def digests(self) -> NDArray[np.uint64]:
+        """Returns a number for each image. Equal pixels give equal numbers, in bytes or floats."""
+        step, digests = max(_VALUES_A_BATCH // math.prod(self.image_shape), 1), bytearray()
+        for start in range(0, len(self), step):
+            batch = self.images[start : start + step]
+            levels = batch * np.uint16(257) if batch.dtype == np.uint8 else _sixteen_bits(batch)
+            for image in np.ascontiguousarray(levels, "<u2"):
+                digests += hashlib.sha256(image.data).digest()[:8]
+        return np.frombuffer(digests, "<u8")
+
     def fingerprint(self) -> str:
         """Returns a digest that changes when any pixel or label does."""
         digest = hashlib.sha256(repr(self.images.shape).encode())
@@ -129,6 +156,14 @@ class ImageSet:
             digest.update(np.ascontiguousarray(self.images[start : start + 64]).data)
         digest.update(self.known_labels.astype("<i8").tobytes())
         return digest.hexdigest()[:16]
+
+
+def _sixteen_bits(pixels: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.rint(pixels.clip(0, 1) * 65535))
+
+
+def count_classes(labels: ArrayLike, classes: int) -> tuple[int, ...]:
+    return tuple(np.bincount(np.asarray(labels, np.int64), minlength=classes).tolist())
 
 
 def sample_positions(count: int, limit: int | None) -> NDArray[np.int64]:
@@ -148,10 +183,12 @@ def sample_each_class(labels: ArrayLike, limit: int | None) -> NDArray[np.int64]
     return np.sort(by_class[np.lexsort((shuffled[by_class], place_in_class))[:limit]])
 
 
-def with_splits_of(data: ImageSet, labels: Mapping[str, Sized]) -> ImageSet:
+def with_splits_of(
+    data: ImageSet, labels: Mapping[str, Sized], test_split: str = "test"
+) -> ImageSet:
     """Notes the contents of a source of arrays, from the labels of each of its splits."""
     counts = {split: len(values) for split, values in labels.items()}
-    return replace(data, contents=Contents(counts, data.class_names, "test"))
+    return replace(data, contents=Contents(counts, data.class_names, test_split))
 
 
 def split_single_set(everything: ImageSet, split: Split, whole: bool) -> ImageSet:
@@ -161,7 +198,12 @@ def split_single_set(everything: ImageSet, split: Split, whole: bool) -> ImageSe
     if whole:
         return everything
     train, test = everything.hold_out(math.ceil(len(everything) / 10))
-    return train if split == "train" else test
+    part = train if split == "train" else test
+    return part.counted() if everything.class_counts else part
+
+
+def no_validation_split(name: str) -> InputError:
+    return InputError(f"{name} has no validation split beside a test split. Choose other data.")
 
 
 def check_array_size(what: str, shape: Sequence[int], item_size: int) -> None:

@@ -12,7 +12,7 @@ from PIL import Image
 from tfinv.data.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
 from tfinv.data.image_files import resize_plane
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, count_classes
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, warn
 
@@ -49,6 +49,8 @@ def _read_dataset(dataset: Dataset, form: ImageForm, limit: int | None) -> Image
         raise InputError("The dataset repeats for ever. Remove its `repeat()`, or pass `limit`.")
     examples, spool, labels, low, high = _examples(dataset), None, [], 0.0, 0.0
     kept: dict[int, int] = {}  # from a place in the sample to one in the spool
+    seen: list[Any] = []  # every label that went by, in the sample or not
+    examples = _noting_labels(examples, seen)
     for place, image, label in _sampled(examples, limit, is_finite=dataset.cardinality() >= 0):
         pixels = with_channel_axis(image[None], NAME)
         if spool is None:
@@ -63,9 +65,21 @@ def _read_dataset(dataset: Dataset, form: ImageForm, limit: int | None) -> Image
     spool.full_scale = full_scale_of(dtype, float(low), float(high), NAME)
     data = ImageSet(spool, None, (), NAME)
     if labels[0] is not None:
-        indices, names = label_set(labels, len(spool), NAME, getattr(dataset, "class_names", None))
-        data = replace(data, labels=indices, class_names=names)
+        everyone, names = label_set(seen, len(seen), NAME, getattr(dataset, "class_names", None))
+        has_ended = next(examples, None) is None
+        data = replace(
+            data,
+            labels=label_set(labels, len(spool), NAME, names)[0],
+            class_names=names,
+            class_counts=count_classes(everyone, len(names)) if has_ended else None,
+        )
     return data.take(np.sort(list(kept.values())))
+
+
+def _noting_labels(examples: Iterator[Example], labels: list[Any]) -> Iterator[Example]:
+    for example in examples:
+        labels.append(example[1])
+        yield example
 
 
 def _sampled(

@@ -88,6 +88,8 @@ class Listing:
         others = [self.root / self.entries[index].name for index in spread]
         form = with_pixel_range(selection.form, paths, others, progress, announce)
         images, kept = decode_all(paths, form, skip_bad, progress)
+        counts = Counter(entry.label for entry in self.entries_of(split, selection.whole))
+        counts.subtract(entries[index].label for index in set(range(len(entries))) - set(kept))
         entries = [entries[index] for index in kept]
         files = np.array([entry.name for entry in entries], object)
         data = ImageSet(images, None, (), self.name, files, self.contents(), form.pixel_range)
@@ -95,7 +97,8 @@ class Listing:
             return data
         position = {name: index for index, name in enumerate(self.class_names)}
         labels = np.array([position[entry.label or ""] for entry in entries], np.int64)
-        return replace(data, labels=labels, class_names=self.class_names)
+        class_counts = tuple(counts[name] for name in self.class_names)
+        return replace(data, labels=labels, class_names=self.class_names, class_counts=class_counts)
 
     def entries_of(self, split: Split, whole: bool) -> list[Entry]:
         splits = self.splits()

@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +15,65 @@ from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
-_KEYS = {
-    "train": [("x_train", "y_train"), ("train_images", "train_labels"), ("train_x", "train_y")],
-    "test": [("x_test", "y_test"), ("test_images", "test_labels"), ("test_x", "test_y")],
-    "all": [("images", "labels"), ("x", "y")],
+_SPLIT_WORDS = {
+    "train": ("train",),
+    "validation": ("val", "valid", "validation", "dev"),
+    "test": ("test",),
 }
+_KEY_FORMS = (("x_{}", "y_{}"), ("{}_images", "{}_labels"), ("{}_x", "{}_y"))
+_UNSPLIT_KEYS = (("images", "labels"), ("x", "y"))
 
 
-def read_npz(path: Path, split: Split, whole: bool) -> ImageSet:
+def read_npz(path: Path, split: Split, whole: bool, first_rules: bool = False) -> ImageSet:
+    """With `first_rules`, validation arrays do not stand in for a test split."""
+    with _opened(path) as archive:
+        return _read_split(archive, path, split, whole, first_rules)
+
+
+def has_validation_arrays(path: Path) -> bool:
+    with _opened(path) as archive:
+        return _keys_by_split(_members(archive)).keys() >= {"validation", "test"}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read_split(archive, path, split, whole)
+            yield archive
     except InputError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(path, error) from error
 
 
-def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, whole: bool) -> ImageSet:
-    members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
-    found = {
-        part: pair for part, pairs in _KEYS.items() for pair in pairs if set(pair) <= set(members)
-    }
-    if "all" in found:
-        found.setdefault("train", found.pop("all"))
+def _members(archive: zipfile.ZipFile) -> dict[str, str]:
+    return {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+
+
+def _keys_by_split(members: Collection[str]) -> dict[str, tuple[str, str]]:
+    """Returns the keys of each split's images and labels."""
+    candidates = [("train", pair) for pair in _UNSPLIT_KEYS] + [
+        (split, (images.format(word), labels.format(word)))
+        for split, words in _SPLIT_WORDS.items()
+        for word in words
+        for images, labels in _KEY_FORMS
+    ]
+    return {split: pair for split, pair in candidates if set(pair) <= set(members)}
+
+
+def _read_split(
+    archive: zipfile.ZipFile, path: Path, split: Split, whole: bool, first_rules: bool
+) -> ImageSet:
+    members = _members(archive)
+    found = _keys_by_split(members)
+    if first_rules and "test" not in found:
+        found.pop("validation", None)
+    test_split = next((part for part in ("test", "validation") if part in found), None)
+    part = "train" if test_split is None else test_split if split == "test" else split
     if not found and len(members) == 1:  # images with no labels
         images = from_arrays(_read_array(archive, archive.namelist()[0], path), None, path.name)
         return split_single_set(images, split, whole=True)
-    if not found.keys() & {split, "train"}:
+    if part not in found:
         raise InputError(
             f"{path} has no {split} images: its arrays are {', '.join(members) or 'none'}. Save "
             "it with the keys x_train, y_train, x_test, y_test and, if you like, class_names."
@@ -49,18 +82,15 @@ def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, whole: bool)
     def read(key: str) -> NDArray[Any]:
         return _read_array(archive, members[key], path)
 
-    labels = {part: read(label_key) for part, (_, label_key) in found.items()}
+    labels = {name: read(label_key) for name, (_, label_key) in found.items()}
     if "class_names" in members:
         class_names = as_text(read("class_names"))
     else:
         class_names = infer_class_names(list(labels.values()), path.name)
-    part = split if "test" in found else "train"
     images = from_arrays(read(found[part][0]), labels[part], path.name, class_names)
-    return (
-        with_splits_of(images, labels)
-        if "test" in found
-        else split_single_set(images, split, whole)
-    )
+    if test_split is None:
+        return split_single_set(images, split, whole)
+    return with_splits_of(images, labels, test_split)
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:

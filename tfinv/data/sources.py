@@ -16,11 +16,11 @@ from tfinv.data.digits import read_digits
 from tfinv.data.folders import list_folder
 from tfinv.data.idx import find_idx_files, read_idx
 from tfinv.data.image_form import PixelRange
-from tfinv.data.image_set import ImageSet, Selection, Split, split_single_set
+from tfinv.data.image_set import ImageSet, Selection, Split, no_validation_split, split_single_set
 from tfinv.data.in_memory import NAME, Dataset, read_in_memory
 from tfinv.data.listing import Listing
 from tfinv.data.marks import MARKED_IMAGES, is_same_data, marked_files, marks_of
-from tfinv.data.npz import read_npz
+from tfinv.data.npz import has_validation_arrays, read_npz
 from tfinv.data.walking import holds_images, missed_files
 from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
@@ -98,7 +98,22 @@ class Source:
             raise InputError("`pixel_range` is for image files. Leave it out, or scale the arrays.")
 
     def has_validation_split(self) -> bool:
-        return self.has_files and "validation" in self._listing().splits()
+        """Tells whether it has one beside its test split. It downloads nothing to find out."""
+        if self.has_files:
+            return "validation" in self._listing().splits()
+        if self.kind == "npz":
+            return has_validation_arrays(self._path())
+        if self.kind != "tfds":
+            return False
+        # Most sets have none, which the files' names tell without TensorFlow.
+        folder = Path(self._data_dir() or "~/tensorflow_datasets").expanduser()
+        if not any((folder / re.split("[/:]", self.location)[0]).rglob("*-validation.*")):
+            return False
+        require_tensorflow(f"The tensorflow-datasets name {self.location!r}")
+
+        from tfinv.data.catalog import has_validation_split
+
+        return has_validation_split(self.location, self._data_dir())
 
     def training_marks(self) -> tuple[str, ...] | None:
         """Returns marks of the training split as it is now, or None if it cannot be read."""
@@ -142,6 +157,8 @@ class Source:
         file is decoded.
         """
         selection = Selection(**choices)
+        if split == "validation" and self.kind != "tfds" and not self.has_validation_split():
+            raise no_validation_split(Path(self.location).name)
         if self.has_files:
             images = self._read_files(split, selection, progress, announce)
         else:
@@ -154,7 +171,7 @@ class Source:
         if announce and not self.has_files:
             progress.say(images.contents.describe(images.name))
         if selection.ignore_labels:
-            images = replace(images, labels=None, class_names=())
+            images = replace(images, labels=None, class_names=(), class_counts=None)
         if not len(images):
             raise InputError(f"{images.name} has no {split} images to use. Choose other data.")
         return images
@@ -189,7 +206,9 @@ class Source:
         if self.kind == "digits":
             limit = selection.limit
             return read_digits(split, 10 * limit if selection.classes and limit else limit)
-        return (read_idx if self.kind == "idx" else read_npz)(self._path(), split, selection.whole)
+        if self.kind == "idx":
+            return read_idx(self._path(), split, selection.whole)
+        return read_npz(self._path(), split, selection.whole, self.first_rules)
 
     def _path(self) -> Path:
         if not Path(self.location).exists():
