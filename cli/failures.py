@@ -9,6 +9,7 @@ import typer
 
 from tfinv.cli.flags import as_flags
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.interrupts import sigterm_as_interrupt
 from tfinv.progress import Progress
 from tfinv.terminal import show
 
@@ -22,7 +23,7 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
     def guarded(**arguments: object) -> None:
         try:
             Progress.reword = as_flags
-            with warnings.catch_warnings():
+            with sigterm_as_interrupt(), warnings.catch_warnings():
                 warnings.simplefilter("always", TfinvWarning)
                 warnings.showwarning = _show_warning
                 command(**arguments)

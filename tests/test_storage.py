@@ -23,7 +23,7 @@ from tfinv import InputError
 from tfinv.api.antialias import antialias_file
 from tfinv.cli import app
 from tfinv.repair import folder as repair_folder
-from tfinv.storage import Busy, locked, settle, updating
+from tfinv.storage import Busy, current, locked, read_whole, updating
 from tfinv.training.fit import Fitting
 
 DATA = np.repeat([0.0, 1.0], 50)[:, None, None, None] * np.ones((1, 4, 4, 1)), np.repeat([0, 1], 50)
@@ -75,8 +75,8 @@ class Results:
         results(version).save(out)
 
     def read(self, out):
-        loaded, table = tfinv.Results.load(out), (out / "results.csv").read_text()
-        page = (out / "report.html").read_text()
+        loaded, table = tfinv.Results.load(out), current(out / "results.csv").read_text()
+        page = current(out / "report.html").read_text()
         in_page = int("100.00%" in page.split("<small>")[0])
         return {
             loaded.rows[0]["value"],
@@ -99,10 +99,10 @@ class Training:
 
     def read(self, out):
         card = tfinv.classifiers.sources.locate(out).card
-        epochs = len((out / "history.csv").read_text().splitlines()) - 1
-        with np.load(out / "checkpoint.npz") as checkpoint:
+        epochs = len(current(out / "history.csv").read_text().splitlines()) - 1
+        with np.load(current(out / "checkpoint.npz")) as checkpoint:
             saved_epochs = len(json.loads(str(checkpoint["header"]))["history"])
-        in_model = tfinv.classifiers.keras_file.read_card(out / "model.keras").seed
+        in_model = tfinv.classifiers.keras_file.read_card(current(out / "model.keras")).seed
         return {card.seed, in_model, epochs - 1, saved_epochs - 1}
 
 
@@ -126,7 +126,7 @@ class Fixing:
     def read(self, out):
         seed = tfinv.classifiers.sources.locate(out).card.seed
         record, split = (
-            json.loads((out / f"{name}.json").read_text()) for name in ("run", "split")
+            json.loads(current(out / f"{name}.json").read_text()) for name in ("run", "split")
         )
         reported = tfinv.Results.load(out).about["repair"]["seconds"]
         return {seed, record["repair"]["seconds"], *split["test"], reported}
@@ -205,10 +205,20 @@ def test_a_kill_or_a_full_disk_at_any_write_leaves_all_of_the_old_or_all_of_the_
     with before_each_write(out, remember):
         writer.write(out, 1)
     assert (writer.read(out), leftovers(out)) == ({1}, [])
+    as_killed = list(map(contents, moments))
     found = [writer.read(moment) for moment in moments]
+    assert list(map(contents, moments)) == as_killed  # reading changes nothing
     assert found == [{0}] * found.count({0}) + [{1}] * found.count({1})
     assert found[0] == {0}
     assert found[-1] == {1}
+    for moment, seen in zip(moments, found, strict=True):  # the next writer finishes what was seen
+        for ready in moment.glob(".partial-ready*"):
+            finished = shutil.copytree(moment, moment.with_name(f"finished-{moment.name}"))
+            with locked(finished, only=ready.name.removeprefix(".partial-ready").lstrip("-")):
+                pass
+            assert not leftovers(finished)
+            # A version appears only when it is moved in, which is one step.
+            assert writer.read(finished) == ({1} if ready.name.endswith("-2") else seen) == {1}
     for moment in moments[1 :: len(moments) // 2]:
         writer.write(moment, 1)
         assert (writer.read(moment), leftovers(moment)) == ({1}, [])
@@ -298,12 +308,95 @@ def test_another_thread_is_a_second_writer_and_another_file_is_not(tmp_path):
     assert outcomes == {"a": "refused", "b": "written"}
 
 
+def plant(folder, name, content):
+    """A path as the content makes a link to it."""
+    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(content) if isinstance(content, Path) else path.write_text(content)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    Training().write(run := tmp_path_factory.mktemp("trained") / "run", 0)
+    results(0).save(run)
+    return run
+
+
+REMOVALS = ".partial-ready/.removals.json"
+NOT_OURS = [
+    *[(REMOVALS, json.dumps([name])) for name in ("..", ".", "", "../mine", "notes.txt", "photos")],
+    *[(REMOVALS, text) for text in ('["tensorboard"]', '"run.json"', "[1]", "not JSON")],
+    (REMOVALS, Path("../../mine/list.json")),
+    (".partial-ready/notes.txt", "theirs"),
+    (".partial-ready/photos/theirs.png", "theirs"),
+    (".partial-ready/model.keras", Path("../../mine/list.json")),
+    (".partial-ready", Path("../mine")),
+    (".partial-new", Path("../mine")),
+    (".partial-lock", Path("../mine/list.json")),
+]
+
+
+@pytest.fixture
+def run_among_files(trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    for name in ("notes.txt", "photos/a.png", "tensorboard/mine.log", "../mine/results.csv"):
+        plant(run, name, "mine")
+    plant(tmp_path, "mine/list.json", '["history.csv"]')
+    return run
+
+
+@pytest.mark.parametrize(("name", "content"), NOT_OURS)
+def test_a_change_that_is_not_tfinvs_is_ignored_by_readers_and_refused_by_writers(
+    name, content, run_among_files, tmp_path
+):
+    plant(run := run_among_files, name, content)
+    before = contents(tmp_path)
+    assert tfinv.load(run).class_names == ("0", "1")
+    assert tfinv.Results.load(run).rows
+    for write in (lambda: results(1).save(run), lambda: train(run, overwrite=True)):
+        with pytest.raises(InputError, match=r"not as tfinv leaves it: .* Move it away"):
+            write()
+    assert contents(tmp_path) == before
+
+
+def test_a_writer_finishes_no_change_to_a_file_that_it_was_not_asked_for(run_among_files):
+    plant(run := run_among_files, "mine.keras", "mine")
+    plant(run, "7/mine.txt", "mine")
+    for name in ("notes.txt", "mine.keras", "photos/a.png", "7/mine.txt"):
+        plant(run, f".partial-ready-{Path(name).parts[0]}/{name}", "theirs")
+    plant(run, ".partial-ready-a.keras/.removals.json", '["notes.txt"]')
+    results(1).save(run)
+    for name in ("notes.txt", "mine.keras", "photos/a.png", "7/mine.txt"):
+        assert (run / name).read_text() == "mine"
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")  # it has learned nothing
+@pytest.mark.parametrize("pending", [".partial-ready/history.csv", ".partial-new/history.csv"])
+def test_measuring_a_run_leaves_a_pending_change_alone(pending, run_among_files):
+    plant(run := run_among_files, pending, "newer")
+    before = contents(run)
+    tfinv.evaluate(run, *DATA, translate=1, skip="all", verbose=False)
+    assert contents(run) == before
+
+
+def test_a_reader_starts_again_if_a_writer_overtakes_it(tmp_path):
+    results(0).save(tmp_path)
+    writes = [lambda: results(1).save(tmp_path)]
+
+    def read(table, arrays):
+        value = json.loads(table.read_text())["results"][0]["value"]
+        while writes:
+            writes.pop()()
+        with np.load(arrays) as archive:
+            return value, archive["kind/m"][0]
+
+    assert read_whole(read, tmp_path / "results.json", tmp_path / "arrays.npz") == (1, 1)
+
+
 def test_the_leftovers_of_the_first_release_are_cleared_and_a_users_own_stay(tmp_path):
     (tmp_path / ".partial-0123abcd").mkdir()
     (tmp_path / ".partial-0123abcd.keras").touch()
     (tmp_path / ".partial-download").touch()
     results(1).save(tmp_path)
-    settle(tmp_path)
     assert leftovers(tmp_path) == [".partial-download"]
 
 

@@ -21,8 +21,8 @@ from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import CARD_FORMAT, Card
-from tfinv.runs.run import MODEL_FILE, Run, is_repair, is_run
-from tfinv.storage import settle
+from tfinv.runs.run import MODEL_FILE, RECORD_FILE, Run, is_repair, is_run
+from tfinv.storage import CARD_SUFFIX, current, read_whole
 
 if TYPE_CHECKING:
     from tfinv.classifiers.classifier import Classifier
@@ -82,12 +82,14 @@ class KerasFile(ModelSource):
     def open(self, path: Path) -> StoredModel:
         folder = path.resolve().parent
         name = folder.name if path.name == MODEL_FILE and is_run(folder) else path.stem
-        return StoredModel(self, path, name, read_card(path))
+        return StoredModel(self, path, name, read_whole(read_card, path))
 
     def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
         from tfinv.classifiers.classifier import as_classifier
 
-        return as_classifier(load_model(model.path, custom_objects, self.suffixes[0]), model.name)
+        suffix = self.suffixes[0]
+        loaded = read_whole(lambda file: load_model(file, custom_objects, suffix), model.path)
+        return as_classifier(loaded, model.name)
 
 
 class RunFolder(KerasFile):
@@ -97,6 +99,9 @@ class RunFolder(KerasFile):
         return is_run(path)
 
     def open(self, path: Path) -> StoredModel:
+        return read_whole(lambda *_: self._open(path), path / RECORD_FILE, path / MODEL_FILE)
+
+    def _open(self, path: Path) -> StoredModel:
         if is_repair(path):
             return KerasFile().open(path / MODEL_FILE)
         run = Run.read(path)
@@ -141,8 +146,9 @@ class SavedModel(ModelSource):
 
 class _ConvertedFile(ModelSource):
     def open(self, path: Path) -> StoredModel:
-        in_version = path.stem == "model" and not card_beside(path).exists()
-        card = read_export_card(path.parent / EXPORT_CARD if in_version else card_beside(path))
+        in_version = path.stem == "model" and not current(card_beside(path)).exists()
+        card_file = path.parent / EXPORT_CARD if in_version else card_beside(path)
+        card = read_whole(read_export_card, card_file)
         if known := card.preprocessing:  # the file pads inside, so its canvas is out of reach
             card = replace(card, preprocessing=replace(known, pad=0), configuration=None)
         return StoredModel(self, path, path.stem, card)
@@ -156,7 +162,7 @@ class OnnxFile(_ConvertedFile):
         return bool(re.match(rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]", _head(path)))
 
     def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
-        return runtimes.open_onnx(model.path).as_classifier(model.name, model.card)
+        return read_whole(runtimes.open_onnx, model.path).as_classifier(model.name, model.card)
 
 
 class LiteRtFile(_ConvertedFile):
@@ -166,7 +172,7 @@ class LiteRtFile(_ConvertedFile):
         return _head(path)[4:8] == b"TFL3"
 
     def load(self, model: StoredModel, custom_objects: CustomObjects) -> "Classifier":
-        return runtimes.open_litert(model.path).as_classifier(model.name, model.card)
+        return read_whole(runtimes.open_litert, model.path).as_classifier(model.name, model.card)
 
 
 class HubModel(ModelSource):
@@ -214,17 +220,22 @@ ANY_KERAS_MODEL = _one_of([source for source in SOURCES if source.gives_keras_mo
 
 def locate(model: PathLike) -> StoredModel:
     path = Path(model).expanduser()
-    settle(path.parent, only=path.name)
-    by_content = [source for source in SOURCES if source.recognises(path)]
-    by_name = [source for source in SOURCES if path.suffix in source.suffixes and path.is_file()]
-    if not by_content and (reason := why_unreadable(path)):
-        raise InputError(f"{path} {reason}")
-    if sources := by_content or by_name:
-        return sources[0].open(path)
+    if stored := read_whole(lambda file: _open(path, path if file.is_dir() else file), path):
+        return stored
     if str(model) in PRESETS and not path.exists():
         raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
     problem = "is no model" if path.exists() else "does not exist"
     raise InputError(f"{path} {problem}. Give {ANY_MODEL}.")
+
+
+def _open(path: Path, content: Path) -> StoredModel | None:
+    """`content` is where the bytes of `path` are now."""
+    by_content = [source for source in SOURCES if source.recognises(content)]
+    by_name = [source for source in SOURCES if path.suffix in source.suffixes and content.is_file()]
+    if not by_content and (reason := why_unreadable(content)):
+        raise InputError(f"{path} {reason}")
+    sources = by_content or by_name
+    return sources[0].open(path) if sources else None
 
 
 def export_versions(folder: Path) -> dict[int, Path]:
@@ -232,7 +243,7 @@ def export_versions(folder: Path) -> dict[int, Path]:
 
 
 def card_beside(path: Path) -> Path:
-    return path.with_name(f"{path.name}.card.json")
+    return path.with_name(path.name + CARD_SUFFIX)
 
 
 def read_export_card(path: Path) -> Card:

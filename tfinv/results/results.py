@@ -16,7 +16,7 @@ from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json, to_json, write_text
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
-from tfinv.storage import locked, require_absent, settle, updating
+from tfinv.storage import locked, read_whole, require_absent, updating
 
 if TYPE_CHECKING:
     import pandas
@@ -100,8 +100,10 @@ class Results:
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """Reads what `save` wrote."""
-        settle(Path(folder))
-        table, arrays_path = Path(folder) / "results.json", Path(folder) / _ARRAYS_FILE
+        return read_whole(cls._read, Path(folder, "results.json"), Path(folder, _ARRAYS_FILE))
+
+    @classmethod
+    def _read(cls, table: Path, arrays_path: Path) -> Self:
         content = read_versioned_json(table, RESULTS_FORMAT)
         if "results" not in content:
             raise InputError(f"{table} has no results table. Check the path.")
@@ -140,9 +142,10 @@ def write_results(results: Results, folder: Path) -> None:
 
 def stored_about(folder: Path) -> dict[str, Any] | None:
     """Returns the `about` of the results in a folder, or None if it has none that tfinv wrote."""
-    settle(folder)
     try:
-        content = read_versioned_json(folder / "results.json", RESULTS_FORMAT)
+        content = read_whole(
+            lambda file: read_versioned_json(file, RESULTS_FORMAT), folder / "results.json"
+        )
         read_rows(content["results"], folder)
         return dict(content.get("about", {}))
     except (InputError, KeyError):

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfinv.errors import InputError
-from tfinv.files import read_versioned_json
 from tfinv.results.results import own_files as files_of_results
 from tfinv.runs.card import CARD_MEMBER
 from tfinv.runs.run import (
@@ -15,10 +14,10 @@ from tfinv.runs.run import (
     MEASURED_FILE,
     MODEL_FILE,
     RECORD_FILE,
-    RUN_FORMAT,
     Run,
     is_repair,
     is_run,
+    read_record,
 )
 from tfinv.storage import is_empty, link_or_copy, updating
 
@@ -35,7 +34,7 @@ def own_files(folder: Path) -> set[str]:
     if not is_run(folder):
         return set()
     try:
-        record = read_versioned_json(folder / RECORD_FILE, RUN_FORMAT)
+        record = read_record(folder)
     except InputError:  # a run whose record is damaged still has its card
         return set(_FILES) if _has_card(folder / MODEL_FILE) else set()
     if "repair" in record:

@@ -6,6 +6,7 @@ import io
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.data.sources import Source
@@ -15,7 +16,7 @@ from tfinv.models.presets import resolve_options
 from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.recipe import FIRST_OPTIONS, History
 from tfinv.runs.settings import Settings
-from tfinv.storage import settle
+from tfinv.storage import read_whole
 
 RUN_FORMAT = 2
 RECORD_FILE = "run.json"
@@ -120,9 +121,7 @@ class Run:
 
     @staticmethod
     def read(path: Path) -> "Run":
-        settle(path)
-        file = path / RECORD_FILE
-        record = read_versioned_json(file, RUN_FORMAT)
+        file, record = path / RECORD_FILE, read_record(path)
         if "repair" in record:
             raise InputError(
                 f"{path} holds a repaired model, and no training to go on with. Choose another "
@@ -156,11 +155,14 @@ def write_history(folder: Path, history: History) -> None:
     write_text(folder / HISTORY_FILE, table.getvalue())
 
 
+def read_record(folder: Path) -> dict[str, Any]:
+    return read_whole(lambda file: read_versioned_json(file, RUN_FORMAT), folder / RECORD_FILE)
+
+
 def is_run(path: Path) -> bool:
-    settle(path)
-    return (path / RECORD_FILE).is_file()
+    return read_whole(Path.is_file, path / RECORD_FILE)
 
 
 def is_repair(path: Path) -> bool:
     """Tells a run that `fix` made from one that `train` made."""
-    return "repair" in read_versioned_json(path / RECORD_FILE, RUN_FORMAT)
+    return "repair" in read_record(path)
