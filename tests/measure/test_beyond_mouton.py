@@ -16,7 +16,7 @@ SURE = 1 / (1 + np.exp(-2))  # the top probability of a watcher's logits
 def audit(model, images, labels=0, **options):
     labels = None if labels is None else np.zeros(len(images), int) + labels
     models = model if isinstance(model, dict) else {"m": model}
-    return tfinv.evaluate(models, images, labels, verbose=False, **options)
+    return tfinv.evaluate(models, images, labels, protocol="mouton", verbose=False, **options)
 
 
 def value(results, metric, **wanted):

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 def measure(model, images, **options):
     models = model if isinstance(model, dict) else {"m": model}
     options = {"skip": "map gallery layers", **options}
-    return tfinv.evaluate(models, images, np.zeros(len(images), int), verbose=False, **options)
+    return tfinv.evaluate(
+        models, images, np.zeros(len(images), int), protocol="mouton", verbose=False, **options
+    )
 
 
 def end(results, transform, metric, model="m"):

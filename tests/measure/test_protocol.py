@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 
 def measure(models, images, labels=None, **ranges):
     labels = np.zeros(len(images), int) if labels is None else labels
+    ranges["protocol"] = "mouton"
     rows = tfinv.evaluate(models, images, labels, skip="all", verbose=False, **ranges).rows
     return {(r["model"], r["transform"], r["range"], r["metric"]): r for r in rows}
 

@@ -71,7 +71,8 @@ def evaluate_blobs(**arguments):
     dy, dx = np.arange(32) - np.random.RandomState(0).uniform(6, 26, (2, 64, 1))
     images = np.exp(-(dy[:, :, None] ** 2 + dx[:, None, :] ** 2) / 12).astype("float32")
     labels = where_the_ink_is(images).argmax(axis=1)
-    return tfinv.evaluate(where_the_ink_is, images, labels, verbose=False, **arguments).rows
+    arguments |= {"edge": "zeros", "interpolation": "nearest", "verbose": False}
+    return tfinv.evaluate(where_the_ink_is, images, labels, **arguments).rows
 
 
 def public_names():

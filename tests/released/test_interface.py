@@ -35,6 +35,8 @@ def test_a_name_takes_the_same_arguments(name):
         return
     now = probes.arguments_of(item)
     for argument, promised in released.items():
+        if argument in ("edge", "interpolation"):  # the images now decide these
+            promised["default"] = None
         assert promised.items() <= now[argument].items(), argument
     required = {argument for argument in now if "default" not in now[argument]}
     assert required <= released.keys()

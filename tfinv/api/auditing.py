@@ -8,8 +8,9 @@ from tfinv.api.baseline import Baseline, Setup, digest_of
 from tfinv.api.records import add_advice, described
 from tfinv.classifiers.groups import Groups
 from tfinv.classifiers.matching_data import match
+from tfinv.data.edges import fitting_edge
 from tfinv.data.sources import Source
-from tfinv.measure.audit_plan import AuditPlan, fitting_edge
+from tfinv.measure.audit_plan import AuditPlan
 from tfinv.progress import Progress
 from tfinv.results import checks
 from tfinv.results.requirements import Requirement

@@ -17,7 +17,7 @@ from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.plan import Plan
 from tfinv.measure.protocol import Draw
 from tfinv.measure.scorer import Scorer
-from tfinv.progress import SILENT
+from tfinv.progress import SILENT, Progress
 from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import RangeOptions
 
@@ -39,8 +39,9 @@ class PTop1Logger(keras.callbacks.Callback):
         labels: ArrayLike | None = None,
         *,
         data: Data | None = None,
-        edge: str = "zeros",
-        interpolation: str = "nearest",
+        edge: str | None = None,
+        interpolation: str | None = None,
+        protocol: str | None = None,
         limit: int | None = 1000,
         seed: int = 0,
         **options: Unpack[LoggerOptions],
@@ -51,13 +52,16 @@ class PTop1Logger(keras.callbacks.Callback):
             images: Validation images, or a `tf.data.Dataset` of them. They are read once.
             labels: With them, PTop1 counts the images that are right untransformed; without, all.
             data: What `--data` takes, in place of `images` and `labels`.
-            edge: What fills the space that a transform leaves.
-            interpolation: `"nearest"` or `"bilinear"`.
+            edge: What fills the space that a transform leaves. Defaults to what fits the images.
+            interpolation: `"nearest"`, or by default `"bilinear"`.
+            protocol: `"mouton"` makes the defaults of those two the papers': zeros and nearest.
             limit: Use at most this many images.
             seed: Decides the transforms, which are the same in every epoch.
         """
         super().__init__()
-        self._plan = Plan.of(options, edge=edge, interpolation=interpolation, seed=seed)
+        self._plan = Plan.of(
+            options, edge=edge, interpolation=interpolation, protocol=protocol, seed=seed
+        )
         self._input_spec, self._limit = InputSpec.of(options), limit
         if not kinds_in(self._plan):
             raise InputError("Name a transform to log, such as `translate=4`.")
@@ -81,4 +85,6 @@ class PTop1Logger(keras.callbacks.Callback):
     def _read_images(self) -> Scorer:
         groups = find_groups(self.model, self._input_spec)
         comparison = match(groups, self._source, self._limit, SILENT, self._plan.margin)
-        return Scorer(comparison, self._plan)
+        plan, choice = self._plan.fitted_to(comparison)
+        Progress(bool((self.params or {}).get("verbose"))).say(f"PTop1Logger: {choice}")
+        return Scorer(comparison, plan)

@@ -16,6 +16,7 @@ from tfinv.data.sources import Data, one_source
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
 from tfinv.results.results import Interrupted, Results
+from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import RangeOptions
 
 
@@ -30,8 +31,9 @@ def evaluate(
     labels: ArrayLike | None = None,
     *,
     data: Data | None = None,
-    edge: str = "zeros",
-    interpolation: str = "nearest",
+    edge: str | None = None,
+    interpolation: str | None = None,
+    protocol: str | None = None,
     mixed: bool = False,
     joint: tuple[int, int] | None = None,
     per_class: bool = False,
@@ -45,7 +47,7 @@ def evaluate(
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
 ) -> Results:
-    """Measures how models react to transforms, by Mouton's protocol, as `tfinv evaluate` does.
+    """Measures how models react to transforms, as `tfinv evaluate` does.
 
     Only the transforms that are named are measured. With none named, Mouton's are:
     `translate=10, rotate=70, scale=(0.5, 2)`. The options from `input_range` on are those of
@@ -60,8 +62,10 @@ def evaluate(
         data: What `--data` takes, in place of `images` and `labels`. Defaults to the test split
             of the data that the models were trained on.
         edge: What fills the space that a transform leaves: `"zeros"`, `"replicate"`, `"reflect"`
-            or `"circular"`. `"crop"` shifts a window over an enlarged image instead.
-        interpolation: `"nearest"` or `"bilinear"`.
+            or `"circular"`. `"crop"` shifts a window over an enlarged image instead. Defaults to
+            what fits the images, as in `audit`.
+        interpolation: `"nearest"`, or by default `"bilinear"`.
+        protocol: `"mouton"` makes the defaults of those two the papers': zeros and nearest.
         mixed: Also apply the transforms all at once.
         joint: `(5, 31)` adds the worst case over 5x5 shifts at each of 31 angles. Unless they are
             named, its ranges are Engstrom's: `translate="10%", rotate=30`.
@@ -81,6 +85,7 @@ def evaluate(
         options,
         edge=edge,
         interpolation=interpolation,
+        protocol=protocol,
         mixed=mixed,
         joint=joint,
         per_class=per_class,
@@ -95,14 +100,19 @@ def evaluate(
     groups, progress = find_groups(models, InputSpec.of(options)), Progress(verbose)
     source = choose_source(groups, given, skip_bad_files)
     comparison = match(groups, source, limit, progress, plan.margin)
+    plan, choice = plan.fitted_to(comparison)
+    choices = [choice] if kinds_in(plan) else []
+    for line in choices:
+        progress.say(line)
 
     from tfinv.measure.evaluation import Evaluation
 
     try:
         results = Evaluation(comparison, plan).run(progress)
     except Interrupted as interrupt:
-        described(interrupt.results, groups, comparison.data.name)
+        described(interrupt.results, groups, comparison.data.name).about["choices"] = choices
         raise
+    results.about["choices"] = choices
     add_advice(
         results, groups, comparison, source, plan, {**options, "skip_bad_files": skip_bad_files}
     )

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Self
 
-import numpy as np
+from pydantic import Field
 
-from tfinv.data.image_set import Images
 from tfinv.measure.plan import Extra, Plan
 from tfinv.options import Count, Switch, option
 from tfinv.transforms.kinds import KINDS, WORDS, kinds_in
-from tfinv.transforms.ranges import Edge, Interpolation, Ranges
+from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.steps import Step, tidy
 
 MOST_PASSES = 8000
@@ -22,23 +21,14 @@ _SYMMETRIES = {"flip": True, "turns": True}
 # after the layer profile, the timing, and any search for the right input convention.
 _PASSES_FOR_DRAWS, _PASSES_FOR_THE_REST = 5500, 900
 _FEWEST_WORST_CASE_IMAGES = 20
-_BLANK = 0.03  # how far a pixel of an empty background may stray
-_IMAGES_TO_LOOK_AT = 64
+
+AuditRanges = Ranges
 
 
-class AuditRanges(Ranges):
-    edge: Edge = option(
-        "zeros",
-        "zeros, replicate, reflect, circular or crop. Default: zeros for one object on an empty "
-        "background, and reflect for photos.",
-        "MODE",
-    )
-    interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
-
-
-class AuditPlan(AuditRanges, Plan):
+class AuditPlan(Plan):
     """Few steps on many images, where `evaluate` draws whole curves."""
 
+    protocol: None = Field(None, exclude=True)  # without a description, it is no flag
     grid: int = 3
     skip: tuple[Extra, ...] = ("consistency", "map")
     limit: Count | None = option(None, "Images. Default 500; more narrow the intervals.", "N")
@@ -99,25 +89,8 @@ class AuditPlan(AuditRanges, Plan):
         done = {name: WORDS[name].done.format(reach) for name, reach in ends.items()}
         main = "; ".join(words for name, words in done.items() if name not in self.apart)
         apart = "; ".join(words for name, words in done.items() if name in self.apart)
-        sampling = f"`edge={self.edge!r}` and `interpolation={self.interpolation!r}`"
         if not kinds_in(self):
             return "No transform is measured."
-        return f"Images are {main or 'left as they are'}, with {sampling}." + (
+        return f"Images are {main or 'left as they are'}, with {self.sampling}." + (
             f" Shown apart, since the class may change: {apart}." if apart else ""
         )
-
-
-def fitting_edge(images: Images, pad: int) -> tuple[Edge, str]:
-    """Returns the fill that adds nothing a model has not seen, and the reason in words."""
-    sample = images[:: max(len(images) // _IMAGES_TO_LOOK_AT, 1)]
-    sample = sample / (255 if sample.dtype == np.uint8 else 1)
-    rim = np.hstack([sample[:, 0], sample[:, -1], sample[:, :, 0], sample[:, :, -1]])
-    background = np.median(rim, axis=1, keepdims=True)
-    is_blank = (np.abs(rim - background).max(axis=2) <= _BLANK).mean(axis=1) >= 0.75
-    if np.mean(is_blank & (background.max(axis=(1, 2)) <= _BLANK)) >= 0.8:
-        return "zeros", "The images show one object on an empty background."
-    if pad:
-        return "zeros", "The model pads its images with zeros."
-    if is_blank.mean() >= 0.8:
-        return "replicate", "The images show one object on a plain background that is not black."
-    return "reflect", "The images fill the frame, as photos do."

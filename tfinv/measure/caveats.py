@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfinv.classifiers.comparison import warn_of_unlike_canvases
+from tfinv.data.edges import fitting_edge
 from tfinv.errors import warn
-from tfinv.measure.audit_plan import AuditPlan, fitting_edge
+from tfinv.measure.audit_plan import AuditPlan
 from tfinv.measure.conventions import advice_on_feeding
 from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.plan import Plan
@@ -33,11 +34,11 @@ def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
 
 
 def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
-    """It is Mouton's protocol, and so no cause for a warning, but a reader must know of it."""
+    """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
         not kind.may_change_class and kind.name != "upscale" for kind in kinds_in(plan)
     )
-    pad = evaluator.comparison.classifiers[0].preprocessing.pad
+    pad = min(each.preprocessing.pad for each in evaluator.comparison.classifiers)
     if (
         plan.edge == "zeros"
         and exposes_edges

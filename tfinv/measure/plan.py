@@ -1,18 +1,22 @@
 """What an evaluation is asked to measure. Checking it needs no TensorFlow."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
+from tfinv.data.edges import fitted
 from tfinv.errors import InputError
 from tfinv.options import Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
 from tfinv.results.selector import Planned
 from tfinv.transforms.augmentation import crop_margin, require_shifts_if_cropped
 from tfinv.transforms.kinds import KINDS, kinds_in
-from tfinv.transforms.ranges import RangeOptions, Ranges
+from tfinv.transforms.ranges import ProtocolRanges, RangeOptions
 from tfinv.transforms.steps import Step, curve, mixed_curve
+
+if TYPE_CHECKING:
+    from tfinv.classifiers.comparison import Comparison
 
 MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
 ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
@@ -23,7 +27,7 @@ _Points: TypeAlias = Annotated[int, between(2, 65)]
 _Angles: TypeAlias = Annotated[int, between(2, 361)]
 
 
-class Plan(Ranges):
+class Plan(ProtocolRanges):
     """The arguments of `tfinv.evaluate` that shape the measurement."""
 
     mixed: Switch = option(False, "Also apply the transforms all at once.")
@@ -62,6 +66,11 @@ class Plan(Ranges):
         if self.joint and not (self.translate and self.rotate):
             raise InputError("`joint` needs a `translate` and a `rotate` above 0.")
         return self
+
+    def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
+        """Returns the plan with one edge for all the models, and that choice in words."""
+        pad = min(each.preprocessing.pad for each in comparison.classifiers)
+        return fitted(self, comparison.images[0], pad)
 
     def includes(self, extra: Extra) -> bool:
         return not {extra, "all"} & set(self.skip)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from tfinv.data.edges import fitting_edge
 from tfinv.data.image_set import Images, ImageSet
-from tfinv.measure.audit_plan import fitting_edge
 from tfinv.progress import Progress
 from tfinv.repair.clock import Clock
 from tfinv.repair.request import Limits, RepairPlan

@@ -10,10 +10,10 @@ from tfinv.classifiers.comparison import Comparison
 from tfinv.classifiers.groups import LazyModel, find
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.matching_data import match
+from tfinv.data.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, TfinvWarning, warn
-from tfinv.measure.audit_plan import fitting_edge
 from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import Budget
 from tfinv.repair.clock import Clock, now

@@ -11,7 +11,7 @@ from tfinv.errors import InputError, unknown
 from tfinv.models.presets import Preset
 from tfinv.options import Count, between, checked, option
 from tfinv.transforms.augmentation import require_shifts_if_cropped
-from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.ranges import Interpolation, Ranges
 
 History: TypeAlias = Sequence[Mapping[str, float]]
 """One row an epoch, as in `history.csv`."""
@@ -86,6 +86,7 @@ def _class_weights(value: object) -> str | dict[str, float] | None:
 class Recipe(Ranges):
     """The settings of `tfinv.train` that shape training."""
 
+    interpolation: Interpolation = option("nearest", "nearest or bilinear.", "MODE")
     name: str = "gti"
     epochs: Count = option(10, "The number of epochs, or the least if they are extended.", "N")
     batch_size: Count = option(128, "Images a step, over all devices.", "N")

@@ -169,6 +169,7 @@ class _Reader:
 
 def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Planned]]:
     """Returns the arguments of `evaluate`, the other measures, and the figures of all."""
+    table.setdefault("protocol", "mouton")
     also = [key for key in ("gti", "inspect") if checked(key, table.pop(key, False), Switch)]
     if also and not table.keys() & {*TRANSFORM_OPTIONS, "joint"}:
         table["translate"] = 0  # accuracy alone

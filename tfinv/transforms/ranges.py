@@ -1,17 +1,20 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
 import re
-from typing import Annotated, Literal, TypeAlias, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator, PlainValidator, model_validator
 
 from tfinv.errors import InputError
 from tfinv.options import Options, Switch, between, checked, option, two
 
 LARGEST_SHIFT = 4096
+MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
 
 Edge: TypeAlias = Literal["zeros", "replicate", "reflect", "circular", "crop"]
 Interpolation: TypeAlias = Literal["nearest", "bilinear"]
+ProtocolName: TypeAlias = Literal["mouton"]
 _Pixels: TypeAlias = Annotated[int, between(0, LARGEST_SHIFT)]
 _Factor: TypeAlias = Annotated[float, between(0.01, 100)]
 
@@ -37,7 +40,10 @@ def _lower_first(scale: tuple[float, float]) -> tuple[float, float]:
 
 
 class Ranges(Options):
-    """The largest amount of each transform, and how the moved image is sampled."""
+    """The largest amount of each transform, and how the moved image is sampled.
+
+    An `edge` that is not named is yet to be chosen, by `tfinv.data.edges.fitted`.
+    """
 
     translate: Annotated[int | str, PlainValidator(_pixels_or_share)] = option(
         0, "The largest shift: pixels, or a share of each side such as 10%.", "PX|10%"
@@ -53,10 +59,37 @@ class Ranges(Options):
     edge: Edge = option(
         "zeros",
         "What fills the space that a transform leaves: zeros, replicate, reflect or circular. "
-        "With crop, a window moves over an enlarged image instead.",
+        "With crop, a window moves over an enlarged image instead. Default: zeros for one object "
+        "on black, replicate on another plain background, and reflect for photos.",
         "MODE",
     )
-    interpolation: Interpolation = option("nearest", "nearest or bilinear.", "MODE")
+    interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
+
+    @property
+    def names_edge(self) -> bool:
+        return "edge" in self.model_fields_set
+
+    @property
+    def sampling(self) -> str:
+        return f"`edge={self.edge!r}` and `interpolation={self.interpolation!r}`"
+
+
+class ProtocolRanges(Ranges):
+    """Ranges whose sampling a paper's protocol may set. Only what it sets is recorded."""
+
+    protocol: ProtocolName | None = option(
+        None, "mouton: zero fill and nearest sampling, as in the papers.", "NAME", exclude=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_sampling(cls, given: object) -> object:
+        return with_protocol(given) if isinstance(given, Mapping) else given
+
+
+def with_protocol(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Adds the options that the named protocol stands for, unless they are named too."""
+    return {**MOUTON_SAMPLING, **given} if given.get("protocol") else given
 
 
 class RangeOptions(TypedDict, total=False):
