@@ -20,6 +20,7 @@ from tfinv import Results
 from tfinv.files import write_text
 from tfinv.results.row import select
 from tfinv.results.selector import Selector
+from tfinv.results.smoke_tests import SMOKE_TEST
 from tfinv.studies import verdicts
 from tfinv.studies.study_file import builtin_studies
 
@@ -58,8 +59,9 @@ def claims_of(study):
     for index, claim in enumerate(stated):
         judged = [run["claims"][index] | {"budget": b} for b, run in study.records.items()]
         chosen = next(filter(is_measured, judged), judged[-1])
-        brief = in_brief(claim, chosen) if claim.source else []
-        claims.append(chosen | {"study": study.plan.name, "brief": brief})
+        is_judged = chosen["verdict"] not in (SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
+        brief = in_brief(claim, chosen) if claim.source and is_judged else []
+        claims.append(chosen | {"study": study.plan.name, "brief": brief, "is_judged": is_judged})
     return claims
 
 
@@ -87,23 +89,20 @@ def papers_claims(studies):
 
 
 def tally(claims):
-    """Returns how many hold, fail and stay open."""
-    count = Counter(claim["verdict"] for claim in claims)
+    """Returns how many hold, fail, stay open and have not been judged."""
+    count = Counter(claim["verdict"] for claim in claims if claim["is_judged"])
     holds, fails = count[verdicts.HOLDS], count[verdicts.FAILS]
-    return holds, fails, len(claims) - holds - fails
+    return holds, fails, count.total() - holds - fails, len(claims) - count.total()
 
 
 def count_of_verdicts(studies):
-    claims, parts = papers_claims(studies), []
-    for budget, models in zip(
-        tables.BUDGETS, ("the papers' own models", "toy models"), strict=True
-    ):
-        if own := [claim for claim in claims if claim["budget"] == budget]:
-            counts = "{} hold, {} fail and {} stay open".format(*tally(own))
-            parts.append(
-                f"of the {len(own)} judged at the {budget} budget, with {models}, {counts}"
-            )
-    return f"We test {len(claims)} claims of the papers: {'; '.join(parts)}."
+    claims = papers_claims(studies)
+    holds, fails, undecided, waiting = tally(claims)
+    return (
+        f"The studies state {len(claims)} claims of the papers: of the {len(claims) - waiting} "
+        f"judged with the papers' own models, {holds} hold, {fails} fail and {undecided} stay "
+        f"open, and the other {waiting} have not been judged."
+    )
 
 
 def gaps_to_gtis_cnn(gti):
@@ -119,7 +118,7 @@ def gaps_to_gtis_cnn(gti):
 
 def readme(studies):
     text = README.read_text("utf-8")
-    pattern = r"We test \d+ claims of the papers: [^.]*\."
+    pattern = r"The studies state \d+ claims of the papers: [^.]*\."
     text, found = re.subn(pattern, count_of_verdicts(studies), text)
     if not found:
         raise SystemExit(f"README.md has lost this sentence: {count_of_verdicts(studies)}")
@@ -134,6 +133,11 @@ def pages(studies):
         (row,) = Selector.parse(name).pick(rows)
         return f"{row.value:.3f}" if row.metric == "mcs" else f"{row.value:.2%}"
 
+    def published(study, model, name):
+        (experiment,) = studies[study].plan.experiments
+        ((_, value),) = plots.published_points(experiment, Selector.parse(name), model)
+        return f"{value:.2%}"
+
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         trim_blocks=True,
@@ -147,6 +151,7 @@ def pages(studies):
         count=count_of_verdicts(studies),
         gaps=gaps_to_gtis_cnn(studies["gti"]),
         figure=figure,
+        published=published,
     )
     of_a_study = templates.get_template("study.md.jinja")
     return {README: readme(studies), DOCS / "results.md": front} | {

@@ -55,13 +55,13 @@ def store(name, results, folder=RESULTS):
 
 
 def read(name, folder=RESULTS):
-    # Read at the quick budget, a study has all its models, and each counts as cut.
+    # Read at the quick budget, a study has all its models.
     measured = Measured(read_study(name, "quick"), {}, {})
     for budget in BUDGETS:
         if (path := folder / budget / f"{name}.csv").exists():
             record, rows = json.loads(path.with_suffix(".json").read_text()), read_table(path)
             judged = verdicts.beside_the_paper(
-                measured.plan, rows, Evidence.from_dict(record["evidence"])
+                read_study(name, budget), rows, Evidence.from_dict(record["evidence"])
             )
             measured.rows[budget], measured.records[budget] = rows, record | judged
     return measured

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from tfinv.cli import app
 from tfinv.measure.plan import Plan
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row
+from tfinv.results.smoke_tests import SMOKE_TEST
 from tfinv.results.statistics import summarise
 from tfinv.studies.claims import Claim, Scope
 from tfinv.studies.evidence import Evidence, draws_name
@@ -18,6 +21,7 @@ from tfinv.studies.verdicts import (
     MISSED,
     ONE_SEED,
     OPEN,
+    OTHER_ARCHITECTURE,
     beside_the_paper,
     judge,
 )
@@ -115,6 +119,59 @@ def test_one_changed_answer_refutes_exactness_unless_it_was_wrong_before():
         evidence = Evidence.gather(claim.cases(ROWS), arrays)
         (shown,) = judge(claim, ROWS, evidence, was_cut=True)["comparisons"]
         assert (shown["lead"].removesuffix(" answers changed"), shown["verdict"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("budget", "rule", "verdicts"),
+    [
+        ("paper", "set = { units = [4] }", [HOLDS, FAILS]),
+        ("cpu", "train = { epochs = 1 }", [HOLDS, MISSED]),
+        ("cpu", 'presets = "mlp"\nset = { units = [4] }', [OTHER_ARCHITECTURE, MISSED]),
+        ("cpu", 'presets = "cnn"\nuse = "cnn-gap"', [OTHER_ARCHITECTURE] * 2),
+        ("quick", "train = { epochs = 1 }", [SMOKE_TEST] * 2),
+    ],
+)
+def test_a_claim_is_judged_only_with_its_own_architectures(budget, rule, verdicts, tmp_path):
+    (tmp_path / "study.toml").write_text(
+        f"""
+        data = "mnist"
+        measure.translate = 10
+        train.epochs = 2
+        models = [{{ preset = "mlp", name = "a" }}, {{ preset = "cnn", name = "b" }}]
+        claims = [
+            {{ text = "Order", figure = "translate.ptop1", holds_if = "a < b" }},
+            {{ text = "Level", figure = "translate.ptop1", holds_if = "b < 0.05" }},
+        ]
+        [[cpu]]
+        {rule}
+        """
+    )
+    plan = read_study(tmp_path / "study.toml", budget)
+    claims = beside_the_paper(plan, ROWS, Evidence())["claims"]
+    assert [claim["verdict"] for claim in claims] == verdicts
+    assert [claim["comparisons"][0]["verdict"] for claim in claims] == verdicts
+
+
+def test_a_quick_study_shows_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labels = np.arange(60) % 2
+    np.savez("set.npz", x=np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels)
+    (tmp_path / "study.toml").write_text(
+        """
+        data = "set.npz"
+        seeds = [0, 1]
+        train = { epochs = 2, learning_rate = 0.05, batch_size = 8 }
+        measure = { translate = 1, skip = "all" }
+        models = ["mlp"]
+        claims = { text = "It learns", figure = "error", holds_if = "mlp < 0.5" }
+        quick = { set = { units = [8] } }
+        """
+    )
+    done = CliRunner().invoke(app, ["study", "study.toml", "--budget", "quick", "--out", "out"])
+    stored = [(tmp_path / "out" / name).read_text() for name in ("report.html", "results.json")]
+    assert SMOKE_TEST in done.stdout
+    assert all(SMOKE_TEST in text for text in stored)
+    assert not any(f"{edge}{HOLDS}" in text for text in stored for edge in '">')
 
 
 def reproduce(plan, sign, images=10_000):

@@ -10,6 +10,7 @@ from tfinv.models.presets import find_preset
 from tfinv.options import Count, checked
 from tfinv.runs.settings import Settings
 from tfinv.studies.schema import Rule, StudyFile
+from tfinv.studies.study import Configuration
 from tfinv.studies.sweeps import Variant
 
 Budget: TypeAlias = Literal["quick", "cpu", "paper"]
@@ -62,6 +63,7 @@ def describe_cuts(full: Sequence[Settings], smaller: Sequence[Settings]) -> list
         run = runs[0]
         sizes = {"seeds": len(runs), "training images": run.limit or "all"}
         return {
+            "preset": run.preset,
             **sizes,
             "image_size": run.image_size,
             "pad": run.pad,
@@ -75,3 +77,9 @@ def describe_cuts(full: Sequence[Settings], smaller: Sequence[Settings]) -> list
         for key, value in after.items()
         if value != before.get(key)
     ]
+
+
+def has_other_architecture(configuration: Configuration) -> bool:
+    """Tells whether its cuts name another preset, or change one of the preset's options."""
+    changed = {words.split()[0] for words in configuration.cuts}
+    return bool(changed & {"preset", *configuration.runs[0].options})

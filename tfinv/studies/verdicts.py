@@ -9,12 +9,15 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.paired import holm
 from tfinv.results.row import Row, distinct, select
 from tfinv.results.selector import Selector
+from tfinv.results.smoke_tests import ABSENT, without_quick_verdicts, without_verdict
+from tfinv.studies.budget import has_other_architecture
 from tfinv.studies.claims import Case, Claim, Published, Term, row_of
 from tfinv.studies.evidence import Evidence
 from tfinv.studies.study import Study
 
 HOLDS, FAILS, MISSED = "holds", "does not hold", "missed at this budget"
-OPEN, ONE_SEED, ABSENT = "not resolved at this budget", "no verdict from one seed", "not measured"
+OPEN, ONE_SEED = "not resolved at this budget", "no verdict from one seed"
+OTHER_ARCHITECTURE = "no verdict from another architecture"
 _PRECEDENCE = (FAILS, MISSED, ABSENT, ONE_SEED, OPEN, HOLDS)
 _ONE_TAIL = 0.025  # of a 95% interval
 
@@ -23,17 +26,25 @@ def beside_the_paper(plan: Study, rows: Sequence[Row], evidence: Evidence) -> di
     """Returns the verdict on each claim, and each published table with the measured figures."""
     claims, published = [], []
     cut = {e.name for e in plan.experiments if any(c.cuts for c in e.configurations)}
+    replaced = {
+        (e.name, c.name)
+        for e in plan.experiments
+        for c in filter(has_other_architecture, e.configurations)
+    }
     for experiment in plan.experiments:
         for claim in experiment.claims:
             said = {key: getattr(claim, key) for key in ("experiment", "text", "source", "note")}
             shown = _shown(plan, claim.experiment, claim.figure, claim.terms, rows)
             was_cut = any(term.experiment in cut for term in claim.terms)
-            claims.append(said | shown | judge(claim, rows, evidence, was_cut))
+            judged = judge(claim, rows, evidence, was_cut)
+            if any((term.experiment, term.model) in replaced for term in claim.terms):
+                judged = without_verdict(judged, OTHER_ARCHITECTURE)
+            claims.append(said | shown | judged)
         for table in experiment.published:
             terms = [Term(model, experiment.name, model) for model in table.values]
             shown = _shown(plan, experiment.name, table.figure, terms, rows, table)
             published.append({"experiment": experiment.name, "source": table.source, **shown})
-    return {"claims": claims, "published": published}
+    return without_quick_verdicts({"budget": plan.budget, "claims": claims, "published": published})
 
 
 def judge(claim: Claim, rows: Sequence[Row], evidence: Evidence, was_cut: bool) -> dict[str, Any]:
