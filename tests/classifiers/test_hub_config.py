@@ -61,6 +61,20 @@ def test_transformers(processor, resizing, scale, offset, tmp_path):
     assert config.labels.names == ("ant", "bee")
 
 
+def test_arguments_that_change_no_score_are_accepted(tmp_path):
+    written = {"in_chans": 3, "num_classes": 2, "global_pool": "avg", "drop_path_rate": 0.1}
+    find(folder_with(tmp_path, TIMM | {"global_pool": "avg", "model_args": written}), InputSpec())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"problem_type": "regression"}, "regression"), ({"id2label": {"0": "age"}}, "single label")],
+)
+def test_a_regressor_is_no_classifier(change, cause, tmp_path):
+    with pytest.raises(InputError, match=f"is no image classifier.*{cause}"):
+        find(folder_with(tmp_path, VIT | change, {}), InputSpec())
+
+
 def test_the_user_may_change_the_size_and_the_classes_but_not_the_normalisation(tmp_path):
     given = InputSpec(image_size=(16, 16), resize="stretch", class_names=["a", "b"], mean=(9,))
     model = find(folder_with(tmp_path, TIMM), given)
@@ -77,6 +91,15 @@ def test_the_user_may_change_the_size_and_the_classes_but_not_the_normalisation(
         ),
         (VIT | {"architectures": ["ViTModel"]}, "is no image classifier"),
         (TIMM | {"num_classes": 0}, "is no image classifier"),
+        (TIMM | {"architecture": "hgnetv2_b4"}, "hgnetv2_b4 that is known to agree.*ONNX"),
+        (TIMM | {"global_pool": "max"}, "global_pool='max'.*ONNX"),
+        (TIMM | {"model_args": {"global_pool": ""}}, "global_pool=''"),
+        (TIMM | {"model_args": {"output_stride": 8}}, "output_stride=8"),
+        (TIMM | {"pretrained_cfg": {"input_size": [1, 32, 32]}}, "in_chans=1"),
+        (TIMM | {"problem_type": "regression"}, "is no image classifier.*regression"),
+        (VIT | {"hidden_act": "relu"}, "hidden_act='relu'"),
+        (VIT | {"qkv_bias": False}, "qkv_bias=False"),
+        (VIT | {"num_channels": 1}, "num_channels=1"),
         (VIT, "it has no preprocessor_config.json"),
         ({"architecture": "resnet18"}, "it lacks 'pretrained_cfg'"),
         ({"module": "keras", "class_name": "Sequential"}, "is an unpacked .keras file"),

@@ -7,6 +7,7 @@ import numpy as np
 from PIL.Image import Resampling
 
 from tfinv.classifiers.class_labels import IMAGENET_CLASSES, Labels, imagenet_lines, lines_of_map
+from tfinv.classifiers.hub_architectures import timm_obstacle, transformers_obstacle
 from tfinv.classifiers.hub_client import CONFIG_FILE, Repository
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
@@ -23,6 +24,7 @@ class HubConfig:
 
     Attributes:
         backbone_arguments: What the model records, and keras-hub's converter does not read.
+        is_multi_label: Whether each output is a tag of its own, and takes a sigmoid.
     """
 
     preprocessing: Preprocessing
@@ -30,6 +32,7 @@ class HubConfig:
     offset: list[float]
     labels: Labels | None
     backbone_arguments: dict[str, float] = field(default_factory=dict)
+    is_multi_label: bool = False
 
 
 def read_hub_config(repository: Repository) -> HubConfig | None:
@@ -49,7 +52,8 @@ def read_hub_config(repository: Repository) -> HubConfig | None:
         if "registered_name" in config:
             _require_head(repository, repository.fetch("task.weights.h5") is not None)
             return None
-        return (_transformers if "model_type" in config else _timm)(repository, config)
+        own = (_transformers if "model_type" in config else _timm)(repository, config)
+        return replace(own, is_multi_label=_is_multi_label(repository, config))
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
@@ -67,6 +71,8 @@ def unconvertible(repository: Repository, reason: str) -> InputError:
 def _timm(repository: Repository, config: dict[str, Any]) -> HubConfig:
     trained = config["pretrained_cfg"]
     _require_head(repository, config["num_classes"] > 0)
+    if obstacle := timm_obstacle(config):
+        raise unconvertible(repository, obstacle)
     channels, height, width = trained["input_size"]
     preprocessing = Preprocessing(
         (height, width),
@@ -87,9 +93,8 @@ def _timm(repository: Repository, config: dict[str, Any]) -> HubConfig:
 def _transformers(repository: Repository, config: dict[str, Any]) -> HubConfig:
     kinds = config.get("architectures") or [""]
     _require_head(repository, kinds[0].endswith("ForImageClassification"))
-    # keras-hub converts this one family, and builds its activation whatever the file says.
-    if config["model_type"] != "vit" or config.get("hidden_act", "gelu") != "gelu":
-        raise unconvertible(repository, f"keras-hub has no converter for this {kinds[0]}")
+    if obstacle := transformers_obstacle(config):
+        raise unconvertible(repository, obstacle)
     processor = repository.read_json(_PROCESSOR_FILE)
     if processor is None:
         raise unconvertible(repository, f"it has no {_PROCESSOR_FILE} to say how it is fed")
@@ -102,6 +107,18 @@ def _transformers(repository: Repository, config: dict[str, Any]) -> HubConfig:
     own = _standardising(preprocessing, 255 * factor, mean, std, _with_imagenet_ids(labels))
     epsilon = config.get("layer_norm_eps", _VIT_EPSILON)
     return replace(own, backbone_arguments={"layer_norm_epsilon": epsilon})
+
+
+def _is_multi_label(repository: Repository, config: dict[str, Any]) -> bool:
+    """Refuses a regressor, which to transformers is also any model with a single label."""
+    problem = config.get("problem_type")
+    if problem == "regression" or len(config.get("id2label") or ()) == 1:
+        cause = "the problem_type regression" if problem == "regression" else "a single label"
+        raise InputError(
+            f"{repository} is no image classifier: its configuration has {cause}, so it does not "
+            "choose among classes. Choose a model for image classification."
+        )
+    return problem == "multi_label_classification"
 
 
 def _processing(processor: dict[str, Any], side: int) -> Preprocessing:

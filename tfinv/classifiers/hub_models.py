@@ -5,6 +5,7 @@ from keras import layers
 
 from tfinv.classifiers.hub_client import WEIGHTS_FILE, Repository, import_keras_hub
 from tfinv.classifiers.hub_config import HubConfig, unconvertible
+from tfinv.classifiers.hub_padding import with_symmetric_padding
 from tfinv.errors import first_line
 from tfinv.graph.hub_tasks import with_front
 
@@ -24,4 +25,9 @@ def load_from_hub(repository: Repository, config: HubConfig | None) -> keras.Mod
         task = models.ImageClassifier.from_preset(location, backbone=backbone, preprocessor=None)
     except Exception as error:  # keras-hub, safetensors and the client each have their own kinds
         raise unconvertible(repository, first_line(error)) from error
-    return with_front(task, [layers.Rescaling(config.scale, config.offset, name="normalise")])
+    normalise = layers.Rescaling(config.scale, config.offset, name="normalise")
+    model = with_symmetric_padding(with_front(task, [normalise]))
+    if config.is_multi_label:
+        tags = layers.Activation("sigmoid", name="tags")(model.output)
+        return keras.Model(model.input, tags, name=model.name)
+    return model
