@@ -1,6 +1,7 @@
 """How errors, warnings and Ctrl-C reach the user: a line on stderr, and an exit code."""
 
 import functools
+import signal
 import sys
 import warnings
 from collections.abc import Callable
@@ -36,6 +37,12 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", [])
             raise _stop(" ".join(["Interrupted.", *notes]), INTERRUPTED) from interrupt
+        except (
+            SystemExit
+        ) as ending:  # Ray puts in a handler of its own, which exits with the signal
+            if ending.code != signal.SIGTERM:
+                raise
+            raise _stop("Interrupted.", INTERRUPTED) from ending
         finally:
             Progress.reword = str
 

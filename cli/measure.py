@@ -1,5 +1,6 @@
 """`tfinv audit`, `tfinv evaluate`, `tfinv gti`, `tfinv inspect` and `tfinv demo`."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from tfinv.cli.options import (
     AsJson,
     Data,
     Models,
+    Pictures,
     ReportFolder,
     Require,
     SkipBadFiles,
@@ -25,7 +27,7 @@ from tfinv.cli.output import deliver
 from tfinv.measure.audit_plan import AuditPlan, AuditRanges
 from tfinv.measure.plan import Plan
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Interrupted, Results, reserving, stored_about
+from tfinv.results.results import Interrupted, Results, replaces_baseline, reserving, stored_about
 from tfinv.results.selector import Planned
 from tfinv.terminal import show
 from tfinv.transforms.ranges import Ranges
@@ -50,6 +52,7 @@ def audit(
         typer.Option(metavar="DIR", help="An earlier audit. Exit with 1 if a figure got worse."),
     ] = None,
     skip_bad_files: SkipBadFiles = False,
+    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Say in minutes how fragile a model is, with settings that fit its images.
@@ -57,7 +60,9 @@ def audit(
     It measures `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25` and, apart, `--flip` and
     `--turns`, in at most 8,000 forward passes a model. An option overrules that one choice.
     """
-    options |= {"data": data, "skip_bad_files": skip_bad_files}
+    if out and baseline and _is_same_folder(out, baseline):
+        raise replaces_baseline(out)
+    options |= {"data": data, "skip_bad_files": skip_bad_files, "pictures": pictures}
     options |= {"require": require or (), "baseline": baseline}
     _report(lambda: tfinv.audit(models, **options), out, as_json, is_audit=True)
 
@@ -94,10 +99,16 @@ def gti(
     as_json: AsJson = False,
     require: Require = None,
     skip_bad_files: SkipBadFiles = False,
+    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Show models ten printed digits at every position: the GTI test."""
-    options |= {"data": data, "limit": limit, "skip_bad_files": skip_bad_files}
+    options |= {
+        "data": data,
+        "limit": limit,
+        "skip_bad_files": skip_bad_files,
+        "pictures": pictures,
+    }
     planned = [Planned("gti", "accuracy", 0)]
     _report(lambda: tfinv.gti(models, **options), out, as_json, require, planned)
 
@@ -114,10 +125,16 @@ def inspect(
         float, typer.Option(metavar="DEG", help="How far to turn a transformer's examples.")
     ] = 45,
     skip_bad_files: SkipBadFiles = False,
+    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Show why a model fails: layer by layer, and in pictures. With no model, look at the data."""
-    options |= {"data": data, "rotate": rotate, "skip_bad_files": skip_bad_files}
+    options |= {
+        "data": data,
+        "rotate": rotate,
+        "skip_bad_files": skip_bad_files,
+        "pictures": pictures,
+    }
     _report(lambda: tfinv.inspect(models, **options), out, as_json)
 
 
@@ -157,6 +174,11 @@ def _report(
     if misses := failed + results.misses(*require or ()):
         show(*misses, file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
+
+
+def _is_same_folder(one: Path, other: Path) -> bool:
+    one, other = Path(os.path.realpath(one)), Path(os.path.realpath(other))
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def _for_partial_results(out: Path) -> Path:

@@ -30,6 +30,7 @@ ReportFolder = Annotated[
     typer.Option(metavar="DIR", help="Write results.json, results.csv and report.html here."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+Pictures = Annotated[bool, typer.Option(help="Put some of your images in the report and arrays.")]
 SkipBadFiles = Annotated[
     bool, typer.Option("--skip-bad-files", help="Go on without images that cannot be read.")
 ]

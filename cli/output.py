@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 
 from tfinv.cli.flags import as_flags
+from tfinv.interrupts import deferred
 from tfinv.report.chapters import chapters
 from tfinv.report.opening import Opening
 from tfinv.report.profiles import Profile, TurnProfile, layer_profiles, turn_profiles
@@ -17,7 +18,7 @@ from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import Summary, cell, summarise, tabulate
 from tfinv.results.attempts import AFTER
 from tfinv.results.metrics import METRICS
-from tfinv.results.results import Results
+from tfinv.results.results import Results, replace_results
 from tfinv.results.row import Row, distinct, select
 from tfinv.terminal import Console, show
 
@@ -32,20 +33,27 @@ def plain_table() -> Table:
     return Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
 
 
+@deferred()
 def deliver(results: Results, out: Path | None, as_json: bool) -> None:
-    """Saves first: a reader that closes the pipe must not cost the measurement."""
+    """Neither a closed pipe, a full disk nor Ctrl-C may cost the measurement.
+
+    So it saves first, prints even if that fails, and only then lets a signal act.
+    """
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
     for key in results.about.keys() & {"notes", "choices"}:
         results.about[key] = list(map(as_flags, results.about[key]))
     for attempt in results.about.get("repair", {}).get("attempts", ()):
         attempt["lost_because"] = attempt["lost_because"] and as_flags(attempt["lost_because"])
-    report = results.save(out) if out else None
-    if as_json:
-        show(results.to_json().rstrip())
-    elif "repair" in results.about:
-        _print_repair(results)
-    else:
-        _print_results(results)
+    save = replace_results if "repair" in results.about else Results.save
+    try:
+        report = save(results, out) if out else None
+    finally:
+        if as_json:
+            show(results.to_json().rstrip())
+        elif "repair" in results.about:
+            _print_repair(results)
+        else:
+            _print_results(results)
     hint = f"Report: {report}" if report else "Add --out DIR for a report with figures."
     show(hint, file=sys.stderr)
 

@@ -19,7 +19,13 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="There is no authentication.")
     ] = "127.0.0.1",
-    batching: Annotated[bool, typer.Option(help="Merge concurrent requests.")] = True,
+    batching: Annotated[
+        bool | None,
+        typer.Option(
+            help="Merge requests for every model, or for none. Default: for tfinv's exports.",
+            show_default=False,
+        ),
+    ] = None,
     poll: Annotated[float, typer.Option(metavar="SECONDS", help="Between looks at ROOT.")] = 1,
     access_log: Annotated[
         bool, typer.Option("--access-log", help="Log a line for each request.")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tfinv.errors import InputError, first_line
 from tfinv.options import checked
+from tfinv.paths import shareable
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -18,7 +19,9 @@ def write_text(path: Path, text: str) -> None:
     path.write_text(text, "utf-8", errors="backslashreplace", newline="")
 
 
-def to_json(content: object) -> str:
+def to_json(content: object, keep_paths: bool = False) -> str:
+    """Takes out absolute paths, unless the record needs them to find its files again."""
+    content = content if keep_paths else shareable(content)
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 from support import assert_close
@@ -24,6 +25,7 @@ from tfinv import InputError
 from tfinv.server.batching import Batcher
 from tfinv.server.limits import Limits
 from tfinv.server.process import serve
+from tfinv.server.servable import Servable
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 1)).astype("uint8")
 ARRAYS = IMAGES / 255
@@ -359,3 +361,19 @@ def test_a_wrong_folder_or_a_busy_port_is_named(server, tmp_path):
         ):
             with pytest.raises(InputError, match=message):
                 serve(root, "127.0.0.1", busy.getsockname()[1], Limits(), True, 1)
+
+
+@pytest.mark.parametrize(("batching", "is_merged"), [(None, False), (True, True)])
+def test_a_foreign_model_gets_each_request_alone_unless_asked(batching, is_merged, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.float32)])
+    def total(x):
+        return x * 0 + tf.reduce_sum(x)
+
+    tf.saved_model.save(tf.Module(), str(tmp_path), total)
+    (batcher,) = Servable(tmp_path, batching, 8, lambda rows: None)._batchers.values()
+
+    async def together():
+        return await asyncio.gather(*(batcher.submit({"x": np.float32([x])}) for x in (1, 2)))
+
+    answers = [answer["output_0"].item() for answer in asyncio.run(together())]
+    assert answers == ([3, 3] if is_merged else [1, 2])

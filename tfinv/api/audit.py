@@ -20,7 +20,7 @@ from tfinv.files import PathLike
 from tfinv.measure.audit_plan import AuditPlan
 from tfinv.progress import Progress
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Results
+from tfinv.results.results import Results, measured, protect_baseline
 
 
 @recording_its_call
@@ -43,6 +43,7 @@ def audit(
     seed: int | None = None,
     precision: str | None = None,
     skip_bad_files: bool = False,
+    pictures: bool = True,
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
 ) -> Results:
@@ -81,5 +82,8 @@ def audit(
     earlier = None if baseline is None else Baseline.open(baseline, groups)
     shared = None if data is None else Source.parse(data, skip_bad_files)
     sources = {name: choose_source({name: groups[name]}, shared, skip_bad_files) for name in groups}
-    results = Audit(groups, given, requirements, earlier, Progress(verbose)).run(sources)
+    auditing = Audit(groups, given, requirements, earlier, Progress(verbose))
+    results = measured(lambda: auditing.run(sources), pictures)
+    if earlier:
+        protect_baseline(results, earlier.results)
     return leave_with_runs(results, groups)

@@ -13,6 +13,7 @@ from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.files import PathLike, read_as
 from tfinv.measure.audit_plan import AuditPlan
+from tfinv.paths import shareable
 from tfinv.results.checks import Figures
 from tfinv.results.results import Results
 from tfinv.results.row import select
@@ -53,12 +54,14 @@ class Baseline:
         setups = read_as(dict[str, Setup], results.about["audit"], Path(name))
         if len(models) == len(setups) == 1:
             return cls(name, results, setups, dict(zip(models, setups, strict=True)))
-        if strangers := [model for model in models if model not in setups]:
+        # A model that is named by its path was stored under a shorter name.
+        stored = {model: model if model in setups else shareable(model, models) for model in models}
+        if strangers := [model for model in models if stored[model] not in setups]:
             raise InputError(
                 f"There is no {strangers[0]} in {name}, which has {', '.join(setups)}. Give the "
                 "models the same names, or audit one at a time."
             )
-        return cls(name, results, setups, {model: model for model in models})
+        return cls(name, results, setups, stored)
 
     def setup_of(self, model: str) -> Setup:
         return self.setups[self.counterparts[model]]

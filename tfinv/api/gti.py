@@ -22,6 +22,7 @@ def gti(
     data: Data | None = None,
     limit: int | None = None,
     skip_bad_files: bool = False,
+    pictures: bool = True,
     verbose: bool = True,
     **options: Unpack[ModelOptions],
 ) -> Results:
@@ -43,6 +44,7 @@ def gti(
     else:
         results = gti_of_data(comparison, progress)
         name = f"one image a class of {comparison.data.name}"
+    results = results if pictures else results.without_pictures()
     words = "Repair it for shifts as large as these."
     results.about["advice"] = {
         name: Adviser(seeds[0], source, options).to_run("fix", words, translate="30%")

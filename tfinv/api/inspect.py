@@ -25,6 +25,7 @@ def inspect(
     data: Data | None = None,
     rotate: float = 45,
     skip_bad_files: bool = False,
+    pictures: bool = True,
     verbose: bool = True,
     **options: Unpack[ModelOptions],
 ) -> Results:
@@ -54,6 +55,7 @@ def inspect(
     from tfinv.measure.inspection import inspect_models
 
     results, words = inspect_models(comparison, degrees), "See how often that changes its answer."
+    results = results if pictures else results.without_pictures()
     results.about["advice"] = {
         name: Adviser(seeds[0], source, options).to_run("audit", words)
         for name, seeds in groups.items()

@@ -5,6 +5,7 @@ import errno
 import itertools
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,9 @@ def _card_text(classifier: Classifier, invariance: Sequence[Any]) -> str:
         "invariance": invariance,
         "versions": library_versions(),
     }
-    return to_json(classifier.card.to_dict() | about)
+    card = classifier.card  # its marks, and not a path, tell its training data
+    card = replace(card, source=card.source and replace(card.source, tfds_data_dir=None))
+    return to_json(card.to_dict() | about)
 
 
 @contextlib.contextmanager

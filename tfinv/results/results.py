@@ -3,8 +3,11 @@
 import csv
 import html
 import io
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,9 +17,11 @@ from numpy.typing import NDArray
 
 from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json, to_json, write_text
+from tfinv.interrupts import deferred
+from tfinv.paths import shareable
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
-from tfinv.storage import locked, read_whole, require_absent, updating
+from tfinv.storage import current, locked, read_whole, require_absent, updating
 
 if TYPE_CHECKING:
     import pandas
@@ -25,6 +30,10 @@ RESULTS_FORMAT = 1
 _ARRAYS_FILE = "arrays.npz"
 _FILES = ("results.json", "results.csv", _ARRAYS_FILE, "report.html")
 _FILES_FOR_CI = ("junit.xml", "summary.md")
+# The kinds of arrays that are drawn from the measured images, and those that only caption them.
+_PICTURES = re.compile(
+    r"(.*: )?((gallery|example|feature|transformer|capsule)_\w+|gti_reconstructions)/"
+)
 
 
 @dataclass
@@ -42,6 +51,11 @@ class Results:
     rows: list[dict[str, Any]]
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
     about: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Folders, as `_identity` gives them. Neither is ever stored.
+        self._loaded_from: object = None
+        self._baseline_folder: object = None
 
     @classmethod
     def of(
@@ -63,7 +77,8 @@ class Results:
         """A notebook shows the report, in a frame that keeps its styles to itself."""
         from tfinv.report.page import render_page
 
-        page = html.escape(render_page(self.table(), self.arrays, self.about))
+        shared = _for_sharing(self)
+        page = html.escape(render_page(shared.table(), shared.arrays, shared.about))
         size = "width: 100%; height: 42rem; border: 0"
         return f'<iframe title="tfinv report" style="{size}" srcdoc="{page}"></iframe>'
 
@@ -78,29 +93,41 @@ class Results:
         rows = self.table()
         return [miss for text in requirements for miss in Requirement.parse(text).misses(rows)]
 
+    def without_pictures(self) -> Self:
+        """Returns a copy whose arrays and report have no pixel of the measured images."""
+        bare = copy(self)
+        bare.arrays = {key: array for key, array in self.arrays.items() if not _PICTURES.match(key)}
+        return bare
+
     def to_json(self) -> str:
-        return to_json({"format": RESULTS_FORMAT, "results": self.rows, "about": self.about})
+        shared = _for_sharing(self)
+        return to_json({"format": RESULTS_FORMAT, "results": shared.rows, "about": shared.about})
 
     def to_csv(self) -> str:
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list({key: None for row in self.rows for key in row}))
+        table, rows = io.StringIO(), _for_sharing(self).rows
+        writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
         writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in self.rows)
+        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
         return table.getvalue()
 
     def save(self, folder: PathLike) -> Path:
         """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last.
 
-        An audit also gets `junit.xml` and `summary.md`.
+        An audit also gets `junit.xml` and `summary.md`. No file holds an absolute path. The
+        folder of a repair, or of this audit's baseline, is refused.
         """
-        with updating(Path(folder), own_files(Path(folder))) as staging:
-            write_results(self, staging)
-        return Path(folder) / "report.html"
+        with locked(folder := Path(folder)):
+            _require_no_repair(folder)
+            if self._baseline_folder and self._baseline_folder == _identity(folder):
+                raise replaces_baseline(folder)
+            return replace_results(self, folder)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """Reads what `save` wrote."""
-        return read_whole(cls._read, Path(folder, "results.json"), Path(folder, _ARRAYS_FILE))
+        results = read_whole(cls._read, Path(folder, "results.json"), Path(folder, _ARRAYS_FILE))
+        results._loaded_from = _identity(Path(folder))
+        return results
 
     @classmethod
     def _read(cls, table: Path, arrays_path: Path) -> Self:
@@ -128,9 +155,40 @@ class Interrupted(KeyboardInterrupt):
         results.about["notes"] = list(dict.fromkeys([note, *results.about["notes"]]))
 
 
+def measured(measure: Callable[[], Results], pictures: bool) -> Results:
+    """Leaves out the pictures unless they are wanted, of an interrupted measurement too."""
+    if pictures:
+        return measure()
+    try:
+        return measure().without_pictures()
+    except Interrupted as interrupt:
+        interrupt.results = interrupt.results.without_pictures()
+        raise
+
+
+def protect_baseline(results: Results, baseline: Results) -> None:
+    """Makes `results.save` refuse the folder that `baseline` was loaded from."""
+    results._baseline_folder = baseline._loaded_from
+
+
+def replaces_baseline(folder: Path) -> InputError:
+    return InputError(
+        f"{folder} is the baseline, and an audit that replaced it would pass the next time. "
+        "Choose another `out`."
+    )
+
+
+def replace_results(results: Results, folder: Path) -> Path:
+    """Saves without asking whose results are there, as `fix` does into its own folder."""
+    with deferred(), updating(folder, own_files(folder)) as staging:
+        write_results(results, staging)
+    return folder / "report.html"
+
+
 def write_results(results: Results, folder: Path) -> None:
     from tfinv.report.page import render_files
 
+    results = _for_sharing(results)
     texts = {"results.json": results.to_json(), "results.csv": results.to_csv()}
     for name, text in (
         texts | render_files(results.table(), results.arrays, results.about)
@@ -167,8 +225,41 @@ def require_room(folder: Path, is_audit: bool = False) -> None:
 def reserving(folder: Path, is_audit: bool = False) -> Iterator[None]:
     """Keeps a folder for results that are still to be measured, or refuses it before that work."""
     with locked(folder):
+        _require_no_repair(folder)
         require_room(folder, is_audit)
         yield
+
+
+def _require_no_repair(folder: Path) -> None:
+    """A repair that made no model has its split. A mere copy of a repair's results has neither."""
+    is_repair = current(folder / "split.json").exists() and "repair" in (stored_about(folder) or ())
+    with suppress(InputError):
+        is_repair |= "repair" in read_versioned_json(current(folder / "run.json"), sys.maxsize)
+    if is_repair:
+        raise InputError(
+            f"{folder} holds a repair, and other results would replace its proof. Choose another "
+            f"`out`, such as {folder / 'audit'}."
+        )
+
+
+def _identity(folder: Path) -> object:
+    """Tells the results in a folder under any of its names, and from a copy of them."""
+    with suppress(OSError):
+        status, table = folder.stat(), current(folder / "results.json").stat()
+        return status.st_dev, status.st_ino, table.st_mtime_ns
+    return None
+
+
+def _for_sharing(results: Results) -> Results:
+    """Returns them with no absolute path."""
+    models = {row["model"] for row in results.rows if isinstance(row.get("model"), str)}
+    arrays = {}
+    for key, array in results.arrays.items():
+        kind, slash, model = key.partition("/")
+        if kind.endswith("gallery_text") and array.size:  # each line starts with an image's name
+            array = np.array([[shareable(name), *rest] for name, *rest in array.tolist()])
+        arrays[kind + slash + shareable(model, models)] = array
+    return Results(shareable(results.rows, models), arrays, shareable(results.about, models))
 
 
 def _cell(value: object) -> object:

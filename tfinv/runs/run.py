@@ -117,7 +117,7 @@ class Run:
             "outcome": self.outcome and asdict(self.outcome),
             "versions": self.versions,
         }
-        write_text(folder / RECORD_FILE, to_json(record))
+        write_text(folder / RECORD_FILE, to_json(record, keep_paths=True))
 
     @staticmethod
     def read(path: Path) -> "Run":

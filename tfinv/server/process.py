@@ -25,7 +25,7 @@ def serve(
     host: str,
     port: int,
     limits: Limits,
-    batching: bool,
+    batching: bool | None,
     poll: float,
     access_log: bool = False,
 ) -> None:
@@ -44,11 +44,12 @@ def serve(
         from tfinv.server.monitoring import Monitor
         from tfinv.server.servable import Servable
 
-        queue, merged = Queue(limits), limits.max_batch if batching else 1
+        queue = Queue(limits)
         monitor = Monitor(queue, progress, access_log)
 
         def load(name: str, path: Path) -> Servable:
-            return Servable(path, merged, functools.partial(monitor.count_batch, name))
+            count = functools.partial(monitor.count_batch, name)
+            return Servable(path, batching, limits.max_batch, count)
 
         repository = Repository(root, load, limits.versions, progress)
         # A full collection of TensorFlow's own objects stalls every request for 200 ms. The models

@@ -34,7 +34,7 @@ class Servable:
     """
 
     def __init__(
-        self, path: Path, most_merged_rows: int, count_batch: Callable[[int], None]
+        self, path: Path, batching: bool | None, max_batch: int, count_batch: Callable[[int], None]
     ) -> None:
         self.load_id = uuid.uuid4().hex
         self.card = read_export_card(path / EXPORT_CARD)
@@ -43,6 +43,9 @@ class Servable:
         self._signatures = {name: _Signature(loaded, name) for name in loaded.signatures}
         if not self._signatures:
             raise ValueError("it has no signature")
+        # Another's model may look at its whole batch, and so at other clients' requests.
+        is_batched = bool(self.card.preprocessing) if batching is None else batching
+        most_merged_rows = max_batch if is_batched else 1
         self._batchers = {
             name: Batcher(
                 signature.run, most_merged_rows if signature.has_open_batch else 1, count_batch
