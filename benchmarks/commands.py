@@ -30,6 +30,7 @@ def run(*command, check=True, **environment):
 def _tfinv_epoch():
     with tempfile.TemporaryDirectory() as folder:
         options = f"--limit {IMAGES} --epochs {EPOCHS} --translate 4 --rotate 15 --scale 0.9 1.1"
+        options += " --protocol mouton"
         run(*TFINV, "train", "cnn", "--data", "digits", "--out", folder, *options.split())
         history = list(csv.DictReader(Path(folder, "history.csv").read_text().splitlines()))
     return statistics.median(float(row["seconds"]) for row in history[1:])

@@ -56,10 +56,11 @@ def _evaluate(preset, model, images, target):
     for _ in range(3):
         started = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):  # the model is untrained
-            passes = tfinv.evaluate(model, images, labels, verbose=False).about["passes"]
+            results = tfinv.evaluate(model, images, labels, protocol="mouton", verbose=False)
+            passes = results.about["passes"]
         halfway = time.perf_counter()
         for _ in range(passes // len(batch)):
             model.predict_on_batch(batch)
         pairs.append((halfway - started, time.perf_counter() - halfway))
-    work = f"`evaluate` with every default, `{preset}`, {len(images):,} images"
+    work = f"`evaluate --protocol mouton`, `{preset}`, {len(images):,} images"
     report(work, f"its {passes:,} bare forward passes", target, pairs)

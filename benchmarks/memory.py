@@ -45,9 +45,9 @@ def peak_mebibytes(command: str, folder: Path) -> tuple[float, float]:
 def main(count: int) -> None:
     commands = {
         "train": f"train cnn-minimal --data photos --image-size {SIDE} {SIDE} --epochs 1 "
-        "--set filters=4 --translate 4 --out run",
+        "--set filters=4 --translate 4 --protocol mouton --out run",
         # Under another name, so that all its images are measured and not a held-out tenth.
-        "evaluate": "evaluate run --data same-photos --translate 1 --out report",
+        "evaluate": "evaluate run --data same-photos --translate 1 --protocol mouton --out report",
     }
     peaks: dict[str, list[float]] = {name: [] for name in commands}
     lines = []

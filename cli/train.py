@@ -15,11 +15,16 @@ from tfinv.runs.folder import can_resume
 from tfinv.runs.recipe import RECIPES, Recipe
 from tfinv.runs.settings import DataChoices
 from tfinv.terminal import show
-from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.ranges import ProtocolRanges
 
 
 @with_options(
-    {"Data": DataChoices, "Training transforms": Ranges, "Recipe": Recipe, FOREIGN: InputSpec},
+    {
+        "Data": DataChoices,
+        "Training transforms": ProtocolRanges,
+        "Recipe": Recipe,
+        FOREIGN: InputSpec,
+    },
     without=["class_names"],
     negatable=["flip"],
 )

@@ -91,7 +91,7 @@ def test_a_run_resumes_with_the_same_random_draws(copy, name):
 
 @pytest.mark.filterwarnings("ignore:.*near chance")
 def test_a_new_seed_is_grouped_with_a_stored_one(copy):
-    new = tfinv.train(out=copy / "new", seed=1, verbose=False, **RUNS["cnn"])
+    new = tfinv.train(out=copy / "new", seed=1, protocol="mouton", verbose=False, **RUNS["cnn"])
     assert tfinv.load(new).card.configuration == EXPECTED["run"]["card.configuration"]
     both = [copy / "runs/cnn", new]
     results = tfinv.evaluate(both, rotate=1, limit=30, skip="all", verbose=False)

@@ -70,9 +70,12 @@ def test_class_weights_are_balanced_or_named():
 
 
 def test_a_later_option_is_recorded_only_when_it_is_used():
-    unused = Recipe(schedule="steps", freeze=0, label_smoothing=0, class_weights=None)
+    unused = Recipe(
+        protocol="mouton", schedule="steps", freeze=0, label_smoothing=0, class_weights=None
+    )
     assert unused.to_dict().keys() == FIRST_OPTIONS
-    assert Recipe(schedule="cosine").to_dict().keys() - FIRST_OPTIONS == {"schedule"}
+    used = Recipe(protocol="mouton", schedule="cosine")
+    assert used.to_dict().keys() - FIRST_OPTIONS == {"schedule"}
 
 
 def test_the_first_best_epoch_is_kept():

@@ -47,6 +47,7 @@ class TrainOptions(RangeOptions, FeedingOptions, total=False):
     draw: str | None
     edge: str | None
     interpolation: str | None
+    protocol: str | None
     precision: str | None
     devices: int | None
 

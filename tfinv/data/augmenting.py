@@ -9,15 +9,22 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor
 from tfinv.data.arrays import has_channels_first
 from tfinv.data.canvases import Warping
+from tfinv.data.edges import IMAGES_TO_LOOK_AT, describe_choice, fitted
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
-from tfinv.transforms.augmentation import crop_margin, draw_for_training
+from tfinv.progress import Progress
+from tfinv.transforms.augmentation import crop_margin, draw_for_training, leaves_gaps
 from tfinv.transforms.kinds import interpolation_for, kinds_in, matrices_of
 from tfinv.transforms.ranges import Ranges
 
 
-def augmented(dataset: tf.data.Dataset, ranges: Ranges, seed: int) -> tf.data.Dataset:
+def augmented(
+    dataset: tf.data.Dataset, ranges: Ranges, seed: int, progress: Progress
+) -> tf.data.Dataset:
     height, width, channels = _image_shape(dataset)
+    if leaves_gaps(ranges) and not ranges.names_edge:
+        ranges, reason = fitted(ranges, _first_images(dataset))
+        progress.say(describe_choice(ranges, reason))
     canvas, interpolation = (
         (height, width),
         interpolation_for(kinds_in(ranges), ranges.interpolation),
@@ -40,6 +47,19 @@ def augmented(dataset: tf.data.Dataset, ranges: Ranges, seed: int) -> tf.data.Da
     # One key a batch, so that the result does not depend on which thread warps it.
     keys = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
     return tf.data.Dataset.zip(dataset, keys).map(transform)
+
+
+def _first_images(dataset: tf.data.Dataset) -> NDArray[np.float32]:
+    """Returns them scaled to span 1. Zero stays zero, since that is what `"zeros"` fills in."""
+    images: list[NDArray[Any]] = []
+    for batch in dataset:  # it may have no end
+        images += list(np.asarray(batch[0] if isinstance(batch, tuple) else batch))
+        if len(images) >= IMAGES_TO_LOOK_AT:
+            break
+    if not images:
+        raise InputError("`dataset` gives no images. Check its files and its filters.")
+    sample = np.array(images[:IMAGES_TO_LOOK_AT], np.float32)
+    return np.asarray(sample / (np.ptp(sample) or 1), np.float32)
 
 
 def _image_shape(dataset: object) -> tuple[int, int, int]:

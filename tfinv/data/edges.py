@@ -33,9 +33,12 @@ def fitting_edge(images: Images, pad: int) -> tuple[Edge, str]:
 
 
 def fitted(ranges: _Ranges, images: Images, pad: int = 0) -> tuple[_Ranges, str]:
-    """Returns the ranges with an edge that fits the images, unless they name one, and says so."""
-    reason = ""
-    if not ranges.names_edge:
-        edge, reason = fitting_edge(images, pad)
-        ranges = ranges.model_copy(update={"edge": edge})
-    return ranges, f"{reason} Transforms use {ranges.sampling}.".strip()
+    """Returns the ranges with an edge that fits the images, unless they name one, and why."""
+    if ranges.names_edge:
+        return ranges, ""
+    edge, reason = fitting_edge(images, pad)
+    return ranges.model_copy(update={"edge": edge}), reason
+
+
+def describe_choice(ranges: Ranges, reason: str) -> str:
+    return f"{reason} Transforms use {ranges.sampling}.".strip()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
-from tfinv.data.edges import fitted
+from tfinv.data.edges import describe_choice, fitted
 from tfinv.errors import InputError
 from tfinv.options import Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
@@ -70,7 +70,8 @@ class Plan(ProtocolRanges):
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the plan with one edge for all the models, and that choice in words."""
         pad = min(each.preprocessing.pad for each in comparison.classifiers)
-        return fitted(self, comparison.images[0], pad)
+        plan, reason = fitted(self, comparison.images[0], pad)
+        return plan, describe_choice(plan, reason)
 
     def includes(self, extra: Extra) -> bool:
         return not {extra, "all"} & set(self.skip)

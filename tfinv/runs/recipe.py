@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import PlainValidator, model_validator
 
+from tfinv.data.edges import describe_choice, fitted
+from tfinv.data.image_set import Images
 from tfinv.errors import InputError, unknown
 from tfinv.models.presets import Preset
 from tfinv.options import Count, between, checked, option
-from tfinv.transforms.augmentation import require_shifts_if_cropped
-from tfinv.transforms.ranges import Interpolation, Ranges
+from tfinv.transforms.augmentation import leaves_gaps, moves_whole_pixels, require_shifts_if_cropped
+from tfinv.transforms.ranges import MOUTON_SAMPLING, ProtocolRanges
 
 History: TypeAlias = Sequence[Mapping[str, float]]
 """One row an epoch, as in `history.csv`."""
@@ -83,10 +85,9 @@ def _class_weights(value: object) -> str | dict[str, float] | None:
     return {name: checked("class_weights", weights[name], _ClassWeight) for name in sorted(weights)}
 
 
-class Recipe(Ranges):
+class Recipe(ProtocolRanges):
     """The settings of `tfinv.train` that shape training."""
 
-    interpolation: Interpolation = option("nearest", "nearest or bilinear.", "MODE")
     name: str = "gti"
     epochs: Count = option(10, "The number of epochs, or the least if they are extended.", "N")
     batch_size: Count = option(128, "Images a step, over all devices.", "N")
@@ -153,9 +154,30 @@ class Recipe(Ranges):
             )
         return self
 
+    def fitted_to(self, images: Images, pad: int) -> tuple[Self, str]:
+        """Returns the recipe with the sampling that fits its images, and that choice in words.
+
+        Where the papers' sampling gives the same images it takes that, so that a run has one
+        digest under either protocol.
+        """
+        recipe, reason = fitted(self, images, pad) if leaves_gaps(self) else (self, "")
+        is_named = "interpolation" in self.model_fields_set
+        if recipe.edge == "zeros" and moves_whole_pixels(self) and not is_named:
+            recipe = recipe.model_copy(update=MOUTON_SAMPLING)
+        return recipe.as_recorded(), describe_choice(recipe, reason)
+
+    def as_recorded(self) -> Self:
+        """A record has the sampling itself, and not the protocol that gave it."""
+        return self.model_copy(update={"protocol": None})
+
     def to_dict(self) -> dict[str, object]:
-        """Leaves out the later options that are not used, so that stored digests stay the same."""
-        changed = self.model_dump(exclude_defaults=True)
+        """Leaves out the later options that are not used, so that stored digests stay the same.
+
+        A record that names no sampling stands for the papers'.
+        """
+        changed = self.model_dump(exclude_defaults=True, exclude=set(MOUTON_SAMPLING)).keys() | {
+            key for key, value in MOUTON_SAMPLING.items() if getattr(self, key) != value
+        }
         return {key: value for key, value in self if key in FIRST_OPTIONS or key in changed}
 
     @property

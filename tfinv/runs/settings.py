@@ -13,6 +13,7 @@ from tfinv.errors import InputError
 from tfinv.models.presets import PRESETS
 from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
+from tfinv.transforms.ranges import MOUTON_SAMPLING
 
 _LATER_CHOICES = {"resize", "pixel_range"}
 
@@ -23,6 +24,11 @@ def _class_list(classes: object) -> tuple[str, ...]:
     if len(names) < 2:
         raise InputError(f"`classes` takes two or more names, such as 0,1,2, not {classes!r}.")
     return names
+
+
+def _from_record(recipe: object) -> object:
+    """A record that names no sampling stands for the papers'."""
+    return {**MOUTON_SAMPLING, **recipe} if isinstance(recipe, Mapping) else recipe
 
 
 class DataChoices(Options):
@@ -52,7 +58,7 @@ class Settings(DataChoices):
     preset: str
     options: Mapping[str, Any]
     source: Source
-    recipe: Recipe
+    recipe: Annotated[Recipe, BeforeValidator(_from_record)]
     model_options: Mapping[str, Any]
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """A run with its data in hand, named by a digest of both."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Mapping
@@ -35,10 +36,12 @@ class Job:
     settings: Settings
     splits: Splits
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         """Where the data lies is left out, so that it may move."""
-        described = {**self.settings.to_dict(), "source": self.splits.digest}
+        settings = self.settings
+        recipe, _ = settings.recipe.fitted_to(self.splits.sets["train"].images, settings.pad)
+        described = {**settings.to_dict(), "recipe": recipe.to_dict(), "source": self.splits.digest}
         text = json.dumps([_TRAINING_REVISION, described], sort_keys=True)
         return f"{self.settings.preset}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 

@@ -1,6 +1,7 @@
 """`study`: trains what is missing, measures each experiment, and joins the results."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from tfinv.files import PathLike
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
 from tfinv.report.chapters import array_name
-from tfinv.results.results import Results
+from tfinv.results.results import Results, stored_about
 from tfinv.results.row import Row, select
 from tfinv.runs.run import Run
 from tfinv.storage import locked
@@ -32,6 +33,7 @@ from tfinv.studies.store import Store, reason_of, train_here
 from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
 from tfinv.studies.verdicts import beside_the_paper
+from tfinv.transforms.ranges import ProtocolName
 from tfinv.versions import library_versions
 
 _DRAWS = 4  # of each transform that a claim is about
@@ -65,24 +67,56 @@ def study(
     Returns:
         The results, not yet saved. `about["failures"]` lists what failed; the rest is measured.
     """
-    plan, progress = read_study(name_or_toml, budget, data), Progress(verbose)
+    progress = Progress(verbose)
+    cache, read = SplitCache(progress), functools.partial(read_study, name_or_toml, budget, data)
+    protocol = protocol_of(Path(out), read, cache)
+    plan = read(protocol)
     train = Cluster(ray, cpus, gpus).train if ray else train_here
+    if protocol:
+        progress.say(f"{out} was begun by the protocol {protocol}, which stays its default.")
     prefer_onednn()
     with locked(Path(out)):
-        return _run(plan, Store(Path(out)), train, progress)
+        results = _run(plan, Store(Path(out)), cache, train, progress)
+    results.about["default_protocol"] = protocol
+    return results
+
+
+def protocol_of(
+    out: Path, read: Callable[[ProtocolName | None], Study], cache: SplitCache
+) -> ProtocolName | None:
+    """Returns "mouton" for a folder that was begun when a file that names no protocol meant that.
+
+    Its results tell or, if it never came to any, a run that only that protocol asks for.
+    """
+    if (about := stored_about(out)) and "budget" in about:
+        return "mouton" if about.get("default_protocol", "mouton") else None
+
+    def stored_runs(protocol: ProtocolName | None) -> set[Path]:
+        try:
+            jobs = _jobs(read(protocol), cache).values()
+        except InputError:  # a claim may compare experiments under only one of the two
+            return set()
+        return set(filter(Path.exists, map(Store(out).path_of, jobs)))
+
+    is_begun = any(out.glob("runs/*"))
+    return "mouton" if is_begun and stored_runs("mouton") - stored_runs(None) else None
+
+
+def _jobs(plan: Study, cache: SplitCache) -> dict[str, Job]:
+    return {
+        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
+        for configuration, run in plan.runs
+    }
 
 
 def _run(
     plan: Study,
     store: Store,
+    cache: SplitCache,
     train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
     progress: Progress,
 ) -> Results:
-    cache = SplitCache(progress)
-    jobs = {
-        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
-        for configuration, run in plan.runs
-    }
+    jobs = _jobs(plan, cache)
     distinct = {job.key: job for job in jobs.values()}
     missing = [job for job in distinct.values() if not store.adopt(job)]
     progress.say(f"{plan.name}: {len(distinct)} runs, of which {len(missing)} are still to train")
@@ -154,7 +188,7 @@ def _drawn(
     groups = find_groups(_models(experiment, paths), InputSpec.of({}))
     comparison = match(groups, _test_data(experiment), limit, progress, plan.margin)
     steps = {(row.transform, row.range) for row in rows}
-    values = repeated_draws(comparison, plan, steps, _DRAWS, progress)
+    values = repeated_draws(comparison, plan.fitted_to(comparison)[0], steps, _DRAWS, progress)
     index = {group.name: group.index for group in comparison.groups}
     return {
         draws_name(row): values[row.transform, row.range][stored_metric(row)][index[row.model]]

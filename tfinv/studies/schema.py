@@ -20,7 +20,7 @@ from tfinv.models.presets import find_preset
 from tfinv.options import Count, Options, Seed, between, explain
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.settings import DataChoices
-from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.ranges import ProtocolName, ProtocolRanges
 
 STUDY_FORMAT = 2
 _LARGEST_FILE = 2**20
@@ -61,7 +61,7 @@ Preset: TypeAlias = Annotated[str, AfterValidator(lambda name: find_preset(name)
 # The values of these three are checked later, once their lists are swept.
 Set: TypeAlias = Annotated[dict[str, Any], _keys(*OPTIONS)]
 Train: TypeAlias = Annotated[dict[str, Any], _keys("recipe", "skip_bad_files", *_TRAIN_KEYS)]
-Transforms: TypeAlias = Annotated[dict[str, Any], _keys(*Ranges.model_fields)]
+Transforms: TypeAlias = Annotated[dict[str, Any], _keys(*ProtocolRanges.model_fields)]
 
 
 class Table(Options):
@@ -114,6 +114,7 @@ class Grid(Table):
     """What the top of the file and an experiment may both say."""
 
     data: Text | None = None
+    protocol: ProtocolName | None = None
     seeds: Annotated[list[Seed], AfterValidator(_each_once)] = Field(default_factory=lambda: [0])
     models: Listed[_Model] = Field(default_factory=list)
     transforms: Listed[Transforms] = Field(default_factory=list)

@@ -20,6 +20,7 @@ from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
 from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
 from tfinv.training.arguments import new_settings
+from tfinv.transforms.ranges import ProtocolName
 
 _FOLDER = Path(__file__).parent
 _Statement = TypeVar("_Statement", Claim, Published)
@@ -30,9 +31,15 @@ def builtin_studies() -> dict[str, Path]:
 
 
 def read_study(
-    name_or_path: PathLike, budget: str | None = None, data: Mapping[str, PathLike] | None = None
+    name_or_path: PathLike,
+    budget: str | None = None,
+    data: Mapping[str, PathLike] | None = None,
+    protocol: ProtocolName | None = None,
 ) -> Study:
-    """`budget` defaults to quick for a built-in study, and to the file as it is written."""
+    """`budget` defaults to quick for a built-in study, and to the file as it is written.
+
+    `protocol` is for a file that names none.
+    """
     builtin, path = builtin_studies(), Path(name_or_path)
     is_builtin = str(name_or_path) in builtin
     if not is_builtin and not path.is_file():
@@ -44,6 +51,7 @@ def read_study(
     checked("budget", budget, Budget)
 
     top = StudyFile.read(path)
+    top = top.model_copy(update={"protocol": top.protocol or protocol})
     reader = _Reader(top, path, data or {}, budget)
     tables: list[tuple[Grid, str, str]] = [
         (table, table.name, f"{path.name}, experiments[{number}].")
@@ -94,12 +102,14 @@ class _Reader:
         grid = self.top.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
         with at(place("data")):
             data = self._data(grid.data)
+        protocol = {"protocol": grid.protocol} if grid.protocol else {}
+        train = protocol | self.top.train | own.train
         with at(place("measure")):
-            measure, also, planned = _measures(self.top.measure | own.measure)
+            measure, also, planned = _measures(protocol | self.top.measure | own.measure)
         configurations, limits = [], [measure.get("limit")]
         for number, model in enumerate(grid.models, 1):
             with at(f"{place('models')}[{number}]"):
-                for variant in variants_of(model, self.top.train | own.train, grid.transforms):
+                for variant in variants_of(model, train, grid.transforms):
                     configuration, limit = self._configuration(variant, data, grid.seeds)
                     configurations.append(configuration)
                     limits.append(limit)
@@ -169,7 +179,6 @@ class _Reader:
 
 def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Planned]]:
     """Returns the arguments of `evaluate`, the other measures, and the figures of all."""
-    table.setdefault("protocol", "mouton")
     also = [key for key in ("gti", "inspect") if checked(key, table.pop(key, False), Switch)]
     if also and not table.keys() & {*TRANSFORM_OPTIONS, "joint"}:
         table["translate"] = 0  # accuracy alone
@@ -185,7 +194,9 @@ def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[st
         "data": configuration.data,
         "classes": configuration.runs[0].classes,
         "limit": measure["limit"],
-        **{key: getattr(plan, key) for key in ("seed", "edge", "interpolation")},
+        "seed": plan.seed,
+        "edge": plan.edge if plan.names_edge else None,
+        "interpolation": plan.interpolation,
         "mixed": [getattr(plan, key) for key in TRANSFORM_OPTIONS],
     }
 

@@ -14,6 +14,7 @@ from tfinv.errors import InputError
 from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
 from tfinv.runs.settings import Settings
+from tfinv.transforms.ranges import with_protocol
 
 Arguments: TypeAlias = Mapping[str, Any]
 """The arguments of `tfinv.train` that are not None."""
@@ -55,10 +56,9 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     if source.has_files:
         source = replace(source, first_rules=stored.source.first_rules)
     before = _as_arguments(stored)
-    values = {**before, **given}
-    asked = _settings(
-        values, preset, options, source, Recipe.of(values | {"name": values["recipe"]})
-    )
+    values = {**before, **with_protocol(given)}
+    recipe = Recipe.of(values | {"name": values["recipe"]}).as_recorded()
+    asked = _settings(values, preset, options, source, recipe)
     for name, value in _as_arguments(asked).items():
         was = before.get(name)
         if name == "options":

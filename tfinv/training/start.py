@@ -35,6 +35,7 @@ from tfinv.training.starting_point import (
     read_data,
     starting_model,
 )
+from tfinv.transforms.augmentation import leaves_gaps
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
@@ -155,10 +156,8 @@ def _train(
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)
-    decided = {
-        "image_size": preprocessing.image_size,
-        "recipe": with_suitable_rate(settings.recipe, start),
-    }
+    recipe, choice = settings.recipe.fitted_to(data.images, settings.pad)
+    decided = {"image_size": preprocessing.image_size, "recipe": with_suitable_rate(recipe, start)}
     run = Run(
         path=folder,
         settings=settings.model_copy(update=decided),
@@ -173,11 +172,11 @@ def _train(
     )
     with deterministic_kernels(call.deterministic):  # Keras decides on XLA as it compiles
         fitting = Fitting(run, start, data, validation, devices, progress, call.callbacks)
-        _announce(fitting, test, progress)
+        _announce(fitting, test, choice, progress)
         return _fit(fitting, checkpoint, test, call)
 
 
-def _announce(fitting: "Fitting", test: ImageSet, progress: Progress) -> None:
+def _announce(fitting: "Fitting", test: ImageSet, choice: str, progress: Progress) -> None:
     run, start = fitting.run, fitting.start
     validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
     progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
@@ -185,6 +184,7 @@ def _announce(fitting: "Fitting", test: ImageSet, progress: Progress) -> None:
         f"Training {Path(run.settings.preset).name} ({start.model.count_params():,} parameters) on "
         f"{len(fitting.training):,} images of {run.data_name}, canvas "
         f"{describe_shape(run.preprocessing.canvas)}, on the {fitting.devices.description}"
+        + (f". {choice}" if leaves_gaps(fitting.recipe) else "")
     )
     if start.is_trained:
         progress.say(fitting.describe_fine_tuning())

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfinv.errors import InputError
 from tfinv.transforms.kinds import KINDS, Amounts, kinds_in
-from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.ranges import MOUTON_SAMPLING, RangeOptions, Ranges
 from tfinv.transforms.steps import draw_together
 
 _SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixels
@@ -25,6 +25,16 @@ def draw_for_training(
     uniform = np.hstack([np.zeros((count, 2)), random.random((2, count)).T])
     parts = dict(kind.on_canvas(ranges, canvas) for kind in kinds_in(ranges))
     return {**draw_together(parts, uniform, key), "translate": np.stack([right, down], axis=1)}
+
+
+def leaves_gaps(ranges: Ranges) -> bool:
+    """Tells whether the choice of an edge can change an image."""
+    return any(kind.name != "flip" for kind in kinds_in(ranges))
+
+
+def moves_whole_pixels(ranges: Ranges) -> bool:
+    """Tells whether both ways of sampling give the same images."""
+    return all(kind.name in ("translate", "flip", "turns") for kind in kinds_in(ranges))
 
 
 def crop_margin(ranges: Ranges, canvas: tuple[int, int]) -> int:
@@ -46,6 +56,9 @@ def require_shifts_if_cropped(ranges: Ranges) -> None:
 
 
 def describe(ranges: Ranges) -> str:
-    used = ranges.model_dump(include=set(Ranges.model_fields), exclude_defaults=True)
+    """Names the transforms, and any sampling that was asked for and is not the papers'."""
+    used = ranges.model_dump(include=set(RangeOptions.__annotations__), exclude_defaults=True)
+    named = ranges.model_dump(include=set(MOUTON_SAMPLING), exclude_unset=True)
+    used |= {name: value for name, value in named.items() if value != MOUTON_SAMPLING[name]}
     words = (name if value is True else f"{name} {value}" for name, value in used.items())
     return ", ".join(words) or "plain images"

@@ -1,7 +1,7 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeAlias, TypedDict
 
 from pydantic import AfterValidator, PlainValidator, model_validator
@@ -64,6 +64,10 @@ class Ranges(Options):
         "MODE",
     )
     interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
+
+    def __repr_args__(self) -> Iterator[tuple[str | None, object]]:
+        """Leaves out an edge that is yet to be chosen, since a study tells its runs apart so."""
+        return (pair for pair in super().__repr_args__() if pair[0] != "edge" or self.names_edge)
 
     @property
     def names_edge(self) -> bool:
