@@ -111,6 +111,7 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
         )
         (folder := tmp_path / "photos" / split / name).mkdir(parents=True, exist_ok=True)
         blot = np.full((side, side), 255 - index // 8, "uint8")
+        blot[0, 0] -= index % 8  # so that none is a copy
         Image.fromarray(np.pad(blot, 6 - side // 2)).save(folder / f"{index}.png")
     layers = [
         keras.layers.Flatten(),

@@ -124,7 +124,9 @@ def test_class_names_match_a_folder_that_has_only_some_classes(tmp_path):
 
 def test_training_on_arrays_and_on_a_validation_folder(tmp_path):
     labels = np.arange(40) % 2
-    images = (labels[:, None, None] * 200 + np.zeros((40, 4, 4))).astype("uint8")
+    images = (labels * 200 + np.arange(40))[:, None, None].astype("uint8") * np.ones(
+        (4, 4), "uint8"
+    )
     arguments = {"options": {"units": 4}, "epochs": 1, "verbose": False}
     run = tfinv.train("mlp", (images, labels), out=tmp_path / "arrays", **arguments)
     assert run.outcome.test_images == 4
@@ -185,6 +187,7 @@ def test_a_run_and_an_export_hold_how_their_model_is_fed_and_read(kind, tmp_path
 def test_a_run_is_tested_with_its_random_layers_off(tmp_path):
     labels = np.arange(400) % 2
     images = np.eye(2, dtype="float32")[labels].reshape(-1, 1, 2, 1)
+    images *= np.linspace(0.9, 1, 400)[:, None, None, None]  # so that none is a copy
     head = [layers.RandomFlip("horizontal"), layers.Flatten(), fixed_dense(np.eye(2))]
     keras.Sequential([keras.Input((1, 2, 1)), *head]).save(tmp_path / "flips.keras")
     run = tfinv.train(
@@ -215,7 +218,8 @@ def test_numbers_are_matched_to_classes_that_are_named_by_numbers():
 def test_data_that_moved_is_still_measured_on_its_test_tenth(tmp_path):
     labels = np.arange(40) % 2
     (tmp_path / "old").mkdir()
-    np.savez(tmp_path / "old" / "set.npz", x=labels[:, None, None] + np.zeros((40, 4, 4)), y=labels)
+    greys = 0.9 * labels + np.linspace(0, 0.1, 40)
+    np.savez(tmp_path / "old" / "set.npz", x=greys[:, None, None] + np.zeros((4, 4)), y=labels)
     run = tfinv.train(
         "mlp",
         tmp_path / "old" / "set.npz",

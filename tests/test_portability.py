@@ -31,7 +31,7 @@ from typer.testing import CliRunner
 os.chdir(sys.argv[1])
 labels = np.arange(400) % 2
 images = np.zeros((400, 6, 6, 1), "float32")
-images[:, 2:4, 2:4] = np.where(labels, 0.4, 1)[:, None, None, None]
+images[:, 2:4, 2:4] = (np.where(labels, 0.4, 1) - np.arange(400) / 2e4)[:, None, None, None]
 np.savez("set.npz", x=images, y=labels)
 
 def run(line, code=0):

@@ -75,7 +75,7 @@ def test_idx_files(folder, images, labels):
     (folder / "train-images-idx3-ubyte").write_bytes(images)
     (folder / "train-labels-idx1-ubyte").write_bytes(labels)
     with in_little_memory(), contextlib.suppress(InputError):
-        data = read_idx(folder, "train", whole=True)
+        data = read_idx(folder, "train")
         assert len(data.images) == len(data.labels) > 0
         assert data.labels.max() < len(data.class_names)
 

@@ -58,6 +58,8 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
     assert source.read("test").images.shape == (2, 64, 64, 3)
     assert source.read("train", limit=3, classes=["light"]).images[:].min() == 200
     assert len(source.read("test", whole=True)) == 20
+    with pytest.raises(InputError, match="no validation split"):
+        source.read("validation")
     spread = source.read("test", whole=True, limit=6, by_class=True)
     assert np.bincount(spread.labels).tolist() == [3, 3]
     own = source.read("test", whole=True, form=ImageForm(keeps_own_size=True))
@@ -127,3 +129,26 @@ def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypa
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         catalog._reach(url)
     assert asked == [url]
+
+
+def test_a_validation_split_is_read_and_copies_leave_the_later_split(data_dir, monkeypatch):
+    def examples(*greys):
+        for index, grey in enumerate(greys):
+            yield index, {"photo": np.full((4, 4, 3), grey, "uint8"), "kind": grey % 2}
+
+    def splits(*_):
+        parts = {"train": (0, 1, 2), "validation": (2, 3, 4), "test": (0, 3, 5, 5, 6)}
+        return {name: examples(*greys) for name, greys in parts.items()}
+
+    def greys(data):
+        return sorted(data.images[:][:, 0, 0, 0].tolist())
+
+    monkeypatch.setattr(TfinvPhotos, "_split_generators", splits)
+    source = Source.parse("tfinv_photos")
+    with pytest.warns(match="Left out 1 of the 3 validation images"):
+        assert greys(source.read("validation")) == [3, 4]
+    assert source.has_validation_split()
+    with pytest.warns(match="Left out 2 of the 5 test images"):
+        assert greys(source.read("test")) == [5, 5, 6]
+    with pytest.warns(match="Left out 2"):
+        assert source.read("test", limit=1).class_counts == (1, 2)

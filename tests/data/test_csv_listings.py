@@ -133,8 +133,10 @@ def test_one_path_with_two_labels_or_in_two_splits_is_named(tmp_path):
     write_images(tmp_path, "0.png", "1.png")
     rows = ["file,label,split", "0.png,a,train", "1.png,b,train", "0.png,b,test"]
     (tmp_path / "list.csv").write_text("\n".join(rows))
-    with warnings_of(r"two labels: 0.png \(a and b\)", "in two splits"):
+    with warnings_of(r"two labels: 0.png \(a and b\)"):
         read(tmp_path / "list.csv", "train")
+    with pytest.raises(InputError, match=r"1 test image.* is also in the training"):
+        read(tmp_path / "list.csv", announce=False)
 
 
 def test_numbered_columns_are_output_positions(tmp_path):

@@ -119,9 +119,8 @@ def test_an_image_in_two_splits_is_found_by_content(tmp_path):
     shutil.copy(tmp_path / "train/day/0.png", tmp_path / "train/day/twice.png")
     read(tmp_path)
     shutil.copy(tmp_path / "train/night/1.png", tmp_path / "test/day/copy.png")
-    for split in ("train", "test"):
-        with warnings_of(r"1 image\(s\) in two splits.*test/day/copy.png = train/night/1.png"):
-            read(tmp_path, split)
+    with warnings_of(r"Left out 1 of the \d test images .*test/day/copy.png = train/night/1.png"):
+        assert "test/day/copy.png" not in read(tmp_path).files
 
 
 def test_the_first_releases_runs_read_their_folders_as_they_did(tmp_path):

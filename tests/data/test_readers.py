@@ -69,7 +69,7 @@ def test_a_missing_or_oversized_idx_file_is_named(tmp_path):
 
 def test_npz_splits_share_their_classes(tmp_path):
     path = tmp_path / "pets.npz"
-    np.savez(path, X_train=IMAGES[:2], y_train=["dog", "ant"], x_test=IMAGES[:1], y_test=["cat"])
+    np.savez(path, X_train=IMAGES[:2], y_train=["dog", "ant"], x_test=IMAGES[2:3], y_test=["cat"])
     assert read(path).class_names == read(path, "test").class_names == ("ant", "cat", "dog")
     assert read(path).labels.tolist() == [2, 0]
 

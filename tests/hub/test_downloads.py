@@ -43,7 +43,7 @@ def test_a_converted_copy_and_an_export_need_no_options(resnet, tmp_path):
 
 
 def test_a_run_gets_a_new_head_and_keeps_the_models_crop(resnet, tmp_path):
-    data = np.tile(PIXELS[:, :32, :32], (5, 1, 1, 1)), ["a", "b"] * 5
+    data = np.concatenate([PIXELS[:, row : row + 32, :32] for row in range(5)]), ["a", "b"] * 5
     run = tfinv.train(RESNET, data, out=tmp_path, image_size=(32, 32), epochs=1, verbose=False)
     assert (run.settings.preset, run.settings.recipe.name) == (RESNET, "transfer")
     assert run.preprocessing == replace(resnet.preprocessing, image_size=(32, 32))

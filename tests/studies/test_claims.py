@@ -155,7 +155,8 @@ def test_a_claim_is_judged_only_with_its_own_architectures(budget, rule, verdict
 def test_a_quick_study_shows_no_verdict(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     labels = np.arange(60) % 2
-    np.savez("set.npz", x=np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels)
+    shades = np.linspace(0.9, 1, len(labels))[:, None, None]  # so that none is a copy
+    np.savez("set.npz", x=shades * np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels)
     (tmp_path / "study.toml").write_text(
         """
         data = "set.npz"

@@ -24,9 +24,8 @@ models = [{ preset = "mlp", set = { units = [8] } }]
 
 def write_data(folder, brightness=1.0):
     labels = np.arange(60) % 2
-    np.savez(
-        folder / "set.npz", x=brightness * np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels
-    )
+    shades = brightness * np.linspace(0.99, 1, 60)[:, None, None]  # so that none is a copy
+    np.savez(folder / "set.npz", x=shades * np.eye(6)[labels * 4, None] * np.ones((6, 1)), y=labels)
 
 
 @pytest.fixture

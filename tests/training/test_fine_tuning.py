@@ -101,7 +101,8 @@ def test_a_result_worse_than_its_start_is_said_to_be_so(tmp_path):
     )
     model.set_weights([np.eye(3)])
     model.save(tmp_path / "m.keras")
-    wrong = {"x_train": COLOURS, "y_train": (LABELS + 1) % 3, "x_test": COLOURS, "y_test": LABELS}
+    wrong = {"x_train": COLOURS, "y_train": (LABELS + 1) % 3, "y_test": LABELS}
+    wrong["x_test"] = 0.99 * COLOURS  # copies would leave the test set
     np.savez(tmp_path / "data.npz", **wrong)
     with pytest.warns(TfinvWarning, match="worse than its start.* from 100.00% to 0.00%"):
         train(tmp_path / "run", tmp_path / "m.keras", data=tmp_path / "data.npz", learning_rate=1)

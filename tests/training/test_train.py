@@ -193,7 +193,7 @@ def test_divergence_is_reported_and_leaves_nothing(tmp_path):
 
 def test_some_classes_train_and_evaluate_without_a_flag_repeated(tmp_path, monkeypatch, random):
     labels = np.arange(90) % 3
-    images = (labels[:, None, None, None] == np.arange(3)) * np.ones((90, 7, 9, 1))
+    images = (labels[:, None, None, None] == np.arange(3)) * random.uniform(0.9, 1, (90, 7, 9, 1))
     np.savez(tmp_path / "colours.npz", images=images, labels=np.array(["r", "g", "b"])[labels])
     monkeypatch.chdir(tmp_path)
     run = train("run", data="colours.npz", classes="r,b", pad=0, epochs=3, learning_rate=0.01)
@@ -256,7 +256,9 @@ def views_in_training(image, folder, monkeypatch, **options):
         return epoch_batches(fitting, epoch)
 
     monkeypatch.setattr(Fitting, "epoch_batches", recorded)
-    data = np.tile(image, (60, 1, 1)), np.arange(60) % 2
+    data = folder.with_name(f"{folder.name}.npz")
+    images, labels = np.tile(image, (54, 1, 1)), np.arange(54) % 2
+    np.savez(data, x_train=images, y_train=labels, x_test=images[:2] / 2, y_test=labels[:2])
     tiny = {"options": {"units": ()}, "pad": 0, "epochs": 1, "verbose": False}
     tfinv.train("mlp", data, out=folder, **tiny, **options)
     return np.concatenate(seen)[..., 0]

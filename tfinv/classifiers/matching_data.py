@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tfinv.classifiers.groups import Groups, LazyModel, members
-from tfinv.classifiers.held_out import warn_of_training_images, was_trained_on
+from tfinv.classifiers.held_out import held_out_marks, warn_of_training_images, was_trained_on
 from tfinv.classifiers.matching_classes import (
     at_output_positions,
     class_numbers,
@@ -51,6 +51,7 @@ def match(
     by_class: bool = False,
     split: Split = "test",
     whole: bool | None = None,
+    keep_copies: bool = False,
 ) -> "Comparison":
     """Loads the models and reads their test images.
 
@@ -65,16 +66,21 @@ def match(
         split: Which part of the data to read.
         whole: Whether to read all of data that has no splits. By default it is, unless a model
             was trained on most of it.
+        keep_copies: Draw the sample as earlier releases did, for one of their baselines: with the
+            test images that are also in another split.
     """
     everyone = members(groups)
     source.require_files_for(everyone[0].input_spec.pixel_range)
-    cards = {(model.card.source, model.card.marks): model.card for model in everyone}.values()
-    own = [card.source for card in cards if card.source and was_trained_on(card, source)]
-    if any(each.first_rules for each in own) and not source.first_rules:
+    if source.kind != "memory":
+        source = replace(source, early_rules=keep_copies)
+    distinct = {(model.card.source, model.card.marks): model for model in everyone}.values()
+    own = [model for model in distinct if was_trained_on(model.card, source)]
+    if any(model.card.source and model.card.source.first_rules for model in own):
         source = replace(source, first_rules=True)  # so that its test images stay the same
     whole = not own if whole is None else whole
     choices = {"limit": checked("limit", limit, Count | None), "whole": whole}
-    choices |= {"ignore_labels": ignore_labels, "by_class": by_class}
+    choices |= {"ignore_labels": ignore_labels, "by_class": by_class, "keep_copies": keep_copies}
+    choices["trained"] = [] if whole else [held_out_marks(model, source) for model in own]
     reader = _Reader(everyone, source, split, choices, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
         form = everyone[0].image_form
@@ -136,6 +142,7 @@ class _Reader:
             return self.sets[form]
         is_first, names = not self.sets, self.class_names
         data = self.source.read(self.split, self.progress, is_first, form=form, **self.choices)
+        self.choices["is_repeat"] = True
         known = known_to_the_model(data, names or ())
         is_partial = names and len(names) == len(known) < len(data.class_names)
         if self.choices["limit"] and is_partial and self.source.kind != "memory":
@@ -145,8 +152,7 @@ class _Reader:
         if is_first and self.split == "test":
             used = data.contents.describe_test_set(len(data), self.choices["whole"])
             self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
-            if self.source.has_files:
-                warn_of_training_images(self.models, self.source, self.choices["whole"])
+            warn_of_training_images(self.models, self.source, data, self.choices)
         if self.source.has_files and form.image_size is None:
             height, width, _ = data.image_shape
             warn(f"The model takes any size, and gets {height}x{width}. `image_size` sets it.")

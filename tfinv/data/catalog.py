@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.contents import Contents
+from tfinv.data.copies import EARLIER_SPLITS, report_copies
 from tfinv.data.graph_resizing import resize_in_graph
 from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, usual_size
 from tfinv.data.image_set import (
@@ -77,12 +78,28 @@ def read_catalog(
         if split == "validation" and (test_split != "test" or split not in builder.info.splits):
             raise no_validation_split(name)
         slice_name = _choose_split(builder, split, test_split, selection.whole)
-        count = min(builder.info.splits[slice_name].num_examples, selection.limit or sys.maxsize)
+        earlier = [] if selection.keep_copies else _earlier(builder, split, test_split, slice_name)
+        is_copy = np.zeros(builder.info.splits[slice_name].num_examples, bool)
+        copies = np.zeros(0, np.int64)
+        if earlier and _is_quick_to_survey(builder, slice_name, *earlier):
+            own, *others = (
+                _survey(builder, s, image_key, tf.string) for s in (slice_name, *earlier)
+            )
+            is_copy = np.isin(own, np.concatenate(others))
+            report_copies(name, split, selection, int(is_copy.sum()), len(own))
+            copies = own[is_copy]
+        elif earlier and not selection.is_repeat:
+            progress.say(f"{name} is too large to be searched for copies between its splits.")
+        count = min(int((~is_copy).sum()), selection.limit or sys.maxsize)
         examples = builder.as_dataset(
             split=slice_name,
             read_config=_read_config(),
             decoders={image_key: tfds.decode.SkipDecoding()},
         )
+        if len(copies):
+            examples = examples.filter(
+                lambda example: tf.reduce_all(_digests(example[image_key]) != tf.constant(copies))
+            )
         if selection.classes:
             examples = examples.filter(
                 lambda example: tf.reduce_any(example[label_key] == tf.constant(wanted, tf.int64))
@@ -102,7 +119,7 @@ def read_catalog(
             class_counts = count_classes(labels, len(class_names))
         elif selection.by_class or _is_quick_to_survey(builder, slice_name):
             every_label = _survey(builder, slice_name, label_key, tf.int64)
-            class_counts = count_classes(every_label, len(class_names))
+            class_counts = count_classes(every_label[~is_copy], len(class_names))
     counts = {key: part.num_examples for key, part in builder.info.splits.items()}
     contents = Contents(counts, class_names, test_split)
     data = ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
@@ -130,7 +147,7 @@ def _blaming_the_copy(builder: Any, name: str) -> Iterator[None]:
 
 
 def _survey(builder: Any, slice_name: str, key: str, dtype: tf.DType) -> NDArray[np.int64]:
-    """Returns every label of a split, or a digest of every encoded image, in no set order.
+    """Returns every label of a split, or a digest of every encoded image, in the files' order.
 
     It parses the records in batches, which is many times quicker than `as_dataset`.
     """
@@ -247,6 +264,15 @@ def _choose_split(builder: Any, split: Split, test_split: str | None, whole: boo
     if test_split or whole:
         return "train"
     return "train[:90%]" if split == "train" else "train[90%:]"
+
+
+def _earlier(builder: Any, split: Split, test_split: str | None, slice_name: str) -> list[str]:
+    """Returns the TFDS splits that the one called `slice_name` may share no image with."""
+    if test_split is None:
+        return ["train[:90%]"] if slice_name == "train[90%:]" else []
+    return [
+        name for name in EARLIER_SPLITS[split] if name in builder.info.splits and name != slice_name
+    ]
 
 
 def _download(builder: Any, name: str, progress: Progress) -> None:

@@ -11,16 +11,17 @@ from tfinv.data.entries import Entry, gist, plain_text
 from tfinv.data.image_files import LATER_SUFFIXES
 from tfinv.data.image_set import Split
 from tfinv.data.listing import Listing
-from tfinv.data.walking import image_names, subfolders
+from tfinv.data.own_files import is_class_of_its_runs
+from tfinv.data.walking import image_names, own_subfolders, subfolders
 from tfinv.errors import InputError
 
 # A lone folder of such a name is there because Keras and PyTorch insist on one.
 _NO_CLASS = ("images", "image", "imgs", "img", "data", "all", "unknown", "unlabeled", "unlabelled")
 
 
-def list_folder(root: Path, first_rules: bool = False) -> Listing:
-    """Classes are the sub-folders in sorted order, as in Keras. See `Source` for `first_rules`."""
-    found, doubt = _Found(root), None
+def list_folder(root: Path, first_rules: bool = False, early_rules: bool = False) -> Listing:
+    """Classes are the sub-folders in sorted order, as in Keras. See `Source` for the rules."""
+    found, doubt = _Found(root, early_rules), None
     top = root if first_rules else layouts.unwrapped(root, stops_at_split=True)
     splits = layouts.first_split_folders(top) if first_rules else layouts.split_folders(top)
     if first_rules:
@@ -50,6 +51,7 @@ class _Found:
     """The images so far, the names of their class folders, and what was left out."""
 
     root: Path
+    early_rules: bool
     entries: list[Entry] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
@@ -74,6 +76,8 @@ class _Found:
             self.add_class(path, path.name, split)
         if len(self.entries) > before:
             self.note_loose(folder)
+            own = own_subfolders(folder) if self.early_rules else []
+            self.classes |= {path.name for path in own if is_class_of_its_runs(path)}
         else:
             self.classes = known
             self.entries += [Entry(name, None, split) for name in image_names(folder, self.root)]

@@ -43,5 +43,5 @@ def read_all(
         if kept:
             yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
     for path in archives:
-        data = read_npz(path, "test", whole=True)
+        data = read_npz(path, "test")
         yield [f"{path}[{index}]" for index in range(len(data))], data.images

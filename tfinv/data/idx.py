@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.arrays import from_arrays, infer_class_names
-from tfinv.data.image_set import ImageSet, Split, check_array_size, split_single_set, with_splits_of
+from tfinv.data.image_set import ImageSet, Split, check_array_size, with_splits_of, without_splits
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
@@ -45,7 +45,14 @@ def find_idx_files(folder: Path) -> dict[tuple[str, str], Path]:
     }
 
 
-def read_idx(folder: Path, split: Split, whole: bool) -> ImageSet:
+def idx_splits(folder: Path) -> set[Split]:
+    files = find_idx_files(folder)
+    splits: set[Split] = {"test"} if any(part == "test" for part, _ in files) else set()
+    return splits | {"train"} if ("train", "images") in files else splits
+
+
+def read_idx(folder: Path, split: Split) -> ImageSet:
+    """Of a folder with no test split, it reads everything."""
     files = find_idx_files(folder)
     has_test = any(part == "test" for part, _ in files)
     part = split if has_test else "train"
@@ -59,7 +66,7 @@ def read_idx(folder: Path, split: Split, whole: bool) -> ImageSet:
     name = folder.resolve().name
     class_names = infer_class_names(list(labels.values()), name)
     images = from_arrays(_read_file(files[part, "images"]), labels[part], name, class_names)
-    return with_splits_of(images, labels) if has_test else split_single_set(images, split, whole)
+    return with_splits_of(images, labels) if has_test else without_splits(images)
 
 
 def _read_file(path: Path) -> NDArray[np.uint8]:

@@ -34,6 +34,10 @@ class Selection:
         by_class: Spread the `limit` evenly over the classes.
         ignore_labels: Return no labels, and do not check them.
         known_classes: Those of the model. They settle which folders are the classes.
+        keep_copies: Leave in the test and validation images that are also in an earlier split.
+        trained: The marks of the models that were trained on this data. If it has no test split
+            and has changed since, only images that they all held out are tested on.
+        is_repeat: The split has been read before, so what is left out of it is not said again.
     """
 
     limit: int | None = None
@@ -43,6 +47,9 @@ class Selection:
     by_class: bool = False
     ignore_labels: bool = False
     known_classes: Sequence[str] = ()
+    keep_copies: bool = False
+    trained: Sequence[tuple[str, ...]] = ()
+    is_repeat: bool = False
 
 
 @dataclass(frozen=True)
@@ -191,15 +198,9 @@ def with_splits_of(
     return replace(data, contents=Contents(counts, data.class_names, test_split))
 
 
-def split_single_set(everything: ImageSet, split: Split, whole: bool) -> ImageSet:
-    """Serves data that has no test split: a fixed tenth is the test set, unless all is wanted."""
-    contents = Contents({"": len(everything)}, everything.class_names)
-    everything = replace(everything, contents=contents)
-    if whole:
-        return everything
-    train, test = everything.hold_out(math.ceil(len(everything) / 10))
-    part = train if split == "train" else test
-    return part.counted() if everything.class_counts else part
+def without_splits(everything: ImageSet) -> ImageSet:
+    """Notes the contents of a source that is one array."""
+    return replace(everything, contents=Contents({"": len(everything)}, everything.class_names))
 
 
 def no_validation_split(name: str) -> InputError:

@@ -1,5 +1,6 @@
 """Image files with their labels and splits, as a folder or a CSV lists them."""
 
+import itertools
 import math
 import zlib
 from collections import Counter, defaultdict
@@ -10,10 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from tfinv.data.contents import Contents, some
+from tfinv.data.copies import EARLIER_SPLITS, copied_files, report_copies
 from tfinv.data.decoding import decode_all, with_pixel_range
 from tfinv.data.entries import Entry, plain_text
 from tfinv.data.image_set import ImageSet, Selection, Split, sample_each_class, sample_positions
-from tfinv.data.listing_checks import copies_across, paths_with_two_labels, unseen_classes
+from tfinv.data.listing_checks import paths_with_two_labels, unseen_classes
+from tfinv.data.marks import (
+    Marks,
+    are_of_these_files,
+    file_ids,
+    held_out_mark,
+    split_marks,
+    unseen_by,
+)
 from tfinv.errors import InputError, unknown
 from tfinv.progress import Progress
 
@@ -67,28 +77,20 @@ class Listing:
             if self.doubt and not set(named) & set(self.class_names):
                 raise InputError(self.doubt)
             notes += self._notes_on_labels(splits)
-        if "test" in splits or not selection.whole:
-            parts = {"train": self.entries_of("train", whole=False)}
-            for split in ("validation", "test") if "validation" in splits else ("test",):
-                parts[split] = self._chosen(split, selection)
-            if copies := copies_across(parts, self.root):
-                notes.append(
-                    f"{self.name} has {len(copies):,} image(s) in two splits, which flatters the "
-                    f"accuracy: {some(copies, 2)}. Remove one copy of each."
-                )
         return notes
 
     def read(
         self, split: Split, selection: Selection, skip_bad: bool, progress: Progress, announce: bool
     ) -> ImageSet:
-        if not (entries := self._chosen(split, selection)):
+        usable = self.usable(split, selection)
+        if not (entries := self._chosen(usable, selection)):
             raise InputError(f"{self.name} has no {split} images to use. Add more images.")
         paths = [self.root / entry.name for entry in entries]
         spread = sample_positions(len(self.entries), _FILES_TO_SURVEY)
         others = [self.root / self.entries[index].name for index in spread]
         form = with_pixel_range(selection.form, paths, others, progress, announce)
         images, kept = decode_all(paths, form, skip_bad, progress)
-        counts = Counter(entry.label for entry in self.entries_of(split, selection.whole))
+        counts = Counter(entry.label for entry in usable)
         counts.subtract(entries[index].label for index in set(range(len(entries))) - set(kept))
         entries = [entries[index] for index in kept]
         files = np.array([entry.name for entry in entries], object)
@@ -100,18 +102,74 @@ class Listing:
         class_counts = tuple(counts[name] for name in self.class_names)
         return replace(data, labels=labels, class_names=self.class_names, class_counts=class_counts)
 
-    def entries_of(self, split: Split, whole: bool) -> list[Entry]:
+    def usable(self, split: Split, selection: Selection) -> list[Entry]:
+        """Returns a split before any limit, less the files that an earlier split has too."""
+        parts = self._parts(selection, warns=split == "test" and not selection.is_repeat)
+        entries = parts.get(split, [])
+        is_whole = selection.whole and "test" not in self.splits()
+        if split == "train" or selection.keep_copies or is_whole:
+            return entries
+        earlier = [entry for other in EARLIER_SPLITS[split] for entry in parts.get(other, ())]
+        copies = copied_files(self.root, _names(entries), _names(earlier))
+        pairs = [f"{name} = {copies[name]}" for name in _names(entries) if name in copies]
+        report_copies(self.name, split, selection, len(pairs), len(entries), pairs)
+        return [entry for entry in entries if entry.name not in copies]
+
+    def split_marks(self, selection: Selection) -> Marks:
+        """Returns the marks of the training split as a whole, and of what is held out of it."""
+        parts = self._parts(selection)
+        training = _names(parts.get("train", []))
+        held_out = [] if selection.whole or "test" in self.splits() else self._held_out(parts)
+        return split_marks(file_ids(training), file_ids(held_out))
+
+    def recovered(self, marks: Marks, written: float, selection: Selection) -> Marks | None:
+        """Finds what a run held out whose marks do not say, from the files that are older than it.
+
+        Returns no marks if nothing has changed, and None if those files do not give its marks.
+        """
+        if self._gives(marks, selection):
+            return ()
+        older = replace(self, entries=[e for e in self.entries if self._modified(e) <= written])
+        if not older._gives(marks, selection):
+            return None
+        return (held_out_mark(file_ids(older._held_out(older._parts(selection)))),)
+
+    def _gives(self, marks: Marks, selection: Selection) -> bool:
+        if not set(selection.classes or ()) <= set(self.class_names):
+            return False
+        training = self._chosen(self.usable("train", selection), selection)
+        return are_of_these_files(marks, _names(training))
+
+    def _modified(self, entry: Entry) -> float:
+        try:
+            status = (self.root / entry.name).stat()
+        except (OSError, ValueError):
+            return 0
+        return max(status.st_mtime, status.st_ctime)  # moving a file in changes only the second
+
+    def _held_out(self, parts: Mapping[Split | None, list[Entry]]) -> list[str]:
+        copies = copied_files(self.root, _names(parts["test"]), _names(parts["train"]))
+        return [name for name in _names(parts["test"]) if name not in copies]
+
+    def _parts(self, selection: Selection, warns: bool = False) -> dict[Split | None, list[Entry]]:
+        """Like `splits`, with a test split for data that has none."""
         splits = self.splits()
         if "test" in splits:
-            return splits.get(split, [])
+            return splits
         everything = splits.get("train") or splits.get(None, [])
-        if whole:
-            return everything
+        if selection.whole:
+            return {"train": everything, "test": everything}
         held_out = _tenth_of_each_class(everything)
-        return [entry for entry in everything if (entry in held_out) == (split == "test")]
+        is_test = np.array([entry in held_out for entry in everything], bool)
+        if selection.trained:
+            ids = file_ids(_names(everything))
+            is_test = unseen_by(selection.trained, ids, is_test, self.name, warns)
+        return {
+            "train": list(itertools.compress(everything, ~is_test)),
+            "test": list(itertools.compress(everything, is_test)),
+        }
 
-    def _chosen(self, split: Split, selection: Selection) -> list[Entry]:
-        entries = self.entries_of(split, selection.whole)
+    def _chosen(self, entries: Sequence[Entry], selection: Selection) -> list[Entry]:
         for name in selection.classes or ():
             if name not in self.class_names:
                 raise unknown("class", name, self.class_names)
@@ -145,6 +203,10 @@ class Listing:
 
     def _title(self, split: Split | None) -> str:
         return self.titles.get(split, split or "")
+
+
+def _names(entries: Sequence[Entry]) -> list[str]:
+    return [entry.name for entry in entries]
 
 
 def _tenth_of_each_class(entries: Sequence[Entry]) -> set[Entry]:

@@ -11,16 +11,17 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from tfinv.backend import require_tensorflow
+from tfinv.data.array_splits import ArraySplits
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.digits import read_digits
 from tfinv.data.folders import list_folder
-from tfinv.data.idx import find_idx_files, read_idx
+from tfinv.data.idx import find_idx_files, idx_splits, read_idx
 from tfinv.data.image_form import PixelRange
-from tfinv.data.image_set import ImageSet, Selection, Split, no_validation_split, split_single_set
+from tfinv.data.image_set import ImageSet, Selection, Split, no_validation_split, without_splits
 from tfinv.data.in_memory import NAME, Dataset, read_in_memory
 from tfinv.data.listing import Listing
-from tfinv.data.marks import MARKED_IMAGES, is_same_data, marked_files, marks_of
-from tfinv.data.npz import has_validation_arrays, read_npz
+from tfinv.data.marks import Marks, are_early, is_same_data, marked_files, marks_of
+from tfinv.data.npz import npz_splits, read_npz
 from tfinv.data.walking import holds_images, missed_files
 from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
@@ -46,6 +47,9 @@ class Source:
         skip_bad_files: Whether to go on without the image files that cannot be read.
         first_rules: Read the files as the first release did, which knew fewer names of splits and
             scaled each 16-bit or float file by itself. Its runs so resume on the same pixels.
+        early_rules: Split the data as it was before runs recorded what they held out, so that
+            those runs resume: copies stay, an `.npz` file's validation arrays never serve as the
+            test split, and a folder of runs stays a class if they had it as one.
     """
 
     kind: Literal["digits", "idx", "npz", "tfds", "folder", "csv", "memory"]
@@ -53,6 +57,7 @@ class Source:
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
     first_rules: bool = False
+    early_rules: bool = False
 
     @staticmethod
     def parse(data: object, skip_bad_files: bool = False) -> "Source":
@@ -86,12 +91,13 @@ class Source:
         return self.kind in ("folder", "csv")
 
     def to_dict(self) -> dict[str, object]:
-        """Leaves out `first_rules`, which a record tells by having no marks: see `as_recorded`."""
-        return {key: value for key, value in asdict(self).items() if key != "first_rules"}
+        """Leaves out the rules, which a record tells by its marks: see `as_recorded`."""
+        return {key: value for key, value in asdict(self).items() if not key.endswith("_rules")}
 
     def as_recorded(self, marks: Collection[str] | None) -> "Source":
         """Returns the source of a stored run or card that has these marks."""
-        return replace(self, first_rules=True) if self.has_files and marks is None else self
+        is_early = self.kind not in ("digits", "tfds", "memory") and are_early(marks)
+        return replace(self, first_rules=self.has_files and marks is None, early_rules=is_early)
 
     def require_files_for(self, pixel_range: PixelRange | None) -> None:
         if pixel_range and not self.has_files:
@@ -102,7 +108,7 @@ class Source:
         if self.has_files:
             return "validation" in self._listing().splits()
         if self.kind == "npz":
-            return has_validation_arrays(self._path())
+            return "validation" in self.arrays().splits
         if self.kind != "tfds":
             return False
         # Most sets have none, which the files' names tell without TensorFlow.
@@ -115,28 +121,49 @@ class Source:
 
         return has_validation_split(self.location, self._data_dir())
 
-    def training_marks(self) -> tuple[str, ...] | None:
+    def has_test_split(self) -> bool:
+        """Of data on disk: whether it brings its own, or a validation split to serve as one."""
+        return "test" in (self._listing().splits() if self.has_files else self.arrays().splits)
+
+    def arrays(self) -> ArraySplits:
+        """Of an `.npz` file or an IDX folder."""
+        path, early_rules = self._path(), self.early_rules
+        if self.kind == "idx":
+            return ArraySplits(idx_splits(path), lambda split: read_idx(path, split))
+        splits = npz_splits(path, early_rules)
+        return ArraySplits(splits, lambda split: read_npz(path, split, early_rules))
+
+    def training_marks(self) -> Marks | None:
         """Returns marks of the training split as it is now, or None if it cannot be read."""
         with contextlib.suppress(InputError):
             if not self.has_files:
                 return self.read("train").marks
             listing = self._listing()
-            return marks_of(listing.root, [e.name for e in listing.entries_of("train", False)])
+            return marks_of(listing.root, [e.name for e in listing.usable("train", Selection())])
         return None
 
-    def holds_out_for(self, marks: Collection[str], location: str) -> bool:
+    def holds_out_for(self, marks: Marks, location: str) -> bool:
         """Tells whether this is the data of a model that got these marks from `location`."""
-        if not self.has_files:
-            return bool(marks) and self.training_marks() == tuple(marks)
-        listing = self._listing()
-        names = [entry.name for entry in listing.entries]
-        return is_same_data(marks, listing.root, names, in_place=location == self.location)
+        in_place = location == self.location
+        if self.has_files:
+            listing = self._listing()
+            return is_same_data(marks, listing.root, [e.name for e in listing.entries], in_place)
+        if not are_early(marks):
+            return self.arrays().holds(marks)
+        if self.has_test_split():
+            return False
+        return in_place or (bool(marks) and self.arrays().recovered(marks[0]) is not None)
 
-    def marked_test_files(self, marks: Collection[str], whole: bool) -> list[str]:
+    def recovered_files(self, marks: Marks, written: float, **choices: Any) -> Marks | None:
+        """See `Listing.recovered`. The choices are the fields of `Selection`."""
+        return self._listing().recovered(marks, written, Selection(**choices))
+
+    def marked_test_files(self, marks: Marks, **choices: Any) -> list[str]:
         """Returns the test images that are copies of marked training images."""
-        listing = self._listing()
-        names = [entry.name for entry in listing.entries_of("test", whole)]
-        return marked_files(marks, listing.root, names)
+        listing, selection = self._listing(), replace(Selection(**choices), is_repeat=True)
+        return marked_files(
+            marks, listing.root, [e.name for e in listing.usable("test", selection)]
+        )
 
     def is_on_this_machine(self) -> bool:
         if self.kind != "tfds":
@@ -157,16 +184,14 @@ class Source:
         file is decoded.
         """
         selection = Selection(**choices)
+        if self.early_rules:
+            selection = replace(selection, keep_copies=True)
         if split == "validation" and self.kind != "tfds" and not self.has_validation_split():
             raise no_validation_split(Path(self.location).name)
         if self.has_files:
             images = self._read_files(split, selection, progress, announce)
         else:
             images = self._read(split, selection, progress)
-            if split == "train" and self.kind in ("idx", "npz") and images.labels is not None:
-                holds_out = images.contents.test_split is None
-                marks = (images.sample(MARKED_IMAGES).fingerprint(),) if holds_out else ()
-                images = replace(images, marks=marks)
         images = images.only_classes(selection.classes).sample(selection.limit, selection.by_class)
         if announce and not self.has_files:
             progress.say(images.contents.describe(images.name))
@@ -192,7 +217,9 @@ class Source:
         images = listing.read(split, selection, self.skip_bad_files, progress, announce)
         if split != "train" or self.first_rules or images.files is None:
             return images
-        return replace(images, marks=marks_of(listing.root, list(images.files)))
+        marks = marks_of(listing.root, list(images.files))
+        of_split = () if self.early_rules else listing.split_marks(selection)
+        return replace(images, marks=marks + of_split)
 
     def _read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         if self.kind == "memory":
@@ -206,9 +233,12 @@ class Source:
         if self.kind == "digits":
             limit = selection.limit
             return read_digits(split, 10 * limit if selection.classes and limit else limit)
-        if self.kind == "idx":
-            return read_idx(self._path(), split, selection.whole)
-        return read_npz(self._path(), split, selection.whole, self.first_rules)
+        arrays = self.arrays()
+        if not arrays.splits:  # images with no labels, which no run can have been trained on
+            return arrays.read_whole(split)
+        if split == "train":
+            return arrays.read_marked(selection, self.early_rules)
+        return arrays.read(split, selection)
 
     def _path(self) -> Path:
         if not Path(self.location).exists():
@@ -216,7 +246,9 @@ class Source:
         return Path(self.location)
 
     def _listing(self) -> Listing:
-        return (list_folder if self.kind == "folder" else list_csv)(self._path(), self.first_rules)
+        if self.kind == "folder":
+            return list_folder(self._path(), self.first_rules, self.early_rules)
+        return list_csv(self._path(), self.first_rules)
 
     def _data_dir(self) -> str | None:
         recorded = self.tfds_data_dir
@@ -241,8 +273,9 @@ class _MemorySource(Source):
             limit = selection.limit and selection.limit * (1 if selection.whole else 2)
             if limit and selection.by_class:  # a dataset cannot be sampled without being read
                 limit *= _READ_FOR_EACH_KEPT
-            self._everything = read_in_memory(self._data, selection.form, limit)
-        return split_single_set(self._everything, split, selection.whole)
+            self._everything = without_splits(read_in_memory(self._data, selection.form, limit))
+        everything = self._everything
+        return ArraySplits(["train"], lambda _: everything).read(split, selection)
 
 
 def one_source(

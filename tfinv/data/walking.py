@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfinv.data.contents import some
 from tfinv.data.image_files import is_image_name
+from tfinv.data.own_files import is_own_file, is_run_folder
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 # What lies beside images and that nobody takes for one.
@@ -37,8 +38,12 @@ def holds_images(folder: Path, depth: float = math.inf) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    names = next(os.walk(folder), ("", [], []))[1]
-    return [folder / name for name in sorted(names) if _is_shown(name)]
+    return [path for path in _shown_subfolders(folder) if not _is_own(path)]
+
+
+def own_subfolders(folder: Path) -> list[Path]:
+    """Returns those that hold what tfinv wrote, and no images beside it."""
+    return list(filter(_is_own, _shown_subfolders(folder)))
 
 
 def missed_files(root: Path) -> list[str]:
@@ -63,7 +68,7 @@ def missed_files(root: Path) -> list[str]:
 def _walk(
     folder: Path, depth: float = math.inf, on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[tuple[Path, list[str]]]:
-    """Yields each folder with its files, in order. Hidden ones are passed over."""
+    """Yields each folder with its files, in order. Hidden ones and tfinv's own are passed over."""
     visited = set()
     for current, children, files in os.walk(folder, onerror=on_error, followlinks=True):
         visited.add(os.path.realpath(current))
@@ -72,9 +77,39 @@ def _walk(
         children[:] = [
             child
             for child in sorted(children)
-            if goes_deeper and _is_shown(child) and os.path.realpath(place / child) not in visited
+            if goes_deeper
+            and _is_shown(child)
+            and os.path.realpath(place / child) not in visited
+            and not _is_own(place / child)
         ]
         yield place, sorted(filter(_is_shown, files))
+
+
+def _shown_subfolders(folder: Path) -> list[Path]:
+    names = next(os.walk(folder), ("", [], []))[1]
+    return [folder / name for name in sorted(names) if _is_shown(name)]
+
+
+def _is_own(folder: Path) -> bool:
+    """One image outside a run makes it data: a class may be called `runs`, or hold a report."""
+    has_own_files, pending, visited = False, [folder], set()
+    while pending:
+        current = pending.pop()
+        if (real_path := os.path.realpath(current)) in visited:
+            continue
+        visited.add(real_path)
+        if is_run_folder(current):
+            has_own_files = True
+            continue
+        with contextlib.suppress(OSError), os.scandir(current) as entries:
+            for entry in entries:
+                if _is_shown(entry.name) and entry.is_dir():
+                    pending.append(Path(entry))
+                elif _is_shown(entry.name) and is_image_name(entry.name):
+                    return False
+                else:
+                    has_own_files = has_own_files or is_own_file(Path(entry))
+    return has_own_files
 
 
 def _is_shown(name: str) -> bool:

@@ -1,0 +1,197 @@
+"""No model is judged on what it learned from, and none learns from tfinv's own folders."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from image_trees import warnings_of
+from PIL import Image
+
+import tfinv
+from tfinv import InputError
+from tfinv.classifiers.groups import find_groups
+from tfinv.classifiers.input_spec import InputSpec
+from tfinv.classifiers.matching_data import match
+from tfinv.data.sources import Source
+from tfinv.progress import SILENT
+from tfinv.runs.card import Card
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (400, 4, 4), "uint8")
+ROW_OF = {image.tobytes(): row for row, image in enumerate(IMAGES)}
+TINY = {"options": {"units": (2,)}, "verbose": False}
+
+
+def write(root, kind, **splits):
+    """Writes rows of `IMAGES`, in two classes. A lone `train` is data with no splits."""
+    if kind == "npz":
+        arrays = {f"x_{split}": IMAGES[list(rows)] for split, rows in splits.items()}
+        labels = {f"y_{split}": np.array(rows) % 2 for split, rows in splits.items()}
+        np.savez(root / "set.npz", **arrays, **labels)
+        return root / "set.npz"
+    for split, rows in splits.items():
+        for place, row in enumerate(rows):
+            folder = root / "set" / (split if len(splits) > 1 else "") / "az"[row % 2]
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (path := folder / f"{row}{'-again' * (row in rows[:place])}.png").exists():
+                Image.fromarray(IMAGES[row]).save(path)
+    return root / "set"
+
+
+def rows_of(data):
+    images = data.images[:]
+    images = images if images.dtype == "uint8" else np.rint(255 * images).astype("uint8")
+    return sorted(ROW_OF[image.tobytes()] for image in images)
+
+
+def model_of(data=None, early=False):
+    """Returns a function, with the card that a run on the data gives it, and what it saw."""
+
+    def model(batch):
+        return batch[:, 0, :2, 0]
+
+    if data is None:
+        return model
+    source = replace(Source.parse(data), early_rules=early)
+    train = source.read("train")
+    model.card = Card.from_dict(Card(source=source, marks=train.marks).to_dict(), data)
+    model.seen = set(rows_of(train))
+    return model
+
+
+def measured(model, data, limit=None, **choices):
+    spec = InputSpec.of(image_size=(4, 4)) if callable(model) else InputSpec()
+    return match(find_groups(model, spec), Source.parse(data), limit, SILENT, **choices).data
+
+
+def make_early(run, data):
+    """Gives a run the marks that earlier releases wrote."""
+    marks = replace(Source.parse(data), early_rules=True).read("train").marks
+    record = json.loads((run / "run.json").read_text())
+    record["data"]["marks"] = marks
+    (run / "run.json").write_text(json.dumps(record))
+    tfinv.train(out=run, resume=True, epochs=record["recipe"]["epochs"] + 1, verbose=False)
+    assert tuple(json.loads((run / "run.json").read_text())["data"]["marks"]) == marks
+
+
+@pytest.mark.parametrize("kind", ["npz", "folder"])
+def test_copies_leave_the_later_split_before_it_is_sampled(tmp_path, kind):
+    data = write(tmp_path, kind, train=[0, 1, 2, 3], val=[3, 4, 5], test=[0, 4, 6, 6, 7])
+    with warnings_of("Left out 2 of the 5 test images"):
+        test = measured(model_of(), data, 3, margin=lambda canvas: 1)
+    assert (rows_of(test), test.class_counts) == ([6, 6, 7], (2, 1))
+    with warnings_of("Left out 1 of the 3 validation images"):
+        assert rows_of(measured(model_of(), data, split="validation")) == [4, 5]
+    assert len(measured(model_of(), data, keep_copies=True)) == 5
+    assert rows_of(Source.parse(data).read("train")) == [0, 1, 2, 3]
+    assert len(model_of(data, early=True).card.source.read("test")) == 5  # as its run resumes
+
+
+@pytest.mark.parametrize("kind", ["npz", "folder", "memory"])
+def test_copies_leave_the_held_out_tenth_but_not_data_that_is_measured_whole(tmp_path, kind):
+    rows = [*range(100), *range(40)]
+    data = (
+        (IMAGES[rows], np.array(rows) % 2)
+        if kind == "memory"
+        else write(tmp_path, kind, train=rows)
+    )
+    source = Source.parse(data)
+    train = rows_of(source.read("train"))
+    with warnings_of("of the 14 test images"):
+        test = rows_of(source.read("test"))
+    everything = rows_of(source.read("test", keep_copies=True))
+    assert (len(train), test) == (126, [row for row in everything if row not in train])
+    assert len(measured(model_of(), data)) == 140
+
+
+@pytest.mark.parametrize("kind", ["npz", "folder"])
+def test_a_test_set_of_copies_is_refused_with_the_cause(tmp_path, kind):
+    data = write(tmp_path, kind, train=[0, 1, 2], test=[0, 1])
+    with pytest.raises(InputError, match=r"Each of the 2 test image.* also in the training"):
+        tfinv.evaluate(model_of(), data=data, image_size=(4, 4))
+
+
+@pytest.mark.parametrize("kind", ["npz", "folder"])
+@pytest.mark.parametrize("rows", [range(201), range(400), range(30, 200), range(199, 99, -1)])
+def test_data_that_changed_is_tested_only_on_what_was_held_out(tmp_path, kind, rows):
+    model = model_of(write(tmp_path, kind, train=range(200)))
+    shutil.rmtree(tmp_path / "set", ignore_errors=True)
+    data = write(tmp_path, kind, train=rows)
+    with warnings_of("has changed since the model was trained"):
+        test = rows_of(measured(model, data))
+    assert test == sorted((set(range(200)) - model.seen) & set(rows))
+    assert rows_of(measured(model, data, split="train")) == sorted(set(rows) - set(test))
+
+
+def test_an_array_of_nothing_but_training_images_is_refused(tmp_path):
+    model = model_of(write(tmp_path, "npz", train=range(50)))
+    with pytest.raises(InputError, match="no image left that is known to have been held out"):
+        measured(model, write(tmp_path, "npz", train=sorted(model.seen)))
+    with warnings_of("was trained on some of the test images"):
+        measured(model, write(tmp_path, "npz", train=[50, 51], test=range(50)))
+
+
+@pytest.mark.parametrize("count", [199, 201, 300])
+def test_an_earlier_releases_run_knows_an_array_whose_end_changed(tmp_path, count):
+    data = write(tmp_path, "npz", train=range(200))
+    model = model_of(data, early=True)
+    assert len(measured(model, data)) == 20
+    moved = write(tmp_path, "npz", train=range(count)).rename(tmp_path / "moved.npz")
+    with warnings_of("has changed since"):
+        test = set(rows_of(measured(model, moved)))
+    assert len(test) > 15
+    assert not test & model.seen
+    with pytest.raises(InputError, match="does not tell which of the images it has seen"):
+        measured(model, write(tmp_path, "npz", train=range(1, 200)))
+
+
+def test_an_earlier_releases_array_keeps_its_training_split(tmp_path):
+    data = write(tmp_path, "npz", train=range(50), val=range(50, 60))
+    model = model_of(data, early=True)
+    assert set(rows_of(model.card.source.read("train"))) == model.seen != set(range(50))
+    assert rows_of(measured(model, data)) == list(range(50, 60))
+    assert len(measured(model, data, keep_copies=True)) == 5
+
+
+def test_an_earlier_releases_run_knows_a_folder_that_grew(tmp_path):
+    data, run = write(tmp_path, "folder", train=range(60)), tmp_path / "run"
+    tfinv.train("mlp", data, out=run, epochs=1, **TINY)
+    make_early(run, data)
+    held_out = rows_of(measured(run, data))
+    write(tmp_path, "folder", train=range(120))
+    with warnings_of("has changed since the model"):
+        assert rows_of(measured(run, data)) == held_out
+
+
+@pytest.mark.filterwarnings("ignore:The accuracy of")
+def test_tfinvs_own_folders_are_no_classes(tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, "folder", train=range(20)))
+    shutil.move("z", "runs")
+    run = tfinv.train("mlp", ".", out="b/deep/first", epochs=1, **TINY)
+    assert run.class_names == ("a", "runs")
+    Image.new("L", (4, 4)).save("b/deep/first/plot.png")
+    for out in ("c/report", "a"):
+        tfinv.evaluate(run, translate=1, skip="all", verbose=False).save(out)
+    export = tmp_path / "set" / "d" / "1"
+    (export / "assets.extra").mkdir(parents=True)
+    (export / "assets.extra" / "model_card.json").write_text(json.dumps(run.card.to_dict()))
+    (export / "saved_model.pb").touch()
+    assert tfinv.train(out=run.path, resume=True, epochs=2, verbose=False).class_names == (
+        "a",
+        "runs",
+    )
+    assert tfinv.train("mlp", ".", out="runs/next", epochs=1, **TINY).class_names == ("a", "runs")
+    everything = measured(model_of(), ".")
+    assert (len(everything), everything.class_names) == (20, ("a", "runs"))
+
+
+def test_an_earlier_releases_run_that_has_its_folder_as_a_class_resumes(tmp_path):
+    data = write(tmp_path, "folder", train=range(20))
+    (data / "runs").mkdir()
+    with warnings_of("classes with no image: runs"):
+        tfinv.train("mlp", data, out=tmp_path / "run", epochs=1, **TINY)
+    run = (tmp_path / "run").rename(data / "runs" / "a")
+    with warnings_of("classes with no image: runs"):
+        make_early(run, data)
+    assert measured(run, data).class_names == ("a", "runs", "z")
