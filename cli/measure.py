@@ -76,6 +76,7 @@ def evaluate(
     as_json: AsJson = False,
     require: Require = None,
     skip_bad_files: SkipBadFiles = False,
+    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Measure how models react to shifts, turns and other transforms.
@@ -83,7 +84,12 @@ def evaluate(
     Only the transforms that you name are measured. With none named, Mouton's are:
     `--translate 10 --rotate 70 --scale 0.5 2`.
     """
-    options |= {"data": data, "limit": limit, "skip_bad_files": skip_bad_files}
+    options |= {
+        "data": data,
+        "limit": limit,
+        "skip_bad_files": skip_bad_files,
+        "pictures": pictures,
+    }
     planned = Plan.of(options).figures()
     _report(lambda: tfinv.evaluate(models, **options), out, as_json, require, planned)
 

@@ -209,10 +209,17 @@ def test_models_that_are_named_by_their_paths_stay_apart_and_classes_stay_as_the
 
 @pytest.mark.parametrize(
     ("verb", "preset"),
-    [("audit", "mlp"), ("gti", "capsnet"), ("inspect", "capsnet"), ("inspect", "stn")],
+    [
+        ("audit", "mlp"),
+        ("evaluate", "mlp"),
+        ("gti", "capsnet"),
+        ("inspect", "capsnet"),
+        ("inspect", "stn"),
+    ],
 )
 def test_no_pictures_leaves_no_pixel_of_the_images(verb, preset, trained, tmp_path):
     options = {"audit": [*QUICK, "--limit", 40], "gti": ["--data", "digits", "--limit", 50]}
+    options["evaluate"] = ["--translate", 2, "--limit", 40]
     done = run(
         verb, trained(preset).path, *options.get(verb, ()), "--no-pictures", "--out", tmp_path
     )

@@ -15,7 +15,7 @@ from tfinv.data.in_memory import Dataset
 from tfinv.data.sources import Data, one_source
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
-from tfinv.results.results import Interrupted, Results
+from tfinv.results.results import Interrupted, Results, measured
 from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import RangeOptions
 
@@ -44,6 +44,7 @@ def evaluate(
     seed: int = 0,
     precision: str = "float32",
     skip_bad_files: bool = False,
+    pictures: bool = True,
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
 ) -> Results:
@@ -79,6 +80,7 @@ def evaluate(
         precision: `"mixed_bfloat16"` runs a Keras model faster on hardware that has that type, but
             its rounding changes some answers too.
         skip_bad_files: Go on without the image files that cannot be read.
+        pictures: False keeps every pixel of the images out of the arrays and the report.
         verbose: Show progress on stderr.
     """
     plan = Plan.of(
@@ -108,7 +110,7 @@ def evaluate(
     from tfinv.measure.evaluation import Evaluation
 
     try:
-        results = Evaluation(comparison, plan).run(progress)
+        results = measured(lambda: Evaluation(comparison, plan).run(progress), pictures)
     except Interrupted as interrupt:
         described(interrupt.results, groups, comparison.data.name).about["choices"] = choices
         raise
