@@ -66,6 +66,8 @@ def test_gti_results_are_saved_shown_and_loaded_whole(trained, tmp_path):
     shown = "".join(re.findall(r"^\s*(\d{18})$", page.text, re.MULTILINE))
     assert shown == "".join(map(str, results.arrays["gti_predictions/a/b"].ravel()))
     loaded = tfinv.Results.load(tmp_path)
+    advice, run = results.about["advice"]["a/b"], trained("capsnet").path
+    advice["command"] = advice["command"].replace(str(run), run.name)  # no absolute path is stored
     assert (loaded.rows, loaded.about) == (results.rows, results.about)
     np.testing.assert_equal(loaded.arrays, results.arrays)
 

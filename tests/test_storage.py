@@ -26,7 +26,8 @@ from tfinv.repair import folder as repair_folder
 from tfinv.storage import Busy, current, locked, read_whole, updating
 from tfinv.training.fit import Fitting
 
-DATA = np.repeat([0.0, 1.0], 50)[:, None, None, None] * np.ones((1, 4, 4, 1)), np.repeat([0, 1], 50)
+_GREYS = np.r_[0:50, 206:256] / 255  # no image is a copy of another
+DATA = _GREYS[:, None, None, None] * np.ones((1, 4, 4, 1)), np.repeat([0, 1], 50)
 _watchers = []
 
 
