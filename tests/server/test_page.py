@@ -13,6 +13,7 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 import tfinv
+from tfinv.data.edges import fitting_edge
 from tfinv.data.image_files import decode
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.results.statistics import probabilities
@@ -36,6 +37,13 @@ const [encoded, preprocessing] = arguments;
 const {readPicture} = await import("/picture.js"), {toCanvas} = await import("/pixels.js");
 const picture = await readPicture(new Blob([Uint8Array.from(atob(encoded), c => c.charCodeAt())]));
 return [...toCanvas(picture, preprocessing, false).values];
+"""
+MOVE = """
+const [shape, values, pad, moves] = arguments, [height, width, channels] = shape;
+const {fittingEdge, warp} = await import("/pixels.js");
+const image = {height, width, channels, values: Float32Array.from(values)};
+const edge = fittingEdge(image, pad);
+return [edge, moves.map(move => [...warp(image, move, edge).values])];
 """
 AT_REST = {"dx": 0, "dy": 0, "degrees": 0, "scale": 1, "turns": 0, "flip": False}
 
@@ -88,8 +96,7 @@ def photo(tmp_path, random):
     return path
 
 
-def expected(model, path, moves):
-    """Returns the probabilities for an image file, moved by tfinv's own transforms."""
+def moved(canvas, moves, edge):
     amounts = {
         "translate": [(move["dx"], move["dy"]) for move in moves],
         "rotate": [move["degrees"] for move in moves],
@@ -97,9 +104,15 @@ def expected(model, path, moves):
         "flip": [int(move["flip"]) for move in moves],
         "turns": [move["turns"] for move in moves],
     }
-    images = decode(path, model.file_form())[None].repeat(len(moves), axis=0)
+    return warp(np.stack([canvas] * len(moves)), matrices_of(amounts), "bilinear", edge)
+
+
+def expected(model, path, moves):
+    """Returns the probabilities for an image file, moved by tfinv's own transforms."""
+    images = decode(path, model.file_form())[None]
     fitted = model.fitted_to(images, "the image")
-    canvases = warp(fitted.preprocessing(images), matrices_of(amounts))
+    edge, _ = fitting_edge(images, fitted.preprocessing.pad)
+    canvases = moved(fitted.preprocessing(images)[0], moves, edge)
     return probabilities(fitted.score(canvases), "logits")
 
 
@@ -139,6 +152,39 @@ def test_the_curve_follows_the_slider_that_the_keyboard_is_on(page, models, phot
     assert all(shares.argmax() == at_rest.argmax() for shares in along)
     assert "holds at all 33 stops" in caption.text
     assert [label.text for label in page.in_card("grey", ".axis span")][1] == "Down"
+
+
+@pytest.mark.parametrize(
+    ("shape", "background", "strays", "pad", "edge"),
+    [
+        ((7, 9, 3), None, 0, 0, "reflect"),
+        ((1, 9, 1), None, 0, 0, "reflect"),
+        ((7, 9, 3), None, 0, 2, "zeros"),
+        ((8, 8, 1), 0.02, 0, 0, "zeros"),
+        ((8, 8, 1), 0.04, 0, 0, "replicate"),
+        ((8, 8, 1), 1, 0, 1, "zeros"),
+        ((6, 10, 3), (0, 0, 0.5), 8, 0, "replicate"),  # three quarters of the rim, exactly
+        ((6, 8, 3), (0, 0, 0.5), 8, 0, "reflect"),
+    ],
+)
+def test_the_edge_fits_the_picture_and_the_pixels_are_those_of_an_audit(
+    browser, server, random, shape, background, strays, pad, edge
+):
+    if not browser.current_url.startswith(server.url):
+        browser.get(server.url)
+    image = random.random(shape, "float32")
+    if background is not None:
+        image[[0, -1]] = image[:, [0, -1]] = background
+        image[[0, -1], 1 : 1 + strays // 2, -1] = 0.6
+    moves = [
+        AT_REST,
+        {**AT_REST, "turns": 1},
+        {**AT_REST, "dx": -16, "dy": 16, "degrees": -140, "scale": 0.5},
+        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3, "turns": 3, "flip": True},
+    ]
+    chosen, pixels = browser.execute_script(MOVE, shape, image.ravel().tolist(), pad, moves)
+    assert chosen == fitting_edge(image[None], pad)[0] == edge
+    assert np.ravel(pixels) == pytest.approx(np.ravel(moved(image, moves, edge)), abs=1e-5)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -194,7 +240,7 @@ def test_a_model_that_is_replaced_under_its_number_shows_no_flip_and_fits_a_phon
         layers = [keras.Input((4, 4, 1)), keras.layers.Flatten(), keras.layers.Dense(2)]
         network, towards = keras.Sequential(layers), np.eye(2)[index]
         network.set_weights([np.tile(100 * towards, (16, 1)), 0.01 * (1 - towards)])
-        tfinv.export(tfinv.load(network, class_names=names), tmp_path / str(index))
+        tfinv.export(tfinv.load(network, pad=1, class_names=names), tmp_path / str(index))
         return tmp_path / str(index)
 
     folder = export_one_that_says(0).rename(server.root / "again")
@@ -205,8 +251,8 @@ def test_a_model_that_is_replaced_under_its_number_shows_no_flip_and_fits_a_phon
         page.wait_for_text(".verdict", names[1])
         assert page.in_card("again", ".verdict")[0].text == names[1]
         page.wait_for_answers()
-        # Only the shifts from -3 to 3 leave any of the four columns in view.
-        assert "changes at 26 of 33" in page.in_card("again", "figcaption")[0].text
+        # Only the shifts from -2 to 2 leave either column within the padding in view.
+        assert "changes at 28 of 33" in page.in_card("again", "figcaption")[0].text
         page.browser.execute_script(SLIDE, {"dx": 4})
         assert page.in_card("again", ".verdict")[0].text == f"{names[0]}, was {names[1]}"
         page.all("#reset")[0].click()

@@ -3,7 +3,7 @@
 
 import { NotNow, isGone, predict } from "./connection.js";
 import { drawCurve, stopsOf } from "./curve.js";
-import { AT_REST, draw, toCanvas, toLists, warp } from "./pixels.js";
+import { AT_REST, draw, fittingEdge, toCanvas, toLists, warp } from "./pixels.js";
 
 const VALUES_A_REQUEST = 50_000;
 const GRACE = 150; // For so many milliseconds the last move stays, with its answer, so that dragging does not flicker.
@@ -12,7 +12,7 @@ const copyOf = (id) => document.getElementById(id).content.firstElementChild.clo
 const keyOf = (moves) => Object.keys(AT_REST).map((name) => moves[name]).join();
 
 export class Card {
-  #scene; #still; #answers; #timer;
+  #scene; #still; #edge; #answers; #timer;
   #error = "";
   #isAsking = false;
 
@@ -31,6 +31,7 @@ export class Card {
     const isNewPicture = scene.picture !== this.#scene?.picture || scene.invert !== this.#scene?.invert;
     if (isNewPicture) {
       this.#still = toCanvas(scene.picture, this.model.preprocessing, scene.invert);
+      this.#edge = fittingEdge(this.#still, this.model.preprocessing.pad);
       this.#answers = new Map();
     }
     this.#scene = scene;
@@ -71,7 +72,7 @@ export class Card {
       while (this.element.isConnected && !isGone && this.isBusy) {
         const still = this.#still, answers = this.#answers;
         const batch = this.#unanswered().slice(0, Math.min(this.maxBatch, Math.ceil(VALUES_A_REQUEST / still.values.length)));
-        const predictions = await predict(this.model, batch.map((moves) => toLists(warp(still, moves))));
+        const predictions = await predict(this.model, batch.map((moves) => toLists(warp(still, moves, this.#edge))));
         batch.forEach((moves, index) => answers.set(keyOf(moves), summary(predictions[index], answers.get(keyOf(AT_REST)))));
         this.#error = "";
         if (this.#answerTo(this.#scene.moves)) this.#draw();
@@ -88,7 +89,7 @@ export class Card {
     this.#timer = clearTimeout(this.#timer);
     const { moves, slider } = this.#scene, names = this.model.class_names;
     const answer = this.#answerTo(moves), atRest = this.#answerTo(AT_REST);
-    draw(warp(this.#still, moves), this.#part("canvas"));
+    draw(warp(this.#still, moves, this.#edge), this.#part("canvas"));
     this.element.classList.toggle("changed", Boolean(answer?.hasChanged));
     this.element.classList.toggle("unanswered", !answer);
     this.#part(".verdict").textContent = answer ? names[answer.classId] + (answer.hasChanged ? `, was ${names[atRest.classId]}` : "") : this.#whyNoAnswer();
