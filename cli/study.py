@@ -3,7 +3,7 @@
 import functools
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,6 +17,10 @@ from tfinv.errors import InputError
 from tfinv.results.results import reserving
 from tfinv.terminal import show
 from tfinv.transforms.augmentation import describe
+from tfinv.transforms.ranges import ProtocolName
+
+if TYPE_CHECKING:
+    from tfinv.studies.study import Study
 
 _cluster = functools.partial(typer.Option, rich_help_panel="On a Ray cluster")
 
@@ -89,12 +93,31 @@ def _list_studies() -> None:
     console().print(table)
 
 
-def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
-    from tfinv.progress import Progress, duration
+def _as_it_would_run(
+    name: str, out: Path | None, budget: str | None, sources: dict[str, str]
+) -> "Study":
+    """Reads the study by the protocol that `out` was begun with, and downloads nothing."""
+    from tfinv.progress import Progress
+    from tfinv.studies.jobs import SplitCache
+    from tfinv.studies.running import protocol_of
     from tfinv.studies.study_file import read_study
 
-    plan = read_study(name, budget, sources)
+    read = functools.partial(read_study, name, budget, sources)
+
+    def read_if_local(protocol: ProtocolName | None) -> "Study":
+        plan = read(protocol)
+        if not all(run.source.is_on_this_machine() for _, run in plan.runs):
+            raise InputError("Without its data, no stored run can be recognised.")
+        return plan
+
+    return read(protocol_of(out, read_if_local, SplitCache(Progress())) if out else None)
+
+
+def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
+    from tfinv.progress import Progress, duration
+
     prefer_onednn()  # so that the timed steps use the kernels of the real run
+    plan = _as_it_would_run(name, out, budget, sources)
 
     from tfinv.studies.estimate import estimate
 

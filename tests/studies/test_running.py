@@ -144,6 +144,23 @@ def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatc
     assert re.findall(r"(\d) +54 +2 +(trained|0:00)", listed) == [("0", "trained"), ("1", "0:00")]
 
 
+def test_a_dry_run_finds_the_runs_of_a_folder_begun_by_the_papers_protocol(run, tmp_path):
+    turned = STUDY.replace("[0, 1]", "[0]").replace("pad = 1", "rotate = 10")
+    results, _ = run('protocol = "mouton"\n' + turned)
+    (tmp_path / "study.toml").write_text(turned)
+    command = ["study", str(tmp_path / "study.toml"), "--dry-run", "--out"]
+
+    def listed(out):
+        shown = CliRunner().invoke(app, [*command, str(tmp_path / out)]).stdout
+        return re.findall(r"54 +2 +(trained|0:00)", shown)
+
+    assert (listed("first"), listed("new")) == (["trained"], ["0:00"])
+    del results.about["default_protocol"]  # as in the results of earlier releases
+    results.save(tmp_path / "first")
+    assert listed("first") == ["trained"]
+    assert run(turned)[1] == []
+
+
 def test_a_dry_run_times_steps_as_the_runs_would_take_them(tmp_path, monkeypatch):
     events = []
 
@@ -164,3 +181,11 @@ def test_a_dry_run_needs_no_download(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     result = CliRunner().invoke(app, ["study", "global-pooling", "--budget", "paper", "--dry-run"])
     assert (result.exit_code, result.stdout.count("60,000"), list(tmp_path.iterdir())) == (0, 3, [])
+
+
+def test_a_dry_run_reads_no_absent_data_to_judge_a_begun_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setattr("tfinv.studies.jobs.read_data", lambda *_: pytest.fail("It would download"))
+    (tmp_path / "out" / "runs" / "begun").mkdir(parents=True)
+    command = ["study", "global-pooling", "--out", str(tmp_path / "out"), "--dry-run"]
+    assert CliRunner().invoke(app, command).exit_code == 0
