@@ -16,6 +16,7 @@ nav:
   - Tutorial: tutorial.md
   - Audit and repair:
       - audit.md
+      - verdicts.md
       - fix.md
       - remedies.md
       - models.md
@@ -36,3 +37,4 @@ nav:
       - python.md
       - formats.md
       - development.md
+      - CHANGELOG.md

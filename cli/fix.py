@@ -9,17 +9,17 @@ import typer
 import tfinv
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.cli.failures import INTERRUPTED, THRESHOLD_MISSED
-from tfinv.cli.options import FOREIGN, AsJson, Data, Require, SkipBadFiles, with_options
-from tfinv.cli.output import deliver
-from tfinv.measure.audit_plan import AuditRanges
+from tfinv.cli.options import FOREIGN, AsJson, Data, Pictures, Require, SkipBadFiles, with_options
+from tfinv.cli.output import deliver, print_results
 from tfinv.repair.folder import report_folder
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.request import Limits, RepairPlan
 from tfinv.terminal import show
+from tfinv.transforms.ranges import Ranges
 
 
 @with_options(
-    {"Limits": Limits, "Transforms": AuditRanges, "Test": RepairPlan, FOREIGN: InputSpec},
+    {"Limits": Limits, "Transforms": Ranges, "Test": RepairPlan, FOREIGN: InputSpec},
     without=("mixed", "per_class", "misclassified", "grid", "skip", "precision"),
 )
 def fix(
@@ -41,6 +41,7 @@ def fix(
     as_json: AsJson = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run.")] = False,
     skip_bad_files: SkipBadFiles = False,
+    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Repair a fragile model, and prove the repair on images that it has not seen.
@@ -49,12 +50,19 @@ def fix(
     `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25`. Your model is never changed.
     """
     options |= {"remedy": remedy or (), "require": require or (), "overwrite": overwrite}
-    repair = tfinv.fix(model, data=data, out=out, skip_bad_files=skip_bad_files, **options)
+    options |= {"skip_bad_files": skip_bad_files, "pictures": pictures}
+    try:
+        repair = tfinv.fix(model, data=data, out=out, **options)
+    except OSError as error:
+        if unsaved := getattr(error, "repair", None):
+            del unsaved.results.about["advice"]
+            print_results(unsaved.results, as_json)
+        raise
+    deliver(repair.results, repair.path or report_folder(repair, out), as_json)
     about = repair.results.about
-    deliver(repair.results, report_folder(repair, out), as_json)
-    if misses := [check["detail"] for check in about.get("checks", ()) if not check["passed"]]:
+    if misses := [check["detail"] for check in about["checks"] if not check["passed"]]:
         show(*misses, file=sys.stderr)
     if about["repair"]["was_interrupted"]:
         raise typer.Exit(INTERRUPTED)
-    if misses or not repair.remedies:
+    if misses or not (repair.proved or about["repair"]["needless"]):
         raise typer.Exit(THRESHOLD_MISSED)

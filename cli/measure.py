@@ -24,17 +24,17 @@ from tfinv.cli.options import (
     with_options,
 )
 from tfinv.cli.output import deliver
-from tfinv.measure.audit_plan import AuditPlan, AuditRanges
+from tfinv.measure.audit_plan import AuditPlan
 from tfinv.measure.plan import Plan
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results, replaces_baseline, reserving, stored_about
 from tfinv.results.selector import Planned
 from tfinv.terminal import show
-from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.ranges import ProtocolRanges, Ranges
 
 
 @with_options(
-    {"Transforms": AuditRanges, "Measures": AuditPlan, FOREIGN: InputSpec},
+    {"Transforms": Ranges, "Measures": AuditPlan, FOREIGN: InputSpec},
     without=("misclassified", "grid", "skip"),
     negatable=("subpixel", "flip", "turns"),
 )
@@ -67,7 +67,7 @@ def audit(
     _report(lambda: tfinv.audit(models, **options), out, as_json, is_audit=True)
 
 
-@with_options({"Transforms": Ranges, "Measures": Plan, FOREIGN: InputSpec})
+@with_options({"Transforms": ProtocolRanges, "Measures": Plan, FOREIGN: InputSpec})
 def evaluate(
     models: Models,
     data: Data = None,

@@ -22,6 +22,8 @@ from tfinv.results.results import Results, replace_results
 from tfinv.results.row import Row, distinct, select
 from tfinv.terminal import Console, show
 
+_PROSE = {"notes", "choices", "doubts", "advice", "checks", "repair"}
+
 
 def console() -> Console:
     """Returns a console that prints users' names as they are, and does not fold a piped table."""
@@ -40,25 +42,34 @@ def deliver(results: Results, out: Path | None, as_json: bool) -> None:
     So it saves first, prints even if that fails, and only then lets a signal act.
     """
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
-    for key in results.about.keys() & {"notes", "choices"}:
-        results.about[key] = list(map(as_flags, results.about[key]))
-    for attempt in results.about.get("repair", {}).get("attempts", ()):
-        attempt["lost_because"] = attempt["lost_because"] and as_flags(attempt["lost_because"])
+    results.about |= {key: _with_flags(results.about[key]) for key in results.about.keys() & _PROSE}
     save = replace_results if "repair" in results.about else Results.save
     try:
         report = save(results, out) if out else None
     finally:
-        if as_json:
-            show(results.to_json().rstrip())
-        elif "repair" in results.about:
-            _print_repair(results)
-        else:
-            _print_results(results)
+        print_results(results, as_json)
     hint = f"Report: {report}" if report else "Add --out DIR for a report with figures."
     show(hint, file=sys.stderr)
 
 
-def _print_results(results: Results) -> None:
+def print_results(results: Results, as_json: bool) -> None:
+    if as_json:
+        show(results.to_json().rstrip())
+    elif "repair" in results.about:
+        _print_repair(results)
+    else:
+        _print_measurement(results)
+
+
+def _with_flags(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _with_flags(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(_with_flags, content))
+    return as_flags(content) if isinstance(content, str) else content
+
+
+def _print_measurement(results: Results) -> None:
     about, terminal = results.about, console()
     trained_on = ", ".join(about.get("trained_on", ()))
     origin = f" Trained on {trained_on}." if trained_on else ""
@@ -73,9 +84,7 @@ def _print_results(results: Results) -> None:
         if not about.get("claims"):
             _print_opening(rows, about, terminal)
     if checks := about.get("checks"):
-        terminal.print(
-            f"\n{sum(check['passed'] for check in checks)} of {len(checks)} checks passed."
-        )
+        terminal.print(f"\n{_passed(checks)}")
     if about.get("cuts"):
         terminal.print(f"\nThis is the {about['budget']} budget:", *about["cuts"], sep="\n- ")
     if about.get("claims"):
@@ -95,15 +104,19 @@ def _print_repair(results: Results) -> None:
         tried.add_column(heading, justify="left" if is_text else "right", overflow="fold")
     for each in repair.tried:
         tried.add_row(*each, style="bold" if each.outcome == "kept" else None)
-    figures.add_column("On test images")
-    figures.add_column()
-    for heading in ("Before", "After", "Change", "95% interval"):
-        figures.add_column(heading, justify="right")
-    for *texts, _ in repair.lines:
-        figures.add_row(*map(str, texts))
-    terminal.print(tried, "", figures, sep="\n")
+    headings = ["On test images", "Figure", "Images", "Before"]
+    headings += ["After", "Change", "95% interval", "Outcome"] * repair.has_after
+    for heading in headings:
+        is_text = heading in ("On test images", "Figure", "Outcome")
+        figures.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    for line in repair.lines:
+        figures.add_row(*map(str, line[: len(headings)]))
+    terminal.print(*[tried, ""] * bool(repair.tried), figures, sep="\n")
     terminal.print(" ".join(repair.footnotes), style="dim")
     terminal.print(f"\n{repair.verdict}", style="bold")
+    terminal.print(repair.details)
+    if checks := results.about.get("checks"):
+        terminal.print(_passed(checks))
     advice = results.about.get("advice", {}).get(AFTER, {})
     _print_next(advice.get("words", ""), advice.get("command", ""), terminal)
 
@@ -121,6 +134,10 @@ def _print_opening(rows: Sequence[Row], about: Mapping[str, Any], terminal: Cons
         terminal.print(opening.glance.caption, style="dim")
     terminal.print(f"\n{opening.verdict}", style="bold")
     _print_next(opening.advice, opening.command, terminal)
+
+
+def _passed(checks: Sequence[Mapping[str, Any]]) -> str:
+    return f"{sum(check['passed'] for check in checks)} of {len(checks)} checks passed."
 
 
 def _print_next(words: str, command: str, terminal: Console) -> None:

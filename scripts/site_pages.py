@@ -15,7 +15,8 @@ ROOT = Path(__file__).parents[1]
 
 def on_files(files, config):
     pages = {
-        "index.md": (ROOT / "README.md").read_text("utf-8").replace("](docs/", "]("),
+        "index.md": from_the_root("README.md"),
+        "CHANGELOG.md": from_the_root("CHANGELOG.md"),
         "commands.md": commands(),
         "python.md": python(),
     }
@@ -27,6 +28,10 @@ def on_files(files, config):
 def on_page_markdown(markdown, **_):
     """The site has no source files, so a link to one keeps only its words."""
     return re.sub(r"\[([^\]]+)\]\(\.\./[^)]+\)", r"\1", markdown)
+
+
+def from_the_root(name):
+    return (ROOT / name).read_text("utf-8").replace("](docs/", "](")
 
 
 def commands():

@@ -11,6 +11,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tolerances are those of a CPU
 
 import shutil
+import signal
 from pathlib import Path
 
 import keras
@@ -20,6 +21,7 @@ from hypothesis import settings
 
 import tfinv
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=25)
 settings.load_profile("seeded")
 

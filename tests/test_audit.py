@@ -17,7 +17,8 @@ from tfinv.measure.evaluator import Evaluator
 
 LABELS = np.arange(200) % 2
 # Class 0 is a blot in the middle, and class 1 an empty image.
-BLOTS = dots(slice(9, 12), slice(9, 12), count=200) * (1 - LABELS[:, None, None])
+LEVELS = np.linspace(0.6, 1, 200, dtype="f")[:, None, None]
+BLOTS = dots(slice(9, 12), slice(9, 12), count=200) * LEVELS * (1 - LABELS[:, None, None])
 STEADY, FRAGILE = watcher(np.s_[:]), watcher(np.s_[10, 10])
 
 
@@ -70,7 +71,8 @@ def test_an_option_overrules_one_choice():
 
 
 def test_flips_and_turns_judge_only_those_who_ask():
-    left, images = watcher(np.s_[:, :10]), dots(slice(9, 12), slice(4, 7), count=20)
+    left, images = watcher(np.s_[:, :10]), dots(slice(9, 12), slice(4, 7), count=200) * LEVELS
+    images[::2] = images[::2, :, ::-1]
     results = audit(left, images, None)
     assert (ends(results)["flip"]["value"], ends(results)["flip"]["apart"]) == (1, True)
     assert not results.misses("ptop1<0.05")
@@ -133,13 +135,13 @@ def test_labels_can_be_ignored():
     ("middle", "options"),
     [(128, "`input_range=(0, 255)`"), (0, "`input_range=(-1, 1)`"), (9999, "None of the usual")],
 )
-def test_near_chance_the_conventions_that_fit_are_named(middle, options):
+def test_near_chance_the_convention_that_fits_is_named(middle, options):
     def model(batch):
         return (batch.mean(axis=(1, 2, 3))[:, None] - middle) * [1, -1]
 
     with pytest.warns(TfinvWarning, match="near chance") as caught:
         audit(model, *photos(), rotate=0)
-    assert options in str(caught[0].message).split(" (and ")[0]
+    assert options in str(caught[0].message)
 
 
 def failed(results):
@@ -206,17 +208,17 @@ def command(*arguments, exit_code=0):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    """Photos in class folders, and two Keras files: one that reads them, and one that cannot."""
+    """Photos in class folders, and two Keras files: one that reads them, and one that errs."""
     import keras
 
     monkeypatch.chdir(tmp_path)
-    for index, (image, label) in enumerate(zip(*photos(), strict=True)):
+    for index, (image, label) in enumerate(zip(*photos(80), strict=True)):
         (tmp_path / "photos" / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray((255 * image).astype("uint8")).save(f"photos/{label}/{index}.png")
-    for name, side, sign in (("good", 20, 1), ("bad", 10, -1)):
+    for name, side, middle in (("good", 20, 1.5), ("bad", 10, 2.39)):
         layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)]
         model = keras.Sequential([keras.Input((side, side, 3)), *layers])
-        model.set_weights([sign * np.tile([1, -1], (3, 1)), sign * np.array([-1.5, 1.5])])
+        model.set_weights([np.tile([1, -1], (3, 1)), np.array([-middle, middle])])
         model.save(f"{name}.keras")
     return tmp_path
 
@@ -228,7 +230,18 @@ def test_the_command_gates_ci(folder):
     assert "* These can change the true class" in " ".join(first.stdout.split())
     assert "Quarter turns" not in first.stdout
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", "--require", "mcs>0")
-    worse = command("audit", "bad.keras", "--data", "photos", "--baseline", "base", exit_code=1)
+    worse = command(
+        "audit",
+        "bad.keras",
+        "--data",
+        "photos",
+        "--baseline",
+        "base",
+        "--input-range",
+        0,
+        1,
+        exit_code=1,
+    )
     assert "bad regressed: Accuracy (Untransformed" in worse.stderr
     Image.new("RGB", (20, 20)).save("photos/1/1.png")
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", exit_code=2)

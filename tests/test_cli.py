@@ -60,20 +60,20 @@ def test_train_evaluate_gti_export(tmp_path):
 def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
     for name, colour in (("=red", 0), ("grün <b>", 1), ("$blue$", 2)):
         (tmp_path / "photos" / name).mkdir(parents=True)
-        for index in range(12):
+        for index in range(100):
             pixels = random.integers(0, 90, (*random.integers(20, 90, 2), 3), "uint8")
             pixels[..., colour] += 150
             Image.fromarray(pixels).save(f"photos/{name}/{index}.{['JPG', 'png'][index % 2]}")
     tfinv_command(
-        "train cnn --data photos --out run --epochs 8 --batch-size 6 --set filters=8,8,8 "
-        "--set units=none"
+        "train cnn --data photos --out run --limit 30 --epochs 8 --batch-size 6 "
+        "--set filters=8,8,8 --set units=none"
     )
     assert tfinv.load("run").preprocessing.canvas_shape == (64, 64, 3)
 
     options = "--translate 1 --edge reflect --per-class --out report"
     passed = tfinv_command(f"evaluate run {options} --require accuracy>0.9 --require ptop1<0.05")
     assert "run: grün <b>" in passed.stdout
-    assert tfinv.Results.load("report").rows[0]["n"] == 6  # the images that training held out
+    assert tfinv.Results.load("report").rows[0]["n"] == 30  # the images that training held out
     assert "grün &lt;b&gt;" in (tmp_path / "report" / "report.html").read_text("utf-8")
     missed = tfinv_command("evaluate run --translate 1 --skip all --require mcs<0.1", exit_code=1)
     assert "run misses mcs<0.1" in missed.stderr
@@ -81,7 +81,7 @@ def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
     printed = json.loads(
         tfinv_command("predict run photos/=red/0.JPG 'photos/grün <b>' --json").stdout
     )
-    assert [row["class_name"] for row in printed["predictions"]] == ["=red"] + ["grün <b>"] * 12
+    assert [row["class_name"] for row in printed["predictions"]] == ["=red"] + ["grün <b>"] * 100
     assert "pool3" in tfinv_command("inspect run").stdout
 
 
@@ -110,7 +110,7 @@ def test_the_demo_ends_on_a_repair_with_the_papers_families_after_it(tmp_path, m
     assert f"tfinv serve {folder / 'saved_models'}" in done.stdout
     assert sorted(path.name for path in (folder / "saved_models").iterdir()) == ["cnn", "cnn-fixed"]
     page = (folder / "report.html").read_text()
-    assert page.index("cnn is repaired") < page.index("mlp<")
+    assert page.index("The repair of cnn") < page.index("mlp<")
     assert "synthetic" in page
 
 

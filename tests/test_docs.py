@@ -18,7 +18,7 @@ from tfinv.studies.study_file import read_study
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def text_of(path):
@@ -101,18 +101,17 @@ def test_every_command_in_the_manual_has_only_real_options(page):
 
 @pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
 @pytest.mark.usefixtures("counted_time")
-def test_the_tutorial_runs(tmp_path, monkeypatch):
+def test_the_tutorial_runs(tmp_path, monkeypatch, random):
     """A tiny model stands in for the one that it downloads, and blots for the photos."""
     monkeypatch.chdir(tmp_path)
-    for index in range(400):
-        split, (name, side) = (
-            ("test" if index < 100 else "train"),
-            [("daisy", 2), ("rose", 4)][index % 2],
-        )
+    for index in range(600):
+        split = "test" if index < 300 else "train"
+        name, column = [("daisy", 4), ("rose", 6)][index % 2]
         (folder := tmp_path / "photos" / split / name).mkdir(parents=True, exist_ok=True)
-        blot = np.full((side, side), 255 - index // 8, "uint8")
-        blot[0, 0] -= index % 8  # so that none is a copy
-        Image.fromarray(np.pad(blot, 6 - side // 2)).save(folder / f"{index}.png")
+        image = np.zeros((12, 12), "uint8")
+        image[3:9, 5:7] = random.integers(60, 90, (6, 2))
+        image[5:7, column : column + 2] = 255
+        Image.fromarray(image).save(folder / f"{index}.png")
     layers = [
         keras.layers.Flatten(),
         keras.layers.Dense(16, activation="relu"),

@@ -130,14 +130,21 @@ def test_a_full_disk_is_named_as_the_cause(trained, tmp_path, monkeypatch):
 
 
 def test_an_export_that_differs_is_discarded(tmp_path):
-    images = keras.Input((4, 4, 1))
+    images, traces = keras.Input((4, 4, 1)), iter(range(1000))
 
     class AlwaysNoisy(keras.layers.Layer):
         def call(self, inputs):
             return inputs + tf.random.normal(tf.shape(inputs))
 
-    with pytest.raises(InputError, match="differs from the model"):
-        tfinv.export(keras.Model(images, AlwaysNoisy()(images[:, 0, :, 0])), tmp_path / "noisy")
+    class Drifting(keras.layers.Layer):
+        """Gives other scores in every graph that it is traced into."""
+
+        def call(self, inputs):
+            return inputs + (9 + next(traces) / 1000)
+
+    for layer, cause in ((AlwaysNoisy(), "is random"), (Drifting(), "differs from the model")):
+        with pytest.raises(InputError, match=cause):
+            tfinv.export(keras.Model(images, layer(images[:, 0, :, 0])), tmp_path / "noisy")
     assert not list(tmp_path.iterdir())
 
 

@@ -13,13 +13,9 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
-from tfinv.data.sources import Source
 from tfinv.layers import Recenter
-from tfinv.progress import SILENT
 from tfinv.repair import tuning_loop
 from tfinv.repair.proof import Proof
-from tfinv.repair.request import RepairPlan
-from tfinv.repair.validation import Validation
 
 SIDE = 12
 pytestmark = pytest.mark.usefixtures("counted_time")
@@ -37,7 +33,8 @@ def bars(count=400):
 def blots(count=400):
     """Class 0 is a bright blot in the middle of a black image, and class 1 a dim one."""
     labels, images = np.arange(count) % 2, np.zeros((count, SIDE, SIDE, 1), "float32")
-    images[:, 5:7, 5:7] = np.where(labels, 0.6, 1)[:, None, None, None]
+    levels = np.where(labels, 0.6, 1) - np.linspace(0, 0.05, count)  # so that none is a copy
+    images[:, 5:7, 5:7] = levels[:, None, None, None]
     return images, labels
 
 
@@ -88,22 +85,26 @@ def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path)
     arguments = ["fix", str(file), "--data", str(data), "--turns", "--out", str(out)]
     done = CliRunner().invoke(app, [*arguments, "--require", "turns.worst_accuracy>0.99"])
     assert done.exit_code == 0, done.output
-    assert "mine is repaired by choosing a view." in " ".join(done.stdout.split())
+    assert "The repair of mine by choosing a view is proved." in " ".join(done.stdout.split())
     assert file.read_bytes() == untouched
 
     results, split = tfinv.Results.load(out), json.loads((out / "split.json").read_text())
     parts = [set(split[part]) for part in ("training", "validation", "test")]
-    assert (list(map(len, parts)), len(set.union(*parts))) == ([288, 72, 40], 400)
+    assert (list(map(len, parts)), len(set.union(*parts))) == ([192, 48, 133], 373)
     worst = {row["model"]: row["value"] for row in select(results.rows, metric="worst_accuracy")}
-    assert worst == {"original": 0.5, "repaired": 1}
+    assert worst == pytest.approx({"original": 0.5, "repaired": 1})
     (gain,) = select(results.rows, metric="worst_accuracy_difference")
-    assert (gain["value"], gain["differs"], gain["against"]) == (0.5, True, "original")
+    assert (gain["value"], gain["differs"], gain["against"]) == (
+        pytest.approx(0.5),
+        True,
+        "original",
+    )
     page = (out / "report.html").read_text()
     assert page.count("Now: bright ✓") == 6
     assert "dim &lt;b&gt;" in page
     assert "neither shifts nor sizes are asked for" in page
 
-    # Without `data`, an audit takes the same tenth that the repair was tested on.
+    # Without `data`, an audit takes a tenth that the repair was neither trained nor chosen on.
     (again,) = select(tfinv.audit(out, **QUIET).rows, transform="turns", metric="ptop1")
     assert (again["value"], again["n"]) == (0, 40)
     served = tf.saved_model.load(str(tfinv.export(out, tmp_path / "saved")))
@@ -124,9 +125,8 @@ def test_a_function_is_repaired_by_its_views_without_labels_and_cannot_be_saved(
     def function(batch):
         return model(batch).numpy()
 
-    with pytest.warns(TfinvWarning, match="only an estimate"):
-        repair = tfinv.fix(function, images, turns=True, **QUIET)
-    assert (repair.remedies, repair.model) == (("views",), None)
+    repair = tfinv.fix(function, images, turns=True, **QUIET)
+    assert (repair.remedies, repair.model, repair.proved) == (("views",), None, True)
     turned = np.rot90(images, 3, axes=(1, 2))
     assert tfinv.load(repair).predict(turned).argmax(axis=1).tolist() == labels.tolist()
     with pytest.raises(InputError, match="no Keras model"):
@@ -160,11 +160,11 @@ def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_lab
     model, (images, labels) = top_watcher(), bars()
     model.layers[-1].trainable = False
     weights = model.get_weights()
-    options = {"translate": 2, "edge": "replicate", "learning_rate": 0.1, "minutes": 12}
+    options = {"translate": 2, "edge": "replicate", "learning_rate": 0.1, "minutes": 8}
     repair = tfinv.fix(model, images, labels if has_labels else None, **options, **QUIET)
     assert repair.remedies == ("fine-tune",)
     assert figure(repair, "repaired", "translate", "ptop1_difference")["ci_high"] < 0
-    assert 0.9 * 720 < counted_time[0] <= 720
+    assert 0.9 * 480 < counted_time[0] <= 480
     np.testing.assert_array_equal(model.get_weights()[0], weights[0])
 
 
@@ -178,8 +178,8 @@ def test_no_remedy_sees_a_validation_or_a_test_image(monkeypatch):
         return batches(case, size)
 
     monkeypatch.setattr(tuning_loop, "_moved_batches", spy)
-    with pytest.warns(TfinvWarning, match="No remedy"):
-        repair = tfinv.fix(top_watcher(), images, labels, translate=2, minutes=0.5, **QUIET)
+    with pytest.warns(TfinvWarning, match="not proved"):
+        repair = tfinv.fix(top_watcher(), images, labels, translate=2, minutes=1, **QUIET)
     assert {f"image {n}" for n in seen} == set(repair.splits["training"])
     assert not set(repair.splits["training"]) & {
         *repair.splits["validation"],
@@ -195,9 +195,11 @@ def test_labels_of_some_classes_do_not_teach(monkeypatch):
         return model
 
     monkeypatch.setattr(tuning_loop, "tuned", spy)
-    with pytest.warns(TfinvWarning) as warnings:
+    with pytest.warns(TfinvWarning, match="show only 2 of the model's 3 classes"):
         tfinv.fix(top_watcher(classes=3), *bars(), translate=2, **QUIET)
-    assert any("only some of the model's classes" in str(each.message) for each in warnings)
+    assert not taught  # no weight changes unless the user asks
+    with pytest.warns(TfinvWarning, match="not proved"):
+        tfinv.fix(top_watcher(classes=3), *bars(), translate=2, remedy="fine-tune", **QUIET)
     assert taught[0].max() < 0.99  # the original's probabilities, which are never quite sure
 
 
@@ -213,7 +215,7 @@ def test_if_nothing_helps_no_model_is_written_and_the_command_exits_with_1(tmp_p
     assert done.exit_code == 1, done.output
     attempts = json.loads(done.stdout)["about"]["repair"]["attempts"]
     assert len(attempts) == 2
-    assert all("more than --max-accuracy-loss 1" in each["lost_because"] for each in attempts)
+    assert all("more than --max-accuracy-loss 1%" in each["lost_because"] for each in attempts)
     assert "no model was made" in (out / "report.html").read_text()
     assert not {"model.keras", "run.json"} & {path.name for path in out.iterdir()}
     allowed = CliRunner().invoke(app, [*arguments, "--max-accuracy-loss", "100%"])
@@ -248,6 +250,7 @@ def test_strides_are_tried_blurred_and_plain_for_the_same_time():
     )
     model.set_weights([np.array([[8.0, 0]]), np.array([-4.0, 0])])
     images = np.full((400, SIDE, SIDE, 1), 0.2, "float32")
+    images[:, 0, 0, 0] = np.linspace(0.15, 0.2, 400)  # so that none is a copy
     images[::2, 6, 6] = 1  # a stride of 2 sees this pixel only at even shifts
     options = {"translate": 1, "learning_rate": 1, "minutes": 12, "edge": "replicate"}
     repair = tfinv.fix(model, images, np.arange(400) % 2, **options, **QUIET)
@@ -267,7 +270,8 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_skips_its_test(monkeypatch, t
     images, labels = blots()
     images[:, 5:7, 5:7] = np.linspace(0.7, 0.9, 400)[::-1, None, None, None]
     labels = (np.arange(400) >= 200).astype(int)
-    repair = tfinv.fix(middle_watcher(), images, labels, **options)
+    with pytest.warns(TfinvWarning, match="not proved. Ctrl-C left it untested"):
+        repair = tfinv.fix(middle_watcher(), images, labels, **options)
     about = tfinv.Results.load(tmp_path / "run").about
     assert (about["repair"]["was_interrupted"], about["partial"]) == (True, True)
     assert repair.remedies[0] == "recenter"
@@ -295,23 +299,3 @@ def test_a_folder_of_other_files_is_not_written_to(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="holds files and is no run"):
         tfinv.fix(top_watcher(), *bars(), out=tmp_path, overwrite=True)
-
-
-@pytest.mark.parametrize(("flipping", "is_gain"), [(4, True), (80, False)])
-def test_steadier_scores_count_only_where_flips_are_too_few_to_tell(flipping, is_gain):
-    images = np.zeros((100, 2, 2, 1), "float32")
-    images[:, 0, 0, 0] = np.where(np.arange(100) < flipping, 1, np.linspace(0.2, 0.5, 100))
-
-    def reacting(strength):
-        """Mirroring flips its answer to the bright images, and sways its scores for the others."""
-
-        def scores(batch):
-            moved = batch[:, 0, 1, 0]
-            return np.stack([0 * moved + 1, np.where(moved > 0.9, 2, strength * moved)], axis=1)
-
-        return tfinv.load(scores).fitted_to(images, "these")
-
-    data = Source.parse((images, None)).read("test", whole=True)
-    validation = Validation(reacting(1.5), data, RepairPlan.choose({"flip": True}), SILENT)
-    assert validation.standing_of(reacting(0.5)).is_real_gain == is_gain
-    assert not validation.standing_of(reacting(1.9)).is_real_gain

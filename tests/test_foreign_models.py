@@ -33,8 +33,8 @@ def test_range_order_and_normalisation_apply_in_turn():
 
 
 def test_a_wrong_range_draws_a_warning_that_names_the_option():
-    images, labels = np.full((20, 6, 8, 3), 0.2), np.arange(20) % 2
-    images[labels == 1] = 0.8
+    images, labels = np.random.default_rng(0).uniform(0.1, 0.3, (40, 6, 8, 3)), np.arange(40) % 2
+    images[labels == 1] += 0.6
     model = channel_means(fixed_dense([[1 / 3]] * 3, bias=-128))
     with pytest.warns(TfinvWarning, match=r"50\.0%, is at or near chance.*`input_range="):
         results = tfinv.evaluate(model, images, labels, translate=0, verbose=False)

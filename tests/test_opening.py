@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv.cli import app
 from tfinv.layers import Recenter
-from tfinv.report.findings import findings
+from tfinv.report import findings as report_findings
 from tfinv.report.opening import Opening
 from tfinv.results.row import Row
 from tfinv.results.statistics import wilson_interval
@@ -35,6 +35,10 @@ def differs(model, against):
 def layer(name, kind, stride, similarity):
     row = flips(0, transform="inspect", metric="signal_similarity", layer=name, kind=kind)
     return row.changed(stride=stride, value=similarity)
+
+
+def findings(rows):
+    return report_findings.findings(rows, {})
 
 
 def verdict(*rows):
@@ -62,7 +66,7 @@ def test_the_weakest_point_is_that_of_the_whole_curve():
 
 def test_a_handful_of_images_gives_no_verdict_and_no_finding():
     rows = [accuracy(), flips(1, 1, range=1), flips(0, 1, range=1, model="other")]
-    assert verdict(*rows).startswith("There are too few images for a verdict")
+    assert verdict(*rows).startswith("m gets no verdict. There are too few images")
     assert findings([*rows, differs("m", "other")]) == []
 
 
@@ -110,6 +114,10 @@ def blot_model(*front):
 
 LABELS = np.arange(400) % 2
 BLOTS = dots(slice(4, 6), slice(4, 6), side=10, count=400) * (1 - LABELS / 2)[:, None, None]
+BLOTS[:, 4, 4:6] *= np.random.default_rng(0).uniform(0.7, 1, (400, 2))  # so that few are copies
+HIGH_AND_LOW = (
+    np.vstack([dots(1, 1, 10, 25), dots(8, 1, 10, 25)]) * np.linspace(0.5, 1, 50)[:, None, None]
+)
 
 
 def advice(model, images=BLOTS, **options):
@@ -123,9 +131,12 @@ def test_advice_fits_what_the_model_already_is():
     assert "anti-aliasing, centring and fine-tuning" in plain["words"]
     assert plain["command"] == "tfinv.fix(model, images, labels, input_range=(0, 255), translate=3)"
     assert "needs no repair" in advice(blot_model(Recenter()), translate=3, **fed)["words"]
-    lopsided = advice(watcher(np.s_[:5], side=10), dots(1, 1, side=10, count=50), turns=True)
+    lopsided = advice(watcher(np.s_[:5], side=10), HIGH_AND_LOW, turns=True)
     assert "tries choosing a view and the mean of the views," in lopsided["words"]
-    assert advice(watcher(np.s_[1, 1], side=10), dots(1, 1, 10, 50), rotate=40).keys() == {"words"}
+    opaque = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, rotate=40)
+    assert opaque == {
+        "words": "These changes need fine-tuning, so run tfinv fix on its Keras model."
+    }
 
 
 @pytest.mark.usefixtures("counted_time")
@@ -136,7 +147,7 @@ def test_the_command_runs_as_it_stands_whatever_the_paths(tmp_path, monkeypatch)
         (data / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(255 * image)).save(data / str(label) / f"{index}.png")
     blot_model().save(model)
-    line = ["audit", model.name, "--data", data.name, "--input-range", "0", "255", "--limit", "40"]
+    line = ["audit", model.name, "--data", data.name, "--input-range", "0", "255", "--limit", "120"]
     line += ["--translate", "3", "--rotate", "0", "--scale", "1", "1", "--no-subpixel"]
     audited = CliRunner().invoke(app, [*line, "--out", "report"])
     (command,) = (text for text in audited.stdout.splitlines() if text.startswith("  tfinv "))
@@ -148,8 +159,8 @@ def test_the_command_runs_as_it_stands_whatever_the_paths(tmp_path, monkeypatch)
 
 def test_a_black_frame_is_named_and_every_range_has_a_picture(random):
     photos = random.uniform(0.3, 1, (40, 8, 8, 3))
-    options = {"scale": (0.5, 1), "rotate": 20, "verbose": False}
-    results = tfinv.evaluate(lambda batch: batch.mean(axis=(1, 2)), photos, **options)
+    options = {"scale": (0.5, 1), "rotate": 20, "protocol": "mouton", "verbose": False}
+    results = tfinv.evaluate(lambda batch: 9 * batch.mean(axis=(1, 2)), photos, **options)
     assert "black frame" in results.about["notes"][0]
     (words,) = (array for name, array in results.arrays.items() if name.startswith("example_text"))
     assert words.tolist() == ["as it is", "turned 20.0°", "scaled 0.50x"]

@@ -29,7 +29,7 @@ class Page(HTMLParser):
 
 def row(**changes):
     plain = {"model": "m", "transform": "translate", "range": 2, "metric": "ptop1", "value": 0.25}
-    rest = {"ci_low": 0.2, "ci_high": 0.3, "n": 9, "se": None, "seeds": 1, "output": "logits"}
+    rest = {"ci_low": 0.2, "ci_high": 0.3, "n": 90, "se": None, "seeds": 1, "output": "logits"}
     return {**plain, **rest, **changes}
 
 

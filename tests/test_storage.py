@@ -111,7 +111,7 @@ class Fixing:
     """Only its saving is repeated: nothing before that writes."""
 
     def __init__(self):
-        images = np.zeros((200, 4, 4, 1))
+        images = np.random.default_rng(0).uniform(0, 0.1, (200, 4, 4, 1))
         images[::2, 0] = 1
         model = keras.Sequential(
             [keras.Input((4, 4, 1)), keras.layers.Flatten(), keras.layers.Dense(2)]

@@ -58,7 +58,7 @@ def run_demo(out: Path, limit: int, epochs: int, minutes: float) -> Results:
     repair = fix(model, **_RANGES, **_REPAIR, minutes=minutes, out=fixed, overwrite=True)
     results = repair.results
 
-    if repair.path:
+    if repair.proved and repair.path:
         say("4 of 5: exporting the repaired model beside the original.")
         for run in (model.path, repair.path):
             export(run, out / "saved_models" / run.name)

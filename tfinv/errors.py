@@ -6,7 +6,11 @@ The commands show these as flags.
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_notes: ContextVar[list[str]] = ContextVar("notes")
 
 
 class InputError(ValueError):
@@ -19,8 +23,20 @@ class TfinvWarning(UserWarning):
 
 def warn(message: str) -> str:
     """Returns the message too, for the notes of a report."""
+    _notes.get([]).append(message)
     warnings.warn(message, TfinvWarning, stacklevel=3)
     return message
+
+
+@contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gets each warning of the block, whether or not it is shown."""
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

@@ -15,7 +15,7 @@ from tensorflow.lite.tools import flatbuffer_utils
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.interface import output_kind
+from tfinv.classifiers.outputs import output_kind
 from tfinv.classifiers.saved_models import load_saved_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Statistics for quantized inputs")
@@ -93,7 +93,7 @@ def test_a_softmax_that_lost_its_small_scores_to_rounding_is_still_one():
     scores = np.zeros((2, 1000), "float32")
     scores[:, :2] = [150 / 256, 40 / 256]
     assert output_kind(scores) == "probabilities"
-    assert output_kind(scores + 1e-5) == "logits"
+    assert output_kind(scores + 1e-5) == "sigmoids"
 
 
 @pytest.mark.parametrize("signature", ["inside", "missing"])

@@ -103,6 +103,7 @@ def test_an_evaluation_and_gti_are_the_same_with_and_without_sharing(trained):
             assert_close(shared.arrays[key], direct.arrays[key])
 
 
+@pytest.mark.filterwarnings("ignore:.*the same class")
 def test_no_image_is_scored_twice_under_one_shift(random):
     seen = Counter()
 
@@ -112,6 +113,7 @@ def test_no_image_is_scored_twice_under_one_shift(random):
 
     images = random.random((40, 9, 9, 1), "float32")
     tfinv.evaluate(model, images, np.zeros(40), translate=3, verbose=False)
-    seen.subtract(image.tobytes() for image in images[:16])  # the look at its kind of output
-    assert len(seen) > 32 * 7 * 7
+    for image in images:  # the check before measuring repeats a few unshifted ones
+        del seen[image.tobytes()]
+    assert len(seen) > 32 * (7 * 7 - 1)
     assert set(seen.values()) == {1}

@@ -27,7 +27,7 @@ def marked(results):
 
 
 def said(results):
-    return " ".join(findings(results.table()))
+    return " ".join(findings(results.table(), results.about))
 
 
 def test_a_steerable_network_is_exact_in_every_layer_and_has_a_shift_profile_too():

@@ -1,9 +1,13 @@
 """Verdicts, on figures that are made up to deserve them."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import tfinv
 from tfinv.cli import app
 from tfinv.measure.plan import Plan
 from tfinv.results.metrics import METRICS
@@ -173,6 +177,15 @@ def test_a_quick_study_shows_no_verdict(tmp_path, monkeypatch):
     assert SMOKE_TEST in done.stdout
     assert all(SMOKE_TEST in text for text in stored)
     assert not any(f"{edge}{HOLDS}" in text for text in stored for edge in '">')
+
+
+def test_stored_results_of_a_quick_study_show_no_verdict(tmp_path):
+    stored = json.loads((Path(__file__).parents[1] / "released/v1/study/results.json").read_text())
+    stored["about"]["budget"] = "quick"
+    (tmp_path / "results.json").write_text(json.dumps(stored))
+    results = tfinv.Results.load(tmp_path)
+    assert {claim["verdict"] for claim in results.about["claims"]} == {SMOKE_TEST}
+    assert f">{HOLDS}" not in results.save(tmp_path / "again").read_text("utf-8")
 
 
 def reproduce(plan, sign, images=10_000):

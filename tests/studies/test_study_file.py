@@ -1,5 +1,6 @@
 """Reading study files: sweeps, budgets, mistakes, and the built-in studies."""
 
+import numpy as np
 import pytest
 
 from tfinv import InputError
@@ -49,7 +50,7 @@ def test_a_file_saved_on_windows_reads_the_same(read, encoding):
 
 def test_data_lies_beside_the_file_or_where_the_caller_says(read, tmp_path):
     (tmp_path / "sets").mkdir()
-    (path := tmp_path / "sets" / "own.npz").touch()
+    np.savez(path := tmp_path / "sets" / "own.npz")
     for study in (
         read("data = 'sets\\own.npz'\nmodels = 'mlp'"),
         read(SHORT, data={"digits": path, "cifar10": "unused"}),

@@ -14,7 +14,7 @@ from tfinv.training import devices
 from tfinv.training.fit import Fitting
 from tfinv.transforms.warp import warp
 
-DATA = np.zeros((20, 4, 4, 1)), np.arange(20) % 2
+DATA = np.random.default_rng(0).random((20, 4, 4, 1)), np.arange(20) % 2
 
 
 @pytest.fixture

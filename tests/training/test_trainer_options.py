@@ -39,7 +39,7 @@ def test_the_loss_weighs_classes_and_smooths_labels(smoothing):
 
 
 def test_a_heavy_class_wins_where_the_images_say_nothing(tmp_path):
-    data = np.ones((66, 2, 2)), np.arange(66) % 4 // 3  # a quarter is of class 1
+    data = np.random.default_rng(0).uniform(0.99, 1, (66, 2, 2)), np.arange(66) % 4 // 3
     run = train(tmp_path, data=data, pad=0, class_weights="1=30", learning_rate=0.1, epochs=2)
     assert tfinv.load(run).predict(data[0][:1]).argmax() == 1
 

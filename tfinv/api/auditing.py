@@ -1,5 +1,6 @@
 """Sets up an audit of each model by itself, runs them, and joins their results."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from tfinv.results import checks
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row, select
+from tfinv.results.verdicts import verdicts
 
 if TYPE_CHECKING:
     from tfinv.measure.evaluation import Evaluation
@@ -51,8 +53,10 @@ class Audit:
                 finished.append(part.evaluation.run(self.progress))
         except KeyboardInterrupt as interrupt:
             finished += [interrupt.results] if isinstance(interrupt, Interrupted) else []
-            raise Interrupted(self._joined(finished, parts)) from None
-        results = self._joined(finished, parts)
+            partial = Interrupted(self._joined(finished, parts))
+            self._described(partial.results, parts)
+            raise partial from None
+        results = self._described(self._joined(finished, parts), parts)
         self._add_comparisons(results, parts)
         for name, part in parts.items():
             comparison, plan = part.evaluation.comparison, part.plan
@@ -64,6 +68,8 @@ class Audit:
     def _set_up(self, name: str, source: Source) -> _Part:
         earlier = self.baseline.setup_of(name) if self.baseline else None
         given = {**(earlier.choices if earlier else {}), **self.given}
+        if earlier:  # a transform that is named now is judged, whatever the baseline did
+            given["apart"] = [each for each in earlier.choices["apart"] if each not in self.given]
         plan = AuditPlan.choose(given)
         self._require_measurable(plan)
         comparison = match(
@@ -74,6 +80,8 @@ class Audit:
             plan.margin,
             ignore_labels=plan.ignore_labels,
             by_class=True,
+            # An audit that has no verdicts on record counted the copies of training images too.
+            keep_copies=bool(self.baseline and "verdict" not in self.baseline.results.about),
         )
 
         from tfinv.measure.evaluation import Evaluation
@@ -109,6 +117,11 @@ class Audit:
             "choices": list(dict.fromkeys(part.choices for part in parts.values())),
             "audit": {name: asdict(part.setup) for name, part in parts.items()},
         }
+        for key in ("doubts", "classes"):
+            results.about[key] = dict(ChainMap(*(each.about[key] for each in reversed(finished))))
+        return results
+
+    def _described(self, results: Results, parts: Mapping[str, _Part]) -> Results:
         names = dict.fromkeys(part.evaluation.comparison.data.name for part in parts.values())
         return described(results, self.groups, ", ".join(names))
 
@@ -119,12 +132,18 @@ class Audit:
         rows: list[Row] = []
         for images in dict.fromkeys(part.setup.images for part in parts.values()):
             rows += checks.differences([own[n] for n in parts if parts[n].setup.images == images])
-        verdicts = [
-            check for each in self.requirements for check in checks.of_requirement(table, each)
-        ]
+        done = results.checks([requirement.text for requirement in self.requirements])
         if baseline := self.baseline:
-            pairs = [pair for n in parts for pair in checks.paired(own[n], baseline.figures_of(n))]
+            now = verdicts(table, results.about)
+            then = verdicts(baseline.results.table(), baseline.results.about)
+            pairs: list[checks.Pair] = []
+            for name in parts:
+                earlier = then.get(baseline.counterparts[name])
+                if failure := checks.incomparable(name, now.get(name), earlier):
+                    done.append(failure)
+                else:
+                    pairs += checks.paired(own[name], baseline.figures_of(name))
             rows += [pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs]
-            verdicts += checks.against_baseline(pairs)
+            done += checks.against_baseline(pairs)
         results.rows += [row.to_dict() for row in rows]
-        results.about["checks"] = list(map(asdict, verdicts))
+        results.about["checks"] = list(map(asdict, done))

@@ -115,7 +115,7 @@ def evaluate(
         described(interrupt.results, groups, comparison.data.name).about["choices"] = choices
         raise
     results.about["choices"] = choices
-    add_advice(
-        results, groups, comparison, source, plan, {**options, "skip_bad_files": skip_bad_files}
-    )
+    named = {"edge": edge, "interpolation": interpolation, "protocol": protocol, "limit": limit}
+    named_too = {**options, **named, "skip_bad_files": skip_bad_files}
+    add_advice(results, groups, comparison, source, plan, named_too)
     return leave_with_runs(described(results, groups, comparison.data.name), groups)

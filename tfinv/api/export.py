@@ -5,12 +5,13 @@ from typing import Unpack
 
 from tfinv.api.signatures import spelled_out
 from tfinv.backend import full_float32, require_tensorflow
-from tfinv.classifiers.groups import Model, find_groups
+from tfinv.classifiers.groups import LazyModel, Model, find_groups
 from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.classifiers.sources import ANY_KERAS_MODEL
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.exporting.formats import checked_format, format_of_file
 from tfinv.files import PathLike
+from tfinv.results.results import stored_about
 from tfinv.runs.measured import measured_rows
 from tfinv.storage import require_free_name, require_writable
 
@@ -42,6 +43,8 @@ def export(
     if (out / "saved_model.pb").exists():
         raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
+    if _is_unproved_repair(lazy):
+        warn(f"{lazy.name} is a repair that is not proved. Its report says why.")
     require_tensorflow("Exporting", as_back_end=True)
 
     import tensorflow as tf
@@ -55,3 +58,9 @@ def export(
             raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
         write = export_file if is_file else export_version
         return write(classifier, out, file_format, invariance)
+
+
+def _is_unproved_repair(model: LazyModel) -> bool:
+    about = (model.run_folder and stored_about(model.run_folder)) or {}
+    record = getattr(getattr(model.origin, "results", None), "about", about).get("repair", {})
+    return bool(record.get("remedies")) and record.get("proved") is False

@@ -10,22 +10,25 @@ from numpy.typing import ArrayLike
 
 from tfinv.api.evaluate import EvaluateOptions
 from tfinv.api.records import described
-from tfinv.api.signatures import spelled_out
+from tfinv.api.signatures import add_notes, spelled_out
 from tfinv.backend import prefer_onednn
 from tfinv.classifiers.groups import Model, find_groups
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.matching_data import choose_source
 from tfinv.data.in_memory import Dataset
 from tfinv.data.sources import Data, one_source
-from tfinv.errors import InputError, warn
+from tfinv.errors import InputError, noting_warnings, warn
 from tfinv.files import PathLike
+from tfinv.interrupts import deferred
+from tfinv.options import checked
 from tfinv.progress import Progress
 from tfinv.repair import remedies
 from tfinv.repair.advice import after_repair
 from tfinv.repair.clock import Clock
-from tfinv.repair.folder import require_room, save
+from tfinv.repair.folder import report_folder, require_room, save
 from tfinv.repair.request import Limits, RepairPlan
-from tfinv.results.attempts import AFTER
+from tfinv.report.repair import verdict_on
+from tfinv.results.attempts import AFTER, RepairRecord
 from tfinv.results.requirements import Requirement
 from tfinv.storage import locked
 
@@ -55,6 +58,7 @@ def fix(
     seed: int = 0,
     skip_bad_files: bool = False,
     overwrite: bool = False,
+    pictures: bool = True,
     verbose: bool = True,
     **options: Unpack[EvaluateOptions],
 ) -> "Repair":
@@ -71,16 +75,20 @@ def fix(
         minutes: The time for the whole call.
         remedy: Try only these: `"recenter"`, `"views"`, `"mean-of-views"`, `"fine-tune"` or
             `"antialias"`.
-        max_accuracy_loss: In points, on untransformed validation images.
+        max_accuracy_loss: In points of accuracy, as in `"2%"`. A bare 2 means the same.
         max_cost: How many times as long inference may take.
         require: Thresholds for the repaired model. `results.about["checks"]` says if they hold.
         learning_rate: The highest rate of fine-tuning. Defaults to one that suits the data's size.
-        limit: The number of test images. Defaults to as many as the time allows.
+        limit: The number of test images. Defaults to an audit's, if the time allows.
         overwrite: Replace a run in `out`.
 
     Returns:
-        A classifier that `load`, `audit` and `export` take, with `remedies` and `results`. If
-        none helps within the limits, it warns, and returns the model as it was, with no remedies.
+        A classifier that `load`, `audit` and `export` take, with `proved`, `remedies` and
+        `results`. If the repair is not proved, it warns. If the model needs none, or no remedy
+        helps, it is returned as it was, with no remedies.
+
+    Raises:
+        OSError: If `out` cannot be written. Its attribute `repair` is what would be returned.
     """
     limits = Limits.of(
         minutes=minutes,
@@ -101,15 +109,16 @@ def fix(
     if seeds or others:
         raise InputError("`fix` repairs one model at a time.")
     data = one_source(images, labels, data)
-    with nullcontext() if out is None else locked(Path(out)):
+    with noting_warnings() as warned, nullcontext() if out is None else locked(Path(out)):
         if out is not None:
             require_room(Path(out), original, overwrite)
         source = choose_source(groups, data, skip_bad_files)
         prefer_onednn()
 
-        from tfinv.repair.repairing import Job
+        from tfinv.repair.preparing import Job
+        from tfinv.repair.repairing import Repairer
 
-        repair = Job(
+        job = Job(
             model=original,
             source=source,
             given=given,
@@ -120,11 +129,31 @@ def fix(
             must_be_saved=out is not None,
             clock=clock,
             progress=Progress(verbose),
-        ).run()
-        described(repair.results, groups, str(repair.card.data_name))
-        repair.results.about["advice"] = {AFTER: after_repair(repair, out)}
+        )
+        repair = Repairer(job).run()
+        results = described(repair.results, groups, str(repair.card.data_name))
+        add_notes(results, warned)
+        record: RepairRecord = checked(None, results.about["repair"], RepairRecord)
+        folder = None if out is None else report_folder(repair, Path(out))
+        is_stable = results.about["verdict"].get(AFTER) == "stable"
+        results.about["advice"] = {AFTER: after_repair(record, is_stable, folder)}
+        if not pictures:
+            repair = replace(repair, results=results.without_pictures())
         if out is not None:
-            repair = replace(repair, path=save(repair, Path(out)))
-    if not repair.remedies:
-        warn(f"No remedy helps {original.name} within the limits, so it is left as it was.")
+            repair = _saved(repair, Path(out))
+    if not (record.proved or record.needless):
+        warn(verdict_on(record))
+    return repair
+
+
+def _saved(repair: "Repair", out: Path) -> "Repair":
+    """Ctrl-C waits for the saving. An error of the disk carries the repair, which is not lost."""
+    try:
+        with deferred():
+            repair = replace(repair, path=save(repair, out))
+    except KeyboardInterrupt:
+        repair.results.about["repair"]["was_interrupted"] = True
+    except OSError as error:
+        error.repair = repair  # type: ignore[attr-defined]
+        raise
     return repair

@@ -19,13 +19,21 @@ def predict_files(
     model: PathLike, paths: Sequence[Path], skip_bad_files: bool, input_spec: InputSpec
 ) -> Iterator[dict[str, object]]:
     lazy, files = find(model, input_spec), expand(paths)
-    classifier = lazy.load()
-    for names, images in read_all(files, file_form(lazy, classifier), skip_bad_files, Progress()):
+    classifier, progress, is_checked = lazy.load(), Progress(), False
+
+    from tfinv.preflight.checking import require_usable
+    from tfinv.preflight.sample import Sample
+
+    for names, images in read_all(files, file_form(lazy, classifier), skip_bad_files, progress):
         fitted = classifier.fitted_to(images, names[0])
         if isinstance(images, Spool) and classifier.file_form().image_size is None:
             size = describe_shape(fitted.preprocessing.image_size)
             warn(f"The model takes any size, and gets {size}. `image_size` sets it.")
-        shares = probabilities(fitted.score_all(images), fitted.output)
+        sample = Sample.of(fitted, images)
+        if not is_checked:
+            require_usable(fitted, progress, sample)
+            is_checked = True
+        shares = probabilities(sample.scores, fitted.output)
         class_names = fitted.class_names or tuple(map(str, range(shares.shape[1])))
         for name, row in zip(names, shares, strict=True):
             yield {

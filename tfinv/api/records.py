@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from tfinv.classifiers.groups import Groups, members
 from tfinv.data.sources import Source
-from tfinv.repair.advice import Adviser
+from tfinv.measure.plan import Plan
+from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
+from tfinv.results.verdicts import verdicts
 from tfinv.runs.measured import record_rows
-from tfinv.transforms.ranges import Ranges
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 def described(results: Results, groups: Groups, data: str) -> Results:
     trained_on = {model.card.data_name: None for model in members(groups) if model.card.data_name}
     origin = {"data": data, "trained_on": list(trained_on)}
-    results.about = {**origin, **results.about, "versions": library_versions()}
+    words = {name: each.word for name, each in verdicts(results.table(), results.about).items()}
+    results.about = {**origin, "verdict": words, **results.about, "versions": library_versions()}
     return results
 
 
@@ -28,25 +30,27 @@ def add_advice(
     groups: Groups,
     comparison: "Comparison",
     source: Source,
-    ranges: Ranges,
+    plan: Plan,
     given: Mapping[str, object],
 ) -> None:
     """Says what to run next for each group's first seed. `given` has the user's own arguments."""
-    rows, advice = results.table(), results.about.setdefault("advice", {})
+    found, advice = verdicts(results.table(), results.about), results.about.setdefault("advice", {})
+    verb = "audit" if "audit" in results.about else "evaluate"
     for group in comparison.groups:
-        adviser, images = (
-            Adviser(groups[group.name][0], source, given),
-            comparison.images[group.index.start],
-        )
-        own = select(rows, model=group.name)
-        advice[group.name] = adviser.after_measuring(own, ranges, group.seeds[0], images)
+        if verdict := found.get(group.name):
+            classes, images = results.about["classes"][group.name], comparison.images
+            counts = len(classes["shown"]), classes["outputs"]
+            subject = Subject(group.seeds[0], images[group.index.start], *counts)
+            adviser = Adviser(groups[group.name][0], source, given)
+            advice[group.name] = adviser.after_measuring(verb, verdict, plan, subject)
 
 
 def leave_with_runs(results: Results, groups: Groups) -> Results:
     """Leaves each run's headline figures with it. A mean over seeds belongs to no one run."""
     rows = select(overall(results.table()), precision=None)  # an export computes in float32
+    doubted = [name for name, word in results.about["verdict"].items() if word == "none"]
     for name, (model, *other_seeds) in groups.items():
-        if model.run_folder and not other_seeds:
+        if model.run_folder and not other_seeds and name not in doubted:
             own = at_curve_ends(select(rows, model=name))
             record_rows(model.run_folder, [row.changed(data=results.about["data"]) for row in own])
     return results

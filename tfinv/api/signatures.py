@@ -5,12 +5,12 @@ import inspect
 import os
 import typing
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import ParamSpec, TypeVar
 
-from tfinv.errors import unknown
+from tfinv.errors import noting_warnings, unknown
 from tfinv.options import Options
-from tfinv.results.results import Results
+from tfinv.results.results import Interrupted, Results
 from tfinv.transforms.ranges import Ranges
 
 P = ParamSpec("P")
@@ -45,12 +45,18 @@ def spelled_out(*declared: type[Options]) -> Callable[[Callable[P, R]], Callable
 
 
 def recording_its_call(function: Callable[P, Results]) -> Callable[P, Results]:
-    """Notes in the results the options that differ from their defaults, for the report's reader."""
+    """Notes in the results every warning, and the options that differ from their defaults."""
     parameters = inspect.signature(function).parameters
 
     @functools.wraps(function)
     def recorded(*args: P.args, **kwargs: P.kwargs) -> Results:
-        results = function(*args, **kwargs)
+        with noting_warnings() as warned:
+            try:
+                results = function(*args, **kwargs)
+            except Interrupted as interrupt:
+                add_notes(interrupt.results, warned)
+                raise
+        add_notes(results, warned)
         shown = [
             f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}"
             for name in dict.fromkeys([*Ranges.model_fields, *parameters])
@@ -61,6 +67,10 @@ def recording_its_call(function: Callable[P, Results]) -> Callable[P, Results]:
         return results
 
     return recorded
+
+
+def add_notes(results: Results, notes: Iterable[str]) -> None:
+    results.about["notes"] = list(dict.fromkeys([*results.about["notes"], *notes]))
 
 
 def _is_plain(value: object) -> bool:

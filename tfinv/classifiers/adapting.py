@@ -46,5 +46,6 @@ def _scores(answer: Tensor, classifier: Classifier) -> Tensor:
         answer = layers.Flatten(name="class_scores")(answer)
     if answer.shape[1] != 1:
         return answer
-    halves = [-answer / 2, answer / 2] if classifier.output == "logits" else [1 - answer, answer]
+    is_logit = classifier.output in ("logits", "values")
+    halves = [-answer / 2, answer / 2] if is_logit else [1 - answer, answer]
     return ops.concatenate(halves, axis=1)

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import keras
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.backend import Tensor, never_alone
+from tfinv.backend import Function, Tensor, never_alone
+from tfinv.classifiers.input_range import keras_stem, range_of, torch_stem
 from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.interface import (
-    checked_scores,
-    first_resizing,
-    input_shape_of,
-    output_kind,
-    two_class_scores,
-)
+from tfinv.classifiers.interface import first_resizing, input_shape_of
+from tfinv.classifiers.outputs import checked_scores, output_kind, two_class_scores
 from tfinv.classifiers.quantisation import Quantisation
 from tfinv.classifiers.torch_modules import is_torch_module, torch_channels, torch_forward
 from tfinv.data.arrays import has_channels_first, standard_images
@@ -24,11 +20,15 @@ from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
 from tfinv.errors import InputError, first_line, warn
-from tfinv.graph.hub_tasks import takes_bytes, without_preprocessor
+from tfinv.graph.hub_tasks import without_preprocessor
 from tfinv.runs.card import Card, OutputKind
 
 _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
+_TRIAL_BATCHES = (13, 3)
+
+Feeding: TypeAlias = Literal["recorded", "given", "read", "assumed"]
+"""How its input's range is known: from its card, from the user, from its graph, or not at all."""
 
 
 @dataclass
@@ -48,6 +48,8 @@ class Classifier:
         model: The Keras model, if it is one.
         input_spec: The options that it was loaded with.
         quantisation: The type that a stored graph takes.
+        feeding: None until it is fitted to images, if not known before.
+        has_one_output: Whether its two scores are made from a single one.
     """
 
     name: str
@@ -58,6 +60,9 @@ class Classifier:
     input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
     tally: Tally = field(default_factory=Tally, repr=False, compare=False)
     quantisation: Quantisation = field(default=Quantisation(np.dtype("float32")), repr=False)
+    feeding: Feeding | None = field(default=None, repr=False)
+    has_one_output: bool = field(default=False, repr=False)
+    _stem: Function | None = field(default=None, repr=False)
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -130,8 +135,10 @@ class Classifier:
 
     def fed_as(self, input_spec: InputSpec) -> Self:
         """Adds options. Those that it was loaded with stay."""
-        input_spec = self.quantisation.completed(self.input_spec.filled_from(input_spec))
-        return replace(self, input_spec=input_spec)
+        given = self.input_spec.filled_from(input_spec)
+        completed = self.quantisation.completed(given)
+        is_read = completed.states_range and not given.states_range
+        return replace(self, input_spec=completed, feeding="read" if is_read else self.feeding)
 
     def file_form(self) -> ImageForm:
         """Returns how to decode image files for it. What it leaves open goes by the files."""
@@ -161,10 +168,40 @@ class Classifier:
                 f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so the "
                 f"{height}x{width} images of {data_name} are resized to that."
             )
-        output = self.output or self._try_out(preprocessing(images[:16]))
-        return replace(self, card=replace(self.card, preprocessing=preprocessing, output=output))
+        fitted = replace(self, card=replace(self.card, preprocessing=preprocessing))
+        if self.feeding is None:
+            fitted = replace(fitted, feeding="recorded") if recorded else fitted._with_range()
+        return fitted if self.output else fitted._with_output(images)
 
-    def _try_out(self, canvases: Tensor) -> OutputKind:
+    def _with_range(self) -> Self:
+        spec = self.input_spec
+        if spec.states_range:
+            return replace(self, feeding="given")
+        shape = self.feed(np.zeros((1, *self.preprocessing.canvas_shape), np.float32)).shape[1:]
+        if ends := self._stem and range_of(self._stem, shape):
+            read = spec.model_copy(update={"input_range": ends})
+            return replace(self, input_spec=read, feeding="read")
+        return replace(self, feeding="assumed")
+
+    def _with_output(self, images: Images) -> Self:
+        """Tries two batch sizes, since an output that ignores the batch may fit one by chance."""
+        positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
+        first, second = (
+            self._try_out(self.preprocessing(images[part]))
+            for part in np.split(positions, _TRIAL_BATCHES[:1])
+        )
+        if first.shape[1] != second.shape[1]:
+            raise InputError(
+                f"{self.name} gives {first.shape} scores for {len(first)} images and "
+                f"{second.shape} for {len(second)}. Wrap it in a model that returns one row of "
+                "class scores an image."
+            )
+        scores = np.vstack([first, second])
+        output = self.input_spec.scores or output_kind(scores, self.model, bool(self.class_names))
+        card = replace(self.card, output=output)
+        return replace(self, card=card, has_one_output=scores.shape[1] == 1)
+
+    def _try_out(self, canvases: Tensor) -> NDArray[np.float32]:
         self.tally.passes += len(canvases)
         try:
             answer = self._class_output(self._forward(self.feed(canvases)))
@@ -175,8 +212,7 @@ class Classifier:
                 f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
                 f"({first_line(error)}). Check the data, `image_size` and `pad`."
             ) from error
-        scores = self._checked(answer, len(canvases))
-        return self.input_spec.scores or output_kind(scores, self.model)
+        return self._checked(answer, len(canvases))
 
     def _checked(self, answer: Any, count: int) -> NDArray[np.float32]:
         scores = checked_scores(answer, count, self.name)
@@ -197,12 +233,12 @@ def as_classifier(model: object, name: str | None = None, card: Card | None = No
     if isinstance(model, keras.Model):
         name = name or model.name
         plain = without_preprocessor(model)
-        input_spec = InputSpec(input_range=(0, 255 if takes_bytes(plain) else 1))
         forward, shape = never_alone(plain.predict_on_batch), input_shape_of(plain, name)
-        return Classifier(name, forward, card or Card(), plain, shape, input_spec)
+        return Classifier(name, forward, card or Card(), plain, shape, _stem=keras_stem(plain))
     if is_torch_module(model):
-        shape = (None, None, torch_channels(model))
-        return Classifier(name or "model", torch_forward(model), card or Card(), None, shape)
+        forward, shape = torch_forward(model), (None, None, torch_channels(model))
+        stem = torch_stem(model, forward)
+        return Classifier(name or "model", forward, card or Card(), None, shape, _stem=stem)
     if not callable(model):
         raise InputError(
             "Expected a Keras model, a PyTorch module, a function or a path, not "

@@ -13,7 +13,7 @@ from tfinv.data.image_set import Images, ImageSet, describe_shape
 from tfinv.errors import InputError, warn
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row
-from tfinv.results.statistics import summarise
+from tfinv.results.statistics import Weights, summarise
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,13 @@ class Group:
     index: slice
 
     def row(
-        self, transform: str, reach: float, metric: str, values: NDArray[Any], **columns: Any
+        self,
+        transform: str,
+        reach: float,
+        metric: str,
+        values: NDArray[Any],
+        weights: Weights = None,
+        **columns: Any,
     ) -> Row:
         """Returns a row of the results table, from `(seeds, images)` values."""
         return Row(
@@ -39,7 +45,7 @@ class Group:
             metric=metric,
             canvas=list(self.seeds[0].preprocessing.canvas),
             output=self.seeds[0].output,
-            **summarise(values, metric_named(metric).interval) | columns,
+            **summarise(values, metric_named(metric).interval, weights) | columns,
         )
 
 
@@ -57,8 +63,8 @@ class Comparison:
     data: ImageSet
 
     @classmethod
-    def of_one(cls, classifier: Classifier, data: ImageSet) -> Self:
-        return cls(make_groups([classifier], {classifier.name: 1}), [data.images], data)
+    def of_one(cls, classifier: Classifier, data: ImageSet, name: str | None = None) -> Self:
+        return cls(make_groups([classifier], {name or classifier.name: 1}), [data.images], data)
 
     @functools.cached_property
     def classifiers(self) -> list[Classifier]:

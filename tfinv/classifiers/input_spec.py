@@ -35,7 +35,7 @@ class InputSpec(Options):
     input_range: Annotated[
         tuple[_Level, _Level], two("0 and 255"), AfterValidator(_black_and_white)
     ] = option(
-        (0.0, 1.0), "The values that it takes for black and white. Default 0 and 1.", "LO HI"
+        (0.0, 1.0), "Its black and white. Default: what its layers show, or 0 and 1.", "LO HI"
     )
     mean: Annotated[
         tuple[_Level, ...], _SOME, _LISTED, expecting("one number a channel, such as 0.5,0.4,0.3")
@@ -66,8 +66,18 @@ class InputSpec(Options):
     ] = option((), "Modules or .py files that define its custom layers. They are run.", "MODULE")
 
     def filled_from(self, other: Self) -> Self:
-        """Takes the other's value wherever this one has the default."""
-        return other.model_copy(update=self.model_dump(exclude_defaults=True))
+        """Takes the other's value wherever this one was given none."""
+        return other.model_copy(update=self.model_dump(exclude_unset=True))
+
+    @property
+    def states_range(self) -> bool:
+        """Whether the user has said what values the model takes, even if those are the default."""
+        return bool(self.model_fields_set & {"input_range", "mean", "std"})
+
+    @property
+    def rescales(self) -> bool:
+        """Whether the model takes anything but RGB or grey pixels in 0 to 1."""
+        return (*self.input_range, self.mean, self.std, self.bgr) != (0, 1, (0,), (1,), False)
 
     @property
     def image_form(self) -> ImageForm:
@@ -92,9 +102,9 @@ class InputSpec(Options):
             raise InputError(
                 f"`mean` and `std` take one number, or one for each of {channels} channels."
             )
-        low, high = self.input_range
-        if (low, high, self.mean, self.std, self.bgr) == (0, 1, (0,), (1,), False):
+        if not self.rescales:
             return canvases.copy()
+        low, high = self.input_range
         values = canvases[..., :: -1 if self.bgr else 1] * np.float32(high - low) + np.float32(low)
         return np.asarray((values - np.array(self.mean, "f")) / np.array(self.std, "f"))
 

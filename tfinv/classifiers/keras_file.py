@@ -59,9 +59,12 @@ def load_model(path: Path, custom_objects: CustomObjects, suffix: str = ".keras"
     errors = []
     for attempt in attempts:
         try:
-            return attempt(custom_objects)
+            model = attempt(custom_objects)
         except Exception as error:  # Keras, h5py and zipfile each have their own kinds
             errors.append(error)
+        else:
+            model.loss = description.loss  # it stays uncompiled, but this tells what it is for
+            return model
     raise explained(description, errors[0]) from errors[0]
 
 

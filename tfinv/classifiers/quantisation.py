@@ -48,7 +48,7 @@ class Quantisation:
         limits = np.iinfo(self.dtype)
         ends = np.array([limits.min, limits.max], np.float32)
         low, high = self.values(ends).tolist()
-        if not spec.model_fields_set & {"input_range", "mean", "std"}:
+        if not spec.states_range:
             for usual in _USUAL_RANGES:
                 if np.allclose((low, high), usual, rtol=0, atol=_RANGE_TOLERANCE * np.ptp(usual)):
                     return spec.model_copy(update={"input_range": usual})

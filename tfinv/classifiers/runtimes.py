@@ -198,8 +198,12 @@ def _for_any_batch(run: Forward, fixed_size: int | None, kind: Quantisation) -> 
             return run(batch)
         filled = batch[np.arange(len(batch) + -len(batch) % fixed_size) % len(batch)]
         parts = [run(part) for part in np.split(filled, len(filled) // fixed_size)]
-        return {
-            key: np.concatenate([part[key] for part in parts])[: len(batch)] for key in parts[0]
-        }
+        return {key: joined([part[key] for part in parts], len(batch)) for key in parts[0]}
+
+    def joined(parts: Sequence[Any], count: int) -> NDArray[Any]:
+        if np.shape(parts[0])[:1] == (fixed_size,):
+            return np.concatenate(parts)[:count]
+        # The graph has dropped the batch axis. That is plain for one image, and refused for more.
+        return np.stack(parts) if fixed_size == 1 else np.asarray(parts[0])
 
     return forward

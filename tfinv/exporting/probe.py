@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from tfinv.classifiers.classifier import Classifier
 from tfinv.errors import InputError
+from tfinv.preflight.checking import require_usable
+from tfinv.progress import Progress
 
 _TOLERANCE = 1e-4
 
@@ -25,17 +27,17 @@ class Probe:
         form = classifier.file_form()
         if form.image_size is None:
             raise InputError(f"{classifier.name} takes any image size. Pass `image_size`.")
-        if form.channels:
-            return cls._at(classifier, (*form.image_size, form.channels))
-        try:  # a subclassed model declares no input
-            return cls._at(classifier, (*form.image_size, 3))
+        images = np.random.default_rng(0).random((3, *form.image_size, form.channels or 3), "f")
+        try:
+            fitted = classifier.fitted_to(images, "the export")
         except InputError:
-            return cls._at(classifier, (*form.image_size, 1))
-
-    @classmethod
-    def _at(cls, classifier: Classifier, shape: tuple[int, ...]) -> Self:
-        images = np.random.default_rng(0).random((3, *shape), np.float32)
-        fitted = classifier.fitted_to(images, "the export")
+            if form.channels:
+                raise
+            images = images[..., :1]  # a subclassed model declares no input
+            fitted = classifier.fitted_to(images, "the export")
+        require_usable(fitted, progress := Progress())
+        if fitted.input_spec.rescales:
+            progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
         scores = fitted.score_all(images)
         names = fitted.class_names or tuple(map(str, range(scores.shape[1])))
         return cls(replace(fitted, card=replace(fitted.card, class_names=names)), images, scores)

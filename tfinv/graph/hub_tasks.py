@@ -18,11 +18,6 @@ from tfinv.errors import InputError
 from tfinv.graph.layer_kinds import is_from_keras
 from tfinv.graph.taps import replay
 
-# Saved models hold this name, by which `takes_bytes` knows the layer in any copy.
-_CONVERTER_NAME = "hub_image_converter"
-# A converter that divides by more than this was written for pixels from 0 to 255.
-_LEAST_EIGHT_BIT_DIVISOR = 20
-
 
 def without_preprocessor(model: keras.Model) -> keras.Model:
     """Returns a model whose call is a keras-hub classifier's `predict`, and any other as it is."""
@@ -39,16 +34,10 @@ def without_preprocessor(model: keras.Model) -> keras.Model:
         )
     scale = np.array(1.0 if converter.scale is None else converter.scale)
     offset = np.array(0.0 if converter.offset is None else converter.offset)
-    front = [layers.Rescaling(scale.tolist(), offset.tolist(), name=_CONVERTER_NAME)]
+    front = [layers.Rescaling(scale.tolist(), offset.tolist(), name="hub_image_converter")]
     if converter.image_size:
         front.insert(0, layers.Resizing.from_config(converter.resizing.get_config()))
     return with_front(model, front)
-
-
-def takes_bytes(model: keras.Model) -> bool:
-    """Tells whether the model holds a keras-hub converter for pixels from 0 to 255."""
-    scales = [layer.scale for layer in model.layers if layer.name == _CONVERTER_NAME]
-    return any(np.abs(scale).max() < 1 / _LEAST_EIGHT_BIT_DIVISOR for scale in scales)
 
 
 def with_front(task: keras.Model, front: Sequence[layers.Layer]) -> keras.Model:

@@ -8,7 +8,6 @@ from pydantic import Field
 from tfinv.measure.plan import Extra, Plan
 from tfinv.options import Count, Switch, option
 from tfinv.transforms.kinds import KINDS, WORDS, kinds_in
-from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.steps import Step, tidy
 
 MOST_PASSES = 8000
@@ -21,8 +20,6 @@ _SYMMETRIES = {"flip": True, "turns": True}
 # after the layer profile, the timing, and any search for the right input convention.
 _PASSES_FOR_DRAWS, _PASSES_FOR_THE_REST = 5500, 900
 _FEWEST_WORST_CASE_IMAGES = 20
-
-AuditRanges = Ranges
 
 
 class AuditPlan(Plan):

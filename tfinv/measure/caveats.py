@@ -1,27 +1,56 @@
 """What makes an evaluation's figures mean less than they seem to."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tfinv.classifiers.comparison import warn_of_unlike_canvases
 from tfinv.data.edges import fitting_edge
 from tfinv.errors import warn
-from tfinv.measure.audit_plan import AuditPlan
-from tfinv.measure.conventions import advice_on_feeding
 from tfinv.measure.evaluator import Evaluator
 from tfinv.measure.plan import Plan
+from tfinv.preflight.checking import doubt_about
+from tfinv.preflight.sample import Sample
+from tfinv.results.verdicts import Doubt
 from tfinv.transforms.kinds import kinds_in
 
-_LEAST_GAIN_OVER_CHANCE = 0.1
+_STRAY_ANSWERS = 0.1  # as a part of a class's even share
+
+
+def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
+    """Checks every model. One seed in doubt puts its group's mean in doubt."""
+    found: dict[str, Doubt] = {}
+    distinct = len(np.unique(evaluator.data.digests()))
+    for group in evaluator.comparison.groups:
+        for index in range(group.index.start, group.index.stop):
+            model, canvases = evaluator.scorer.classifiers[index], evaluator.scorer.canvases
+            sample = Sample(
+                model, partial(canvases, index), evaluator.clean[index], evaluator.data.labels
+            )
+            if group.name not in found and (doubt := doubt_about(sample, distinct)):
+                found[group.name] = doubt
+    return found
+
+
+def classes_shown(evaluator: Evaluator) -> dict[str, dict[str, Any]]:
+    """Returns each group's `outputs`, and which are `shown`: by the labels, or by its answers."""
+    found, data = {}, evaluator.data
+    for group in evaluator.comparison.groups:
+        outputs = evaluator.clean[group.index.start].shape[1]
+        if data.labels is None:
+            shares = np.bincount(evaluator.clean_top[group.index.start]) / len(data)
+            shown = np.flatnonzero(shares * outputs >= _STRAY_ANSWERS)
+        else:
+            shown = np.flatnonzero(data.class_counts or np.bincount(data.labels))
+        found[group.name] = {"outputs": outputs, "shown": shown.tolist()}
+    return found
 
 
 def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     """Warns, and returns the same for the report."""
-    notes = [
-        *_other_class_count(evaluator),
-        *_near_chance(evaluator, tries_conventions=isinstance(plan, AuditPlan)),
-    ]
+    notes = list(_other_class_count(evaluator))
     if kinds_in(plan) and not evaluator.is_shared.any():
         notes.append(_no_shared_image(evaluator))
     height, width = evaluator.comparison.canvas
@@ -30,7 +59,7 @@ def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     if plan.precision != "float32":
         notes.append(f"This is measured in {plan.precision}, whose rounding also changes answers.")
     warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
-    return warned + list(_black_frame(evaluator, plan))
+    return [*warned, *_black_frame(evaluator, plan), *_unconfirmed_feeding(evaluator)]
 
 
 def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
@@ -50,6 +79,15 @@ def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
         )
 
 
+def _unconfirmed_feeding(evaluator: Evaluator) -> Iterator[str]:
+    for group in evaluator.comparison.groups if evaluator.data.labels is None else ():
+        if group.seeds[0].feeding == "assumed":
+            yield (
+                f"{group.name} is taken to want pixels in 0 to 1. Without labels, only a gross "
+                "mistake in that shows, so give `input_range`, `mean` and `std` if you know them."
+            )
+
+
 def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
     """Named classes are matched to outputs by position, which holds only if there are as many."""
     data = evaluator.data
@@ -59,31 +97,6 @@ def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
             yield (
                 f"{group.name} has {outputs:,} outputs and {data.name} has {classes:,} classes, "
                 "which are taken as its first outputs. Name them all with `class_names`."
-            )
-
-
-def _near_chance(evaluator: Evaluator, tries_conventions: bool) -> Iterator[str]:
-    """Chance is what guessing scores: always the commonest class, or for one class any output."""
-    if (labels := evaluator.data.labels) is None:
-        return
-    commonest = np.bincount(labels).max() / len(labels)
-    for group in evaluator.comparison.groups:
-        chance = commonest if commonest < 1 else 1 / evaluator.clean[group.index.start].shape[1]
-        accuracy = (evaluator.clean_top[group.index] == labels).mean()
-        if accuracy - chance < _LEAST_GAIN_OVER_CHANCE * (1 - chance):
-            if group.seeds[0].card.source:
-                causes = "Train it longer, and check that this is its kind of data."
-            elif tries_conventions:
-                causes = advice_on_feeding(evaluator.scorer, group.index.start, chance)
-            else:
-                causes = (
-                    "Check its input range (`input_range=(0, 255)`, say), its normalisation "
-                    "(`mean`, `std`, `bgr`) and the order of its classes (`class_names`). "
-                    "`tfinv audit` tries the usual ones."
-                )
-            yield (
-                f"The accuracy of {group.name}, {accuracy:.1%}, is at or near chance "
-                f"({chance:.1%}), so its figures say little. {causes}"
             )
 
 

@@ -1,6 +1,7 @@
 """A whole evaluation: runs the measures that a plan asks for, in turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from tfinv.backend import full_float32
 from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import sample_positions
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.measure import caveats, sensitivity
+from tfinv.measure.audit_plan import AuditPlan
 from tfinv.measure.evaluator import Evaluator, Trial
 from tfinv.measure.fast_paths import sped_up
 from tfinv.measure.forecast import forecast
@@ -19,11 +21,14 @@ from tfinv.measure.layer_profile import profile_rows
 from tfinv.measure.plan import Plan
 from tfinv.measure.protocol import Draw, drawn_trial
 from tfinv.measure.scorer import Scorer
+from tfinv.measure.weighting import Weighting
 from tfinv.measure.worst_case import Search
 from tfinv.progress import Progress
-from tfinv.results.paired import per_image_name
+from tfinv.results.paired import per_image_name, weights_name
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
+from tfinv.results.statistics import Weights
+from tfinv.results.verdicts import Doubt
 from tfinv.transforms.steps import Step
 
 
@@ -52,6 +57,10 @@ class Evaluation:
         self._rows: list[Row] = []
         self._arrays: dict[str, NDArray[Any]] = {}
         self._notes: list[str] = []
+        self.doubts: dict[str, Doubt] = {}
+        self.draws: list[Draw] = []
+        self.weighting = Weighting.of(data) if isinstance(plan, AuditPlan) else Weighting()
+        self._classes: dict[str, dict[str, int]] = {}
 
     @property
     def most_passes(self) -> int:
@@ -74,7 +83,9 @@ class Evaluation:
                     for line in forecast(Scorer(fast, self.plan), passes):
                         progress.say(line)
                 with progress.task("Measuring", passes) as advance:
-                    self._measure(Evaluator(Scorer(fast, self.plan, advance)))
+                    evaluator = Evaluator(Scorer(fast, self.plan, advance), self.weighting.by_class)
+                    self._check(evaluator)
+                    self._measure(evaluator)
         except KeyboardInterrupt:
             raise Interrupted(self._results()) from None
         return self._results()
@@ -89,12 +100,23 @@ class Evaluation:
         )
         results = Results.of(marked, self._arrays, self._notes)
         results.about["passes"] = sum(model.tally.passes for model in self.comparison.classifiers)
+        results.about["doubts"] = {name: asdict(doubt) for name, doubt in self.doubts.items()}
+        results.about["classes"] = self._classes
         return results
+
+    def _check(self, evaluator: Evaluator) -> None:
+        self.doubts = caveats.doubts(evaluator)
+        serious = [doubt for doubt in self.doubts.values() if doubt.cause != "few images"]
+        self._notes += [warn(doubt.in_full) for doubt in serious]
 
     def _measure(self, evaluator: Evaluator) -> None:
         self._notes += caveats.warn_of_all(evaluator, self.plan)
+        self._classes = caveats.classes_shown(evaluator)
         clean, gallery = Draw.untransformed(evaluator), Gallery(evaluator)
         self._rows += clean.rows()
+        for group in self.comparison.groups if self.weighting.by_image is not None else ():
+            right, weights = clean.values["accuracy"][group.index], self.weighting.by_image
+            self._rows.append(group.row("none", 0, "accuracy_by_image", right, weights))
         self._finish_curve(clean)
         if self.plan.includes("gallery") and self.curves:
             self._arrays |= gallery.examples([steps[-1] for steps in self.curves.values()])
@@ -125,6 +147,7 @@ class Evaluation:
         for step in steps:
             yield (draw := Draw.at(evaluator, step, self.plan.seed))
             self._rows += draw.rows()
+            self.draws.append(draw)
         if self.plan.includes("consistency"):
             yield (second := Draw.at(evaluator, draw.step, self.plan.seed, repeat=1))
             self._rows += draw.consistency_rows(second)
@@ -134,18 +157,27 @@ class Evaluation:
 
     def _finish_curve(self, end: Draw) -> None:
         self._arrays |= end.per_image_arrays()
+        self._keep_weights(end.rows(), self.weighting.by_class)
         self._rows += [*(end.class_rows() if self.plan.per_class else ()), *end.difference_rows()]
 
     def _search(
         self, evaluator: Evaluator, name: str, is_right: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
         is_right = self.searches[name].run(evaluator, self.searched, is_right)
-        rows = list(self.searches[name].rows(evaluator, is_right))
+        weights = None if evaluator.weights is None else evaluator.weights[self.searched]
+        rows = list(self.searches[name].rows(evaluator, is_right, weights))
+        self._keep_weights(rows, weights)
         for row, group in zip(rows, self.comparison.groups, strict=True):
             key = per_image_name(row.transform, row.range, row.metric, row.model)
             self._arrays[key] = is_right[group.index]
         self._rows += rows
         return is_right
+
+    def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
+        """A later paired test needs them."""
+        if weights is not None:
+            scaled = weights[None] / weights.mean()
+            self._arrays |= {weights_name(row): scaled for row in rows if row.weighting}
 
     def _has_map(self, evaluator: Evaluator) -> bool:
         return bool(self.plan.includes("map") and self.largest_shift and evaluator.is_shared.any())

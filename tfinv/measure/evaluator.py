@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError
 from tfinv.measure.scorer import Positions, Scorer, Scores
 from tfinv.results.metrics import METRICS, Answers
+from tfinv.results.statistics import Weights
 from tfinv.transforms.kinds import Amounts
 from tfinv.transforms.ranges import LARGEST_SHIFT
 
@@ -29,15 +30,17 @@ class Trial(NamedTuple):
 class Evaluator:
     """Scores the untransformed images at once. Arrays have one row a model.
 
-    It remembers whole-pixel shifts, which repeat among curves, grids and maps.
+    It remembers whole-pixel shifts, mirrors and quarter turns, which repeat in grids and maps.
 
     Attributes:
         clean: Each model's untransformed scores.
         clean_top: The untransformed top classes.
         is_shared: The images that every model gets right untransformed; without labels, all.
+        weights: How much each image counts in an accuracy, unless all count alike.
     """
 
-    def __init__(self, scorer: Scorer) -> None:
+    def __init__(self, scorer: Scorer, weights: Weights = None) -> None:
+        self.weights = weights
         self.scorer, self.comparison, self.data = scorer, scorer.comparison, scorer.data
         everyone, labels = np.arange(len(self.data)), self.data.labels
         self._formulas = {
@@ -60,12 +63,15 @@ class Evaluator:
         unmoved = ((index, everyone, scores) for index, scores in enumerate(self.clean))
         self._keys = _keys(Trial(everyone, {"translate": np.zeros((len(everyone), 2))}))
         self._known = self._compared(everyone, unmoved)
+        self._views: dict[str, NDArray[np.float64]] = {}
 
     def values(self, trial: Trial, status: str, among: NDArray[np.bool_] | None = None) -> Values:
         """`among` marks the values that are needed. The others may be NaN."""
         if trial.amounts.keys() == {"translate"}:
             self.learn_shifts([trial], status)
             values = self._known[..., np.searchsorted(self._keys, _keys(trial))]
+        elif trial.amounts.keys() in ({"flip"}, {"turns"}):
+            values = self._of_views(trial, status)
         else:
             values = self._compared(trial.positions, self.scorer.scores(*trial, status, among))
         return dict(zip(self._formulas, values, strict=True))
@@ -82,6 +88,17 @@ class Evaluator:
         values = self._compared(positions, self.scorer.shifted_scores(positions, shifts, status))
         self._keys = np.insert(self._keys, places[is_new], keys[is_new])
         self._known = np.insert(self._known, places[is_new], values, axis=-1)
+
+    def _of_views(self, trial: Trial, status: str) -> NDArray[np.float64]:
+        ((name, amounts),) = trial.amounts.items()
+        if name not in self._views:
+            self._views[name] = np.full((*self._known.shape[:2], len(self.data), 4), np.nan)
+        known, views = self._views[name], amounts.astype(np.int64)
+        is_new = np.isnan(known[0, 0, trial.positions, views])
+        positions = trial.positions[is_new]
+        scores = self.scorer.scores(positions, {name: amounts[is_new]}, status)
+        known[:, :, positions, views[is_new]] = self._compared(positions, scores)
+        return known[:, :, trial.positions, views]
 
     def _compared(self, positions: Positions, scores: Scores) -> NDArray[np.float64]:
         values = np.full((len(self._formulas), len(self.clean), len(positions)), np.nan)

@@ -17,6 +17,7 @@ from tfinv.layers import SpatialTransformer
 from tfinv.measure.gallery import as_bytes
 from tfinv.measure.homogeneity import homogeneity_rows
 from tfinv.measure.layer_profile import example_maps, profile_rows, shiftability_map
+from tfinv.measure.plan import Plan
 from tfinv.measure.scorer import Scorer
 from tfinv.measure.turn_profile import turn_rows
 from tfinv.results.results import Results
@@ -37,7 +38,7 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
     ]
     if not visible:
         raise InputError(notes[0])
-    scorer = Scorer(comparison)
+    scorer = Scorer(comparison, Plan().fitted_to(comparison)[0])
     transformer = partial(_transformer, degrees=degrees)
     views = (example_maps, shiftability_map, _dense_weights, transformer, _capsules)
     arrays = {

@@ -45,7 +45,7 @@ def profile_rows(scorer: Scorer) -> list[Row]:
         values = np.stack([profile for _, _, profile in profiles], axis=2)
         for tapped, metrics in zip(taps, values, strict=True):
             kind, stride = type(tapped.layer).__name__, tidy(max(tapped.strides))
-            about = {"layer": tapped.name, "kind": kind, "stride": stride}
+            about: dict[str, Any] = {"layer": tapped.name, "kind": kind, "stride": stride}
             for metric, by_seed in zip(_METRICS, metrics, strict=True):
                 rows.append(group.row("inspect", reach, metric, by_seed, **about))
     return rows

@@ -16,7 +16,7 @@ from tfinv.progress import Progress
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import difference_row, paired_gap, per_image_name
 from tfinv.results.row import Row
-from tfinv.results.statistics import wilson_interval
+from tfinv.results.statistics import Weights, wilson_interval
 from tfinv.transforms.kinds import Amounts, interpolation_for
 from tfinv.transforms.steps import Step
 
@@ -26,14 +26,21 @@ def drawn_trial(step: Step, count: int, seed: int, repeat: int = 0) -> Trial:
 
 
 def step_row(
-    evaluator: Evaluator, step: Step, group: Group, metric: str, values: NDArray[Any], **more: Any
+    evaluator: Evaluator,
+    step: Step,
+    group: Group,
+    metric: str,
+    values: NDArray[Any],
+    weights: Weights = None,
+    **more: Any,
 ) -> Row:
     """Returns a group's row from its seeds' values, and records how the images were sampled."""
     ranges = evaluator.scorer.ranges
     if step.parts or evaluator.scorer.margin:
         interpolation = interpolation_for(list(step.parts), ranges.interpolation)
         more |= {"edge": ranges.edge, "interpolation": interpolation}
-    return group.row(step.transform, step.range, metric, values, **more)
+    more |= {} if weights is None else {"weighting": "classes"}
+    return group.row(step.transform, step.range, metric, values, weights, **more)
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,9 @@ class Draw:
     def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
         """Yields each metric's rows, over those of its images that `among` marks."""
         for metric, values in self._counted(among):
+            weights = self.evaluator.weights if metric == "accuracy" and among is True else None
             for group in self.evaluator.comparison.groups:
-                yield self._row(group, metric, values[group.index], **columns)
+                yield self._row(group, metric, values[group.index], weights=weights, **columns)
 
     def consistency_rows(self, other: "Draw") -> Iterator[Row]:
         """Yields how often two independent draws get the same class (Zhang), over all images."""

@@ -11,6 +11,7 @@ from tfinv.measure.evaluator import Evaluator, Trial
 from tfinv.measure.protocol import step_row
 from tfinv.measure.scorer import Positions
 from tfinv.results.row import Row
+from tfinv.results.statistics import Weights
 from tfinv.transforms.kinds import Amounts, matrices_of
 from tfinv.transforms.matrices import affine
 from tfinv.transforms.steps import Step
@@ -56,11 +57,13 @@ class Search:
                 is_right[:, alive] &= values["accuracy"] == 1
         return is_right
 
-    def rows(self, evaluator: Evaluator, is_right: NDArray[np.bool_]) -> Iterator[Row]:
+    def rows(
+        self, evaluator: Evaluator, is_right: NDArray[np.bool_], weights: Weights
+    ) -> Iterator[Row]:
         grid = {"grid": self.words} if self.words else {}
         for group in evaluator.comparison.groups:
             values = is_right[group.index]
-            yield step_row(evaluator, self.step, group, "worst_accuracy", values, **grid)
+            yield step_row(evaluator, self.step, group, "worst_accuracy", values, weights, **grid)
 
 
 def _trial(point: Amounts, positions: Positions) -> Trial:

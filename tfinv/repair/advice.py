@@ -3,10 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfinv.classifiers.groups import LazyModel
 from tfinv.classifiers.hub_client import Repository, is_hub_name
@@ -15,23 +15,31 @@ from tfinv.classifiers.sources import StoredModel
 from tfinv.data.image_set import Images
 from tfinv.data.sources import Source
 from tfinv.files import PathLike
-from tfinv.measure.audit_plan import PHOTO_RANGES
+from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
+from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.remedy import Situation
+from tfinv.repair.remedy import Situation, only_some_classes
 from tfinv.report.flags import as_flag
-from tfinv.report.weakness import is_fragile, weakest_steps
 from tfinv.report.wording import listed
-from tfinv.results.row import Row
-from tfinv.transforms.ranges import RangeOptions, Ranges
+from tfinv.results.attempts import RepairRecord
+from tfinv.results.verdicts import Doubt, Verdict
 
 if TYPE_CHECKING:
     from tfinv.classifiers.classifier import Classifier
-    from tfinv.repair.repairing import Repair
 
 Advice = dict[str, str]
 """`words` and `command`, as `about["advice"]` holds them for each model."""
 
 _IN_MEMORY = object()
+
+
+class Subject(NamedTuple):
+    """A model that was measured, its images, and how many of its classes those show."""
+
+    classifier: "Classifier"
+    images: Images
+    shown_classes: int
+    classes: int
 
 
 class Adviser:
@@ -46,15 +54,15 @@ class Adviser:
     ) -> None:
         self.model, self.source, self.given = model, source, given
 
-    def after_measuring(
-        self, rows: Sequence[Row], ranges: Ranges, classifier: "Classifier", images: Images
-    ) -> Advice:
-        """`rows` are this model's, and `ranges` has the transforms that the model was judged by."""
-        if not (steps := weakest_steps(rows)):
-            return {}
-        if is_fragile(steps[0]):
-            return self._to_repair(ranges, classifier, images)
-        if classifier.model is None:
+    def after_measuring(self, verb: str, verdict: Verdict, plan: Plan, subject: Subject) -> Advice:
+        """`verb` is the command that measured, and `plan` has the transforms that were judged."""
+        if doubt := verdict.doubt:
+            return self._to_settle(verb, doubt)
+        if verdict.word == "fragile":
+            return self._to_repair(plan, subject)
+        if not verdict.is_sure:
+            return {"words": "It probably needs no repair. To be sure, measure it on more images."}
+        if subject.classifier.model is None:
             return {"words": "It needs no repair."}
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
@@ -71,29 +79,60 @@ class Adviser:
             "command": " ".join(["tfinv", verb, shlex.quote(self._path), *flags]),
         }
 
-    def _to_repair(self, ranges: Ranges, classifier: "Classifier", images: Images) -> Advice:
-        why_opaque = "it is no Keras model" if classifier.model is None else None
-        situation = Situation.of(ranges, images, classifier.model, why_opaque)
-        remedies = [each.words for each in REMEDIES.values() if not each.obstacle(situation)]
+    def _to_settle(self, verb: str, doubt: Doubt) -> Advice:
+        """Repeats the user's command, with the options that fit in the place of its own."""
+        if not doubt.options:
+            return {"words": doubt.remedy}
+        replaced = () if "scores" in doubt.options else ("input_range", "mean", "std", "bgr")
+        kept = {name: value for name, value in self.given.items() if name not in replaced}
+        measuring = {name: kept.get(name) for name in AuditPlan.model_fields}
+        options = {name: value for name, value in measuring.items() if value is not None}
+        options = {k: v for k, v in options.items() if v is not False or k in TRANSFORM_OPTIONS}
+        adviser = Adviser(self.model, self.source, kept)
+        return adviser.to_run(verb, doubt.remedy, **{**options, **doubt.options})
+
+    def _to_repair(self, plan: Plan, subject: Subject) -> Advice:
+        model = subject.classifier.model
+        why_opaque = "it is no Keras model" if model is None else None
+        situation = Situation.of(plan, subject.images, model, why_opaque)
+        remedies = [each for each in REMEDIES.values() if not each.obstacle(situation)]
         if not remedies:
             return {"words": "These changes need fine-tuning, so run tfinv fix on its Keras model."}
-        named = ranges.model_dump(include=set(RangeOptions.__annotations__), exclude_defaults=True)
+        if subject.shown_classes < subject.classes:
+            remedies = [each for each in remedies if not each.changes_weights]
+        if not remedies:
+            reason = only_some_classes(subject.shown_classes, subject.classes)
+            return {
+                "words": f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
+                "of every class, or make a model of these classes with tfinv train and repair that."
+            }
+        named = plan.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
+        options |= self._of_the_sample(plan, AuditPlan.choose(options).image_count)
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
-        words = f"Repair it. This tries {listed(remedies, most=9)}, and keeps {kept}."
+        tried = listed((each.words for each in remedies), most=9)
+        words = f"Repair it. This tries {tried}, and keeps {kept}."
         if why_opaque:  # the command always saves, which it then cannot
             words += " Run it in Python, since only a Keras model's repair can be saved."
             return {"words": words, "command": self._call("fix", self._arguments("fix") | options)}
         return self.to_run("fix", words, **options)
 
+    def _of_the_sample(self, plan: Plan, default_count: int) -> dict[str, object]:
+        """Returns what a repair needs to test on the images and the draws of this audit."""
+        if not isinstance(plan, AuditPlan):
+            return {}
+        options = {name: self.given.get(name) for name in ("interpolation", "seed")}
+        options["edge"] = None if plan.edge == "crop" else self.given.get("edge")
+        options["limit"] = None if plan.image_count == default_count else plan.image_count
+        return {name: value for name, value in options.items() if value is not None}
+
     def _arguments(self, verb: str) -> dict[str, object]:
         feeding = {name: self.given.get(name) for name in InputSpec.model_fields}
         reading = {name: self.given.get(name) for name in ("ignore_labels", "skip_bad_files")}
         if source := self.source:
-            reading = {
-                "data": _IN_MEMORY if source.kind == "memory" else source.location,
-                **reading,
-            }
+            is_path = Path(source.location).is_absolute()
+            location = _short(source.location) if is_path else source.location
+            reading = {"data": _IN_MEMORY if source.kind == "memory" else location, **reading}
         arguments = feeding if verb == "export" else reading | feeding
         return {
             name: value
@@ -114,7 +153,7 @@ class Adviser:
         if not isinstance(stored, StoredModel):
             return None
         path = self.model.run_folder or stored.path
-        return str(Repository(path) if is_hub_name(path) else path.absolute())
+        return str(Repository(path)) if is_hub_name(path) else _short(path)
 
     def _new_run(self) -> str:
         stem = re.sub(r"[^\w.-]+", "-", self.model.name).strip("-.") + "-fixed"
@@ -122,10 +161,30 @@ class Adviser:
         return str(next(name for name in names if not name.exists()))
 
 
-def after_repair(repair: "Repair", out: PathLike | None) -> Advice:
-    if not repair.remedies:
-        return {"words": "See why each remedy lost. More minutes or wider limits may let one win."}
-    if out is None:
+def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> Advice:
+    """`folder` holds the repaired model, if one was saved."""
+    if record.needless:
+        words = "To lower its figures all the same, name a `remedy`, or a threshold with `require`."
+        return {"words": words}
+    if record.more_images:
+        limit = record.images["test"] + record.more_images
+        words = f"Do not deploy it yet. Repeat the repair with `limit={limit}` test images"
+        return {"words": f"{words}, and add some to the data if it has fewer."}
+    if not record.proved:
+        words = "Do not deploy it. " if record.remedies else ""
+        is_tried = any(attempt.flips is not None for attempt in record.attempts)
+        hint = "More training images, more minutes or wider limits may let a remedy win."
+        return {"words": (words + hint * (is_tried and not record.was_interrupted)).strip()}
+    if folder is None:
         return {}
-    command = shlex.join(["tfinv", "export", str(Path(out).absolute())])
-    return {"words": "Export the repaired model, to serve it.", "command": command}
+    words = "Export the repaired model, to serve it."
+    if not is_stable:
+        words = "It is better, but still fragile. Export it, or repair it for more minutes."
+    return {"words": words, "command": shlex.join(["tfinv", "export", _short(folder)])}
+
+
+def _short(path: PathLike) -> str:
+    """Returns a path from the working directory, if it lies below that."""
+    full, here = Path(path).absolute(), Path.cwd()
+    text = str(full.relative_to(here)) if full.is_relative_to(here) else str(full)
+    return f"./{text}" if text.startswith(("-", "~")) or text == "digits" else text

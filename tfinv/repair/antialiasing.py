@@ -14,6 +14,7 @@ _LEAST_FLIPS_FROM_ALIASING = 0.01
 
 class Antialiasing(Remedy):
     name, words = "antialias", "anti-aliasing"
+    changes_weights = True
 
     def obstacle(self, situation: Situation) -> str | None:
         from tfinv.graph.antialiasing import would_change

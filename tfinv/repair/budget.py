@@ -6,17 +6,19 @@ from dataclasses import dataclass
 from tfinv.errors import InputError
 from tfinv.repair.request import RepairPlan
 from tfinv.repair.validation import PASSES_AN_IMAGE
+from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.transforms.kinds import kinds_in
 
 # Shares of the time. Views need no training, so their proof can take what training would.
-_FOR_THE_TEST, _FOR_THE_TEST_OF_VIEWS, _FOR_THE_JOINT_GRID = 0.25, 0.5, 0.15
+_FOR_THE_TEST, _FOR_THE_TEST_OF_VIEWS, _FOR_THE_JOINT_GRID = 0.4, 0.5, 0.15
 _FOR_ONE_VALIDATION, _FOR_ONE_VALIDATION_OF_VIEWS = 0.025, 0.12
-_FOR_DECODING = 0.1
+_FOR_DECODING, _FOR_TUNING_AT_LEAST = 0.15, 0.2
+_READINGS_OF_THE_TEST = 3  # as it is, and with the images to choose on
 FOR_LEARNING_THE_UPRIGHT_VIEW = 0.15
 
-_MOST_TEST_IMAGES, _MOST_VALIDATION_IMAGES = 5000, 2000
-_FEWEST_IMAGES = 30
+_MOST_VALIDATION_IMAGES = 2000
 _PASSES_A_TRAINING_STEP = 3
+_FEWEST_IMAGES_TO_LEARN_FROM = 640  # some twenty steps
 _WARPING = 1.15  # how much longer a pass takes with the warp before it
 
 
@@ -43,7 +45,8 @@ class Budget:
         """Both the original and the repaired model are measured on them."""
         share = _FOR_THE_TEST_OF_VIEWS if self._is_all_views else _FOR_THE_TEST
         affordable = self._images(share, (1 + self.views) * self._passes_a_test_image)
-        return self.plan.limit or min(affordable, self._decodable, _MOST_TEST_IMAGES)
+        readable = self._decodable // _READINGS_OF_THE_TEST
+        return self.plan.limit or min(affordable, readable, self.plan.audited_images)
 
     @property
     def searched_images(self) -> int:
@@ -57,29 +60,43 @@ class Budget:
     def validation_images(self) -> int:
         share = _FOR_ONE_VALIDATION_OF_VIEWS if self._is_all_views else _FOR_ONE_VALIDATION
         affordable = self._images(share, self.views * PASSES_AN_IMAGE)
-        return min(max(affordable, _FEWEST_IMAGES), _MOST_VALIDATION_IMAGES)
+        return min(max(min(affordable, self._decodable), FEWEST_IMAGES), _MOST_VALIDATION_IMAGES)
 
     @property
     def training_images(self) -> int:
         """No more than half the time could train on once."""
         trainable = min(self._images(0.5, _PASSES_A_TRAINING_STEP), self._decodable)
-        return max(trainable, _FEWEST_IMAGES)
+        return max(trainable, FEWEST_IMAGES)
 
-    def require_enough(self, minutes: float) -> None:
-        """Refuses a time in which the proof would rest on a handful of images, or not end."""
-        passes = self.test_images * (1 + self.views) * self._passes_a_test_image
-        shortfall = max(
-            _FEWEST_IMAGES / max(self.test_images, 1) if not self.plan.limit else 0,
-            _FEWEST_IMAGES / max(self.searched_images, 1) if self.plan.joint else 0,
-            passes * self.pace * _WARPING / (_FOR_THE_TEST_OF_VIEWS * max(self.seconds, 1)) / 1.1,
-        )
-        if shortfall > 1:
-            spent = 60 * minutes - self.seconds
-            needed = math.ceil((spent + shortfall * max(self.seconds, 1)) / 60)
+    @property
+    def least_tuning(self) -> float:
+        """The seconds under which fine-tuning could teach nothing."""
+        return _FEWEST_IMAGES_TO_LEARN_FROM * _PASSES_A_TRAINING_STEP * self.pace
+
+    def require_enough(self, minutes: float, needs_tuning: bool) -> None:
+        """Refuses a time in which the repair would rest on a handful of images, or not end."""
+        tested, seconds = max(self.test_images, FEWEST_IMAGES), max(self.seconds, 1)
+        share = _FOR_THE_TEST_OF_VIEWS if self.plan.limit or self._is_all_views else _FOR_THE_TEST
+        testing = tested * (1 + self.views) * self._passes_a_test_image * self.pace * _WARPING
+        reading = tested * _READINGS_OF_THE_TEST * self.decoding
+        rate = f"at {1 / self.pace:,.1f} images a second"
+        needs = {
+            f"test this model before and after a repair, {rate}": testing / share,
+            f"read these files, of which each takes {self.decoding:.2f} s": reading / _FOR_DECODING,
+            f"fine-tune this model, {rate}": needs_tuning
+            * self.least_tuning
+            / _FOR_TUNING_AT_LEAST,
+        }
+        if self.plan.joint:
+            searching = seconds * FEWEST_IMAGES / max(self.searched_images, 1)
+            needs[f"search the grid of `joint`, {rate}"] = searching
+        cause = max(needs, key=needs.__getitem__)
+        if needs[cause] > seconds * (1.1 if self.plan.limit else 1):
+            needed = math.ceil((60 * minutes - self.seconds + needs[cause]) / 60)
             fewer = ", or a lower `limit`" if self.plan.limit else ""
             raise InputError(
-                f"`minutes={minutes:g}` is too short to repair this model and test it, at "
-                f"{1 / self.pace:,.1f} images a second. Give `minutes={needed}` or more{fewer}."
+                f"`minutes={minutes:g}` is too short to {cause}. Give `minutes={needed}` or "
+                f"more{fewer}."
             )
 
     @property
@@ -88,7 +105,8 @@ class Budget:
 
     @property
     def _passes_a_test_image(self) -> int:
-        return 1 + len(self.plan.curves(self.canvas)) + 3 * self.plan.turns + self.plan.flip
+        draws = sum(map(len, self.plan.curves(self.canvas).values())) + self.plan.further_passes
+        return 1 + draws + 2 * self.plan.turns
 
     @property
     def _decodable(self) -> int:

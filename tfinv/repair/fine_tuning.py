@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 class FineTuning(Remedy):
     name, words = "fine-tune", "fine-tuning"
+    changes_weights = True
 
     def obstacle(self, situation: Situation) -> str | None:
         has_weights = situation.model is not None and situation.model.weights

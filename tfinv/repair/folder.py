@@ -36,8 +36,8 @@ def require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
 
 
 def report_folder(repair: "Repair", folder: Path) -> Path:
-    """A repair that failed leaves an earlier run, and its report, as they are."""
-    return folder / "failed" if is_run(folder) and not repair.remedies else folder
+    """A repair that is not proved leaves an earlier run, and its report, as they are."""
+    return folder / "failed" if is_run(folder) and not repair.proved else folder
 
 
 def save(repair: "Repair", folder: Path) -> Path | None:

@@ -1,19 +1,82 @@
 """The same audit before and after, on test images that took no part in the repair."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from tfinv.classifiers.classifier import Classifier
 from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import ImageSet
+from tfinv.errors import InputError
+from tfinv.measure import caveats
 from tfinv.measure.evaluation import Evaluation
+from tfinv.measure.evaluator import Evaluator
+from tfinv.measure.protocol import Draw
 from tfinv.progress import Progress
 from tfinv.repair.clock import now
+from tfinv.repair.decision import Evidence, credited_labels
 from tfinv.repair.request import RepairPlan
+from tfinv.report.wording import done
 from tfinv.results import checks
 from tfinv.results.attempts import AFTER, BEFORE
+from tfinv.results.metrics import METRICS
+from tfinv.results.paired import Gap, paired_gap, per_image, per_image_name
 from tfinv.results.results import Results
+from tfinv.results.row import Row, at_curve_ends, select
+from tfinv.results.statistics import summarise
+from tfinv.results.verdicts import Verdict, verdicts
+from tfinv.transforms.kinds import KINDS
 
 _SECONDS_TO_WRITE = 5
+
+
+class _PooledAudit(Evaluation):
+    """An audit that also pools several draws an image, on which the proof rests."""
+
+    plan: RepairPlan
+
+    @property
+    def most_passes(self) -> int:
+        return super().most_passes + len(self.comparison.data) * self.plan.further_passes
+
+    def _check(self, evaluator: Evaluator) -> None:
+        self.answers, self.counted = evaluator.clean_top[0], evaluator.is_shared
+
+    def _measure(self, evaluator: Evaluator) -> None:
+        super()._measure(evaluator)
+        ends, seeds = [steps[-1] for steps in self.curves.values()], self.plan.further_seeds
+        draws = [draw for draw in self.draws if draw.step in ends]
+        draws += [Draw.at(evaluator, end, seed) for seed in seeds for end in ends]
+        changes = np.mean([draw.values["ptop1"] for draw in draws], axis=0)
+        (group,) = self.comparison.groups
+        self._arrays[per_image_name("pooled", 1, "ptop1", group.name)] = changes
+        if (counted := changes[:, self.counted]).size:
+            self._rows.append(group.row("pooled", 1, "ptop1", counted, draws=len(draws)))
+
+
+class _AuditOfTheOriginal(_PooledAudit):
+    def _check(self, evaluator: Evaluator) -> None:
+        """A model that gets no verdict cannot be repaired. One with few images may be tried."""
+        super()._check(evaluator)
+        self.doubts = caveats.doubts(evaluator)
+        for doubt in self.doubts.values():
+            if doubt.cause != "few images":
+                raise InputError(doubt.in_full)
+
+
+@dataclass(frozen=True)
+class Test:
+    """Both models on the test images.
+
+    Attributes:
+        audit: The repaired model's own, as `audit` would give it.
+        results: The two side by side, each pair of figures over the same images.
+    """
+
+    audit: Results
+    results: Results
+    evidence: Evidence
 
 
 class Proof:
@@ -23,30 +86,78 @@ class Proof:
         self, original: Classifier, test: ImageSet, plan: RepairPlan, progress: Progress
     ) -> None:
         self.test, self.plan, self.progress = test, plan, progress
-        evaluation, started = self._evaluation(original), now()
-        self.before = evaluation.run(progress, with_forecast=False)
-        pace = (now() - started) / self.before.about["passes"]
-        self._seconds_a_cost: float = pace * evaluation.most_passes
+        self._original = _AuditOfTheOriginal(Comparison.of_one(original, test, BEFORE), plan)
+        started, earlier_passes = now(), original.tally.passes
+        self.before = self._original.run(progress, with_forecast=False)
+        pace = (now() - started) / (self.before.about["passes"] - earlier_passes)
+        self._seconds_a_cost: float = pace * self._original.most_passes
 
     def seconds_for(self, cost: float) -> float:
         """Returns how long it will take to audit a repair of this cost, and to write it all."""
         return cost * self._seconds_a_cost + _SECONDS_TO_WRITE
 
-    def of(self, repaired: Classifier) -> Results:
-        """Returns both models' rows, their paired differences, and the flipped pictures anew."""
-        before, after = self.before, self._evaluation(repaired).run(self.progress, False)
-        sides = [checks.Figures(each.table(), each.arrays) for each in (after, before)]
-        differences = [pair.difference_row(BEFORE) for pair in checks.paired(*sides)]
-        results = Results.of(
-            [*before.table(), *after.table(), *differences],
-            before.arrays | after.arrays,
-            dict.fromkeys([*before.about["notes"], *after.about["notes"]]),
-        )
-        if (pairs := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
-            answers = repaired.score(pairs[:, 1] / np.float32(255)).argmax(axis=1)
-            names = map(Comparison.of_one(repaired, self.test).class_name, answers)
-            results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
+    def untested(self) -> Results:
+        """Returns the original's side alone."""
+        results = Results.of(_shown(self.before), dict(self.before.arrays))
+        results.about["notes"] += self.before.about["notes"]
         return results
 
-    def _evaluation(self, classifier: Classifier) -> Evaluation:
-        return Evaluation(Comparison.of_one(classifier, self.test), self.plan)
+    def of(self, repaired: Classifier, favoured: Sequence[int] | None) -> Test:
+        """`favoured` are the classes that it was tuned on, if those are not all."""
+        test = self.test
+        if test.labels is not None:
+            labels = credited_labels(test.labels, self._original.answers, favoured)
+            test = replace(test, labels=labels)
+        evaluation = _PooledAudit(Comparison.of_one(repaired, test), self.plan)
+        evaluation.weighting = self._original.weighting
+        before, after = self.before, evaluation.run(self.progress, with_forecast=False)
+        ours, theirs = (checks.Figures(each.table(), each.arrays) for each in (after, before))
+        pairs = list(checks.paired(ours, theirs, on_their_images=True))
+        results = self.untested()
+        rows = [*self._counterparts(after), *(pair.difference_row(BEFORE) for pair in pairs)]
+        results.rows += [row.to_dict() for row in rows]
+        results.arrays |= after.arrays
+        if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
+            answers = repaired.score(pictures[:, 1] / np.float32(255)).argmax(axis=1)
+            names = map(self._original.comparison.class_name, answers)
+            results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
+        return Test(after, results, self._evidence(pairs, evaluation))
+
+    def _counterparts(self, after: Results) -> Iterator[Row]:
+        """Yields the repaired model's figure for each of the original's, over the same images."""
+        own = after.table()
+        for row in _shown(self.before):
+            metric, renamed = METRICS[row.metric], row.changed(model=AFTER)
+            if metric.over == "all":
+                yield from select(own, transform=row.transform, range=row.range, metric=row.metric)
+            elif found := per_image(after.arrays, renamed):
+                values = found[0][:, self._original.counted]
+                yield renamed.changed(**summarise(values, metric.interval))
+
+    def _evidence(self, pairs: Sequence[checks.Pair], repaired: _PooledAudit) -> Evidence:
+        by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
+        pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
+        agrees = (repaired.answers == self._original.answers)[None]
+        changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in KINDS]
+        worse = zip(changes, checks.are_worse(changes), strict=True)
+        return Evidence(
+            images=len(self.test),
+            changes=pooled.gap if pooled else Gap(0, np.inf, 1, 0),
+            original_changes=pooled.means[1] if pooled else 0,
+            accuracy=accuracy.gap if accuracy else paired_gap(agrees, np.ones_like(agrees)),
+            has_labels=accuracy is not None,
+            harmed=[done(pair.ours) for pair, is_worse in worse if is_worse],
+        )
+
+
+def verdict_of(audit: Results) -> Verdict:
+    (verdict,) = verdicts(audit.table(), audit.about).values()
+    return verdict
+
+
+def _shown(audit: Results) -> list[Row]:
+    """Returns the figures that can be given for both models over the same images."""
+    ends = at_curve_ends(audit.table())
+    return [
+        row for row in ends if METRICS[row.metric].over == "all" or per_image(audit.arrays, row)
+    ]

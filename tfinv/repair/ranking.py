@@ -8,6 +8,8 @@ from tfinv.repair.remedy import Case, Remedy, in_words
 from tfinv.repair.validation import Standing, Validation
 from tfinv.results.attempts import Attempt
 
+_CHANCE_OF_A_FALSE_LOSS = 0.05
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -40,28 +42,39 @@ class Ranking:
 
     def judge(self, candidate: Candidate) -> Judged:
         classifier = self.case.original.classifier(candidate.model, candidate.words)
-        standing = self.validation.standing_of(classifier)
+        standing = self.validation.standing_of(
+            classifier, self.case.favoured_by(candidate.remedies)
+        )
         self.judged.append(Judged(candidate, standing))
         self.case.progress.say(
             f"{candidate.words}: {standing.flips:.1%} flip, accuracy "
-            f"{-100 * standing.accuracy_loss:+z.1f} points, cost {candidate.cost:.1f}x."
+            f"{-100 * standing.accuracy_loss.value:+z.1f} points, cost {candidate.cost:.1f}x."
         )
         return self.judged[-1]
 
     @property
     def best(self) -> Judged | None:
-        """The one that flips least, of those that really help and lose little enough."""
+        """The one that flips least. The test decides, so a gain or a loss that may be chance only
+        ranks a candidate lower."""
+
+        def rank(each: Judged) -> tuple[bool | float, ...]:
+            standing = each.standing
+            excess = self.excess_loss(standing)
+            doubts = (not standing.is_real_gain, excess > 0)
+            return *doubts, standing.flips, excess, each.candidate.cost
+
         sound = (each for each in self.judged if not self._fault(each.standing))
-        return min(sound, key=lambda each: (each.standing.flips, each.candidate.cost), default=None)
+        return min(sound, key=rank, default=None)
 
     @property
     def is_settled(self) -> bool:
-        """Nothing can beat a model that never flips."""
-        return self.best is not None and not self.best.standing.flips
+        """Nothing can beat a model that never flips where the original does, at no loss."""
+        best = self.best and self.best.standing
+        return bool(best and best.is_real_gain and not best.flips and not self.excess_loss(best))
 
     def excess_loss(self, standing: Standing) -> float:
         """Returns the share of accuracy that it loses beyond the limit, or 0."""
-        return max(round(standing.accuracy_loss - self.case.limits.max_accuracy_loss / 100, 9), 0)
+        return max(round(standing.accuracy_loss.value - self._limit, 9), 0)
 
     def attempts(self) -> tuple[Attempt, ...]:
         tried = (
@@ -69,20 +82,24 @@ class Ranking:
                 each.candidate.words,
                 None if each is self.best else self._fault(each.standing) or "another does better",
                 each.standing.flips,
-                each.standing.accuracy_loss,
+                each.standing.accuracy_loss.value,
                 each.candidate.cost,
             )
             for each in self.judged
         )
         return (*tried, *(Attempt(words, why) for words, why in self.passed_over.items()))
 
+    @property
+    def _limit(self) -> float:
+        return self.case.limits.max_accuracy_loss / 100
+
     def _fault(self, standing: Standing) -> str | None:
-        if self.excess_loss(standing):
+        loss, original = standing.accuracy_loss, self.validation.original_flips
+        if loss.p_above(self._limit) < _CHANCE_OF_A_FALSE_LOSS:
             return (
-                f"it loses {100 * standing.accuracy_loss:.1f} points of accuracy, more than "
-                f"`max_accuracy_loss={self.case.limits.max_accuracy_loss:g}`"
+                f"it loses {100 * loss.value:.1f} points of accuracy, more than "
+                f"`max_accuracy_loss='{self.case.limits.max_accuracy_loss:g}%'` allows"
             )
-        if not standing.is_real_gain:
-            is_lower = standing.flips < self.validation.original_flips
-            return "its gain may be chance" if is_lower else "it flips no less than the original"
+        if standing.flips >= original and standing.flips:
+            return "it flips no less than the original"
         return None

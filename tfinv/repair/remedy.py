@@ -61,6 +61,7 @@ class Case:
     limits: Limits
     training: ImageSet
     targets: "Targets"
+    shown_classes: Sequence[int]
     clock: Clock
     progress: Progress
 
@@ -73,6 +74,12 @@ class Case:
         model, why_opaque = self.original.model, self.original.why_opaque
         return Situation.of(self.plan, self.training.images, model, why_opaque, self.limits)
 
+    def favoured_by(self, remedies: Sequence["Remedy"]) -> Sequence[int] | None:
+        """Returns the classes that these remedies would teach a model to prefer, if any."""
+        is_partial = len(self.shown_classes) < self.original.classes
+        is_tuned = any(remedy.changes_weights for remedy in remedies)
+        return self.shown_classes if is_partial and is_tuned else None
+
 
 class Remedy(ABC):
     """One way to make a model less fragile.
@@ -80,10 +87,12 @@ class Remedy(ABC):
     Attributes:
         name: What `--remedy` calls it.
         words: What reports call it.
+        changes_weights: Whether it would harm the classes that the images do not show.
     """
 
     name: str
     words: str
+    changes_weights = False
 
     @abstractmethod
     def obstacle(self, situation: Situation) -> str | None:
@@ -101,6 +110,14 @@ class Remedy(ABC):
         """Returns how many times as long it makes inference take."""
         earlier, later = case.original.seconds_a_pass(before, after)
         return max(later / earlier, 1.0)
+
+
+def only_some_classes(shown: int, classes: int) -> str:
+    """Says, in a clause, why no weight is changed unless the user asks."""
+    return (
+        f"the images show only {shown:,} of the model's {classes:,} classes, so training on them "
+        "would harm the others"
+    )
 
 
 def in_words(remedies: Sequence[Remedy]) -> str:

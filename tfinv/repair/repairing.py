@@ -1,41 +1,35 @@
-"""A whole repair: load, split, audit, search, and audit again."""
+"""A whole repair: audit, search, audit again, and decide."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 
+import numpy as np
+
 from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.comparison import Comparison
-from tfinv.classifiers.groups import LazyModel, find
+from tfinv.classifiers.groups import find
 from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.edges import fitting_edge
-from tfinv.data.image_set import ImageSet
-from tfinv.data.sources import Source
-from tfinv.errors import InputError, TfinvWarning, warn
-from tfinv.progress import SILENT, Progress
-from tfinv.repair.budget import Budget
-from tfinv.repair.clock import Clock, now
-from tfinv.repair.original import Original
-from tfinv.repair.proof import Proof
-from tfinv.repair.ranking import Ranking
-from tfinv.repair.remedy import Case, Remedy, in_words
-from tfinv.repair.request import Limits, RepairPlan
-from tfinv.repair.search import Search
-from tfinv.repair.splits import Splits
+from tfinv.repair.decision import Decision, decide
+from tfinv.repair.preparing import Job, prepare
+from tfinv.repair.proof import Proof, Test, verdict_of
+from tfinv.repair.ranking import Candidate, Ranking
+from tfinv.repair.remedy import Case, Remedy, in_words, only_some_classes
+from tfinv.repair.search import NO_TIME, Search
+from tfinv.repair.splits import audit_sample
 from tfinv.repair.targets import Targets
 from tfinv.repair.validation import Validation
-from tfinv.repair.views import Symmetries
-from tfinv.results import checks
+from tfinv.report.opening import verdict_in_words
+from tfinv.report.wording import Wording
 from tfinv.results.attempts import AFTER, BEFORE, RepairRecord
-from tfinv.results.requirements import Requirement
+from tfinv.results.checks import Check
 from tfinv.results.results import Results
 from tfinv.results.row import select
-from tfinv.runs.card import Card
+from tfinv.results.verdicts import is_fragile
 
-_IMAGES_FOR_A_FIRST_LOOK = 64
-_SIGN_OF_MEMORISED_IMAGES = 0.05  # by how much more accurate it is on validation than on test
+_SCOPE = (
+    "The images show only {:,} of its {:,} classes. The others are untested, and have probably "
+    "become worse. An image that the original gave to one of those counts as wrong for both models."
+)
 
 
 @dataclass(frozen=True)
@@ -54,184 +48,178 @@ class Repair(Classifier):
     splits: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
     path: Path | None = None
 
+    @property
+    def proved(self) -> bool:
+        """Whether the test shows fewer changed answers, at a loss of accuracy within the limit."""
+        return bool(self.results.about["repair"]["proved"])
 
-@dataclass(frozen=True)
-class Job:
-    """What `tfinv.fix` was asked. `given` holds the options of `RepairPlan` that were named."""
 
-    model: LazyModel
-    source: Source
-    given: Mapping[str, object]
-    limits: Limits
-    remedies: Sequence[Remedy]
-    are_remedies_named: bool
-    requirements: Sequence[Requirement]
-    must_be_saved: bool
-    clock: Clock
-    progress: Progress
+class Repairer:
+    """Making one prepares the repair, and audits the original."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.prepared = job, prepare(job)
+        original, plan, splits = self.prepared.original, self.prepared.plan, self.prepared.splits
+        self.proof = Proof(self.prepared.classifier, splits.test, plan, job.progress)
+        self._plain = original.classifier(original.model, BEFORE)
+        labels, shown = splits.training.labels, self.proof.before.about["classes"][BEFORE]["shown"]
+        self.case = Case(
+            original=original,
+            plan=plan,
+            limits=job.limits,
+            training=splits.training,
+            targets=Targets(self._plain, splits.training, original.classes),
+            shown_classes=shown if labels is None else np.unique(labels).tolist(),
+            clock=job.clock,
+            progress=job.progress,
+        )
 
     def run(self) -> Repair:
-        original, plan, splits = self._prepare()
-        before = original.classifier(original.model, BEFORE)
-        targets = Targets(before, splits.training, original.classes)
-        case = Case(
-            original, plan, self.limits, splits.training, targets, self.clock, self.progress
-        )
-        validation = Validation(before, splits.validation, plan, self.progress)
-        ranking = Ranking(case, validation)
-        usable = self._usable_remedies(ranking)
-        proof = Proof(original.classifier(original.model, BEFORE), splits.test, plan, self.progress)
-        self.progress.say(
-            f"The original: {validation.original_flips:.1%} of moved validation images flip."
-        )
-        if validation.original_flips:
-            Search(ranking, usable, proof.seconds_for).run()
-
-        kept = ranking.best.candidate if ranking.best else None
+        original, before = self.prepared.original, self.proof.before
+        self.job.progress.say(self._standing(original.name, before))
+        ranking = None if self._is_needless() else self._searched()
+        kept = ranking.best.candidate if ranking and ranking.best else None
         classifier = original.classifier(kept.model if kept else original.model, AFTER)
-        results = self._proved(proof, classifier) if kept else proof.before
-        record = RepairRecord(
-            model=original.name,
-            remedies=tuple(remedy.name for remedy in kept.remedies) if kept else (),
-            attempts=ranking.attempts(),
-            original_flips=validation.original_flips,
-            images={part: len(data) for part, data in vars(splits).items()},
-            options=self.limits.model_dump() | plan.choices(),
-            seconds=round(self.clock.spent, 1),
-            was_interrupted=self.clock.is_stopped,
-        )
-        results.about |= {"title": f"Repair of {original.name}", "repair": asdict(record)}
-        results.about["choices"] = [plan.describe(case.canvas)]
-        results.about["notes"] += self._caveats(results, case, validation)
-        results.about.pop("passes", None)  # it would count the test's alone
+        test = self._tested(classifier, kept) if kept else None
+
+        results = test.results if test else self.proof.untested()
+        audits = {BEFORE: before} | ({AFTER: test.audit} if test else {})
+        record = self._record(ranking, kept, test)
+        results.about |= {
+            "title": f"Repair of {original.name}",
+            "repair": asdict(record),
+            "verdict": {name: verdict_of(audit).word for name, audit in audits.items()},
+            "choices": [self.case.plan.describe(self.case.canvas)],
+            "checks": list(map(asdict, self._checks(kept, test))),
+        }
+        results.about |= {"partial": True} if kept and not test else {}
+        results.about["notes"] += self._notes() if kept else []
         own = {each.name: getattr(classifier, each.name) for each in fields(classifier)}
-        name = f"{original.name}-repaired" if kept else original.name
-        repair = Repair(**own, remedies=record.remedies, results=results, splits=splits.names())
-        return replace(repair, name=name)
+        names = self.prepared.splits.names()
+        repair = Repair(**own, remedies=record.remedies, results=results, splits=names)
+        return replace(repair, name=f"{original.name}-repaired" if kept else original.name)
 
-    def _prepare(self) -> tuple[Original, RepairPlan, Splits]:
-        """Looks at a few images and times the model, to learn how many the minutes allow."""
-        classifier, sample, decoding = self._first_look()
-        original = Original.of(classifier, sample)
-        if original.why_opaque and self.must_be_saved:
-            raise InputError(
-                f"A repair of {original.name} cannot be saved, as {original.why_opaque}. Give a "
-                "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
-            )
-        canvas = classifier.preprocessing.canvas
-        edge, reason = fitting_edge(sample.images, classifier.preprocessing.pad)
-        plan = RepairPlan.choose(self.given, edge=edge)
-        self._require_possible(plan, canvas, has_labels=sample.labels is not None)
-        (pace,) = original.seconds_a_pass(original.model)
-        views = Symmetries.affordable(plan, self.limits.max_cost).views
-        budget = Budget(plan, canvas, self.clock.left, pace, decoding, views)
-        budget.require_enough(self.limits.minutes)
+    def _is_needless(self) -> bool:
+        """One who names a remedy, or a threshold that it misses, wants more than stable."""
+        verdict, job = verdict_of(self.proof.before), self.job
+        is_enough = all(check.passed for check in self._checks(None, None))
+        if verdict.word != "stable" or job.are_remedies_named or not is_enough:
+            return False
+        if verdict.is_sure:
+            return True
+        # The test may be a part of an audit's images, and the two must not contradict each other.
+        model, plan = self.prepared.classifier, self.case.plan
+        whole = audit_sample(find(model, InputSpec()), job.source, plan)
+        if len(whole) == len(self.prepared.splits.test):
+            return True
+        return verdict_of(Proof(model, whole, plan, job.progress).before).word == "stable"
 
-        splits = Splits.read(find(classifier, InputSpec()), self.source, budget)
-        self.progress.say(
-            f"{'' if 'edge' in self.given else reason} {plan.describe(canvas)}".strip()
-        )
-        self.progress.say(
-            f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} "
-            f"and testing on {len(splits.test):,}. Ctrl-C keeps the best so far."
-        )
-        original = replace(original, card=self._card(original, splits))
-        return original, plan.model_copy(update={"searched_images": budget.searched_images}), splits
-
-    def _first_look(self) -> tuple[Classifier, ImageSet, float]:
-        """Returns the fitted model, some training images, and the seconds that reading one took."""
-        ignore_labels = bool(self.given.get("ignore_labels"))
-
-        def read(model: LazyModel, progress: Progress) -> Comparison:
-            return match(
-                {model.name: [model]},
-                self.source,
-                _IMAGES_FOR_A_FIRST_LOOK,
-                progress,
-                ignore_labels=ignore_labels,
-                split="train",
-                whole=False,
-            )
-
-        comparison = read(self.model, self.progress)
-        (classifier,), started = comparison.classifiers, now()
-        if self.source.has_files:
-            with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given just now
-                read(find(classifier, InputSpec()), SILENT)
-        return classifier, comparison.data, (now() - started) / len(comparison.data)
-
-    def _usable_remedies(self, ranking: Ranking) -> list[Remedy]:
+    def _searched(self) -> Ranking:
+        job, images = self.job, self.prepared.splits.validation
+        ranking = Ranking(self.case, Validation(self._plain, images, self.case.plan, job.progress))
         usable = []
-        for remedy in self.remedies:
-            reason = remedy.obstacle(ranking.case.situation)
-            if reason and self.are_remedies_named:
-                raise InputError(f"`remedy={remedy.name!r}` does not apply, as {reason}.")
-            if not self.are_remedies_named:
-                reason = reason or remedy.needless_because(ranking.validation)
-            if reason:
+        for remedy in job.remedies:
+            if reason := self._against(remedy, ranking.validation):
                 ranking.passed_over[in_words([remedy])] = reason
             else:
                 usable.append(remedy)
-        return usable
+        flips = ranking.validation.original_flips
+        job.progress.say(f"The original: {flips:.1%} of moved validation images flip.")
+        Search(ranking, usable, self.proof.seconds_for, self.prepared.budget.least_tuning).run()
+        return ranking
 
-    def _require_possible(
-        self, plan: RepairPlan, canvas: tuple[int, int], has_labels: bool
-    ) -> None:
-        if plan.turns and canvas[0] != canvas[1]:
-            raise InputError(
-                f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
-                "`turns`, or give a square `image_size`."
-            )
-        for requirement in self.requirements:
-            requirement.require_among(plan.figures(canvas), has_labels)
+    def _against(self, remedy: Remedy, validation: Validation) -> str | None:
+        if (obstacle := remedy.obstacle(self.case.situation)) or self.job.are_remedies_named:
+            return obstacle
+        return self._some_classes([remedy]) or remedy.needless_because(validation)
 
-    def _card(self, original: Original, splits: Splits) -> Card:
-        """The repaired model is fed like the original, and remembers the data of its repair."""
-        classes, test = original.classes, splits.test
-        names = test.class_names if len(test.class_names) == classes else map(str, range(classes))
-        return replace(
-            original.card,
-            class_names=original.card.class_names or tuple(names),
-            source=self.source,
-            data_name=test.name,
-            marks=splits.training.marks,
-            **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
+    def _some_classes(self, remedies: Sequence[Remedy]) -> str | None:
+        if (favoured := self.case.favoured_by(remedies)) is None:
+            return None
+        return only_some_classes(len(favoured), self.case.original.classes)
+
+    def _tested(self, repaired: Classifier, kept: Candidate) -> Test | None:
+        hint = " Ctrl-C again skips that." if self.job.clock.is_stopped else ""
+        self.job.progress.say(f"Testing the repaired model.{hint}")
+        try:
+            return self.proof.of(repaired, self.case.favoured_by(kept.remedies))
+        except KeyboardInterrupt:
+            self.job.clock.stop()
+            return None
+
+    def _record(
+        self, ranking: Ranking | None, kept: Candidate | None, test: Test | None
+    ) -> RepairRecord:
+        job, splits, name = self.job, self.prepared.splits, self.prepared.original.name
+        if test:
+            decision = decide(test.evidence, job.limits.max_accuracy_loss)
+            standing = self._standing("The repaired model", test.audit)
+        else:
+            decision = Decision(("Ctrl-C left it untested." if kept else self._why_none(ranking),))
+            standing = "" if kept else self._standing(name, self.proof.before)
+        favoured = self.case.favoured_by(kept.remedies) if kept else None
+        return RepairRecord(
+            model=name,
+            remedies=tuple(remedy.name for remedy in kept.remedies) if kept else (),
+            attempts=ranking.attempts() if ranking else (),
+            original_flips=ranking.validation.original_flips if ranking else None,
+            images={part: len(data) for part, data in splits.parts.items()},
+            options=job.limits.model_dump() | self.case.plan.choices(),
+            seconds=round(job.clock.spent, 1),
+            was_interrupted=job.clock.is_stopped,
+            proved=decision.proved,
+            needless=ranking is None,
+            reasons=decision.reasons,
+            more_images=decision.more_images,
+            standing=standing,
+            outcomes=_outcomes(test) if test else {},
+            provenance=splits.provenance,
+            scope=_SCOPE.format(len(favoured), self.case.original.classes) if favoured else "",
         )
 
-    def _proved(self, proof: Proof, repaired: Classifier) -> Results:
-        hint = " Ctrl-C again skips that." if self.clock.is_stopped else ""
-        self.progress.say(f"Testing the repaired model.{hint}")
-        try:
-            results = proof.of(repaired)
-        except KeyboardInterrupt:
-            self.clock.stop()
-            proof.before.about["partial"] = True
-            proof.before.about["notes"].append("The repaired model was kept, but not tested.")
-            return proof.before
-        rows = select(results.table(), model=AFTER)
-        verdicts = [
-            check for each in self.requirements for check in checks.of_requirement(rows, each)
-        ]
-        results.about["checks"] = list(map(asdict, verdicts))
-        return results
+    def _why_none(self, ranking: Ranking | None) -> str:
+        if ranking is None:
+            return "It needs no repair."
+        if self.job.clock.is_stopped:
+            return "Ctrl-C came before any remedy helped."
+        if NO_TIME in ranking.passed_over.values():
+            more = round(2 * self.job.limits.minutes + 1)
+            return f"There was no time for every remedy. Give `minutes={more}` or more."
+        if (reason := self._some_classes(self.job.remedies)) in ranking.passed_over.values():
+            return (
+                f"{'No other remedy helped' if ranking.judged else 'Only fine-tuning applies'}, "
+                f"and {reason}. Give images of every class or, if only these matter, pass "
+                "`remedy='fine-tune'`."
+            )
+        return "No remedy helped within the limits." if ranking.judged else "No remedy applies."
 
-    def _caveats(self, results: Results, case: Case, validation: Validation) -> list[str]:
-        notes, untransformed = [], select(results.table(), transform="none")
-        for row in select(untransformed, metric="accuracy_difference"):
-            if -100 * row.value > self.limits.max_accuracy_loss + 1e-9:
-                notes.append(
-                    f"On the test images the repair loses {-100 * row.value:.1f} points of "
-                    "accuracy, which is beyond the limit that it kept on the validation images."
-                )
-        for row in select(untransformed, model=BEFORE, metric="accuracy"):
-            if (validation.original_accuracy or 0) - row.ci_high > _SIGN_OF_MEMORISED_IMAGES:
-                notes.append(
-                    f"The original gets {validation.original_accuracy:.0%} of the validation "
-                    f"images right and {row.value:.0%} of the test images, so it was probably "
-                    "trained on the former. A validation split of new images would choose better."
-                )
-        if case.training.labels is None:
-            notes.append("Without labels, the loss of accuracy is only an estimate.")
-        elif not case.targets.are_labels:
-            notes.append("The images show only some of the model's classes. No other was tested.")
-        return list(map(warn, notes))
+    def _checks(self, kept: Candidate | None, test: Test | None) -> list[Check]:
+        """Holds the resulting model to the requirements, as a later audit would."""
+        texts = [requirement.text for requirement in self.job.requirements]
+        if kept and not test:
+            untested = "The repaired model is untested, so it cannot meet {}."
+            return [Check("requirement", AFTER, t, False, untested.format(t)) for t in texts]
+        return (test.audit if test else self.proof.before).checks(texts)
+
+    def _standing(self, name: str, audit: Results) -> str:
+        return verdict_in_words(name, verdict_of(audit), Wording(audit.table(), is_audit=True))
+
+    def _notes(self) -> list[str]:
+        model = self.prepared.classifier
+        if not model.input_spec.rescales:
+            return []
+        return [
+            f"The repaired model takes RGB or grey pixels in 0 to 1, where {model.name} did not: "
+            "it does that model's scaling inside. Leave the scaling out of the code that feeds it."
+        ]
+
+
+def _outcomes(test: Test) -> dict[str, str]:
+    """Words each transform's change, and where that leaves the model."""
+    outcomes, gaps = {}, select(test.results.table(), metric="ptop1_difference")
+    for row in verdict_of(test.audit).weakest:
+        gap = next(iter(select(gaps, transform=row.transform)), None)
+        change = "no proved change" if not (gap and gap.differs) else "better"
+        change = "worse" if gap and gap.differs and gap.value > 0 else change
+        outcomes[row.transform] = f"{change}; {'still fragile' if is_fragile(row) else 'stable'}"
+    return outcomes

@@ -4,16 +4,17 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, NewType, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
 from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Extra, Plan
+from tfinv.measure.plan import TRANSFORM_OPTIONS, Extra
 from tfinv.options import Count, Options, between, option
 from tfinv.transforms.kinds import KINDS, kinds_in
 from tfinv.transforms.steps import Step
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
+_FEWEST_DRAWS = 3
 
 
 def _without_percent_sign(value: object) -> object:
@@ -28,7 +29,7 @@ class Limits(Options):
     )
     max_accuracy_loss: Annotated[
         _Points, between(0, 100), BeforeValidator(_without_percent_sign)
-    ] = option(1.0, "The points of accuracy that it may lose. Default 1%.", "POINTS")
+    ] = option(1.0, "The points of accuracy that it may lose, as in 2%. Default 1%.", "POINTS")
     max_cost: Annotated[float, between(1, 1000)] = option(
         4.0, "How many times as long its inference may take. Default 4.", "TIMES"
     )
@@ -38,18 +39,21 @@ class Limits(Options):
 
 
 class RepairPlan(AuditPlan):
-    """The audit that is made before and after: each transform's end, and all of them at once."""
+    """The audit that is made before and after: of each transform, and of all of them at once."""
 
     skip: tuple[Extra, ...] = ("consistency", "map", "layers")
-    limit: Count | None = option(None, "Test images. Default: as many as the time allows.", "N")
+    limit: Count | None = option(None, "Test images. Default: an audit's, if the time allows.", "N")
     searched_images: Count = 1000
+    audited_images: Count = Field(500, exclude=True)
+    """How many an audit with the same options takes."""
 
     @classmethod
     def choose(cls, given: Mapping[str, object], **for_these_images: object) -> Self:
         """Takes the transforms that are named or, with none, those that an audit judges by."""
         given = {name: value for name, value in given.items() if value is not None}
         is_named = given.keys() & {*TRANSFORM_OPTIONS, "joint"}
-        return cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
+        plan = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
+        return plan.model_copy(update={"audited_images": AuditPlan.choose(given).image_count})
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
@@ -61,12 +65,22 @@ class RepairPlan(AuditPlan):
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         together = self.model_copy(update={"mixed": len(kinds_in(self)) > 1})
-        return {name: steps[-1:] for name, steps in Plan.curves(together, canvas).items()}
+        return AuditPlan.curves(together, canvas)
+
+    @property
+    def further_seeds(self) -> range:
+        """A single transform gets more draws than the audit's one. Several have enough."""
+        return range(self.seed + 1, self.seed + (_FEWEST_DRAWS if len(kinds_in(self)) == 1 else 1))
+
+    @property
+    def further_passes(self) -> int:
+        """For each image. The worst case has already seen every mirror image and quarter turn."""
+        return 0 if self.flip or self.turns else len(self.further_seeds)
 
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""
-        *_, (step,) = self.curves(canvas).values()
-        return step
+        *_, steps = self.curves(canvas).values()
+        return steps[-1]
 
     def is_searched(self, transform: str) -> bool:
         return transform in KINDS and KINDS[transform].may_change_class

@@ -19,7 +19,7 @@ from tfinv.transforms.kinds import kinds_in
 _SHARE_FOR_A_TRIAL = 0.1
 _BLENDS = (0.7, 0.4)
 _OVERTIME_FOR_A_BLEND = 0.05  # a share of all the time; better late than with no repair
-_NO_TIME = "there was no time for it"
+NO_TIME = "there was no time for it"
 
 
 class Search:
@@ -29,6 +29,7 @@ class Search:
         ranking: Where each candidate is judged.
         remedies: Those that apply.
         seconds_to_prove: From a model's cost to the time that must be left for its test.
+        least_tuning: The seconds under which fine-tuning is not worth starting.
     """
 
     def __init__(
@@ -36,7 +37,9 @@ class Search:
         ranking: Ranking,
         remedies: Sequence[Remedy],
         seconds_to_prove: Callable[[float], float],
+        least_tuning: float,
     ) -> None:
+        self._least_tuning = least_tuning
         self.ranking, self.case, self.clock = ranking, ranking.case, ranking.case.clock
         self._remedies, self._seconds_to_prove = remedies, seconds_to_prove
         self._original = Candidate(self.case.original.model)
@@ -55,11 +58,10 @@ class Search:
             self.clock.stop()
 
     def _try_views(self) -> None:
-        for remedy in self._of_kind(ChoosingAView):
-            if self.ranking.is_settled:
-                return
-            if self.ranking.judged and self._spare(self._covered.views) < 0:
-                self.ranking.passed_over[in_words([remedy])] = _NO_TIME
+        # The mean goes first and wins a tie, since it assumes no upright.
+        for remedy in reversed(self._of_kind(ChoosingAView)):
+            if self.ranking.best and self._spare(self._covered.views) < 0:
+                self.ranking.passed_over[in_words([remedy])] = NO_TIME
                 continue
             started, seconds = now(), FOR_LEARNING_THE_UPRIGHT_VIEW * self.clock.total
             candidate = self._applied(remedy, self._original, seconds)
@@ -107,22 +109,22 @@ class Search:
         cost = max(map(self._final_cost, starts))
         seconds = _SHARE_FOR_A_TRIAL * self._spare(cost)
         trials = {}
-        if len(starts) > 1 and seconds > self._seconds_to_finish(cost):
+        if len(starts) > 1 and seconds > max(self._seconds_to_finish(cost), self._least_tuning):
             for start in starts:
                 is_over = self.clock.is_stopped or self.ranking.is_settled
                 if not is_over and (trial := self._tuned(start, seconds)):
                     standing = self._finish(trial).standing
                     trials[standing.flips + self.ranking.excess_loss(standing)] = (start, trial)
         else:
-            self.ranking.passed_over |= {s.words: _NO_TIME for s in starts[1:] if s.remedies}
+            self.ranking.passed_over |= {s.words: NO_TIME for s in starts[1:] if s.remedies}
         return trials[min(trials)] if trials else (starts[0], starts[0])
 
     def _tuned(self, start: Candidate, seconds: float) -> Candidate | None:
         (remedy,), started = self._of_kind(FineTuning), now()
         remedies = (*start.remedies, remedy)
         try:
-            if seconds <= 0:
-                raise InputError(_NO_TIME)
+            if seconds < self._least_tuning:
+                raise InputError(NO_TIME)
             self.case.progress.say(f"{in_words(remedies)}, for up to {duration(seconds)}.")
             model = remedy.apply(start.model, self._to_learn, seconds)
         except InputError as error:

@@ -1,71 +1,187 @@
 """The three sets of images of a repair, which share none: to train, to choose and to test."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.classifiers.groups import LazyModel
+from tfinv.classifiers.held_out import was_trained_on
 from tfinv.classifiers.matching_data import match
 from tfinv.data.image_set import ImageSet, Split
 from tfinv.data.sources import Source
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.progress import SILENT
 from tfinv.repair.budget import Budget
+from tfinv.repair.request import RepairPlan
+from tfinv.results.verdicts import FEWEST_IMAGES
 
+_PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5
+_KINDS_WITH_POSITIONS = ("memory", "npz", "idx")
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Every image has a name in `files`: its file's, or its split and its position there."""
+    """Every image has a name in `files`: its file's, or its split and its position there.
+
+    Attributes:
+        provenance: What is known of whether the original was trained on them, in sentences.
+    """
 
     training: ImageSet
     validation: ImageSet
     test: ImageSet
+    provenance: str
 
     @classmethod
-    def read(cls, model: LazyModel, source: Source, budget: Budget) -> Self:
-        """Tests on the images that `train` and `audit` test on, so no run has trained on them."""
+    def read(cls, model: LazyModel, source: Source, budget: Budget, look: ImageSet) -> Self:
+        """The test is an audit's own sample wherever other unseen images are left to choose on.
 
-        def read(split: Split, limit: int | None, whole: bool = False) -> ImageSet:
-            groups, ignore_labels = {model.name: [model]}, budget.plan.ignore_labels
-            comparison = match(
-                groups,
-                source,
-                limit,
-                SILENT,
-                ignore_labels=ignore_labels,
-                by_class=split != "train",
-                split=split,
-                whole=whole,
+        Args:
+            look: A few images of the source, which tell what it holds.
+        """
+        reader, is_own = _Reader(model, source, budget), was_trained_on(model.card, source)
+        if look.contents.test_split is None and not is_own:
+            test = reader.third_of_all(sum(look.contents.counts.values()))
+            return cls(
+                *reader.training_and_validation(test),
+                test,
+                "The data has no test split, so the original may have been trained on these "
+                "images, or on others of the same objects.",
             )
-            return _named(comparison.data, "" if whole else f"{split} ")
-
-        to_train, to_validate = budget.training_images, budget.validation_images
-        if source.kind == "memory":  # split here, so that positions are those of the user's array
-            everything = read("test", None, whole=True)
-            rest, test = everything.hold_out(math.ceil(len(everything) / 10))
-            test = test.sample(budget.test_images, by_class=True)
-            rest = rest.sample(to_train + to_validate)
-        else:
-            test, rest = read("test", budget.test_images), read("train", to_train + to_validate)
+        known = "The original was not trained on them." if is_own else "They are of the test split."
+        test = reader.distinct("test", budget.test_images)
         if source.has_validation_split():
-            return cls(rest, read("validation", to_validate), test)
-        held_out = min(to_validate, int(_LARGEST_SHARE_TO_VALIDATE * len(rest)))
-        if held_out < 2:
-            raise InputError(
-                f"{rest.name} has {len(rest)} training images, too few to repair a model on some "
-                "and choose on the others. Give a few hundred or more."
+            validation = reader.distinct("validation", budget.validation_images, test)
+        elif len(test) * (_PARTS - 1) < _PARTS * FEWEST_IMAGES and not reader.has_more():
+            warn(
+                "There are too few test images to spare any, so the repair is chosen on training "
+                "images, which the original may have seen. Give the data a validation split."
             )
-        return cls(*rest.hold_out(held_out), test)
+            return cls(*reader.training_and_validation(test), test, known)
+        else:
+            validation, test, how = reader.from_the_test_split(test)
+            known += how
+        training = reader.distinct("train", budget.training_images, test, validation)
+        return cls(training, validation, test, known)
+
+    def __post_init__(self) -> None:
+        if min(len(self.training), len(self.validation), len(self.test)) < 2:
+            counts = ", ".join(f"{len(data):,} for {part}" for part, data in self.parts.items())
+            raise InputError(
+                f"{self.test.name} has too few different images for a repair: {counts}. Give a "
+                "few hundred or more that are no copies of each other."
+            )
+
+    @property
+    def parts(self) -> dict[str, ImageSet]:
+        return {"training": self.training, "validation": self.validation, "test": self.test}
 
     def names(self) -> dict[str, list[str]]:
-        return {part: list(data.files) for part, data in vars(self).items()}
+        return {
+            part: [f"{part} image {n}" for n in range(len(data))]
+            if data.files is None
+            else list(data.files)
+            for part, data in self.parts.items()
+        }
 
 
-def _named(data: ImageSet, prefix: str) -> ImageSet:
-    if data.files is not None:
-        return data
-    return replace(data, files=np.array([f"{prefix}image {n}" for n in range(len(data))], object))
+def audit_sample(model: LazyModel, source: Source, plan: RepairPlan) -> ImageSet:
+    """Returns the images that an audit of this model measures."""
+    groups, limit = {model.name: [model]}, plan.audited_images
+    return match(
+        groups, source, limit, SILENT, ignore_labels=plan.ignore_labels, by_class=True
+    ).data
+
+
+@dataclass(frozen=True)
+class _Reader:
+    model: LazyModel
+    source: Source
+    budget: Budget
+
+    def distinct(self, split: Split, limit: int, *used: ImageSet, whole: bool = False) -> ImageSet:
+        """Reads a sample, less its repeats and any copy of an image that is `used` already."""
+        data = self._read(split, limit, whole)
+        taken = {digest for each in used for digest in each.digests().tolist()}
+        first: dict[object, int] = {}
+        for position, digest in enumerate(data.digests().tolist()):
+            if digest not in taken:
+                first.setdefault(digest, position)
+        kept = data.take(np.array(list(first.values()), np.int64))
+        return self._named(kept, split)
+
+    def has_more(self) -> bool:
+        """Tells whether `limit` has left some of the test split unread."""
+        return len(self._read("test", self.budget.test_images + 1, False)) > self.budget.test_images
+
+    def third_of_all(self, count: int) -> ImageSet:
+        """Leaves at least half of each class to train and choose on."""
+        limit = min(self.budget.test_images, max(count // _PARTS, 1))
+        test = self.distinct("test", limit, whole=True)
+        if test.labels is None or not test.class_counts:
+            return test
+        most = np.array(test.class_counts)[test.labels] / 2
+        return test.take(np.flatnonzero(_places_in_class(test) < most))
+
+    def training_and_validation(self, test: ImageSet) -> tuple[ImageSet, ImageSet]:
+        """Both come from the training split, so a later audit's tenth is in neither."""
+        wanted = self.budget.training_images + self.budget.validation_images
+        rest = self.distinct("train", wanted + len(test), test).sample(wanted)
+        count = min(self.budget.validation_images, int(_LARGEST_SHARE_TO_VALIDATE * len(rest)))
+        return rest.hold_out(max(count, 1))
+
+    def from_the_test_split(self, test: ImageSet) -> tuple[ImageSet, ImageSet, str]:
+        """Returns the images to choose on, those to test on, and a remark if they are fewer."""
+        wanted = self.budget.validation_images
+        limit = self.budget.test_images + wanted
+        spare = self.distinct("test", limit, test)
+        lacks_a_class = test.labels is not None and bool(
+            set(test.labels[_places_in_class(test) >= _PARTS]) - set(spare.known_labels)
+        )
+        if len(spare) >= max(min(wanted, len(test) // _PARTS), 2) and not lacks_a_class:
+            return spare, test, ""
+        pool = self.distinct("test", limit)
+        is_spared = _places_in_class(pool) % _PARTS == 1
+        if is_spared.sum() < len(pool) / (2 * _PARTS):  # most classes have a single image
+            is_spared = np.arange(len(pool)) % _PARTS == 1
+        validation, rest = (pool.take(np.flatnonzero(side)) for side in (is_spared, ~is_spared))
+        return (
+            validation.sample(wanted, by_class=True),
+            rest.sample(self.budget.test_images, by_class=True),
+            " A third of that split was set aside for choosing a remedy, so an audit of the whole "
+            "gives other figures. A validation split would leave it whole.",
+        )
+
+    def _read(self, split: Split, limit: int | None, whole: bool) -> ImageSet:
+        return match(
+            {self.model.name: [self.model]},
+            self.source,
+            limit,
+            SILENT,
+            ignore_labels=self.budget.plan.ignore_labels,
+            by_class=split != "train",
+            split=split,
+            whole=whole,
+        ).data
+
+    def _named(self, data: ImageSet, split: Split) -> ImageSet:
+        """Names an array's images by their positions, which are found by their pixels."""
+        if self.source.kind not in _KINDS_WITH_POSITIONS:
+            return data
+        is_unsplit = data.contents.test_split is None
+        digests = self._read("test" if is_unsplit else split, None, is_unsplit).digests().tolist()
+        position = {digest: index for index, digest in reversed(list(enumerate(digests)))}
+        prefix = "" if is_unsplit else f"{split} "
+        names = [f"{prefix}image {position[digest]}" for digest in data.digests().tolist()]
+        return replace(data, files=np.array(names, object))
+
+
+def _places_in_class(data: ImageSet) -> NDArray[np.int64]:
+    """Counts each class's images from 0. Without labels, all are of one class."""
+    labels = np.zeros(len(data), np.int64) if data.labels is None else data.labels
+    order, places = np.argsort(labels, kind="stable"), np.empty(len(data), np.int64)
+    places[order] = np.arange(len(data)) - np.searchsorted(labels[order], labels[order])
+    return places

@@ -29,14 +29,14 @@ class Targets:
     def probabilities(self) -> NDArray[np.float32]:
         """`(images, classes)`. The original teaches with its answer to the unmoved image."""
         if self.are_labels:
-            doubt = self._usual_doubt()
+            doubt = self._label_smoothing()
             return (1 - doubt) * self._one_hot(self.training.known_labels) + doubt / self.classes
         scores = self.original.score_all(self.training.images)
         if self.original.output == "lengths":  # the margin loss takes one class
             return self._one_hot(scores.argmax(axis=1))
         return probabilities(scores, self.original.output).astype("f")
 
-    def _usual_doubt(self) -> float:
+    def _label_smoothing(self) -> float:
         """Returns the label smoothing that keeps the model as sure of itself as it was."""
         if self.original.output == "lengths":
             return 0

@@ -14,6 +14,7 @@ from tfinv.data.canvases import Warping
 from tfinv.errors import InputError
 from tfinv.graph.copying import copy_at_precision, copy_weights, sublayers
 from tfinv.graph.winograd import tiled_convolutions
+from tfinv.interrupts import deferred
 from tfinv.layers import MarginLoss
 from tfinv.repair.clock import now
 from tfinv.repair.remedy import Case
@@ -38,7 +39,8 @@ def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
     batches = _moved_batches(case, size)
     most_steps = math.ceil(_MOST_EPOCHS * len(case.training) / size)
     highest_rate = case.limits.learning_rate or _rate_for(student, len(case.training))
-    with tiled_convolutions(student):
+    # TensorFlow swallows a KeyboardInterrupt that comes while it traces.
+    with deferred(), tiled_convolutions(student):
         student.train_on_batch(*next(batches))  # at rate 0: it only traces the step
 
     started, done = now(), 0.0
@@ -46,7 +48,8 @@ def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
         with case.progress.task("Fine-tuning", 1000) as advance:
             for step in itertools.count(1):
                 student.optimizer.learning_rate = highest_rate * _share_of_the_rate(done)
-                loss = float(student.train_on_batch(*next(batches)))
+                with deferred():
+                    loss = float(student.train_on_batch(*next(batches)))
                 if not math.isfinite(loss):
                     raise InputError("it diverged, and needs a lower `learning_rate`")
                 before = done

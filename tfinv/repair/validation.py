@@ -1,5 +1,6 @@
 """How a candidate does on the validation images, which alone decide what is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -15,9 +16,10 @@ from tfinv.measure.protocol import drawn_trial
 from tfinv.measure.scorer import Scorer
 from tfinv.progress import Progress
 from tfinv.repair.clock import now
+from tfinv.repair.decision import credited_labels
 from tfinv.repair.request import RepairPlan
-from tfinv.results.paired import paired_gap
-from tfinv.results.statistics import probabilities
+from tfinv.results.paired import Gap, paired_gap
+from tfinv.results.statistics import class_weights, probabilities
 from tfinv.transforms.kinds import KINDS
 from tfinv.transforms.steps import Step
 
@@ -26,7 +28,6 @@ ByImage: TypeAlias = NDArray[np.float64]
 _DRAWS = 2
 PASSES_AN_IMAGE = 1 + _DRAWS
 _CHANCE_OF_A_FALSE_GAIN = 0.05
-_FEWEST_FLIPS_TO_JUDGE_BY = 30
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class Standing:
     Attributes:
         flips: The share of moved images that get another answer than the image itself.
         accuracy_loss: On untransformed images, as a share. Negative for a gain.
-        is_real_gain: Whether it is steadier than the original by more than chance.
+        is_real_gain: Whether it flips less than the original by more than chance.
     """
 
     flips: float
-    accuracy_loss: float
+    accuracy_loss: Gap
     is_real_gain: bool
 
 
@@ -56,16 +57,12 @@ class Validation:
     ) -> None:
         self.data, self.plan, self.progress = data, plan, progress
         self._original, started = original, now()
-        self._evaluator, self._flips, self._similarity = self._measure(original)
+        self._evaluator, self._flips = self._measure(original)
         self.seconds = now() - started
 
     @property
     def original_flips(self) -> float:
         return float(self._flips.mean())
-
-    @property
-    def original_accuracy(self) -> float | None:
-        return None if self.data.labels is None else float(self._evaluator.is_shared.mean())
 
     def flips_within_a_pixel(self) -> float:
         """Returns how often the original's answer changes under the smallest shifts."""
@@ -73,38 +70,31 @@ class Validation:
         trial = drawn_trial(step, len(self.data), self.plan.seed)
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
 
-    def standing_of(self, classifier: Classifier) -> Standing:
-        evaluator, flips, similarity = self._measure(classifier)
-        loss = self._accuracy_loss(evaluator.clean_top[0])
-        return Standing(float(flips.mean()), loss, self._is_real_gain(flips, similarity))
+    def standing_of(self, classifier: Classifier, favoured: Sequence[int] | None) -> Standing:
+        """`favoured` are the classes that it was tuned on, if those are not all."""
+        evaluator, flips = self._measure(classifier)
+        losses = self._losses(evaluator.clean_top[0], favoured)
+        weights = None if self.data.labels is None else class_weights(self.data.labels)[None]
+        loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
+        is_real_gain = paired_gap(flips, self._flips).p_below() < _CHANCE_OF_A_FALSE_GAIN
+        return Standing(float(flips.mean()), loss, is_real_gain)
 
-    def _is_real_gain(self, flips: ByImage, similarity: ByImage) -> bool:
-        """A model rarely flips on images that it was trained on. Its scores still move there."""
-        more_flips = paired_gap(flips, self._flips)
-        if more_flips.p_below() < _CHANCE_OF_A_FALSE_GAIN:
-            return True
-        if self._flips.sum() * _DRAWS >= _FEWEST_FLIPS_TO_JUDGE_BY:
-            return False
-        more_similar = paired_gap(similarity, self._similarity, is_share=False)
-        return more_similar.p_above() < _CHANCE_OF_A_FALSE_GAIN <= more_flips.p_above()
-
-    def _measure(self, classifier: Classifier) -> tuple[Evaluator, ByImage, ByImage]:
-        """Also returns each image's share of flips, and the cosine similarity of its scores."""
+    def _measure(self, classifier: Classifier) -> tuple[Evaluator, ByImage]:
+        """Also returns each image's share of flips."""
         comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
         step = self.plan.whole_range(comparison.canvas)
         with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             evaluator = Evaluator(Scorer(comparison, self.plan, advance))
-            # The seed after the plan's, so that the test's own draws are new to the choice.
             trials = [drawn_trial(step, count, self.plan.seed + 1, n) for n in range(_DRAWS)]
-            draws = [evaluator.values(trial, "") for trial in trials]
-        flips, similarity = (np.mean([d[name] for d in draws], axis=0) for name in ("ptop1", "mcs"))
-        return evaluator, flips, similarity
+            draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
+        return evaluator, np.mean(draws, axis=0)
 
-    def _accuracy_loss(self, answers: NDArray[np.int64]) -> float:
+    def _losses(self, answers: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
         """Without labels, it takes the original's probabilities as the chances of being right."""
         earlier = self._evaluator.clean_top[0]
         if (labels := self.data.labels) is not None:
-            return float((earlier == labels).sum() - (answers == labels).sum()) / len(labels)
+            is_right = answers == credited_labels(labels, earlier, favoured)
+            return np.asarray((earlier == labels) * 1.0 - is_right)
         chances = probabilities(self._evaluator.clean[0], self._original.output)
         images = np.arange(len(answers))
-        return float(np.mean(chances[images, earlier] - chances[images, answers]))
+        return np.asarray(chances[images, earlier] - chances[images, answers])

@@ -3,11 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tfinv.results.row import Row, distinct, select
-
-
-def array_name(experiment: str, name: str) -> str:
-    return f"{experiment}: {name}" if experiment else name
+from tfinv.results.row import Row, array_name, distinct, select
 
 
 def chapters(

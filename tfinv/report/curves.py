@@ -34,7 +34,7 @@ def curve_panels(rows: Sequence[Row], transform: str, pens: Mapping[str, Pen]) -
 def _start(rows: Sequence[Row], first: Row) -> Row:
     """Returns the untransformed point."""
     if (value := METRICS[first.metric].unchanged) is None:
-        (start,) = select(rows, model=first.model, transform="none")
+        (start,) = select(rows, model=first.model, transform="none", metric="accuracy")
     else:
         start = first.changed(value=value, ci_low=value, ci_high=value, se=None)
     return start.changed(range=identity_of(first.transform))

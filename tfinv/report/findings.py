@@ -1,7 +1,8 @@
 """At most five findings in plain words. Each restates measured rows, with their intervals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tfinv.report.weakness import (
     MOVING_LAYERS,
@@ -9,9 +10,10 @@ from tfinv.report.weakness import (
     first_unturned_layer,
     strides,
 )
-from tfinv.report.wording import FEWEST_IMAGES, Wording, done, listed, share
+from tfinv.report.wording import Wording, done, listed, share
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
+from tfinv.results.verdicts import FEWEST_IMAGES, verdicts
 from tfinv.transforms.kinds import WORDS
 
 _MOST_FINDINGS = 5
@@ -26,12 +28,15 @@ class Finding:
     weight: float
 
 
-def findings(rows: Sequence[Row], is_audit: bool = False) -> list[str]:
+def findings(rows: Sequence[Row], about: Mapping[str, Any]) -> list[str]:
     """Returns the weightiest finding of each kind, the most important kind first.
 
-    If there is room, two more comparisons follow. No other kind repeats for each model.
+    If there is room, two more comparisons follow. No other kind repeats for each model, and
+    nothing is found of a model that has no verdict.
     """
-    wording = Wording(rows, is_audit)
+    wording = Wording(rows, "audit" in about)
+    doubted = {model for model, verdict in verdicts(rows, about).items() if verdict.doubt}
+    rows = [row for row in rows if row.model not in doubted]
     comparisons = _by_weight(_comparisons(rows))
     of_each_model = (_worst_case, _smallest_shifts, _gti, _layers, _shown_apart, _turning)
     found = comparisons[:1]

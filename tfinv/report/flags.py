@@ -5,7 +5,8 @@ import shlex
 
 from tfinv.models.options import format_value
 
-_TAKE_TWO_VALUES = ("--scale", "--image-size", "--input-range", "--joint")
+_TAKE_TWO_VALUES = ("--scale", "--image-size", "--input-range", "--pixel-range", "--joint")
+_NEGATABLE = ("--deterministic", "--subpixel", "--flip", "--turns")
 
 
 def as_flag(name: str, value: object) -> str:
@@ -17,8 +18,8 @@ def as_flag(name: str, value: object) -> str:
 def with_value(flag: str, value: object) -> str:
     if value is True:
         return flag
-    if value is False and flag == "--deterministic":
-        return "--no-deterministic"
+    if value is False and flag in _NEGATABLE:
+        return f"--no-{flag[2:]}"
     if value is False or value is None:
         return f"no {flag}"
     if isinstance(value, dict):

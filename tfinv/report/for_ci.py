@@ -6,12 +6,13 @@ from typing import Any
 from xml.etree import ElementTree
 
 from tfinv.report.findings import findings
-from tfinv.report.opening import Opening
+from tfinv.report.opening import Opening, caveats
 from tfinv.report.summary import Summary, cell, summarise, summarise_apart
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
+from tfinv.results.verdicts import verdicts
 
-_IN_THE_SUMMARY = ("accuracy", "ptop1")
+_IN_THE_SUMMARY = ("accuracy", "accuracy_by_image", "ptop1")
 
 
 def junit_xml(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
@@ -23,11 +24,14 @@ def junit_xml(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
         message = {} if tag == "system-out" else {"message": _xml(text)}
         ElementTree.SubElement(case, tag, message).text = _xml(text)
 
+    found = verdicts(rows, about)
     for model in about["audit"]:
         own = [row for row in at_curve_ends(overall(rows)) if row.model == model]
         lines = (f"{METRICS[r.metric].title} ({r.condition}): {cell(r).value}" for r in own)
         if about.get("partial"):
             add(model, "measured", "error", "The audit was interrupted.")
+        elif model in found and (doubt := found[model].doubt):
+            add(model, "measured", "skipped", f"There is no verdict. {doubt.in_full}")
         else:
             add(model, "measured", "system-out", "\n".join(lines))
     for check in about.get("checks", ()):
@@ -45,18 +49,20 @@ def markdown_summary(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
     checks = about.get("checks", [])
     failed = [check["detail"] for check in checks if not check["passed"]]
     verdict = f"**{len(failed)} of {len(checks)} checks failed.**" if failed else ""
+    opening = Opening.of(rows, about)
+    has_doubt = any(each.doubt for each in verdicts(rows, about).values())
     rows = [row for row in rows if row.metric in _IN_THE_SUMMARY]
     summary = summarise(rows, is_audit=True)
     blocks = [
         f"## Audit of {_text(', '.join(about['audit']))} on {_text(about['data'])}",
-        _text(Opening.of(rows, about).verdict),
+        _text(f"{opening.verdict} {opening.advice if has_doubt else ''}"),
         verdict or (f"**All {len(checks)} checks passed.**" if checks else ""),
         "\n".join(f"- {_text(detail)}" for detail in failed),
-        *(f"> {_text(note)}" for note in about["notes"]),
+        *(f"> {_text(note)}" for note in caveats(about)),
         "\n".join(_table(summary)),
         "\n".join(_table(summarise_apart(rows), "May change the class")),
         " ".join([*summary.footnotes, "Brackets hold 95% intervals."]),
-        "\n".join(f"- {_text(finding)}" for finding in findings(rows, is_audit=True)),
+        "\n".join(f"- {_text(finding)}" for finding in findings(rows, about)),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from tfinv.report.weakness import FRAGILE_PTOP1, breaking_layer, is_fragile, weakest_steps
-from tfinv.report.wording import FEWEST_IMAGES, Wording, listed
+from tfinv.report.weakness import breaking_layer
+from tfinv.report.wording import Wording, listed
+from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
+from tfinv.results.verdicts import FRAGILE_PTOP1, Doubt, Verdict, is_fragile, is_judged, verdicts
 from tfinv.transforms.kinds import WORDS
+
+_MOST_REASONS = 2
 
 
 class Share(NamedTuple):
@@ -27,7 +31,7 @@ class Glance:
 
 @dataclass(frozen=True)
 class Opening:
-    """`subject` is the model that the picture and the advice are about."""
+    """`subject` is the model that the picture is about."""
 
     verdict: str
     subject: str | None
@@ -37,12 +41,29 @@ class Opening:
 
     @classmethod
     def of(cls, rows: Sequence[Row], about: Mapping[str, Any]) -> Self:
-        wording = Wording(rows, "audit" in about)
-        subject, verdict = _fragility(wording) or _gti(rows) or _inspection(rows) or _accuracy(rows)
+        wording, found = Wording(rows, "audit" in about), verdicts(rows, about)
+        subject, verdict = (
+            _fragility(found, wording)
+            or _unjudged(wording)
+            or _gti(rows)
+            or _inspection(rows)
+            or _accuracy(rows)
+        )
+        doubted = [model for model in found if found[model].doubt]
         advice = about.get("advice", {}).get(subject, {})
         return cls(
-            verdict, subject, _glance(wording), advice.get("words", ""), advice.get("command", "")
+            verdict,
+            None if subject in doubted else subject,
+            _glance(wording, doubted),
+            advice.get("words", ""),
+            advice.get("command", ""),
         )
+
+
+def caveats(about: Mapping[str, Any]) -> list[str]:
+    """Returns the notes, less those that the verdict and its advice already say."""
+    said = [Doubt(**doubt).in_full for doubt in about.get("doubts", {}).values()]
+    return [note for note in about.get("notes", ()) if [note] != said]
 
 
 def verdict_on_claims(about: Mapping[str, Any]) -> str:
@@ -56,41 +77,53 @@ def verdict_on_claims(about: Mapping[str, Any]) -> str:
     return several if verdicts else ""
 
 
-def _fragility(wording: Wording) -> tuple[str | None, str] | None:
-    changes = select(overall(wording.rows), metric="ptop1")
-    weakest = {
-        model: weakest_steps(select(changes, model=model)) for model in distinct(changes, "model")
-    }
-    if not any(weakest.values()):
-        return _no_verdict(changes, wording)
-    name = max(filter(weakest.get, weakest), key=lambda model: weakest[model][0].value)
-    worst, *others = weakest[name]
-    fragile = [model for model, steps in weakest.items() if steps and is_fragile(steps[0])]
-    everyone = "Both models" if len(weakest) == 2 else f"All {len(weakest)} models"
+def verdict_in_words(name: str, verdict: Verdict, wording: Wording) -> str:
+    """Returns the verdict on one model, with its reason."""
+    if verdict.doubt:
+        return f"{name} gets no verdict. {verdict.doubt.finding}"
+    return _of_judged({name: verdict}, wording)[1]
+
+
+def _fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str] | None:
+    """A model with no verdict comes first, since nothing can be done until that is mended."""
+    doubted = [name for name, verdict in found.items() if verdict.doubt]
+    sentences = [verdict_in_words(name, found[name], wording) for name in doubted[:_MOST_REASONS]]
+    if more := doubted[_MOST_REASONS:]:
+        sentences.append(f"There is no verdict on {listed(more)} either.")
+    if judged := {name: verdict for name, verdict in found.items() if not verdict.doubt}:
+        weakest, words = _of_judged(judged, wording, "other " * bool(doubted))
+        return (*doubted, weakest)[0], " ".join([*sentences, words])
+    return (doubted[0], " ".join(sentences)) if doubted else None
+
+
+def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
+    name = max(judged, key=lambda model: judged[model].weakest[0].value)
+    worst, *others = judged[name].weakest
+    fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
+    everyone = f"Both {other}models" if len(judged) == 2 else f"All {len(judged)} {other}models"
     if not fragile:
-        is_sure = all(row.ci_high < FRAGILE_PTOP1 for steps in weakest.values() for row in steps)
-        who = f"{name} is" if len(weakest) == 1 else f"{everyone} are"
+        is_sure = all(verdict.is_sure for verdict in judged.values())
+        who = f"{name} is" if len(judged) == 1 else f"{everyone} are"
         doubt = "stable" if is_sure else "probably stable, though more images would tell"
-        it = "it" if len(weakest) == 1 else name
+        it = "it" if len(judged) == 1 else name
         return name, f"{who} {doubt}: at the weakest point, {it} {wording.changes(worst)}."
     stands_out = others and all(worst.ci_low > row.ci_high for row in others)
     ending = ", more than under any other change." if stands_out else "."
-    if len(weakest) == 1:
+    if not judged[name].is_sure:
+        ending += f" The line is at {FRAGILE_PTOP1:.0%}, so more images could move it below."
+    if len(judged) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
-    some = f"{len(fragile)} of the {len(weakest)} models"
-    who, verb = everyone if len(fragile) == len(weakest) else some, "are" if fragile[1:] else "is"
+    some = f"{len(fragile)} of the {len(judged)} {other}models"
+    who, verb = everyone if len(fragile) == len(judged) else some, "are" if fragile[1:] else "is"
     return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
 
 
-def _no_verdict(changes: Sequence[Row], wording: Wording) -> tuple[str | None, str] | None:
-    if not changes:
+def _unjudged(wording: Wording) -> tuple[str, str] | None:
+    """Only transforms that are shown apart were measured."""
+    if not (changes := select(overall(wording.rows), metric="ptop1")):
         return None
-    if (row := max(changes, key=lambda row: (row.n, row.value))).n >= FEWEST_IMAGES:
-        return row.model, f"{row.model} {wording.changes(row)}."
-    return None, (
-        f"There are too few images for a verdict: the figures rest on only {row.n:,}"
-        f"{wording.who_is_right}, and {FEWEST_IMAGES} are needed."
-    )
+    row = max(changes, key=lambda row: (row.n, row.value))
+    return row.model, f"{row.model} {wording.changes(row)}."
 
 
 def _gti(rows: Sequence[Row]) -> tuple[str, str] | None:
@@ -124,34 +157,41 @@ def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:
     return None, f"Of {plain[0].n:,} untransformed images, {shares} right." if plain else ""
 
 
-def _glance(wording: Wording) -> Glance | None:
+def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
     rows = at_curve_ends(overall(wording.rows))
     shown = [*select(rows, transform="none"), *select(rows, metric="ptop1")]
     shown += map(as_error, select(rows, transform="gti"))
     if not shown:
         return None
     cells = {
-        (_title(row), row.model): Share(f"{row.value:.1%}", is_fragile(row) and not row.apart)
+        (_title(row), row.model): Share(
+            f"{row.value:.1%}", is_judged(row) and is_fragile(row) and row.model not in doubted
+        )
         for row in shown
     }
     titles, models = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
+    caption = _caption(shown, wording)
+    if doubted:
+        caption += f" With no verdict on {listed(doubted)}, these figures are not to be acted on."
     if len(models) > len(titles):
         lines = {model: [cells.get((t, model), Share()) for t in titles] for model in models}
-        return Glance(titles, lines, _caption(shown, wording))
+        return Glance(titles, lines, caption)
     lines = {title: [cells.get((title, m), Share()) for m in models] for title in titles}
-    return Glance(models, lines, _caption(shown, wording))
+    return Glance(models, lines, caption)
 
 
 def _title(row: Row) -> str:
     if row.metric != "ptop1":
-        return "Accuracy" if row.transform == "none" else "Misread at any position"
+        return METRICS[row.metric].title if row.transform == "none" else "Misread at any position"
     return WORDS[row.transform].condition.format(row.range) + "*" * bool(row.apart)
 
 
 def _caption(shown: Sequence[Row], wording: Wording) -> str:
-    sentences = [
-        f"Accuracy is over all {row.n:,} images." for row in select(shown, transform="none")[:1]
-    ]
+    how = ", as the mean over their classes" * wording.is_audit
+    plain = select(shown, transform="none")
+    sentences = [f"Accuracy is over all {row.n:,} images{how}." for row in plain[:1]]
+    if select(shown, metric="accuracy_by_image"):
+        sentences.append("By image, each class counts as often as the data has it.")
     if select(shown, metric="ptop1"):
         which = wording.who_is_right.replace(" it ", " the model ")
         sentences.append(

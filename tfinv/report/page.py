@@ -13,7 +13,7 @@ from tfinv.report.drawing import Panel, Pen, pens_for
 from tfinv.report.findings import findings
 from tfinv.report.for_ci import junit_xml, markdown_summary
 from tfinv.report.gti_maps import class_maps
-from tfinv.report.opening import Opening, verdict_on_claims
+from tfinv.report.opening import Opening, caveats, verdict_on_claims
 from tfinv.report.profiles import layer_profiles, turn_profiles
 from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
@@ -61,6 +61,7 @@ def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str
     details.append(contents.heading("Method"))
     return _template("page.html").render(
         about=about,
+        notes=caveats(about),
         models=distinct(overall(rows), "model"),
         opening=opening,
         contents=contents.titles,
@@ -86,7 +87,7 @@ def _opening(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, A
     opening = Opening.of(rows, about)
     flips = pictures.galleries(arrays).get(str(opening.subject))
     return _template("opening.html", pens=_pens(rows, arrays)).render(
-        opening=opening, flip=flips and flips[0], findings=findings(rows, "audit" in about)
+        opening=opening, flip=flips and flips[0], findings=findings(rows, about)
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from tfinv.options import checked
-from tfinv.report.wording import done
 from tfinv.results.attempts import AFTER, BEFORE, Attempt, RepairRecord
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, overall, select
@@ -13,20 +12,26 @@ from tfinv.transforms.kinds import WORDS
 
 _SHOWN = {
     "accuracy": "Right",
+    "accuracy_by_image": "Right, by image",
     "ptop1": "Answer changes",
     "worst_accuracy": "Right under every one",
 }
 
 
 class Line(NamedTuple):
-    """One figure before and after. `change` is in points, and `is_better` None for a tie."""
+    """One figure before and after, over `counted` images.
+
+    `change` is in points, and `is_better` None for a tie.
+    """
 
     images: str
     figure: str
+    counted: str
     before: str
     after: str
     change: str
     interval: str
+    outcome: str
     is_better: bool | None
 
 
@@ -40,7 +45,10 @@ class Tried(NamedTuple):
 
 @dataclass(frozen=True)
 class RepairSummary:
+    """`verdict` is the decision with its reasons, and `details` the figures behind it."""
+
     verdict: str
+    details: str
     lines: Sequence[Line]
     tried: Sequence[Tried]
     footnotes: Sequence[str]
@@ -50,17 +58,55 @@ class RepairSummary:
     def of(cls, rows: Sequence[Row], about: Mapping[str, Any]) -> Self:
         record: RepairRecord = checked(None, about["repair"], RepairRecord)
         before = [row for row in select(overall(rows), model=BEFORE) if _is_shown(row)]
+        lines = {(row.transform, row.metric): _line(row, rows, record) for row in before}
         original = Attempt("The original", "", record.original_flips, 0, 1)
         counts = {part: f"{count:,}" for part, count in record.images.items()}
         return cls(
-            _verdict(record, rows),
-            [_line(row, rows) for row in before],
-            list(map(_tried, [original, *record.attempts])),
+            verdict_on(record),
+            _details(record, lines),
+            list(lines.values()),
+            [] if record.needless else list(map(_tried, [original, *record.attempts])),
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
             f"{counts['validation']} others. Flips are the share of those whose answer changes "
             "under all the transforms at once. Cost is the time that inference takes.",
         )
+
+    @property
+    def has_after(self) -> bool:
+        return any(line.after for line in self.lines)
+
+
+def verdict_on(record: RepairRecord) -> str:
+    reasons = " ".join(record.reasons)
+    if record.needless:
+        return f"{record.model} needs no repair, so it is left as it is."
+    if (kept := record.kept) is None:
+        return f"A repair of {record.model} is not proved, and no model was made. {reasons}"
+    repair = f"The repair of {record.model} by {kept.words.lower().partition(' (')[0]}"
+    if record.proved:
+        return f"{repair} is proved{' for some classes only' * bool(record.scope)}."
+    if record.more_images:
+        reasons += f" About {record.more_images:,} more test images would settle it."
+    elif record.standing:
+        reasons += " More images would not change that."
+    return f"{repair} is not proved. {reasons}"
+
+
+def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str:
+    sentences = []
+    if (pooled := lines.get(("pooled", "ptop1"))) and pooled.after:
+        sentences.append(
+            f"Over all draws on {pooled.counted} test images, the answer changed {pooled.before} "
+            f"of the time and now changes {pooled.after} of the time."
+        )
+    if (accuracy := lines.get(("none", "accuracy"))) and accuracy.after:
+        sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
+    sentences += [record.standing, record.scope]
+    if kept := record.kept:
+        cost = "no longer" if kept.cost == 1 else f"{kept.cost:.1f} times as long"
+        sentences.append(f"Inference takes {cost}.")
+    return " ".join(filter(None, sentences))
 
 
 def _is_shown(row: Row) -> bool:
@@ -72,47 +118,24 @@ def _counterpart(row: Row, rows: Sequence[Row], suffix: str = "") -> Row | None:
     return found[0] if found else None
 
 
-def _line(before: Row, rows: Sequence[Row]) -> Line:
+def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
     after, gap = _counterpart(before, rows), _counterpart(before, rows, "_difference")
     is_better = None
     if gap and gap.differs:
         is_better = (gap.value > 0) == (METRICS[before.metric].better == "higher")
+    # The change is that of the rounded figures, so that a reader's own subtraction gives it.
+    was, now = (round(100 * row.value, 1) for row in (before, after or before))
     return Line(
         WORDS[before.transform].condition.format(before.range),
         _SHOWN[before.metric],
-        f"{before.value:.1%}",
-        f"{after.value:.1%}" if after else "",
-        f"{100 * gap.value:+z.1f}" if gap else "",
+        f"{before.n:,}",
+        f"{was:.1f}%",
+        f"{now:.1f}%" if after else "",
+        f"{now - was:+z.1f}" if after else "",
         f"{100 * gap.ci_low:+z.1f} to {100 * gap.ci_high:+z.1f}" if gap else "",
+        record.outcomes.get(before.transform, "") if before.metric == "ptop1" else "",
         is_better,
     )
-
-
-def _verdict(record: RepairRecord, rows: Sequence[Row]) -> str:
-    if (kept := record.kept) is None:
-        if not record.original_flips:
-            return f"{record.model} flipped on no validation image, so it is left as it is."
-        cause = "before Ctrl-C" if record.was_interrupted else "within the limits"
-        return f"No remedy helped {record.model} {cause}, so no model was made."
-    sentences = [f"{record.model} is repaired by {kept.words.lower().partition(' (')[0]}."]
-    for before in select(overall(rows), model=BEFORE, metric="ptop1")[-1:]:
-        if after := _counterpart(before, rows):
-            gap = _counterpart(before, rows, "_difference")
-            doubt = "" if gap and gap.differs else ", a change that may be chance"
-            how = (
-                "moved in all the table's ways at once"
-                if before.transform == "mixed"
-                else done(before)
-            )
-            sentences.append(
-                f"On test images that are {how}, its answer changed {before.value:.1%} of the time "
-                f"and now changes {after.value:.1%} of the time{doubt}."
-            )
-    for before in select(rows, model=BEFORE, transform="none", metric="accuracy"):
-        if after := _counterpart(before, rows):
-            sentences.append(f"Its accuracy was {before.value:.1%} and is {after.value:.1%}.")
-    cost = "no longer" if kept.cost == 1 else f"{kept.cost:.1f} times as long"
-    return " ".join([*sentences, f"Inference takes {cost}."])
 
 
 def _tried(attempt: Attempt) -> Tried:
@@ -124,12 +147,15 @@ def _tried(attempt: Attempt) -> Tried:
 
 
 def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
-    notes = [f"The {record.images['test']:,} test images took no part in training or choosing."]
+    notes = [f"The {record.images['test']:,} test images took no part in this repair."]
+    notes += filter(None, [record.provenance])
     if select(before, metric="accuracy"):
-        notes.append("Answers that change are counted among those that the model gets right.")
-    for row in select(before, metric="worst_accuracy"):
-        if row.grid:
-            notes.append(f"Together means {row.grid}, on {row.n:,} images.")
-    if record.kept:
+        by_image = "; by image, each counts as often as the data has it"
+        by_image *= bool(select(before, metric="accuracy_by_image"))
+        notes.append(f"Accuracy is the mean over the classes{by_image}.")
+        notes.append("Answers that change are counted on the images that the original gets right.")
+    notes += [f"All draws are {row.draws} an image." for row in before if row.draws]
+    notes += [f"Together means {row.grid}." for row in before if row.grid]
+    if record.standing and record.kept:
         notes.append("A change compares the two models image by image, with its 95% interval.")
     return notes

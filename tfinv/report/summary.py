@@ -84,7 +84,12 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
             )
             which = f" that {'the' if is_audit else 'every'} model gets right untransformed"
             which = which if has_labels and metric.over == "shared" else ""
+            which += ", as the mean over their classes" * (is_audit and name == "accuracy")
             notes.append(f"{metric.title} is {metric.meaning}, over {over} images{which}.")
+    notes += [
+        f"With each class as common as it is in the data, {row.model} gets {row.value:.1%} right."
+        for row in select(rows, metric="accuracy_by_image")
+    ]
     notes += [f"Together means {grid}." for grid in distinct(rows, "grid") if grid]
     notes += [
         f"{mark} MCS of {'capsule lengths' if kind == 'lengths' else kind}, which cannot go below "

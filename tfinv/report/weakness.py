@@ -1,34 +1,14 @@
-"""Where a model is weakest: under which transform, and at which of its layers."""
+"""At which of its layers a model is weakest."""
 
 from collections.abc import Sequence
 
-from tfinv.report.wording import FEWEST_IMAGES
-from tfinv.results.row import Row, distinct, overall, select
-from tfinv.transforms.kinds import KINDS
+from tfinv.results.row import Row, select
 
-FRAGILE_PTOP1 = 0.05
 MOVING_LAYERS = ("SpatialTransformer", "Recenter")
 """They move the image on purpose, so the maps after them do not follow the input."""
 
 _NOTABLE_LOSS_OF_SIMILARITY = 0.01
 _NOTABLE_TURN_ERROR = 0.01
-
-
-def weakest_steps(rows: Sequence[Row]) -> list[Row]:
-    """Returns the highest PTop1 along each curve that one model is judged by, the highest first."""
-    steps = select(overall(rows), metric="ptop1", apart=None)
-    steps = [row for row in steps if row.transform in KINDS and row.n >= FEWEST_IMAGES]
-    highest = (
-        max(
-            reversed(select(steps, transform=name)), key=lambda row: row.value
-        )  # of equals, the last
-        for name in distinct(steps, "transform")
-    )
-    return sorted(highest, key=lambda row: -row.value)
-
-
-def is_fragile(row: Row) -> bool:
-    return row.metric == "ptop1" and row.value >= FRAGILE_PTOP1 and row.n >= FEWEST_IMAGES
 
 
 def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:

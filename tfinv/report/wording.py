@@ -7,9 +7,6 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.transforms.kinds import WORDS
 
-FEWEST_IMAGES = 30
-"""A figure over fewer gives no verdict and no finding."""
-
 
 @dataclass(frozen=True)
 class Wording:

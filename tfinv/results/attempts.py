@@ -1,6 +1,6 @@
 """What the results of a repair say beside their rows. `about["repair"]` holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 BEFORE, AFTER = "original", "repaired"
 """The names of the two models in the rows."""
@@ -35,16 +35,32 @@ class RepairRecord:
         images: How many were used for training, for validation and for the test.
         options: The limits and the transforms.
         was_interrupted: Whether Ctrl-C ended the search or the test.
+        proved: Whether the test shows fewer changed answers, at a loss within the limit.
+        needless: Whether the original is stable already, so that nothing was tried.
+        reasons: Why it is not proved, in sentences.
+        more_images: How many more test images would probably settle that. None if none would.
+        standing: The verdict of an audit of the resulting model, in a sentence.
+        outcomes: For each transform that was asked for, what has become of it.
+        provenance: What is known of whether the original was trained on the test images.
+        scope: Which classes the proof holds for, if not for all.
     """
 
     model: str
     remedies: tuple[str, ...]
     attempts: tuple[Attempt, ...]
-    original_flips: float
+    original_flips: float | None
     images: dict[str, int]
     options: dict[str, object]
     seconds: float
     was_interrupted: bool
+    proved: bool = False
+    needless: bool = False
+    reasons: tuple[str, ...] = ("Its record holds no proof.",)
+    more_images: int | None = None
+    standing: str = ""
+    outcomes: dict[str, str] = field(default_factory=dict)
+    provenance: str = ""
+    scope: str = ""
 
     @property
     def kept(self) -> Attempt | None:

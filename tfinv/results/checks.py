@@ -8,9 +8,18 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import Gap, difference_row, holm, paired_gap, per_image
+from tfinv.results.paired import (
+    Gap,
+    difference_row,
+    holm,
+    paired_gap,
+    paired_means,
+    per_image,
+    weights_name,
+)
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, at_curve_ends, overall
+from tfinv.results.verdicts import Verdict
 
 _CHANCE_OF_A_FALSE_ALARM = 0.05
 
@@ -34,11 +43,12 @@ class Figures(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """One figure of two models, and their gap on the same images."""
+    """One figure of two models. `means` and `gap` are over the same images, ours first."""
 
     ours: Row
     theirs: Row
     gap: Gap
+    means: tuple[float, float]
 
     @property
     def p_of_no_worse(self) -> float:
@@ -49,15 +59,20 @@ class Pair(NamedTuple):
         return difference_row(self.ours, self.theirs.changed(model=against), self.gap)
 
 
-def paired(ours: Figures, theirs: Figures) -> Iterator[Pair]:
-    """Yields each figure at the end of a curve that can be compared image by image."""
+def paired(ours: Figures, theirs: Figures, on_their_images: bool = False) -> Iterator[Pair]:
+    """Yields each figure at the end of a curve that can be compared image by image.
+
+    PTop1 counts the images that both models get right, or else those that the second one does.
+    """
     ends = {(row.transform, row.metric): row for row in at_curve_ends(overall(theirs.rows))}
     for row in at_curve_ends(overall(ours.rows)):
         other = ends.get((row.transform, row.metric))
         if other and METRICS[row.metric].is_compared:
             first, second = per_image(ours.arrays, row), per_image(theirs.arrays, other)
             if first and second:
-                yield Pair(row, other, paired_gap(first[0], second[0], first[1], second[1]))
+                mask = ours.arrays.get(weights_name(row), None if on_their_images else first[1])
+                sides = (first[0], second[0], mask, second[1])
+                yield Pair(row, other, paired_gap(*sides), paired_means(*sides))
 
 
 def differences(models: Sequence[Figures]) -> Iterator[Row]:
@@ -67,23 +82,42 @@ def differences(models: Sequence[Figures]) -> Iterator[Row]:
                 yield pair.difference_row(pair.theirs.model)
 
 
-def of_requirement(rows: Sequence[Row], requirement: Requirement) -> Iterator[Check]:
-    for row in requirement.rows(rows):
+def of_requirement(
+    rows: Sequence[Row], requirement: Requirement, verdicts: Mapping[str, Verdict]
+) -> Iterator[Check]:
+    """A model with no verdict meets no requirement, whatever its figures."""
+    doubts = {model: verdict.doubt for model, verdict in verdicts.items() if verdict.doubt}
+    for model, doubt in doubts.items():
+        detail = f"{model} has no verdict, so it cannot meet {requirement.text}. {doubt.finding}"
+        yield Check("requirement", model, requirement.text, False, detail)
+    judged = [row for row in rows if row.model not in doubts]
+    for row in requirement.figure.pick(judged) if doubts else requirement.rows(judged):
         name, is_met = f"{requirement.text} ({row.condition})", requirement.is_met_by(row)
         yield Check("requirement", row.model, name, is_met, requirement.verdict_on(row))
 
 
+def incomparable(model: str, verdict: Verdict | None, baseline: Verdict | None) -> Check | None:
+    """Returns the check that fails if the model or its baseline has no verdict."""
+    for who, each in ((model, verdict), (f"The baseline of {model}", baseline)):
+        if each and each.doubt:
+            detail = f"{who} has no verdict, so the two cannot be compared. {each.doubt.finding}"
+            return Check("baseline", model, "Both have a verdict", False, detail)
+    return None
+
+
+def are_worse(pairs: Sequence[Pair]) -> list[bool]:
+    """Tells which figures are worse beyond chance, after Holm's correction for their number."""
+    return [p <= _CHANCE_OF_A_FALSE_ALARM for p in holm([pair.p_of_no_worse for pair in pairs])]
+
+
 def against_baseline(pairs: Sequence[Pair]) -> Iterator[Check]:
-    """A figure regresses if it is worse beyond chance, after Holm's correction for their number."""
     judged = [pair for pair in pairs if not pair.ours.apart]
-    p_values = holm([pair.p_of_no_worse for pair in judged])
-    for (now, was, gap), p_value in zip(judged, p_values, strict=True):
-        is_worse = p_value <= _CHANCE_OF_A_FALSE_ALARM
-        name = f"{METRICS[now.metric].title} ({now.condition})"
+    for (row, _, gap, (now, was)), is_worse in zip(judged, are_worse(judged), strict=True):
+        name = f"{METRICS[row.metric].title} ({row.condition})"
         change, low, high = (100 * min(max(x, -1), 1) for x in (gap.value, *gap.interval))
         detail = (
-            f"{now.model} {'regressed' if is_worse else 'shows no regression'}: {name} was "
-            f"{was.value:.1%} and is {now.value:.1%}. On the same {gap.images:,} images the change "
-            f"is {change:+.1f} points ({low:+.1f} to {high:+.1f})."
+            f"{row.model} {'regressed' if is_worse else 'shows no regression'}: {name} was "
+            f"{was:.1%} and is {now:.1%} on the same {gap.images:,} images, a change of "
+            f"{change:+.1f} points ({low:+.1f} to {high:+.1f})."
         )
-        yield Check("baseline", now.model, name, not is_worse, detail)
+        yield Check("baseline", row.model, name, not is_worse, detail)

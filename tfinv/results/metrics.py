@@ -112,6 +112,12 @@ METRICS: Mapping[str, Metric] = {
         needs_labels=True,
         is_compared=True,
     ),
+    "accuracy_by_image": Metric(
+        "Accuracy by image",
+        "how often the top class is right, with each class as common as it is in the data",
+        needs_labels=True,
+        is_headline=False,
+    ),
     "error": Metric("Error", "how often the top class is wrong", better="lower", needs_labels=True),
 }
 """`error` is never stored: it is read from the rows of `accuracy`."""

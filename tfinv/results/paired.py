@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from scipy import special
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row
 from tfinv.results.selector import Selector
+
+Mask: TypeAlias = NDArray[Any] | None
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,8 @@ class Gap:
 def paired_gap(
     first: NDArray[Any],
     second: NDArray[Any],
-    first_right: NDArray[np.bool_] | None = None,
-    second_right: NDArray[np.bool_] | None = None,
+    first_right: Mask = None,
+    second_right: Mask = None,
     *,
     is_share: bool = True,
 ) -> Gap:
@@ -69,7 +71,7 @@ def paired_gap(
         second: Likewise, of the same images under the same transforms. The seeds may be others.
         first_right: Which images each seed gets right untransformed. With these masks, each pair
             of seeds is compared on the images that both get right, so more seeds lose no images.
-        second_right: Likewise.
+        second_right: Likewise. One of the two may instead be a weight for each image.
         is_share: Whether the values count events, of which a sample may hold few or none.
     """
     ours, our_weights = _weighted(first, first_right)
@@ -102,6 +104,16 @@ def paired_gap(
     return Gap(gap, math.sqrt(variance), freedom, round(counted))
 
 
+def paired_means(
+    first: NDArray[Any], second: NDArray[Any], first_right: Mask, second_right: Mask
+) -> tuple[float, float]:
+    """Returns the two figures over the images that `paired_gap` counts. It is their difference."""
+    ours, our_weight = (each.mean(axis=0) for each in _weighted(first, first_right))
+    theirs, their_weight = (each.mean(axis=0) for each in _weighted(second, second_right))
+    counted = float(our_weight @ their_weight) or 1
+    return float(ours @ their_weight) / counted, float(theirs @ our_weight) / counted
+
+
 def difference_row(ours: Row, theirs: Row, gap: Gap) -> Row:
     """Returns the row that states the gap between the models of two rows."""
     low, high = gap.interval
@@ -132,6 +144,11 @@ def per_image_name(transform: str, reach: float, metric: str, model: str) -> str
     return f"{Selector(metric, transform, reach)}/{model}"
 
 
+def weights_name(row: Row) -> str:
+    """Names the weight of each image in a row that has a `weighting`."""
+    return f"weights_{per_image_name(row.transform, row.range, row.metric, row.model)}"
+
+
 def per_image(
     arrays: Mapping[str, NDArray[Any]], row: Row
 ) -> tuple[NDArray[Any], NDArray[np.bool_] | None] | None:
@@ -143,9 +160,7 @@ def per_image(
     return values, right if METRICS[row.metric].over == "shared" else None
 
 
-def _weighted(
-    values: NDArray[Any], right: NDArray[np.bool_] | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _weighted(values: NDArray[Any], right: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     weights = np.ones(values.shape) if right is None else right.astype(np.float64)
     return weights * values, weights
 

@@ -65,6 +65,3 @@ class Requirement:
     def verdict_on(self, row: Row) -> str:
         verb = "meets" if self.is_met_by(row) else "misses"
         return f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"
-
-    def misses(self, rows: Sequence[Row]) -> list[str]:
-        return [self.verdict_on(row) for row in self.rows(rows) if not self.is_met_by(row)]

@@ -5,7 +5,7 @@ import html
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -19,8 +19,11 @@ from tfinv.errors import InputError
 from tfinv.files import PathLike, damaged, read_versioned_json, to_json, write_text
 from tfinv.interrupts import deferred
 from tfinv.paths import shareable
+from tfinv.results.checks import Check, of_requirement
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
+from tfinv.results.smoke_tests import without_quick_verdicts
+from tfinv.results.verdicts import verdicts
 from tfinv.storage import current, locked, read_whole, require_absent, updating
 
 if TYPE_CHECKING:
@@ -90,8 +93,13 @@ class Results:
 
     def misses(self, *requirements: str) -> list[str]:
         """Returns a sentence for each figure that misses a threshold such as `"ptop1<0.05"`."""
-        rows = self.table()
-        return [miss for text in requirements for miss in Requirement.parse(text).misses(rows)]
+        return [check.detail for check in self.checks(requirements) if not check.passed]
+
+    def checks(self, requirements: Sequence[str]) -> list[Check]:
+        """Holds every model to these thresholds. One with no verdict meets none."""
+        rows, parsed = self.table(), Requirement.parse_all(requirements)
+        judged = verdicts(rows, self.about)
+        return [check for each in parsed for check in of_requirement(rows, each, judged)]
 
     def without_pictures(self) -> Self:
         """Returns a copy whose arrays and report have no pixel of the measured images."""
@@ -142,7 +150,7 @@ class Results:
                     arrays = dict(archive)
             except Exception as error:  # zipfile, zlib and NumPy each have their own kinds
                 raise damaged(arrays_path, error) from error
-        return cls(content["results"], arrays, content.get("about", {}))
+        return cls(content["results"], arrays, without_quick_verdicts(content.get("about", {})))
 
 
 class Interrupted(KeyboardInterrupt):

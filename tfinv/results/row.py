@@ -36,6 +36,8 @@ class Row(pydantic.BaseModel):
     grid: str | None = None
     precision: str | None = None
     apart: bool | None = None
+    weighting: str | None = None
+    draws: int | None = None
     class_name: str | None = pydantic.Field(default=None, alias="class")
     subset: str | None = None
     differs: bool | None = None
@@ -61,6 +63,11 @@ class Row(pydantic.BaseModel):
 
 def read_rows(content: Iterable[Mapping[str, Any]], path: Path) -> list[Row]:
     return read_as(list[Row], content, path)
+
+
+def array_name(experiment: str, name: str) -> str:
+    """Tells apart what a study's experiments call alike."""
+    return f"{experiment}: {name}" if experiment else name
 
 
 def distinct(rows: Iterable[Row], column: str) -> list[Any]:

@@ -10,14 +10,18 @@ from numpy.typing import NDArray
 from scipy import special
 
 Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
+Weights: TypeAlias = NDArray[np.float64] | None
 
 Z_95 = float(special.ndtri(0.975))
+_LEAST_GAIN_OVER_CHANCE = 0.1  # as a part of the way from chance to every image right
 
 
 def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]:
-    """Returns the softmax of logits, and any other scores divided by their sum."""
+    """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""
     values = scores.astype(np.float64)
-    if kind == "logits":
+    if kind == "sigmoids":
+        return values
+    if kind in ("logits", "values"):  # the latter are never judged, but must stay finite
         values = np.exp(values - values.max(axis=-1, keepdims=True))
     values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
     return np.asarray(values / values.sum(axis=-1, keepdims=True))
@@ -31,9 +35,30 @@ def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.f
     return np.where((first == second).all(axis=-1), 1.0, cosine.clip(-1, 1))
 
 
-def wilson_interval(values: NDArray[np.float64]) -> tuple[float, float]:
+def class_weights(labels: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Returns a weight an image, with a mean of 1, under which every class counts alike."""
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.asarray(len(labels) / (len(counts) * counts[classes]))
+
+
+def beats_chance(is_right: NDArray[np.bool_], labels: NDArray[np.int64]) -> bool:
+    """Chance is one in as many classes as the labels show. Of a single class, nothing tells."""
+    chance, weights = 1 / len(np.unique(labels)), class_weights(labels)
+    margin = min(_LEAST_GAIN_OVER_CHANCE * (1 - chance), chance)
+    is_notable = np.average(is_right, weights=weights) >= chance + margin
+    return bool(is_notable and wilson_interval(is_right, weights)[0] > chance)
+
+
+def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
+    """Returns an exact one-sided p-value: a small one shows that `first` is true more often."""
+    wins, losses = int((first & ~second).sum()), int((second & ~first).sum())
+    return float(special.bdtr(losses, wins + losses, 0.5))
+
+
+def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[float, float]:
     """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
-    share, weight = float(values.mean()), Z_95**2 / len(values)
+    count = len(values) if weights is None else weights.sum() ** 2 / (weights @ weights)  # Kish's
+    share, weight = float(np.average(values, weights=weights)), Z_95**2 / float(count)
     centre = (share + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
@@ -63,16 +88,17 @@ def standard_error(values: NDArray[np.float64]) -> float:
     return float(values.std(ddof=1) / math.sqrt(len(values)))
 
 
-def summarise(values: NDArray[Any], interval: Interval) -> dict[str, Any]:
-    """Returns a row's figures from `(seeds, images)` values."""
+def summarise(values: NDArray[Any], interval: Interval, weights: Weights = None) -> dict[str, Any]:
+    """Returns a row's figures from `(seeds, images)` values. Only a share takes weights."""
     seeds, count = values.shape
     by_image = values.mean(axis=0, dtype=np.float64)
-    low, high = interval(by_image)
+    by_seed = np.average(values.astype(np.float64), axis=1, weights=weights)
+    low, high = interval(by_image) if weights is None else wilson_interval(by_image, weights)
     return {
-        "value": float(by_image.mean()),
+        "value": float(np.average(by_image, weights=weights)),
         "ci_low": low,
         "ci_high": high,
         "n": count,
-        "se": standard_error(values.mean(axis=1, dtype=np.float64)) if seeds > 1 else None,
+        "se": standard_error(by_seed) if seeds > 1 else None,
         "seeds": seeds,
     }

@@ -12,7 +12,7 @@ CARD_FORMAT = 2
 CARD_MEMBER = "tfinv.json"
 """The name of the card inside a `.keras` archive."""
 
-OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths"]
+OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths", "sigmoids", "values"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Card:
     """What is known of a model. Of one that tfinv did not train, little is.
 
     Attributes:
-        output: What its scores are; `"lengths"` are a CapsNet's.
+        output: What its scores are. `"lengths"` are a CapsNet's, `"sigmoids"` a tagger's, and
+            `"values"` are no class scores at all, such as an embedding or a regression.
         preprocessing: How an image becomes its input.
         class_names: One name a score.
         preset: The preset that it was built from.

@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.report.chapters import array_name
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, paired_gap, per_image_name
-from tfinv.results.row import Row
+from tfinv.results.row import Row, array_name
 from tfinv.results.statistics import Z_95
 from tfinv.studies.claims import Case
 

@@ -20,9 +20,8 @@ from tfinv.errors import InputError
 from tfinv.files import PathLike
 from tfinv.measure.plan import Plan
 from tfinv.progress import Progress
-from tfinv.report.chapters import array_name
 from tfinv.results.results import Results, stored_about
-from tfinv.results.row import Row, select
+from tfinv.results.row import Row, array_name, select
 from tfinv.runs.run import Run
 from tfinv.storage import locked
 from tfinv.studies.budget import processor
@@ -151,6 +150,7 @@ def _run(
         "title": plan.title,
         "data": ", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
         "notes": list(dict.fromkeys(results.about.get("notes", ()))),
+        "doubts": results.about.get("doubts", {}),
         "failures": failures,
         "budget": plan.budget,
         "cuts": plan.cuts,
@@ -222,3 +222,5 @@ def _join(results: Results, part: Results, experiment: str) -> None:
     ]
     results.arrays |= {array_name(experiment, name): array for name, array in part.arrays.items()}
     results.about.setdefault("notes", []).extend(part.about["notes"])
+    for model, doubt in part.about.get("doubts", {}).items():
+        results.about.setdefault("doubts", {})[array_name(experiment, model)] = doubt

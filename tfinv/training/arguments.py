@@ -36,9 +36,10 @@ def new_settings(given: Arguments) -> Settings:
     if stored and (known := stored.card.preprocessing):
         defaults = {"image_size": known.image_size, "resize": known.resize, "pad": known.pad}
     defaults["recipe"] = "transfer" if stored and isinstance(stored.source, HubModel) else "gti"
-    if source.has_validation_split():
+    # Asking tensorflow-datasets would start TensorFlow before the devices are chosen.
+    if source.kind != "tfds" and source.has_validation_split():
         defaults["validation"] = "own"
-    elif given.get("validation") == "own":
+    elif source.kind != "tfds" and given.get("validation") == "own":
         raise InputError('`validation="own"` needs data with both a val and a test split.')
     values = {**defaults, **given}
     recipe = make_recipe(values["recipe"], preset, values)
@@ -53,8 +54,9 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     options = _options(preset, {**stored.options, **given.get("options", {})})
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     source = Source.parse(given["data"], skips) if "data" in given else stored.source
-    if source.has_files:
-        source = replace(source, first_rules=stored.source.first_rules)
+    if source.kind != "memory":  # it is read by the rules that the run began with
+        first_rules = stored.source.first_rules and source.has_files
+        source = replace(source, first_rules=first_rules, early_rules=stored.source.early_rules)
     before = _as_arguments(stored)
     values = {**before, **with_protocol(given)}
     recipe = Recipe.of(values | {"name": values["recipe"]}).as_recorded()

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
     from tfinv.classifiers.classifier import Classifier
 
+# Training on one label an image makes a classifier of any model.
+_AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "values": "logits"}
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -64,7 +67,10 @@ def load_starting_file(settings: Settings) -> Loaded | None:
     import keras
 
     keras.utils.set_random_seed(settings.seed)
-    return Loaded(stored.source.load(stored, objects).fed_as(input_spec), stored.card)
+    classifier = stored.source.load(stored, objects).fed_as(input_spec)
+    if stored.card.preprocessing:  # it was trained on 0 to 1, whatever its layers suggest
+        classifier = replace(classifier, feeding="recorded")
+    return Loaded(classifier, stored.card)
 
 
 def image_form(settings: Settings, loaded: Loaded | None) -> ImageForm:
@@ -155,4 +161,5 @@ def starting_model(
             f"{fitted.name} was trained on other classes than {data.name} has; it will relearn "
             'them. `recipe="transfer"` would give it a new head.'
         )
-    return Start(model, fitted.output or "logits", is_trained=True)
+    output = fitted.output or "logits"
+    return Start(model, _AFTER_TRAINING.get(output, output), is_trained=True)

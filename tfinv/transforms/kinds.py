@@ -290,6 +290,7 @@ WORDS: Mapping[str, Words] = {
         heading="Mixed transforms",
         axis="Share of each range",
     ),
+    "pooled": Words("All draws together", "transformed in one of these ways"),
     "joint": Words("Shifts and turns together"),
     "gti": Words("GTI"),
 }

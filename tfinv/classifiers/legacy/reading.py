@@ -26,12 +26,14 @@ class Description:
     is_hdf5: bool
     keras_version: str
     model: Entry
+    loss: str | None = None
 
     @classmethod
     def read(cls, path: Path, is_hdf5: bool) -> Self:
         try:
-            version, text = _read_h5(path) if is_hdf5 else _read_archive(path)
+            version, text, training = _read_h5(path) if is_hdf5 else _read_archive(path)
             model = None if text is None else json.loads(text, object_hook=_decoded)
+            training = json.loads(training) if training else (model or {}).get("compile_config")
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise damaged(path, error) from error
         if model is None:
@@ -39,7 +41,7 @@ class Description:
                 f"{path} holds weights or other data, but no model. Load them into the model in "
                 "Python, and pass that model or save it with `model.save`."
             )
-        return cls(path, is_hdf5, version, model)
+        return cls(path, is_hdf5, version, model, _loss_name(training))
 
     @property
     def is_keras2(self) -> bool:
@@ -71,18 +73,28 @@ class Description:
         return model.layer
 
 
-def _read_h5(path: Path) -> tuple[str, str | bytes | None]:
+def _read_h5(path: Path) -> tuple[str, str | bytes | None, str | bytes | None]:
     with h5py.File(path) as file:
         version = file.attrs.get("keras_version", "")
-        text = file.attrs.get("model_config")
-    return version.decode() if isinstance(version, bytes) else str(version), text
+        text, training = file.attrs.get("model_config"), file.attrs.get("training_config")
+    return version.decode() if isinstance(version, bytes) else str(version), text, training
 
 
-def _read_archive(path: Path) -> tuple[str, bytes]:
+def _read_archive(path: Path) -> tuple[str, bytes, None]:
     with zipfile.ZipFile(path) as archive:
         has_version = "metadata.json" in archive.namelist()
         about = json.loads(archive.read("metadata.json")) if has_version else {}
-        return str(about.get("keras_version")), archive.read("config.json")
+        return str(about.get("keras_version")), archive.read("config.json"), None
+
+
+def _loss_name(training: Any) -> str | None:
+    """Returns the loss that the model was compiled with, unless it had several."""
+    match training:
+        case {"loss": str(name) | {"class_name": "function", "config": str(name)}}:
+            return name
+        case {"loss": {"class_name": str(name)}}:
+            return name
+    return None
 
 
 def _decoded(node: dict[str, Any]) -> Any:

@@ -1,0 +1,86 @@
+"""Reads the range of pixels that a model takes from the scaling that it does itself.
+
+A stem is a function from a batch to what the model's first learned layer gets of it. Going by
+values and not by layer types covers `Rescaling`, `Normalization`, `preprocess_input` and a plain
+`x / 255` alike.
+"""
+
+import itertools
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import Function, Tensor
+from tfinv.graph.copying import sublayers
+
+_GREY_LEVELS = (0, 128, 256)
+# A model that divides its pixels by more than this, or subtracts more, was written for bytes.
+_LEAST_SCALE_OF_BYTES = 20
+_SCALING_LAYERS = (keras.layers.Normalization, keras.layers.BatchNormalization)
+
+
+class _Reached(BaseException):
+    """Carries a layer's input out of a call. Keras would rewrap an `Exception`."""
+
+
+def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | None:
+    """Returns black and white, or None if the model does not scale its pixels."""
+    greys = np.stack([np.full(shape, level, np.float32) for level in _GREY_LEVELS])
+    try:
+        black, middle, end = stem(greys)
+    except Exception:  # a user's model may raise anything, and scoring will say what
+        return None
+    gain, offset = np.abs(end - black).max() / _GREY_LEVELS[-1], np.abs(black).max()
+    is_linear = np.allclose(2 * middle, black + end, rtol=0, atol=10 * gain)
+    if not gain or not is_linear or np.allclose((gain, offset), (1, 0), atol=1e-2):
+        return None
+    if np.isclose(gain, 1 / 65535, rtol=1e-3, atol=0):
+        return 0, 65535
+    return (0, 255) if max(1, offset) > _LEAST_SCALE_OF_BYTES * gain else (0, 1)
+
+
+def keras_stem(model: keras.Model) -> Function:
+    def stop(inputs: Tensor, *_: Any, **__: Any) -> NoReturn:
+        raise _Reached(inputs)
+
+    def stem(batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        learned = list(filter(_is_learned, sublayers(model)))
+        for layer in learned:
+            vars(layer)["call"] = stop
+        try:
+            model(keras.ops.convert_to_tensor(batch), training=False)
+        except _Reached as reached:
+            return np.asarray(keras.ops.convert_to_numpy(reached.args[0]), np.float32)
+        finally:
+            for layer in learned:
+                del vars(layer)["call"]
+        return batch
+
+    return stem
+
+
+def torch_stem(module: Any, forward: Function) -> Function:
+    def stop(_: Any, inputs: tuple[Tensor, ...]) -> NoReturn:
+        raise _Reached(inputs[0])
+
+    def stem(batch: NDArray[np.float32]) -> NDArray[np.float32]:
+        learned = (part for part in module.modules() if hasattr(part, "weight"))
+        hooks = [part.register_forward_pre_hook(stop) for part in learned]
+        try:
+            forward(batch)
+        except _Reached as reached:
+            return np.asarray(reached.args[0].cpu().float())
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return batch
+
+    return stem
+
+
+def _is_learned(layer: keras.layers.Layer) -> bool:
+    inner = itertools.islice(sublayers(layer), 1, None)
+    is_innermost = bool(layer.weights) and not any(each.weights for each in inner)
+    return is_innermost and not isinstance(layer, _SCALING_LAYERS)

@@ -1,0 +1,231 @@
+"""Finds what would make a model's figures meaningless. It names a remedy, and applies none."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.classifiers.classifier import Classifier
+from tfinv.classifiers.outputs import loss_name
+from tfinv.data.image_set import describe_shape
+from tfinv.errors import InputError, warn
+from tfinv.models.options import format_value
+from tfinv.preflight import conventions
+from tfinv.preflight.conventions import Rival
+from tfinv.preflight.sample import Sample
+from tfinv.progress import Progress
+from tfinv.results.statistics import beats_chance, class_weights, probabilities, sign_test
+from tfinv.results.verdicts import FEWEST_IMAGES, Doubt
+
+_REPEATED_IMAGES = 8
+_ROUNDING = 1e-3  # of the largest score
+_SWAY_BY_THE_BATCH = 0.1  # quantising on the fly moves a probability by less
+_LARGEST_SHARE_OF_ONE_ANSWER = 0.9
+_LEAST_GAIN_BY_REORDERING = 0.1
+_SOURCES_OF_THE_RANGE = {"read": " (read from the model)", "assumed": " (assumed)"}
+_OUTPUTS = {"sigmoids": "a sigmoid for each output", "values": "values that are no class scores"}
+
+
+def doubt_about(sample: Sample, distinct_images: int) -> Doubt | None:
+    """Returns the first cause that is found, since one fault shows as several."""
+    name = sample.classifier.name
+    if distinct_images < FEWEST_IMAGES:
+        copies = f"only {distinct_images:,} of its {len(sample):,} images differ"
+        few = copies if distinct_images < len(sample) else f"it has only {len(sample):,}"
+        return Doubt(
+            "few images",
+            f"There are too few images to judge {name} by: {few}, and {FEWEST_IMAGES} are needed.",
+            "Give more images.",
+        )
+    return (
+        _unrepeatable(sample)
+        or _no_classifier(sample)
+        or _at_chance_or_constant(sample)
+        or _wrongly_fed(sample)
+        or _classes_out_of_order(sample)
+    )
+
+
+def require_usable(classifier: Classifier, progress: Progress, own: Sample | None = None) -> None:
+    """The check of `predict` and `export`, which have no labels and give no verdict.
+
+    It refuses a model whose answers would be wrong, and warns of one that may be sound. `own` are
+    the images that `predict` was given.
+    """
+    if classifier.feeding != "recorded":
+        progress.say(describe(classifier))
+    scenes = Sample.made_up(classifier)
+    if classifier.output == "values" and (doubt := _no_classifier(scenes)):
+        raise InputError(doubt.in_full)
+    # A model that was never trained is as flat, but has no bias, and so no opinion of black.
+    is_open = classifier.feeding == "assumed" and np.ptp(scenes.scores[0])
+    if is_open and (rival := conventions.if_blind(scenes)):
+        if classifier.model is None or loss_name(classifier.model):
+            raise InputError(_as_doubt(classifier, rival).in_full)
+        progress.say(f"If it is trained, {_as_doubt(classifier, rival).in_full}")
+    doubt = _unrepeatable(scenes)
+    if doubt and doubt.cause == "random" and own is None:
+        raise InputError(doubt.in_full)
+    has_enough = own is not None and len(own) >= FEWEST_IMAGES
+    if doubt := doubt or (_wrongly_fed(own) if own and has_enough else None):
+        warn(doubt.in_full)
+
+
+def describe(classifier: Classifier) -> str:
+    """Says how a model is fed and read, and how that is known."""
+    spec, preprocessing = classifier.input_spec, classifier.preprocessing
+    shape, (low, high) = describe_shape(preprocessing.image_shape), spec.input_range
+    known = _SOURCES_OF_THE_RANGE.get(str(classifier.feeding), "")
+    parts = [
+        f"{classifier.name} takes {shape} images in {low:g} to {high:g}{known}",
+        f"padded by {preprocessing.pad}" if preprocessing.pad else "",
+        "blue first" if spec.bgr else "",
+        f"mean {format_value(spec.mean)}" if any(spec.mean) else "",
+        f"std {format_value(spec.std)}" if set(spec.std) != {1} else "",
+        f"and returns {_OUTPUTS.get(str(classifier.output), classifier.output)}.",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _unrepeatable(sample: Sample) -> Doubt | None:
+    name, output = sample.classifier.name, sample.classifier.output
+    batch = np.linspace(0, len(sample) - 1, _REPEATED_IMAGES).astype(int)
+    first, second, pair = (sample.score(each) for each in (batch, batch, batch[:2]))
+    if np.abs(first - second).max() > _ROUNDING * np.abs(first).max():
+        return Doubt(
+            "random",
+            f"{name} is random: it gives the same images other scores each time.",
+            "Switch off the dropout, noise or augmentation that it runs outside training, as a "
+            "layer called with training=True does.",
+        )
+    sway = np.abs(probabilities(pair, output) - probabilities(first[:2], output)).max()
+    if sway > _SWAY_BY_THE_BATCH:
+        return Doubt(
+            "depends on the batch",
+            f"The scores that {name} gives an image depend on the other images in its batch.",
+            "Look for a batch norm in training mode, or a softmax over the batch axis.",
+        )
+    return None
+
+
+def _no_classifier(sample: Sample) -> Doubt | None:
+    model, name = sample.classifier, sample.classifier.name
+    is_unexplained = not (model.class_names or model.input_spec.scores or loss_name(model.model))
+    if model.has_one_output and model.output != "probabilities" and is_unexplained:
+        if sample.labels is not None:  # they will tell
+            return None
+        kind, found = "logits", "one number an image, which may be a regression"
+    elif model.output == "sigmoids":
+        kind, found = "probabilities", "a sigmoid for each output, as a tagger does"
+    elif model.output == "values":
+        kind, found = "logits", "what looks like an embedding, a regression or the logits of tags"
+    else:
+        return None
+    return Doubt(
+        "no classifier",
+        f"{name} returns {found}, and tfinv judges only models that pick one class.",
+        f"If its highest score is its class, say so with `scores={kind!r}`.",
+        {"scores": kind},
+    )
+
+
+def _at_chance_or_constant(sample: Sample) -> Doubt | None:
+    model, labels = sample.classifier, sample.labels
+    if not (found := _near_chance(sample) or _constant(sample)):
+        return None
+    cause, words = found
+    if model.feeding != "recorded" and (rival := _rival(sample)):
+        return _as_doubt(model, rival, symptom=words)
+    if doubt_of_order := _classes_out_of_order(sample):
+        return doubt_of_order
+    if labels is not None and len(np.unique(labels)) == 1:
+        remedy = "Give images of several classes."
+    elif model.feeding == "recorded":
+        remedy = "Check that this is its kind of data, or train it longer."
+    else:
+        remedy = (
+            "None of the usual input ranges and normalisations helps, so check that it is trained, "
+            "that this is its kind of data, and `image_size`, `resize` and `class_names`."
+        )
+    if labels is None:
+        remedy += " If nearly all the images are of one class, give labels or other images."
+    return Doubt(cause, words, remedy)
+
+
+def _near_chance(sample: Sample) -> tuple[str, str] | None:
+    if (labels := sample.labels) is None or (classes := len(np.unique(labels))) == 1:
+        return None
+    if beats_chance(is_right := sample.answers == labels, labels):
+        return None
+    accuracy, chance = np.average(is_right, weights=class_weights(labels)), 1 / classes
+    return "at chance", (
+        f"The accuracy of {sample.classifier.name}, {accuracy:.1%}, is "
+        f"{'below' if accuracy < chance / 2 else 'at or near'} chance ({chance:.1%})."
+    )
+
+
+def _constant(sample: Sample) -> tuple[str, str] | None:
+    """With labels each class counts alike, so that a model of uneven classes is not blamed."""
+    weights = None if sample.labels is None else class_weights(sample.labels)
+    if np.bincount(sample.answers, weights).max() < _LARGEST_SHARE_OF_ONE_ANSWER * len(sample):
+        return None
+    count = np.bincount(sample.answers).max()
+    return "constant", (
+        f"{sample.classifier.name} gives {count:,} of {len(sample):,} images the same class."
+    )
+
+
+def _wrongly_fed(sample: Sample) -> Doubt | None:
+    """A range that was read is tried too, since the layers do not tell of blue first, say."""
+    is_open = sample.classifier.feeding == "assumed"
+    is_open |= sample.classifier.feeding == "read" and sample.labels is not None
+    rival = _rival(sample) if is_open else None
+    return rival and _as_doubt(sample.classifier, rival)
+
+
+def _rival(sample: Sample) -> Rival | None:
+    if sample.labels is not None:
+        return conventions.by_labels(sample, sample.labels)
+    return conventions.if_blind(sample) or conventions.by_answers(sample)
+
+
+def _as_doubt(model: Classifier, rival: Rival, symptom: str = "") -> Doubt:
+    """With no other symptom the model may be fed rightly after all, and the user can say so."""
+    options = " ".join(f"`{name}={value}`" for name, value in rival.options.items())
+    own = f"`input_range={tuple(map(round, model.input_spec.input_range))}`"
+    return Doubt(
+        "wrongly fed",
+        f"{f'{symptom} It' if symptom else model.name} is probably fed wrongly: with {options} it "
+        f"{rival.evidence}.",
+        f"Pass {options}." if symptom else f"Pass {options}, or {own} if that is what it takes.",
+        dict(rival.options),
+    )
+
+
+def _classes_out_of_order(sample: Sample) -> Doubt | None:
+    """Pairs outputs with classes on half the images, and tries that order on the other half."""
+    if (labels := sample.labels) is None or sample.classifier.card.source:
+        return None
+    half = np.random.default_rng(0).permutation(len(labels)) % 2 == 0
+    reordered = _class_of_each_output(sample, labels, half)[sample.answers[~half]] == labels[~half]
+    own, weights = (sample.answers == labels)[~half], class_weights(labels[~half])
+    theirs, ours = (np.average(each, weights=weights) for each in (reordered, own))
+    if theirs - max(ours, 0.5) < _LEAST_GAIN_BY_REORDERING or sign_test(reordered, own) > 0.001:
+        return None
+    return Doubt(
+        "classes out of order",
+        f"The outputs of {sample.classifier.name} are probably not in the order of the data's "
+        f"classes: in another it gets {theirs:.0%} of {len(own):,} images right, and not "
+        f"{ours:.0%}.",
+        "Name its outputs, in their order, with `class_names`.",
+    )
+
+
+def _class_of_each_output(
+    sample: Sample, labels: NDArray[np.int64], among: NDArray[np.bool_]
+) -> NDArray[np.int64]:
+    """The commonest pairs of answer and label come first, and each class is given out once."""
+    pairs, counts = np.unique([sample.answers[among], labels[among]], axis=1, return_counts=True)
+    classes = np.full(sample.scores.shape[1], -1)
+    for answer, label in pairs.T[np.argsort(-counts, kind="stable")]:
+        if classes[answer] < 0 and label not in classes:
+            classes[answer] = label
+    return classes

@@ -1,0 +1,64 @@
+"""The images that a model is checked on, with its answers to them."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from keras import ops
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor
+from tfinv.classifiers.classifier import Classifier, batch_slices
+from tfinv.data.image_set import Images
+
+_UNSCALED = {"input_range": (0, 1), "mean": (0,), "std": (1,), "bgr": False}
+_SCENES, _PATCHES = 12, 6
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`canvases` turns positions among the images into what the model is shown."""
+
+    classifier: Classifier
+    canvases: Callable[[NDArray[np.int64]], Tensor]
+    scores: NDArray[np.float32]
+    labels: NDArray[np.int64] | None = None
+
+    @classmethod
+    def of(cls, classifier: Classifier, images: Images) -> Self:
+        def canvases(positions: NDArray[np.int64]) -> Tensor:
+            return classifier.preprocessing(images[positions])
+
+        return cls(classifier, canvases, classifier.score_all(images))
+
+    @classmethod
+    def made_up(cls, classifier: Classifier) -> Self:
+        """Patches of colour on black, to which any trained model reacts. The first is all black."""
+        height, width, channels = classifier.preprocessing.image_shape
+        random = np.random.default_rng(0)
+        colours = random.random((_SCENES, _PATCHES, _PATCHES, channels), np.float32)
+        colours **= 4 ** random.uniform(-1, 1, (_SCENES, 1, 1, channels))  # a tint for each
+        is_lit = np.linspace(0, 1, _SCENES) > random.random(colours.shape[:3]).T
+        rows, columns = (np.arange(side) * _PATCHES // side for side in (height, width))
+        return cls.of(classifier, (colours * is_lit.T[..., None])[:, rows][:, :, columns])
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @functools.cached_property
+    def answers(self) -> NDArray[np.int64]:
+        return np.asarray(self.scores.argmax(axis=1))
+
+    def score(
+        self, positions: NDArray[np.int64], feeding: Mapping[str, object] | None = None
+    ) -> NDArray[np.float32]:
+        """Scores some of the images again, as they were fed or with these options instead."""
+        model = self.classifier
+        if feeding is not None:
+            spec = model.input_spec.model_copy(update={**_UNSCALED, **feeding})
+            model = replace(model, input_spec=spec)
+        batches = batch_slices(len(positions), model.preprocessing.canvas)
+        shown = (ops.convert_to_numpy(self.canvases(positions[batch])) for batch in batches)
+        return np.concatenate(list(map(model.score, shown)))

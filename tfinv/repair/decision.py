@@ -1,0 +1,124 @@
+"""Whether a repair is proved, which the terminal, the page, the advice and the exit code read."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from tfinv.results.paired import Gap
+from tfinv.results.verdicts import FEWEST_IMAGES
+
+_CHANCE_OF_A_FALSE_GAIN = 0.025  # so that the table's 95% interval tells the same
+# A few hundred images cannot show that a loss is under one point, but they can rule out three.
+_GROSS_LOSS_IN_LIMITS, _LEAST_GROSS_LOSS = 3, 0.01
+_CHANCE_OF_A_MISSED_LOSS = 0.04  # the test is approximate, and must stay under 5%
+_POWER = 0.8
+_MOST_IMAGES_TO_ASK_FOR = 100_000
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A repair is proved if there is no reason against it.
+
+    Attributes:
+        reasons: In sentences.
+        more_images: How many more test images would probably settle them. None if none would.
+    """
+
+    reasons: tuple[str, ...] = ()
+    more_images: int | None = None
+
+    @property
+    def proved(self) -> bool:
+        return not self.reasons
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the test found. Each gap is the repaired model's figure less the original's.
+
+    Attributes:
+        changes: In the share of changed answers, over all draws.
+        original_changes: That share of the original.
+        accuracy: Without labels, the original's answers stand for them, which bounds the loss.
+        harmed: Each transform under which more answers change than before, beyond chance.
+    """
+
+    images: int
+    changes: Gap
+    original_changes: float
+    accuracy: Gap
+    has_labels: bool = True
+    harmed: Sequence[str] = ()
+
+
+def credited_labels(
+    labels: NDArray[np.int64], answers: NDArray[np.int64], favoured: Sequence[int] | None
+) -> NDArray[np.int64]:
+    """Returns the labels to score a repair by, given the original's answers.
+
+    A model that has learned to prefer the `favoured` classes gains, on their images, wherever the
+    original picked another. That is no accuracy, so those images get a label that is never right.
+    """
+    if favoured is None:
+        return labels
+    return np.where(np.isin(answers, favoured) | (answers == labels), labels, -1)
+
+
+def decide(evidence: Evidence, max_accuracy_loss: float) -> Decision:
+    """`max_accuracy_loss` is in points."""
+    if (counted := evidence.changes.images) < FEWEST_IMAGES:
+        enough = evidence.images * 4 * FEWEST_IMAGES / max(counted, 1)
+        reason = f"The test rests on {counted:,} images, and {FEWEST_IMAGES} are the least."
+        return Decision((reason,), _rounded_up(enough - evidence.images))
+    against = [*_against_the_gain(evidence), *_against_the_accuracy(evidence, max_accuracy_loss)]
+    against += [(f"It changes more answers when images are {how}.", 0) for how in evidence.harmed]
+    reasons, factors = zip(*against, strict=True) if against else ((), (0,))
+    if min(factors) <= 1:
+        return Decision(tuple(reasons))
+    return Decision(tuple(reasons), _rounded_up(evidence.images * (max(factors) - 1)))
+
+
+def _against_the_gain(evidence: Evidence) -> list[tuple[str, float]]:
+    """Returns each reason, with how many times the images it would take to settle it."""
+    gap, level = evidence.changes, _CHANCE_OF_A_FALSE_GAIN
+    if gap.p_below() < level:
+        return []
+    if gap.value < 0:
+        return [("Its fewer changed answers may be chance.", _factor(gap, -gap.value, level))]
+    could_hide_a_gain = gap.p_above(-evidence.original_changes / 2) >= level
+    factor = _factor(gap, evidence.original_changes / 2, level) * could_hide_a_gain
+    return [("It changes no fewer answers than the original.", factor)]
+
+
+def _against_the_accuracy(evidence: Evidence, points: float) -> list[tuple[str, float]]:
+    gap, level, limit = evidence.accuracy, _CHANCE_OF_A_MISSED_LOSS, points / 100
+    loss, gross = round(-gap.value, 9), max(_GROSS_LOSS_IN_LIMITS * limit, _LEAST_GROSS_LOSS)
+    if loss <= limit:
+        if gap.p_above(-gross) < level:
+            return []
+        reason = f"The test cannot rule out a loss of {100 * gross:g} points of accuracy."
+        return [(reason, _factor(gap, gross - loss, level))]
+    allowed = f"`max_accuracy_loss='{points:g}%'` allows"
+    reason = f"It loses {100 * loss:.1f} points of accuracy, more than {allowed}."
+    if not evidence.has_labels:
+        reason = (
+            f"It gives {loss:.1%} of the untransformed images another answer, and without labels "
+            f"that may be a larger loss of accuracy than {allowed}."
+        )
+    return [(reason, _factor(gap, loss - limit, level) * (gap.p_below(-limit) >= level))]
+
+
+def _factor(gap: Gap, distance: float, level: float) -> float:
+    """An error shrinks with the square root of the number of images."""
+    errors = float(special.ndtri(1 - level) + special.ndtri(_POWER))
+    return (errors * gap.error / max(distance, 1e-9)) ** 2
+
+
+def _rounded_up(count: float) -> int:
+    count = min(max(count, 10), _MOST_IMAGES_TO_ASK_FOR)
+    step: int = max(10, 10 ** (int(math.log10(count)) - 1))
+    return step * math.ceil(count / step)
