@@ -119,6 +119,15 @@ def test_few_test_images_prove_nothing_and_it_says_how_many_would(count, here):
     assert "is proved" in fix("--turns", out="again")
 
 
+def test_a_repair_that_is_fed_otherwise_than_the_original_says_so(here):
+    model = top_watcher()
+    keras.Sequential([keras.Input((SIDE, SIDE, 1)), keras.layers.Rescaling(1 / 255), model]).save(
+        "bytes.keras"
+    )
+    save_data("set.npz", train=bars(300), test=bars(300, 1))
+    assert "takes RGB or grey pixels in 0 to 1" in fix("--turns", model="bytes.keras")
+
+
 def test_copies_leave_the_test_and_only_what_is_known_is_claimed():
     images, labels = bars(400)
     repair = tfinv.fix(top_watcher(), np.tile(images, (2, 1, 1, 1)), np.tile(labels, 2), turns=True)

@@ -96,6 +96,7 @@ def with_preprocess_input():
         (lambda: keras_model(layers.Normalization(mean=[120] * 3, variance=[3600] * 3)), 255),
         (lambda: keras_model(layers.Normalization(mean=[0.5] * 3, variance=[0.06] * 3)), 1),
         (lambda: keras_model(layers.Rescaling(1, -110), kernel=0.04), 255),
+        (lambda: keras_model(layers.Rescaling(1 / 4095)), 4095),
         (with_preprocess_input, 255),
         (Dividing, 255),
     ],
@@ -341,3 +342,47 @@ def test_every_warning_reaches_the_report(photos):
             by_colour, data=photos, image_size=(8, 8), skip_bad_files=True, **QUICK
         )
     assert "Skipped 1 of 121 files" in results._repr_html_()
+
+
+def test_a_broken_model_does_not_choose_the_images_of_a_sound_one():
+    def shaky_on_green(batch):
+        return by_colour(batch) - [0, 7, 0] * (batch[:, 0, 0, 1:2] < 0.5)
+
+    def always_red(batch):
+        return np.tile([3, -1, 0], (len(batch), 1))
+
+    options = {"translate": 1, "edge": "zeros", "skip": "all", "verbose": False}
+    results = tfinv.evaluate({"a": shaky_on_green, "b": always_red}, IMAGES, LABELS, **options)
+    assert results.about["verdict"] == {"a": "fragile", "b": "none"}
+
+
+def test_chance_follows_the_outputs_that_the_images_do_not_show():
+    def of_forty(batch):
+        scores = np.full((len(batch), 40), -5.0)
+        scores[:, :3] = by_colour(batch)
+        scores[:, 30] = 60 * (batch.mean(axis=(1, 2, 3)) > np.median(IMAGES.mean(axis=(1, 2, 3))))
+        return scores
+
+    shown = LABELS < 2
+    results = audit(of_forty, IMAGES[shown], LABELS[shown], input_range=(0, 1))
+    assert results.rows[0]["value"] == pytest.approx(0.5, abs=0.06)
+    assert results.about["verdict"]["m"] != "none"
+    assert cause(audit(by_colour, labels=0 * LABELS)) == "at chance"
+
+
+def test_logits_of_64_classes_are_no_embedding():
+    labels, noise = np.arange(128) % 64, np.random.default_rng(0).random((128, 8, 8))
+    images = 0.1 * noise + 0.9 * np.eye(64)[labels].reshape(-1, 8, 8)
+    results = audit(lambda batch: 9 * batch.reshape(-1, 64), images, labels)
+    assert results.about["verdict"] == {"m": "fragile"}
+
+
+def test_a_stored_baseline_that_was_noted_to_be_at_chance_passes_nothing(tmp_path):
+    audit(by_colour).save(tmp_path)
+    stored = json.loads((tmp_path / "results.json").read_text())
+    del stored["about"]["verdict"], stored["about"]["doubts"]
+    for notes, passes in (([], True), (["The accuracy of m, 33.3%, is at or near chance"], False)):
+        stored["about"]["notes"] = notes
+        (tmp_path / "results.json").write_text(json.dumps(stored))
+        checks = audit(by_colour, baseline=tmp_path).about["checks"]
+        assert {check["passed"] for check in checks} == {passes}

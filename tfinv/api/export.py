@@ -63,4 +63,4 @@ def export(
 def _is_unproved_repair(model: LazyModel) -> bool:
     about = (model.run_folder and stored_about(model.run_folder)) or {}
     record = getattr(getattr(model.origin, "results", None), "about", about).get("repair", {})
-    return bool(record.get("remedies")) and record.get("proved") is False
+    return bool(record.get("remedies")) and not record.get("proved")

@@ -154,7 +154,7 @@ class Classifier:
             return replace(form, image_size=(layer.height, layer.width), resize=resize)
         return form
 
-    def fitted_to(self, images: Images, data_name: str) -> Self:
+    def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
         """Returns a copy whose card has a preprocessing for these images and a kind of output."""
         _, height, width, channels = images.shape
         recorded, given = self.card.preprocessing, self.input_spec
@@ -171,7 +171,7 @@ class Classifier:
         fitted = replace(self, card=replace(self.card, preprocessing=preprocessing))
         if self.feeding is None:
             fitted = replace(fitted, feeding="recorded") if recorded else fitted._with_range()
-        return fitted if self.output else fitted._with_output(images)
+        return fitted if self.output else fitted._with_output(images, data_classes)
 
     def _with_range(self) -> Self:
         spec = self.input_spec
@@ -183,7 +183,7 @@ class Classifier:
             return replace(self, input_spec=read, feeding="read")
         return replace(self, feeding="assumed")
 
-    def _with_output(self, images: Images) -> Self:
+    def _with_output(self, images: Images, data_classes: int) -> Self:
         """Tries two batch sizes, since an output that ignores the batch may fit one by chance."""
         positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
         first, second = (
@@ -197,7 +197,8 @@ class Classifier:
                 "class scores an image."
             )
         scores = np.vstack([first, second])
-        output = self.input_spec.scores or output_kind(scores, self.model, bool(self.class_names))
+        classes = len(self.class_names or ()) or data_classes
+        output = self.input_spec.scores or output_kind(scores, self.model, classes)
         card = replace(self.card, output=output)
         return replace(self, card=card, has_one_output=scores.shape[1] == 1)
 

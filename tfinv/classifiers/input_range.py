@@ -17,7 +17,7 @@ from tfinv.graph.copying import sublayers
 
 _GREY_LEVELS = (0, 128, 256)
 # A model that divides its pixels by more than this, or subtracts more, was written for bytes.
-_LEAST_SCALE_OF_BYTES = 20
+_LEAST_SCALE_OF_BYTES, _LARGEST_SCALE_OF_BYTES = 20, 400
 _SCALING_LAYERS = (keras.layers.Normalization, keras.layers.BatchNormalization)
 
 
@@ -26,7 +26,7 @@ class _Reached(BaseException):
 
 
 def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | None:
-    """Returns black and white, or None if the model does not scale its pixels."""
+    """Returns black and white, or None if the model's scaling does not tell them."""
     greys = np.stack([np.full(shape, level, np.float32) for level in _GREY_LEVELS])
     try:
         black, middle, end = stem(greys)
@@ -36,9 +36,12 @@ def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | No
     is_linear = np.allclose(2 * middle, black + end, rtol=0, atol=10 * gain)
     if not gain or not is_linear or np.allclose((gain, offset), (1, 0), atol=1e-2):
         return None
-    if np.isclose(gain, 1 / 65535, rtol=1e-3, atol=0):
-        return 0, 65535
-    return (0, 255) if max(1, offset) > _LEAST_SCALE_OF_BYTES * gain else (0, 1)
+    if gain * _LARGEST_SCALE_OF_BYTES < 1:  # more bits, unless it divides by 255 twice
+        is_plain = not offset and not np.isclose(gain * 255**2, 1, rtol=1e-3)
+        return (0, round(1 / float(gain))) if is_plain else None
+    if max(1, offset) > _LEAST_SCALE_OF_BYTES * gain:
+        return 0, 255
+    return (0, 1) if gain >= 1 else None
 
 
 def keras_stem(model: keras.Model) -> Function:

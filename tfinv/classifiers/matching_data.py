@@ -98,7 +98,7 @@ def match(
             data = reader.read(forms[-1])
         elif source.kind == "tfds":  # it resizes as it reads
             data = reader.read(model.image_form)
-        classifiers.append(classifier.fitted_to(data.images, data.name))
+        classifiers.append(classifier.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
     if reader.class_names is None and _may_be_positions(data):
         pairs = zip(classifiers, images, strict=True)

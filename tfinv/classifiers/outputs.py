@@ -43,9 +43,12 @@ def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
 
 
 def output_kind(
-    scores: NDArray[np.float32], model: keras.Model | None = None, has_class_names: bool = False
+    scores: NDArray[np.float32], model: keras.Model | None = None, class_count: int = 0
 ) -> OutputKind:
-    """Tells the kind from a sample of scores, and from a Keras model's last layer and loss."""
+    """Tells the kind from a sample of scores, and from a Keras model's last layer and loss.
+
+    `class_count` is how many classes its names or the data have, if that is known.
+    """
     last = last_layer(model) if model and len(getattr(model, "outputs", None) or [0]) == 1 else None
     if model and isinstance(last_layer(model), CapsuleLength):
         return "lengths"
@@ -61,12 +64,12 @@ def output_kind(
         return "values"
     if width == 1:
         is_far_out = np.abs(scores).min() > _LARGEST_BINARY_LOGIT and not np.ptp(np.sign(scores))
-        if is_far_out and not (loss or has_class_names):
+        if is_far_out and not (loss or class_count == 2):
             return "values"
         return "probabilities" if in_range and not is_linear else "logits"
     if "categorical" in loss:
         return "logits"
-    if not has_class_names and _is_embedding(scores, activation):
+    if _is_embedding(scores, activation, fits_the_classes=class_count == width):
         return "values"
     return "sigmoids" if in_range and not is_linear else "logits"
 
@@ -110,14 +113,13 @@ def _sums_to_one(scores: NDArray[np.float32]) -> bool:
     return bool(np.allclose(scores.sum(axis=1), 1, atol=tolerance))
 
 
-def _is_embedding(scores: NDArray[np.float32], activation: str | None) -> bool:
+def _is_embedding(
+    scores: NDArray[np.float32], activation: str | None, fits_the_classes: bool
+) -> bool:
     """Features have length 1, follow a ReLU or a tanh, or come in a multiple of 64."""
     width, lengths = scores.shape[1], np.linalg.norm(scores, axis=1)
     is_rectified = width >= _FEWEST_FEATURES and (scores >= 0).all() and scores.max() > 1
     is_log_softmax = (scores <= 0).all() and _sums_to_one(np.exp(scores))
-    return not is_log_softmax and bool(
-        activation in ("relu", "tanh")
-        or is_rectified
-        or np.allclose(lengths, 1, atol=1e-3)
-        or width % _USUAL_STEP_OF_FEATURES == 0
-    )
+    is_wide = is_rectified or width % _USUAL_STEP_OF_FEATURES == 0
+    is_bounded = activation in ("relu", "tanh") or np.allclose(lengths, 1, atol=1e-3)
+    return not is_log_softmax and bool(is_bounded or (is_wide and not fits_the_classes))

@@ -108,6 +108,10 @@ class Evaluation:
         self.doubts = caveats.doubts(evaluator)
         serious = [doubt for doubt in self.doubts.values() if doubt.cause != "few images"]
         self._notes += [warn(doubt.in_full) for doubt in serious]
+        # A broken model must not pick the images that a sound one is judged on.
+        sound = [group.index for group in self.comparison.groups if group.name not in self.doubts]
+        if sound and (labels := evaluator.data.labels) is not None:
+            evaluator.is_shared = (evaluator.clean_top[np.r_[*sound]] == labels).all(axis=0)
 
     def _measure(self, evaluator: Evaluator) -> None:
         self._notes += caveats.warn_of_all(evaluator, self.plan)

@@ -12,7 +12,13 @@ from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
-from tfinv.results.statistics import beats_chance, class_weights, probabilities, sign_test
+from tfinv.results.statistics import (
+    beats_chance,
+    chance_of,
+    class_weights,
+    probabilities,
+    sign_test,
+)
 from tfinv.results.verdicts import FEWEST_IMAGES, Doubt
 
 _REPEATED_IMAGES = 8
@@ -116,7 +122,9 @@ def _no_classifier(sample: Sample) -> Doubt | None:
     elif model.output == "sigmoids":
         kind, found = "probabilities", "a sigmoid for each output, as a tagger does"
     elif model.output == "values":
-        kind, found = "logits", "what looks like an embedding, a regression or the logits of tags"
+        own = 2 * sample.scores[:, 1] if model.has_one_output else sample.scores
+        kind = "probabilities" if own.min() >= 0 and own.max() <= 1 else "logits"
+        found = "what looks like an embedding, a regression or the logits of tags"
     else:
         return None
     return Doubt(
@@ -151,11 +159,11 @@ def _at_chance_or_constant(sample: Sample) -> Doubt | None:
 
 
 def _near_chance(sample: Sample) -> tuple[str, str] | None:
-    if (labels := sample.labels) is None or (classes := len(np.unique(labels))) == 1:
+    labels, outputs = sample.labels, sample.scores.shape[1]
+    if labels is None or beats_chance(sample.answers, labels, outputs):
         return None
-    if beats_chance(is_right := sample.answers == labels, labels):
-        return None
-    accuracy, chance = np.average(is_right, weights=class_weights(labels)), 1 / classes
+    accuracy = np.average(sample.answers == labels, weights=class_weights(labels))
+    chance = chance_of(sample.answers, labels, outputs)
     return "at chance", (
         f"The accuracy of {sample.classifier.name}, {accuracy:.1%}, is "
         f"{'below' if accuracy < chance / 2 else 'at or near'} chance ({chance:.1%})."

@@ -44,31 +44,30 @@ class Rival(NamedTuple):
 
 def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
     """Races the conventions, so that a hopeless one costs few passes and a close one gets many."""
-    own_right = sample.answers == labels
-    right = [(options, np.zeros(0, bool)) for options in _others(sample)]
-    seen = np.zeros(0, np.int64)
-    if np.average(~own_right, weights=class_weights(labels)) < _LEAST_GAIN:
+    if np.average(sample.answers != labels, weights=class_weights(labels)) < _LEAST_GAIN:
         return None
+    seen = np.zeros(0, np.int64)
+    field = [(options, seen) for options in _others(sample)]  # each with its answers so far
     for count, survivors in _ROUNDS:
         if len(new := np.setdiff1d(sample_each_class(labels, count), seen)):
             seen = np.concatenate([seen, new])
-            tried = ((options, old, _try(sample, new, options)) for options, old in right)
-            right = [
-                (options, np.concatenate([old, scores.argmax(axis=1) == labels[new]]))
-                for options, old, scores in tried
-                if scores is not None
+            field = [
+                (options, np.concatenate([answers, scores.argmax(axis=1)]))
+                for options, answers in field
+                if (scores := _try(sample, new, options)) is not None
             ]
-        own, weights = own_right[seen], class_weights(labels[seen])
-        right.sort(key=lambda rival: -float(rival[1] @ weights))
+        truth, own = labels[seen], sample.answers[seen] == labels[seen]
+        field.sort(key=lambda entry: -_accuracy(entry[1] == truth, truth))
         # A lead over the runner-up takes more images to show than one over a wrong feeding.
-        if right and (survivors <= 1 or len(seen) == len(labels)):
-            options, best = right[0]
-            theirs, ours = (np.average(each, weights=weights) for each in (best, own))
-            is_clear = sign_test(best, own) < _CHANCE_OF_A_FALSE_ALARM
-            if is_clear and theirs - ours >= _LEAST_GAIN and beats_chance(best, labels[seen]):
+        if field and (survivors <= 1 or len(seen) == len(labels)):
+            options, answers = field[0]
+            theirs, ours = _accuracy(answers == truth, truth), _accuracy(own, truth)
+            is_clear = sign_test(answers == truth, own) < _CHANCE_OF_A_FALSE_ALARM
+            is_clear &= beats_chance(answers, truth, sample.scores.shape[1])
+            if is_clear and theirs - ours >= _LEAST_GAIN:
                 found = f"gets {theirs:.0%} of {len(seen):,} images right, and not {ours:.0%}"
                 return Rival(options, found)
-        right = [rival for rival in right if _may_win(rival[1], own)][:survivors]
+        field = [entry for entry in field if _may_win(entry[1] == truth, own)][:survivors]
     return None
 
 
@@ -117,6 +116,10 @@ def _try(
         return sample.score(positions, options)
     except Exception:  # infinite scores, or a check of the model's own: this is not how it is fed
         return None
+
+
+def _accuracy(is_right: NDArray[np.bool_], labels: NDArray[np.int64]) -> float:
+    return float(np.average(is_right, weights=class_weights(labels)))
 
 
 def _may_win(right: NDArray[np.bool_], own: NDArray[np.bool_]) -> bool:

@@ -168,8 +168,8 @@ def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> 
         return {"words": words}
     if record.more_images:
         limit = record.images["test"] + record.more_images
-        words = f"Do not deploy it yet. Repeat the repair with `limit={limit}` test images"
-        return {"words": f"{words}, and add some to the data if it has fewer."}
+        again = f"Repeat the repair with `limit={limit}`, which takes {record.data_needed}."
+        return {"words": f"Do not deploy it yet. {again}"}
     if not record.proved:
         words = "Do not deploy it. " if record.remedies else ""
         is_tried = any(attempt.flips is not None for attempt in record.attempts)

@@ -83,8 +83,8 @@ def prepare(job: Job) -> Prepared:
     job.progress.say(f"{'' if 'edge' in job.given else reason} {plan.describe(canvas)}".strip())
     job.progress.say(
         f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
-        f"testing on {len(splits.test):,}. The repair may lose {job.limits.max_accuracy_loss:g} "
-        "point(s) of accuracy. Ctrl-C keeps the best so far."
+        f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
+        f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
     card = _card(original, splits, job.source)
     return Prepared(classifier, replace(original, card=card), plan, budget, splits)

@@ -107,7 +107,7 @@ class Proof:
         test = self.test
         if test.labels is not None:
             labels = credited_labels(test.labels, self._original.answers, favoured)
-            test = replace(test, labels=labels)
+            test = replace(test if test.class_counts else test.counted(), labels=labels)
         evaluation = _PooledAudit(Comparison.of_one(repaired, test), self.plan)
         evaluation.weighting = self._original.weighting
         before, after = self.before, evaluation.run(self.progress, with_forecast=False)

@@ -26,6 +26,10 @@ from tfinv.results.results import Results
 from tfinv.results.row import select
 from tfinv.results.verdicts import is_fragile
 
+_FEEDING = (
+    "Unlike {}, the repaired model takes RGB or grey pixels in 0 to 1, and scales them itself. "
+    "Change the code that feeds it."
+)
 _SCOPE = (
     "The images show only {:,} of its {:,} classes. The others are untested, and have probably "
     "become worse. An image that the original gave to one of those counts as wrong for both models."
@@ -93,7 +97,6 @@ class Repairer:
             "checks": list(map(asdict, self._checks(kept, test))),
         }
         results.about |= {"partial": True} if kept and not test else {}
-        results.about["notes"] += self._notes() if kept else []
         own = {each.name: getattr(classifier, each.name) for each in fields(classifier)}
         names = self.prepared.splits.names()
         repair = Repair(**own, remedies=record.remedies, results=results, splits=names)
@@ -157,6 +160,7 @@ class Repairer:
         else:
             decision = Decision(("Ctrl-C left it untested." if kept else self._why_none(ranking),))
             standing = "" if kept else self._standing(name, self.proof.before)
+        is_fed_otherwise = self.prepared.classifier.input_spec.rescales
         favoured = self.case.favoured_by(kept.remedies) if kept else None
         return RepairRecord(
             model=name,
@@ -171,8 +175,10 @@ class Repairer:
             needless=ranking is None,
             reasons=decision.reasons,
             more_images=decision.more_images,
+            data_needed=splits.data_for(decision.more_images) if decision.more_images else "",
             standing=standing,
             outcomes=_outcomes(test) if test else {},
+            feeding=_FEEDING.format(name) if kept and is_fed_otherwise else "",
             provenance=splits.provenance,
             scope=_SCOPE.format(len(favoured), self.case.original.classes) if favoured else "",
         )
@@ -203,15 +209,6 @@ class Repairer:
 
     def _standing(self, name: str, audit: Results) -> str:
         return verdict_in_words(name, verdict_of(audit), Wording(audit.table(), is_audit=True))
-
-    def _notes(self) -> list[str]:
-        model = self.prepared.classifier
-        if not model.input_spec.rescales:
-            return []
-        return [
-            f"The repaired model takes RGB or grey pixels in 0 to 1, where {model.name} did not: "
-            "it does that model's scaling inside. Leave the scaling out of the code that feeds it."
-        ]
 
 
 def _outcomes(test: Test) -> dict[str, str]:

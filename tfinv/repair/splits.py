@@ -1,5 +1,6 @@
 """The three sets of images of a repair, which share none: to train, to choose and to test."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -20,6 +21,10 @@ from tfinv.results.verdicts import FEWEST_IMAGES
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5
 _KINDS_WITH_POSITIONS = ("memory", "npz", "idx")
+_NO_TEST_SPLIT = (
+    "The data has no test split, so the original may have been trained on these images, or on "
+    "others of the same objects."
+)
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,14 @@ class Splits:
 
     Attributes:
         provenance: What is known of whether the original was trained on them, in sentences.
+        data_a_test_image: How many images the test split, or all of unsplit data, needs for each.
     """
 
     training: ImageSet
     validation: ImageSet
     test: ImageSet
     provenance: str
+    data_a_test_image: float = 1
 
     @classmethod
     def read(cls, model: LazyModel, source: Source, budget: Budget, look: ImageSet) -> Self:
@@ -45,13 +52,13 @@ class Splits:
         reader, is_own = _Reader(model, source, budget), was_trained_on(model.card, source)
         if look.contents.test_split is None and not is_own:
             test = reader.third_of_all(sum(look.contents.counts.values()))
-            return cls(
-                *reader.training_and_validation(test),
-                test,
-                "The data has no test split, so the original may have been trained on these "
-                "images, or on others of the same objects.",
-            )
-        known = "The original was not trained on them." if is_own else "They are of the test split."
+            known = f"{_NO_TEST_SPLIT} An audit of all the data gives other figures."
+            return cls(*reader.training_and_validation(test), test, known, _PARTS)
+        known, data_a_test_image = "They are of the test split.", 1.0
+        if look.contents.test_split is None:
+            is_trained_run = model.card.configuration is not None  # and not a repair
+            known = "The original's run held them out." if is_trained_run else _NO_TEST_SPLIT
+            data_a_test_image = 10
         test = reader.distinct("test", budget.test_images)
         if source.has_validation_split():
             validation = reader.distinct("validation", budget.validation_images, test)
@@ -60,12 +67,13 @@ class Splits:
                 "There are too few test images to spare any, so the repair is chosen on training "
                 "images, which the original may have seen. Give the data a validation split."
             )
-            return cls(*reader.training_and_validation(test), test, known)
+            return cls(*reader.training_and_validation(test), test, known, data_a_test_image)
         else:
             validation, test, how = reader.from_the_test_split(test)
             known += how
+            data_a_test_image *= _PARTS / (_PARTS - 1)
         training = reader.distinct("train", budget.training_images, test, validation)
-        return cls(training, validation, test, known)
+        return cls(training, validation, test, known, data_a_test_image)
 
     def __post_init__(self) -> None:
         if min(len(self.training), len(self.validation), len(self.test)) < 2:
@@ -78,6 +86,11 @@ class Splits:
     @property
     def parts(self) -> dict[str, ImageSet]:
         return {"training": self.training, "validation": self.validation, "test": self.test}
+
+    def data_for(self, more_images: int) -> str:
+        """Words what data a test of so many more images takes."""
+        count = math.ceil((len(self.test) + more_images) * self.data_a_test_image)
+        return f"{count:,} images{' in the test split' if self.test.contents.test_split else ''}"
 
     def names(self) -> dict[str, list[str]]:
         return {
@@ -151,7 +164,7 @@ class _Reader:
         return (
             validation.sample(wanted, by_class=True),
             rest.sample(self.budget.test_images, by_class=True),
-            " A third of that split was set aside for choosing a remedy, so an audit of the whole "
+            " A third of those was set aside for choosing a remedy, so an audit of the whole "
             "gives other figures. A validation split would leave it whole.",
         )
 

@@ -105,7 +105,7 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
     sentences += [record.standing, record.scope]
     if kept := record.kept:
         cost = "no longer" if kept.cost == 1 else f"{kept.cost:.1f} times as long"
-        sentences.append(f"Inference takes {cost}.")
+        sentences += [f"Inference takes {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
 
 
@@ -154,7 +154,7 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
         by_image *= bool(select(before, metric="accuracy_by_image"))
         notes.append(f"Accuracy is the mean over the classes{by_image}.")
         notes.append("Answers that change are counted on the images that the original gets right.")
-    notes += [f"All draws are {row.draws} an image." for row in before if row.draws]
+    notes += [f"All draws together are {row.draws} for each image." for row in before if row.draws]
     notes += [f"Together means {row.grid}." for row in before if row.grid]
     if record.standing and record.kept:
         notes.append("A change compares the two models image by image, with its 95% interval.")

@@ -39,7 +39,9 @@ class RepairRecord:
         needless: Whether the original is stable already, so that nothing was tried.
         reasons: Why it is not proved, in sentences.
         more_images: How many more test images would probably settle that. None if none would.
+        data_needed: What data such a test takes, in words.
         standing: The verdict of an audit of the resulting model, in a sentence.
+        feeding: How the repaired model is fed, if not as the original.
         outcomes: For each transform that was asked for, what has become of it.
         provenance: What is known of whether the original was trained on the test images.
         scope: Which classes the proof holds for, if not for all.
@@ -57,7 +59,9 @@ class RepairRecord:
     needless: bool = False
     reasons: tuple[str, ...] = ("Its record holds no proof.",)
     more_images: int | None = None
+    data_needed: str = ""
     standing: str = ""
+    feeding: str = ""
     outcomes: dict[str, str] = field(default_factory=dict)
     provenance: str = ""
     scope: str = ""

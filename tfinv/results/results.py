@@ -23,7 +23,7 @@ from tfinv.results.checks import Check, of_requirement
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
 from tfinv.results.smoke_tests import without_quick_verdicts
-from tfinv.results.verdicts import verdicts
+from tfinv.results.verdicts import verdicts, with_stored_doubts
 from tfinv.storage import current, locked, read_whole, require_absent, updating
 
 if TYPE_CHECKING:
@@ -150,7 +150,8 @@ class Results:
                     arrays = dict(archive)
             except Exception as error:  # zipfile, zlib and NumPy each have their own kinds
                 raise damaged(arrays_path, error) from error
-        return cls(content["results"], arrays, without_quick_verdicts(content.get("about", {})))
+        about = with_stored_doubts(without_quick_verdicts(content.get("about", {})))
+        return cls(content["results"], arrays, about)
 
 
 class Interrupted(KeyboardInterrupt):

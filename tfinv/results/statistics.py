@@ -41,12 +41,20 @@ def class_weights(labels: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.asarray(len(labels) / (len(counts) * counts[classes]))
 
 
-def beats_chance(is_right: NDArray[np.bool_], labels: NDArray[np.int64]) -> bool:
-    """Chance is one in as many classes as the labels show. Of a single class, nothing tells."""
-    chance, weights = 1 / len(np.unique(labels)), class_weights(labels)
+def chance_of(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> float:
+    """Returns the mean accuracy over the classes that these answers would have, if shuffled."""
+    classes = np.unique(labels)
+    if len(classes) == 1:  # shuffling would change nothing
+        return 1 / outputs
+    among_them = np.average(np.isin(answers, classes), weights=class_weights(labels))
+    return max(float(among_them) / len(classes), 1 / outputs)
+
+
+def beats_chance(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> bool:
+    chance, weights = chance_of(answers, labels, outputs), class_weights(labels)
     margin = min(_LEAST_GAIN_OVER_CHANCE * (1 - chance), chance)
-    is_notable = np.average(is_right, weights=weights) >= chance + margin
-    return bool(is_notable and wilson_interval(is_right, weights)[0] > chance)
+    is_notable = np.average(answers == labels, weights=weights) >= chance + margin
+    return bool(is_notable and wilson_interval(answers == labels, weights)[0] > chance)
 
 
 def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:

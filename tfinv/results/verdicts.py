@@ -1,7 +1,8 @@
 """The verdict on a model, which the terminal, pages, advice, checks and exit code all read."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from tfinv.results.row import Row, array_name, distinct, overall, select
@@ -10,6 +11,8 @@ from tfinv.transforms.kinds import KINDS
 FRAGILE_PTOP1 = 0.05
 FEWEST_IMAGES = 30
 """A figure over fewer gives no verdict and no finding."""
+
+_NOTE_ON_CHANCE = re.compile(r"The accuracy of (?P<model>.+), [\d.]+%, is at or near chance")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,18 @@ def verdicts(rows: Sequence[Row], about: Mapping[str, Any]) -> dict[str, Verdict
         if verdict := _verdict(own, stored and Doubt(**stored), about.get("partial", False)):
             found[model] = verdict
     return found
+
+
+def with_stored_doubts(about: dict[str, Any]) -> dict[str, Any]:
+    """Migrates results that were stored before there were verdicts, and had only a note."""
+    if "verdict" in about or "doubts" in about:
+        return about
+    found = filter(None, map(_NOTE_ON_CHANCE.match, about.get("notes", ())))
+    doubts = {
+        note["model"]: asdict(Doubt("at chance", f"{note[0]}.", "Measure it again."))
+        for note in found
+    }
+    return {**about, "doubts": doubts} if doubts else about
 
 
 def is_judged(row: Row) -> bool:
