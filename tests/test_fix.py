@@ -92,7 +92,7 @@ def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path)
     parts = [set(split[part]) for part in ("training", "validation", "test")]
     assert (list(map(len, parts)), len(set.union(*parts))) == ([192, 48, 133], 373)
     worst = {row["model"]: row["value"] for row in select(results.rows, metric="worst_accuracy")}
-    assert worst == pytest.approx({"original": 0.5, "repaired": 1})
+    assert worst == pytest.approx({"original": 67 / 133, "repaired": 1})
     (gain,) = select(results.rows, metric="worst_accuracy_difference")
     assert (gain["value"], gain["differs"], gain["against"]) == (
         pytest.approx(0.5),

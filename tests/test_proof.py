@@ -70,13 +70,13 @@ def record(folder="run"):
 def test_before_is_the_audits_figure_and_the_three_columns_add_up(here):
     test, labels = bars(900, 1)
     labels[:60] = 1 - labels[:60]  # so that not every image counts for PTop1
-    data = save_data("set.npz", train=bars(300), test=(test, labels))
+    kept = (labels == 0) | (np.arange(900) < 300)  # and the classes are uneven
+    test, labels = test[kept], labels[kept]
+    data = save_data("set.npz", train=bars(300), val=bars(200, 2), test=(test, labels))
     options = {"data": data, "translate": 2, "rotate": 30, "verbose": False}
     audited = tfinv.audit("mine.keras", **options)
     repair = tfinv.fix("mine.keras", learning_rate=0.1, minutes=8, **options)
     assert repair.remedies == ("fine-tune",)
-    assert all(name.startswith("test image") for name in repair.splits["validation"])
-    assert not set(repair.splits["validation"]) & set(repair.splits["test"])
 
     compared = 0
     for gap in select(repair.results.rows, against="original"):
@@ -91,6 +91,17 @@ def test_before_is_the_audits_figure_and_the_three_columns_add_up(here):
             assert (row["value"], row["n"]) == (before["value"], before["n"])
             compared += 1
     assert compared == 5
+
+
+def test_without_a_validation_split_the_repair_is_chosen_on_spare_test_images(tmp_path):
+    data = save_data(tmp_path / "set.npz", train=bars(300), test=bars(900, 1))
+    repair = tfinv.fix(top_watcher(), data=data, turns=True, flip=True, limit=500, verbose=False)
+    chosen, tested = (set(repair.splits[part]) for part in ("validation", "test"))
+    assert (len(chosen), len(tested), len(chosen | tested)) == (400, 500, 900)
+    assert all(name.startswith("test image") for name in chosen)
+    assert "Mirrored views" in [
+        each["words"] for each in repair.results.about["repair"]["attempts"]
+    ]
 
 
 def test_a_loss_on_the_test_images_is_not_proved_and_replaces_no_proved_repair(here):
@@ -156,8 +167,8 @@ def test_each_transform_has_its_own_outcome_and_a_fragile_result_is_called_so(he
     assert "is proved" in said
     assert "The repaired model is fragile" in said
     outcomes = record()["outcomes"]
-    assert outcomes["turns"] == "better; stable"
-    assert outcomes["translate"].endswith("still fragile")
+    assert outcomes["turns"].startswith("better; stable")
+    assert "still fragile" in outcomes["translate"]
     assert tfinv.Results.load("run").about["verdict"] == dict.fromkeys(
         ("original", "repaired"), "fragile"
     )

@@ -386,3 +386,19 @@ def test_a_stored_baseline_that_was_noted_to_be_at_chance_passes_nothing(tmp_pat
         (tmp_path / "results.json").write_text(json.dumps(stored))
         checks = audit(by_colour, baseline=tmp_path).about["checks"]
         assert {check["passed"] for check in checks} == {passes}
+
+
+def test_a_common_class_does_not_hide_a_fragile_rare_one():
+    def shaky_on_green(batch):
+        return by_colour(batch) - [0, 7, 0] * (batch[:, 0, 0, 1:2] < 0.5)
+
+    labels, images = np.repeat([0, 1], [970, 30]), colours(3000)[0]
+    images = np.concatenate([images[0::3][:970], images[1::3][:30]])
+    results = audit(shaky_on_green, images, labels, edge="zeros")
+    changed = results.arrays["translate.ptop1@1/m"][0]
+    (row,) = select(results.rows, metric="ptop1")
+    assert changed.mean() < 0.05 < row["value"] == pytest.approx(changed[-30:].mean() / 2)
+    assert results.about["verdict"] == {"m": "fragile"}
+    options = {"translate": 1, "edge": "zeros", "skip": "all", "verbose": False}
+    advice = tfinv.evaluate({"m": shaky_on_green}, images, labels, **options).about["advice"]["m"]
+    assert advice["command"].startswith("tfinv.audit(")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tfinv.classifiers.groups import Groups, members
 from tfinv.data.sources import Source
 from tfinv.measure.plan import Plan
+from tfinv.measure.weighting import Weighting
 from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
@@ -36,11 +37,12 @@ def add_advice(
     """Says what to run next for each group's first seed. `given` has the user's own arguments."""
     found, advice = verdicts(results.table(), results.about), results.about.setdefault("advice", {})
     verb = "audit" if "audit" in results.about else "evaluate"
+    is_uneven = Weighting.of(comparison.data).by_image is not None
     for group in comparison.groups:
         if verdict := found.get(group.name):
             classes, images = results.about["classes"][group.name], comparison.images
             counts = len(classes["shown"]), classes["outputs"]
-            subject = Subject(group.seeds[0], images[group.index.start], *counts)
+            subject = Subject(group.seeds[0], images[group.index.start], *counts, is_uneven)
             adviser = Adviser(groups[group.name][0], source, given)
             advice[group.name] = adviser.after_measuring(verb, verdict, plan, subject)
 

@@ -38,6 +38,8 @@ class Group:
         **columns: Any,
     ) -> Row:
         """Returns a row of the results table, from `(seeds, images)` values."""
+        if weights is not None and metric_named(metric).is_compared:
+            columns["weighting"] = "classes"
         return Row(
             model=self.name,
             transform=transform,

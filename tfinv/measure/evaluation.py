@@ -180,8 +180,7 @@ class Evaluation:
     def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
         """A later paired test needs them."""
         if weights is not None:
-            scaled = weights[None] / weights.mean()
-            self._arrays |= {weights_name(row): scaled for row in rows if row.weighting}
+            self._arrays |= {weights_name(row): weights[None] for row in rows if row.weighting}
 
     def _has_map(self, evaluator: Evaluator) -> bool:
         return bool(self.plan.includes("map") and self.largest_shift and evaluator.is_shared.any())

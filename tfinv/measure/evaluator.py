@@ -36,7 +36,7 @@ class Evaluator:
         clean: Each model's untransformed scores.
         clean_top: The untransformed top classes.
         is_shared: The images that every model gets right untransformed; without labels, all.
-        weights: How much each image counts in an accuracy, unless all count alike.
+        weights: How much each image counts in accuracy and PTop1, unless all count alike.
     """
 
     def __init__(self, scorer: Scorer, weights: Weights = None) -> None:

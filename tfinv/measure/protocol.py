@@ -13,7 +13,7 @@ from tfinv.measure.evaluator import Evaluator, Trial, Values
 from tfinv.measure.plan import Plan
 from tfinv.measure.scorer import Scorer
 from tfinv.progress import Progress
-from tfinv.results.metrics import METRICS
+from tfinv.results.metrics import METRICS, Metric
 from tfinv.results.paired import difference_row, paired_gap, per_image_name
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights, wilson_interval
@@ -39,8 +39,14 @@ def step_row(
     if step.parts or evaluator.scorer.margin:
         interpolation = interpolation_for(list(step.parts), ranges.interpolation)
         more |= {"edge": ranges.edge, "interpolation": interpolation}
-    more |= {} if weights is None else {"weighting": "classes"}
     return group.row(step.transform, step.range, metric, values, weights, **more)
+
+
+def weights_of(metric: Metric, weights: Weights, is_shared: NDArray[np.bool_]) -> Weights:
+    """Returns those of the images that a metric counts, if it is one that takes weights."""
+    if weights is None or not metric.is_compared:
+        return None
+    return weights if metric.over == "all" else weights[is_shared]
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,8 @@ class Draw:
     def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
         """Yields each metric's rows, over those of its images that `among` marks."""
         for metric, values in self._counted(among):
-            weights = self.evaluator.weights if metric == "accuracy" and among is True else None
+            weights = self.evaluator.weights if among is True else None
+            weights = weights_of(METRICS[metric], weights, self.evaluator.is_shared)
             for group in self.evaluator.comparison.groups:
                 yield self._row(group, metric, values[group.index], weights=weights, **columns)
 

@@ -1,4 +1,4 @@
-"""How much each image counts in an audit's accuracy."""
+"""How much each image counts in an audit's accuracy and PTop1."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ class Weighting:
     """An audit spreads its sample over the classes, but a rare one may not fill its part.
 
     Attributes:
-        by_class: For the mean over the classes. None if the sample has as many of each.
+        by_class: For the mean over the classes. None if the sample is as even as can be.
         by_image: For the data's own mix of classes. None if that is about even.
     """
 
@@ -29,5 +29,7 @@ class Weighting:
             return cls()
         by_class = class_weights(labels)
         sizes = np.array(data.class_counts or np.bincount(labels))[labels]
-        is_uneven = sizes.max() > _NOTABLE_UNEVENNESS * sizes.min()
-        return cls(by_class if np.ptp(by_class) else None, by_class * sizes if is_uneven else None)
+        return cls(
+            by_class if np.ptp(np.unique(labels, return_counts=True)[1]) > 1 else None,
+            by_class * sizes if sizes.max() > _NOTABLE_UNEVENNESS * sizes.min() else None,
+        )

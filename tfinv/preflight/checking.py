@@ -84,8 +84,8 @@ def describe(classifier: Classifier) -> str:
         f"{classifier.name} takes {shape} images in {low:g} to {high:g}{known}",
         f"padded by {preprocessing.pad}" if preprocessing.pad else "",
         "blue first" if spec.bgr else "",
-        f"mean {format_value(spec.mean)}" if any(spec.mean) else "",
-        f"std {format_value(spec.std)}" if set(spec.std) != {1} else "",
+        f"mean {','.join(map(format_value, spec.mean))}" if any(spec.mean) else "",
+        f"std {','.join(map(format_value, spec.std))}" if set(spec.std) != {1} else "",
         f"and returns {_OUTPUTS.get(str(classifier.output), classifier.output)}.",
     ]
     return ", ".join(filter(None, parts))
@@ -130,7 +130,7 @@ def _no_classifier(sample: Sample) -> Doubt | None:
     return Doubt(
         "no classifier",
         f"{name} returns {found}, and tfinv judges only models that pick one class.",
-        f"If its highest score is its class, say so with `scores={kind!r}`.",
+        f"If it does pick one class, say so with `scores={kind!r}`.",
         {"scores": kind},
     )
 

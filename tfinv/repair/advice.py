@@ -34,12 +34,13 @@ _IN_MEMORY = object()
 
 
 class Subject(NamedTuple):
-    """A model that was measured, its images, and how many of its classes those show."""
+    """A model that was measured, its images, how many of its classes those show, and if evenly."""
 
     classifier: "Classifier"
     images: Images
     shown_classes: int
     classes: int
+    is_uneven: bool
 
 
 class Adviser:
@@ -61,7 +62,10 @@ class Adviser:
         if verdict.word == "fragile":
             return self._to_repair(plan, subject)
         if not verdict.is_sure:
-            return {"words": "It probably needs no repair. To be sure, measure it on more images."}
+            more = "To be sure, measure it on more images: raise `limit`, or add some to the data."
+            return {"words": f"It probably needs no repair. {more}"}
+        if subject.is_uneven and not isinstance(plan, AuditPlan):
+            return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
         if subject.classifier.model is None:
             return {"words": "It needs no repair."}
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
@@ -81,9 +85,9 @@ class Adviser:
 
     def _to_settle(self, verb: str, doubt: Doubt) -> Advice:
         """Repeats the user's command, with the options that fit in the place of its own."""
-        if not doubt.options:
+        if doubt.cause != "wrongly fed":
             return {"words": doubt.remedy}
-        replaced = () if "scores" in doubt.options else ("input_range", "mean", "std", "bgr")
+        replaced = ("input_range", "mean", "std", "bgr")
         kept = {name: value for name, value in self.given.items() if name not in replaced}
         measuring = {name: kept.get(name) for name in AuditPlan.model_fields}
         options = {name: value for name, value in measuring.items() if value is not None}

@@ -12,7 +12,7 @@ from tfinv.errors import InputError
 from tfinv.measure import caveats
 from tfinv.measure.evaluation import Evaluation
 from tfinv.measure.evaluator import Evaluator
-from tfinv.measure.protocol import Draw
+from tfinv.measure.protocol import Draw, weights_of
 from tfinv.progress import Progress
 from tfinv.repair.clock import now
 from tfinv.repair.decision import Evidence, credited_labels
@@ -52,7 +52,10 @@ class _PooledAudit(Evaluation):
         (group,) = self.comparison.groups
         self._arrays[per_image_name("pooled", 1, "ptop1", group.name)] = changes
         if (counted := changes[:, self.counted]).size:
-            self._rows.append(group.row("pooled", 1, "ptop1", counted, draws=len(draws)))
+            weights = weights_of(METRICS["ptop1"], evaluator.weights, self.counted)
+            row = group.row("pooled", 1, "ptop1", counted, weights, draws=len(draws))
+            self._rows.append(row)
+            self._keep_weights([row], evaluator.weights)
 
 
 class _AuditOfTheOriginal(_PooledAudit):
@@ -131,8 +134,9 @@ class Proof:
             if metric.over == "all":
                 yield from select(own, transform=row.transform, range=row.range, metric=row.metric)
             elif found := per_image(after.arrays, renamed):
-                values = found[0][:, self._original.counted]
-                yield renamed.changed(**summarise(values, metric.interval))
+                counted, by_class = self._original.counted, self._original.weighting.by_class
+                weights = weights_of(metric, by_class, counted)
+                yield renamed.changed(**summarise(found[0][:, counted], metric.interval, weights))
 
     def _evidence(self, pairs: Sequence[checks.Pair], repaired: _PooledAudit) -> Evidence:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}

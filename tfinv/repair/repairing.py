@@ -127,7 +127,9 @@ class Repairer:
             else:
                 usable.append(remedy)
         flips = ranking.validation.original_flips
-        job.progress.say(f"The original: {flips:.1%} of moved validation images flip.")
+        job.progress.say(
+            f"On the validation images, under all transforms at once, {flips:.1%} flip."
+        )
         Search(ranking, usable, self.proof.seconds_for, self.prepared.budget.least_tuning).run()
         return ranking
 
@@ -185,7 +187,9 @@ class Repairer:
 
     def _why_none(self, ranking: Ranking | None) -> str:
         if ranking is None:
-            return "It needs no repair."
+            return (
+                f"It {'' if verdict_of(self.proof.before).is_sure else 'probably '}needs no repair."
+            )
         if self.job.clock.is_stopped:
             return "Ctrl-C came before any remedy helped."
         if NO_TIME in ranking.passed_over.values():
@@ -218,5 +222,6 @@ def _outcomes(test: Test) -> dict[str, str]:
         gap = next(iter(select(gaps, transform=row.transform)), None)
         change = "no proved change" if not (gap and gap.differs) else "better"
         change = "worse" if gap and gap.differs and gap.value > 0 else change
-        outcomes[row.transform] = f"{change}; {'still fragile' if is_fragile(row) else 'stable'}"
+        standing = "still fragile" if is_fragile(row) else "stable"
+        outcomes[row.transform] = f"{change}; {standing} ({row.value:.1%} in its own audit)"
     return outcomes

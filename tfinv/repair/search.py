@@ -58,6 +58,11 @@ class Search:
             self.clock.stop()
 
     def _try_views(self) -> None:
+        if self._of_kind(ChoosingAView):
+            too_costly = f"they cost more than `max_cost={self.case.limits.max_cost:g}` allows"
+            for name, words in (("flip", "Mirrored views"), ("turns", "Turned views")):
+                if getattr(self.case.plan, name) and not getattr(self._covered, name):
+                    self.ranking.passed_over[words] = too_costly
         # The mean goes first and wins a tie, since it assumes no upright.
         for remedy in reversed(self._of_kind(ChoosingAView)):
             if self.ranking.best and self._spare(self._covered.views) < 0:

@@ -56,13 +56,14 @@ class Validation:
         self, original: Classifier, data: ImageSet, plan: RepairPlan, progress: Progress
     ) -> None:
         self.data, self.plan, self.progress = data, plan, progress
+        self._weights = np.ones(len(data)) if data.labels is None else class_weights(data.labels)
         self._original, started = original, now()
         self._evaluator, self._flips = self._measure(original)
         self.seconds = now() - started
 
     @property
     def original_flips(self) -> float:
-        return float(self._flips.mean())
+        return float(np.average(self._flips[0], weights=self._weights))
 
     def flips_within_a_pixel(self) -> float:
         """Returns how often the original's answer changes under the smallest shifts."""
@@ -74,10 +75,10 @@ class Validation:
         """`favoured` are the classes that it was tuned on, if those are not all."""
         evaluator, flips = self._measure(classifier)
         losses = self._losses(evaluator.clean_top[0], favoured)
-        weights = None if self.data.labels is None else class_weights(self.data.labels)[None]
+        weights = self._weights[None]
         loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
-        is_real_gain = paired_gap(flips, self._flips).p_below() < _CHANCE_OF_A_FALSE_GAIN
-        return Standing(float(flips.mean()), loss, is_real_gain)
+        is_real_gain = paired_gap(flips, self._flips, weights).p_below() < _CHANCE_OF_A_FALSE_GAIN
+        return Standing(float(np.average(flips[0], weights=self._weights)), loss, is_real_gain)
 
     def _measure(self, classifier: Classifier) -> tuple[Evaluator, ByImage]:
         """Also returns each image's share of flips."""

@@ -194,6 +194,7 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         sentences.append("By image, each class counts as often as the data has it.")
     if select(shown, metric="ptop1"):
         which = wording.who_is_right.replace(" it ", " the model ")
+        which += ", each class counting alike" * any(row.weighting for row in shown)
         sentences.append(
             f"Each change shows how often the answer changes, among all images{which}. From "
             f"{FRAGILE_PTOP1:.0%} on, that counts as fragile."

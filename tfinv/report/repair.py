@@ -80,7 +80,7 @@ class RepairSummary:
 def verdict_on(record: RepairRecord) -> str:
     reasons = " ".join(record.reasons)
     if record.needless:
-        return f"{record.model} needs no repair, so it is left as it is."
+        return f"{record.model}{reasons.removeprefix('It')} It is left as it is."
     if (kept := record.kept) is None:
         return f"A repair of {record.model} is not proved, and no model was made. {reasons}"
     repair = f"The repair of {record.model} by {kept.words.lower().partition(' (')[0]}"
@@ -104,7 +104,7 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
         sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
     sentences += [record.standing, record.scope]
     if kept := record.kept:
-        cost = "no longer" if kept.cost == 1 else f"{kept.cost:.1f} times as long"
+        cost = "no longer" if kept.cost == 1 else f"about {kept.cost:.2g} times as long"
         sentences += [f"Inference takes {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
 
@@ -132,7 +132,7 @@ def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
         f"{was:.1f}%",
         f"{now:.1f}%" if after else "",
         f"{now - was:+z.1f}" if after else "",
-        f"{100 * gap.ci_low:+z.1f} to {100 * gap.ci_high:+z.1f}" if gap else "",
+        f"{100 * gap.ci_low:+.1f} to {100 * gap.ci_high:+.1f}" if gap else "",
         record.outcomes.get(before.transform, "") if before.metric == "ptop1" else "",
         is_better,
     )
@@ -152,10 +152,13 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
     if select(before, metric="accuracy"):
         by_image = "; by image, each counts as often as the data has it"
         by_image *= bool(select(before, metric="accuracy_by_image"))
-        notes.append(f"Accuracy is the mean over the classes{by_image}.")
+        notes.append(f"Each class counts alike{by_image}.")
         notes.append("Answers that change are counted on the images that the original gets right.")
     notes += [f"All draws together are {row.draws} for each image." for row in before if row.draws]
     notes += [f"Together means {row.grid}." for row in before if row.grid]
+    if select(before, transform="mixed"):
+        notes.append("As in an audit, stable and fragile go by the single transforms.")
     if record.standing and record.kept:
+        notes.append("The repaired model's own audit counts the images that it gets right.")
         notes.append("A change compares the two models image by image, with its 95% interval.")
     return notes

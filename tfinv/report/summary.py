@@ -84,7 +84,9 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
             )
             which = f" that {'the' if is_audit else 'every'} model gets right untransformed"
             which = which if has_labels and metric.over == "shared" else ""
-            which += ", as the mean over their classes" * (is_audit and name == "accuracy")
+            which += ", each class counting alike" * (
+                is_audit and metric.is_compared and has_labels
+            )
             notes.append(f"{metric.title} is {metric.meaning}, over {over} images{which}.")
     notes += [
         f"With each class as common as it is in the data, {row.model} gets {row.value:.1%} right."

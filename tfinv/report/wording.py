@@ -25,7 +25,8 @@ class Wording:
 
     def of_images(self, row: Row) -> str:
         which = self.who_is_right if METRICS[row.metric].over == "shared" else ""
-        return f"{share(row)} of {'the' if which else 'all'} {row.n:,} images{which}"
+        alike = ", each class counting alike," * bool(row.weighting)
+        return f"{share(row)} of {'the' if which else 'all'} {row.n:,} images{which}{alike}"
 
     def changes(self, row: Row) -> str:
         return f"changes its answer on {self.of_images(row)} when they are {done(row)}"

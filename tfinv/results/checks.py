@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import (
     Gap,
+    Mask,
     difference_row,
     holm,
     paired_gap,
@@ -70,9 +72,18 @@ def paired(ours: Figures, theirs: Figures, on_their_images: bool = False) -> Ite
         if other and METRICS[row.metric].is_compared:
             first, second = per_image(ours.arrays, row), per_image(theirs.arrays, other)
             if first and second:
-                mask = ours.arrays.get(weights_name(row), None if on_their_images else first[1])
+                mask = None if on_their_images else first[1]
+                if (weights := ours.arrays.get(weights_name(row))) is not None:
+                    mask = _weighed(weights, mask, second[1])
                 sides = (first[0], second[0], mask, second[1])
                 yield Pair(row, other, paired_gap(*sides), paired_means(*sides))
+
+
+def _weighed(weights: NDArray[Any], ours: Mask, theirs: Mask) -> NDArray[Any]:
+    """Returns our mask times the weights, scaled so that they add up to the images that count."""
+    own, other = (np.ones_like(weights) if mask is None else mask for mask in (ours, theirs))
+    counted = own.mean(axis=0) * other.mean(axis=0)
+    return np.asarray(own * weights * counted.sum() / max(weights[0] @ counted, 1e-12))
 
 
 def differences(models: Sequence[Figures]) -> Iterator[Row]:
