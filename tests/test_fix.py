@@ -95,7 +95,7 @@ def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path)
     assert worst == pytest.approx({"original": 67 / 133, "repaired": 1})
     (gain,) = select(results.rows, metric="worst_accuracy_difference")
     assert (gain["value"], gain["differs"], gain["against"]) == (
-        pytest.approx(0.5),
+        pytest.approx(66 / 133),
         True,
         "original",
     )

@@ -217,11 +217,14 @@ class Repairer:
 
 def _outcomes(test: Test) -> dict[str, str]:
     """Words each transform's change, and where that leaves the model."""
-    outcomes, gaps = {}, select(test.results.table(), metric="ptop1_difference")
-    for row in verdict_of(test.audit).weakest:
-        gap = next(iter(select(gaps, transform=row.transform)), None)
-        change = "no proved change" if not (gap and gap.differs) else "better"
-        change = "worse" if gap and gap.differs and gap.value > 0 else change
-        standing = "still fragile" if is_fragile(row) else "stable"
-        outcomes[row.transform] = f"{change}; {standing} ({row.value:.1%} in its own audit)"
+    outcomes, rows = {}, select(test.results.table(), model=AFTER)
+    for own in verdict_of(test.audit).weakest:
+        side_by_side = select(rows, transform=own.transform)
+        change = "no proved change"
+        for gap in select(side_by_side, metric="ptop1_difference", differs=True):
+            change = "better" if gap.value < 0 else "worse"
+        standing = "still fragile" if is_fragile(own) else "stable"
+        if any(is_fragile(row) != is_fragile(own) for row in select(side_by_side, metric="ptop1")):
+            standing += f" ({own.value:.1%} in its own audit)"
+        outcomes[own.transform] = f"{change}; {standing}"
     return outcomes

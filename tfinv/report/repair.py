@@ -68,8 +68,8 @@ class RepairSummary:
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
-            f"{counts['validation']} others. Flips are the share of those whose answer changes "
-            "under all the transforms at once. Cost is the time that inference takes.",
+            f"{counts['validation']} others. Flips are the share of all those whose answer "
+            "changes under all the transforms at once. Cost is the time that inference takes.",
         )
 
     @property
@@ -104,7 +104,8 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
         sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
     sentences += [record.standing, record.scope]
     if kept := record.kept:
-        cost = "no longer" if kept.cost == 1 else f"about {kept.cost:.2g} times as long"
+        times = round(kept.cost or 1, 1)
+        cost = "about as long" if times == 1 else f"about {times:g} times as long"
         sentences += [f"Inference takes {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
 
