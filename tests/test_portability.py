@@ -47,7 +47,9 @@ run("train --out resumed --resume --epochs 3")
 whole, resumed = (tfinv.load(name).predict(images) for name in ("whole", "resumed"))
 assert (whole == resumed).all() and (whole.argmax(1) == labels).all()
 run("evaluate whole --translate 1 --skip all")
-run("fix whole --translate 2 --remedy recenter --max-cost 1000 --out fixed")
+said = run("fix whole --translate 2 --remedy recenter --max-cost 1000 --out fixed", 1)
+assert "more test images" in said and "flatters" not in said  # its run held out only 40
+assert os.path.exists("fixed/model.keras")
 open("study.toml", "w").write(
     'data = "set.npz"\\nseeds = [0]\\ntrain = { epochs = 1, pad = 0, batch_size = 40 }\\n'
     'measure = { translate = 1, skip = "all" }\\n'

@@ -62,7 +62,7 @@ def test_scoring(task, file, expected, tmp_path):
 
 
 def test_the_layer_profile_sees_what_scoring_does(task, expected):
-    classifier = tfinv.load(task)
+    classifier = tfinv.load(task).fitted_to(PIXELS, "these")
     _, run = tap(classifier.model, lambda layer, _, y: y if layer.name == "predictions" else None)
     assert_close(run(classifier.feed(PIXELS / np.float32(255)))[0], expected)
 

@@ -185,7 +185,7 @@ class _Reader:
         if self.source.kind not in _KINDS_WITH_POSITIONS:
             return data
         is_unsplit = data.contents.test_split is None
-        digests = self._read("test" if is_unsplit else split, None, is_unsplit).digests().tolist()
+        digests = self._read("train" if is_unsplit else split, None, is_unsplit).digests().tolist()
         position = {digest: index for index, digest in reversed(list(enumerate(digests)))}
         prefix = "" if is_unsplit else f"{split} "
         names = [f"{prefix}image {position[digest]}" for digest in data.digests().tolist()]
