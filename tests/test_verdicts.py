@@ -104,9 +104,18 @@ def with_preprocess_input():
 def test_the_range_is_read_from_the_model(make, white):
     model = make()
     own = model.predict_on_batch(white * IMAGES)
-    np.testing.assert_allclose(tfinv.load(model).predict(IMAGES), own, atol=1e-4)
+    np.testing.assert_allclose(tfinv.load(model).predict(255 * IMAGES), own, atol=1e-4)
+    assert audit(model).about["verdict"] == {"m": "stable"}
     given = tfinv.load(model, input_range=(0, 1)).predict(IMAGES)
     np.testing.assert_allclose(given, model.predict_on_batch(IMAGES), atol=1e-4)
+
+
+def test_predict_scales_small_values_for_a_layer_and_warns_of_bare_arithmetic():
+    layered, bare = keras_model(layers.Rescaling(1 / 255)), with_preprocess_input()
+    np.testing.assert_allclose(tfinv.load(layered).predict(IMAGES), by_colour(IMAGES), atol=1e-4)
+    with pytest.warns(TfinvWarning, match=r"input_range=\(0, 255\)"):
+        scores = tfinv.load(bare).predict(IMAGES)
+    np.testing.assert_allclose(scores, bare.predict_on_batch(IMAGES), atol=1e-4)
 
 
 def test_every_command_uses_and_prints_the_range_that_it_reads(photos):

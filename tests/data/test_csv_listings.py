@@ -135,8 +135,8 @@ def test_one_path_with_two_labels_or_in_two_splits_is_named(tmp_path):
     (tmp_path / "list.csv").write_text("\n".join(rows))
     with warnings_of(r"two labels: 0.png \(a and b\)"):
         read(tmp_path / "list.csv", "train")
-    with pytest.raises(InputError, match=r"1 test image.* is also in the training"):
-        read(tmp_path / "list.csv", announce=False)
+    with warnings_of(r"1 test image.* is also in the training"):
+        assert read(tmp_path / "list.csv", announce=False).is_all_copies
 
 
 def test_numbered_columns_are_output_positions(tmp_path):

@@ -106,10 +106,12 @@ def test_copies_leave_the_held_out_tenth_but_not_data_that_is_measured_whole(tmp
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder"])
-def test_a_test_set_of_copies_is_refused_with_the_cause(tmp_path, kind):
+def test_a_test_set_of_copies_gives_no_verdict(tmp_path, kind):
     data = write(tmp_path, kind, train=[0, 1, 2], test=[0, 1])
-    with pytest.raises(InputError, match=r"Each of the 2 test image.* also in the training"):
-        tfinv.evaluate(model_of(), data=data, image_size=(4, 4))
+    with pytest.warns(tfinv.TfinvWarning, match=r"Each of the 2 test image.* also in the training"):
+        results = tfinv.evaluate(model_of(), data=data, image_size=(4, 4), translate=0)
+    assert [doubt["cause"] for doubt in results.about["doubts"].values()] == ["copies"]
+    assert results.misses("accuracy>=0")
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder"])

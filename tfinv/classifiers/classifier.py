@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.backend import Function, Tensor, never_alone
-from tfinv.classifiers.input_range import keras_stem, range_of, torch_stem
+from tfinv.classifiers.input_range import declares_range, keras_stem, range_of, torch_stem
 from tfinv.classifiers.input_spec import InputSpec
 from tfinv.classifiers.interface import first_resizing, input_shape_of
 from tfinv.classifiers.outputs import checked_scores, output_kind, two_class_scores
@@ -95,7 +95,17 @@ class Classifier:
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
         """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
         pixels = standard_images(images, "the given images")
-        return self.fitted_to(pixels, "the given images").score_all(pixels)
+        fitted = self.fitted_to(pixels, "the given images")
+        is_newly_read = self.feeding is None and fitted.feeding == "read"
+        is_rescaled = is_newly_read and fitted.input_spec.rescales and np.max(images) <= 1
+        if is_rescaled and self.model is not None and not declares_range(self.model):
+            ends = tuple(map(round, fitted.input_spec.input_range))
+            warn(
+                f"The arithmetic in {self.name} suits {ends[0]} to {ends[1]}, and these values in "
+                f"0 to 1 go in as they are. Pass `input_range={ends}` to have them scaled."
+            )
+            fitted = replace(fitted, input_spec=self.input_spec)
+        return fitted.score_all(pixels)
 
     def score_all(self, images: Images) -> NDArray[np.float32]:
         """Like `predict`, for images that it has been fitted to."""

@@ -44,6 +44,12 @@ def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | No
     return (0, 1) if gain >= 1 else None
 
 
+def declares_range(model: keras.Model) -> bool:
+    """Tells whether a layer does its scaling, and not bare arithmetic."""
+    kinds = (keras.layers.Rescaling, *_SCALING_LAYERS)
+    return any(isinstance(layer, kinds) for layer in sublayers(model))
+
+
 def keras_stem(model: keras.Model) -> Function:
     def stop(inputs: Tensor, *_: Any, **__: Any) -> NoReturn:
         raise _Reached(inputs)

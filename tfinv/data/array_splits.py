@@ -129,7 +129,8 @@ def _without_copies(
     if not earlier:
         return data
     is_copy = np.isin(data.digests(), np.concatenate(earlier))
-    report_copies(data.name, split, selection, int(is_copy.sum()), len(data))
+    if report_copies(data.name, split, selection, int(is_copy.sum()), len(data)):
+        return replace(data, is_all_copies=True)
     return _part(data, ~is_copy) if is_copy.any() else data
 
 

@@ -80,13 +80,14 @@ def read_catalog(
         slice_name = _choose_split(builder, split, test_split, selection.whole)
         earlier = [] if selection.keep_copies else _earlier(builder, split, test_split, slice_name)
         is_copy = np.zeros(builder.info.splits[slice_name].num_examples, bool)
-        copies = np.zeros(0, np.int64)
+        copies, is_all_copies = np.zeros(0, np.int64), False
         if earlier and _is_quick_to_survey(builder, slice_name, *earlier):
             own, *others = (
                 _survey(builder, s, image_key, tf.string) for s in (slice_name, *earlier)
             )
             is_copy = np.isin(own, np.concatenate(others))
-            report_copies(name, split, selection, int(is_copy.sum()), len(own))
+            is_all_copies = report_copies(name, split, selection, int(is_copy.sum()), len(own))
+            is_copy &= not is_all_copies
             copies = own[is_copy]
         elif earlier and not selection.is_repeat:
             progress.say(f"{name} is too large to be searched for copies between its splits.")
@@ -123,7 +124,7 @@ def read_catalog(
     counts = {key: part.num_examples for key, part in builder.info.splits.items()}
     contents = Contents(counts, class_names, test_split)
     data = ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
-    return replace(data, class_counts=class_counts)
+    return replace(data, class_counts=class_counts, is_all_copies=is_all_copies)
 
 
 def has_validation_split(name: str, data_dir: str | None) -> bool:

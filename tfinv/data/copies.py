@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tfinv.data.contents import some
 from tfinv.data.image_set import Selection, Split
-from tfinv.errors import InputError, warn
+from tfinv.errors import warn
 
 EARLIER_SPLITS: Mapping[Split, tuple[Split, ...]] = {
     "train": (),
@@ -31,20 +31,25 @@ class _File(NamedTuple):
 
 def report_copies(
     name: str, split: Split, selection: Selection, count: int, total: int, pairs: Sequence[str] = ()
-) -> None:
-    """Says that `count` of a split's `total` images are left out, or refuses if that is all."""
+) -> bool:
+    """Says that `count` of a split's `total` images are copies, and tells whether that is all.
+
+    Then they stay, so that a training can go on, but no model is judged on them.
+    """
     where = "the training or validation split" if split == "test" else "the training split"
     examples = f" ({some(pairs, 2)})" if pairs else ""
-    if count == total > 0:
-        raise InputError(
+    are_all = count == total > 0
+    if are_all and not selection.is_repeat:
+        warn(
             f"Each of the {total:,} {split} image(s) of {name} is also in {where}{examples}, so "
-            f"none is left to judge a model on. Give {split} images that are no copies."
+            f"figures on them say nothing of new images. Give {split} images that are no copies."
         )
-    if count and not selection.is_repeat:
+    elif count and not selection.is_repeat:
         warn(
             f"Left out {count:,} of the {total:,} {split} images of {name}, which are also in "
             f"{where}{examples}."
         )
+    return are_all
 
 
 def copied_files(root: Path, names: Sequence[str], originals: Sequence[str]) -> Mapping[str, str]:

@@ -67,6 +67,7 @@ class ImageSet:
         marks: Of a training split on disk: what `Source.holds_out_for` knows it again by.
         class_counts: For each of `class_names`, its images in the whole split, before any limit.
             None without labels, and for a dataset that was too long to be read to its end.
+        is_all_copies: Whether every image of the split is in an earlier split too.
     """
 
     images: Images
@@ -78,6 +79,7 @@ class ImageSet:
     pixel_range: PixelRange | None = None
     marks: tuple[str, ...] | None = None
     class_counts: tuple[int, ...] | None = None
+    is_all_copies: bool = False
 
     def __len__(self) -> int:
         return len(self.images)

@@ -82,7 +82,7 @@ class Listing:
     def read(
         self, split: Split, selection: Selection, skip_bad: bool, progress: Progress, announce: bool
     ) -> ImageSet:
-        usable = self.usable(split, selection)
+        usable, is_all_copies = self._without_copies(split, selection)
         if not (entries := self._chosen(usable, selection)):
             raise InputError(f"{self.name} has no {split} images to use. Add more images.")
         paths = [self.root / entry.name for entry in entries]
@@ -95,6 +95,7 @@ class Listing:
         entries = [entries[index] for index in kept]
         files = np.array([entry.name for entry in entries], object)
         data = ImageSet(images, None, (), self.name, files, self.contents(), form.pixel_range)
+        data = replace(data, is_all_copies=is_all_copies)
         if not self.class_names:
             return data
         position = {name: index for index, name in enumerate(self.class_names)}
@@ -104,16 +105,21 @@ class Listing:
 
     def usable(self, split: Split, selection: Selection) -> list[Entry]:
         """Returns a split before any limit, less the files that an earlier split has too."""
+        return self._without_copies(split, selection)[0]
+
+    def _without_copies(self, split: Split, selection: Selection) -> tuple[list[Entry], bool]:
+        """Also tells whether it has nothing else, in which case they stay."""
         parts = self._parts(selection, warns=split == "test" and not selection.is_repeat)
         entries = parts.get(split, [])
         is_whole = selection.whole and "test" not in self.splits()
         if split == "train" or selection.keep_copies or is_whole:
-            return entries
+            return entries, False
         earlier = [entry for other in EARLIER_SPLITS[split] for entry in parts.get(other, ())]
         copies = copied_files(self.root, _names(entries), _names(earlier))
         pairs = [f"{name} = {copies[name]}" for name in _names(entries) if name in copies]
-        report_copies(self.name, split, selection, len(pairs), len(entries), pairs)
-        return [entry for entry in entries if entry.name not in copies]
+        if report_copies(self.name, split, selection, len(pairs), len(entries), pairs):
+            return entries, True
+        return [entry for entry in entries if entry.name not in copies], False
 
     def split_marks(self, selection: Selection) -> Marks:
         """Returns the marks of the training split as a whole, and of what is held out of it."""

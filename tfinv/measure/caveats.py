@@ -21,6 +21,10 @@ _STRAY_ANSWERS = 0.1  # as a part of a class's even share
 
 def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
     """Checks every model. One seed in doubt puts its group's mean in doubt."""
+    if evaluator.data.is_all_copies:
+        finding = "Every test image is a copy of a training or a validation image."
+        copies = Doubt("copies", finding, "Give test images that are no copies.")
+        return {group.name: copies for group in evaluator.comparison.groups}
     found: dict[str, Doubt] = {}
     distinct = len(np.unique(evaluator.data.digests()))
     for group in evaluator.comparison.groups:

@@ -106,8 +106,8 @@ class Evaluation:
 
     def _check(self, evaluator: Evaluator) -> None:
         self.doubts = caveats.doubts(evaluator)
-        serious = [doubt for doubt in self.doubts.values() if doubt.cause != "few images"]
-        self._notes += [warn(doubt.in_full) for doubt in serious]
+        of_models = [d for d in self.doubts.values() if d.cause not in ("few images", "copies")]
+        self._notes += [warn(doubt.in_full) for doubt in of_models]
         # A broken model must not pick the images that a sound one is judged on.
         sound = [group.index for group in self.comparison.groups if group.name not in self.doubts]
         if sound and (labels := evaluator.data.labels) is not None:
