@@ -184,6 +184,8 @@ def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> 
     words = "Export the repaired model, to serve it."
     if not is_stable:
         words = "It is better, but still fragile. Export it, or repair it for more minutes."
+    if record.scope:
+        words = "Export it only if it will see no other class than those of these images."
     return {"words": words, "command": shlex.join(["tfinv", "export", _short(folder)])}
 
 
