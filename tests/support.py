@@ -7,6 +7,9 @@ import sys
 import keras
 import numpy as np
 import pytest
+from typer.testing import CliRunner
+
+from tfinv.cli import app
 
 BACKEND = keras.backend.backend()
 needs_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="tests a TensorFlow feature")
@@ -112,6 +115,13 @@ def assert_gradient_matches(function, value, step=2e-3, tolerance=2e-2):
         numeric = np.sum(change * weights) / (2 * step)
         scale = np.linalg.norm(analytic) / 10
         assert np.sum(analytic * direction) == pytest.approx(numeric, tolerance, tolerance * scale)
+
+
+def command(*arguments, exit_code=0):
+    """Runs a tfinv command in this process."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
 
 
 def run_python(code, *arguments, **environment):

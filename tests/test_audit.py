@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 from hand_built import dots, watcher
 from PIL import Image
-from support import select
-from typer.testing import CliRunner
+from support import command, select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.cli import app
 from tfinv.measure.evaluator import Evaluator
 
 LABELS = np.arange(200) % 2
@@ -198,12 +196,6 @@ def test_the_files_for_ci_keep_names_as_text(tmp_path):
     assert r"| \<b\>a\|b\</b\>" in summary
     tfinv.evaluate(STEADY, BLOTS, LABELS, translate=0, verbose=False).save(tmp_path)
     assert not (tmp_path / "junit.xml").exists()
-
-
-def command(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return result
 
 
 @pytest.fixture

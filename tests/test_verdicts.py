@@ -11,12 +11,10 @@ import onnx
 import pytest
 from keras import layers
 from PIL import Image
-from support import select
-from typer.testing import CliRunner
+from support import command, select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.cli import app
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
 SHIFTS = {"translate": 1, "rotate": 0, "scale": (1, 1), "subpixel": False}
@@ -52,12 +50,6 @@ def cause(results):
     assert results.about["verdict"] == {"m": "none"}
     assert "export" not in results.about["advice"]["m"].get("command", "")
     return results.about["doubts"]["m"]["cause"]
-
-
-def command(*arguments, exit_code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == exit_code, result.output
-    return result
 
 
 @pytest.fixture

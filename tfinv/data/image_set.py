@@ -185,11 +185,15 @@ def sample_each_class(labels: ArrayLike, limit: int | None) -> NDArray[np.int64]
     """Like `sample_positions`, with as many of each class. The others make up for a small one."""
     labels = np.asarray(labels)
     shuffled = np.random.RandomState(0).permutation(len(labels))
-    by_class = np.lexsort((shuffled, labels))
-    in_order = labels[by_class]
-    place_in_class = np.arange(len(labels)) - np.searchsorted(in_order, in_order)
     # The first of every class, then the second of every class, and so on.
-    return np.sort(by_class[np.lexsort((shuffled[by_class], place_in_class))[:limit]])
+    return np.sort(np.lexsort((shuffled, places_in_class(labels, shuffled)))[:limit])
+
+
+def places_in_class(labels: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Counts each class's images from 0, taking those with a lower `order` first."""
+    by_class, places = np.lexsort((order, labels)), np.empty(len(labels), np.int64)
+    places[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return places
 
 
 def with_splits_of(

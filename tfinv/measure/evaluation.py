@@ -60,7 +60,7 @@ class Evaluation:
         self.doubts: dict[str, Doubt] = {}
         self.draws: list[Draw] = []
         self.weighting = Weighting.of(data) if isinstance(plan, AuditPlan) else Weighting()
-        self._classes: dict[str, dict[str, int]] = {}
+        self._classes: dict[str, dict[str, Any]] = {}
 
     @property
     def most_passes(self) -> int:

@@ -16,6 +16,7 @@ from tfinv.results.statistics import (
     beats_chance,
     chance_of,
     class_weights,
+    mean_over_classes,
     probabilities,
     sign_test,
 )
@@ -162,7 +163,7 @@ def _near_chance(sample: Sample) -> tuple[str, str] | None:
     labels, outputs = sample.labels, sample.scores.shape[1]
     if labels is None or beats_chance(sample.answers, labels, outputs):
         return None
-    accuracy = np.average(sample.answers == labels, weights=class_weights(labels))
+    accuracy = mean_over_classes(sample.answers == labels, labels)
     chance = chance_of(sample.answers, labels, outputs)
     return "at chance", (
         f"The accuracy of {sample.classifier.name}, {accuracy:.1%}, is "
@@ -214,8 +215,8 @@ def _classes_out_of_order(sample: Sample) -> Doubt | None:
         return None
     half = np.random.default_rng(0).permutation(len(labels)) % 2 == 0
     reordered = _class_of_each_output(sample, labels, half)[sample.answers[~half]] == labels[~half]
-    own, weights = (sample.answers == labels)[~half], class_weights(labels[~half])
-    theirs, ours = (np.average(each, weights=weights) for each in (reordered, own))
+    own = (sample.answers == labels)[~half]
+    theirs, ours = (mean_over_classes(each, labels[~half]) for each in (reordered, own))
     if theirs - max(ours, 0.5) < _LEAST_GAIN_BY_REORDERING or sign_test(reordered, own) > 0.001:
         return None
     return Doubt(

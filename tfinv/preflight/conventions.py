@@ -9,7 +9,7 @@ from scipy import special
 
 from tfinv.data.image_set import sample_each_class, sample_positions
 from tfinv.preflight.sample import Sample
-from tfinv.results.statistics import beats_chance, class_weights, probabilities, sign_test
+from tfinv.results.statistics import beats_chance, mean_over_classes, probabilities, sign_test
 
 Convention: TypeAlias = Mapping[str, object]
 """Options of `tfinv.load`."""
@@ -44,7 +44,7 @@ class Rival(NamedTuple):
 
 def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
     """Races the conventions, so that a hopeless one costs few passes and a close one gets many."""
-    if np.average(sample.answers != labels, weights=class_weights(labels)) < _LEAST_GAIN:
+    if mean_over_classes(sample.answers != labels, labels) < _LEAST_GAIN:
         return None
     seen = np.zeros(0, np.int64)
     field = [(options, seen) for options in _others(sample)]  # each with its answers so far
@@ -57,11 +57,11 @@ def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
                 if (scores := _try(sample, new, options)) is not None
             ]
         truth, own = labels[seen], sample.answers[seen] == labels[seen]
-        field.sort(key=lambda entry: -_accuracy(entry[1] == truth, truth))
+        field.sort(key=lambda entry: -mean_over_classes(entry[1] == truth, truth))
         # A lead over the runner-up takes more images to show than one over a wrong feeding.
         if field and (survivors <= 1 or len(seen) == len(labels)):
             options, answers = field[0]
-            theirs, ours = _accuracy(answers == truth, truth), _accuracy(own, truth)
+            theirs, ours = mean_over_classes(answers == truth, truth), mean_over_classes(own, truth)
             is_clear = sign_test(answers == truth, own) < _CHANCE_OF_A_FALSE_ALARM
             is_clear &= beats_chance(answers, truth, sample.scores.shape[1])
             if is_clear and theirs - ours >= _LEAST_GAIN:
@@ -116,10 +116,6 @@ def _try(
         return sample.score(positions, options)
     except Exception:  # infinite scores, or a check of the model's own: this is not how it is fed
         return None
-
-
-def _accuracy(is_right: NDArray[np.bool_], labels: NDArray[np.int64]) -> float:
-    return float(np.average(is_right, weights=class_weights(labels)))
 
 
 def _may_win(right: NDArray[np.bool_], own: NDArray[np.bool_]) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfinv.classifiers.groups import LazyModel
 from tfinv.classifiers.held_out import was_trained_on
 from tfinv.classifiers.matching_data import match
-from tfinv.data.image_set import ImageSet, Split
+from tfinv.data.image_set import ImageSet, Split, places_in_class
 from tfinv.data.sources import Source
 from tfinv.errors import InputError, warn
 from tfinv.progress import SILENT
@@ -116,15 +116,7 @@ class _Reader:
     budget: Budget
 
     def distinct(self, split: Split, limit: int, *used: ImageSet, whole: bool = False) -> ImageSet:
-        """Reads a sample, less its repeats and any copy of an image that is `used` already."""
-        data = self._read(split, limit, whole)
-        taken = {digest for each in used for digest in each.digests().tolist()}
-        first: dict[object, int] = {}
-        for position, digest in enumerate(data.digests().tolist()):
-            if digest not in taken:
-                first.setdefault(digest, position)
-        kept = data.take(np.array(list(first.values()), np.int64))
-        return self._named(kept, split)
+        return self._named(_without(self._read(split, limit, whole), *used), split)
 
     def has_more(self) -> bool:
         """Tells whether `limit` has left some of the test split unread."""
@@ -149,14 +141,13 @@ class _Reader:
     def from_the_test_split(self, test: ImageSet) -> tuple[ImageSet, ImageSet, str]:
         """Returns the images to choose on, those to test on, and a remark if they are fewer."""
         wanted = self.budget.validation_images
-        limit = self.budget.test_images + wanted
-        spare = self.distinct("test", limit, test)
+        pool = self.distinct("test", self.budget.test_images + wanted)
+        spare = _without(pool, test)
         lacks_a_class = test.labels is not None and bool(
             set(test.labels[_places_in_class(test) >= _PARTS]) - set(spare.known_labels)
         )
         if len(spare) >= max(min(wanted, len(test) // _PARTS), 2) and not lacks_a_class:
             return spare, test, ""
-        pool = self.distinct("test", limit)
         is_spared = _places_in_class(pool) % _PARTS == 1
         if is_spared.sum() < len(pool) / (2 * _PARTS):  # most classes have a single image
             is_spared = np.arange(len(pool)) % _PARTS == 1
@@ -192,9 +183,14 @@ class _Reader:
         return replace(data, files=np.array(names, object))
 
 
+def _without(data: ImageSet, *used: ImageSet) -> ImageSet:
+    """Leaves out its repeats, and any copy of an image that is `used` already."""
+    digests, first = np.unique(data.digests(), return_index=True)
+    taken = np.concatenate([digests[:0], *(each.digests() for each in used)])
+    return data.take(np.sort(first[~np.isin(digests, taken)]))
+
+
 def _places_in_class(data: ImageSet) -> NDArray[np.int64]:
     """Counts each class's images from 0. Without labels, all are of one class."""
     labels = np.zeros(len(data), np.int64) if data.labels is None else data.labels
-    order, places = np.argsort(labels, kind="stable"), np.empty(len(data), np.int64)
-    places[order] = np.arange(len(data)) - np.searchsorted(labels[order], labels[order])
-    return places
+    return places_in_class(labels, np.arange(len(data)))

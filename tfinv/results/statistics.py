@@ -41,13 +41,16 @@ def class_weights(labels: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.asarray(len(labels) / (len(counts) * counts[classes]))
 
 
+def mean_over_classes(values: NDArray[Any], labels: NDArray[np.int64]) -> float:
+    return float(np.average(values, weights=class_weights(labels)))
+
+
 def chance_of(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> float:
     """Returns the mean accuracy over the classes that these answers would have, if shuffled."""
     classes = np.unique(labels)
     if len(classes) == 1:  # shuffling would change nothing
         return 1 / outputs
-    among_them = np.average(np.isin(answers, classes), weights=class_weights(labels))
-    return max(float(among_them) / len(classes), 1 / outputs)
+    return max(mean_over_classes(np.isin(answers, classes), labels) / len(classes), 1 / outputs)
 
 
 def beats_chance(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> bool:
