@@ -123,7 +123,7 @@ def compare(name, folder, batches):
     import tfinv
 
     keras.backend.clear_session()
-    listed = mock.patch("tfinv.classifiers.hub_architectures.TIMM_ARCHITECTURES", {name})
+    listed = mock.patch("tfinv.loading.hub.architectures.TIMM_ARCHITECTURES", {name})
     with listed, contextlib.redirect_stdout(io.StringIO()):
         model = tfinv.load(folder).model
     return max(

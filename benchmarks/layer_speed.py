@@ -11,7 +11,7 @@ from timing import race, require_agreement
 
 from tfinv.backend import as_fused
 from tfinv.layers import BlurPool2D, DenseCapsules, affine_grid, bilinear_sample, squash
-from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
 
 RANDOM = np.random.default_rng(0)

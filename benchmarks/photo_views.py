@@ -13,10 +13,10 @@ import numpy as np
 from timing import require_agreement
 
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 
 FITTING_PHOTOS = 300
@@ -63,8 +63,8 @@ def main():
     from tfinv.layers import Canonicalize
 
     groups = find_groups(arguments.model, InputSpec())
-    fitting = match(groups, Source.parse(arguments.fitting), FITTING_PHOTOS, Progress(False))
-    test = match(groups, Source.parse(arguments.test), None, Progress(False))
+    fitting = match(groups, Dataset.parse(arguments.fitting), FITTING_PHOTOS, Progress(False))
+    test = match(groups, Dataset.parse(arguments.test), None, Progress(False))
     table, stand_ins = table_model(np.concatenate([score_views(fitting), score_views(test)]))
     for_fitting, for_test = np.split(stand_ins, [len(fitting.data)])
 

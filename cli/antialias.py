@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, with_options
+from tfinv.loading.formats import ANY_KERAS_MODEL
+from tfinv.loading.input_spec import InputSpec
 from tfinv.terminal import show
 
 

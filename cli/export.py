@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
 from tfinv.cli.options import FOREIGN, with_options
+from tfinv.loading.input_spec import InputSpec
 from tfinv.terminal import show
 
 

@@ -8,10 +8,9 @@ from collections.abc import Callable
 
 import typer
 
-from tfinv.cli.flags import as_flags
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.interrupts import sigterm_as_interrupt
-from tfinv.progress import Progress
+from tfinv.spelling import spelling
 from tfinv.terminal import show
 
 THRESHOLD_MISSED = 1
@@ -23,13 +22,12 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(**arguments: object) -> None:
         try:
-            Progress.reword = as_flags
-            with sigterm_as_interrupt(), warnings.catch_warnings():
+            with spelling("flags"), sigterm_as_interrupt(), warnings.catch_warnings():
                 warnings.simplefilter("always", TfinvWarning)
                 warnings.showwarning = _show_warning
                 command(**arguments)
         except InputError as error:
-            raise _stop(f"Error: {as_flags(str(error))}", BAD_INPUT) from error
+            raise _stop(f"Error: {error}", BAD_INPUT) from error
         except BrokenPipeError:
             raise  # Typer ends quietly when a reader such as `head` has had enough
         except OSError as error:
@@ -43,8 +41,6 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
             if ending.code != signal.SIGTERM:
                 raise
             raise _stop("Interrupted.", INTERRUPTED) from ending
-        finally:
-            Progress.reword = str
 
     return guarded
 
@@ -59,4 +55,4 @@ def _show_warning(
 ) -> None:
     """Shows ours. Those of libraries speak to their callers, not to the user of a command."""
     if issubclass(category, TfinvWarning):
-        show(f"Warning: {as_flags(str(message))}", file=sys.stderr)
+        show(f"Warning: {message}", file=sys.stderr)

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
 from tfinv.cli.failures import INTERRUPTED, THRESHOLD_MISSED
 from tfinv.cli.options import FOREIGN, AsJson, Data, Pictures, Require, SkipBadFiles, with_options
 from tfinv.cli.output import deliver, print_results
+from tfinv.loading.input_spec import InputSpec
 from tfinv.repair.folder import report_folder
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.request import Limits, RepairPlan

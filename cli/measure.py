@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
 from tfinv.cli.failures import THRESHOLD_MISSED
 from tfinv.cli.options import (
     FOREIGN,
@@ -24,8 +23,9 @@ from tfinv.cli.options import (
     with_options,
 )
 from tfinv.cli.output import deliver
-from tfinv.measure.audit_plan import AuditPlan
-from tfinv.measure.plan import Plan
+from tfinv.evaluation.audit_plan import AuditPlan
+from tfinv.evaluation.plan import Plan
+from tfinv.loading.input_spec import InputSpec
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results, replaces_baseline, reserving, stored_about
 from tfinv.results.selector import Planned

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from tfinv.cli.output import console, plain_table
-from tfinv.models.options import OPTIONS, format_value
+from tfinv.models.options import OPTIONS
 from tfinv.models.presets import PRESETS, find_preset
+from tfinv.spelling import format_value
 
 
 def models(

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 import typer
 from pydantic.fields import FieldInfo
 
-from tfinv.classifiers.sources import ANY_MODEL
+from tfinv.loading.formats import ANY_MODEL
 from tfinv.options import Options
 
 Command: TypeAlias = Callable[..., None]

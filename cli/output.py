@@ -9,7 +9,6 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from tfinv.cli.flags import as_flags
 from tfinv.interrupts import deferred
 from tfinv.report.chapters import chapters
 from tfinv.report.opening import Opening
@@ -21,8 +20,6 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results, replace_results
 from tfinv.results.row import Row, distinct, select
 from tfinv.terminal import Console, show
-
-_PROSE = {"notes", "choices", "doubts", "advice", "checks", "repair"}
 
 
 def console() -> Console:
@@ -42,7 +39,6 @@ def deliver(results: Results, out: Path | None, as_json: bool) -> None:
     So it saves first, prints even if that fails, and only then lets a signal act.
     """
     results.about["command"] = shlex.join(["tfinv", *sys.argv[1:]])
-    results.about |= {key: _with_flags(results.about[key]) for key in results.about.keys() & _PROSE}
     save = replace_results if "repair" in results.about else Results.save
     try:
         report = save(results, out) if out else None
@@ -59,14 +55,6 @@ def print_results(results: Results, as_json: bool) -> None:
         _print_repair(results)
     else:
         _print_measurement(results)
-
-
-def _with_flags(content: Any) -> Any:
-    if isinstance(content, dict):
-        return {key: _with_flags(value) for key, value in content.items()}
-    if isinstance(content, list | tuple):
-        return list(map(_with_flags, content))
-    return as_flags(content) if isinstance(content, str) else content
 
 
 def _print_measurement(results: Results) -> None:

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import ANY_MODEL
 from tfinv.cli.options import FOREIGN, AsJson, SkipBadFiles, with_options
 from tfinv.cli.output import console, plain_table
 from tfinv.files import to_json
+from tfinv.loading.formats import ANY_MODEL
+from tfinv.loading.input_spec import InputSpec
 from tfinv.terminal import show
 
 PREDICTIONS_FORMAT = 1

@@ -10,7 +10,6 @@ import typer
 import tfinv
 from tfinv.backend import prefer_onednn
 from tfinv.cli.failures import THRESHOLD_MISSED
-from tfinv.cli.flags import as_flags
 from tfinv.cli.options import AsJson
 from tfinv.cli.output import console, deliver, plain_table
 from tfinv.errors import InputError
@@ -68,7 +67,7 @@ def study(
         results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
         deliver(results, out, as_json)
     if failures := results.about["failures"]:
-        show(*(f"Failed: {as_flags(failure)}" for failure in failures), file=sys.stderr)
+        show(*(f"Failed: {failure}" for failure in failures), file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.cli.options import FOREIGN, SOURCES, SkipBadFiles, with_options
 from tfinv.errors import InputError
+from tfinv.loading.formats import ANY_KERAS_MODEL
+from tfinv.loading.input_spec import InputSpec
 from tfinv.runs.folder import can_resume
 from tfinv.runs.recipe import RECIPES, Recipe
 from tfinv.runs.settings import DataChoices

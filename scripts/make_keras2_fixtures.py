@@ -1,4 +1,4 @@
-"""Writes the tiny Keras 2 models in tests/classifiers/keras2/, and the scores that Keras 2 gives.
+"""Writes the tiny Keras 2 models in tests/loading/keras2/, and the scores that Keras 2 gives.
 
     pip install tf-keras
     python scripts/make_keras2_fixtures.py
@@ -17,7 +17,7 @@ import tensorflow as tf
 import tf_keras as keras
 from tf_keras import layers
 
-FOLDER = Path(__file__).parents[1] / "tests" / "classifiers" / "keras2"
+FOLDER = Path(__file__).parents[1] / "tests" / "loading" / "keras2"
 SHAPE = (8, 8, 3)
 RANDOM = np.random.default_rng(0)
 IMAGES = RANDOM.random((3, *SHAPE), "float32")

@@ -51,7 +51,7 @@ def _converting_in_this_process(request, monkeypatch):
 @pytest.fixture
 def counted_time(monkeypatch):
     """A clock that counts passes and steps, so that a repair is the same on a busy machine."""
-    from tfinv.classifiers.classifier import Classifier
+    from tfinv.loading.model import Model
     from tfinv.repair import clock
 
     spent = [0.0]
@@ -63,8 +63,8 @@ def counted_time(monkeypatch):
 
         return run
 
-    score = charged(Classifier.score, lambda batch: 0.001 * len(batch))
-    monkeypatch.setattr(Classifier, "score", score)
+    score = charged(Model.score, lambda batch: 0.001 * len(batch))
+    monkeypatch.setattr(Model, "score", score)
     step = charged(keras.Model.train_on_batch, lambda batch: 5)
     monkeypatch.setattr(keras.Model, "train_on_batch", step)
     monkeypatch.setattr(clock, "monotonic", lambda: spent[0])

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tfinv import TfinvWarning
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 
 
 def write_images(root, *names):
@@ -21,7 +21,7 @@ def write_images(root, *names):
 
 def read(source, split="test", skip_bad_files=False, **wanted):
     choices = {"whole": True, "announce": True, **wanted}
-    return Source.parse(source, skip_bad_files).read(split, **choices)
+    return Dataset.parse(source, skip_bad_files).read(split, **choices)
 
 
 def contents(data):

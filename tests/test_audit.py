@@ -11,7 +11,7 @@ from support import command, select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.measure.evaluator import Evaluator
+from tfinv.evaluation.evaluator import Evaluator
 
 LABELS = np.arange(200) % 2
 # Class 0 is a blot in the middle, and class 1 an empty image.

@@ -6,15 +6,15 @@ import typing
 import numpy as np
 import pytest
 import typer
-from support import run_python
+from support import command, run_python
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.cli import app
-from tfinv.cli.flags import as_flags
-from tfinv.measure.plan import Plan
+from tfinv.evaluation.plan import Plan
+from tfinv.loading.input_spec import InputSpec, ModelOptions
 from tfinv.runs.recipe import Recipe
+from tfinv.spelling import spell, spelling
 from tfinv.transforms.ranges import RangeOptions, Ranges
 
 PUBLIC = [tfinv.evaluate, tfinv.gti, tfinv.inspect, tfinv.load, tfinv.export, tfinv.train]
@@ -67,20 +67,25 @@ def test_numpys_own_numbers_are_taken():
 
 
 @pytest.mark.parametrize(
-    ("message", "shown"),
+    ("option", "in_python", "in_a_command"),
     [
-        (
-            "Lower `batch_size`, or pass `overwrite=True`.",
-            "Lower --batch-size, or pass --overwrite.",
-        ),
-        ("`image_size=(8, 9)` `mean=(0.5, 1)`", "--image-size 8 9 --mean 0.5,1"),
-        ("`imports` and `options={'blur': 3}`", "--import and --set blur=3"),
-        ("`output='my scores'`", "--output 'my scores'"),
-        ("Run `tfinv train` on `digits`, `pad=x y`", "Run `tfinv train` on `digits`, `pad=x y`"),
+        (("batch_size",), "`batch_size`", "--batch-size"),
+        (("overwrite", True), "`overwrite=True`", "--overwrite"),
+        (("image_size", (8, 9)), "`image_size=(8, 9)`", "--image-size 8 9"),
+        (("mean", (0.5, 1)), "`mean=(0.5, 1)`", "--mean 0.5,1"),
+        (("imports",), "`imports`", "--import"),
+        (("options", {"blur": 3}), "`options={'blur': 3}`", "--set blur=3"),
+        (("output", "my scores"), "`output='my scores'`", "--output 'my scores'"),
     ],
 )
-def test_a_command_shows_flags(message, shown):
-    assert as_flags(message) == shown
+def test_a_message_names_an_option_as_its_reader_types_it(option, in_python, in_a_command):
+    with spelling("flags"):
+        assert spell(*option) == in_a_command
+    assert spell(*option) == in_python
+
+
+def test_a_name_that_looks_like_an_option_stays_as_it_is():
+    assert "`pad=2`.keras does not" in command("audit", "`pad=2`.keras", exit_code=2).stderr
 
 
 def test_import_tfinv_is_enough_for_keras_to_find_the_layers():

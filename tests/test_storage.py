@@ -99,11 +99,11 @@ class Training:
             train(out, seed=version, epochs=1 + version, overwrite=True)
 
     def read(self, out):
-        card = tfinv.classifiers.sources.locate(out).card
+        card = tfinv.loading.formats.locate(out).card
         epochs = len(current(out / "history.csv").read_text().splitlines()) - 1
         with np.load(current(out / "checkpoint.npz")) as checkpoint:
             saved_epochs = len(json.loads(str(checkpoint["header"]))["history"])
-        in_model = tfinv.classifiers.keras_file.read_card(current(out / "model.keras")).seed
+        in_model = tfinv.loading.keras_file.read_card(current(out / "model.keras")).seed
         return {card.seed, in_model, epochs - 1, saved_epochs - 1}
 
 
@@ -125,7 +125,7 @@ class Fixing:
         repair_folder.save(replace(self.repair, card=card, splits={"test": [version]}), out)
 
     def read(self, out):
-        seed = tfinv.classifiers.sources.locate(out).card.seed
+        seed = tfinv.loading.formats.locate(out).card.seed
         record, split = (
             json.loads(current(out / f"{name}.json").read_text()) for name in ("run", "split")
         )
@@ -141,7 +141,7 @@ class ExportingAVersion:
         tfinv.export(self.model, out)
 
     def read(self, out):
-        newest = tfinv.classifiers.sources.locate(out)
+        newest = tfinv.loading.formats.locate(out)
         assert (newest.path / "variables" / "variables.index").exists()
         assert newest.card.class_names == ("0", "1")
         return {min(int(newest.path.name) - 1, 1)}

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import array, assert_close
 
-from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
 
 

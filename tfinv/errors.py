@@ -1,8 +1,4 @@
-"""The error and the warning that tfinv raises.
-
-A message names an argument as Python does, in backquotes: `image_size`, or `pad=2` with a value.
-The commands show these as flags.
-"""
+"""The error and the warning that tfinv raises. A message names an option by `spell`."""
 
 import difflib
 import warnings

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 from tfinv.errors import InputError, first_line
 from tfinv.options import checked
 from tfinv.paths import shareable
+from tfinv.spelling import spelling
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -40,7 +41,8 @@ def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
 def read_as(kind: type[_Record], content: object, path: Path) -> _Record:
     """Checks what was read from `path` against the type that it should have."""
     try:
-        record: _Record = checked(None, content, kind)
+        with spelling("keys"):
+            record: _Record = checked(None, content, kind)
     except InputError as error:
         raise damaged(path, error) from error
     return record

@@ -10,6 +10,7 @@ import pydantic
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tfinv.errors import InputError, unknown
+from tfinv.spelling import spell
 
 
 class Options(pydantic.BaseModel):
@@ -99,11 +100,11 @@ def explain(mistake: ErrorDetails, name: str) -> InputError:
     value, details = mistake["input"], mistake.get("ctx", {})
     match mistake["type"]:
         case "expected":
-            return InputError(f"`{name}` must be {details['words']}, not {value!r}.")
+            return InputError(f"{spell(name)} must be {details['words']}, not {value!r}.")
         case "literal_error":
-            return unknown(f"`{name}`", value, re.findall(r"\b(?!or\b)\w+", details["expected"]))
+            return unknown(spell(name), value, re.findall(r"\b(?!or\b)\w+", details["expected"]))
         case "value_error":
             return InputError(str(details["error"]))
         case "missing":
-            return InputError(f"`{name}` is missing.")
-    return InputError(f"`{name}`: {mistake['msg']}, not {value!r}.")
+            return InputError(f"{spell(name)} is missing.")
+    return InputError(f"{spell(name)}: {mistake['msg']}, not {value!r}.")

@@ -19,9 +19,6 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 class Progress:
     """Tells the user what is going on, unless `enabled` is false."""
 
-    reword: Callable[[str], str] = str
-    """The commands set it, to show the names of arguments as flags."""
-
     def __init__(self, enabled: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not enabled)
 
@@ -30,7 +27,7 @@ class Progress:
         return not self._console.quiet
 
     def say(self, text: str) -> None:
-        self._console.print(Progress.reword(text), soft_wrap=True)
+        self._console.print(text, soft_wrap=True)
 
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[Advance]:

@@ -18,6 +18,7 @@ from typing import TypeVar
 import filelock
 
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 _PREFIX = ".partial-"
 _FIRST_RELEASE_LEFTOVER = re.compile(r"\.partial-[0-9a-f]{8}(\.\w+)?")
@@ -67,7 +68,7 @@ def locked(folder: Path, only: str = "", may_recover: bool = True) -> Iterator[N
         except filelock.Timeout:
             raise Busy(
                 f"Another tfinv is writing to {folder / only}. Wait for it to end, or choose "
-                "another `out`."
+                f"another {spell('out')}."
             ) from None
         try:
             if is_outermost:
@@ -153,7 +154,7 @@ def require_absent(folder: Path, names: Collection[str]) -> None:
     if taken := sorted(name for name in names if os.path.lexists(folder / name)):
         raise InputError(
             f"{folder} holds {', '.join(taken)}, which tfinv cannot tell that it wrote. Choose "
-            "another `out`, or move those files away."
+            f"another {spell('out')}, or move those files away."
         )
 
 
@@ -169,9 +170,11 @@ def require_writable(folder: Path) -> None:
 def require_free_name(path: Path, overwrite: bool) -> None:
     require_writable(path.parent)
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Choose another `out`.")
+        raise InputError(f"{path} is a folder. Choose another {spell('out')}.")
     if current(path).exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another `out`, or pass `overwrite=True`.")
+        raise InputError(
+            f"{path} exists. Choose another {spell('out')}, or pass {spell('overwrite', True)}."
+        )
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -273,7 +276,7 @@ def _stranger_in(path: Path, may_be_replaced: bool) -> Path | None:
 def _not_ours(path: Path, reason: str) -> InputError:
     return InputError(
         f"{path} is not as tfinv leaves it: {reason}. Nothing was changed. Move it away, or "
-        "choose another `out`."
+        f"choose another {spell('out')}."
     )
 
 

@@ -12,7 +12,7 @@ from tfinv.report.drawing import STYLE, pens_for, round_ticks
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import distinct, select
 from tfinv.results.selector import Selector
-from tfinv.transforms.kinds import WORDS, identity_of
+from tfinv.transforms.table import WORDS, identity_of
 
 PUBLISHED = {"marker": "*", "markersize": 13, "markeredgecolor": "black", "linestyle": "none"}
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from image_trees import write_images
 
 from tfinv import InputError
-from tfinv.classifiers.class_labels import LARGEST_LABEL_FILE_BYTES, Labels, label_lines
 from tfinv.data.csv_listing import list_csv
 from tfinv.data.idx import read_idx
 from tfinv.data.image_set import Selection
+from tfinv.loading.class_labels import LARGEST_LABEL_FILE_BYTES, Labels, label_lines
 from tfinv.results.requirements import Requirement
 from tfinv.studies.schema import StudyFile
 

@@ -12,8 +12,8 @@ import tensorflow_datasets as tfds
 
 from tfinv import InputError
 from tfinv.data import catalog
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_form import ImageForm
-from tfinv.data.sources import Source
 
 
 class TfinvPhotos(tfds.core.GeneratorBasedBuilder):
@@ -48,7 +48,7 @@ def data_dir(tmp_path, monkeypatch):
 
 
 def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatch, capsys):
-    source = Source.parse("tfinv_photos")
+    source = Dataset.parse("tfinv_photos")
     train = source.read("train", form=ImageForm((4, 6)))
     assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
     assert (train.images[:] == 200 * train.labels[:, None, None, None]).all()
@@ -82,7 +82,7 @@ def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
         url = f"http://127.0.0.1:{host.getsockname()[1]}/photos.zip"
         monkeypatch.setattr(TfinvPhotos, "url_infos", {url: None})
         with pytest.raises(InputError, match=r"downloading it failed .* set TFDS_DATA_DIR"):
-            Source.parse("tfinv_photos").read("train")
+            Dataset.parse("tfinv_photos").read("train")
     assert not list(data_dir.iterdir())
 
 
@@ -92,7 +92,7 @@ def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
 )
 def test_a_wrong_name_is_refused_before_any_download(data_dir, name, message):
     with pytest.raises(InputError, match=message):
-        Source.parse(name).read("train")
+        Dataset.parse(name).read("train")
 
 
 def test_a_manual_download_gets_the_librarys_instructions(data_dir, monkeypatch):
@@ -101,14 +101,14 @@ def test_a_manual_download_gets_the_librarys_instructions(data_dir, monkeypatch)
         TfinvPhotos, "_split_generators", lambda _, dl_manager: dl_manager.manual_dir
     )
     with pytest.raises(InputError, match=r"(?s)manual.*Sign up.*Fetch photos\.zip\.$"):
-        Source.parse("tfinv_photos").read("train")
+        Dataset.parse("tfinv_photos").read("train")
 
 
 def test_a_missing_package_is_not_blamed_on_the_connection(data_dir, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
     monkeypatch.setattr(TfinvPhotos, "_generate_examples", lambda *_: tfds.core.lazy_imports.scipy)
     with pytest.raises(InputError, match=r"(?s)cannot prepare tfinv_photos.*pip install scipy"):
-        Source.parse("tfinv_photos").read("train")
+        Dataset.parse("tfinv_photos").read("train")
 
 
 def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypatch):
@@ -144,7 +144,7 @@ def test_a_validation_split_is_read_and_copies_leave_the_later_split(data_dir, m
         return sorted(data.images[:][:, 0, 0, 0].tolist())
 
     monkeypatch.setattr(TfinvPhotos, "_split_generators", splits)
-    source = Source.parse("tfinv_photos")
+    source = Dataset.parse("tfinv_photos")
     with pytest.warns(match="Left out 1 of the 3 validation images"):
         assert greys(source.read("validation")) == [3, 4]
     assert source.has_validation_split()

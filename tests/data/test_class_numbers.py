@@ -6,10 +6,10 @@ from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT
 
 WORDS = [f"kind {letter}" for letter in "abcdefghijkl"]
@@ -40,7 +40,7 @@ def reader_of_greys(outputs):
 def check(data, positions, outputs, names=None, limit=None):
     spec = InputSpec.of(image_size=(4, 4), class_names=names)
     groups = find_groups(reader_of_greys(outputs), spec)
-    comparison = match(groups, Source.parse(data), limit, SILENT)
+    comparison = match(groups, Dataset.parse(data), limit, SILENT)
     found, answers = comparison.data, comparison.classifiers[0].score_all(comparison.images[0])
     assert found.labels.tolist() == answers.argmax(axis=1).tolist()
     counts = dict.fromkeys(range(len(found.class_names)), 0)
@@ -86,18 +86,18 @@ def test_numbers_beyond_the_outputs_are_refused(tmp_path, names):
 def test_class_counts_are_those_of_the_whole_split(tmp_path, random):
     images, labels = random.integers(0, 256, (60, 4, 4), "uint8"), np.repeat([0, 2], [45, 15])
     np.savez(tmp_path / "set.npz", images=images, labels=labels)
-    for source in map(Source.parse, (tmp_path / "set.npz", (images, labels))):
+    for source in map(Dataset.parse, (tmp_path / "set.npz", (images, labels))):
         train = source.read("train")
         assert source.read("train", limit=4).class_counts == tuple(np.bincount(train.labels))
         picked = source.read("test", whole=True, limit=4, classes=["2", "0"], by_class=True)
         assert picked.class_counts == (15, 45)
-    assert Source.parse("digits").read("test", limit=3).class_counts == (200,) * 10
+    assert Dataset.parse("digits").read("test", limit=3).class_counts == (200,) * 10
 
 
 def test_equal_pixels_have_equal_digests(random):
     images = random.integers(0, 256, (3, 4, 4), "uint8")[[0, 1, 0, 2]]
     as_bytes, as_floats = (
-        Source.parse((pixels, None)).read("test", whole=True).digests().tolist()
+        Dataset.parse((pixels, None)).read("test", whole=True).digests().tolist()
         for pixels in (images, images / 255)
     )
     assert as_bytes == as_floats
@@ -113,7 +113,7 @@ def test_validation_arrays_are_the_validation_set_or_else_the_test_set(tmp_path,
             images, labels = keys.format(split, split).split()
             arrays |= {images: np.full((count, 2, 2), count, "uint8"), labels: np.arange(count) % 2}
         np.savez(tmp_path / "set.npz", **arrays)
-        return Source.parse(tmp_path / "set.npz")
+        return Dataset.parse(tmp_path / "set.npz")
 
     source = saved(train=20, test=3, **{word: 5})
     assert source.has_validation_split()

@@ -13,12 +13,12 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.api.predict import predict_files
-from tfinv.classifiers.input_spec import InputSpec
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_files import decode
 from tfinv.data.image_form import ImageForm
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
 from tfinv.exporting.decoding import decode_batch
+from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
 
 
@@ -106,7 +106,7 @@ def test_a_run_keeps_its_scale_and_one_of_the_first_release_keeps_that_of_the_ty
     assert_scaled_by(4095)
     assert_scaled_by(255, pixel_range=(0, 255))
 
-    first = Source.parse(tmp_path / "scans").as_recorded(marks=None)
+    first = Dataset.parse(tmp_path / "scans").as_recorded(marks=None)
     with pytest.warns(tfinv.TfinvWarning, match="scaled by its type"):
         run = tfinv.train("mlp", first, out=folder, overwrite=True, **given)
     resumed = tfinv.train(data=tmp_path / "scans", out=folder, resume=True, epochs=2, verbose=False)

@@ -10,10 +10,10 @@ from PIL import Image
 from support import assert_close
 
 from tfinv import InputError, TfinvWarning
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_files import decode
 from tfinv.data.image_form import ImageForm
 from tfinv.data.preprocessing import resize
-from tfinv.data.sources import Source
 
 
 def decoded(image, path, channels=3, **saving):
@@ -95,7 +95,7 @@ def test_bad_files_are_named_before_work_or_skipped(tmp_path, random):
 
 def test_split_folders(tmp_path):
     write_images(tmp_path, "Train/a/0.png", "Train/b/1.png", "val/b/2.png", "test/3.png")
-    source = Source.parse(tmp_path)
+    source = Dataset.parse(tmp_path)
     assert contents(source.read("train")) == [(0, "a"), (1, "b")]
     assert contents(source.read("test")) == [(2, "b")]  # the test folder has no labels
     assert not source.has_validation_split()

@@ -7,7 +7,7 @@ import pytest
 from image_trees import read, warnings_of, write_images
 
 from tfinv import InputError
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 
 
 def write_layout(root, folders):
@@ -92,7 +92,7 @@ def test_what_is_left_out_is_named(tmp_path, folders, message, test_split):
     with warnings_of(message):
         data = read(tmp_path, "train", whole=False)
     assert (data.class_names, data.contents.test_split) == (("day", "night"), test_split)
-    assert not Source.parse(tmp_path).has_validation_split()
+    assert not Dataset.parse(tmp_path).has_validation_split()
 
 
 def test_a_class_that_training_lacks_is_named(tmp_path):
@@ -126,7 +126,7 @@ def test_an_image_in_two_splits_is_found_by_content(tmp_path):
 def test_the_first_releases_runs_read_their_folders_as_they_did(tmp_path):
     write_layout(tmp_path, "train/* eval/*")
     write_images(tmp_path, "train/day/new.jp2")
-    source = Source.parse(tmp_path).as_recorded(marks=None)
+    source = Dataset.parse(tmp_path).as_recorded(marks=None)
     with warnings.catch_warnings(action="error"):
         train, test = (source.read(split, announce=True) for split in ("train", "test"))
     assert sorted([*train.files, *test.files]) == [

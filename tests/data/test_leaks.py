@@ -11,10 +11,10 @@ from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT
 from tfinv.runs.card import Card
 
@@ -53,7 +53,7 @@ def model_of(data=None, early=False):
 
     if data is None:
         return model
-    source = replace(Source.parse(data), early_rules=early)
+    source = replace(Dataset.parse(data), early_rules=early)
     train = source.read("train")
     model.card = Card.from_dict(Card(source=source, marks=train.marks).to_dict(), data)
     model.seen = set(rows_of(train))
@@ -62,12 +62,12 @@ def model_of(data=None, early=False):
 
 def measured(model, data, limit=None, **choices):
     spec = InputSpec.of(image_size=(4, 4)) if callable(model) else InputSpec()
-    return match(find_groups(model, spec), Source.parse(data), limit, SILENT, **choices).data
+    return match(find_groups(model, spec), Dataset.parse(data), limit, SILENT, **choices).data
 
 
 def make_early(run, data):
     """Gives a run the marks that earlier releases wrote."""
-    marks = replace(Source.parse(data), early_rules=True).read("train").marks
+    marks = replace(Dataset.parse(data), early_rules=True).read("train").marks
     record = json.loads((run / "run.json").read_text())
     record["data"]["marks"] = marks
     (run / "run.json").write_text(json.dumps(record))
@@ -84,7 +84,7 @@ def test_copies_leave_the_later_split_before_it_is_sampled(tmp_path, kind):
     with warnings_of("Left out 1 of the 3 validation images"):
         assert rows_of(measured(model_of(), data, split="validation")) == [4, 5]
     assert len(measured(model_of(), data, keep_copies=True)) == 5
-    assert rows_of(Source.parse(data).read("train")) == [0, 1, 2, 3]
+    assert rows_of(Dataset.parse(data).read("train")) == [0, 1, 2, 3]
     assert len(model_of(data, early=True).card.source.read("test")) == 5  # as its run resumes
 
 
@@ -96,7 +96,7 @@ def test_copies_leave_the_held_out_tenth_but_not_data_that_is_measured_whole(tmp
         if kind == "memory"
         else write(tmp_path, kind, train=rows)
     )
-    source = Source.parse(data)
+    source = Dataset.parse(data)
     train = rows_of(source.read("train"))
     with warnings_of("of the 14 test images"):
         test = rows_of(source.read("test"))

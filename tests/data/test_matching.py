@@ -11,11 +11,11 @@ from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
 from tfinv.data import image_files
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.card import Card
 
@@ -32,7 +32,7 @@ def write_classes(root, seed=0, **counts):
 def matched(data, limit=None, progress=SILENT, class_names=None, **choices):
     spec = InputSpec.of(image_size=(4, 4), class_names=class_names)
     groups = find_groups(lambda batch: batch[:, 0, :3, 0], spec)
-    return match(groups, Source.parse(data), limit, progress, **choices).data
+    return match(groups, Dataset.parse(data), limit, progress, **choices).data
 
 
 def test_a_sample_by_class_is_even_fixed_and_all_that_is_decoded(tmp_path, monkeypatch):
@@ -71,7 +71,7 @@ def test_what_was_found_is_said_once(tmp_path, capsys):
 
 def trained_on(data):
     """Returns a function with the card that a run on this data gives its model."""
-    source = Source.parse(data)
+    source = Dataset.parse(data)
 
     def model(batch):
         return batch[:, 0, :2, 0]
@@ -82,7 +82,7 @@ def trained_on(data):
 
 def measured(model, data):
     return match(
-        find_groups(model, InputSpec.of(image_size=(4, 4))), Source.parse(data), None, SILENT
+        find_groups(model, InputSpec.of(image_size=(4, 4))), Dataset.parse(data), None, SILENT
     ).data
 
 
@@ -125,5 +125,5 @@ def test_a_model_of_any_size_gets_the_size_that_it_records_or_the_datas(tmp_path
     front = [keras.layers.Resizing(96, 96, crop_to_aspect_ratio=True)] * resizes
     model = keras.Sequential([keras.Input((None, None, 3)), *front, keras.layers.GlobalMaxPool2D()])
     with contextlib.nullcontext() if resizes else pytest.warns(match="gets 160x224"):
-        comparison = match(find_groups(model, InputSpec()), Source.parse(tmp_path), None, SILENT)
+        comparison = match(find_groups(model, InputSpec()), Dataset.parse(tmp_path), None, SILENT)
     assert comparison.canvas == ((96, 96) if resizes else (160, 224))

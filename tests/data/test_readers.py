@@ -7,7 +7,7 @@ import pytest
 
 from tfinv import InputError
 from tfinv.data.arrays import from_arrays
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 6, 5), "uint8")
 LABELS = np.arange(20, dtype="uint8") % 3
@@ -25,7 +25,7 @@ def write_idx(folder, name="{split}-{kind}-idx{rank}-ubyte.gz", pack=gzip.compre
 
 
 def read(path, split="train", **choices):
-    return Source.parse(path).read(split, **choices)
+    return Dataset.parse(path).read(split, **choices)
 
 
 @pytest.mark.parametrize(
@@ -164,10 +164,10 @@ def test_a_limit_spreads_over_a_sorted_set_and_classes_are_renumbered(tmp_path):
 def test_what_is_no_source_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mnist").mkdir()
-    assert Source.parse("mnist").kind == Source.parse("emnist/letters").kind == "tfds"
+    assert Dataset.parse("mnist").kind == Dataset.parse("emnist/letters").kind == "tfds"
     for text in ("missing.npz", "mnist/typo", "./nowhere", ""):
         with pytest.raises(InputError, match="`data` takes"):
-            Source.parse(text)
+            Dataset.parse(text)
 
 
 def test_synthetic_digits_are_varied_centred_and_say_what_they_are():

@@ -11,12 +11,12 @@ from support import assert_close
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.api.predict import predict_files
-from tfinv.classifiers.input_spec import InputSpec
 from tfinv.data.canvases import Warping
+from tfinv.data.dataset import Dataset
 from tfinv.data.graph_resizing import resize_in_graph
 from tfinv.data.image_files import decode
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
+from tfinv.loading.input_spec import InputSpec
 from tfinv.server.uploads import decode_uploads
 
 
@@ -96,4 +96,4 @@ def test_a_model_of_any_size_gets_the_datas_own_and_a_preset_gets_64(tmp_path, s
             lambda batch: batch[:, 0, :2, 0], data=tmp_path, translate=1, skip="all", verbose=False
         )
     assert tuple(results.rows[0]["canvas"]) == own
-    assert Source.parse(tmp_path).read("train", whole=True).image_shape == (64, 64, 1)
+    assert Dataset.parse(tmp_path).read("train", whole=True).image_shape == (64, 64, 1)

@@ -7,8 +7,9 @@ from tfinv import InputError
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.layers import MaxBlurPool2D, PolyphasePool2D
 from tfinv.models import PRESETS, build
-from tfinv.models.options import OPTIONS, format_value
+from tfinv.models.options import OPTIONS
 from tfinv.models.presets import resolve_options
+from tfinv.spelling import format_value
 
 
 def with_random_weights(model):

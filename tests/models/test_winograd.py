@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfinv.evaluation.fast_paths import frozen
 from tfinv.graph import winograd
-from tfinv.measure.fast_paths import frozen
 from tfinv.training.trainer import Objective, Trainer
 
 RANDOM = np.random.default_rng(0)

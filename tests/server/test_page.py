@@ -17,7 +17,7 @@ from tfinv.data.edges import fitting_edge
 from tfinv.data.image_files import decode
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.results.statistics import probabilities
-from tfinv.transforms.kinds import matrices_of
+from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
 
 DROP = """

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import tfinv
 from tfinv.cli import app
-from tfinv.measure.plan import Plan
+from tfinv.evaluation.plan import Plan
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row
 from tfinv.results.smoke_tests import SMOKE_TEST

@@ -9,9 +9,9 @@ from training.tiny_runs import interrupt_in_epoch, train, weights
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.classifiers.keras_file import save_model
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.layers import SpatialTransformer
+from tfinv.loading.keras_file import save_model
 from tfinv.runs.card import Card
 from tfinv.runs.recipe import Recipe
 from tfinv.training.fine_tuning import with_suitable_rate

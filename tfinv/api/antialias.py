@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tfinv.classifiers.keras_file import save_model
-from tfinv.classifiers.sources import ANY_KERAS_MODEL, locate
-from tfinv.classifiers.user_code import custom_objects
 from tfinv.errors import InputError
 from tfinv.files import PathLike
+from tfinv.loading.formats import ANY_KERAS_MODEL, locate
+from tfinv.loading.keras_file import save_model
+from tfinv.loading.user_code import custom_objects
 from tfinv.options import between, checked
+from tfinv.spelling import spell
 from tfinv.storage import require_free_name, updating
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def antialias_file(
     """The new file keeps the model's preprocessing."""
     checked("kernel_size", kernel_size, Annotated[int, between(1, 15)])
     if out.suffix != ".keras":
-        raise InputError(f"`out` must end in .keras, as in {out.stem}.keras.")
+        raise InputError(f"{spell('out')} must end in .keras, as in {out.stem}.keras.")
     require_free_name(out, overwrite)
     stored = locate(model)
     if not stored.source.gives_keras_model:

@@ -11,13 +11,13 @@ from tfinv.api.evaluate import EvaluateOptions
 from tfinv.api.records import leave_with_runs
 from tfinv.api.signatures import recording_its_call, spelled_out
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import Models, find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import choose_source
-from tfinv.data.in_memory import Dataset
-from tfinv.data.sources import Data, Source, one_source
+from tfinv.data.dataset import Data, Dataset, one_source
+from tfinv.data.in_memory import TfDataset
+from tfinv.evaluation.audit_plan import AuditPlan
 from tfinv.files import PathLike
-from tfinv.measure.audit_plan import AuditPlan
+from tfinv.loading.groups import Models, find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import choose_source
 from tfinv.progress import Progress
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Results, measured, protect_baseline
@@ -27,7 +27,7 @@ from tfinv.results.results import Results, measured, protect_baseline
 @spelled_out(AuditPlan, InputSpec)
 def audit(
     models: Models,
-    images: ArrayLike | Dataset | None = None,
+    images: ArrayLike | TfDataset | None = None,
     labels: ArrayLike | None = None,
     *,
     data: Data | None = None,
@@ -80,7 +80,7 @@ def audit(
     prefer_onednn()
     groups, data = find_groups(models, InputSpec.of(options)), one_source(images, labels, data)
     earlier = None if baseline is None else Baseline.open(baseline, groups)
-    shared = None if data is None else Source.parse(data, skip_bad_files)
+    shared = None if data is None else Dataset.parse(data, skip_bad_files)
     sources = {name: choose_source({name: groups[name]}, shared, skip_bad_files) for name in groups}
     auditing = Audit(groups, given, requirements, earlier, Progress(verbose))
     results = measured(lambda: auditing.run(sources), pictures)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from tfinv.api.baseline import Baseline, Setup, digest_of
 from tfinv.api.records import add_advice, described
-from tfinv.classifiers.groups import Groups
-from tfinv.classifiers.matching_data import match
+from tfinv.data.dataset import Dataset
 from tfinv.data.edges import fitting_edge
-from tfinv.data.sources import Source
-from tfinv.measure.audit_plan import AuditPlan
+from tfinv.evaluation.audit_plan import AuditPlan
+from tfinv.loading.groups import Groups
+from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.results import checks
 from tfinv.results.requirements import Requirement
@@ -20,7 +20,7 @@ from tfinv.results.row import Row, select
 from tfinv.results.verdicts import verdicts
 
 if TYPE_CHECKING:
-    from tfinv.measure.evaluation import Evaluation
+    from tfinv.evaluation.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Audit:
     baseline: Baseline | None
     progress: Progress
 
-    def run(self, sources: Mapping[str, Source]) -> Results:
+    def run(self, sources: Mapping[str, Dataset]) -> Results:
         """Sets up every model before it measures any, so that a fault in the last costs no time."""
         parts = {name: self._set_up(name, source) for name, source in sources.items()}
         finished: list[Results] = []
@@ -65,7 +65,7 @@ class Audit:
             add_advice(results, self.groups, comparison, sources[name], judged_by, given)
         return results
 
-    def _set_up(self, name: str, source: Source) -> _Part:
+    def _set_up(self, name: str, source: Dataset) -> _Part:
         earlier = self.baseline.setup_of(name) if self.baseline else None
         given = {**(earlier.choices if earlier else {}), **self.given}
         if earlier:  # a transform that is named now is judged, whatever the baseline did
@@ -84,7 +84,7 @@ class Audit:
             keep_copies=bool(self.baseline and "verdict" not in self.baseline.results.about),
         )
 
-        from tfinv.measure.evaluation import Evaluation
+        from tfinv.evaluation.evaluation import Evaluation
 
         data, canvas = comparison.data, comparison.canvas
         pad = comparison.classifiers[0].preprocessing.pad

@@ -6,9 +6,10 @@ from tfinv.api.signatures import spelled_out
 from tfinv.errors import InputError
 from tfinv.options import Seed, checked
 from tfinv.progress import Progress
+from tfinv.spelling import spell
 from tfinv.transforms.augmentation import require_shifts_if_cropped
-from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import ProtocolRanges, RangeOptions
+from tfinv.transforms.table import transforms_in
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -45,8 +46,8 @@ def augment(
         transforms, edge=edge, interpolation=interpolation, protocol=protocol
     )
     require_shifts_if_cropped(ranges)
-    if not kinds_in(ranges):
-        raise InputError("Name a transform to augment with, such as `translate=4`.")
+    if not transforms_in(ranges):
+        raise InputError(f"Name a transform to augment with, such as {spell('translate', 4)}.")
 
     from tfinv.data.augmenting import augmented
 

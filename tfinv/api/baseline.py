@@ -8,15 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
-from tfinv.data.sources import Source
 from tfinv.errors import InputError
+from tfinv.evaluation.audit_plan import AuditPlan
 from tfinv.files import PathLike, read_as
-from tfinv.measure.audit_plan import AuditPlan
 from tfinv.paths import shareable
 from tfinv.results.checks import Figures
 from tfinv.results.results import Results
 from tfinv.results.row import select
+from tfinv.spelling import spell
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,17 @@ class Baseline:
             # Another limit does no harm if it gives the same images.
             if (value := setup.choices[name]) != was and name not in ("apart", "limit"):
                 raise InputError(
-                    f"In {self.name} it was `{name}={was!r}`, not `{name}={value!r}`. Leave that "
-                    "out to repeat its choices, or make a new baseline."
+                    f"In {self.name} it was {spell(name, was)}, not {spell(name, value)}. Leave "
+                    "that out to repeat its choices, or make a new baseline."
                 )
         if setup.images != earlier.images:
             raise InputError(
                 f"These are not the images of {self.name}, so the two cannot be compared. Give the "
-                "same `data` and no other `limit`, or make a new baseline."
+                f"same {spell('data')} and no other {spell('limit')}, or make a new baseline."
             )
 
 
-def digest_of(data: ImageSet, source: Source) -> str:
+def digest_of(data: ImageSet, source: Dataset) -> str:
     """Files count by their bytes, which neither a model's input size nor a decoder changes.
 
     Labels count by which images share one, since two models may number the classes differently.

@@ -7,19 +7,20 @@ import keras
 from numpy.typing import ArrayLike
 
 from tfinv.api.signatures import spelled_out
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-from tfinv.classifiers.matching_data import match
-from tfinv.data.in_memory import Dataset
-from tfinv.data.sources import Data, Source, one_source
+from tfinv.data.dataset import Data, Dataset, one_source
+from tfinv.data.in_memory import TfDataset
 from tfinv.errors import InputError
-from tfinv.measure.evaluator import Evaluator
-from tfinv.measure.plan import Plan
-from tfinv.measure.protocol import Draw
-from tfinv.measure.scorer import Scorer
+from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Draw
+from tfinv.evaluation.scorer import Scorer
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT, Progress
-from tfinv.transforms.kinds import kinds_in
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import RangeOptions
+from tfinv.transforms.table import transforms_in
 
 
 class LoggerOptions(RangeOptions, ModelOptions): ...
@@ -35,7 +36,7 @@ class PTop1Logger(keras.callbacks.Callback):
     @spelled_out(Plan, InputSpec)
     def __init__(
         self,
-        images: ArrayLike | Dataset | None = None,
+        images: ArrayLike | TfDataset | None = None,
         labels: ArrayLike | None = None,
         *,
         data: Data | None = None,
@@ -63,11 +64,11 @@ class PTop1Logger(keras.callbacks.Callback):
             options, edge=edge, interpolation=interpolation, protocol=protocol, seed=seed
         )
         self._input_spec, self._limit = InputSpec.of(options), limit
-        if not kinds_in(self._plan):
-            raise InputError("Name a transform to log, such as `translate=4`.")
+        if not transforms_in(self._plan):
+            raise InputError(f"Name a transform to log, such as {spell('translate', 4)}.")
         if (given := one_source(images, labels, data)) is None:
-            raise InputError("Pass `images` or `data` to measure on.")
-        self._source = Source.parse(given)
+            raise InputError(f"Pass `images` or {spell('data')} to measure on.")
+        self._source = Dataset.parse(given)
         self._scorer: Scorer | None = None
 
     def on_train_begin(self, logs: dict[str, float] | None = None) -> None:

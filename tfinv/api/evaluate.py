@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 from tfinv.api.records import add_advice, described, leave_with_runs
 from tfinv.api.signatures import recording_its_call, spelled_out
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import Models, find_groups
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-from tfinv.classifiers.matching_data import choose_source, match
-from tfinv.data.in_memory import Dataset
-from tfinv.data.sources import Data, one_source
-from tfinv.measure.plan import Plan
+from tfinv.data.dataset import Data, one_source
+from tfinv.data.in_memory import TfDataset
+from tfinv.evaluation.plan import Plan
+from tfinv.loading.groups import Models, find_groups
+from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
 from tfinv.results.results import Interrupted, Results, measured
-from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import RangeOptions
+from tfinv.transforms.table import transforms_in
 
 
 class EvaluateOptions(RangeOptions, ModelOptions): ...
@@ -27,7 +27,7 @@ class EvaluateOptions(RangeOptions, ModelOptions): ...
 @spelled_out(Plan, InputSpec)
 def evaluate(
     models: Models,
-    images: ArrayLike | Dataset | None = None,
+    images: ArrayLike | TfDataset | None = None,
     labels: ArrayLike | None = None,
     *,
     data: Data | None = None,
@@ -103,11 +103,11 @@ def evaluate(
     source = choose_source(groups, given, skip_bad_files)
     comparison = match(groups, source, limit, progress, plan.margin)
     plan, choice = plan.fitted_to(comparison)
-    choices = [choice] if kinds_in(plan) else []
+    choices = [choice] if transforms_in(plan) else []
     for line in choices:
         progress.say(line)
 
-    from tfinv.measure.evaluation import Evaluation
+    from tfinv.evaluation.evaluation import Evaluation
 
     try:
         results = measured(lambda: Evaluation(comparison, plan).run(progress), pictures)

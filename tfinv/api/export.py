@@ -5,20 +5,21 @@ from typing import Unpack
 
 from tfinv.api.signatures import spelled_out
 from tfinv.backend import full_float32, require_tensorflow
-from tfinv.classifiers.groups import LazyModel, Model, find_groups
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-from tfinv.classifiers.sources import ANY_KERAS_MODEL
 from tfinv.errors import InputError, warn
 from tfinv.exporting.formats import checked_format, format_of_file
 from tfinv.files import PathLike
+from tfinv.loading.formats import ANY_KERAS_MODEL
+from tfinv.loading.groups import LazyModel, ModelLike, find_groups
+from tfinv.loading.input_spec import InputSpec, ModelOptions
 from tfinv.results.results import stored_about
 from tfinv.runs.measured import measured_rows
+from tfinv.spelling import spell
 from tfinv.storage import require_free_name, require_writable
 
 
 @spelled_out(InputSpec)
 def export(
-    model: Model,
+    model: ModelLike,
     out: PathLike | None = None,
     *,
     format: str | None = None,
@@ -41,7 +42,9 @@ def export(
     file_format, is_file = checked_format(format, out), format_of_file(out) is not None
     require_free_name(out, overwrite) if is_file else require_writable(out)
     if (out / "saved_model.pb").exists():
-        raise InputError(f"{out} is itself a SavedModel. Pass the folder above it as `out`.")
+        raise InputError(
+            f"{out} is itself a SavedModel. Pass the folder above it as {spell('out')}."
+        )
     invariance = [row.to_dict() for row in measured_rows(lazy.run_folder)]
     if _is_unproved_repair(lazy):
         warn(f"{lazy.name} is a repair that is not proved. Its report says why.")

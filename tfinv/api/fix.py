@@ -12,14 +12,14 @@ from tfinv.api.evaluate import EvaluateOptions
 from tfinv.api.records import described
 from tfinv.api.signatures import add_notes, spelled_out
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import Model, find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import choose_source
-from tfinv.data.in_memory import Dataset
-from tfinv.data.sources import Data, one_source
+from tfinv.data.dataset import Data, one_source
+from tfinv.data.in_memory import TfDataset
 from tfinv.errors import InputError, noting_warnings, warn
 from tfinv.files import PathLike
 from tfinv.interrupts import deferred
+from tfinv.loading.groups import ModelLike, find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import choose_source
 from tfinv.options import checked
 from tfinv.progress import Progress
 from tfinv.repair import remedies
@@ -38,8 +38,8 @@ if TYPE_CHECKING:
 
 @spelled_out(RepairPlan, InputSpec)
 def fix(
-    model: Model,
-    images: ArrayLike | Dataset | None = None,
+    model: ModelLike,
+    images: ArrayLike | TfDataset | None = None,
     labels: ArrayLike | None = None,
     *,
     data: Data | None = None,

@@ -5,10 +5,10 @@ from typing import Unpack
 from tfinv.api.records import described, leave_with_runs
 from tfinv.api.signatures import recording_its_call, spelled_out
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import Models, find_groups
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Data, Source
+from tfinv.data.dataset import Data, Dataset
+from tfinv.loading.groups import Models, find_groups
+from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
@@ -34,10 +34,10 @@ def gti(
     """
     prefer_onednn()
     groups, progress = find_groups(models, InputSpec.of(options)), Progress(verbose)
-    source = None if data is None else Source.parse(data, skip_bad_files)
+    source = None if data is None else Dataset.parse(data, skip_bad_files)
     comparison = match(groups, source, limit, progress) if source else None
 
-    from tfinv.measure.gti import gti_of_data, gti_of_digits
+    from tfinv.evaluation.gti import gti_of_data, gti_of_digits
 
     if comparison is None:
         results, name = gti_of_digits(groups, progress), "the GTI set"

@@ -5,15 +5,16 @@ from typing import Unpack
 
 from tfinv.api.records import described
 from tfinv.api.signatures import recording_its_call, spelled_out
-from tfinv.classifiers.groups import Models, find_groups
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-from tfinv.classifiers.matching_data import choose_source, match
-from tfinv.data.sources import Data, Source
+from tfinv.data.dataset import Data, Dataset
 from tfinv.errors import InputError
-from tfinv.measure.homogeneity import MOST_IMAGES, homogeneity_rows
+from tfinv.evaluation.homogeneity import MOST_IMAGES, homogeneity_rows
+from tfinv.loading.groups import Models, find_groups
+from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
 from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
 
 
@@ -41,9 +42,9 @@ def inspect(
     progress = Progress(verbose)
     if not models:
         if data is None:
-            raise InputError("Give a model to inspect, or `data`, or both.")
+            raise InputError(f"Give a model to inspect, or {spell('data')}, or both.")
         form = replace(input_spec.image_form, keeps_own_size=False)
-        images = Source.parse(data, skip_bad_files).read(
+        images = Dataset.parse(data, skip_bad_files).read(
             "test", progress, announce=True, limit=MOST_IMAGES, form=form, whole=True
         )
         progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
@@ -52,7 +53,7 @@ def inspect(
     source = choose_source(groups, data, skip_bad_files)
     comparison = match(groups, source, MOST_IMAGES, progress)
 
-    from tfinv.measure.inspection import inspect_models
+    from tfinv.evaluation.inspection import inspect_models
 
     results, words = inspect_models(comparison, degrees), "See how often that changes its answer."
     results = results if pictures else results.without_pictures()

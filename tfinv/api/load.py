@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Unpack
 
 from tfinv.api.signatures import spelled_out
-from tfinv.classifiers.groups import Model, find
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
+from tfinv.loading.groups import ModelLike, find
+from tfinv.loading.input_spec import InputSpec, ModelOptions
 
 if TYPE_CHECKING:
-    from tfinv.classifiers.classifier import Classifier
+    from tfinv.loading.model import Model
 
 
 @spelled_out(InputSpec)
-def load(model: Model, **options: Unpack[ModelOptions]) -> "Classifier":
+def load(model: ModelLike, **options: Unpack[ModelOptions]) -> "Model":
     """Makes any model ready to score and measure.
 
     A model that tfinv trained records how to feed it. The options say that of any other.

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfinv.classifiers.groups import find
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import file_form
 from tfinv.data.given_images import expand, read_all
 from tfinv.data.image_set import describe_shape
 from tfinv.data.spool import Spool
 from tfinv.errors import warn
 from tfinv.files import PathLike
+from tfinv.loading.groups import find
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import file_form
 from tfinv.progress import Progress
 from tfinv.results.statistics import probabilities
+from tfinv.spelling import spell
 
 
 def predict_files(
@@ -28,7 +29,7 @@ def predict_files(
         fitted = classifier.fitted_to(images, names[0])
         if isinstance(images, Spool) and classifier.file_form().image_size is None:
             size = describe_shape(fitted.preprocessing.image_size)
-            warn(f"The model takes any size, and gets {size}. `image_size` sets it.")
+            warn(f"The model takes any size, and gets {size}. {spell('image_size')} sets it.")
         sample = Sample.of(fitted, images)
         if not is_checked:
             require_usable(fitted, progress, sample)

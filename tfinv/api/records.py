@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from tfinv.classifiers.groups import Groups, members
-from tfinv.data.sources import Source
-from tfinv.measure.plan import Plan
-from tfinv.measure.weighting import Weighting
+from tfinv.data.dataset import Dataset
+from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.weighting import Weighting
+from tfinv.loading.groups import Groups, members
 from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
@@ -15,7 +15,7 @@ from tfinv.runs.measured import record_rows
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
-    from tfinv.classifiers.comparison import Comparison
+    from tfinv.matching.comparison import Comparison
 
 
 def described(results: Results, groups: Groups, data: str) -> Results:
@@ -30,7 +30,7 @@ def add_advice(
     results: Results,
     groups: Groups,
     comparison: "Comparison",
-    source: Source,
+    source: Dataset,
     plan: Plan,
     given: Mapping[str, object],
 ) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from tfinv.api.signatures import spelled_out
-from tfinv.classifiers.input_spec import FeedingOptions, InputSpec
-from tfinv.data.sources import Data
+from tfinv.data.dataset import Data
 from tfinv.files import PathLike
+from tfinv.loading.input_spec import FeedingOptions, InputSpec
 from tfinv.models.options import OptionValue
 from tfinv.progress import Progress
 from tfinv.runs.recipe import Recipe

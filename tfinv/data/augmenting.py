@@ -14,8 +14,8 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.progress import Progress
 from tfinv.transforms.augmentation import crop_margin, draw_for_training, leaves_gaps
-from tfinv.transforms.kinds import interpolation_for, kinds_in, matrices_of
 from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.table import interpolation_for, matrices_of, transforms_in
 
 
 def augmented(
@@ -27,7 +27,7 @@ def augmented(
         progress.say(describe_choice(ranges, reason))
     canvas, interpolation = (
         (height, width),
-        interpolation_for(kinds_in(ranges), ranges.interpolation),
+        interpolation_for(transforms_in(ranges), ranges.interpolation),
     )
     margin = crop_margin(ranges, canvas)
     warping = Warping(Preprocessing(canvas, channels), interpolation, ranges.edge, margin)

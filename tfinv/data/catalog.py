@@ -33,6 +33,7 @@ from tfinv.data.spool import Spool
 from tfinv.data.walking import missed_files
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
+from tfinv.spelling import spell
 
 _SECONDS_TO_REACH_HOST = 5
 _IMAGES_TO_SIZE_UP = 100
@@ -44,10 +45,6 @@ _NETWORK_ERRORS = (
     ConnectionError,
     TimeoutError,
     tfds.download.DownloadError,
-)
-_OFFLINE_REMEDY = (
-    "Check the connection and proxy, or set TFDS_DATA_DIR to a folder with a prepared copy, or "
-    "pass `data` an IDX folder, an .npz file, or `digits` (synthetic, no download)."
 )
 
 
@@ -288,7 +285,9 @@ def _download(builder: Any, name: str, progress: Progress) -> None:
     except _NETWORK_ERRORS as error:
         raise InputError(
             f"{name} is not in {builder.data_dir_root}, and downloading it failed "
-            f"({first_line(error)}). {_OFFLINE_REMEDY}"
+            f"({first_line(error)}). Check the connection and proxy, or set TFDS_DATA_DIR to a "
+            f"folder with a prepared copy, or pass {spell('data')} an IDX folder, an .npz file, "
+            "or `digits` (synthetic, no download)."
         ) from error
     except Exception as error:  # a missing package, a manual download, a checksum, a full disk
         raise _cannot_prepare(name, error) from error

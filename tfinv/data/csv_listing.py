@@ -21,7 +21,7 @@ _SWALLOWED_ROW = re.compile(f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})[,;\
 
 
 def list_csv(path: Path, first_rules: bool = False) -> Listing:
-    """Reads a table of paths or ids, with labels and splits. See `Source` for `first_rules`."""
+    """Reads a table of paths or ids, with labels and splits. See `Dataset` for `first_rules`."""
     text, finder = read_text(path), ImageFinder(path)
     table = find_table(text, path, is_image_name, by_id=False)
     by_id = table is None

@@ -18,6 +18,7 @@ from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, usual_size
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
+from tfinv.spelling import spell
 
 _LARGEST_SIDE_KEPT = 128
 _FILES_AT_ONCE = 64
@@ -53,7 +54,8 @@ def decode_all(
         listed = f"{len(bad):,} of {len(paths):,} files: {some(bad, _MOST_NAMED)}"
         if not skip_bad_files:
             raise InputError(
-                f"Cannot read {listed}. Mend or remove them, or pass `skip_bad_files=True`."
+                f"Cannot read {listed}. Mend or remove them, or pass "
+                f"{spell('skip_bad_files', True)}."
             )
         warn(f"Skipped {listed}.")
     return spool, kept
@@ -87,9 +89,9 @@ def with_pixel_range(
     reading = f"{found}, and are read with {black:g} as black and {white:g} as white."
     span = white - black
     if max(black - low, high - white) > span / 20 or 0 < high - black < span / 16:
-        warn(f"{reading} If that is wrong, set `pixel_range`.")
+        warn(f"{reading} If that is wrong, set {spell('pixel_range')}.")
     elif announce or not form.pixel_range:
-        progress.say(reading + " `pixel_range` sets that." * (not form.pixel_range))
+        progress.say(reading + f" {spell('pixel_range')} sets that." * (not form.pixel_range))
     return replace(form, pixel_range=(black, white))
 
 

@@ -14,13 +14,14 @@ from tfinv.data.listing import Listing
 from tfinv.data.own_files import is_class_of_its_runs
 from tfinv.data.walking import image_names, own_subfolders, subfolders
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 # A lone folder of such a name is there because Keras and PyTorch insist on one.
 _NO_CLASS = ("images", "image", "imgs", "img", "data", "all", "unknown", "unlabeled", "unlabelled")
 
 
 def list_folder(root: Path, first_rules: bool = False, early_rules: bool = False) -> Listing:
-    """Classes are the sub-folders in sorted order, as in Keras. See `Source` for the rules."""
+    """Classes are the sub-folders in sorted order, as in Keras. See `Dataset` for the rules."""
     found, doubt = _Found(root, early_rules), None
     top = root if first_rules else layouts.unwrapped(root, stops_at_split=True)
     splits = layouts.first_split_folders(top) if first_rules else layouts.split_folders(top)
@@ -65,7 +66,7 @@ class _Found:
         if others := [path.name for path in layouts.filled_subfolders(top) if path not in splits]:
             self.notes.append(
                 f"Left out the images of {some(others)} in {top}. To use a folder, call it train, "
-                "val or test, or give it as `data`."
+                f"val or test, or give it as {spell('data')}."
             )
         self.note_loose(top)
 

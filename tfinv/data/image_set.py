@@ -64,7 +64,7 @@ class ImageSet:
         files: Each image's file name, if it has one.
         contents: The whole source that it was read from.
         pixel_range: What stood for black and white, if it has files of more than 8 bits.
-        marks: Of a training split on disk: what `Source.holds_out_for` knows it again by.
+        marks: Of a training split on disk: what `Dataset.holds_out_for` knows it again by.
         class_counts: For each of `class_names`, its images in the whole split, before any limit.
             None without labels, and for a dataset that was too long to be read to its end.
         is_all_copies: Whether every image of the split is in an earlier split too.

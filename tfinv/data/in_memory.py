@@ -15,6 +15,7 @@ from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, count_classes
 from tfinv.data.spool import Spool
 from tfinv.errors import InputError, warn
+from tfinv.spelling import spell
 
 NAME = "the given images"
 
@@ -23,7 +24,7 @@ Example: TypeAlias = tuple[NDArray[Any], Any]
 
 
 @runtime_checkable
-class Dataset(Protocol):
+class TfDataset(Protocol):
     """A `tf.data.Dataset`."""
 
     def as_numpy_iterator(self) -> Iterator[Any]: ...
@@ -33,20 +34,22 @@ class Dataset(Protocol):
 
 def read_in_memory(data: object, form: ImageForm, limit: int | None) -> ImageSet:
     """Reads `(images, labels)`, in which labels may be None, or a dataset."""
-    if isinstance(data, Dataset):
+    if isinstance(data, TfDataset):
         return _read_dataset(data, form, limit)
     if not isinstance(data, tuple) or len(data) != 2:
         raise InputError(
-            f"`data` takes a path or name, (images, labels) or a tf.data.Dataset, not "
+            f"{spell('data')} takes a path or name, (images, labels) or a tf.data.Dataset, not "
             f"{type(data).__name__}."
         )
     return from_arrays(data[0], data[1], NAME)
 
 
-def _read_dataset(dataset: Dataset, form: ImageForm, limit: int | None) -> ImageSet:
+def _read_dataset(dataset: TfDataset, form: ImageForm, limit: int | None) -> ImageSet:
     """Goes through it once, so that one that shuffles still gives every model the same images."""
     if dataset.cardinality() == -1 and limit is None:
-        raise InputError("The dataset repeats for ever. Remove its `repeat()`, or pass `limit`.")
+        raise InputError(
+            f"The dataset repeats for ever. Remove its `repeat()`, or pass {spell('limit')}."
+        )
     examples, spool, labels, low, high = _examples(dataset), None, [], 0.0, 0.0
     kept: dict[int, int] = {}  # from a place in the sample to one in the spool
     seen: list[Any] = []  # every label that went by, in the sample or not
@@ -104,12 +107,13 @@ def _sampled(
                 yield place, *example
     elif len(runs) < limit and next(examples, None):
         warn(
-            f"The dataset seems to be in class order and its length is unknown, so `limit` takes "
-            f"only its first {len(runs):,} class(es). Shuffle it, or leave out `limit`."
+            "The dataset seems to be in class order and its length is unknown, so "
+            f"{spell('limit')} takes only its first {len(runs):,} class(es). Shuffle it, or leave "
+            f"out {spell('limit')}."
         )
 
 
-def _examples(dataset: Dataset) -> Iterator[Example]:
+def _examples(dataset: TfDataset) -> Iterator[Example]:
     """Yields `(image, label)` from elements that are batched or not, and tuples, dicts or bare."""
     for element in dataset.as_numpy_iterator():
         if isinstance(element, dict):
@@ -132,7 +136,7 @@ def _fitted(pixels: NDArray[Any], shape: tuple[int, ...], form: ImageForm) -> ND
     if not form.image_size or pixels.shape[2] != shape[2]:
         raise InputError(
             f"The dataset has images of shape {shape} and {pixels.shape}. Give them one number of "
-            "channels, and pass `image_size`."
+            f"channels, and pass {spell('image_size')}."
         )
     planes = map(Image.fromarray, np.moveaxis(pixels, -1, 0).astype(np.float32))
     return np.stack([resize_plane(plane, form) for plane in planes], axis=-1)

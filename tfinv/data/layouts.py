@@ -9,6 +9,7 @@ from tfinv.data.image_set import Split
 from tfinv.data.split_names import FIRST_SPLIT_NAMES, parse_split, plain_split
 from tfinv.data.walking import holds_images, subfolders
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 
 def filled_subfolders(folder: Path) -> list[Path]:
@@ -92,8 +93,8 @@ def doubt_about_classes(top: Path) -> str | None:
     return (
         f"The classes of {top} could be the folders {some(outer)}, or those inside them: "
         f"{some(inner)}. If the outer ones are splits, call them train, val and test, or give one "
-        "of them as `data`. If they are the classes, name them: `classes` in training, "
-        "`class_names` in measuring."
+        f"of them as {spell('data')}. If they are the classes, name them: {spell('classes')} in "
+        f"training, {spell('class_names')} in measuring."
     )
 
 

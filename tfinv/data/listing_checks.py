@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tfinv.data.contents import some
 from tfinv.data.entries import Entry, gist
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 
 def unseen_classes(train: Sequence[Entry], held: Sequence[Entry], where: str) -> list[str]:
@@ -25,7 +26,8 @@ def unseen_classes(train: Sequence[Entry], held: Sequence[Entry], where: str) ->
     if unseen and len(trained) > 1 and not own & trained:
         raise InputError(
             f"{where} has the classes {some(unseen)}, and the training images have none of them, "
-            f"but {some(sorted(trained))}. Give the splits the same classes, or use one as `data`."
+            f"but {some(sorted(trained))}. Give the splits the same classes, or use one as "
+            f"{spell('data')}."
         )
     return unseen
 

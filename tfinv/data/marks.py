@@ -27,6 +27,7 @@ from tfinv.data.copies import digest_of_file
 from tfinv.data.entries import plain_text
 from tfinv.data.image_set import sample_positions
 from tfinv.errors import InputError, warn
+from tfinv.spelling import spell
 
 Marks: TypeAlias = tuple[str, ...]
 Ids: TypeAlias = NDArray[np.uint64]
@@ -83,12 +84,13 @@ def unseen_by(
     if not is_unseen.any():
         raise InputError(
             f"{changed}, and has no image left that is known to have been held out. Restore it, "
-            "train again, or give `data` only images that the model has not seen."
+            f"train again, or give {spell('data')} only images that the model has not seen."
         )
     if warns:
         warn(
             f"{changed}, so the test set is the {is_unseen.sum():,} image(s) that are known to "
-            "have been held out then. To measure on new images, give them alone as `data`."
+            "have been held out then. To measure on new images, give them alone as "
+            f"{spell('data')}."
         )
     return is_unseen
 

@@ -25,7 +25,7 @@ _UNSPLIT_KEYS = (("images", "labels"), ("x", "y"))
 
 
 def read_npz(path: Path, split: Split, early_rules: bool = False) -> ImageSet:
-    """Of a file with no test split, it reads everything. See `Source` for `early_rules`."""
+    """Of a file with no test split, it reads everything. See `Dataset` for `early_rules`."""
     with _opened(path) as archive:
         return _read_split(archive, path, split, early_rules)
 

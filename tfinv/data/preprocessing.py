@@ -11,13 +11,16 @@ from tfinv.data.image_form import ImageForm, PixelRange, Resampling, Resize
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.errors import InputError
 from tfinv.options import Count, between, two
+from tfinv.spelling import spell
 
 LARGEST_SIDE = 4096
 
 
 def _rising(ends: PixelRange) -> PixelRange:
     if ends[0] >= ends[1]:
-        raise InputError("`pixel_range` takes black and then a greater white, such as 0 and 4095.")
+        raise InputError(
+            f"{spell('pixel_range')} takes black and then a greater white, such as 0 and 4095."
+        )
     return ends
 
 
@@ -130,10 +133,10 @@ def require_fit(
 def _size_remedy(height: int, width: int, rows: int, columns: int) -> str:
     margin = height - rows
     if margin == width - columns == 0:
-        return "Leave out `pad` and `image_size`."
-    resizing = f"`image_size={(height, width)}` to resize them"
+        return f"Leave out {spell('pad')} and {spell('image_size')}."
+    resizing = f"{spell('image_size', (height, width))} to resize them"
     if margin > 0 and margin % 2 == 0 and margin == width - columns:
-        return f"Pass `pad={margin // 2}` to pad them, or {resizing}."
+        return f"Pass {spell('pad', margin // 2)} to pad them, or {resizing}."
     return f"Pass {resizing}."
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 
 class Spool:
@@ -48,7 +49,8 @@ class Spool:
         if needed > free:
             raise InputError(
                 f"{what} needs {needed / 2**30:,.1f} GiB of scratch space, and {folder} has "
-                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use `limit` or `image_size`."
+                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use {spell('limit')} or "
+                f"{spell('image_size')}."
             )
 
     def append(self, images: NDArray[Any]) -> None:

@@ -11,21 +11,21 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE, open_litert, open_onnx
-from tfinv.classifiers.sources import EXPORT_CARD, card_beside, export_versions
 from tfinv.errors import InputError, first_line
 from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.probe import Probe
 from tfinv.exporting.signatures import Graph
 from tfinv.files import to_json, write_text
+from tfinv.loading.formats import EXPORT_CARD, card_beside, export_versions
+from tfinv.loading.model import Model
+from tfinv.loading.runtimes import DEFAULT_SIGNATURE, open_litert, open_onnx
 from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
 
 
 def export_version(
-    classifier: Classifier, folder: Path, file_format: str, invariance: Sequence[Any]
+    classifier: Model, folder: Path, file_format: str, invariance: Sequence[Any]
 ) -> Path:
     """Adds a version in TensorFlow Serving's layout, and returns the path of what was asked for.
 
@@ -48,9 +48,7 @@ def export_version(
     return folder / version / file_name
 
 
-def export_file(
-    classifier: Classifier, path: Path, file_format: str, invariance: Sequence[Any]
-) -> Path:
+def export_file(classifier: Model, path: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Writes one ONNX or LiteRT file, with its card beside it."""
     probe, card = Probe.of(classifier), card_beside(path).name
     with updating(path.parent, [path.name, card], only=path.name) as staging:
@@ -72,7 +70,7 @@ def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path
     probe.require_match(runtime.run)
 
 
-def _card_text(classifier: Classifier, invariance: Sequence[Any]) -> str:
+def _card_text(classifier: Model, invariance: Sequence[Any]) -> str:
     about = {
         "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
         "invariance": invariance,

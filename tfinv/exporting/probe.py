@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.classifier import Classifier
 from tfinv.errors import InputError
+from tfinv.loading.model import Model
 from tfinv.preflight.checking import require_usable
 from tfinv.progress import Progress
+from tfinv.spelling import spell
 
 _TOLERANCE = 1e-4
 
@@ -18,15 +19,15 @@ _TOLERANCE = 1e-4
 class Probe:
     """Random images, the classifier fitted to them and with its classes named, and its scores."""
 
-    classifier: Classifier
+    classifier: Model
     images: NDArray[np.float32]
     scores: NDArray[np.float32]
 
     @classmethod
-    def of(cls, classifier: Classifier) -> Self:
+    def of(cls, classifier: Model) -> Self:
         form = classifier.file_form()
         if form.image_size is None:
-            raise InputError(f"{classifier.name} takes any image size. Pass `image_size`.")
+            raise InputError(f"{classifier.name} takes any image size. Pass {spell('image_size')}.")
         images = np.random.default_rng(0).random((3, *form.image_size, form.channels or 3), "f")
         try:
             fitted = classifier.fitted_to(images, "the export")

@@ -6,12 +6,12 @@ import keras
 import tensorflow as tf
 
 from tfinv.backend import Tensor
-from tfinv.classifiers.adapting import standard_model
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 from tfinv.exporting.decoding import decode_batch
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.plain_convolutions import with_plain_convolutions
+from tfinv.loading.adapting import standard_model
+from tfinv.loading.model import Model
+from tfinv.loading.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 
 BYTES_SIGNATURE = "serve_bytes"
 
@@ -19,7 +19,7 @@ BYTES_SIGNATURE = "serve_bytes"
 class Graph:
     """Traces a classifier with its preprocessing, at inference, and less any decoder."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Model) -> None:
         self.classifier, self.preprocessing = classifier, classifier.preprocessing
         self.model = with_plain_convolutions(without_decoder(standard_model(classifier)))
         self.images_spec = _float_batch("images", self.preprocessing.image_shape)

@@ -17,6 +17,7 @@ from tfinv.backend import Tensor
 from tfinv.errors import InputError
 from tfinv.graph.layer_kinds import is_from_keras
 from tfinv.graph.taps import replay
+from tfinv.spelling import spell
 
 
 def without_preprocessor(model: keras.Model) -> keras.Model:
@@ -30,7 +31,8 @@ def without_preprocessor(model: keras.Model) -> keras.Model:
     if type(converter).call is not keras_hub.layers.ImageConverter.call:
         raise InputError(
             f"{model.name} has a {type(converter).__name__} with steps of its own. Set its "
-            "`preprocessor` to None, and describe its input with `input_range`, `mean` and `std`."
+            f"`preprocessor` to None, and describe its input with {spell('input_range')}, "
+            f"{spell('mean')} and {spell('std')}."
         )
     scale = np.array(1.0 if converter.scale is None else converter.scale)
     offset = np.array(0.0 if converter.offset is None else converter.offset)

@@ -12,6 +12,7 @@ from tfinv.backend import Tensor
 from tfinv.errors import InputError
 from tfinv.layers import MaxBlurPool2D, RotationConv2D
 from tfinv.layers.groups import Group
+from tfinv.spelling import spell
 
 MOST_WEIGHTS_IN_A_LAYER = 500_000_000
 # Routing also holds a vote for every pair of capsules and every image of a batch.
@@ -105,7 +106,7 @@ def require_side(images: Tensor, windows: Sequence[tuple[int, int]]) -> None:
     if min(height, width) < least:
         raise InputError(
             f"This model needs a canvas of at least {least}x{least}, not {height}x{width}. "
-            "Enlarge it with `pad` or `image_size`, or choose another preset."
+            f"Enlarge it with {spell('pad')} or {spell('image_size')}, or choose another preset."
         )
 
 
@@ -113,6 +114,6 @@ def require_weights_fit(count: int, what: str, most: int = MOST_WEIGHTS_IN_A_LAY
     if count > most:
         raise InputError(
             f"{what} would have {count:,} weights, which take {16 * count / 2**30:,.1f} GiB of "
-            f"memory to train; the limit is {most:,}. Shrink the images with `image_size`, or "
-            "narrow the model with `options`."
+            f"memory to train; the limit is {most:,}. Shrink the images with "
+            f"{spell('image_size')}, or narrow the model with {spell('options')}."
         )

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from tfinv.errors import InputError
 from tfinv.options import between, checked, expecting
+from tfinv.spelling import spelling
 
 OptionValue: TypeAlias = bool | int | float | str | Sequence[int]
 
@@ -79,17 +79,8 @@ OPTIONS: Mapping[str, Option] = {
 
 def read_option(name: str, value: object) -> OptionValue:
     """Checks a Python value, or the text of `--set`."""
-    try:
+    with spelling("keys"):  # it is a key of `options`, and has no flag of its own
         read: OptionValue = checked(name, value, OPTIONS[name].kind)
         if isinstance(read, tuple):
             return tuple(checked(f"Each of {name}", size, _Width) for size in read)
-    except InputError as error:  # it is a key of `options`, and no argument with a flag
-        raise InputError(str(error).replace("`", "", 2)) from None
     return read
-
-
-def format_value(value: object) -> str:
-    """Writes a value as `--set` reads it."""
-    if isinstance(value, list | tuple):
-        return ",".join(map(str, value)) or "none"
-    return f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.outputs import loss_name
 from tfinv.data.image_set import describe_shape
 from tfinv.errors import InputError, warn
-from tfinv.models.options import format_value
+from tfinv.loading.model import Model
+from tfinv.loading.outputs import loss_name
 from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
@@ -21,6 +20,7 @@ from tfinv.results.statistics import (
     sign_test,
 )
 from tfinv.results.verdicts import FEWEST_IMAGES, Doubt
+from tfinv.spelling import format_value, spell
 
 _REPEATED_IMAGES = 8
 _ROUNDING = 1e-3  # of the largest score
@@ -51,7 +51,7 @@ def doubt_about(sample: Sample, distinct_images: int) -> Doubt | None:
     )
 
 
-def require_usable(classifier: Classifier, progress: Progress, own: Sample | None = None) -> None:
+def require_usable(classifier: Model, progress: Progress, own: Sample | None = None) -> None:
     """The check of `predict` and `export`, which have no labels and give no verdict.
 
     It refuses a model whose answers would be wrong, and warns of one that may be sound. `own` are
@@ -76,7 +76,7 @@ def require_usable(classifier: Classifier, progress: Progress, own: Sample | Non
         warn(doubt.in_full)
 
 
-def describe(classifier: Classifier) -> str:
+def describe(classifier: Model) -> str:
     """Says how a model is fed and read, and how that is known."""
     spec, preprocessing = classifier.input_spec, classifier.preprocessing
     shape, (low, high) = describe_shape(preprocessing.image_shape), spec.input_range
@@ -131,7 +131,7 @@ def _no_classifier(sample: Sample) -> Doubt | None:
     return Doubt(
         "no classifier",
         f"{name} returns {found}, and tfinv judges only models that pick one class.",
-        f"If it does pick one class, say so with `scores={kind!r}`.",
+        f"If it does pick one class, say so with {spell('scores', kind)}.",
         {"scores": kind},
     )
 
@@ -151,8 +151,9 @@ def _at_chance_or_constant(sample: Sample) -> Doubt | None:
         remedy = "Check that this is its kind of data, or train it longer."
     else:
         remedy = (
-            "None of the usual input ranges and normalisations helps, so check that it is trained, "
-            "that this is its kind of data, and `image_size`, `resize` and `class_names`."
+            "None of the usual input ranges and normalisations helps, so check that it is "
+            f"trained, that this is its kind of data, and {spell('image_size')}, "
+            f"{spell('resize')} and {spell('class_names')}."
         )
     if labels is None:
         remedy += " If nearly all the images are of one class, give labels or other images."
@@ -196,10 +197,10 @@ def _rival(sample: Sample) -> Rival | None:
     return conventions.if_blind(sample) or conventions.by_answers(sample)
 
 
-def _as_doubt(model: Classifier, rival: Rival, symptom: str = "") -> Doubt:
+def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
     """With no other symptom the model may be fed rightly after all, and the user can say so."""
-    options = " ".join(f"`{name}={value}`" for name, value in rival.options.items())
-    own = f"`input_range={tuple(map(round, model.input_spec.input_range))}`"
+    options = " ".join(spell(name, value) for name, value in rival.options.items())
+    own = spell("input_range", tuple(map(round, model.input_spec.input_range)))
     return Doubt(
         "wrongly fed",
         f"{f'{symptom} It' if symptom else model.name} is probably fed wrongly: with {options} it "
@@ -224,7 +225,7 @@ def _classes_out_of_order(sample: Sample) -> Doubt | None:
         f"The outputs of {sample.classifier.name} are probably not in the order of the data's "
         f"classes: in another it gets {theirs:.0%} of {len(own):,} images right, and not "
         f"{ours:.0%}.",
-        "Name its outputs, in their order, with `class_names`.",
+        f"Name its outputs, in their order, with {spell('class_names')}.",
     )
 
 

@@ -10,8 +10,8 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.classifiers.classifier import Classifier, batch_slices
 from tfinv.data.image_set import Images
+from tfinv.loading.model import Model, batch_slices
 
 _UNSCALED = {"input_range": (0, 1), "mean": (0,), "std": (1,), "bgr": False}
 _SCENES, _PATCHES = 12, 6
@@ -21,20 +21,20 @@ _SCENES, _PATCHES = 12, 6
 class Sample:
     """`canvases` turns positions among the images into what the model is shown."""
 
-    classifier: Classifier
+    classifier: Model
     canvases: Callable[[NDArray[np.int64]], Tensor]
     scores: NDArray[np.float32]
     labels: NDArray[np.int64] | None = None
 
     @classmethod
-    def of(cls, classifier: Classifier, images: Images) -> Self:
+    def of(cls, classifier: Model, images: Images) -> Self:
         def canvases(positions: NDArray[np.int64]) -> Tensor:
             return classifier.preprocessing(images[positions])
 
         return cls(classifier, canvases, classifier.score_all(images))
 
     @classmethod
-    def made_up(cls, classifier: Classifier) -> Self:
+    def made_up(cls, classifier: Model) -> Self:
         """Patches of colour on black, to which any trained model reacts. The first is all black."""
         height, width, channels = classifier.preprocessing.image_shape
         random = np.random.default_rng(0)

@@ -8,24 +8,24 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tfinv.classifiers.groups import LazyModel
-from tfinv.classifiers.hub_client import Repository, is_hub_name
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import StoredModel
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import Images
-from tfinv.data.sources import Source
+from tfinv.evaluation.audit_plan import PHOTO_RANGES, AuditPlan
+from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.files import PathLike
-from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
+from tfinv.loading.formats import StoredModel
+from tfinv.loading.groups import LazyModel
+from tfinv.loading.hub.client import Repository, is_hub_name
+from tfinv.loading.input_spec import InputSpec
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.remedy import Situation, only_some_classes
-from tfinv.report.flags import as_flag
 from tfinv.report.wording import listed
 from tfinv.results.attempts import RepairRecord
 from tfinv.results.verdicts import Doubt, Verdict
+from tfinv.spelling import as_flag, spell
 
 if TYPE_CHECKING:
-    from tfinv.classifiers.classifier import Classifier
+    from tfinv.loading.model import Model
 
 Advice = dict[str, str]
 """`words` and `command`, as `about["advice"]` holds them for each model."""
@@ -36,7 +36,7 @@ _IN_MEMORY = object()
 class Subject(NamedTuple):
     """A model that was measured, its images, how many of its classes those show, and if evenly."""
 
-    classifier: "Classifier"
+    classifier: "Model"
     images: Images
     shown_classes: int
     classes: int
@@ -51,7 +51,7 @@ class Adviser:
     """
 
     def __init__(
-        self, model: LazyModel, source: Source | None, given: Mapping[str, object]
+        self, model: LazyModel, source: Dataset | None, given: Mapping[str, object]
     ) -> None:
         self.model, self.source, self.given = model, source, given
 
@@ -62,7 +62,10 @@ class Adviser:
         if verdict.word == "fragile":
             return self._to_repair(plan, subject)
         if not verdict.is_sure:
-            more = "To be sure, measure it on more images: raise `limit`, or add some to the data."
+            more = (
+                f"To be sure, measure it on more images: raise {spell('limit')}, or add some to "
+                "the data."
+            )
             return {"words": f"It probably needs no repair. {more}"}
         if subject.is_uneven and not isinstance(plan, AuditPlan):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
@@ -168,11 +171,14 @@ class Adviser:
 def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> Advice:
     """`folder` holds the repaired model, if one was saved."""
     if record.needless:
-        words = "To lower its figures all the same, name a `remedy`, or a threshold with `require`."
+        words = (
+            f"To lower its figures all the same, name a {spell('remedy')}, or a threshold with "
+            f"{spell('require')}."
+        )
         return {"words": words}
     if record.more_images:
         limit = record.images["test"] + record.more_images
-        again = f"Repeat the repair with `limit={limit}`, which takes {record.data_needed}."
+        again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
         return {"words": f"Do not deploy it yet. {again}"}
     if not record.proved:
         words = "Do not deploy it. " if record.remedies else ""

@@ -7,7 +7,8 @@ from tfinv.errors import InputError
 from tfinv.repair.request import RepairPlan
 from tfinv.repair.validation import PASSES_AN_IMAGE
 from tfinv.results.verdicts import FEWEST_IMAGES
-from tfinv.transforms.kinds import kinds_in
+from tfinv.spelling import spell
+from tfinv.transforms.table import transforms_in
 
 # Shares of the time. Views need no training, so their proof can take what training would.
 _FOR_THE_TEST, _FOR_THE_TEST_OF_VIEWS, _FOR_THE_JOINT_GRID = 0.4, 0.5, 0.15
@@ -89,19 +90,19 @@ class Budget:
         }
         if self.plan.joint:
             searching = seconds * FEWEST_IMAGES / max(self.searched_images, 1)
-            needs[f"search the grid of `joint`, {rate}"] = searching
+            needs[f"search the grid of {spell('joint')}, {rate}"] = searching
         cause = max(needs, key=needs.__getitem__)
         if needs[cause] > seconds * (1.1 if self.plan.limit else 1):
             needed = math.ceil((60 * minutes - self.seconds + needs[cause]) / 60)
-            fewer = ", or a lower `limit`" if self.plan.limit else ""
+            fewer = f", or a lower {spell('limit')}" if self.plan.limit else ""
             raise InputError(
-                f"`minutes={minutes:g}` is too short to {cause}. Give `minutes={needed}` or "
-                f"more{fewer}."
+                f"{spell('minutes', minutes)} is too short to {cause}. Give "
+                f"{spell('minutes', needed)} or more{fewer}."
             )
 
     @property
     def _is_all_views(self) -> bool:
-        return self.views > 1 and all(kind.may_change_class for kind in kinds_in(self.plan))
+        return self.views > 1 and all(kind.may_change_class for kind in transforms_in(self.plan))
 
     @property
     def _passes_a_test_image(self) -> int:

@@ -10,6 +10,7 @@ from scipy import special
 
 from tfinv.results.paired import Gap
 from tfinv.results.verdicts import FEWEST_IMAGES
+from tfinv.spelling import spell
 
 _CHANCE_OF_A_FALSE_GAIN = 0.025  # so that the table's 95% interval tells the same
 # A few hundred images cannot show that a loss is under one point, but they can rule out three.
@@ -102,7 +103,7 @@ def _against_the_accuracy(evidence: Evidence, points: float) -> list[tuple[str, 
             return []
         reason = f"The test cannot rule out a loss of {100 * gross:g} points of accuracy."
         return [(reason, _factor(gap, gross - loss, level))]
-    allowed = f"`max_accuracy_loss='{points:g}%'` allows"
+    allowed = spell("max_accuracy_loss", f"{points:g}%") + " allows"
     reason = f"It loses {100 * loss:.1f} points of accuracy, more than {allowed}."
     if not evidence.has_labels:
         reason = (

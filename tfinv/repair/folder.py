@@ -4,17 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tfinv.classifiers.groups import LazyModel
-from tfinv.classifiers.keras_file import save_model
-from tfinv.classifiers.sources import StoredModel
 from tfinv.errors import InputError
 from tfinv.files import to_json, write_text
+from tfinv.loading.formats import StoredModel
+from tfinv.loading.groups import LazyModel
+from tfinv.loading.keras_file import save_model
 from tfinv.results import results
 from tfinv.results.attempts import AFTER
 from tfinv.results.row import overall, select
 from tfinv.runs.folder import REPLACEMENT_FOLDER, SPLIT_FILE, own_files, require_run_or_nothing
 from tfinv.runs.measured import write_measured
 from tfinv.runs.run import MODEL_FILE, RECORD_FILE, RUN_FORMAT, is_run
+from tfinv.spelling import spell
 from tfinv.storage import updating
 
 if TYPE_CHECKING:
@@ -27,9 +28,12 @@ def require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
     """Refuses, before any work, a folder that holds anything but what a repair may replace."""
     stored = original.origin
     if isinstance(stored, StoredModel) and stored.path.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"{folder} holds the model to repair. Choose another `out`.")
+        raise InputError(f"{folder} holds the model to repair. Choose another {spell('out')}.")
     if own_files(folder) and not overwrite:
-        raise InputError(f"{folder} holds a run. Choose another `out`, or pass `overwrite=True`.")
+        raise InputError(
+            f"{folder} holds a run. Choose another {spell('out')}, or pass "
+            f"{spell('overwrite', True)}."
+        )
     if not _files_of_a_repair(folder):
         require_run_or_nothing(folder)
     results.require_room(folder)

@@ -8,15 +8,15 @@ import numpy as np
 from keras import ops
 
 from tfinv.backend import Tensor
-from tfinv.classifiers.adapting import standard_model
-from tfinv.classifiers.classifier import Classifier, as_classifier, batch_slices
-from tfinv.classifiers.input_spec import InputSpec
 from tfinv.data.image_set import ImageSet
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import first_line
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.copying import copy_at_precision
 from tfinv.graph.taps import can_tap
+from tfinv.loading.adapting import standard_model
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model, as_model, batch_slices
 from tfinv.repair.clock import now
 from tfinv.runs.card import Card
 
@@ -40,7 +40,7 @@ class Original:
     sample: Tensor
 
     @classmethod
-    def of(cls, classifier: Classifier, data: ImageSet) -> Self:
+    def of(cls, classifier: Model, data: ImageSet) -> Self:
         batch = next(batch_slices(min(len(data), _TIMED_IMAGES), classifier.preprocessing.canvas))
         sample = ops.convert_to_numpy(classifier.preprocessing(data.images[batch]))
         if classifier.model is None:
@@ -65,11 +65,11 @@ class Original:
     def classes(self) -> int:
         return int(self.model.outputs[0].shape[1])
 
-    def classifier(self, model: keras.Model, name: str) -> Classifier:
+    def classifier(self, model: keras.Model, name: str) -> Model:
         """Returns this model, or a repair of it, ready to score."""
         if self.why_opaque:
             model.run_eagerly = True
-        classifier = replace(as_classifier(model, name, self.card), input_spec=InputSpec())
+        classifier = replace(as_model(model, name, self.card), input_spec=InputSpec())
         return replace(classifier, model=None) if self.why_opaque else classifier
 
     def seconds_a_pass(self, *models: keras.Model) -> list[float]:
@@ -86,7 +86,7 @@ class Original:
 class _Calls(keras.layers.Layer):
     """Lets any classifier stand in a Keras model that runs eagerly."""
 
-    def __init__(self, classifier: Classifier, classes: int) -> None:
+    def __init__(self, classifier: Model, classes: int) -> None:
         super().__init__()
         self._score, self._classes = classifier.score, classes
 
@@ -97,7 +97,7 @@ class _Calls(keras.layers.Layer):
         return input_shape[0], self._classes
 
 
-def _calling(classifier: Classifier, sample: Tensor) -> keras.Model:
+def _calling(classifier: Model, sample: Tensor) -> keras.Model:
     canvases = keras.Input(sample.shape[1:])
     classes = classifier.score(sample).shape[1]
     return keras.Model(canvases, _Calls(classifier, classes)(canvases))

@@ -4,15 +4,15 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.comparison import Comparison
-from tfinv.classifiers.groups import LazyModel, find
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
+from tfinv.data.dataset import Dataset
 from tfinv.data.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
-from tfinv.data.sources import Source
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.loading.groups import LazyModel, find
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
+from tfinv.matching.test_set import match
 from tfinv.preflight.checking import describe
 from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import Budget
@@ -24,6 +24,7 @@ from tfinv.repair.splits import Splits
 from tfinv.repair.views import Symmetries
 from tfinv.results.requirements import Requirement
 from tfinv.runs.card import Card
+from tfinv.spelling import spell
 
 _IMAGES_FOR_A_FIRST_LOOK = 64
 _MOST_IMAGES_OF_A_DATASET = 20_000
@@ -34,7 +35,7 @@ class Job:
     """What `tfinv.fix` was asked. `given` holds the options of `RepairPlan` that were named."""
 
     model: LazyModel
-    source: Source
+    source: Dataset
     given: Mapping[str, object]
     limits: Limits
     remedies: Sequence[Remedy]
@@ -49,7 +50,7 @@ class Job:
 class Prepared:
     """`classifier` is the user's model as an audit runs it, and `original` as remedies take it."""
 
-    classifier: Classifier
+    classifier: Model
     original: Original
     plan: RepairPlan
     budget: Budget
@@ -90,7 +91,7 @@ def prepare(job: Job) -> Prepared:
     return Prepared(classifier, replace(original, card=card), plan, budget, splits)
 
 
-def _first_look(job: Job) -> tuple[Classifier, ImageSet, float]:
+def _first_look(job: Job) -> tuple[Model, ImageSet, float]:
     """Returns the fitted model, some training images, and the seconds that reading one took."""
     # A dataset is read once, so its first reading must take all that the repair will use.
     limit = _MOST_IMAGES_OF_A_DATASET if job.source.kind == "memory" else _IMAGES_FOR_A_FIRST_LOOK
@@ -118,7 +119,7 @@ def _first_look(job: Job) -> tuple[Classifier, ImageSet, float]:
 def _obstacle(job: Job, remedy: Remedy, situation: Situation) -> str | None:
     reason = remedy.obstacle(situation)
     if reason and job.are_remedies_named:
-        raise InputError(f"`remedy={remedy.name!r}` does not apply, as {reason}.")
+        raise InputError(f"{spell('remedy', remedy.name)} does not apply, as {reason}.")
     return reason
 
 
@@ -128,13 +129,13 @@ def _require_possible(
     if plan.turns and canvas[0] != canvas[1]:
         raise InputError(
             f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
-            "`turns`, or give a square `image_size`."
+            f"{spell('turns')}, or give a square {spell('image_size')}."
         )
     for requirement in job.requirements:
         requirement.require_among(plan.figures(canvas), has_labels)
 
 
-def _card(original: Original, splits: Splits, source: Source) -> Card:
+def _card(original: Original, splits: Splits, source: Dataset) -> Card:
     """The repaired model reads files like the original, and remembers the data of its repair."""
     classes, test = original.classes, splits.test
     names = test.class_names if len(test.class_names) == classes else map(str, range(classes))

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
-from tfinv.measure import caveats
-from tfinv.measure.evaluation import Evaluation
-from tfinv.measure.evaluator import Evaluator
-from tfinv.measure.protocol import Draw, weights_of
+from tfinv.evaluation import caveats
+from tfinv.evaluation.evaluation import Evaluation
+from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.protocol import Draw, weights_of
+from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.repair.clock import now
 from tfinv.repair.decision import Evidence, credited_labels
@@ -26,7 +26,7 @@ from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, select
 from tfinv.results.statistics import summarise
 from tfinv.results.verdicts import Verdict, verdicts
-from tfinv.transforms.kinds import KINDS
+from tfinv.transforms.table import TRANSFORMS
 
 _SECONDS_TO_WRITE = 5
 
@@ -86,7 +86,7 @@ class Proof:
     """Audits the original at once. The search is told only how long that took."""
 
     def __init__(
-        self, original: Classifier, test: ImageSet, plan: RepairPlan, progress: Progress
+        self, original: Model, test: ImageSet, plan: RepairPlan, progress: Progress
     ) -> None:
         self.test, self.plan, self.progress = test, plan, progress
         self._original = _AuditOfTheOriginal(Comparison.of_one(original, test, BEFORE), plan)
@@ -105,7 +105,7 @@ class Proof:
         results.about["notes"] += self.before.about["notes"]
         return results
 
-    def of(self, repaired: Classifier, favoured: Sequence[int] | None) -> Test:
+    def of(self, repaired: Model, favoured: Sequence[int] | None) -> Test:
         """`favoured` are the classes that it was tuned on, if those are not all."""
         test = self.test
         if test.labels is not None:
@@ -142,7 +142,7 @@ class Proof:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
         pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
         agrees = (repaired.answers == self._original.answers)[None]
-        changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in KINDS]
+        changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in TRANSFORMS]
         worse = zip(changes, checks.are_worse(changes), strict=True)
         return Evidence(
             images=len(self.test),

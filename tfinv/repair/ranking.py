@@ -7,6 +7,7 @@ import keras
 from tfinv.repair.remedy import Case, Remedy, in_words
 from tfinv.repair.validation import Standing, Validation
 from tfinv.results.attempts import Attempt
+from tfinv.spelling import spell
 
 _CHANCE_OF_A_FALSE_LOSS = 0.05
 
@@ -96,9 +97,10 @@ class Ranking:
     def _fault(self, standing: Standing) -> str | None:
         loss, original = standing.accuracy_loss, self.validation.original_flips
         if loss.p_above(self._limit) < _CHANCE_OF_A_FALSE_LOSS:
+            points = f"{self.case.limits.max_accuracy_loss:g}%"
             return (
                 f"it loses {100 * loss.value:.1f} points of accuracy, more than "
-                f"`max_accuracy_loss='{self.case.limits.max_accuracy_loss:g}%'` allows"
+                f"{spell('max_accuracy_loss', points)} allows"
             )
         if standing.flips >= original and standing.flips:
             return "it flips no less than the original"

@@ -10,8 +10,8 @@ from tfinv.data.image_set import Images, ImageSet
 from tfinv.progress import Progress
 from tfinv.repair.clock import Clock
 from tfinv.repair.request import Limits, RepairPlan
-from tfinv.transforms.kinds import kinds_in
 from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.table import transforms_in
 
 if TYPE_CHECKING:
     import keras
@@ -49,7 +49,7 @@ class Situation:
         return cls(ranges, is_empty, model, why_opaque, (limits or Limits()).max_cost)
 
     def asks_for(self, *transforms: str) -> bool:
-        return any(kind.name in transforms for kind in kinds_in(self.ranges))
+        return any(kind.name in transforms for kind in transforms_in(self.ranges))
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.groups import find
-from tfinv.classifiers.input_spec import InputSpec
+from tfinv.loading.groups import find
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model
 from tfinv.repair.decision import Decision, decide
 from tfinv.repair.preparing import Job, prepare
 from tfinv.repair.proof import Proof, Test, verdict_of
@@ -25,6 +25,7 @@ from tfinv.results.checks import Check
 from tfinv.results.results import Results
 from tfinv.results.row import select
 from tfinv.results.verdicts import is_fragile
+from tfinv.spelling import spell
 
 _FEEDING = (
     "Unlike {}, the repaired model takes RGB or grey pixels in 0 to 1, and scales them itself. "
@@ -37,7 +38,7 @@ _SCOPE = (
 
 
 @dataclass(frozen=True)
-class Repair(Classifier):
+class Repair(Model):
     """A repaired model, which `load`, `audit` and `export` take. `tfinv.fix` returns one.
 
     Attributes:
@@ -143,7 +144,7 @@ class Repairer:
             return None
         return only_some_classes(len(favoured), self.case.original.classes)
 
-    def _tested(self, repaired: Classifier, kept: Candidate) -> Test | None:
+    def _tested(self, repaired: Model, kept: Candidate) -> Test | None:
         hint = " Ctrl-C again skips that." if self.job.clock.is_stopped else ""
         self.job.progress.say(f"Testing the repaired model.{hint}")
         try:
@@ -194,12 +195,12 @@ class Repairer:
             return "Ctrl-C came before any remedy helped."
         if NO_TIME in ranking.passed_over.values():
             more = round(2 * self.job.limits.minutes + 1)
-            return f"There was no time for every remedy. Give `minutes={more}` or more."
+            return f"There was no time for every remedy. Give {spell('minutes', more)} or more."
         if (reason := self._some_classes(self.job.remedies)) in ranking.passed_over.values():
             return (
                 f"{'No other remedy helped' if ranking.judged else 'Only fine-tuning applies'}, "
                 f"and {reason}. Give images of every class or, if only these matter, pass "
-                "`remedy='fine-tune'`."
+                f"{spell('remedy', 'fine-tune')}."
             )
         return "No remedy helped within the limits." if ranking.judged else "No remedy applies."
 

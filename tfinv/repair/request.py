@@ -7,11 +7,12 @@ from typing import Annotated, NewType, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
-from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Extra
+from tfinv.evaluation.audit_plan import PHOTO_RANGES, AuditPlan
+from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Extra
 from tfinv.options import Count, Options, between, option
-from tfinv.transforms.kinds import KINDS, kinds_in
+from tfinv.spelling import spell
 from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS, transforms_in
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
 _FEWEST_DRAWS = 3
@@ -57,20 +58,27 @@ class RepairPlan(AuditPlan):
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
-        if not kinds_in(self):
-            raise InputError("There is nothing to repair. Name a transform, such as `rotate=30`.")
+        if not transforms_in(self):
+            raise InputError(
+                f"There is nothing to repair. Name a transform, such as {spell('rotate', 30)}."
+            )
         if self.edge == "crop":
-            raise InputError('A repair cannot use `edge="crop"`. Use `edge="reflect"` for photos.')
+            raise InputError(
+                f"A repair cannot use {spell('edge', 'crop')}. Use {spell('edge', 'reflect')} for "
+                "photos."
+            )
         return self
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
-        together = self.model_copy(update={"mixed": len(kinds_in(self)) > 1})
+        together = self.model_copy(update={"mixed": len(transforms_in(self)) > 1})
         return AuditPlan.curves(together, canvas)
 
     @property
     def further_seeds(self) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
-        return range(self.seed + 1, self.seed + (_FEWEST_DRAWS if len(kinds_in(self)) == 1 else 1))
+        return range(
+            self.seed + 1, self.seed + (_FEWEST_DRAWS if len(transforms_in(self)) == 1 else 1)
+        )
 
     @property
     def further_passes(self) -> int:
@@ -83,7 +91,7 @@ class RepairPlan(AuditPlan):
         return steps[-1]
 
     def is_searched(self, transform: str) -> bool:
-        return transform in KINDS and KINDS[transform].may_change_class
+        return transform in TRANSFORMS and TRANSFORMS[transform].may_change_class
 
     def worst_case_images(self, count: int, points: int) -> int:
         return min(count, self.searched_images)

@@ -14,7 +14,8 @@ from tfinv.repair.ranking import Candidate, Judged, Ranking
 from tfinv.repair.remedy import Case, Remedy, in_words
 from tfinv.repair.tuning_loop import blended
 from tfinv.repair.views import ChoosingAView, Symmetries
-from tfinv.transforms.kinds import kinds_in
+from tfinv.spelling import spell
+from tfinv.transforms.table import transforms_in
 
 _SHARE_FOR_A_TRIAL = 0.1
 _BLENDS = (0.7, 0.4)
@@ -52,14 +53,16 @@ class Search:
         try:
             self._try_views()
             starts = [] if self.ranking.is_settled else self._starts()
-            if self._of_kind(FineTuning) and kinds_in(self._to_learn.plan):
+            if self._of_kind(FineTuning) and transforms_in(self._to_learn.plan):
                 self._try_fine_tuning(starts)
         except KeyboardInterrupt:
             self.clock.stop()
 
     def _try_views(self) -> None:
         if self._of_kind(ChoosingAView):
-            too_costly = f"they cost more than `max_cost={self.case.limits.max_cost:g}` allows"
+            too_costly = (
+                f"they cost more than {spell('max_cost', self.case.limits.max_cost)} allows"
+            )
             for name, words in (("flip", "Mirrored views"), ("turns", "Turned views")):
                 if getattr(self.case.plan, name) and not getattr(self._covered, name):
                     self.ranking.passed_over[words] = too_costly
@@ -80,7 +83,7 @@ class Search:
         for remedy in self._of_kind(Centring, Antialiasing):
             start = self._applied(remedy, self._original)
             if (cost := self._final_cost(start)) > max_cost:
-                reason = f"it would cost {cost:.1f}x, more than `max_cost={max_cost:g}`"
+                reason = f"it would cost {cost:.1f}x, more than {spell('max_cost', max_cost)}"
                 self.ranking.passed_over[start.words] = reason
             elif isinstance(remedy, Centring):
                 self._finish(start)  # it may need no training

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.groups import LazyModel
-from tfinv.classifiers.held_out import was_trained_on
-from tfinv.classifiers.matching_data import match
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet, Split, places_in_class
-from tfinv.data.sources import Source
 from tfinv.errors import InputError, warn
+from tfinv.loading.groups import LazyModel
+from tfinv.matching.held_out import was_trained_on
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT
 from tfinv.repair.budget import Budget
 from tfinv.repair.request import RepairPlan
@@ -43,7 +43,7 @@ class Splits:
     data_a_test_image: float = 1
 
     @classmethod
-    def read(cls, model: LazyModel, source: Source, budget: Budget, look: ImageSet) -> Self:
+    def read(cls, model: LazyModel, source: Dataset, budget: Budget, look: ImageSet) -> Self:
         """The test is an audit's own sample wherever other unseen images are left to choose on.
 
         Args:
@@ -101,7 +101,7 @@ class Splits:
         }
 
 
-def audit_sample(model: LazyModel, source: Source, plan: RepairPlan) -> ImageSet:
+def audit_sample(model: LazyModel, source: Dataset, plan: RepairPlan) -> ImageSet:
     """Returns the images that an audit of this model measures."""
     groups, limit = {model.name: [model]}, plan.audited_images
     return match(
@@ -112,7 +112,7 @@ def audit_sample(model: LazyModel, source: Source, plan: RepairPlan) -> ImageSet
 @dataclass(frozen=True)
 class _Reader:
     model: LazyModel
-    source: Source
+    source: Dataset
     budget: Budget
 
     def distinct(self, split: Split, limit: int, *used: ImageSet, whole: bool = False) -> ImageSet:

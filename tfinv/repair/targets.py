@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.classifier import Classifier
 from tfinv.data.image_set import ImageSet
+from tfinv.loading.model import Model
 from tfinv.results.statistics import probabilities
 
 _IMAGES_FOR_THE_DOUBT, _MOST_DOUBT = 128, 0.2
@@ -15,7 +15,7 @@ _IMAGES_FOR_THE_DOUBT, _MOST_DOUBT = 128, 0.2
 
 @dataclass(frozen=True)
 class Targets:
-    original: Classifier
+    original: Model
     training: ImageSet
     classes: int
 

@@ -18,10 +18,11 @@ from tfinv.interrupts import deferred
 from tfinv.layers import MarginLoss
 from tfinv.repair.clock import now
 from tfinv.repair.remedy import Case
+from tfinv.spelling import spell
 from tfinv.training.fine_tuning import typical_weight
-from tfinv.transforms.kinds import Kind, interpolation_for, kinds_in, matrices_of
 from tfinv.transforms.matrices import affine
 from tfinv.transforms.steps import draw_together
+from tfinv.transforms.table import Transform, interpolation_for, matrices_of, transforms_in
 
 _MOST_EPOCHS = 60  # a small set has no more to teach
 _WARM_UP = 0.05
@@ -51,7 +52,7 @@ def tuned(model: keras.Model, case: Case, seconds: float) -> keras.Model:
                 with deferred():
                     loss = float(student.train_on_batch(*next(batches)))
                 if not math.isfinite(loss):
-                    raise InputError("it diverged, and needs a lower `learning_rate`")
+                    raise InputError(f"it diverged, and needs a lower {spell('learning_rate')}")
                 before = done
                 done = max((now() - started) / max(end - started, 1e-9), step / most_steps)
                 advance(int(1000 * done) - int(1000 * before), f"step {step:,}  loss {loss:.3f}")
@@ -96,7 +97,7 @@ def _share_of_the_rate(done: float) -> float:
 def _moved_batches(case: Case, size: int) -> Iterator[tuple[Tensor, NDArray[np.float32]]]:
     """Yields moved canvases for ever, each with the probabilities that it should get."""
     plan, data, targets = case.plan, case.training, case.targets.probabilities
-    parts = dict(kind.on_canvas(plan, case.canvas) for kind in kinds_in(plan))
+    parts = dict(kind.on_canvas(plan, case.canvas) for kind in transforms_in(plan))
     interpolation = interpolation_for(list(parts), plan.interpolation)
     warping = Warping(case.original.preprocessing, interpolation, plan.edge)
     canvases = as_fused(lambda images, matrices: warping.canvases(images, matrices))
@@ -109,7 +110,7 @@ def _moved_batches(case: Case, size: int) -> Iterator[tuple[Tensor, NDArray[np.f
             yield canvases(*map(ops.convert_to_tensor, inputs)), targets[batch]
 
 
-def _drawn(parts: dict[Kind, float], count: int, random: np.random.Generator) -> Tensor:
+def _drawn(parts: dict[Transform, float], count: int, random: np.random.Generator) -> Tensor:
     """Favours the ends of each range, where a model fails most and uniform draws rarely go."""
     stretched = (random.random((count, 4)) - _SHARE_AT_THE_ENDS / 2) / (1 - _SHARE_AT_THE_ENDS)
     uniform = stretched.clip(0, np.nextafter(1, 0))

@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import full_float32
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.comparison import Comparison
 from tfinv.data.image_set import ImageSet
-from tfinv.measure.evaluator import Evaluator
-from tfinv.measure.protocol import drawn_trial
-from tfinv.measure.scorer import Scorer
+from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.protocol import drawn_trial
+from tfinv.evaluation.scorer import Scorer
+from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.repair.clock import now
 from tfinv.repair.decision import credited_labels
 from tfinv.repair.request import RepairPlan
 from tfinv.results.paired import Gap, paired_gap
 from tfinv.results.statistics import class_weights, probabilities
-from tfinv.transforms.kinds import KINDS
 from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS
 
 ByImage: TypeAlias = NDArray[np.float64]
 
@@ -53,7 +53,7 @@ class Validation:
     """
 
     def __init__(
-        self, original: Classifier, data: ImageSet, plan: RepairPlan, progress: Progress
+        self, original: Model, data: ImageSet, plan: RepairPlan, progress: Progress
     ) -> None:
         self.data, self.plan, self.progress = data, plan, progress
         self._weights = np.ones(len(data)) if data.labels is None else class_weights(data.labels)
@@ -67,11 +67,11 @@ class Validation:
 
     def flips_within_a_pixel(self) -> float:
         """Returns how often the original's answer changes under the smallest shifts."""
-        step = Step("translate", 1, {KINDS["translate"]: 1})
+        step = Step("translate", 1, {TRANSFORMS["translate"]: 1})
         trial = drawn_trial(step, len(self.data), self.plan.seed)
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
 
-    def standing_of(self, classifier: Classifier, favoured: Sequence[int] | None) -> Standing:
+    def standing_of(self, classifier: Model, favoured: Sequence[int] | None) -> Standing:
         """`favoured` are the classes that it was tuned on, if those are not all."""
         evaluator, flips = self._measure(classifier)
         losses = self._losses(evaluator.clean_top[0], favoured)
@@ -80,7 +80,7 @@ class Validation:
         is_real_gain = paired_gap(flips, self._flips, weights).p_below() < _CHANCE_OF_A_FALSE_GAIN
         return Standing(float(np.average(flips[0], weights=self._weights)), loss, is_real_gain)
 
-    def _measure(self, classifier: Classifier) -> tuple[Evaluator, ByImage]:
+    def _measure(self, classifier: Model) -> tuple[Evaluator, ByImage]:
         """Also returns each image's share of flips."""
         comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
         step = self.plan.whole_range(comparison.canvas)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from tfinv.repair.remedy import Case, Remedy, Situation, through
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class ChoosingAView(Remedy):
         if not situation.asks_for("flip", "turns"):
             return "neither flips nor quarter turns are asked for"
         if Symmetries.affordable(situation.ranges, situation.max_cost).views == 1:
-            return f"its views cost more than `max_cost={situation.max_cost:g}`"
+            return f"its views cost more than {spell('max_cost', situation.max_cost)}"
         return None
 
     def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":

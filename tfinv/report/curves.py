@@ -8,7 +8,7 @@ from tfinv.report.drawing import Panel, Pen, plotting, round_ticks
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, distinct, select
 from tfinv.results.selector import Selector
-from tfinv.transforms.kinds import WORDS, identity_of
+from tfinv.transforms.table import WORDS, identity_of
 
 
 def curve_panels(rows: Sequence[Row], transform: str, pens: Mapping[str, Pen]) -> list[Panel]:

@@ -14,7 +14,7 @@ from tfinv.report.wording import Wording, done, listed, share
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
 from tfinv.results.verdicts import FEWEST_IMAGES, verdicts
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _MOST_FINDINGS = 5
 _NOTABLE_PTOP1_WITHIN_A_PIXEL = 0.01

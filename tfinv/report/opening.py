@@ -10,7 +10,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
 from tfinv.results.verdicts import FRAGILE_PTOP1, Doubt, Verdict, is_fragile, is_judged, verdicts
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _MOST_REASONS = 2
 

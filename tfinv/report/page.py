@@ -20,7 +20,7 @@ from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
 from tfinv.results.attempts import AFTER, BEFORE
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row, distinct, overall, select
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _FILLS = {
     "zeros": "black",

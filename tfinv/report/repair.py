@@ -8,7 +8,7 @@ from tfinv.options import checked
 from tfinv.results.attempts import AFTER, BEFORE, Attempt, RepairRecord
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, overall, select
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _SHOWN = {
     "accuracy": "Right",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, distinct, overall, select
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 
 @dataclass(frozen=True)

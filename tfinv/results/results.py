@@ -24,6 +24,7 @@ from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows
 from tfinv.results.smoke_tests import without_quick_verdicts
 from tfinv.results.verdicts import verdicts, with_stored_doubts
+from tfinv.spelling import spell
 from tfinv.storage import current, locked, read_whole, require_absent, updating
 
 if TYPE_CHECKING:
@@ -183,7 +184,7 @@ def protect_baseline(results: Results, baseline: Results) -> None:
 def replaces_baseline(folder: Path) -> InputError:
     return InputError(
         f"{folder} is the baseline, and an audit that replaced it would pass the next time. "
-        "Choose another `out`."
+        f"Choose another {spell('out')}."
     )
 
 
@@ -247,7 +248,7 @@ def _require_no_repair(folder: Path) -> None:
     if is_repair:
         raise InputError(
             f"{folder} holds a repair, and other results would replace its proof. Choose another "
-            f"`out`, such as {folder / 'audit'}."
+            f"{spell('out')}, such as {folder / 'audit'}."
         )
 
 

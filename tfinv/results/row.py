@@ -7,7 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from tfinv.files import read_as
-from tfinv.transforms.kinds import WORDS, identity_of
+from tfinv.transforms.table import WORDS, identity_of
 
 
 class Row(pydantic.BaseModel):

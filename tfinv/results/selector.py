@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from tfinv.errors import InputError, unknown
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _FORM = re.compile(r"(?:(?P<transform>\w+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from tfinv.results.row import Row, array_name, distinct, overall, select
-from tfinv.transforms.kinds import KINDS
+from tfinv.transforms.table import TRANSFORMS
 
 FRAGILE_PTOP1 = 0.05
 FEWEST_IMAGES = 30
@@ -81,7 +81,7 @@ def with_stored_doubts(about: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_judged(row: Row) -> bool:
-    return row.transform in KINDS and not row.apart
+    return row.transform in TRANSFORMS and not row.apart
 
 
 def is_fragile(row: Row) -> bool:

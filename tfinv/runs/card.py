@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
 from tfinv.files import read_as
 
 CARD_FORMAT = 2
@@ -38,7 +38,7 @@ class Card:
     preprocessing: Preprocessing | None = None
     class_names: tuple[str, ...] | None = None
     preset: str | None = None
-    source: Source | None = None
+    source: Dataset | None = None
     data_name: str | None = None
     configuration: str | None = None
     seed: int | None = None

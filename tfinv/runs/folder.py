@@ -19,6 +19,7 @@ from tfinv.runs.run import (
     is_run,
     read_record,
 )
+from tfinv.spelling import spell
 from tfinv.storage import is_empty, link_or_copy, updating
 
 SPLIT_FILE = "split.json"
@@ -44,7 +45,9 @@ def own_files(folder: Path) -> set[str]:
 
 def require_run_or_nothing(folder: Path) -> None:
     if not own_files(folder) and not is_empty(folder):
-        raise InputError(f"{folder} holds files and is no run. Choose a new or empty `out` folder.")
+        raise InputError(
+            f"{folder} holds files and is no run. Choose a new or empty {spell('out')} folder."
+        )
 
 
 def drop_replacement(folder: Path, only_if_untrained: bool = False) -> None:

@@ -12,6 +12,7 @@ from tfinv.data.image_set import Images
 from tfinv.errors import InputError, unknown
 from tfinv.models.presets import Preset
 from tfinv.options import Count, between, checked, option
+from tfinv.spelling import spell
 from tfinv.transforms.augmentation import leaves_gaps, moves_whole_pixels, require_shifts_if_cropped
 from tfinv.transforms.ranges import MOUTON_SAMPLING, ProtocolRanges
 
@@ -58,14 +59,17 @@ def _held_out(value: object) -> int | str:
     if is_share or text in ("auto", "own"):
         return text
     raise InputError(
-        f"`validation` takes a number of images, a share such as 10%, auto or own, not {value!r}."
+        f"{spell('validation')} takes a number of images, a share such as 10%, auto or own, not "
+        f"{value!r}."
     )
 
 
 def _share(value: object) -> str:
     text = str(value).strip()
     if not re.fullmatch(r"0|\d+(\.\d+)?%", text) or float(text.rstrip("%")) > 100:
-        raise InputError(f"`freeze` takes a share from 0% to 100%, such as 50%, not {value!r}.")
+        raise InputError(
+            f"{spell('freeze')} takes a share from 0% to 100%, such as 50%, not {value!r}."
+        )
     return f"{float(text.rstrip('%')):g}%"
 
 
@@ -79,7 +83,7 @@ def _class_weights(value: object) -> str | dict[str, float] | None:
     weights = {name.strip(): weight for name, weight in pairs}
     if not weights or "" in weights or len(weights) < len(pairs):
         raise InputError(
-            "`class_weights` takes balanced, or one weight for each named class, such as "
+            f"{spell('class_weights')} takes balanced, or one weight for each named class, such as "
             f"cat=2,dog=0.5, not {value!r}."
         )
     return {name: checked("class_weights", weights[name], _ClassWeight) for name in sorted(weights)}
@@ -142,15 +146,21 @@ class Recipe(ProtocolRanges):
         if self.max_epochs is not None:
             checked("max_epochs", self.max_epochs, Annotated[int, between(self.epochs)])
         if self.keep == "best" and not self.validation:
-            raise InputError('`keep="best"` needs a validation set. Add `validation="10%"`.')
+            raise InputError(
+                f"{spell('keep', 'best')} needs a validation set. Add {spell('validation', '10%')}."
+            )
         if self.patience and not self.validation:
-            raise InputError('`patience` needs a validation set. Add `validation="10%"`.')
+            raise InputError(
+                f"{spell('patience')} needs a validation set. Add {spell('validation', '10%')}."
+            )
         if self.schedule == "cosine" and self.extend:
-            raise InputError('`schedule="cosine"` needs a fixed length. Add `extend=0`.')
+            raise InputError(
+                f"{spell('schedule', 'cosine')} needs a fixed length. Add {spell('extend', 0)}."
+            )
         if self.batch_size % self.devices:
             raise InputError(
                 f"A batch of {self.batch_size} cannot be shared evenly by {self.devices} devices. "
-                f"Choose a `batch_size` that is a multiple of {self.devices}."
+                f"Choose a {spell('batch_size')} that is a multiple of {self.devices}."
             )
         return self
 
@@ -208,7 +218,7 @@ class Recipe(ProtocolRanges):
             return [usual / max(count, 1) for count in counts]
         for name in self.class_weights:
             if name not in class_names:
-                raise unknown("class in `class_weights`", name, class_names)
+                raise unknown(f"class in {spell('class_weights')}", name, class_names)
         return [self.class_weights.get(name, 1.0) for name in class_names]
 
     def validation_count(self, available: int) -> int:
@@ -224,7 +234,7 @@ class Recipe(ProtocolRanges):
         if count >= available:
             raise InputError(
                 f"Holding out {count:,} of {available:,} images leaves none to train on. "
-                "Lower `validation`, or use more data."
+                f"Lower {spell('validation')}, or use more data."
             )
         return count
 
@@ -256,7 +266,7 @@ def make_recipe(name: str, preset: Preset | None, changes: Mapping[str, Any]) ->
         values["epochs"] = _MOUTON_CIFAR_EPOCHS
     recipe = Recipe.of({**values, **changes, "name": name})
     if preset and (recipe.is_transfer or recipe.frozen_share):
-        asked = '`recipe="transfer"`' if recipe.is_transfer else "`freeze`"
+        asked = spell("recipe", "transfer") if recipe.is_transfer else spell("freeze")
         raise InputError(f"{asked} is for a trained model, and a preset is none. Leave it out.")
     return recipe
 

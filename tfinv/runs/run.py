@@ -8,14 +8,15 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.files import damaged, read_as, read_versioned_json, to_json, write_text
 from tfinv.models.presets import resolve_options
 from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.recipe import FIRST_OPTIONS, History
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.storage import read_whole
 
 RUN_FORMAT = 2
@@ -125,7 +126,7 @@ class Run:
         if "repair" in record:
             raise InputError(
                 f"{path} holds a repaired model, and no training to go on with. Choose another "
-                f"`out`. To train it further, start from {path / MODEL_FILE}."
+                f"{spell('out')}. To train it further, start from {path / MODEL_FILE}."
             )
         try:
             data = record["data"]
@@ -137,7 +138,7 @@ class Run:
                 key: tuple(value) if isinstance(value, list) else value
                 for key, value in record.get("model_options", {}).items()
             }
-            settings["source"] = read_as(Source, data["source"], file).as_recorded(
+            settings["source"] = read_as(Dataset, data["source"], file).as_recorded(
                 data.get("marks")
             )
             fields = {"path": path, "settings": settings, "data_name": data["name"]}

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
-from tfinv.data.sources import Source
 from tfinv.errors import InputError
 from tfinv.models.presets import PRESETS
 from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import MOUTON_SAMPLING
 
 _LATER_CHOICES = {"resize", "pixel_range"}
@@ -22,7 +23,9 @@ def _class_list(classes: object) -> tuple[str, ...]:
     listed = classes if isinstance(classes, list | tuple | range) else str(classes).split(",")
     names = tuple(dict.fromkeys(str(name).strip() for name in listed))
     if len(names) < 2:
-        raise InputError(f"`classes` takes two or more names, such as 0,1,2, not {classes!r}.")
+        raise InputError(
+            f"{spell('classes')} takes two or more names, such as 0,1,2, not {classes!r}."
+        )
     return names
 
 
@@ -57,7 +60,7 @@ class Settings(DataChoices):
 
     preset: str
     options: Mapping[str, Any]
-    source: Source
+    source: Dataset
     recipe: Annotated[Recipe, BeforeValidator(_from_record)]
     model_options: Mapping[str, Any]
 

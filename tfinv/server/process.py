@@ -16,6 +16,7 @@ from tfinv.options import between, checked
 from tfinv.progress import Progress
 from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits
 from tfinv.server.repository import Repository
+from tfinv.spelling import spell
 
 _LIBRARIES = ("fastapi", "uvicorn", "msgspec", "prometheus_client")
 
@@ -97,7 +98,8 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
             listener.bind((host, port))
         except OSError as error:
             raise InputError(
-                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another `port`."
+                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another "
+                f"{spell('port')}."
             ) from error
         yield listener
 

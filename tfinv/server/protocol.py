@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE
 from tfinv.data.image_set import describe_shape
+from tfinv.loading.runtimes import DEFAULT_SIGNATURE
 from tfinv.server.json_values import Json
 from tfinv.server.limits import Limits, bad_request
 

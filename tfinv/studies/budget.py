@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from tfinv.models.options import format_value
 from tfinv.models.presets import find_preset
 from tfinv.options import Count, checked
 from tfinv.runs.settings import Settings
+from tfinv.spelling import format_value
 from tfinv.studies.schema import Rule, StudyFile
 from tfinv.studies.study import Configuration
 from tfinv.studies.sweeps import Variant

@@ -16,6 +16,7 @@ from tfinv.errors import InputError, first_line, warn
 from tfinv.options import between, checked
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.studies.jobs import Job, Splits
 from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
 
@@ -35,7 +36,9 @@ class Cluster:
         checked("cpus", self.cpus, Annotated[float, between(0.01, 4096)])
         checked("gpus", self.gpus, Annotated[float, between(0, 64)])
         if importlib.util.find_spec("ray") is None:
-            raise InputError("`ray` needs Ray. Install tfinv with its extra of that name.")
+            raise InputError(
+                f"{spell('ray')} needs Ray. Install tfinv with its extra of that name."
+            )
 
     def train(
         self, jobs: Sequence[Job], store: Store, progress: Progress
@@ -85,7 +88,7 @@ class Cluster:
         if not any(n.get("CPU", 0) >= self.cpus and n.get("GPU", 0) >= self.gpus for n in nodes):
             warn(
                 f"No node has {self.cpus:g} CPUs and {self.gpus:g} GPUs, so the runs wait until "
-                "one joins. Lower `cpus` or `gpus`."
+                f"one joins. Lower {spell('cpus')} or {spell('gpus')}."
             )
         task = ray.remote(
             num_cpus=self.cpus,

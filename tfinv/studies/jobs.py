@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet, Split
-from tfinv.data.sources import Source
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.settings import Settings
 from tfinv.training.starting_point import read_data
@@ -73,20 +73,20 @@ def with_splits(settings: Settings, splits: Splits) -> Settings:
     return settings.model_copy(update={"source": _ReadSource(settings.source, splits)})
 
 
-def held_out(source: Source) -> Source:
+def held_out(source: Dataset) -> Dataset:
     """Returns a source that is never measured whole, whatever name the runs knew it by."""
     return _HeldOutSource(**asdict(source))
 
 
-class _HeldOutSource(Source):
+class _HeldOutSource(Dataset):
     def read(
         self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
     ) -> ImageSet:
         return super().read(split, progress, announce, **{**choices, "whole": False})
 
 
-class _ReadSource(Source):
-    def __init__(self, source: Source, splits: Splits) -> None:
+class _ReadSource(Dataset):
+    def __init__(self, source: Dataset, splits: Splits) -> None:
         super().__init__(**asdict(source))
         self._splits = splits
 

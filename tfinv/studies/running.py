@@ -12,13 +12,13 @@ from tfinv.api.evaluate import evaluate
 from tfinv.api.gti import gti
 from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError
+from tfinv.evaluation.plan import Plan
 from tfinv.files import PathLike
-from tfinv.measure.plan import Plan
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.results.results import Results, stored_about
 from tfinv.results.row import Row, array_name, select
@@ -173,7 +173,7 @@ def _models(experiment: Experiment, paths: Mapping[str, Path]) -> dict[str, list
     return models
 
 
-def _test_data(experiment: Experiment) -> Source:
+def _test_data(experiment: Experiment) -> Dataset:
     """It is named, because a run that was taken over may record where the data used to be."""
     return held_out(experiment.configurations[0].runs[0].source)
 
@@ -182,7 +182,7 @@ def _drawn(
     experiment: Experiment, paths: Mapping[str, Path], rows: Sequence[Row], progress: Progress
 ) -> dict[str, NDArray[Any]]:
     """Returns the figure of each of these rows for every seed, draw and image."""
-    from tfinv.measure.protocol import repeated_draws
+    from tfinv.evaluation.protocol import repeated_draws
 
     plan, limit = Plan.of(experiment.measure), experiment.measure["limit"]
     groups = find_groups(_models(experiment, paths), InputSpec.of({}))

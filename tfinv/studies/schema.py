@@ -13,13 +13,14 @@ from pydantic_core import PydanticCustomError
 
 from tfinv.data.text_files import read_text
 from tfinv.errors import InputError, first_line, unknown
+from tfinv.evaluation.plan import Plan
 from tfinv.files import check_format
-from tfinv.measure.plan import Plan
 from tfinv.models.options import OPTIONS
 from tfinv.models.presets import find_preset
 from tfinv.options import Count, Options, Seed, between, explain
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.settings import DataChoices
+from tfinv.spelling import spelling
 from tfinv.transforms.ranges import ProtocolName, ProtocolRanges
 
 STUDY_FORMAT = 2
@@ -154,7 +155,8 @@ class StudyFile(Grid):
         if isinstance(content.get("format"), int):  # before its keys, which may be new
             check_format(path, content["format"], STUDY_FORMAT)
         try:
-            return StudyFile.model_validate(content)
+            with spelling("keys"):
+                return StudyFile.model_validate(content)
         except pydantic.ValidationError as error:
             mistake = error.errors()[0]
         keys = [*mistake["loc"], *filter(None, [mistake.get("ctx", {}).get("key")])]
@@ -173,6 +175,7 @@ class StudyFile(Grid):
 def at(place: str) -> Iterator[None]:
     """Puts a place before an error. Arguments are keys there, so they are not shown as flags."""
     try:
-        yield
+        with spelling("keys"):
+            yield
     except InputError as error:
-        raise InputError(f"{place}: {str(error).replace('`', '')}") from error
+        raise InputError(f"{place}: {error}") from error

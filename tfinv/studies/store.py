@@ -5,8 +5,8 @@ import gc
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from tfinv.classifiers.keras_file import read_card
 from tfinv.errors import InputError, first_line
+from tfinv.loading.keras_file import read_card
 from tfinv.progress import Progress
 from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
 from tfinv.runs.settings import Settings

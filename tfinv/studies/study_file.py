@@ -7,13 +7,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError, first_line, unknown
+from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.files import PathLike
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.options import Count, Switch, checked
 from tfinv.results.selector import Planned
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.studies.budget import Budget, cut, describe_cuts, rules_of
 from tfinv.studies.claims import Claim, Published, Scope
 from tfinv.studies.schema import Grid, StudyFile, at
@@ -69,9 +70,11 @@ def read_study(
         for grid, table in zip(grids, tables, strict=True)
     ]
     if not any(experiment.configurations for experiment in experiments):
-        raise InputError(f'The cpu budget leaves out all of {path.stem}. Use `budget="quick"`.')
+        raise InputError(
+            f"The cpu budget leaves out all of {path.stem}. Use {spell('budget', 'quick')}."
+        )
     for name in reader.replacements.keys() - reader.sources.keys() - PAPERS_DATA.keys():
-        raise unknown("name in `data`", name, reader.sources)
+        raise unknown(f"name in {spell('data')}", name, reader.sources)
     for error in reader.unplaced.values():
         if error:
             raise error
@@ -91,7 +94,7 @@ class _Reader:
         self.top, self.path, self.replacements, self.budget = top, path, replacements, budget
         self.rules = rules_of(budget, top)
         self.scopes: dict[str, Scope] = {}
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, Dataset] = {}
         self.unplaced: dict[str, InputError | None] = {}
         self.run_count = 0
 
@@ -146,14 +149,14 @@ class _Reader:
         if name is None:
             raise InputError('It is missing. Name the data, as in data = "mnist".')
         if name in self.replacements:
-            self.sources[name] = Source.parse(self.replacements[name])
+            self.sources[name] = Dataset.parse(self.replacements[name])
         elif name not in self.sources:
             try:
                 beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
                 is_path = name != "digits" and beside.exists()
             except (OSError, RuntimeError, ValueError) as error:  # too long, or no such ~user
                 raise InputError(f"It is no usable path: {first_line(error)}") from error
-            self.sources[name] = Source.parse(str(beside) if is_path else name)
+            self.sources[name] = Dataset.parse(str(beside) if is_path else name)
         return name
 
     def _configuration(

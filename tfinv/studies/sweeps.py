@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tfinv.errors import InputError
-from tfinv.models.options import format_value
+from tfinv.spelling import format_value
 from tfinv.studies.schema import ModelTable
 
 MOST_RUNS = 10_000

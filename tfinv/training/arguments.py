@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from tfinv.classifiers.hub_client import Repository, is_hub_name
-from tfinv.classifiers.input_spec import FeedingOptions, InputSpec
-from tfinv.classifiers.sources import ANY_KERAS_MODEL, HubModel, locate
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError
+from tfinv.loading.formats import ANY_KERAS_MODEL, HubModel, locate
+from tfinv.loading.hub.client import Repository, is_hub_name
+from tfinv.loading.input_spec import FeedingOptions, InputSpec
 from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import with_protocol
 
 Arguments: TypeAlias = Mapping[str, Any]
@@ -24,13 +25,16 @@ _FREE_ON_RESUME = ("epochs", "max_epochs", "source", "imports")
 
 
 def new_settings(given: Arguments) -> Settings:
-    for key, example in (("preset", "a preset, such as cnn"), ("data", "`data`, such as mnist")):
+    for key, example in (
+        ("preset", "a preset, such as cnn"),
+        ("data", f"{spell('data')}, such as mnist"),
+    ):
         if key not in given:
-            raise InputError(f"A new run needs {example}. Only `resume` can do without.")
+            raise InputError(f"A new run needs {example}. Only {spell('resume')} can do without.")
     name = _preset_name(given["preset"])
     preset = PRESETS.get(name)
     options = _options(name, given.get("options", {}))
-    source = Source.parse(given["data"], given.get("skip_bad_files", False))
+    source = Dataset.parse(given["data"], given.get("skip_bad_files", False))
     defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
     stored = None if preset else locate(name)
     if stored and (known := stored.card.preprocessing):
@@ -40,7 +44,9 @@ def new_settings(given: Arguments) -> Settings:
     if source.kind != "tfds" and source.has_validation_split():
         defaults["validation"] = "own"
     elif source.kind != "tfds" and given.get("validation") == "own":
-        raise InputError('`validation="own"` needs data with both a val and a test split.')
+        raise InputError(
+            f"{spell('validation', 'own')} needs data with both a val and a test split."
+        )
     values = {**defaults, **given}
     recipe = make_recipe(values["recipe"], preset, values)
     return _settings(values, name, options, source, recipe)
@@ -53,7 +59,7 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
         raise _disagreement(folder, stored.preset, preset)
     options = _options(preset, {**stored.options, **given.get("options", {})})
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
-    source = Source.parse(given["data"], skips) if "data" in given else stored.source
+    source = Dataset.parse(given["data"], skips) if "data" in given else stored.source
     if source.kind != "memory":  # it is read by the rules that the run began with
         first_rules = stored.source.first_rules and source.has_files
         source = replace(source, first_rules=first_rules, early_rules=stored.source.early_rules)
@@ -67,14 +73,14 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
             changed = [key for key in value if value[key] != stored.options[key]]
             was, value = ({key: side[key] for key in changed} for side in (stored.options, value))
         if value != was and name not in _FREE_ON_RESUME:
-            raise _disagreement(folder, f"`{name}={was!r}`", f"`{name}={value!r}`")
+            raise _disagreement(folder, spell(name, was), spell(name, value))
     return asked
 
 
 def _disagreement(folder: Path, was: str, asked: str) -> InputError:
     return InputError(
         f"{folder} was started with {was}, not {asked}. Leave that out to resume, or choose "
-        "another `out`."
+        f"another {spell('out')}."
     )
 
 
@@ -85,13 +91,13 @@ def _as_arguments(settings: Settings) -> dict[str, Any]:
 
 
 def _settings(
-    given: Arguments, preset: str, options: Arguments, source: Source, recipe: Recipe
+    given: Arguments, preset: str, options: Arguments, source: Dataset, recipe: Recipe
 ) -> Settings:
     feeding = {key: given[key] for key in FeedingOptions.__annotations__ if key in given}
     described = [key for key in feeding if key != "imports"]
     if described and (preset in PRESETS or locate(preset).card.preprocessing):
         raise InputError(
-            f"`{described[0]}` is for a model that does not record its input. Leave it out."
+            f"{spell(described[0])} is for a model that does not record its input. Leave it out."
         )
     model_options = InputSpec.of(feeding).model_dump(include=set(feeding))
     parts = {"preset": preset, "options": options, "source": source, "recipe": recipe}
@@ -120,6 +126,6 @@ def _options(preset: str, changes: Arguments) -> Arguments:
         return resolve_options(preset, changes)
     if changes:
         raise InputError(
-            "`options` changes a preset, and this model is already built. Leave it out."
+            f"{spell('options')} changes a preset, and this model is already built. Leave it out."
         )
     return {}

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
 from tfinv.files import check_format
+from tfinv.spelling import spell
 
 CHECKPOINT_FORMAT = 1
 _OPTIONAL = ("right_at_start", "callback_sets_rate")
@@ -57,7 +58,7 @@ class Checkpoint:
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path} is damaged or missing ({first_line(error)}), so the run cannot go on. "
-                "Start it again with `overwrite=True`."
+                f"Start it again with {spell('overwrite', True)}."
             ) from error
         check_format(path, header["format"], CHECKPOINT_FORMAT)
         optional = {name: header[name] for name in _OPTIONAL if name in header}

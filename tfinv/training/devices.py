@@ -14,6 +14,7 @@ import keras
 
 from tfinv.backend import is_tensorflow, require_tensorflow
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Devices:
 def choose_devices(count: int) -> Devices:
     """Takes `count` GPUs if there are GPUs, and otherwise splits the CPU into as many devices."""
     if count > 1:
-        require_tensorflow(f"`devices={count}`", as_back_end=True)
+        require_tensorflow(spell("devices", count), as_back_end=True)
     name = gpu_name()
     if count == 1:
         return Devices(f"GPU ({name})" if name else f"CPU ({why_no_gpu()})")
@@ -45,8 +46,8 @@ def choose_devices(count: int) -> Devices:
     available = tf.config.list_logical_devices(kind)
     if len(available) < count:
         raise InputError(
-            f"`devices={count}` asks for more than the {len(available)} {kind} device(s) that "
-            "TensorFlow has in this process. Ask for fewer."
+            f"{spell('devices', count)} asks for more than the {len(available)} {kind} device(s) "
+            "that TensorFlow has in this process. Ask for fewer."
         )
     strategy = _mirrored(tuple(device.name for device in available[:count]))
     description = f"{count} GPUs ({name})" if name else f"{count} logical CPU devices"
@@ -71,8 +72,9 @@ def deterministic_kernels(wanted: bool) -> Iterator[None]:
         if "determinis" not in error.message.lower():
             raise
         raise InputError(
-            "This model needs an operation that TensorFlow cannot run deterministically on a GPU. "
-            "Pass `deterministic=False`; one seed then gives slightly different weights each time."
+            "This model needs an operation that TensorFlow cannot run deterministically on a "
+            f"GPU. Pass {spell('deterministic', False)}; one seed then gives slightly different "
+            "weights each time."
         ) from error
     finally:
         if not was_on:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph
-from tfinv.classifiers.keras_file import save_model
 from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
 from tfinv.data.pipeline import Batches, batches
 from tfinv.errors import InputError
+from tfinv.loading.keras_file import save_model
 from tfinv.progress import Progress, duration
 from tfinv.runs.recipe import History
 from tfinv.runs.run import (
@@ -27,6 +27,7 @@ from tfinv.runs.run import (
     Run,
     write_history,
 )
+from tfinv.spelling import spell
 from tfinv.storage import updating
 from tfinv.training.batch_norm import BatchNorm
 from tfinv.training.callbacks import Callbacks
@@ -38,7 +39,7 @@ from tfinv.training.health import compare_with_start, require_finite, warn_of_lo
 from tfinv.training.starting_point import Start
 from tfinv.training.trainer import Objective, loss_for, make_trainer
 from tfinv.transforms.augmentation import crop_margin, draw_for_training
-from tfinv.transforms.kinds import interpolation_for, kinds_in, matrices_of
+from tfinv.transforms.table import interpolation_for, matrices_of, transforms_in
 
 # Each use of randomness has its own stream, keyed by the seed and the epoch.
 _ORDER, _TRAINING_WARPS, _VALIDATION_WARPS = range(3)
@@ -63,11 +64,13 @@ class Fitting:
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
         self.steps = math.ceil(len(self.training) / recipe.batch_size)
-        interpolation = interpolation_for(kinds_in(recipe), recipe.interpolation)
+        interpolation = interpolation_for(transforms_in(recipe), recipe.interpolation)
         margin = crop_margin(recipe, run.preprocessing.canvas)
         self.warping = Warping(run.preprocessing, interpolation, recipe.edge, margin)
         if recipe.label_smoothing and run.output == "lengths":
-            raise InputError("A CapsNet's margin loss takes no smoothing. Add `label_smoothing=0`.")
+            raise InputError(
+                f"A CapsNet's margin loss takes no smoothing. Add {spell('label_smoothing', 0)}."
+            )
         counts = np.bincount(self.training.known_labels, minlength=len(run.class_names))
         class_weights = recipe.weights_of(run.class_names, counts.tolist())
         self.objective = Objective(run.output, class_weights, recipe.label_smoothing)
@@ -167,7 +170,7 @@ class Fitting:
         if [tuple(v.shape) for v in variables] != [array.shape for array in checkpoint.state]:
             raise InputError(
                 f"The checkpoint in {self.run.path} does not fit the model in its record. Start "
-                "again with `overwrite=True`."
+                f"again with {spell('overwrite', True)}."
             )
         for variable, value in zip(variables, checkpoint.state, strict=True):
             variable.assign(value)
@@ -219,7 +222,7 @@ class Fitting:
                     raise
                 raise InputError(
                     f"A batch of {self.recipe.batch_size} does not fit in the device's memory. "
-                    "Lower `batch_size` or `image_size`."
+                    f"Lower {spell('batch_size')} or {spell('image_size')}."
                 ) from error
 
         if self.trainer.classifier is not self.model:
@@ -240,7 +243,7 @@ class Fitting:
         return batches(self.training, self.warping, size, order, warps)
 
     def _warps(self, data: ImageSet, stream: int, epoch: int) -> NDArray[np.float32] | None:
-        if not kinds_in(self.recipe):
+        if not transforms_in(self.recipe):
             return None
         canvas, key = self.run.preprocessing.canvas, self._key(stream, epoch)
         return matrices_of(draw_for_training(self.recipe, len(data), canvas, key))

@@ -12,6 +12,7 @@ from tfinv.errors import InputError, warn
 from tfinv.graph.copying import sublayers
 from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer, affine_grid
+from tfinv.spelling import spell
 
 _LEAST_SHARE_ON_IMAGE = 0.05
 
@@ -20,7 +21,7 @@ def require_finite(values: Iterable[Tensor], what: str, epoch: int, rate: float)
     if not all(np.isfinite(value).all() for value in values):
         raise InputError(
             f"Training diverged in epoch {epoch}: {what} is no longer finite. Start again with a "
-            f"lower `learning_rate`, such as {rate / 10:g}."
+            f"lower {spell('learning_rate')}, such as {rate / 10:g}."
         )
 
 
@@ -43,8 +44,9 @@ def warn_of_lost_transformer(model: keras.Model, canvases: Tensor, rate: float) 
             warn(
                 f"The spatial transformer has left the image: {1 - on_image:.0%} of what it "
                 "samples lies outside, so its output is black and the model cannot learn. Start "
-                f"again with a lower `learning_rate`, such as {min(rate / 10, 1e-4):g}, or give "
-                "it an identity penalty: for a preset, `options={'identity_penalty': 1}`."
+                f"again with a lower {spell('learning_rate')}, such as {min(rate / 10, 1e-4):g}, "
+                "or give it an identity penalty: for a preset, "
+                f"{spell('options', {'identity_penalty': 1})}."
             )
             return True
     return False
@@ -57,6 +59,7 @@ def compare_with_start(before: NDArray[np.bool_], after: NDArray[np.bool_], rate
     if lost - gained > 2 * math.sqrt(lost + gained):  # McNemar's test
         warn(
             f"The result is worse than its start: test accuracy fell {change}. Keep the model "
-            f"that you had, or start again with a lower `learning_rate`, such as {rate / 10:g}."
+            f"that you had, or start again with a lower {spell('learning_rate')}, such as "
+            f"{rate / 10:g}."
         )
     return f"Fine-tuning {'lowered' if lost > gained else 'took'} test accuracy {change}."

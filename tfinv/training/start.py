@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.keras_file import is_whole
 from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
+from tfinv.loading.keras_file import is_whole
 from tfinv.progress import Progress
 from tfinv.runs.folder import (
     REPLACEMENT_FOLDER,
@@ -25,6 +25,7 @@ from tfinv.runs.run import (
     is_run,
 )
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.storage import locked, updating
 from tfinv.training.arguments import Arguments, new_settings, resumed_settings
 from tfinv.training.checkpoint import Checkpoint
@@ -58,7 +59,9 @@ def train_run(
     folder: Path, given: Arguments, resume: bool, overwrite: bool, call: CallOptions
 ) -> Run:
     if resume and overwrite:
-        raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
+        raise InputError(
+            f"{spell('resume')} keeps a run and {spell('overwrite')} replaces it. Pass only one."
+        )
     with locked(folder):
         replacement = folder / REPLACEMENT_FOLDER
         drop_replacement(folder, only_if_untrained=True)
@@ -67,13 +70,14 @@ def train_run(
         if resume and is_run(folder):
             return _resume(folder, given, call)
         if resume and "preset" not in given:
-            raise InputError(f"There is no run in {folder} to resume. Check `out`.")
+            raise InputError(f"There is no run in {folder} to resume. Check {spell('out')}.")
         settings = new_settings(given)
         _require_free(folder, overwrite)
         if settings.model_file == (folder / MODEL_FILE).resolve():
             raise InputError(
                 f"Overwriting {folder} would delete the model that training starts from. Choose "
-                "another `out`, or train it further with `resume=True` and more `epochs`."
+                f"another {spell('out')}, or train it further with {spell('resume', True)} and "
+                f"more {spell('epochs')}."
             )
         if not is_run(folder):
             return _train(folder, settings, None, Checkpoint(), call)
@@ -115,11 +119,12 @@ def _require_free(folder: Path, overwrite: bool) -> None:
     if is_run(folder) and not overwrite:
         if Run.read(folder).finished:
             raise InputError(
-                f"{folder} holds a finished run. Choose another `out`, or pass `overwrite=True`."
+                f"{folder} holds a finished run. Choose another {spell('out')}, or pass "
+                f"{spell('overwrite', True)}."
             )
         raise InputError(
-            f"{folder} holds an unfinished run. Pass `resume=True` to go on, or "
-            "`overwrite=True` to restart."
+            f"{folder} holds an unfinished run. Pass {spell('resume', True)} to go on, or "
+            f"{spell('overwrite', True)} to restart."
         )
 
 
@@ -143,7 +148,7 @@ def _train(
     if earlier and earlier.fingerprint != fingerprint:
         raise InputError(
             f"The data or the starting model has changed since {folder} was started. Restore it, "
-            "or start again with `overwrite=True`."
+            f"or start again with {spell('overwrite', True)}."
         )
     height, width, channels = data.image_shape
     size = settings.image_size or (height, width)

@@ -6,22 +6,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import locate
-from tfinv.classifiers.user_code import custom_objects
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Split, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
+from tfinv.loading.formats import locate
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.user_code import custom_objects
 from tfinv.models import PRESETS, build
 from tfinv.progress import Progress
 from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 
 if TYPE_CHECKING:
     import keras
 
-    from tfinv.classifiers.classifier import Classifier
+    from tfinv.loading.model import Model
 
 # Training on one label an image makes a classifier of any model.
 _AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "values": "logits"}
@@ -31,7 +32,7 @@ _AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "v
 class Loaded:
     """A model to fine-tune. `card` is what it recorded, and `classifier` is fed as the run asks."""
 
-    classifier: "Classifier"
+    classifier: "Model"
     card: Card
 
 
@@ -100,7 +101,7 @@ def read_data(
     if len(np.unique(data.known_labels)) < 2:
         raise InputError(
             f"The training images of {data.name} are all of one class. Use two or more classes, "
-            "or raise `limit`."
+            f"or raise {spell('limit')}."
         )
     if source.has_files or (source.kind == "tfds" and form.keeps_own_size):
         form = replace(form, image_size=data.image_shape[:2], channels=data.image_shape[2])
@@ -134,7 +135,7 @@ def starting_model(
 ) -> Start:
     import keras
 
-    from tfinv.classifiers.adapting import standard_model
+    from tfinv.loading.adapting import standard_model
     from tfinv.training.head import with_new_head
 
     keras.utils.set_random_seed(settings.seed)
@@ -153,13 +154,13 @@ def starting_model(
             raise InputError(
                 f"{fitted.name} has {outputs:,} outputs for other classes than the {num_classes:,} "
                 f"of {data.name}, and ends in no dense layer or convolution that tfinv could "
-                "replace. Give it a new last layer, or pick classes with `classes`."
+                f"replace. Give it a new last layer, or pick classes with {spell('classes')}."
             )
         return Start(model, "logits", is_trained=True, new_head=model.layers[-1])
     if knows_other_classes:
         warn(
             f"{fitted.name} was trained on other classes than {data.name} has; it will relearn "
-            'them. `recipe="transfer"` would give it a new head.'
+            f"them. {spell('recipe', 'transfer')} would give it a new head."
         )
     output = fitted.output or "logits"
     return Start(model, _AFTER_TRAINING.get(output, output), is_trained=True)

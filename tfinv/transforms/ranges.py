@@ -8,6 +8,7 @@ from pydantic import AfterValidator, PlainValidator, model_validator
 
 from tfinv.errors import InputError
 from tfinv.options import Options, Switch, between, checked, option, two
+from tfinv.spelling import spell
 
 LARGEST_SHIFT = 4096
 MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
@@ -24,8 +25,8 @@ def _pixels_or_share(value: object) -> int | str:
         match = re.fullmatch(r"(?P<pixels>\d+) *(px)?|(?P<share>\d+(\.\d+)?) *%", value.strip())
         if not match or float(match["share"] or 0) >= 100:
             raise InputError(
-                "`translate` must be whole pixels, such as 4, or a share of the side below 100%, "
-                f"such as 30%, not {value!r}."
+                f"{spell('translate')} must be whole pixels, such as 4, or a share of the side "
+                f"below 100%, such as 30%, not {value!r}."
             )
         if share := float(match["share"] or 0):
             return f"{share:g}%"
@@ -35,7 +36,9 @@ def _pixels_or_share(value: object) -> int | str:
 
 def _lower_first(scale: tuple[float, float]) -> tuple[float, float]:
     if scale[0] > scale[1]:
-        raise InputError(f"`scale` takes the lower factor first: `scale={scale[::-1]}`.")
+        raise InputError(
+            f"{spell('scale')} takes the lower factor first: {spell('scale', scale[::-1])}."
+        )
     return scale
 
 
@@ -75,7 +78,7 @@ class Ranges(Options):
 
     @property
     def sampling(self) -> str:
-        return f"`edge={self.edge!r}` and `interpolation={self.interpolation!r}`"
+        return f"{spell('edge', self.edge)} and {spell('interpolation', self.interpolation)}"
 
 
 class ProtocolRanges(Ranges):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfinv.transforms.kinds import Amounts, Floats, Kind
+from tfinv.transforms.table import Amounts, Floats, Transform
 
 _MIXED_STREAM = 4
 _MIXED_SHARES = (0.25, 0.5, 0.75, 1)
@@ -24,7 +24,7 @@ class Step:
 
     transform: str
     range: float
-    parts: Mapping[Kind, float] = field(default_factory=dict)
+    parts: Mapping[Transform, float] = field(default_factory=dict)
 
     def draw(self, count: int, seed: int, repeat: int = 0) -> Amounts:
         """Returns one uniform draw an image, which depends only on the seed and its index.
@@ -40,7 +40,7 @@ class Step:
         return {kind.name: (kind.draw if repeat else kind.draw_change)(uniform, reach)}
 
 
-def draw_together(parts: Mapping[Kind, float], uniform: Floats, key: Sequence[int]) -> Amounts:
+def draw_together(parts: Mapping[Transform, float], uniform: Floats, key: Sequence[int]) -> Amounts:
     """Draws several kinds for each image.
 
     Shift, angle and scale take the four columns of `uniform`, as stored runs and results did. Any
@@ -61,7 +61,7 @@ def draw_together(parts: Mapping[Kind, float], uniform: Floats, key: Sequence[in
     return amounts
 
 
-def curve(kind: Kind, end: float) -> list[Step]:
+def curve(kind: Transform, end: float) -> list[Step]:
     """Returns steps at round distances from the identity, the last of which is at `end`."""
     length, reaches = abs(end - kind.identity), [end]
     if kind.spacing:
@@ -74,10 +74,10 @@ def curve(kind: Kind, end: float) -> list[Step]:
     return [Step(kind.name, reach, {kind: reach}) for reach in map(tidy, reaches)]
 
 
-def mixed_curve(ends: Mapping[Kind, float]) -> list[Step]:
+def mixed_curve(ends: Mapping[Transform, float]) -> list[Step]:
     """Returns a curve that applies all these kinds at once. One with a single step is whole."""
 
-    def part(kind: Kind, share: float) -> float:
+    def part(kind: Transform, share: float) -> float:
         return kind.identity + share * (ends[kind] - kind.identity) if kind.spacing else ends[kind]
 
     return [Step("mixed", share, {k: part(k, share) for k in ends}) for share in _MIXED_SHARES]

@@ -1,0 +1,1 @@
+"""The driver of a measurement, its protocols, and the measures that they ask for."""

@@ -1,0 +1,117 @@
+"""What makes an evaluation's figures mean less than they seem to."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfinv.data.edges import fitting_edge
+from tfinv.errors import warn
+from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.plan import Plan
+from tfinv.matching.comparison import warn_of_unlike_canvases
+from tfinv.preflight.checking import doubt_about
+from tfinv.preflight.sample import Sample
+from tfinv.results.verdicts import Doubt
+from tfinv.spelling import spell
+from tfinv.transforms.table import transforms_in
+
+_STRAY_ANSWERS = 0.1  # as a part of a class's even share
+
+
+def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
+    """Checks every model. One seed in doubt puts its group's mean in doubt."""
+    if evaluator.data.is_all_copies:
+        finding = "Every test image is a copy of a training or a validation image."
+        copies = Doubt("copies", finding, "Give test images that are no copies.")
+        return {group.name: copies for group in evaluator.comparison.groups}
+    found: dict[str, Doubt] = {}
+    distinct = len(np.unique(evaluator.data.digests()))
+    for group in evaluator.comparison.groups:
+        for index in range(group.index.start, group.index.stop):
+            model, canvases = evaluator.scorer.classifiers[index], evaluator.scorer.canvases
+            sample = Sample(
+                model, partial(canvases, index), evaluator.clean[index], evaluator.data.labels
+            )
+            if group.name not in found and (doubt := doubt_about(sample, distinct)):
+                found[group.name] = doubt
+    return found
+
+
+def classes_shown(evaluator: Evaluator) -> dict[str, dict[str, Any]]:
+    """Returns each group's `outputs`, and which are `shown`: by the labels, or by its answers."""
+    found, data = {}, evaluator.data
+    for group in evaluator.comparison.groups:
+        outputs = evaluator.clean[group.index.start].shape[1]
+        if data.labels is None:
+            shares = np.bincount(evaluator.clean_top[group.index.start]) / len(data)
+            shown = np.flatnonzero(shares * outputs >= _STRAY_ANSWERS)
+        else:
+            shown = np.flatnonzero(data.class_counts or np.bincount(data.labels))
+        found[group.name] = {"outputs": outputs, "shown": shown.tolist()}
+    return found
+
+
+def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
+    """Warns, and returns the same for the report."""
+    notes = list(_other_class_count(evaluator))
+    if transforms_in(plan) and not evaluator.is_shared.any():
+        notes.append(_no_shared_image(evaluator))
+    height, width = evaluator.comparison.canvas
+    if plan.turns and height != width:
+        notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
+    if plan.precision != "float32":
+        notes.append(f"This is measured in {plan.precision}, whose rounding also changes answers.")
+    warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
+    return [*warned, *_black_frame(evaluator, plan), *_unconfirmed_feeding(evaluator)]
+
+
+def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
+    """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
+    exposes_edges = any(
+        not kind.may_change_class and kind.name != "upscale" for kind in transforms_in(plan)
+    )
+    pad = min(each.preprocessing.pad for each in evaluator.comparison.classifiers)
+    if (
+        plan.edge == "zeros"
+        and exposes_edges
+        and fitting_edge(evaluator.comparison.images[0], pad)[0] != "zeros"
+    ):
+        yield (
+            "A shifted, turned or shrunk image here gets a black frame that the images "
+            "themselves lack, and that frame may be what changes the answers. "
+            f"{spell('edge', 'reflect')} avoids it."
+        )
+
+
+def _unconfirmed_feeding(evaluator: Evaluator) -> Iterator[str]:
+    for group in evaluator.comparison.groups if evaluator.data.labels is None else ():
+        if group.seeds[0].feeding == "assumed":
+            yield (
+                f"{group.name} is taken to want pixels in 0 to 1. Without labels, only a gross "
+                f"mistake in that shows, so give {spell('input_range')}, {spell('mean')} and "
+                f"{spell('std')} if you know them."
+            )
+
+
+def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
+    """Named classes are matched to outputs by position, which holds only if there are as many."""
+    data = evaluator.data
+    for group in evaluator.comparison.groups:
+        outputs, classes = evaluator.clean[group.index.start].shape[1], len(data.class_names)
+        if outputs != classes and not all(map(str.isdecimal, data.class_names)):
+            yield (
+                f"{group.name} has {outputs:,} outputs and {data.name} has {classes:,} classes, "
+                f"which are taken as its first outputs. Name them all with {spell('class_names')}."
+            )
+
+
+def _no_shared_image(evaluator: Evaluator) -> str:
+    right = (evaluator.clean_top == evaluator.data.known_labels).sum(axis=1)
+    worst = evaluator.comparison.classifiers[int(right.argmin())].name
+    return (
+        "No image is classified correctly by every model, so the figures over such images, PTop1 "
+        f"among them, are left out: {worst} gets {right.min():,} of {len(evaluator.data):,} right. "
+        "Train it longer or leave it out, check that the labels match, or use more images."
+    )

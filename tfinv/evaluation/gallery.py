@@ -1,0 +1,117 @@
+"""The images whose prediction flips under the smallest of the transforms that were drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from keras import ops
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor
+from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.protocol import Draw
+from tfinv.results.statistics import probabilities
+from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS, Amounts, matrices_of
+
+_IMAGES_A_MODEL = 6
+
+
+@dataclass(frozen=True)
+class _Flip:
+    """The lower `rank`, the more it surprises. `amounts` are those of one image."""
+
+    rank: tuple[float, float]
+    position: int
+    amounts: Amounts
+    after: int
+
+
+class Gallery:
+    """Keeps the best few flips of each group's first seed, as the draws go by."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.comparison = evaluator, evaluator.comparison
+        self.flips: dict[int, list[_Flip]] = {g.index.start: [] for g in self.comparison.groups}
+
+    def consider(self, draw: Draw) -> None:
+        evaluator, matrices = self.evaluator, matrices_of(draw.amounts)
+        for index, earlier in self.flips.items():
+            classifier = self.comparison.classifiers[index]
+            flipped = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
+            moved = _pixels_moved(matrices[flipped], classifier.preprocessing.image_size)
+            # Moves within a pixel count alike, and among those a confident answer surprises most.
+            pixels = np.maximum(moved.round(), 1)
+            doubt = -probabilities(evaluator.clean[index][flipped], classifier.output).max(axis=1)
+            new = [
+                _Flip(
+                    (pixels[n], doubt[n]),
+                    flipped[n],
+                    {name: values[flipped[n], None] for name, values in draw.amounts.items()},
+                    int(draw.values["top"][index, flipped[n]]),
+                )
+                for n in np.lexsort((doubt, pixels))[:_IMAGES_A_MODEL]
+            ]
+            best: dict[int, _Flip] = {}
+            for flip in sorted(earlier + new, key=lambda flip: flip.rank):
+                best.setdefault(flip.position, flip)
+            self.flips[index] = list(best.values())[:_IMAGES_A_MODEL]
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """Returns `(flip, before | after)` images, and `(flip, name | change | from | to)` text."""
+        arrays = {}
+        for group in self.comparison.groups:
+            index = group.index.start
+            if flips := self.flips[index]:
+                arrays[f"gallery_images/{group.name}"] = np.stack(
+                    [self._pair(f, index) for f in flips]
+                )
+                arrays[f"gallery_text/{group.name}"] = np.array(
+                    [self._text(f, index) for f in flips]
+                )
+        return arrays
+
+    def examples(self, ends: Sequence[Step]) -> dict[str, NDArray[Any]]:
+        """Returns one image as it is, and then at the far end of each range."""
+        image, pictures, words = np.array([0]), [], []
+        for end in (None, *ends):
+            parts = end.parts.items() if end else ()
+            amounts = {kind.name: kind.grid(reach, 2)[-1:] for kind, reach in parts}
+            if "upscale" in amounts:  # both together would cancel
+                amounts.pop("downscale", None)
+            pictures.append(as_bytes(self.evaluator.scorer.canvases(0, image, amounts))[0])
+            words.append(_in_words(amounts) or "as it is")
+        name = self.comparison.groups[0].name
+        return {
+            f"example_images/{name}": np.stack(pictures),
+            f"example_text/{name}": np.array(words),
+        }
+
+    def _pair(self, flip: _Flip, index: int) -> NDArray[np.uint8]:
+        image, scorer = np.array([flip.position]), self.evaluator.scorer
+        return np.vstack([as_bytes(scorer.canvases(index, image, x)) for x in (None, flip.amounts)])
+
+    def _text(self, flip: _Flip, index: int) -> list[str]:
+        files = self.comparison.data.files
+        name = f"image {flip.position}" if files is None else files[flip.position]
+        classes = (self.evaluator.clean_top[index, flip.position], flip.after)
+        shown = name.encode(errors="replace").decode()
+        return [shown, _in_words(flip.amounts), *map(self.comparison.class_name, classes)]
+
+
+def _in_words(amounts: Amounts) -> str:
+    return ", ".join(
+        filter(None, (TRANSFORMS[name].describe(each[0]) for name, each in amounts.items()))
+    )
+
+
+def as_bytes(images: Tensor) -> NDArray[np.uint8]:
+    return np.asarray(np.round(255 * np.clip(ops.convert_to_numpy(images), 0, 1)), np.uint8)
+
+
+def _pixels_moved(matrices: NDArray[np.float32], size: tuple[int, int]) -> NDArray[Any]:
+    """Returns how far a warp moves the points halfway to the corners, at most, along an axis."""
+    points = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]) * np.array(size[::-1])[:, None] / 4
+    moved = matrices[..., :2] @ points + matrices[..., 2:] - points
+    return np.asarray(np.abs(moved).max(axis=(1, 2), initial=0))

@@ -1,0 +1,102 @@
+"""Runs every model of a comparison over the same images, under any transform."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from keras import ops
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor, as_graph
+from tfinv.data.canvases import Warping
+from tfinv.evaluation.shifts import Shifter
+from tfinv.loading.model import batch_slices
+from tfinv.matching.comparison import Comparison
+from tfinv.progress import Advance
+from tfinv.transforms.augmentation import crop_margin
+from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.table import TRANSFORMS, Amounts, interpolation_for, matrices_of
+
+Positions: TypeAlias = NDArray[np.int64]
+Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
+"""Batch by batch: a model's index, places among the positions asked for, and the scores there."""
+
+
+class Scorer:
+    """`ranges` says how edges are filled and pixels are sampled."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        ranges: Ranges | None = None,
+        advance: Advance = lambda amount, status: None,
+    ) -> None:
+        self.comparison, self.ranges, self.advance = comparison, ranges or Ranges(), advance
+        self.classifiers, self.data = comparison.classifiers, comparison.data
+        self.margin = crop_margin(self.ranges, comparison.canvas)
+
+    def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
+        """Returns what one model is shown. `amounts` has one transform a position."""
+        kinds = [TRANSFORMS[name] for name in amounts or ()]
+        interpolation = interpolation_for(kinds, self.ranges.interpolation)
+        preprocessing = self.classifiers[index].preprocessing
+        warping = Warping(preprocessing, interpolation, self.ranges.edge, self.margin)
+        pixels = self.comparison.images[index][positions]
+        if not amounts:
+            return warping.canvases(pixels, None)
+        return _traced(warping)(*map(ops.convert_to_tensor, (pixels, matrices_of(amounts))))
+
+    def scores(
+        self,
+        positions: Positions,
+        amounts: Amounts,
+        status: str,
+        among: NDArray[np.bool_] | None = None,
+    ) -> Scores:
+        """`among` marks, for each model, the positions that it scores. Default: all."""
+        for models, batch in self._batches(len(positions)):
+            own = {name: values[batch] for name, values in amounts.items()}
+            canvases = ops.convert_to_numpy(self.canvases(models[0], positions[batch], own))
+            for index in models:
+                chosen = np.s_[:] if among is None else among[index, batch]
+                if len(places := np.arange(batch.start, batch.stop)[chosen]):
+                    yield index, places, self.classifiers[index].score(canvases[chosen])
+                    self.advance(len(places), status)
+
+    def shifted_scores(self, positions: Positions, shifts: Positions, status: str) -> Scores:
+        """Like `scores`, for one `(right, down)` shift a position. The positions are sorted."""
+        if self.margin:  # a crop moves the image within its padding, which a shifter cannot
+            yield from self.scores(positions, {"translate": shifts.astype(float)}, status)
+            return
+        distinct, image = np.unique(positions, return_inverse=True)
+        for models, batch in self._batches(len(distinct)):
+            canvases = ops.convert_to_numpy(self.canvases(models[0], distinct[batch]))
+            places = np.arange(*np.searchsorted(image, [batch.start, batch.stop]))
+            moves = (image[places] - batch.start, shifts[places, ::-1])
+            for index in models:
+                for part, scores in self._shifters[index].scores(canvases, *moves):
+                    yield index, places[part], scores
+                    self.advance(len(part), status)
+
+    @property
+    def shares_convolutions(self) -> bool:
+        return not self.margin and all(shifter.shares for shifter in self._shifters)
+
+    @functools.cached_property
+    def _shifters(self) -> list[Shifter]:
+        return [Shifter(classifier, self.ranges.edge) for classifier in self.classifiers]
+
+    def _batches(self, count: int) -> Iterator[tuple[list[int], slice]]:
+        """Yields each batch once for each set of models that are shown the same canvases."""
+        alike = defaultdict(list)
+        for index, classifier in enumerate(self.classifiers):
+            alike[id(self.comparison.images[index]), classifier.preprocessing].append(index)
+        for (_, preprocessing), models in alike.items():
+            yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))
+
+
+@functools.lru_cache(maxsize=16)
+def _traced(warping: Warping) -> Callable[[Tensor, Tensor], Tensor]:
+    return as_graph(lambda pixels, matrices: warping.canvases(pixels, matrices))

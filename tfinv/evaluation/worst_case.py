@@ -1,0 +1,78 @@
+"""The share of images that are right under every transform that is tried (Engstrom et al.)."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.evaluation.evaluator import Evaluator, Trial
+from tfinv.evaluation.protocol import step_row
+from tfinv.evaluation.scorer import Positions
+from tfinv.results.row import Row
+from tfinv.results.statistics import Weights
+from tfinv.transforms.matrices import affine
+from tfinv.transforms.steps import Step
+from tfinv.transforms.table import Amounts, matrices_of
+
+
+@dataclass(frozen=True)
+class Search:
+    """A grid of transforms within a step's range. `words` describes a joint one."""
+
+    step: Step
+    points: Sequence[Amounts]
+    words: str | None = None
+
+    @staticmethod
+    def along(end: Step, points: int) -> "Search":
+        ((kind, reach),) = end.parts.items()
+        return Search(end, _largest_first([{kind.name: x} for x in kind.grid(reach, points)]))
+
+    @staticmethod
+    def joint(shift: Step, turn: Step, shifts: int, angles: int) -> "Search":
+        ((translate, _),) = shift.parts.items()
+        moves = translate.grid(shift.range, shifts)
+        grid = itertools.product(moves, np.linspace(-turn.range, turn.range, angles))
+        return Search(
+            Step("joint", 1, {**shift.parts, **turn.parts}),
+            _largest_first([{"translate": move, "rotate": angle} for move, angle in grid]),
+            f"{len(moves)} shifts to {shift.range} px at each of {angles} angles to {turn.range}°",
+        )
+
+    def trials(self, positions: Positions) -> list[Trial]:
+        return [_trial(point, positions) for point in self.points]
+
+    def run(
+        self, evaluator: Evaluator, positions: Positions, is_right: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Takes and returns which of these images each model has not failed on so far."""
+        is_right = is_right.copy()
+        for point in self.points:
+            evaluator.scorer.advance(int((~is_right).sum()), "")  # these have left the search
+            if (alive := is_right.any(axis=0)).any():
+                trial, status = _trial(point, positions[alive]), f"{self.step.transform} worst case"
+                values = evaluator.values(trial, status, among=is_right[:, alive])
+                is_right[:, alive] &= values["accuracy"] == 1
+        return is_right
+
+    def rows(
+        self, evaluator: Evaluator, is_right: NDArray[np.bool_], weights: Weights
+    ) -> Iterator[Row]:
+        grid = {"grid": self.words} if self.words else {}
+        for group in evaluator.comparison.groups:
+            values = is_right[group.index]
+            yield step_row(evaluator, self.step, group, "worst_accuracy", values, weights, **grid)
+
+
+def _trial(point: Amounts, positions: Positions) -> Trial:
+    amounts = {name: np.repeat([amount], len(positions), axis=0) for name, amount in point.items()}
+    return Trial(positions, amounts)
+
+
+def _largest_first(points: Sequence[Amounts]) -> list[Amounts]:
+    """Drops the identity. An image that fails at all mostly fails at once in this order."""
+    matrices = matrices_of({name: np.array([p[name] for p in points]) for name in points[0]})
+    moved = (np.abs(matrices - affine()) * (10, 10, 1)).sum(axis=(1, 2))  # of a point 10 px out
+    return [points[index] for index in np.argsort(-moved, kind="stable") if moved[index]]

@@ -1,0 +1,151 @@
+"""What a user must say of a model that tfinv did not train: how to feed it and read it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Self, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tfinv.backend import Tensor
+from tfinv.data.image_form import ImageForm, Resize
+from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
+from tfinv.errors import InputError, unknown
+from tfinv.files import PathLike
+from tfinv.loading.class_labels import Labels, label_lines
+from tfinv.options import Options, Switch, between, expecting, option, split_list, two
+from tfinv.runs.card import OutputKind
+from tfinv.spelling import spell
+
+
+def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        raise InputError(
+            f"{spell('input_range')} takes the values of black and of white, such as 0 and 255."
+        )
+    return ends
+
+
+_Level: TypeAlias = Annotated[float, between(-1e6, 1e6)]
+_Spread: TypeAlias = Annotated[float, between(1e-6, 1e6)]
+_LISTED = BeforeValidator(lambda value: np.ravel(split_list(value)).tolist())  # type: ignore[call-overload]
+_SOME = Field(min_length=1)
+
+
+class InputSpec(Options):
+    """The model options of `tfinv.load`."""
+
+    input_range: Annotated[
+        tuple[_Level, _Level], two("0 and 255"), AfterValidator(_black_and_white)
+    ] = option(
+        (0.0, 1.0), "Its black and white. Default: what its layers show, or 0 and 1.", "LO HI"
+    )
+    mean: Annotated[
+        tuple[_Level, ...], _SOME, _LISTED, expecting("one number a channel, such as 0.5,0.4,0.3")
+    ] = option((0.0,), "Subtracted after that: one number, or one a channel in its order.", "R,G,B")
+    std: Annotated[
+        tuple[_Spread, ...], _SOME, _LISTED, expecting("one number a channel, each above 0")
+    ] = option((1.0,), "Then divided by.", "R,G,B")
+    bgr: Switch = option(False, "It takes the blue channel first.")
+    class_names: Annotated[tuple[str, ...], BeforeValidator(label_lines)] | None = option(
+        None, "The name of each output, in order: a label file, or imagenet.", "FILE|imagenet"
+    )
+    output: Annotated[str, BeforeValidator(str)] | None = option(
+        None, "The name or position of the output to use, if it has several.", "NAME"
+    )
+    scores: OutputKind | None = option(
+        None, "What it returns, in place of what is detected.", "logits|probabilities"
+    )
+    image_size: ImageSize | None = option(
+        None, "The height and width to resize images to. Image files default to its own.", "H W"
+    )
+    resize: Resize | None = option(
+        None, "crop keeps the aspect ratio, and takes the centre. Default stretch.", "stretch|crop"
+    )
+    pad: Pad = option(0, "Zeros to add on each side after that.", "PX")
+    pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")
+    imports: Annotated[
+        tuple[str, ...], BeforeValidator(lambda value: list(map(str, np.ravel(value))))
+    ] = option((), "Modules or .py files that define its custom layers. They are run.", "MODULE")
+
+    def filled_from(self, other: Self) -> Self:
+        """Takes the other's value wherever this one was given none."""
+        return other.model_copy(update=self.model_dump(exclude_unset=True))
+
+    @property
+    def states_range(self) -> bool:
+        """Whether the user has said what values the model takes, even if those are the default."""
+        return bool(self.model_fields_set & {"input_range", "mean", "std"})
+
+    @property
+    def rescales(self) -> bool:
+        """Whether the model takes anything but RGB or grey pixels in 0 to 1."""
+        return (*self.input_range, self.mean, self.std, self.bgr) != (0, 1, (0,), (1,), False)
+
+    @property
+    def image_form(self) -> ImageForm:
+        resize, pixel_range = self.resize or "stretch", self.pixel_range
+        return ImageForm(
+            self.image_size, resize=resize, keeps_own_size=True, pixel_range=pixel_range
+        )
+
+    @property
+    def labels(self) -> Labels | None:
+        return Labels.parse(self.class_names) if self.class_names else None
+
+    @property
+    def descriptions(self) -> set[str]:
+        """The options that were given to describe the model."""
+        return set(self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range"}))
+
+    def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Returns a copy in the input range, with its channels in order, then standardised."""
+        channels = canvases.shape[-1]
+        if {len(self.mean), len(self.std)} - {1, channels}:
+            raise InputError(
+                f"{spell('mean')} and {spell('std')} take one number, or one for each of "
+                f"{channels} channels."
+            )
+        if not self.rescales:
+            return canvases.copy()
+        low, high = self.input_range
+        values = canvases[..., :: -1 if self.bgr else 1] * np.float32(high - low) + np.float32(low)
+        return np.asarray((values - np.array(self.mean, "f")) / np.array(self.std, "f"))
+
+    def pick_output(self, outputs: Mapping[str, Tensor], model_name: str) -> Tensor:
+        """Returns the output that `output` names, by its name or its position."""
+        names = list(outputs)
+        if self.output is not None and self.output in outputs:
+            return outputs[self.output]
+        if len(names) == 1:
+            return outputs[names[0]]
+        if self.output is None:
+            raise InputError(
+                f"{model_name} has several outputs: {', '.join(names)}. Say which holds the class "
+                f"scores with {spell('output')}."
+            )
+        if self.output.isdecimal() and int(self.output) < len(names):
+            return outputs[names[int(self.output)]]
+        raise unknown(f"output of {model_name}", self.output, names)
+
+
+class FeedingOptions(TypedDict, total=False):
+    """The part of `InputSpec` that training takes too, as keyword arguments."""
+
+    input_range: tuple[float, float] | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    bgr: bool | None
+    output: str | int | None
+    scores: str | None
+    imports: Sequence[PathLike] | None
+
+
+class ModelOptions(FeedingOptions, total=False):
+    """All of `InputSpec` as keyword arguments."""
+
+    class_names: PathLike | Sequence[str] | None
+    image_size: tuple[int, int] | None
+    resize: str | None
+    pad: int | None
+    pixel_range: tuple[float, float] | None

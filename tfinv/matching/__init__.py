@@ -1,0 +1,1 @@
+"""Pairs models with the images that they are tested on, and their classes with the labels."""

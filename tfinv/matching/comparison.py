@@ -1,0 +1,111 @@
+"""The models under comparison, in named groups of seeds, and the images that they are shown."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from tfinv.data.image_set import Images, ImageSet, describe_shape
+from tfinv.errors import InputError, warn
+from tfinv.loading.model import Model
+from tfinv.results.metrics import metric_named
+from tfinv.results.row import Row
+from tfinv.results.statistics import Weights, summarise
+from tfinv.spelling import spell
+
+
+@dataclass(frozen=True)
+class Group:
+    """The seeds of one configuration, whose figures are averaged.
+
+    Attributes:
+        index: Their rows in any array that has one for each model of the comparison.
+    """
+
+    name: str
+    seeds: Sequence[Model]
+    index: slice
+
+    def row(
+        self,
+        transform: str,
+        reach: float,
+        metric: str,
+        values: NDArray[Any],
+        weights: Weights = None,
+        **columns: Any,
+    ) -> Row:
+        """Returns a row of the results table, from `(seeds, images)` values."""
+        if weights is not None and metric_named(metric).is_compared:
+            columns["weighting"] = "classes"
+        return Row(
+            model=self.name,
+            transform=transform,
+            range=reach,
+            metric=metric,
+            canvas=list(self.seeds[0].preprocessing.canvas),
+            output=self.seeds[0].output,
+            **summarise(values, metric_named(metric).interval, weights) | columns,
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Loaded models and their test data.
+
+    Attributes:
+        images: The images for each classifier in turn. Files are decoded at each model's size.
+        data: The labels, class names and file names that all of them share.
+    """
+
+    groups: Sequence[Group]
+    images: Sequence[Images]
+    data: ImageSet
+
+    @classmethod
+    def of_one(cls, classifier: Model, data: ImageSet, name: str | None = None) -> Self:
+        return cls(make_groups([classifier], {name or classifier.name: 1}), [data.images], data)
+
+    @functools.cached_property
+    def classifiers(self) -> list[Model]:
+        return [classifier for group in self.groups for classifier in group.seeds]
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        """The smallest. A shift that is given as a share is a share of this."""
+        return min((classifier.preprocessing.canvas for classifier in self.classifiers), key=max)
+
+    def class_name(self, index: int) -> str:
+        names = self.data.class_names
+        return names[index] if index < len(names) else str(index)
+
+
+def make_groups(classifiers: Sequence[Model], sizes: Mapping[str, int]) -> list[Group]:
+    """Cuts the classifiers, in turn, into groups of these names and sizes."""
+    bounds = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
+    groups = [
+        Group(name, classifiers[start:stop], slice(start, stop))
+        for name, (start, stop) in zip(sizes, bounds, strict=True)
+    ]
+    for group in groups:
+        if len({(seed.preprocessing, seed.output) for seed in group.seeds}) > 1:
+            raise InputError(
+                f"The models listed as {group.name!r} differ in canvas or in kind of output, so "
+                "they are not seeds of one configuration. Give each its own name."
+            )
+    return groups
+
+
+def warn_of_unlike_canvases(groups: Sequence[Group]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for group in groups:
+        names.setdefault(describe_shape(group.seeds[0].preprocessing.canvas), []).append(group.name)
+    listed = "; ".join(f"{canvas}: {', '.join(models)}" for canvas, models in names.items())
+    note = (
+        f"The canvases differ ({listed}), and a smaller one crops more of a transformed image. "
+        f"For a fair comparison, train all models with one {spell('pad')}."
+    )
+    return [warn(note)] if len(names) > 1 else []
