@@ -1,0 +1,1 @@
+"""Brings stored records of any earlier format to the current one."""

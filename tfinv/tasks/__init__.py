@@ -1,0 +1,1 @@
+"""What a model's output means, and how two outputs are compared."""
