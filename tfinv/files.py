@@ -1,11 +1,13 @@
-"""Writing text and JSON, and reading JSON that has a format number."""
+"""Writing text and JSON, and the one reader of the records that tfinv stores."""
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from tfinv.errors import InputError, first_line
+from tfinv.migrations import RecordKind, StoredRecord, current_format, migrate
 from tfinv.options import checked
 from tfinv.paths import shareable
 from tfinv.spelling import spelling
@@ -26,7 +28,37 @@ def to_json(content: object, keep_paths: bool = False) -> str:
     return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
+def stored_json(kind: RecordKind, record: Mapping[str, object], keep_paths: bool = False) -> str:
+    """Returns a record as it is stored: JSON that starts with the number of its format."""
+    return to_json({"format": current_format(kind), **record}, keep_paths)
+
+
+def read_stored(kind: RecordKind, path: Path) -> StoredRecord:
+    """Reads a record of this or any earlier release, and returns it in the current format."""
+    try:
+        text = path.read_bytes()
+    except OSError as error:
+        raise damaged(path, error) from error
+    return parse_stored(kind, text, path)
+
+
+def parse_stored(kind: RecordKind, text: str | bytes, path: Path) -> StoredRecord:
+    """Does as `read_stored` for a record that lay inside the file `path`."""
+    try:
+        record = json.loads(text)
+    except ValueError as error:
+        raise damaged(path, error) from error
+    number = record.pop("format", None) if isinstance(record, dict) else None
+    if not isinstance(number, int) or number < 1:
+        raise InputError(f"{path} has no format number, so tfinv did not write it. Check the path.")
+    check_format(path, number, current_format(kind))
+    try:
+        return migrate(kind, record, number)
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise damaged(path, error) from error
+
+
+def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:  # SHIM
     """Reads a JSON object whose `format` this release understands."""
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfinv.errors import InputError
-from tfinv.files import read_versioned_json, to_json, write_text
+from tfinv.files import read_stored, stored_json, write_text
 from tfinv.results.row import Row, distinct, read_rows, select
 from tfinv.runs.run import MEASURED_FILE, is_repair
 from tfinv.storage import locked, read_whole, updating
-
-MEASURED_FORMAT = 1
 
 
 def measured_rows(run: Path | None) -> list[Row]:
@@ -20,12 +18,12 @@ def measured_rows(run: Path | None) -> list[Row]:
 def _read(path: Path) -> list[Row]:
     if not path.exists():
         return []
-    return read_rows(read_versioned_json(path, MEASURED_FORMAT).get("results", ()), path)
+    return read_rows(read_stored("measured", path).get("results", ()), path)
 
 
 def write_measured(folder: Path, rows: Sequence[Row]) -> None:
-    content = {"format": MEASURED_FORMAT, "results": [row.to_dict() for row in rows]}
-    write_text(folder / MEASURED_FILE, to_json(content))
+    content = {"results": [row.to_dict() for row in rows]}
+    write_text(folder / MEASURED_FILE, stored_json("measured", content))
 
 
 def record_rows(run: Path, rows: Sequence[Row]) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
-from tfinv.files import damaged, read_as, read_versioned_json, to_json, write_text
+from tfinv.files import damaged, read_as, read_stored, to_json, write_text
 from tfinv.models.presets import resolve_options
 from tfinv.runs.card import Card, OutputKind
 from tfinv.runs.recipe import FIRST_OPTIONS, History
@@ -157,7 +157,7 @@ def write_history(folder: Path, history: History) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
-    return read_whole(lambda file: read_versioned_json(file, RUN_FORMAT), folder / RECORD_FILE)
+    return read_whole(lambda file: read_stored("run", file), folder / RECORD_FILE)
 
 
 def is_run(path: Path) -> bool:
