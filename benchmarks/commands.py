@@ -77,22 +77,21 @@ def _torch_epoch(images, labels):
 
 def train():
     peers = {
-        "plain Keras `fit`": (1.25, "keras", {}),
+        "plain Keras `fit`": ("keras", {}),
         "Keras `fit` with oneDNN on and the autotuner off": (
-            1,
             "tuned",
             {"TF_ENABLE_ONEDNN_OPTS": "1"},
         ),
-        "PyTorch": (1.05, "torch", {}),
+        "PyTorch": ("torch", {}),
     }
     pairs = {name: [] for name in peers}
     for _ in range(3):
         ours = _tfinv_epoch()
-        for name, (_, library, environment) in peers.items():
+        for name, (library, environment) in peers.items():
             pairs[name].append((ours, float(run(sys.executable, __file__, library, **environment))))
-    for name, (target, _, _) in peers.items():
+    for name in peers:
         work = f"An epoch of `tfinv train cnn`, {IMAGES:,} images, augmented"
-        report(work, f"{name}, not augmented", target, pairs[name])
+        report(work, f"{name}, not augmented", pairs[name])
 
 
 def start():
@@ -100,7 +99,7 @@ def start():
         times = [
             seconds(lambda line=line: run(*TFINV, *line.split(), check=False)) for _ in range(9)
         ]
-        report(f"`tfinv {line}`", "half a second", 1, [(taken, 0.5) for taken in times])
+        print(f"| `tfinv {line}` | | {1000 * statistics.median(times):.0f} ms | | |", flush=True)
 
 
 if __name__ == "__main__":

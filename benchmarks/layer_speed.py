@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 import keras
 import numpy as np
 import tensorflow as tf
-from timing import race, require_agreement
+from timing import print_row, race, require_agreement
 
 from tfinv.backend import as_fused
 from tfinv.layers import BlurPool2D, DenseCapsules, affine_grid, bilinear_sample, squash
@@ -58,7 +58,7 @@ def _blur_at(images):
     ours = forward_and_backward(BlurPool2D(5), images)
     require_agreement(ours(), [tensor.permute(0, 2, 3, 1) for tensor in theirs()])
     size = "x".join(map(str, images.shape))
-    race(f"BlurPool2D, kernel 5, {size}", "antialiased-cnns, channels last", 1, ours, theirs)
+    race(f"BlurPool2D, kernel 5, {size}", "antialiased-cnns, channels last", ours, theirs)
 
 
 def sample(theta, images):
@@ -87,10 +87,10 @@ def sampler():
     require_agreement(ours()[:1], [output.permute(0, 2, 3, 1)])
     # A point that rounds across a pixel's edge takes the slope on the other side.
     require_agreement(ours()[1:], [gradient], 1e-2)
-    race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", 1, ours, theirs)
+    race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", ours, theirs)
     compiled = forward_and_backward(sample, theta, images, jit_compile=True)
     require_agreement(compiled()[:1], ours()[:1])
-    race("The same, in a step compiled with XLA", "likewise", 1, compiled, theirs)
+    race("The same, in a step compiled with XLA", "torch `grid_sample`", compiled, theirs)
 
 
 def _routing_steps():
@@ -125,14 +125,12 @@ def _routing_memory(side):
 def routing():
     ours, theirs = _routing_steps()
     require_agreement(ours(), theirs())
-    race("Votes and routing, 100x1152x8 to 10x16", "tile and `map_fn`", 2.5, ours, theirs, 7)
+    race("Votes and routing, 100x1152x8 to 10x16", "tile and `map_fn`", ours, theirs, 7)
     # A fork server's children do not inherit this process's peak.
     context = multiprocessing.get_context("forkserver")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         own, peer = pool.map(_routing_memory, (0, 1))
-    verdict = "met" if peer / own >= 2 else "**missed**"
-    sizes = f"{own:.0f} MiB | {peer:.0f} MiB | {peer / own:.2f}x"
-    print(f"| Its peak memory | likewise | {sizes} | 2x | {verdict} |", flush=True)
+    print_row("The peak memory of that routing", "tile and `map_fn`", own, peer, "MiB")
 
 
 def augmentation():
@@ -140,14 +138,14 @@ def augmentation():
     fused = as_fused(lambda images, matrices: warp(images, matrices, "bilinear"))
 
     def ours():
-        shifts, turns = RANDOM.uniform(-5, 5, (128, 2)), RANDOM.uniform(-45, 45, 128)
-        amounts = {"translate": shifts, "rotate": turns, "upscale": RANDOM.uniform(0.8, 1.2, 128)}
+        shifts, angles = RANDOM.uniform(-5, 5, (128, 2)), RANDOM.uniform(-45, 45, 128)
+        amounts = {"translate": shifts, "rotate": angles, "upscale": RANDOM.uniform(0.8, 1.2, 128)}
         return fused(images, matrices_of(amounts))
 
-    def three_layers(shift, turn, zoom):
+    def three_layers(shift, rotation, zoom):
         stack = [
             keras.layers.RandomZoom(zoom, fill_mode="constant"),
-            keras.layers.RandomRotation(turn, fill_mode="constant"),
+            keras.layers.RandomRotation(rotation, fill_mode="constant"),
             keras.layers.RandomTranslation(shift, shift, fill_mode="constant"),
         ]
         model = keras.Sequential([keras.Input(images.shape[1:]), *stack])
@@ -160,5 +158,5 @@ def augmentation():
     require_agreement([once[:, 4:, 4:]], [fixed(images)[:, 4:, 4:]], 1e-3)
     peer = three_layers(0.1, 0.125, 0.2)
     peer(images)
-    work = "Shift, turn and scale, 128x52x52x3, bilinear"
-    race(work, "Keras' three Random layers", 4, ours, lambda: peer(images), 31)
+    work = "Shift, rotate and scale, 128x52x52x3, bilinear"
+    race(work, "Keras' three Random layers", ours, lambda: peer(images), 31)

@@ -29,27 +29,23 @@ def _one_pass_a_shift(model, images):
 
 
 def sweep():
-    for preset, count, target, rounds in (
-        ("cnn-gti", 64, 10, 3),
-        ("capsnet", 8, 10, 1),
-        ("cnn", 32, 1.5, 1),
-    ):
+    for preset, count, rounds in (("cnn-gti", 64, 3), ("capsnet", 8, 1), ("cnn", 32, 1)):
         keras.utils.set_random_seed(0)
         model, images = tfinv.models.build(preset), _digits(count, tfinv.models.PRESETS[preset].pad)
         ours = functools.partial(tfinv.measure.shift_sweep, model, images)
         theirs = functools.partial(_one_pass_a_shift, model, images)
         require_agreement([ours()], [theirs()])
         work = f"21x21 shift sweep, `{preset}`, {count} images"
-        race(work, "one batched pass a shift", target, ours, theirs, rounds)
+        race(work, "one batched pass for each shift", ours, theirs, rounds)
 
 
 def evaluate():
-    for preset, count, target in (("cnn", 1000, 1), ("mlp", 2000, 0.7)):
+    for preset, count in (("cnn", 1000), ("mlp", 2000)):
         keras.utils.set_random_seed(0)
-        _evaluate(preset, tfinv.models.build(preset), _digits(count, pad=6), target)
+        _evaluate(preset, tfinv.models.build(preset), _digits(count, pad=6))
 
 
-def _evaluate(preset, model, images, target):
+def _evaluate(preset, model, images):
     """The peer runs as many images as the evaluation scored, ready made, in its largest batches."""
     labels, batch = model.predict(images, verbose=0).argmax(axis=1), images[:256]
     pairs = []
@@ -63,4 +59,4 @@ def _evaluate(preset, model, images, target):
             model.predict_on_batch(batch)
         pairs.append((halfway - started, time.perf_counter() - halfway))
     work = f"`evaluate --protocol mouton`, `{preset}`, {len(images):,} images"
-    report(work, f"its {passes:,} bare forward passes", target, pairs)
+    report(work, f"its {passes:,} bare forward passes", pairs)

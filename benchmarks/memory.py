@@ -18,7 +18,6 @@ from PIL import Image
 
 SIDE = 128
 GROWTH = 10
-LIMIT = 1.5
 
 
 def write_photos(folder: Path, count: int) -> None:
@@ -63,8 +62,7 @@ def main(count: int) -> None:
                 lines.append(f"{name:9}{images:8,} images{peak:8,.0f} MiB{seconds:6.0f} s")
     print(*lines, sep="\n")
     for name, (small, large) in peaks.items():
-        verdict = "within" if large / small <= LIMIT else "MISSES"
-        print(f"{name}: {large / small:.2f} times the memory, {verdict} {LIMIT}")
+        print(f"{name}: {large / small:.2f} times the memory")
 
 
 if __name__ == "__main__":

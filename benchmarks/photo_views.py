@@ -1,4 +1,4 @@
-"""How often a large model is right at all four turns of a photo, alone and inside `Canonicalize`.
+"""How often a large model is right at all quarter turns of a photo, alone and in `Canonicalize`.
 
 python benchmarks/photo_views.py MODEL FITTING_FOLDER TEST_FOLDER
 
@@ -23,7 +23,7 @@ FITTING_PHOTOS = 300
 CHECKED_PHOTOS = 4
 
 
-def turned(images, quarters):
+def rotated(images, quarters):
     return np.rot90(images, quarters, axes=(1, 2)).copy()
 
 
@@ -33,7 +33,7 @@ def score_views(comparison):
     batches = []
     for first in range(0, len(photos), 16):
         canvases = np.asarray(classifier.preprocessing(photos[first : first + 16]))
-        batches.append(np.stack([classifier.score(turned(canvases, k)) for k in range(4)], axis=1))
+        batches.append(np.stack([classifier.score(rotated(canvases, k)) for k in range(4)], axis=1))
     return np.concatenate(batches)
 
 
@@ -70,14 +70,14 @@ def main():
 
     adapted = Canonicalize(table)
     adapted.adapt(for_fitting)
-    print("| | Upright | Right at all four turns |")
+    print("| | Upright | Right at all four quarter turns |")
     for name, model in {
         "The model": table,
-        "The mean of the views": Canonicalize(table, combine="mean"),
-        "The surest view": Canonicalize(table),
-        "The most upright view, after `adapt`": adapted,
+        "Test-time augmentation": Canonicalize(table, combine="mean"),
+        "Canonicalisation, by confidence": Canonicalize(table),
+        "Canonicalisation, after `adapt`": adapted,
     }.items():
-        answers = np.array([np.argmax(model(turned(for_test, k)), axis=1) for k in range(4)])
+        answers = np.array([np.argmax(model(rotated(for_test, k)), axis=1) for k in range(4)])
         is_right = answers == test.data.labels
         print(f"| {name} | {is_right[0].mean():.1%} | {is_right.all(axis=0).mean():.1%} |")
 
@@ -86,7 +86,7 @@ def main():
     real = Canonicalize(classifier.model)
     real.build(canvases.shape)
     real.scorer.assign(adapted.scorer)
-    require_agreement([real(turned(canvases, 1))], [adapted(for_test[:CHECKED_PHOTOS])])
+    require_agreement([real(rotated(canvases, 1))], [adapted(for_test[:CHECKED_PHOTOS])])
 
 
 if __name__ == "__main__":

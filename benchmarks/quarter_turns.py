@@ -19,13 +19,13 @@ def print_row(name, model, images):
     classifier = tfinv.load(model)
     scores = np.array([classifier.score(np.rot90(images, k, axes=(1, 2)).copy()) for k in range(4)])
     change = np.abs(scores[1:] - scores[0]).max()
-    flips = np.any(scores.argmax(axis=2) != scores[0].argmax(axis=1), axis=0).sum()
-    print(f"| {name} | {change:.1e} | {np.abs(scores).max():.1f} | {flips} |", flush=True)
+    changed = np.any(scores.argmax(axis=2) != scores[0].argmax(axis=1), axis=0).sum()
+    print(f"| {name} | {change:.1e} | {np.abs(scores).max():.1f} | {changed} |", flush=True)
 
 
 def main(run, data):
     images = np.load(data)["x_test"][:IMAGES, ..., None].astype("float32") / 255
-    print("| | Largest change | Largest score | Changed answers |")
+    print("| | Largest change | Largest score | Changed predictions |")
     print_row("Keras", run, images)
     with tempfile.TemporaryDirectory() as folder:
         for name, file in FILES.items():

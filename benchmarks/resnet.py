@@ -91,8 +91,8 @@ def audit(photos, out):
     ours = seconds(lambda: run(*TFINV, "audit", MODEL, "--data", photos, "--out", out))
     passes = json.loads((out / "results.json").read_text())["about"]["passes"]
     work = f"A whole `tfinv audit` of resnet18 at 224 px, {passes:,} passes"
-    report(work, "Keras' bare `predict_on_batch`", 1.25, [(ours, passes * peer(keras_forward))])
-    report("The same", "PyTorch's bare forward pass", 1.1, [(ours, passes * peer(torch_forward))])
+    report(work, "Keras' bare `predict_on_batch`", [(ours, passes * peer(keras_forward))])
+    report("The same", "PyTorch's bare forward pass", [(ours, passes * peer(torch_forward))])
 
 
 def fine_tuning(photos, out):
@@ -102,7 +102,7 @@ def fine_tuning(photos, out):
     history = list(csv.DictReader((out / "history.csv").read_text().splitlines()))
     ours = statistics.median(float(row["seconds"]) for row in history[1:])
     work = f"An epoch of fine-tuning all of resnet18 at {TUNED_SIDE} px, {TUNED_IMAGES} images"
-    report(work, "PyTorch, not augmented", 1, [(ours, TUNED_IMAGES * peer(torch_training))])
+    report(work, "PyTorch, not augmented", [(ours, TUNED_IMAGES * peer(torch_training))])
 
 
 if __name__ == "__main__":

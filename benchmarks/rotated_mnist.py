@@ -25,8 +25,8 @@ def read_split(folder, split):
     return read("images-idx3", 16).reshape(-1, 28, 28), read("labels-idx1", 8)
 
 
-def turned(images, seed):
-    """Turns bilinearly, with SciPy, so that the data owes nothing to tfinv's own warp."""
+def rotated(images, seed):
+    """Rotates bilinearly, with SciPy, so that the data owes nothing to tfinv's own warp."""
     angles = np.random.default_rng(seed).uniform(0, 360, len(images))
     pairs = zip(images, angles, strict=True)
     return np.stack([ndimage.rotate(*pair, reshape=False, order=1) for pair in pairs])
@@ -52,9 +52,9 @@ def main():
         test_images, test_labels = read_split(arguments.mnist, "t10k")
     np.savez_compressed(
         arguments.out,
-        x_train=turned(images[training], seed=1),
+        x_train=rotated(images[training], seed=1),
         y_train=labels[training],
-        x_test=turned(test_images, seed=2),
+        x_test=rotated(test_images, seed=2),
         y_test=test_labels,
     )
 

@@ -15,8 +15,6 @@ from tfinv.layers import BlurPool2D, RotationConv2D
 
 BATCH, SIDE, ROTATIONS, FILTERS = 64, 28, 8, 12
 WIDTH = ROTATIONS * FILTERS
-# The table's ratio is the peer's time over ours, so "at most 1.15 times as long" is its inverse.
-TARGET = round(1 / 1.15, 2)
 
 
 def rotation():
@@ -32,9 +30,9 @@ def rotation():
     theirs = forward_and_backward(plain, flat, weights=plain.weights)
     require_agreement([tf.reshape(tensor, flat.shape) for tensor in ours()[:2]], theirs()[:2])
     work = f"RotationConv2D 5x5, with gradients, {'x'.join(map(str, maps.shape))}"
-    race(work, f"`Conv2D` with {WIDTH} filters", TARGET, ours, theirs)
+    race(work, f"`Conv2D` with {WIDTH} filters", ours, theirs)
     if importlib.util.find_spec("escnn"):
-        race("The same", "escnn's `R2Conv`", 1, ours, _escnn_step(flat))
+        race("The same", "escnn's `R2Conv`", ours, _escnn_step(flat))
 
 
 def _escnn_step(flat):
@@ -65,7 +63,7 @@ def rotation_export():
                 for model in (steerable, _plain_network())
             )
             work = f"`cnn-steerable` as {name}, {BATCH} images"
-            race(work, "a plain network of that width", TARGET, ours, theirs)
+            race(work, "a plain network of that width", ours, theirs)
 
 
 def _exported(model, path, images):

@@ -94,12 +94,13 @@ def compare(name, model, image, ports):
                 raise SystemExit(f"{name} was answered wrongly: {errors[:1]}")
             rates[side].append(rate)
             latencies[side] += times
-    cells = [
-        f"{statistics.median(rate):,.0f} | "
-        + " / ".join(f"{1000 * t:.0f}" for t in np.percentile(times, [50, 95, 99]))
-        for rate, times in zip(rates, latencies, strict=True)
-    ]
-    print(f"| `{name}` | {' | '.join(cells)} | {np.median(np.divide(*rates)):.2f}x |", flush=True)
+    batched, unbatched = (round(statistics.median(side)) for side in rates)
+    percentiles = " | ".join(
+        " / ".join(f"{1000 * taken:.0f}" for taken in np.percentile(times, [50, 95, 99]))
+        for times in latencies
+    )
+    throughput = f"{batched:,} | {unbatched:,} | {batched / unbatched:.2f}x"
+    print(f"| `{name}` | {throughput} | {percentiles} |", flush=True)
 
 
 def endure(folder, image, port, pid):
@@ -198,7 +199,7 @@ def single_images(root, presets):
             (height - 2 * pad, width - 2 * pad, channels)
         )
     with serving(root) as (port, pid), serving(root, "--no-batching") as (unbatched, _):
-        print("| Model | Batched, a second | ms | Not batched | ms | Ratio |")
+        print("| Model | Batched | Not batched | Ratio | Latency, batched | Latency, not batched |")
         print("|---|--:|--:|--:|--:|--:|")
         for name in presets:
             compare(name, models[name], images[name], (port, unbatched))

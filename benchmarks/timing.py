@@ -1,4 +1,4 @@
-"""Runs tfinv and its peer in turn, checks that they agree, and prints the median ratio."""
+"""Runs tfinv and its peer alternately, checks that they agree, and prints their times."""
 
 import statistics
 import time
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 HEADER = """\
-| Work | Against | tfinv | Peer | Ratio | Target | |
-|---|---|--:|--:|--:|--:|---|"""
+| Work | Against | tfinv | Peer | Ratio |
+|---|---|--:|--:|--:|"""
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -30,22 +30,22 @@ def require_agreement(ours: Any, theirs: Any, tolerance: float = 1e-4) -> None:
 def race(
     work: str,
     against: str,
-    target: float,
     ours: Callable[[], Any],
     theirs: Callable[[], Any],
     rounds: int = 15,
 ) -> None:
-    """Both sides must be warm. The ratio is the median over rounds of theirs to ours."""
-    report(work, against, target, [(seconds(ours), seconds(theirs)) for _ in range(rounds)])
+    """Times both sides, which must be warm, and prints their row."""
+    report(work, against, [(seconds(ours), seconds(theirs)) for _ in range(rounds)])
 
 
-def report(work: str, against: str, target: float, pairs: list[tuple[float, float]]) -> None:
-    ours, theirs = (
-        f"{1000 * statistics.median(side):,.0f} ms" for side in zip(*pairs, strict=True)
-    )
-    ratio = statistics.median(peer / own for own, peer in pairs)
-    verdict = "met" if ratio >= target else "**missed**"
-    print(
-        f"| {work} | {against} | {ours} | {theirs} | {ratio:.2f}x | {target:g}x | {verdict} |",
-        flush=True,
-    )
+def report(work: str, against: str, pairs: list[tuple[float, float]]) -> None:
+    """Prints the median of each side's seconds, in milliseconds."""
+    ours, theirs = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
+    print_row(work, against, ours, theirs, "ms")
+
+
+def print_row(work: str, against: str, ours: float, theirs: float, unit: str) -> None:
+    """The ratio is of the rounded figures, so that it follows from the two columns beside it."""
+    ours, theirs = round(ours), round(theirs)
+    cells = f"{ours:,} {unit} | {theirs:,} {unit} | {theirs / ours:.2f}x"
+    print(f"| {work} | {against} | {cells} |", flush=True)

@@ -1,4 +1,4 @@
-"""How often a model is right at every turn of an image, alone and inside `Canonicalize`.
+"""How often a model is right at every quarter turn of an image, alone and inside `Canonicalize`.
 
 python benchmarks/views.py MODEL.keras DATA.npz [--rotations 4] [--any-angle]
 
@@ -9,7 +9,7 @@ scorer is fitted without labels, `x_test`, and `y_test`, which counts in the mod
 import argparse
 
 import numpy as np
-from rotated_mnist import turned
+from rotated_mnist import rotated
 
 from tfinv.backend import prefer_onednn
 
@@ -19,7 +19,7 @@ def arguments_given():
     parser.add_argument("model")
     parser.add_argument("data")
     parser.add_argument("--rotations", type=int, nargs="+", default=[4])
-    parser.add_argument("--any-angle", action="store_true", help="also turn by random angles")
+    parser.add_argument("--any-angle", action="store_true", help="also rotate by random angles")
     parser.add_argument("--limit", type=int, default=1000, help="images to fit on, and to test")
     return parser.parse_args()
 
@@ -49,12 +49,15 @@ def main():
         quarters = np.array([is_right(np.rot90(test, k, axes=(1, 2))) for k in range(4)])
         shares = [quarters[0], quarters.all(axis=0)]
         if arguments.any_angle:
-            shares.append(is_right(turned(test, seed=0)))
+            shares.append(is_right(rotated(test, seed=0)))
         print(
             "|", " | ".join([name, *(f"{share.mean():.1%}" for share in shares)]), "|", flush=True
         )
 
-    print("| | Upright | Right at all four turns |" + " At a random angle |" * arguments.any_angle)
+    print(
+        "| | Upright | Right at all four quarter turns |"
+        + " At a random angle |" * arguments.any_angle
+    )
     print_row("The model", model)
     for rotations in arguments.rotations:
         layer = Canonicalize(model, rotations)
