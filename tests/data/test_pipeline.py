@@ -7,9 +7,8 @@ from tfinv.data.arrays import from_arrays
 from tfinv.data.canvases import Warping
 from tfinv.data.pipeline import batches
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.transforms.augmentation import draw_for_training
-from tfinv.transforms.matrices import affine, compose
 from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.sampling import sample_together
 
 
 def test_preprocessing_scales_then_resizes_then_pads():
@@ -23,28 +22,41 @@ def test_preprocessing_scales_then_resizes_then_pads():
 
 def test_a_warp_and_a_label_stay_with_their_image_in_any_order():
     data = from_arrays(np.full((5, 1, 1), 255, "uint8"), np.arange(5))
-    order, matrices = np.array([3, 0, 4, 1, 2]), compose(affine(x=2 - np.arange(5)))
-    dataset = batches(data, Warping(Preprocessing((1, 1), 1, pad=2)), 2, order, matrices)
+    order = np.array([3, 0, 4, 1, 2])
+    amounts = {"translate": np.stack([order - 2, 0 * order], axis=1)}
+    dataset = batches(data, Warping(Preprocessing((1, 1), 1, pad=2)), 2, order, amounts)
     assert dataset.options().autotune.enabled is False  # it would hold up the end of each epoch
     parts = list(dataset)
     canvases, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
     assert labels.tolist() == canvases[:, 2, :, 0].argmax(axis=1).tolist() == order.tolist()
 
 
-def test_draws_cover_their_ranges_and_no_more():
+def test_draws_cover_their_ranges_and_no_more(random):
     ranges = Ranges.of(translate=2, rotate=45, scale=(0.75, 1.5))
-    drawn = draw_for_training(ranges, 20_000, (28, 28), [0])
+    drawn = sample_together(ranges.max_magnitudes((28, 28)), 20_000, random)
     for shifts in drawn["translate"].T:
-        assert_close(np.bincount(shifts + 2) / 20_000, [0.2] * 5, 0.01)
+        assert_close(np.bincount(shifts.astype(int) + 2) / 20_000, [0.2] * 5, 0.01)
     assert abs(np.corrcoef(drawn["translate"].T)[0, 1]) < 0.03
     assert_close(np.quantile(drawn["rotate"], [0, 0.5, 1]) / 45, [-1, 0, 1], 0.02)
     assert_close(np.quantile(drawn["upscale"], [0, 0.5, 1]), [0.75, 1.125, 1.5], 0.01)
 
 
-def test_a_share_is_of_each_side_and_gives_whole_pixels():
-    right, down = draw_for_training(Ranges.of(translate="30%"), 5000, (10, 28), [0])["translate"].T
+def test_a_share_is_of_each_side_and_gives_whole_pixels(random):
+    max_magnitudes = Ranges.of(translate="30%").max_magnitudes((10, 28))
+    right, down = sample_together(max_magnitudes, 5000, random)["translate"].T
     assert set(right) == set(range(-8, 9))
     assert set(down) == set(range(-3, 4))
+
+
+def test_a_share_of_the_images_goes_to_the_ends_and_another_stays(random):
+    max_magnitudes = Ranges.of(rotate=30, scale=(0.5, 2)).max_magnitudes((28, 28))
+    drawn = sample_together(
+        max_magnitudes, 20_000, random, share_at_the_ends=0.4, share_unmoved=0.25
+    )
+    stays = drawn["rotate"] == 0
+    assert stays.mean() == pytest.approx(0.25, abs=0.01)
+    assert (drawn["upscale"][stays] == 1).all()
+    assert np.isclose(abs(drawn["rotate"][~stays]), 30).mean() == pytest.approx(0.4, abs=0.015)
 
 
 @pytest.mark.parametrize(

@@ -172,10 +172,5 @@ def test_a_report_words_every_kind(tmp_path):
     options = {"subpixel": True, "shear": 20, "flip": True, "turns": True, "joint": (2, 2)}
     results = measure(watcher(np.s_[3, 3]), dots(3, 3, count=20), skip=(), mixed=True, **options)
     page = results.save(tmp_path).read_text("utf-8")
-    for words in ("Shift to 0.5 px", "Shear to 20°", "flipped left", "together"):
+    for words in ("Shift to 0.5 px", "Shear to 20°", "mirrored left", "together"):
         assert words in page
-
-
-def test_every_kind_has_a_stream_of_its_own():
-    streams = {name: kind.stream for name, kind in TRANSFORMS.items()}
-    assert len({*streams.values(), 4}) == len(TRANSFORMS) + 1  # 4 is that of the mix

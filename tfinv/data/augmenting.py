@@ -13,34 +13,35 @@ from tfinv.data.edges import IMAGES_TO_LOOK_AT, describe_choice, fitted
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.progress import Progress
-from tfinv.transforms.augmentation import crop_margin, draw_for_training, leaves_gaps
+from tfinv.transforms.matrices import affine, compose
 from tfinv.transforms.ranges import Ranges
-from tfinv.transforms.table import interpolation_for, matrices_of, transforms_in
+from tfinv.transforms.sampling import sample_together
+from tfinv.transforms.table import apply_to_pixels, matrices_of
 
 
 def augmented(
     dataset: tf.data.Dataset, ranges: Ranges, seed: int, progress: Progress
 ) -> tf.data.Dataset:
     height, width, channels = _image_shape(dataset)
-    if leaves_gaps(ranges) and not ranges.names_edge:
+    if ranges.leaves_gaps and not ranges.names_edge:
         ranges, reason = fitted(ranges, _first_images(dataset))
         progress.say(describe_choice(ranges, reason))
-    canvas, interpolation = (
-        (height, width),
-        interpolation_for(transforms_in(ranges), ranges.interpolation),
-    )
-    margin = crop_margin(ranges, canvas)
-    warping = Warping(Preprocessing(canvas, channels), interpolation, ranges.edge, margin)
+    warping = Warping.of(Preprocessing((height, width), channels), ranges)
+    max_magnitudes = ranges.max_magnitudes((height, width))
 
-    def draw(count: int, key: int) -> NDArray[np.float32]:
-        return matrices_of(draw_for_training(ranges, int(count), canvas, [int(key)]))
+    def sample(images: NDArray[np.float32], key: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        amounts = sample_together(max_magnitudes, len(images), np.random.default_rng(int(key)))
+        matrices = matrices_of(amounts)
+        unmoved = compose(affine(x=np.zeros(len(images))))
+        return apply_to_pixels(images, amounts), unmoved if matrices is None else matrices
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def transform(batch: Any, key: Tensor) -> Any:
         images, *rest = batch if isinstance(batch, tuple) else [batch]
-        matrices = tf.numpy_function(draw, [tf.shape(images)[0], key], tf.float32, stateful=False)
-        matrices = tf.ensure_shape(matrices, (None, 2, 3))
-        moved = warping.canvases(tf.cast(images, tf.float32), matrices)
+        inputs = [tf.cast(images, tf.float32), key]
+        pixels, matrices = tf.numpy_function(sample, inputs, [tf.float32] * 2, stateful=False)
+        pixels = tf.ensure_shape(pixels, images.shape)
+        moved = warping.canvases(pixels, tf.ensure_shape(matrices, (None, 2, 3)))
         moved = tf.ensure_shape(moved, images.shape)
         return (moved, *rest) if rest else moved
 

@@ -2,20 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 from tfinv.backend import Tensor
 from tfinv.data.preprocessing import Preprocessing
+from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.warp import warp
 
 
 @dataclass(frozen=True)
 class Warping:
-    """`margin` is for `edge="crop"`: the pixels by which the image is enlarged on each side."""
+    """How images become canvases that are moved.
+
+    `margin` is for `edge="crop"`: the pixels by which the image is enlarged on each side.
+    """
 
     preprocessing: Preprocessing
     interpolation: str = "nearest"
     edge: str = "zeros"
     margin: int = 0
+
+    @classmethod
+    def of(cls, preprocessing: Preprocessing, ranges: Ranges) -> Self:
+        """Returns the one for all the transforms of `ranges` at once."""
+        interpolation = ranges.interpolation_for(ranges.transforms)
+        margin = ranges.crop_margin(preprocessing.canvas)
+        return cls(preprocessing, interpolation, ranges.edge, margin)
 
     def canvases(
         self, images: Tensor, matrices: Tensor | None, warp: Callable[..., Tensor] = warp

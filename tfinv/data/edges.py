@@ -41,4 +41,4 @@ def fitted(ranges: _Ranges, images: Images, pad: int = 0) -> tuple[_Ranges, str]
 
 
 def describe_choice(ranges: Ranges, reason: str) -> str:
-    return f"{reason} Transforms use {ranges.sampling}.".strip()
+    return f"{reason} Transforms use {ranges.describe_sampling()}.".strip()

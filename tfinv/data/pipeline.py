@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import keras
@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor, as_fused, is_tensorflow
 from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
+from tfinv.transforms.table import apply_to_pixels, matrices_of, take
+from tfinv.transforms.transform import Amounts
 from tfinv.transforms.warp import warp
 
 Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
+_Read: TypeAlias = Callable[[NDArray[np.int64]], NDArray[Any]]
 
 fused_warp = as_fused(warp)
 _LOADERS = min(os.cpu_count() or 1, 8)
@@ -25,9 +28,11 @@ def batches(
     warping: Warping,
     batch_size: int,
     order: NDArray[np.int64] | None = None,
-    matrices: NDArray[np.float32] | None = None,
+    amounts: Amounts | None = None,
+    targets: NDArray[Any] | None = None,
+    matrices: Any = None,  # SHIM
 ) -> Batches:
-    """Returns `(canvases, labels)` batches.
+    """Returns `(canvases, targets)` batches.
 
     All randomness comes in through the arguments, so the pipeline has no state for a checkpoint
     to save, and threads cannot change its result.
@@ -37,52 +42,60 @@ def batches(
         warping: How an image becomes a canvas.
         batch_size: Images a batch; the last may have fewer.
         order: Which images to visit, in turn. Defaults to all, as stored.
-        matrices: One warp for each image of `data`, or None for no warp.
+        amounts: The transforms of each visit in `order`.
+        targets: What each image of `data` should give. Defaults to its label.
     """
+    if isinstance(amounts, np.ndarray):  # SHIM
+        amounts, matrices = None, amounts
+    if matrices is not None and order is not None:  # SHIM
+        matrices = matrices[order]
     order = np.arange(len(data)) if order is None else order
-    columns: dict[str, Any] = {"index": order, "label": data.known_labels[order]}
-    if matrices is not None:
-        columns["matrix"] = matrices[order]
+    targets = data.known_labels if targets is None else targets
+    columns: dict[str, Any] = {"visit": np.arange(len(order)), "target": targets[order]}
+    if (matrices := matrices_of(amounts) if amounts else matrices) is not None:
+        columns["matrix"] = matrices
 
-    return (_by_tf_data if is_tensorflow() else _PlainBatches)(data, warping, batch_size, columns)
+    def read(visits: NDArray[np.int64]) -> NDArray[Any]:
+        return apply_to_pixels(data.images[order[visits]], take(amounts or {}, visits))
+
+    if is_tensorflow():
+        return _by_tf_data(data, read, warping, batch_size, columns)
+    plain: Batches = _PlainBatches(read, warping, batch_size, columns)
+    return plain
 
 
 class _PlainBatches(keras.utils.PyDataset):
     def __init__(
-        self, data: ImageSet, warping: Warping, batch_size: int, columns: dict[str, Any]
+        self, read: _Read, warping: Warping, batch_size: int, columns: dict[str, Any]
     ) -> None:
         super().__init__()
-        self._images, self._warping, self._size, self._columns = (
-            data.images,
-            warping,
-            batch_size,
-            columns,
-        )
+        self._read = read
+        self._warping = warping
+        self._size = batch_size
+        self._columns = columns
 
     def __len__(self) -> int:
-        return math.ceil(len(self._columns["index"]) / self._size)
+        return math.ceil(len(self._columns["visit"]) / self._size)
 
     def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
         batch = {
             name: column[number * self._size :][: self._size]
             for name, column in self._columns.items()
         }
-        canvases = self._warping.canvases(self._images[batch["index"]], batch.get("matrix"))
-        return keras.ops.convert_to_numpy(canvases), batch["label"]
+        canvases = self._warping.canvases(self._read(batch["visit"]), batch.get("matrix"))
+        return keras.ops.convert_to_numpy(canvases), batch["target"]
 
 
 def _by_tf_data(
-    data: ImageSet, warping: Warping, batch_size: int, columns: dict[str, Any]
+    data: ImageSet, read: _Read, warping: Warping, batch_size: int, columns: dict[str, Any]
 ) -> Batches:
     import tensorflow as tf
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def load(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        images = tf.numpy_function(
-            data.images.__getitem__, [batch["index"]], data.images.dtype, stateful=False
-        )
+        images = tf.numpy_function(read, [batch["visit"]], data.images.dtype, stateful=False)
         images = tf.ensure_shape(images, (None, *data.image_shape))
-        return warping.canvases(images, batch.get("matrix"), fused_warp), batch["label"]
+        return warping.canvases(images, batch.get("matrix"), fused_warp), batch["target"]
 
     # The autotuner sleeps for ever longer spans, and an epoch's end can wait for it to wake: up
     # to twice the time in all.

@@ -8,7 +8,7 @@ from pydantic import Field
 from tfinv.evaluation.plan import Extra, Plan
 from tfinv.options import Count, Switch, option
 from tfinv.transforms.steps import Step, tidy
-from tfinv.transforms.table import TRANSFORMS, WORDS, transforms_in
+from tfinv.transforms.table import TRANSFORMS, WORDS
 
 MOST_PASSES = 8000
 """For each model, unless `limit` or `joint` asks for more."""
@@ -88,8 +88,8 @@ class AuditPlan(Plan):
         done = {name: WORDS[name].done.format(reach) for name, reach in ends.items()}
         main = "; ".join(words for name, words in done.items() if name not in self.apart)
         apart = "; ".join(words for name, words in done.items() if name in self.apart)
-        if not transforms_in(self):
+        if not self.transforms:
             return "No transform is measured."
-        return f"Images are {main or 'left as they are'}, with {self.sampling}." + (
+        return f"Images are {main or 'left as they are'}, with {self.describe_sampling()}." + (
             f" Shown apart, since the class may change: {apart}." if apart else ""
         )

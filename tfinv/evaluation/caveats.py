@@ -15,7 +15,6 @@ from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample
 from tfinv.results.verdicts import Doubt
 from tfinv.spelling import spell
-from tfinv.transforms.table import transforms_in
 
 _STRAY_ANSWERS = 0.1  # as a part of a class's even share
 
@@ -56,10 +55,10 @@ def classes_shown(evaluator: Evaluator) -> dict[str, dict[str, Any]]:
 def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
     """Warns, and returns the same for the report."""
     notes = list(_other_class_count(evaluator))
-    if transforms_in(plan) and not evaluator.is_shared.any():
+    if plan.transforms and not evaluator.is_shared.any():
         notes.append(_no_shared_image(evaluator))
     height, width = evaluator.comparison.canvas
-    if plan.turns and height != width:
+    if plan.has("turns") and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
     if plan.precision != "float32":
         notes.append(f"This is measured in {plan.precision}, whose rounding also changes answers.")
@@ -70,7 +69,7 @@ def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
 def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
     """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
-        not kind.may_change_class and kind.name != "upscale" for kind in transforms_in(plan)
+        not kind.may_change_class and kind.name != "upscale" for kind in plan.transforms
     )
     pad = min(each.preprocessing.pad for each in evaluator.comparison.classifiers)
     if (

@@ -1,4 +1,4 @@
-"""Compares each model's answer to a transformed image with its answer to the image itself."""
+"""Compares each model's output for a transformed image with its output for the image itself."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 
 from tfinv.errors import InputError
 from tfinv.evaluation.scorer import Positions, Scorer, Scores
-from tfinv.results.metrics import METRICS, Answers
 from tfinv.results.statistics import Weights
-from tfinv.transforms.ranges import LARGEST_SHIFT
-from tfinv.transforms.table import Amounts
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import BeforeAndAfter
+from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
+from tfinv.transforms.table import TRANSFORMS, take
+from tfinv.transforms.transform import Amounts
 
 Values: TypeAlias = dict[str, NDArray[Any]]
-"""By metric, `(models, images)` values. It also has `top`, the class after the transform, and
-`distance`, the total variation distance between the probabilities."""
+"""`(models, images)` values, by the names that `Task.compare` gives them."""
 
 _SPAN = 2 * LARGEST_SHIFT + 1
+_MOST_VIEWS = 4
 
 
 class Trial(NamedTuple):
@@ -33,81 +35,105 @@ class Evaluator:
     It remembers whole-pixel shifts, mirrors and quarter turns, which repeat in grids and maps.
 
     Attributes:
-        clean: Each model's untransformed scores.
-        clean_top: The untransformed top classes.
+        clean: Each model's untransformed outputs.
+        untransformed: Their values, such as `accuracy` and `prediction`.
         is_shared: The images that every model gets right untransformed; without labels, all.
         weights: How much each image counts in accuracy and PTop1, unless all count alike.
     """
 
     def __init__(self, scorer: Scorer, weights: Weights = None) -> None:
+        self.scorer = scorer
         self.weights = weights
-        self.scorer, self.comparison, self.data = scorer, scorer.comparison, scorer.data
-        everyone, labels = np.arange(len(self.data)), self.data.labels
-        self._formulas = {
-            "top": lambda answers: answers.after.argmax(axis=1),
-            "distance": lambda answers: answers.probability_change.sum(axis=1) / 2,
-        } | {
-            name: metric.per_image
-            for name, metric in METRICS.items()
-            if metric.per_image and (labels is not None or not metric.needs_labels)
-        }
-        parts: list[list[NDArray[np.float32]]] = [[] for _ in scorer.classifiers]
-        for index, _, scores in scorer.scores(everyone, {}, "untransformed"):
-            self._require_known_labels(scores, scorer.classifiers[index].name)
-            parts[index].append(scores)
-        self.clean = [np.concatenate(batches) for batches in parts]
-        self.clean_top = np.stack([scores.argmax(axis=1) for scores in self.clean])
-        self.is_shared: NDArray[np.bool_] = (
-            np.ones(len(everyone), bool) if labels is None else (self.clean_top == labels).all(0)
-        )
-        unmoved = ((index, everyone, scores) for index, scores in enumerate(self.clean))
-        self._keys = _keys(Trial(everyone, {"translate": np.zeros((len(everyone), 2))}))
-        self._known = self._compared(everyone, unmoved)
-        self._views: dict[str, NDArray[np.float64]] = {}
+        self.comparison = scorer.comparison
+        self.data = scorer.data
+        self.tasks = [Classification(model.output) for model in scorer.classifiers]
+        self.clean = self._clean_outputs()
+
+        everyone = np.arange(len(self.data))
+        unmoved = Trial(everyone, {"translate": np.zeros((len(everyone), 2))})
+        outputs = ((index, everyone, clean) for index, clean in enumerate(self.clean))
+        self._names = list(self._compare(0, everyone[:1], self.clean[0][:1]))
+        self._shift_keys = _shift_keys(unmoved)
+        self._of_shifts = self._compared(unmoved, outputs)
+        self._of_views: dict[str, NDArray[np.float64]] = {}
+
+        self.untransformed = self.values(unmoved, "")
+        self.is_shared = self.right_by_all(np.s_[:])
+
+    @property
+    def predictions(self) -> NDArray[np.int64]:
+        """Those of the untransformed images."""
+        return self.untransformed["prediction"].astype(np.int64)
+
+    @property
+    def clean_top(self) -> NDArray[np.int64]:  # SHIM
+        return self.predictions
+
+    def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Returns which images all these models get right untransformed. Without labels, all."""
+        if self.data.labels is None:
+            return np.ones(len(self.data), bool)
+        return np.asarray(self.untransformed["accuracy"][models].all(axis=0))
 
     def values(self, trial: Trial, status: str, among: NDArray[np.bool_] | None = None) -> Values:
         """`among` marks the values that are needed. The others may be NaN."""
-        if trial.amounts.keys() == {"translate"}:
+        name, *others = trial.amounts
+        if name == "translate" and not others:
             self.learn_shifts([trial], status)
-            values = self._known[..., np.searchsorted(self._keys, _keys(trial))]
-        elif trial.amounts.keys() in ({"flip"}, {"turns"}):
-            values = self._of_views(trial, status)
+            values = self._of_shifts[..., np.searchsorted(self._shift_keys, _shift_keys(trial))]
+        elif isinstance(TRANSFORMS[name], Symmetry) and not others:
+            values = self._of_symmetry(trial, status)
         else:
-            values = self._compared(trial.positions, self.scorer.scores(*trial, status, among))
-        return dict(zip(self._formulas, values, strict=True))
+            values = self._compared(trial, self.scorer.scores(*trial, status, among))
+        return dict(zip(self._names, values, strict=True))
 
     def learn_shifts(self, trials: Sequence[Trial], status: str) -> None:
         """Computes the new ones together, so that an image's shifts can share its convolutions."""
-        keys = np.unique(np.concatenate([_keys(trial) for trial in trials]))
-        places = np.searchsorted(self._keys, keys)
-        is_new = self._keys[np.minimum(places, len(self._keys) - 1)] != keys
+        known = self._shift_keys
+        keys = np.unique(np.concatenate([_shift_keys(trial) for trial in trials]))
+        places = np.searchsorted(known, keys)
+        is_new = known[np.minimum(places, len(known) - 1)] != keys
         if not is_new.any():
             return
         positions, *moves = np.unravel_index(keys[is_new], (len(self.data), _SPAN, _SPAN))
         shifts = np.stack(moves, axis=1) - LARGEST_SHIFT
-        values = self._compared(positions, self.scorer.shifted_scores(positions, shifts, status))
-        self._keys = np.insert(self._keys, places[is_new], keys[is_new])
-        self._known = np.insert(self._known, places[is_new], values, axis=-1)
+        new = Trial(positions, {"translate": shifts.astype(float)})
+        values = self._compared(new, self.scorer.shifted_scores(positions, shifts, status))
+        self._shift_keys = np.insert(known, places[is_new], keys[is_new])
+        self._of_shifts = np.insert(self._of_shifts, places[is_new], values, axis=-1)
 
-    def _of_views(self, trial: Trial, status: str) -> NDArray[np.float64]:
+    def _clean_outputs(self) -> list[NDArray[np.float32]]:
+        parts: list[list[NDArray[np.float32]]] = [[] for _ in self.tasks]
+        for index, _, scores in self.scorer.scores(np.arange(len(self.data)), {}, "untransformed"):
+            self._require_known_labels(scores, self.scorer.classifiers[index].name)
+            parts[index].append(scores)
+        return [np.concatenate(batches) for batches in parts]
+
+    def _of_symmetry(self, trial: Trial, status: str) -> NDArray[np.float64]:
         ((name, amounts),) = trial.amounts.items()
-        if name not in self._views:
-            self._views[name] = np.full((*self._known.shape[:2], len(self.data), 4), np.nan)
-        known, views = self._views[name], amounts.astype(np.int64)
+        if name not in self._of_views:
+            shape = (len(self._names), len(self.clean), len(self.data), _MOST_VIEWS)
+            self._of_views[name] = np.full(shape, np.nan)
+        known = self._of_views[name]
+        views = amounts.astype(np.int64)
         is_new = np.isnan(known[0, 0, trial.positions, views])
-        positions = trial.positions[is_new]
-        scores = self.scorer.scores(positions, {name: amounts[is_new]}, status)
-        known[:, :, positions, views[is_new]] = self._compared(positions, scores)
+        new = Trial(trial.positions[is_new], take(trial.amounts, is_new))
+        values = self._compared(new, self.scorer.scores(*new, status))
+        known[:, :, new.positions, views[is_new]] = values
         return known[:, :, trial.positions, views]
 
-    def _compared(self, positions: Positions, scores: Scores) -> NDArray[np.float64]:
-        values = np.full((len(self._formulas), len(self.clean), len(positions)), np.nan)
-        for index, places, after in scores:
-            images, output = positions[places], self.scorer.classifiers[index].output
-            labels = None if self.data.labels is None else self.data.labels[images]
-            answers = Answers(self.clean[index][images], after, output, labels)
-            values[:, index, places] = [formula(answers) for formula in self._formulas.values()]
+    def _compared(self, trial: Trial, scores: Scores) -> NDArray[np.float64]:
+        """Returns `(name, model, image)` values."""
+        values = np.full((len(self._names), len(self.clean), len(trial.positions)), np.nan)
+        for index, places, outputs in scores:
+            after = self.tasks[index].map_back(outputs, take(trial.amounts, places))
+            compared = self._compare(index, trial.positions[places], after)
+            values[:, index, places] = list(compared.values())
         return values
+
+    def _compare(self, index: int, images: Positions, after: NDArray[np.float32]) -> Values:
+        labels = None if self.data.labels is None else self.data.labels[images]
+        return self.tasks[index].compare(BeforeAndAfter(self.clean[index][images], after, labels))
 
     def _require_known_labels(self, scores: NDArray[np.float32], name: str) -> None:
         if self.data.labels is not None and (highest := self.data.labels.max()) >= scores.shape[1]:
@@ -117,6 +143,7 @@ class Evaluator:
             )
 
 
-def _keys(trial: Trial) -> NDArray[np.int64]:
+def _shift_keys(trial: Trial) -> NDArray[np.int64]:
+    """Returns one number for each image and shift."""
     right, down = trial.amounts["translate"].astype(np.int64).T + LARGEST_SHIFT
     return np.asarray((trial.positions * _SPAN + right) * _SPAN + down)

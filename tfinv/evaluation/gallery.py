@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor
 from tfinv.evaluation.evaluator import Evaluator
 from tfinv.evaluation.protocol import Draw
-from tfinv.results.statistics import probabilities
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import TRANSFORMS, Amounts, matrices_of
+from tfinv.transforms.table import TRANSFORMS, pixels_moved, take
+from tfinv.transforms.transform import Amounts
 
 _IMAGES_A_MODEL = 6
 
@@ -36,20 +36,22 @@ class Gallery:
         self.flips: dict[int, list[_Flip]] = {g.index.start: [] for g in self.comparison.groups}
 
     def consider(self, draw: Draw) -> None:
-        evaluator, matrices = self.evaluator, matrices_of(draw.amounts)
+        evaluator = self.evaluator
         for index, earlier in self.flips.items():
             classifier = self.comparison.classifiers[index]
             flipped = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
-            moved = _pixels_moved(matrices[flipped], classifier.preprocessing.image_size)
+            moved = pixels_moved(take(draw.amounts, flipped), classifier.preprocessing.image_size)
             # Moves within a pixel count alike, and among those a confident answer surprises most.
             pixels = np.maximum(moved.round(), 1)
-            doubt = -probabilities(evaluator.clean[index][flipped], classifier.output).max(axis=1)
+            doubt = (
+                -evaluator.tasks[index].probabilities(evaluator.clean[index][flipped]).max(axis=1)
+            )
             new = [
                 _Flip(
                     (pixels[n], doubt[n]),
                     flipped[n],
                     {name: values[flipped[n], None] for name, values in draw.amounts.items()},
-                    int(draw.values["top"][index, flipped[n]]),
+                    int(draw.values["prediction"][index, flipped[n]]),
                 )
                 for n in np.lexsort((doubt, pixels))[:_IMAGES_A_MODEL]
             ]
@@ -108,10 +110,3 @@ def _in_words(amounts: Amounts) -> str:
 
 def as_bytes(images: Tensor) -> NDArray[np.uint8]:
     return np.asarray(np.round(255 * np.clip(ops.convert_to_numpy(images), 0, 1)), np.uint8)
-
-
-def _pixels_moved(matrices: NDArray[np.float32], size: tuple[int, int]) -> NDArray[Any]:
-    """Returns how far a warp moves the points halfway to the corners, at most, along an axis."""
-    points = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]) * np.array(size[::-1])[:, None] / 4
-    moved = matrices[..., :2] @ points + matrices[..., 2:] - points
-    return np.asarray(np.abs(moved).max(axis=(1, 2), initial=0))

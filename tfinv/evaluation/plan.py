@@ -11,17 +11,15 @@ from tfinv.options import Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
 from tfinv.results.selector import Planned
 from tfinv.spelling import spell
-from tfinv.transforms.augmentation import crop_margin, require_shifts_if_cropped
-from tfinv.transforms.ranges import ProtocolRanges, RangeOptions
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
 from tfinv.transforms.steps import Step, curve, mixed_curve
-from tfinv.transforms.table import TRANSFORMS, transforms_in
+from tfinv.transforms.table import TRANSFORMS
 
 if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
 
 MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
 ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
-TRANSFORM_OPTIONS = tuple(RangeOptions.__annotations__)
 
 Extra: TypeAlias = Literal["consistency", "worst", "map", "gallery", "layers", "all"]
 _Points: TypeAlias = Annotated[int, between(2, 65)]
@@ -58,13 +56,14 @@ class Plan(ProtocolRanges):
 
     @model_validator(mode="after")
     def _can_be_measured(self) -> Self:
-        require_shifts_if_cropped(self)
-        if not self.scale[0] <= 1 <= self.scale[1]:
+        self.require_shifts_if_cropped()
+        least, largest = self.value_of("upscale")
+        if not least <= 1 <= largest:
             raise InputError(
                 f"{spell('scale')} takes a factor up to 1, then one from 1, such as "
-                f"{spell('scale', (0.5, 2))}, not {self.scale[0]:g} and {self.scale[1]:g}."
+                f"{spell('scale', (0.5, 2))}, not {least:g} and {largest:g}."
             )
-        if self.joint and not (self.translate and self.rotate):
+        if self.joint and not (self.has("translate") and self.has("rotate")):
             raise InputError(
                 f"{spell('joint')} needs a {spell('translate')} and a {spell('rotate')} above 0."
             )
@@ -92,11 +91,11 @@ class Plan(ProtocolRanges):
         return min(count, 1000)
 
     def margin(self, canvas: tuple[int, int]) -> int:
-        return crop_margin(self, canvas)
+        return self.crop_margin(canvas)
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         """Returns the steps of each transform, for images of this size."""
-        ends = dict(kind.on_canvas(self, canvas) for kind in transforms_in(self))
+        ends = self.max_magnitudes(canvas)
         curves = {kind.name: curve(kind, end) for kind, end in ends.items()}
         return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
 
@@ -104,7 +103,9 @@ class Plan(ProtocolRanges):
         """Returns all that it measures on labelled images."""
         figures = [Planned("none", "accuracy", 0)]
         for name, steps in self.curves(canvas or (100, 100)).items():
-            is_share = name == "translate" and not canvas and isinstance(self.translate, str)
+            is_share = (
+                name == "translate" and not canvas and isinstance(self.value_of("translate"), str)
+            )
             ranges = [None if is_share else step.range for step in steps]
             drawn = [metric for metric in METRICS if METRICS[metric].per_image]
             figures += [Planned(name, metric, reach) for reach in ranges for metric in drawn]

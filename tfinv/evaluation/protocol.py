@@ -18,11 +18,13 @@ from tfinv.results.paired import difference_row, paired_gap, per_image_name
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights, wilson_interval
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import Amounts, interpolation_for
+from tfinv.transforms.transform import Amounts
 
 
 def drawn_trial(step: Step, count: int, seed: int, repeat: int = 0) -> Trial:
-    return Trial(np.arange(count), step.draw(count, seed, repeat))
+    return Trial(
+        np.arange(count), step.sample(step.random_numbers(count, seed, repeat), not repeat)
+    )
 
 
 def step_row(
@@ -37,7 +39,7 @@ def step_row(
     """Returns a group's row from its seeds' values, and records how the images were sampled."""
     ranges = evaluator.scorer.ranges
     if step.parts or evaluator.scorer.margin:
-        interpolation = interpolation_for(list(step.parts), ranges.interpolation)
+        interpolation = ranges.interpolation_for(step.parts)
         more |= {"edge": ranges.edge, "interpolation": interpolation}
     return group.row(step.transform, step.range, metric, values, weights, **more)
 
@@ -80,7 +82,7 @@ class Draw:
 
     def consistency_rows(self, other: "Draw") -> Iterator[Row]:
         """Yields how often two independent draws get the same class (Zhang), over all images."""
-        agrees = self.values["top"] == other.values["top"]
+        agrees = self.values["prediction"] == other.values["prediction"]
         for group in self.evaluator.comparison.groups:
             yield self._row(group, "consistency", agrees[group.index])
 

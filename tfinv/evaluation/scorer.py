@@ -15,9 +15,9 @@ from tfinv.evaluation.shifts import Shifter
 from tfinv.loading.model import batch_slices
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Advance
-from tfinv.transforms.augmentation import crop_margin
 from tfinv.transforms.ranges import Ranges
-from tfinv.transforms.table import TRANSFORMS, Amounts, interpolation_for, matrices_of
+from tfinv.transforms.table import TRANSFORMS, apply_to_pixels, matrices_of, take
+from tfinv.transforms.transform import Amounts
 
 Positions: TypeAlias = NDArray[np.int64]
 Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
@@ -35,18 +35,18 @@ class Scorer:
     ) -> None:
         self.comparison, self.ranges, self.advance = comparison, ranges or Ranges(), advance
         self.classifiers, self.data = comparison.classifiers, comparison.data
-        self.margin = crop_margin(self.ranges, comparison.canvas)
+        self.margin = self.ranges.crop_margin(comparison.canvas)
 
     def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
         """Returns what one model is shown. `amounts` has one transform a position."""
-        kinds = [TRANSFORMS[name] for name in amounts or ()]
-        interpolation = interpolation_for(kinds, self.ranges.interpolation)
+        amounts = amounts or {}
+        interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
         preprocessing = self.classifiers[index].preprocessing
         warping = Warping(preprocessing, interpolation, self.ranges.edge, self.margin)
-        pixels = self.comparison.images[index][positions]
-        if not amounts:
+        pixels = apply_to_pixels(self.comparison.images[index][positions], amounts)
+        if (matrices := matrices_of(amounts)) is None:
             return warping.canvases(pixels, None)
-        return _traced(warping)(*map(ops.convert_to_tensor, (pixels, matrices_of(amounts))))
+        return _traced(warping)(*map(ops.convert_to_tensor, (pixels, matrices)))
 
     def scores(
         self,
@@ -57,7 +57,7 @@ class Scorer:
     ) -> Scores:
         """`among` marks, for each model, the positions that it scores. Default: all."""
         for models, batch in self._batches(len(positions)):
-            own = {name: values[batch] for name, values in amounts.items()}
+            own = take(amounts, batch)
             canvases = ops.convert_to_numpy(self.canvases(models[0], positions[batch], own))
             for index in models:
                 chosen = np.s_[:] if among is None else among[index, batch]

@@ -12,9 +12,10 @@ from tfinv.evaluation.protocol import step_row
 from tfinv.evaluation.scorer import Positions
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights
-from tfinv.transforms.matrices import affine
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import Amounts, matrices_of
+from tfinv.transforms.transform import Amounts
+
+_TYPICAL_CANVAS = (40, 40)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ def _trial(point: Amounts, positions: Positions) -> Trial:
 
 def _largest_first(points: Sequence[Amounts]) -> list[Amounts]:
     """Drops the identity. An image that fails at all mostly fails at once in this order."""
-    matrices = matrices_of({name: np.array([p[name] for p in points]) for name in points[0]})
-    moved = (np.abs(matrices - affine()) * (10, 10, 1)).sum(axis=(1, 2))  # of a point 10 px out
-    return [points[index] for index in np.argsort(-moved, kind="stable") if moved[index]]
+    amounts = {name: np.array([point[name] for point in points]) for name in points[0]}
+    order = np.argsort(-pixels_moved(amounts, _TYPICAL_CANVAS), kind="stable")
+    return [points[index] for index in order if not _is_identity(points[index])]
+
+
+def _is_identity(point: Amounts) -> bool:
+    return all(np.allclose(amount, TRANSFORMS[name].identity) for name, amount in point.items())

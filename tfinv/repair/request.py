@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Extra
+from tfinv.evaluation.plan import Extra
 from tfinv.options import Count, Options, between, option
 from tfinv.spelling import spell
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import TRANSFORMS, transforms_in
+from tfinv.transforms.table import TRANSFORMS
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
 _FEWEST_DRAWS = 3
@@ -58,7 +59,7 @@ class RepairPlan(AuditPlan):
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
-        if not transforms_in(self):
+        if not self.transforms:
             raise InputError(
                 f"There is nothing to repair. Name a transform, such as {spell('rotate', 30)}."
             )
@@ -70,20 +71,18 @@ class RepairPlan(AuditPlan):
         return self
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
-        together = self.model_copy(update={"mixed": len(transforms_in(self)) > 1})
+        together = self.model_copy(update={"mixed": len(self.transforms) > 1})
         return AuditPlan.curves(together, canvas)
 
     @property
     def further_seeds(self) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
-        return range(
-            self.seed + 1, self.seed + (_FEWEST_DRAWS if len(transforms_in(self)) == 1 else 1)
-        )
+        return range(self.seed + 1, self.seed + (_FEWEST_DRAWS if len(self.transforms) == 1 else 1))
 
     @property
     def further_passes(self) -> int:
         """For each image. The worst case has already seen every mirror image and quarter turn."""
-        return 0 if self.flip or self.turns else len(self.further_seeds)
+        return 0 if self.has("flip") or self.has("turns") else len(self.further_seeds)
 
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""

@@ -1,1 +1,1 @@
-"""The kinds of transform, and the one warp that training and measuring share."""
+"""The changes to an image that training and measuring share: what they are, and their ranges."""

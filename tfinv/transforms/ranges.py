@@ -1,64 +1,43 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
-import re
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeAlias, TypedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
-from pydantic import AfterValidator, PlainValidator, model_validator
+from pydantic import create_model, model_validator
 
 from tfinv.errors import InputError
-from tfinv.options import Options, Switch, between, checked, option, two
+from tfinv.options import Options, option
 from tfinv.spelling import spell
-
-LARGEST_SHIFT = 4096
-MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
+from tfinv.transforms.table import TRANSFORMS
+from tfinv.transforms.transform import GeometricTransform, Transform
 
 Edge: TypeAlias = Literal["zeros", "replicate", "reflect", "circular", "crop"]
 Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 ProtocolName: TypeAlias = Literal["mouton"]
-_Pixels: TypeAlias = Annotated[int, between(0, LARGEST_SHIFT)]
-_Factor: TypeAlias = Annotated[float, between(0.01, 100)]
+
+MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
+TRANSFORM_OPTIONS = {each.option.name: each.option for each in TRANSFORMS.values()}
+_SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixels
+
+if TYPE_CHECKING:
+
+    class _TransformOptions(Options):
+        flip: bool  # SHIM
+        turns: bool  # SHIM
+else:
+    _TransformOptions = create_model(
+        "TransformOptions",
+        __base__=Options,
+        **{name: (each.type, each.field) for name, each in TRANSFORM_OPTIONS.items()},
+    )
 
 
-def _pixels_or_share(value: object) -> int | str:
-    if isinstance(value, str):
-        match = re.fullmatch(r"(?P<pixels>\d+) *(px)?|(?P<share>\d+(\.\d+)?) *%", value.strip())
-        if not match or float(match["share"] or 0) >= 100:
-            raise InputError(
-                f"{spell('translate')} must be whole pixels, such as 4, or a share of the side "
-                f"below 100%, such as 30%, not {value!r}."
-            )
-        if share := float(match["share"] or 0):
-            return f"{share:g}%"
-        value = int(match["pixels"] or 0)
-    return int(checked("translate", value, _Pixels))
-
-
-def _lower_first(scale: tuple[float, float]) -> tuple[float, float]:
-    if scale[0] > scale[1]:
-        raise InputError(
-            f"{spell('scale')} takes the lower factor first: {spell('scale', scale[::-1])}."
-        )
-    return scale
-
-
-class Ranges(Options):
-    """The largest amount of each transform, and how the moved image is sampled.
+class Ranges(_TransformOptions):
+    """The option of each transform in the table, and how a moved image is sampled.
 
     An `edge` that is not named is yet to be chosen, by `tfinv.data.edges.fitted`.
     """
 
-    translate: Annotated[int | str, PlainValidator(_pixels_or_share)] = option(
-        0, "The largest shift: pixels, or a share of each side such as 10%.", "PX|10%"
-    )
-    rotate: Annotated[float, between(0, 180)] = option(0.0, "The largest angle, in degrees.", "DEG")
-    scale: Annotated[tuple[_Factor, _Factor], two("0.5 and 2"), AfterValidator(_lower_first)] = (
-        option((1.0, 1.0), "The least and the largest scale factor.", "LO HI")
-    )
-    subpixel: Switch = option(False, "Shifts of up to half a pixel, always bilinear.")
-    shear: Annotated[float, between(0, 80)] = option(0.0, "The largest slant, in degrees.", "DEG")
-    flip: Switch = option(False, "Flips from left to right.")
-    turns: Switch = option(False, "Quarter turns.")
     edge: Edge = option(
         "zeros",
         "What fills the space that a transform leaves: zeros, replicate, reflect or circular. "
@@ -68,17 +47,76 @@ class Ranges(Options):
     )
     interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
 
-    def __repr_args__(self) -> Iterator[tuple[str | None, object]]:
-        """Leaves out an edge that is yet to be chosen, since a study tells its runs apart so."""
+    def __repr_args__(self) -> Iterator[tuple[str | None, object]]:  # SHIM
         return (pair for pair in super().__repr_args__() if pair[0] != "edge" or self.names_edge)
+
+    @property
+    def transforms(self) -> list[Transform]:
+        """Those that are asked for, in the order of the table."""
+        return [each for each in TRANSFORMS.values() if self.range_of(each.name) != each.identity]
+
+    def has(self, transform: str) -> bool:
+        return TRANSFORMS[transform] in self.transforms
+
+    def value_of(self, transform: str) -> Any:
+        """Returns the value of a transform's option, such as "10%"."""
+        return getattr(self, TRANSFORMS[transform].option.name)
+
+    def range_of(self, transform: str) -> float:
+        return TRANSFORMS[transform].max_magnitude(self.value_of(transform))
+
+    def max_magnitudes(self, canvas: tuple[int, int]) -> dict[Transform, float]:
+        """Returns each transform that is asked for, with its range on images of this size."""
+        return dict(each.on_canvas(self.value_of(each.name), canvas) for each in self.transforms)
 
     @property
     def names_edge(self) -> bool:
         return "edge" in self.model_fields_set
 
     @property
-    def sampling(self) -> str:
+    def leaves_gaps(self) -> bool:
+        """Whether the choice of an edge can change an image."""
+        return any(each.leaves_gaps for each in self.transforms)
+
+    @property
+    def resamples(self) -> bool:
+        """Whether the choice of an interpolation can change an image."""
+        return any(each.resamples for each in self.transforms)
+
+    def interpolation_for(self, transforms: Iterable[Transform]) -> Interpolation:
+        return "bilinear" if any(each.needs_bilinear for each in transforms) else self.interpolation
+
+    def crop_margin(self, canvas: tuple[int, int]) -> int:
+        """Returns the pixels of real content that `edge="crop"` needs on each side."""
+        if self.edge != "crop":
+            return 0
+        _, shift = TRANSFORMS["translate"].on_canvas(self.value_of("translate"), canvas)
+        pixels = shift + self.has("subpixel")
+        if pixels > (largest := _SIDES_OF_A_CROPPED_SHIFT * max(canvas)):
+            raise InputError(
+                f"With {spell('edge', 'crop')}, a shift of {pixels:g} px would enlarge each image "
+                f"beyond what memory holds. Lower {spell('translate')} to {largest} or less."
+            )
+        return int(pixels)
+
+    def require_shifts_if_cropped(self) -> None:
+        if self.edge == "crop" and any(
+            not each.is_shift and isinstance(each, GeometricTransform) for each in self.transforms
+        ):
+            raise InputError(
+                f"{spell('edge', 'crop')} is for shifts alone. Use reflect for other transforms."
+            )
+
+    def describe_sampling(self) -> str:
         return f"{spell('edge', self.edge)} and {spell('interpolation', self.interpolation)}"
+
+    def describe_ranges(self) -> str:
+        """Names the transforms, and any sampling that was asked for and is not the papers'."""
+        used = self.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
+        named = self.model_dump(include=set(MOUTON_SAMPLING), exclude_unset=True)
+        used |= {name: value for name, value in named.items() if value != MOUTON_SAMPLING[name]}
+        words = (name if value is True else f"{name} {value}" for name, value in used.items())
+        return ", ".join(words) or "plain images"
 
 
 class ProtocolRanges(Ranges):

@@ -1,0 +1,86 @@
+"""Classification: an output is one score for each class, and the highest is the prediction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.results.statistics import cosine_similarity, signed_interval, unit_interval
+from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, Task
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """`output` says what the scores are, such as `"logits"`."""
+
+    output: str | None
+
+    name = "classes"
+    metrics: ClassVar[Mapping[str, Metric]] = {
+        "accuracy": Metric(
+            "Accuracy",
+            "how often the top class is right",
+            lambda task, batch: task.is_right(batch.after, batch.labels),
+            needs_labels=True,
+            is_compared=True,
+        ),
+        "ptop1": Metric(
+            "PTop1",
+            "how often the top class changes",
+            lambda task, batch: task.decode(batch.after) != task.decode(batch.before),
+            over="shared",
+            better="lower",
+            unchanged=0,
+            is_compared=True,
+        ),
+        "mcs": Metric(
+            "MCS",
+            "the mean cosine similarity of the scores before and after, where 1 is no change",
+            lambda task, batch: cosine_similarity(batch.before, batch.after),
+            over="shared",
+            interval=signed_interval,
+            unchanged=1,
+            is_share=False,
+            depends_on_output=True,
+        ),
+        "mean_absolute_change": Metric(
+            "Change in confidence",
+            "how far the probability of the top class moves",
+            lambda task, batch: task.change_in_confidence(batch),
+            over="shared",
+            interval=unit_interval,
+            better="lower",
+            unchanged=0,
+            is_headline=False,
+        ),
+    }
+
+    def decode(self, outputs: Outputs) -> NDArray[np.int64]:
+        return np.asarray(outputs.argmax(axis=-1))
+
+    def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(self.decode(outputs) == labels)
+
+    def probabilities(self, outputs: Outputs) -> NDArray[np.float64]:
+        """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""
+        values = outputs.astype(np.float64)
+        if self.output == "sigmoids":
+            return values
+        if self.output in ("logits", "values"):  # the latter are never judged, but must stay finite
+            values = np.exp(values - values.max(axis=-1, keepdims=True))
+        values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
+        return np.asarray(values / values.sum(axis=-1, keepdims=True))
+
+    def compare(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+        """Adds the `prediction` after the transform, and the total variation `distance`."""
+        change = np.abs(self.probabilities(batch.after) - self.probabilities(batch.before))
+        more = {"prediction": self.decode(batch.after), "distance": change.sum(axis=1) / 2}
+        return super().compare(batch) | more
+
+    def change_in_confidence(self, batch: BeforeAndAfter) -> NDArray[np.float64]:
+        top = np.arange(len(batch.before)), self.decode(batch.before)
+        return np.asarray(
+            np.abs(self.probabilities(batch.after)[top] - self.probabilities(batch.before)[top])
+        )

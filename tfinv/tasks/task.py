@@ -1,0 +1,84 @@
+"""What a task is: the meaning of a model's output, and the metrics that follow from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.results.statistics import Interval, wilson_interval
+from tfinv.transforms.transform import Amounts
+
+Outputs: TypeAlias = NDArray[Any]
+"""What a model gives for a batch, with one entry an image."""
+
+
+@dataclass(frozen=True)
+class BeforeAndAfter:
+    """A batch's outputs without and with a transform, and its labels if it has any."""
+
+    before: Outputs
+    after: Outputs
+    labels: NDArray[Any] | None
+
+
+@dataclass(frozen=True)
+class Metric:
+    """What is measured, and how it is shown.
+
+    Attributes:
+        meaning: Completes the sentence "`title` is ...".
+        per_image: From its task and a batch to each image's value under one transform. A metric
+            that takes several transforms has none, and the evaluation computes it.
+        over: `"all"` the images, or the `"shared"` ones that every model gets right untransformed.
+        unchanged: Its value with no transform. None if that is the model's accuracy.
+        is_compared: Whether each pair of models gets a row with their difference.
+        is_headline: Whether the summary tables show it.
+        depends_on_output: Whether logits, probabilities and capsule lengths give unlike values.
+    """
+
+    title: str
+    meaning: str = ""
+    per_image: Callable[[Any, BeforeAndAfter], NDArray[Any]] | None = None
+    over: Literal["all", "shared"] = "all"
+    interval: Interval = wilson_interval
+    better: Literal["higher", "lower"] = "higher"
+    unchanged: float | None = None
+    needs_labels: bool = False
+    is_share: bool = True
+    is_compared: bool = False
+    is_headline: bool = True
+    depends_on_output: bool = False
+
+
+class Task(ABC):
+    """What a model's output means.
+
+    Attributes:
+        metrics: What is measured of each image under each transform, by name.
+    """
+
+    name: ClassVar[str]
+    metrics: ClassVar[Mapping[str, Metric]]
+
+    @abstractmethod
+    def decode(self, outputs: Outputs) -> NDArray[Any]:
+        """Returns each image's prediction."""
+
+    @abstractmethod
+    def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
+        """Scores each image's output against its label."""
+
+    def map_back(self, outputs: Outputs, amounts: Amounts) -> Outputs:
+        """Undoes the transforms in outputs that move with the image. Most do not move."""
+        return outputs
+
+    def compare(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+        """Returns a number for each image, for each metric that the batch allows."""
+        return {
+            name: metric.per_image(self, batch)
+            for name, metric in self.metrics.items()
+            if metric.per_image and (batch.labels is not None or not metric.needs_labels)
+        }
