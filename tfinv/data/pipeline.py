@@ -28,7 +28,7 @@ def batches(
     warping: Warping,
     batch_size: int,
     order: NDArray[np.int64] | None = None,
-    amounts: Amounts | None = None,
+    amounts: Amounts | Any = None,  # SHIM: | None
     targets: NDArray[Any] | None = None,
     matrices: Any = None,  # SHIM
 ) -> Batches:

@@ -18,6 +18,7 @@ from tfinv.transforms.table import TRANSFORMS
 if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
 
+__all__ = ["TRANSFORM_OPTIONS", "Extra", "Plan"]  # SHIM
 MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
 ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
 

@@ -22,8 +22,7 @@ _SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixe
 if TYPE_CHECKING:
 
     class _TransformOptions(Options):
-        flip: bool  # SHIM
-        turns: bool  # SHIM
+        def __getattr__(self, name: str) -> Any: ...  # SHIM
 else:
     _TransformOptions = create_model(
         "TransformOptions",

@@ -60,7 +60,7 @@ def curve(transform: Transform, end: float) -> list[Step]:
 
 
 def mixed_curve(ends: Mapping[Transform, float]) -> list[Step]:
-    """Returns a curve that applies all these transforms at once. One with a single step is whole."""
+    """Returns a curve that applies all of these at once. One with a single step is whole."""
 
     def range_at(part: Transform, share: float) -> float:
         return part.identity + share * (ends[part] - part.identity) if part.spacing else ends[part]
