@@ -13,6 +13,7 @@ from tfinv.evaluation.scorer import Positions
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights
 from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS, pixels_moved
 from tfinv.transforms.transform import Amounts
 
 _TYPICAL_CANVAS = (40, 40)

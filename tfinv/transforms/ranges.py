@@ -23,6 +23,12 @@ if TYPE_CHECKING:
 
     class _TransformOptions(Options):
         def __getattr__(self, name: str) -> Any: ...  # SHIM
+
+        @property
+        def flip(self) -> bool: ...  # SHIM
+
+        @property
+        def turns(self) -> bool: ...  # SHIM
 else:
     _TransformOptions = create_model(
         "TransformOptions",

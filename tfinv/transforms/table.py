@@ -58,7 +58,7 @@ def apply_to_pixels(images: NDArray[Any], amounts: Amounts) -> NDArray[Any]:
     return np.asarray(np.rint(values * white) if white > 1 else values, images.dtype)
 
 
-def matrices_of(amounts: Amounts) -> Any:  # SHIM: NDArray[np.float32] | None
+def matrices_of(amounts: Amounts) -> NDArray[np.float32] | None:
     """Returns the geometric transforms as one matrix an image, or None if there are none."""
     transforms = [each for each in _in_order(amounts) if isinstance(each, GeometricTransform)]
     matrices = [each.matrices(np.asarray(amounts[each.name])) for each in transforms]
