@@ -55,14 +55,13 @@ def fix(
         repair = tfinv.fix(model, data=data, out=out, **options)
     except OSError as error:
         if unsaved := getattr(error, "repair", None):
-            del unsaved.results.about["advice"]
+            unsaved.results.record.advice.clear()
             print_results(unsaved.results, as_json)
         raise
     deliver(repair.results, repair.path or report_folder(repair, out), as_json)
-    about = repair.results.about
-    if misses := [check["detail"] for check in about["checks"] if not check["passed"]]:
+    if misses := [check.detail for check in repair.results.record.failed_checks]:
         show(*misses, file=sys.stderr)
-    if about["repair"]["was_interrupted"]:
+    if repair.record.was_interrupted:
         raise typer.Exit(INTERRUPTED)
-    if misses or not (repair.proved or about["repair"]["needless"]):
+    if misses or not (repair.proved or repair.record.needless):
         raise typer.Exit(THRESHOLD_MISSED)

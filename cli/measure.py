@@ -26,8 +26,9 @@ from tfinv.cli.output import deliver
 from tfinv.evaluation.audit_plan import AuditPlan
 from tfinv.evaluation.plan import Plan
 from tfinv.loading.input_spec import InputSpec
+from tfinv.results.folder import replaces_baseline, reserving, stored_record
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Interrupted, Results, replaces_baseline, reserving, stored_about
+from tfinv.results.results import Interrupted, Results
 from tfinv.results.selector import Planned
 from tfinv.terminal import show
 from tfinv.transforms.ranges import ProtocolRanges, Ranges
@@ -172,11 +173,11 @@ def _report(
         try:
             results = measure()
         except Interrupted as interrupt:
-            if interrupt.results.rows:
+            if interrupt.results.figures:
                 deliver(interrupt.results, out and _for_partial_results(out), as_json)
             raise
         deliver(results, out, as_json)
-    failed = [check["detail"] for check in results.about.get("checks", ()) if not check["passed"]]
+    failed = [check.detail for check in results.record.failed_checks]
     if misses := failed + results.misses(*require or ()):
         show(*misses, file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
@@ -189,5 +190,5 @@ def _is_same_folder(one: Path, other: Path) -> bool:
 
 def _for_partial_results(out: Path) -> Path:
     """Whole results that are already there stay."""
-    earlier = stored_about(out)
-    return out if earlier is None or earlier.get("partial") else out / "partial"
+    earlier = stored_record(out)
+    return out if earlier is None or earlier.partial else out / "partial"

@@ -11,9 +11,10 @@ import tfinv
 from tfinv.backend import prefer_onednn
 from tfinv.cli.failures import THRESHOLD_MISSED
 from tfinv.cli.options import AsJson
-from tfinv.cli.output import console, deliver, plain_table
+from tfinv.cli.output import deliver
 from tfinv.errors import InputError
-from tfinv.results.results import reserving
+from tfinv.report.terminal import console, plain_table
+from tfinv.results.folder import reserving
 from tfinv.terminal import show
 from tfinv.transforms.augmentation import describe
 from tfinv.transforms.ranges import ProtocolName
@@ -66,7 +67,7 @@ def study(
     with reserving(out):
         results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
         deliver(results, out, as_json)
-    if failures := results.about["failures"]:
+    if results.record.study and (failures := results.record.study.failures):
         show(*(f"Failed: {failure}" for failure in failures), file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None

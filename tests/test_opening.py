@@ -18,60 +18,60 @@ from tfinv.results.row import Row
 from tfinv.results.statistics import wilson_interval
 
 
-def flips(count, n=200, **columns):
+def changes(count, n=200, **columns):
     low, high = wilson_interval(np.arange(n) < count)
     plain = {"model": "m", "transform": "translate", "range": 8, "metric": "ptop1"}
     return Row(**plain | columns, value=count / n, ci_low=low, ci_high=high, n=n)
 
 
 def accuracy(right=200, n=400, **columns):
-    return flips(right, n, transform="none", range=0, metric="accuracy", **columns)
+    return changes(right, n, transform="none", range=0, metric="accuracy", **columns)
 
 
 def differs(model, against):
-    return flips(0, model=model, against=against, metric="ptop1_difference", differs=True)
+    return changes(0, model=model, against=against, metric="ptop1_difference", differs=True)
 
 
 def layer(name, kind, stride, similarity):
-    row = flips(0, transform="inspect", metric="signal_similarity", layer=name, kind=kind)
+    row = changes(0, transform="inspect", metric="signal_similarity", layer=name, kind=kind)
     return row.changed(stride=stride, value=similarity)
 
 
 def findings(rows):
-    return report_findings.findings(rows, {})
+    return report_findings.findings(tfinv.Results(list(rows)))
 
 
 def verdict(*rows):
-    return Opening.of(rows, {}).verdict
+    return Opening.of(tfinv.Results(list(rows))).verdict
 
 
 def test_the_verdict_says_how_fragile_to_what_and_of_which_images():
-    assert verdict(accuracy(), flips(6), flips(60, transform="rotate", range=30)) == (
-        "m is fragile: it changes its answer on 30.0% (24.1 to 36.7%) of the 200 images that it "
-        "gets right when they are turned by up to 30°, more than under any other change."
+    assert verdict(accuracy(), changes(6), changes(60, transform="rotate", range=30)) == (
+        "m is fragile: it changes its prediction on 30.0% (24.1 to 36.7%) of the 200 images that "
+        "it gets right when they are rotated by up to 30°, more than under any other change."
     )
-    assert "of all 200 images when" in verdict(flips(60))  # there are no labels
+    assert "of all 200 images when" in verdict(changes(60))  # there are no labels
 
 
 def test_one_change_is_called_the_worst_only_if_the_data_show_it():
-    assert "more than" not in verdict(flips(10, 100), flips(6, 100, transform="rotate"))
+    assert "more than" not in verdict(changes(10, 100), changes(6, 100, transform="rotate"))
 
 
 def test_the_weakest_point_is_that_of_the_whole_curve():
-    said = verdict(flips(36, 1000, range=1), flips(0, 1000))
-    assert said.startswith("m is stable: at the weakest point, it changes its answer on 3.6%")
+    said = verdict(changes(36, 1000, range=1), changes(0, 1000))
+    assert said.startswith("m is stable: at the weakest point, it changes its prediction on 3.6%")
     assert said.endswith("shifted by up to 1 px.")
-    assert "probably stable" in verdict(flips(1, 50))
+    assert "probably stable" in verdict(changes(1, 50))
 
 
 def test_a_handful_of_images_gives_no_verdict_and_no_finding():
-    rows = [accuracy(), flips(1, 1, range=1), flips(0, 1, range=1, model="other")]
+    rows = [accuracy(), changes(1, 1, range=1), changes(0, 1, range=1, model="other")]
     assert verdict(*rows).startswith("m gets no verdict. There are too few images")
     assert findings([*rows, differs("m", "other")]) == []
 
 
 def test_a_tie_is_a_tie_and_a_real_lead_is_named():
-    rows = [flips(10, model="a"), flips(10, model="b"), flips(80, model="c")]
+    rows = [changes(10, model="a"), changes(10, model="b"), changes(80, model="c")]
     (finding,) = findings([*rows, differs("a", "c"), differs("b", "c")])
     assert "a at 5.0% (2.7 to 9.0%) and b at 5.0% (2.7 to 9.0%) tie for the fewest" in finding
     assert "a's lead over c at 40.0% (33.5 to 46.9%) is real" in finding
@@ -83,10 +83,10 @@ def test_many_models_give_at_most_five_findings_and_each_has_an_interval():
     for number, name in enumerate("abcdefg"):
         own = [
             accuracy(390),
-            flips(10 + number, range=1),
-            flips(20 * number, metric="worst_accuracy"),
+            changes(10 + number, range=1),
+            changes(20 * number, metric="worst_accuracy"),
         ]
-        own += [flips(20 * number, transform=kind) for kind in ("translate", "rotate", "shear")]
+        own += [changes(20 * number, transform=kind) for kind in ("translate", "rotate", "shear")]
         own += [layer("pool", "MaxPooling2D", 2, 0.8), differs("a", name)]
         rows += [row.changed(model=name) for row in own]
     found = findings(rows)
@@ -163,7 +163,7 @@ def test_a_black_frame_is_named_and_every_range_has_a_picture(random):
     results = tfinv.evaluate(lambda batch: 9 * batch.mean(axis=(1, 2)), photos, **options)
     assert "black frame" in results.about["notes"][0]
     (words,) = (array for name, array in results.arrays.items() if name.startswith("example_text"))
-    assert words.tolist() == ["as it is", "turned 20.0°", "scaled 0.50x"]
+    assert words.tolist() == ["as it is", "rotated 20.0°", "scaled 0.50x"]
     assert "is filled by black" in results._repr_html_()
     frame = results.to_pandas()
     assert frame["value"].tolist() == [row["value"] for row in results.rows]

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import tfinv
-from tfinv.report.gti_maps import class_maps
+from tfinv.report.pictures.gti_maps import class_maps
 from tfinv.report.summary import summarise
+from tfinv.results.row import Row
 
 AWKWARD_NAME = '=HYPERLINK("<script>$x$ 猫")'
 
@@ -30,7 +31,7 @@ class Page(HTMLParser):
 def row(**changes):
     plain = {"model": "m", "transform": "translate", "range": 2, "metric": "ptop1", "value": 0.25}
     rest = {"ci_low": 0.2, "ci_high": 0.3, "n": 90, "se": None, "seeds": 1, "output": "logits"}
-    return {**plain, **rest, **changes}
+    return Row(**plain | rest | changes)
 
 
 def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
@@ -41,7 +42,13 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
     page = Page(results.save(tmp_path))
     assert "script" not in page.tags
     assert all(link.startswith(("data:", "#part-")) for link in page.links)
-    for part in ("Contents", "MCS of logits", "MCS of capsule lengths", "Sensitivity", "flip an"):
+    for part in (
+        "Contents",
+        "MCS of logits",
+        "MCS of capsule lengths",
+        "Sensitivity",
+        "change a prediction",
+    ):
         assert part in page.text
     assert AWKWARD_NAME in page.text
     assert "digits (synthetic)" in page.text
@@ -66,9 +73,10 @@ def test_gti_results_are_saved_shown_and_loaded_whole(trained, tmp_path):
     shown = "".join(re.findall(r"^\s*(\d{18})$", page.text, re.MULTILINE))
     assert shown == "".join(map(str, results.arrays["gti_predictions/a/b"].ravel()))
     loaded = tfinv.Results.load(tmp_path)
-    advice, run = results.about["advice"]["a/b"], trained("capsnet").path
+    about = results.about
+    advice, run = about["advice"]["a/b"], trained("capsnet").path
     advice["command"] = advice["command"].replace(str(run), run.name)  # no absolute path is stored
-    assert (loaded.rows, loaded.about) == (results.rows, results.about)
+    assert (loaded.rows, loaded.about) == (results.rows, about)
     np.testing.assert_equal(loaded.arrays, results.arrays)
 
 
@@ -78,7 +86,7 @@ def test_the_summary_shows_the_end_of_each_curve_and_gti_as_an_error():
         row(transform="downscale", range=0.9, metric="accuracy"),
         row(transform="gti", range=0, metric="accuracy", se=0.01, seeds=2),
     ]
-    shrink, gti = summarise(tfinv.Results(rows).table()).sections
+    shrink, gti = summarise(rows).sections
     assert (shrink.title, shrink.cells["m"]["accuracy"].value) == ("Shrink to 0.5x", "50.00%")
     assert vars(gti.cells["m"]["error"]) == {"value": "75.00% ±1.00", "interval": "70.00 to 80.00%"}
 
@@ -125,9 +133,9 @@ def test_a_requirement_that_tests_nothing_is_an_error():
 
 
 def test_columns_of_a_later_release_are_kept_and_a_damaged_row_is_named(tmp_path):
-    results = tfinv.Results([row(colour="red")])
-    assert results.table()[0].to_dict() == results.rows[0]
-    tfinv.Results([row()]).save(tmp_path)
-    (tmp_path / "results.json").write_text(tfinv.Results([row(value="high")]).to_json())
-    with pytest.raises(tfinv.InputError, match=r"results\.json is damaged.*`value`"):
+    tfinv.Results([row(colour="red")]).save(tmp_path)
+    assert tfinv.Results.load(tmp_path).rows[0]["colour"] == "red"
+    path = tmp_path / "results.json"
+    path.write_text(path.read_text().replace('"value": 0.25', '"value": "high"'))
+    with pytest.raises(tfinv.InputError, match=r"results\.json is damaged.*\(value: "):
         tfinv.Results.load(tmp_path)

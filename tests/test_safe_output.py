@@ -195,13 +195,13 @@ def test_paths_in_prose_become_relative_or_shrink(text, expected, home, tmp_path
     (other := tmp_path / PRIVATE / "their data").mkdir(parents=True)
     monkeypatch.chdir(home)
     noted = results(1)
-    noted.about["notes"] = [text.format(home=home, other=other)]
+    noted.record.notes = [text.format(home=home, other=other)]
     assert json.loads(noted.to_json())["about"]["notes"] == [expected]
 
 
 def test_models_that_are_named_by_their_paths_stay_apart_and_classes_stay_as_they_are(tmp_path):
-    row = results(1).rows[0] | {"class": "/usr/a/b"}
-    named = tfinv.Results([row | {"model": str(tmp_path / each / "run")} for each in "ab"])
+    row = results(1).figures[0].changed(class_name="/usr/a/b")
+    named = tfinv.Results([row.changed(model=str(tmp_path / each / "run")) for each in "ab"])
     rows = json.loads(named.to_json())["results"]
     assert [row["model"] for row in rows] == [f"{tmp_path.name}/{each}/run" for each in "ab"]
     assert rows[0]["class"] == "/usr/a/b"

@@ -23,6 +23,7 @@ from tfinv import InputError
 from tfinv.api.antialias import antialias_file
 from tfinv.cli import app
 from tfinv.repair import folder as repair_folder
+from tfinv.results.row import Row
 from tfinv.storage import Busy, current, locked, read_whole, updating
 from tfinv.training.fit import Fitting
 
@@ -63,7 +64,7 @@ def tiny(seed):
 
 def results(value):
     row = {"model": "m", "transform": "none", "range": 0, "metric": "accuracy", "value": value}
-    return tfinv.Results([row | {"ci_low": 0, "ci_high": 1}], {"kind/m": np.array([value])})
+    return tfinv.Results([Row(**row, ci_low=0, ci_high=1)], {"kind/m": np.array([value])})
 
 
 def train(out, seed=0, **options):
@@ -120,7 +121,7 @@ class Fixing:
         self.repair = tfinv.fix(model, images, np.arange(200) % 2, turns=True, verbose=False)
 
     def write(self, out, version):
-        self.repair.results.about["repair"]["seconds"] = version
+        self.repair.results.record.repair = replace(self.repair.record, seconds=version)
         card = replace(self.repair.card, seed=version)
         repair_folder.save(replace(self.repair, card=card, splits={"test": [version]}), out)
 

@@ -381,6 +381,7 @@ def test_logits_of_64_classes_are_no_embedding():
 def test_a_stored_baseline_that_was_noted_to_be_at_chance_passes_nothing(tmp_path):
     audit(by_colour).save(tmp_path)
     stored = json.loads((tmp_path / "results.json").read_text())
+    stored["format"] = 1
     del stored["about"]["verdict"], stored["about"]["doubts"]
     for notes, passes in (([], True), (["The accuracy of m, 33.3%, is at or near chance"], False)):
         stored["about"]["notes"] = notes

@@ -11,7 +11,7 @@ from tfinv.api.fix import fix
 from tfinv.api.train import train
 from tfinv.progress import Progress
 from tfinv.report.opening import Opening
-from tfinv.results.attempts import AFTER
+from tfinv.results.record import AFTER, Advice
 from tfinv.results.results import Results
 from tfinv.runs.run import Run
 
@@ -51,7 +51,7 @@ def run_demo(out: Path, limit: int, epochs: int, minutes: float) -> Results:
     say("2 of 5: auditing it.")
     audited = audit(model, **_RANGES, verbose=False)
     audited.save(out / "audit")
-    say(Opening.of(audited.table(), audited.about).verdict)
+    say(Opening.of(audited).verdict)
 
     say("3 of 5: repairing it.")
     fixed = out / "runs" / "cnn-fixed"
@@ -62,13 +62,13 @@ def run_demo(out: Path, limit: int, epochs: int, minutes: float) -> Results:
         say("4 of 5: exporting the repaired model beside the original.")
         for run in (model.path, repair.path):
             export(run, out / "saved_models" / run.name)
-        results.about["advice"][AFTER] = {
-            "words": "Serve both models (this needs the extra serve), and move a digit yourself.",
-            "command": shlex.join(["tfinv", "serve", str((out / "saved_models").absolute())]),
-        }
+        results.record.advice[AFTER] = Advice(
+            "Serve both models (this needs the extra serve), and move a digit yourself.",
+            shlex.join(["tfinv", "serve", str((out / "saved_models").absolute())]),
+        )
 
     say("5 of 5: training the other model families of the papers, to compare.")
     runs = {name: trained(name) for name in _FAMILIES}
     families = evaluate(runs, **_RANGES, limit=min(limit, 500), skip="all", verbose=False)
-    results.rows += [{"experiment": _FAMILIES_TITLE, **row} for row in families.rows]
+    results.figures += [row.changed(experiment=_FAMILIES_TITLE) for row in families.figures]
     return results

@@ -20,7 +20,6 @@ from tfinv import Results
 from tfinv.files import write_text
 from tfinv.results.row import select
 from tfinv.results.selector import Selector
-from tfinv.results.smoke_tests import SMOKE_TEST
 from tfinv.studies import verdicts
 from tfinv.studies.study_file import builtin_studies
 
@@ -43,7 +42,7 @@ def collect(folder, into=tables.RESULTS):
         if name != "pictures":
             tables.store(name, results, into)
         # A quick study leaves the pictures of the cpu budget in place.
-        if results.about["budget"] == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
+        if results.record.study.budget == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
             pictures.save(name, results, into / FIGURES.name)
 
 
@@ -59,7 +58,7 @@ def claims_of(study):
     for index, claim in enumerate(stated):
         judged = [run["claims"][index] | {"budget": b} for b, run in study.records.items()]
         chosen = next(filter(is_measured, judged), judged[-1])
-        is_judged = chosen["verdict"] not in (SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
+        is_judged = chosen["verdict"] not in (verdicts.SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
         brief = in_brief(claim, chosen) if claim.source and is_judged else []
         claims.append(chosen | {"study": study.plan.name, "brief": brief, "is_judged": is_judged})
     return claims

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfinv.report.chapters import chapters
-from tfinv.report.drawing import tiled
-from tfinv.report.pictures import of_kind
+from tfinv.report.pictures.arrays import of_kind
+from tfinv.report.pictures.drawing import tiled
+from tfinv.report.view import Report
 
 RIGHT, WRONG = "#0072B2", "#D55E00"
 
@@ -83,7 +83,7 @@ PICTURES = {
 
 
 def save(name, results, folder):
-    for experiment, _, arrays in chapters(results.table(), results.arrays):
-        for draw in PICTURES.get((name, experiment), ()):
+    for chapter in Report(results).chapters:
+        for draw in PICTURES.get((name, chapter.name), ()):
             path = folder / f"{draw.__name__.replace('_', '-')}.png"
-            draw(arrays).savefig(path, dpi=100, metadata={"Software": None})
+            draw(chapter.results.arrays).savefig(path, dpi=100, metadata={"Software": None})

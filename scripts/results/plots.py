@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tfinv.report.drawing import STYLE, pens_for, round_ticks
+from tfinv.report.pictures.drawing import STYLE, pens_for, round_ticks
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import distinct, select
 from tfinv.results.selector import Selector

@@ -7,13 +7,13 @@ the paired test of each comparison.
 import csv
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tfinv.files import write_text
+from tfinv.files import read_as, write_text
+from tfinv.results.record import Evidence
 from tfinv.results.row import Row, at_curve_ends, overall, select
 from tfinv.studies import verdicts
-from tfinv.studies.evidence import Evidence
 from tfinv.studies.study import Study
 from tfinv.studies.study_file import read_study
 
@@ -21,7 +21,6 @@ RESULTS = Path(__file__).parents[2] / "docs" / "results"
 BUDGETS = ("cpu", "quick")  # a claim or a plot takes the first that measured all its models
 TEXTS = ("experiment", "model", "transform", "metric")
 NUMBERS = ("range", "value", "ci_low", "ci_high", "n", "se", "seeds")
-RECORDED = ("cuts", "data", "processor", "evidence")
 PLOTTED = ("ptop1", "mcs")
 
 
@@ -44,13 +43,18 @@ class Measured:
 
 
 def store(name, results, folder=RESULTS):
-    about = results.about
-    if about["failures"] or about["budget"] not in BUDGETS or "evidence" not in about:
+    study = results.record.study
+    if study.failures or study.budget not in BUDGETS or study.evidence is None:
         raise SystemExit(f"{name} has failed runs, another budget or no paired tests.")
-    path = folder / about["budget"] / name
+    path = folder / study.budget / name
     path.parent.mkdir(exist_ok=True)
-    write_table(path.with_suffix(".csv"), rows_to_keep(results.table(), name))
-    record = {key: about[key] for key in RECORDED}
+    write_table(path.with_suffix(".csv"), rows_to_keep(results.figures, name))
+    record = {
+        "cuts": study.cuts,
+        "data": results.record.data,
+        "processor": study.processor,
+        "evidence": asdict(study.evidence),
+    }
     write_text(path.with_suffix(".json"), json.dumps(record, indent=1) + "\n")
 
 
@@ -60,10 +64,10 @@ def read(name, folder=RESULTS):
     for budget in BUDGETS:
         if (path := folder / budget / f"{name}.csv").exists():
             record, rows = json.loads(path.with_suffix(".json").read_text()), read_table(path)
-            judged = verdicts.beside_the_paper(
-                read_study(name, budget), rows, Evidence.from_dict(record["evidence"])
-            )
-            measured.rows[budget], measured.records[budget] = rows, record | judged
+            evidence = read_as(Evidence, record["evidence"], path)
+            judged = verdicts.beside_the_paper(read_study(name, budget), rows, evidence)
+            measured.rows[budget] = rows
+            measured.records[budget] = asdict(judged) | record
     return measured
 
 

@@ -10,7 +10,8 @@ from hand_built import dots, watcher
 from scipy import stats
 
 import tfinv
-from tfinv.results.paired import holm, paired_gap, per_image
+from tfinv.results.checks import counted_images, values_of
+from tfinv.results.paired import holm, paired_gap
 from tfinv.results.row import select
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "paired_coverage.py"))
@@ -69,13 +70,14 @@ def test_the_stored_figures_of_each_image_give_the_rows_again(tmp_path):
     tfinv.evaluate(models, images, [0] * 100, translate=2, skip="all", verbose=False).save(tmp_path)
     stored = tfinv.Results.load(tmp_path)
     (ours, our_right), (theirs, their_right) = (
-        per_image(stored.arrays, row) for row in select(stored.table(), metric="ptop1", range=2)
+        (values_of(stored, row), counted_images(stored, row))
+        for row in select(stored.figures, metric="ptop1", range=2)
     )
     gap = paired_gap(ours, theirs, our_right, their_right)
-    (row,) = select(stored.table(), metric="ptop1_difference")
+    (row,) = select(stored.figures, metric="ptop1_difference")
     assert (ours.shape, gap.images) == ((1, 100), 80)
     assert (gap.value, *gap.interval) == pytest.approx((row.value, row.ci_low, row.ci_high), 1e-2)
-    assert per_image(stored.arrays, select(stored.table(), metric="ptop1", range=1)[0]) is None
+    assert values_of(stored, select(stored.figures, metric="ptop1", range=1)[0]) is None
 
 
 @pytest.mark.parametrize(

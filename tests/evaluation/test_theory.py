@@ -10,6 +10,7 @@ import tfinv
 from tfinv.evaluation.theory import dense_blur, dense_max_pool, local_homogeneity, signal_match
 from tfinv.layers import BlurPool1D, BlurPool2D, SpatialTransformer
 from tfinv.report.profiles import layer_profiles
+from tfinv.results.row import Row
 from tfinv.transforms.matrices import affine, compose
 from tfinv.transforms.warp import warp
 
@@ -125,7 +126,7 @@ def test_the_profile_follows_nested_strides_and_marks_the_layer_that_breaks_equi
     assert 0.5 < similarity[1]["value"] < 0.9  # half of the shifts are whole strides
     assert movement[1]["value"] == pytest.approx(0.5, abs=0.12)
     assert [
-        line.name for line in layer_profiles(tfinv.Results(rows).table())["m"].lines if line.breaks
+        line.name for line in layer_profiles([Row(**row) for row in rows])["m"].lines if line.breaks
     ] == ["inner/skip"]
 
 

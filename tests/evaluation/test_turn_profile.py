@@ -9,7 +9,7 @@ from support import select
 import tfinv
 from tfinv.layers import BlurPool2D, RotationConv2D, RotationPooling
 from tfinv.report.findings import findings
-from tfinv.report.profiles import turn_profiles
+from tfinv.report.profiles import rotation_profiles
 
 
 def inspect(body, size=(8, 8)):
@@ -23,11 +23,11 @@ def errors(results):
 
 
 def marked(results):
-    return [line.name for line in turn_profiles(results.table())["m"].lines if line.breaks]
+    return [line.name for line in rotation_profiles(results.figures)["m"].lines if line.breaks]
 
 
 def said(results):
-    return " ".join(findings(results.table(), results.about))
+    return " ".join(findings(results))
 
 
 def test_a_steerable_network_is_exact_in_every_layer_and_has_a_shift_profile_too():
@@ -69,7 +69,7 @@ def test_an_oblong_gets_half_turns_and_a_deep_model_shows_the_layers_around_the_
     images = np.random.default_rng(0).random((4, 24), "float32")
     expected = np.linalg.norm(images - images[:, ::-1], axis=1) / np.linalg.norm(images, axis=1)
     assert errors(results)["flat"] == pytest.approx(expected.mean(), rel=1e-4)
-    lines = turn_profiles(results.table())["m"].lines
+    lines = rotation_profiles(results.figures)["m"].lines
     assert [line.name for line in lines] == ["a0", "a11", "flat", "b0", "scores"]
     assert "loses equivariance to half turns at the layer flat (Flatten)" in said(results)
     assert "Canonicalize" in said(results)

@@ -11,11 +11,12 @@ import tfinv
 from tfinv.cli import app
 from tfinv.evaluation.plan import Plan
 from tfinv.results.metrics import METRICS
+from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.record import Evidence
 from tfinv.results.row import Row
-from tfinv.results.smoke_tests import SMOKE_TEST
 from tfinv.results.statistics import summarise
 from tfinv.studies.claims import Claim, Scope
-from tfinv.studies.evidence import Evidence, draws_name
+from tfinv.studies.evidence import gather
 from tfinv.studies.schema import ClaimTable
 from tfinv.studies.study_file import builtin_studies, read_study
 from tfinv.studies.verdicts import (
@@ -26,6 +27,7 @@ from tfinv.studies.verdicts import (
     ONE_SEED,
     OPEN,
     OTHER_ARCHITECTURE,
+    SMOKE_TEST,
     beside_the_paper,
     judge,
 )
@@ -79,7 +81,7 @@ def claim_that(test, figure="translate.ptop1"):
     ],
 )
 def test_a_verdict_needs_a_gap_beyond_images_and_seeds(test, verdict):
-    assert judge(claim_that(test), ROWS, Evidence(), was_cut=False)["verdict"] == verdict
+    assert judge(claim_that(test), ROWS, Evidence(), was_cut=False)[0] == verdict
 
 
 @pytest.mark.parametrize(
@@ -93,13 +95,13 @@ def test_a_verdict_needs_a_gap_beyond_images_and_seeds(test, verdict):
     ],
 )
 def test_a_cut_budget_can_refute_an_order_but_not_a_level(test, verdict):
-    assert judge(claim_that(test), ROWS, Evidence(), was_cut=True)["verdict"] == verdict
+    assert judge(claim_that(test), ROWS, Evidence(), was_cut=True)[0] == verdict
 
 
 def test_a_claim_with_no_transform_shows_each_curve():
     turned = [row.changed(transform="rotate") for row in ROWS if row.range == 1]
-    judged = judge(claim_that("a < b", "ptop1"), ROWS + turned, Evidence(), was_cut=False)
-    assert [(c["text"], c["lead"], c["verdict"]) for c in judged["comparisons"]] == [
+    _, comparisons = judge(claim_that("a < b", "ptop1"), ROWS + turned, Evidence(), was_cut=False)
+    assert [(c.text, c.lead, c.verdict) for c in comparisons] == [
         ("a < b (Shift to 10 px)", "+10.00 points", HOLDS),
         ("a < b (Rotate to 1°)", "-10.00 points", FAILS),
     ]
@@ -110,7 +112,7 @@ def test_rows_of_two_experiments_give_no_verdict_on_images_that_they_do_not_shar
     table = ClaimTable(text="So", figure="ptop1", holds_if="a < y: b")
     rows = [row.changed(experiment=name) for name in "xy" for row in ROWS]
     claim = Claim.read(table, "", scopes[0], scopes)
-    assert judge(claim, rows, Evidence(), was_cut=False)["verdict"] == ABSENT
+    assert judge(claim, rows, Evidence(), was_cut=False)[0] == ABSENT
 
 
 def test_one_changed_answer_refutes_exactness_unless_it_was_wrong_before():
@@ -120,9 +122,9 @@ def test_one_changed_answer_refutes_exactness_unless_it_was_wrong_before():
         right = np.ones((3, 100), bool)
         right[1, 7] = is_right
         arrays = {"draws_translate.ptop1@10/never": changed, "none.accuracy@0/never": right}
-        evidence = Evidence.gather(claim.cases(ROWS), arrays)
-        (shown,) = judge(claim, ROWS, evidence, was_cut=True)["comparisons"]
-        assert (shown["lead"].removesuffix(" answers changed"), shown["verdict"]) == expected
+        evidence = gather(claim.cases(ROWS), tfinv.Results([], arrays))
+        (shown,) = judge(claim, ROWS, evidence, was_cut=True)[1]
+        assert (shown.lead.removesuffix(" predictions changed"), shown.verdict) == expected
 
 
 @pytest.mark.parametrize(
@@ -151,9 +153,9 @@ def test_a_claim_is_judged_only_with_its_own_architectures(budget, rule, verdict
         """
     )
     plan = read_study(tmp_path / "study.toml", budget)
-    claims = beside_the_paper(plan, ROWS, Evidence())["claims"]
-    assert [claim["verdict"] for claim in claims] == verdicts
-    assert [claim["comparisons"][0]["verdict"] for claim in claims] == verdicts
+    claims = beside_the_paper(plan, ROWS, Evidence()).claims
+    assert [claim.verdict for claim in claims] == verdicts
+    assert [claim.comparisons[0].verdict for claim in claims] == verdicts
 
 
 def test_a_quick_study_shows_no_verdict(tmp_path, monkeypatch):
@@ -184,7 +186,7 @@ def test_stored_results_of_a_quick_study_show_no_verdict(tmp_path):
     stored["about"]["budget"] = "quick"
     (tmp_path / "results.json").write_text(json.dumps(stored))
     results = tfinv.Results.load(tmp_path)
-    assert {claim["verdict"] for claim in results.about["claims"]} == {SMOKE_TEST}
+    assert {claim.verdict for claim in results.record.study.claims} == {SMOKE_TEST}
     assert f">{HOLDS}" not in results.save(tmp_path / "again").read_text("utf-8")
 
 
@@ -218,8 +220,11 @@ def reproduce(plan, sign, images=10_000):
                 named = {"model": model, "transform": figure.transform, "range": reach, **where}
                 rows.append(row := Row(**named, metric=metric, **figures))
                 if figure.transform != "gti":
-                    arrays[draws_name(row)] = values if reach else values[:, 0]
-                    clean = draws_name(row.changed(transform="none", range=0, metric="accuracy"))
+                    point = CurvePoint.of(row)
+                    drawn = ImageColumns(draws={metric: values})
+                    columns = drawn if reach else ImageColumns({metric: values[:, 0]})
+                    arrays |= columns.to_arrays(point)
+                    clean = point.untransformed.array_name("accuracy")
                     arrays.setdefault(clean, random.random((3, images)) < 0.75)
     return rows, arrays
 
@@ -231,9 +236,9 @@ def verdicts_on_the_published(sign):
         plan = read_study(name, "paper")
         rows, arrays = reproduce(plan, sign)
         cases = [case for e in plan.experiments for c in e.claims for case in c.cases(rows)]
-        for claim in beside_the_paper(plan, rows, Evidence.gather(cases, arrays))["claims"]:
-            if all(line["published"] for line in claim["lines"]):
-                found[claim["text"]] = claim
+        for claim in beside_the_paper(plan, rows, gather(cases, tfinv.Results([], arrays))).claims:
+            if all(line.published for line in claim.lines):
+                found[claim.text] = claim
     return found
 
 
@@ -247,7 +252,7 @@ TOO_CLOSE = {
 
 def test_an_exact_reproduction_of_the_papers_is_confirmed():
     claims = verdicts_on_the_published(+1)
-    others = {text: c["verdict"] for text, c in claims.items() if c["verdict"] != HOLDS}
+    others = {text: c.verdict for text, c in claims.items() if c.verdict != HOLDS}
     assert len(claims) >= 30
     assert others == dict.fromkeys(TOO_CLOSE, OPEN)
 
@@ -255,9 +260,9 @@ def test_an_exact_reproduction_of_the_papers_is_confirmed():
 def test_a_reproduction_in_reverse_is_rejected():
     """Two figures that are within a margin stay so in reverse, and 0 stays 0."""
     orders = {
-        text: claim["verdict"]
+        text: claim.verdict
         for text, claim in verdicts_on_the_published(-1).items()
-        if not any(sign in claim["comparisons"][0]["text"] for sign in "+=")
+        if not any(sign in claim.comparisons[0].text for sign in "+=")
     }
     assert len(orders) >= 25
     assert {text for text in orders if orders[text] != FAILS} <= TOO_CLOSE

@@ -1,5 +1,6 @@
 """Running studies here: each run once, resumed, never stale, and failures set apart."""
 
+import json
 import re
 import shutil
 
@@ -155,8 +156,9 @@ def test_a_dry_run_finds_the_runs_of_a_folder_begun_by_the_papers_protocol(run, 
         return re.findall(r"54 +2 +(trained|0:00)", shown)
 
     assert (listed("first"), listed("new")) == (["trained"], ["0:00"])
-    del results.about["default_protocol"]  # as in the results of earlier releases
-    results.save(tmp_path / "first")
+    stored = json.loads(results.to_json()) | {"format": 1}
+    del stored["about"]["default_protocol"]  # as in the results of earlier releases
+    (tmp_path / "first" / "results.json").write_text(json.dumps(stored))
     assert listed("first") == ["trained"]
     assert run(turned)[1] == []
 

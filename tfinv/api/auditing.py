@@ -1,11 +1,10 @@
 """Sets up an audit of each model by itself, runs them, and joins their results."""
 
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tfinv.api.baseline import Baseline, Setup, digest_of
+from tfinv.api.baseline import Baseline, digest_of
 from tfinv.api.records import add_advice, described
 from tfinv.data.dataset import Dataset
 from tfinv.data.edges import fitting_edge
@@ -14,10 +13,10 @@ from tfinv.loading.groups import Groups
 from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.results import checks
+from tfinv.results.record import AuditSetup, Record
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
-from tfinv.results.row import Row, select
-from tfinv.results.verdicts import verdicts
+from tfinv.results.row import Row
 
 if TYPE_CHECKING:
     from tfinv.evaluation.evaluation import Evaluation
@@ -29,7 +28,7 @@ class _Part:
 
     evaluation: "Evaluation"
     plan: AuditPlan
-    setup: Setup
+    setup: AuditSetup
     choices: str
 
 
@@ -69,9 +68,10 @@ class Audit:
         earlier = self.baseline.setup_of(name) if self.baseline else None
         given = {**(earlier.choices if earlier else {}), **self.given}
         if earlier:  # a transform that is named now is judged, whatever the baseline did
-            given["apart"] = [each for each in earlier.choices["apart"] if each not in self.given]
+            given["apart"] = [e for e in AuditPlan.of(earlier.choices).apart if e not in self.given]
         plan = AuditPlan.choose(given)
         self._require_measurable(plan)
+        keep_copies = bool(earlier and earlier.keep_copies)
         comparison = match(
             {name: self.groups[name]},
             source,
@@ -80,8 +80,7 @@ class Audit:
             plan.margin,
             ignore_labels=plan.ignore_labels,
             by_class=True,
-            # An audit that has no verdicts on record counted the copies of training images too.
-            keep_copies=bool(self.baseline and "verdict" not in self.baseline.results.about),
+            keep_copies=keep_copies,
         )
 
         from tfinv.evaluation.evaluation import Evaluation
@@ -92,7 +91,7 @@ class Audit:
         oblong = {} if canvas[0] == canvas[1] else {"turns": False}  # a turn would cut off its ends
         plan = AuditPlan.choose(given, edge=edge, limit=plan.image_count, **oblong)
         self._require_measurable(plan, canvas, has_labels=data.labels is not None)
-        setup = Setup(plan.choices(), digest_of(data, source))
+        setup = AuditSetup(plan.choices(), digest_of(data, source), keep_copies)
         if self.baseline:
             self.baseline.require_same(name, setup)
         why = "The choices are the baseline's." if earlier else "" if "edge" in given else reason
@@ -107,19 +106,20 @@ class Audit:
             requirement.require_among(plan.figures(canvas), has_labels)
 
     def _joined(self, finished: Sequence[Results], parts: Mapping[str, _Part]) -> Results:
-        results = Results.of(
-            [row for each in finished for row in each.table()],
-            {name: array for each in finished for name, array in each.arrays.items()},
-            dict.fromkeys(note for each in finished for note in each.about["notes"]),
+        records = [each.record for each in finished]
+        record = Record(
+            "audit",
+            passes=sum(each.passes for each in records),
+            choices=list(dict.fromkeys(part.choices for part in parts.values())),
+            audit={name: part.setup for name, part in parts.items()},
         )
-        results.about |= {
-            "passes": sum(each.about["passes"] for each in finished),
-            "choices": list(dict.fromkeys(part.choices for part in parts.values())),
-            "audit": {name: asdict(part.setup) for name, part in parts.items()},
-        }
-        for key in ("doubts", "classes"):
-            results.about[key] = dict(ChainMap(*(each.about[key] for each in reversed(finished))))
-        return results
+        for each in records:
+            record.add_notes(each.notes)
+            record.doubts |= each.doubts
+            record.classes |= each.classes
+        rows = [row for each in finished for row in each.figures]
+        arrays = {name: array for each in finished for name, array in each.arrays.items()}
+        return Results(rows, arrays, record)
 
     def _described(self, results: Results, parts: Mapping[str, _Part]) -> Results:
         names = dict.fromkeys(part.evaluation.comparison.data.name for part in parts.values())
@@ -127,15 +127,14 @@ class Audit:
 
     def _add_comparisons(self, results: Results, parts: Mapping[str, _Part]) -> None:
         """Adds the differences between models and from the baseline, and the checks."""
-        table = results.table()
-        own = {name: checks.Figures(select(table, model=name), results.arrays) for name in parts}
+        own = {name: results.of_model(name) for name in parts}
         rows: list[Row] = []
         for images in dict.fromkeys(part.setup.images for part in parts.values()):
             rows += checks.differences([own[n] for n in parts if parts[n].setup.images == images])
         done = results.checks([requirement.text for requirement in self.requirements])
         if baseline := self.baseline:
-            now = verdicts(table, results.about)
-            then = verdicts(baseline.results.table(), baseline.results.about)
+            now = results.verdicts
+            then = baseline.results.verdicts
             pairs: list[checks.Pair] = []
             for name in parts:
                 earlier = then.get(baseline.counterparts[name])
@@ -145,5 +144,5 @@ class Audit:
                     pairs += checks.paired(own[name], baseline.figures_of(name))
             rows += [pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs]
             done += checks.against_baseline(pairs)
-        results.rows += [row.to_dict() for row in rows]
-        results.about["checks"] = list(map(asdict, done))
+        results.figures += rows
+        results.record.checks = done

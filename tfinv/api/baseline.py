@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,25 +12,11 @@ from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_plan import AuditPlan
-from tfinv.files import PathLike, read_as
+from tfinv.files import PathLike
 from tfinv.paths import shareable
-from tfinv.results.checks import Figures
+from tfinv.results.record import AuditSetup
 from tfinv.results.results import Results
-from tfinv.results.row import select
 from tfinv.spelling import spell
-
-
-@dataclass(frozen=True)
-class Setup:
-    """How one model was audited. `about["audit"]` holds one for each.
-
-    Attributes:
-        choices: The options of its `AuditPlan`.
-        images: A digest of the images and their labels.
-    """
-
-    choices: dict[str, Any]
-    images: str
 
 
 @dataclass(frozen=True)
@@ -39,7 +25,7 @@ class Baseline:
 
     name: str
     results: Results
-    setups: Mapping[str, Setup]
+    setups: Mapping[str, AuditSetup]
     counterparts: Mapping[str, str]
 
     @classmethod
@@ -47,12 +33,12 @@ class Baseline:
         """Pairs models by name, and a single model with a single one whatever each is called."""
         results = baseline if isinstance(baseline, Results) else Results.load(baseline)
         name = "the baseline" if results is baseline else f"the baseline {baseline}"
-        if "audit" not in results.about or results.about.get("partial") or not results.arrays:
+        if results.record.kind != "audit" or results.record.partial or not results.arrays:
             raise InputError(
                 f"There is no whole audit in {name}. Give the folder, with its arrays.npz, that a "
                 "finished `tfinv audit` wrote."
             )
-        setups = read_as(dict[str, Setup], results.about["audit"], Path(name))
+        setups = results.record.audit
         if len(models) == len(setups) == 1:
             return cls(name, results, setups, dict(zip(models, setups, strict=True)))
         # A model that is named by its path was stored under a shorter name.
@@ -64,14 +50,13 @@ class Baseline:
             )
         return cls(name, results, setups, stored)
 
-    def setup_of(self, model: str) -> Setup:
+    def setup_of(self, model: str) -> AuditSetup:
         return self.setups[self.counterparts[model]]
 
-    def figures_of(self, model: str) -> Figures:
-        rows = select(self.results.table(), model=self.counterparts[model])
-        return Figures(rows, self.results.arrays)
+    def figures_of(self, model: str) -> Results:
+        return self.results.of_model(self.counterparts[model])
 
-    def require_same(self, model: str, setup: Setup) -> None:
+    def require_same(self, model: str, setup: AuditSetup) -> None:
         earlier = self.setup_of(model)
         for name, was in AuditPlan.of(earlier.choices).choices().items():
             # Another limit does no harm if it gives the same images.

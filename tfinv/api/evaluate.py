@@ -112,9 +112,9 @@ def evaluate(
     try:
         results = measured(lambda: Evaluation(comparison, plan).run(progress), pictures)
     except Interrupted as interrupt:
-        described(interrupt.results, groups, comparison.data.name).about["choices"] = choices
+        described(interrupt.results, groups, comparison.data.name).record.choices = choices
         raise
-    results.about["choices"] = choices
+    results.record.choices = choices
     named = {"edge": edge, "interpolation": interpolation, "protocol": protocol, "limit": limit}
     named_too = {**options, **named, "skip_bad_files": skip_bad_files}
     add_advice(results, groups, comparison, source, plan, named_too)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tfinv.api.evaluate import EvaluateOptions
 from tfinv.api.records import described
-from tfinv.api.signatures import add_notes, spelled_out
+from tfinv.api.signatures import spelled_out
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, one_source
 from tfinv.data.in_memory import TfDataset
@@ -20,7 +20,6 @@ from tfinv.interrupts import deferred
 from tfinv.loading.groups import ModelLike, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import choose_source
-from tfinv.options import checked
 from tfinv.progress import Progress
 from tfinv.repair import remedies
 from tfinv.repair.advice import after_repair
@@ -28,7 +27,7 @@ from tfinv.repair.clock import Clock
 from tfinv.repair.folder import report_folder, require_room, save
 from tfinv.repair.request import Limits, RepairPlan
 from tfinv.report.repair import verdict_on
-from tfinv.results.attempts import AFTER, RepairRecord
+from tfinv.results.record import AFTER
 from tfinv.results.requirements import Requirement
 from tfinv.storage import locked
 
@@ -132,11 +131,11 @@ def fix(
         )
         repair = Repairer(job).run()
         results = described(repair.results, groups, str(repair.card.data_name))
-        add_notes(results, warned)
-        record: RepairRecord = checked(None, results.about["repair"], RepairRecord)
+        results.record.add_notes(warned)
+        record = repair.record
         folder = None if out is None else report_folder(repair, Path(out))
-        is_stable = results.about["verdict"].get(AFTER) == "stable"
-        results.about["advice"] = {AFTER: after_repair(record, is_stable, folder)}
+        is_stable = record.verdict.get(AFTER) == "stable"
+        results.record.advice = {AFTER: after_repair(record, is_stable, folder)}
         if not pictures:
             repair = replace(repair, results=results.without_pictures())
         if out is not None:
@@ -152,7 +151,7 @@ def _saved(repair: "Repair", out: Path) -> "Repair":
         with deferred():
             repair = replace(repair, path=save(repair, out))
     except KeyboardInterrupt:
-        repair.results.about["repair"]["was_interrupted"] = True
+        repair.results.record.repair = replace(repair.record, was_interrupted=True)
     except OSError as error:
         error.repair = repair  # type: ignore[attr-defined]
         raise

@@ -46,7 +46,7 @@ def gti(
         name = f"one image a class of {comparison.data.name}"
     results = results if pictures else results.without_pictures()
     words = "Repair it for shifts as large as these."
-    results.about["advice"] = {
+    results.record.advice = {
         name: Adviser(seeds[0], source, options).to_run("fix", words, translate="30%")
         for name, seeds in groups.items()
         if seeds[0].run_folder and (source or seeds[0].card.source)

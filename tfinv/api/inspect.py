@@ -13,6 +13,7 @@ from tfinv.loading.input_spec import InputSpec, ModelOptions
 from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
 from tfinv.repair.advice import Adviser
+from tfinv.results.record import Record
 from tfinv.results.results import Results
 from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
@@ -48,7 +49,8 @@ def inspect(
             "test", progress, announce=True, limit=MOST_IMAGES, form=form, whole=True
         )
         progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
-        return described(Results.of(homogeneity_rows(images)), {}, images.name)
+        results = Results(homogeneity_rows(images), record=Record("inspection"))
+        return described(results, {}, images.name)
     groups = find_groups(models, input_spec)
     source = choose_source(groups, data, skip_bad_files)
     comparison = match(groups, source, MOST_IMAGES, progress)
@@ -57,7 +59,7 @@ def inspect(
 
     results, words = inspect_models(comparison, degrees), "See how often that changes its answer."
     results = results if pictures else results.without_pictures()
-    results.about["advice"] = {
+    results.record.advice = {
         name: Adviser(seeds[0], source, options).to_run("audit", words)
         for name, seeds in groups.items()
     }

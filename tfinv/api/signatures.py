@@ -5,7 +5,7 @@ import inspect
 import os
 import typing
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from tfinv.errors import noting_warnings, unknown
@@ -54,23 +54,19 @@ def recording_its_call(function: Callable[P, Results]) -> Callable[P, Results]:
             try:
                 results = function(*args, **kwargs)
             except Interrupted as interrupt:
-                add_notes(interrupt.results, warned)
+                interrupt.results.record.add_notes(warned)
                 raise
-        add_notes(results, warned)
+        results.record.add_notes(warned)
         shown = [
             f"{name}={os.fspath(value) if isinstance(value, os.PathLike) else value!r}"
             for name in dict.fromkeys([*Ranges.model_fields, *parameters])
             if name not in ("models", "images", "labels", "verbose")
             if _is_plain(value := kwargs.get(name)) and value != parameters[name].default
         ]
-        results.about["command"] = f"tfinv.{function.__name__}({', '.join(['...', *shown])})"
+        results.record.command = f"tfinv.{function.__name__}({', '.join(['...', *shown])})"
         return results
 
     return recorded
-
-
-def add_notes(results: Results, notes: Iterable[str]) -> None:
-    results.about["notes"] = list(dict.fromkeys([*results.about["notes"], *notes]))
 
 
 def _is_plain(value: object) -> bool:

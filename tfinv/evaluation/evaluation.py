@@ -1,7 +1,6 @@
 """A whole evaluation: runs the measures that a plan asks for, in turn."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -24,11 +23,11 @@ from tfinv.evaluation.weighting import Weighting
 from tfinv.evaluation.worst_case import Search
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.results.paired import per_image_name, weights_name
+from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.record import ClassCoverage, Doubt, Record
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights
-from tfinv.results.verdicts import Doubt
 from tfinv.spelling import spell
 from tfinv.transforms.steps import Step
 
@@ -99,11 +98,14 @@ class Evaluation:
         marked = (
             row.changed(apart=True) if self.plan.is_apart(row.transform) else row for row in rows
         )
-        results = Results.of(marked, self._arrays, self._notes)
-        results.about["passes"] = sum(model.tally.passes for model in self.comparison.classifiers)
-        results.about["doubts"] = {name: asdict(doubt) for name, doubt in self.doubts.items()}
-        results.about["classes"] = self._classes
-        return results
+        record = Record(
+            "evaluation",
+            notes=list(self._notes),
+            passes=sum(model.tally.passes for model in self.comparison.classifiers),
+            doubts=dict(self.doubts),
+            classes={name: ClassCoverage(**each) for name, each in self._classes.items()},
+        )
+        return Results(list(marked), self._arrays, record)
 
     def _check(self, evaluator: Evaluator) -> None:
         self.doubts = caveats.doubts(evaluator)
@@ -173,15 +175,17 @@ class Evaluation:
         rows = list(self.searches[name].rows(evaluator, is_right, weights))
         self._keep_weights(rows, weights)
         for row, group in zip(rows, self.comparison.groups, strict=True):
-            key = per_image_name(row.transform, row.range, row.metric, row.model)
-            self._arrays[key] = is_right[group.index]
+            columns = ImageColumns(values={row.metric: is_right[group.index]})
+            self._arrays |= columns.to_arrays(CurvePoint.of(row))
         self._rows += rows
         return is_right
 
     def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
         """A later paired test needs them."""
         if weights is not None:
-            self._arrays |= {weights_name(row): weights[None] for row in rows if row.weighting}
+            for row in filter(lambda row: row.weighting, rows):
+                columns = ImageColumns(weights={row.metric: weights})
+                self._arrays |= columns.to_arrays(CurvePoint.of(row))
 
     def _has_map(self, evaluator: Evaluator) -> bool:
         return bool(self.plan.includes("map") and self.largest_shift and evaluator.is_shared.any())

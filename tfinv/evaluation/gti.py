@@ -22,6 +22,7 @@ from tfinv.loading.groups import Groups
 from tfinv.loading.model import Model, batch_slices
 from tfinv.matching.comparison import Comparison, Group, make_groups, warn_of_unlike_canvases
 from tfinv.progress import Advance, Progress
+from tfinv.results.record import Record
 from tfinv.results.results import Results
 from tfinv.results.statistics import interval_over_seeds, probabilities
 from tfinv.spelling import spell
@@ -68,9 +69,9 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
                 "which is near chance. The test assumes that its classes are digits, light on "
                 f"dark. If they are not, pass {spell('data')} to test it on its own images."
             )
-            results.about["notes"].append(warn(note))
+            results.record.notes.append(warn(note))
         elif misread := _misread_when_centred(test, results):
-            results.about["notes"].append(
+            results.record.notes.append(
                 f"{test.group.name} misreads {misread} even when centred, so part of its error is "
                 "due to the font and not to position."
             )
@@ -119,7 +120,8 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
             size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
             if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
                 arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
-    return Results.of(rows, arrays, warn_of_unlike_canvases([test.group for test in tests]))
+    notes = warn_of_unlike_canvases([test.group for test in tests])
+    return Results(rows, arrays, Record("gti", notes=notes))
 
 
 def _centred(maps: NDArray[Any]) -> NDArray[Any]:

@@ -20,6 +20,7 @@ from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
 from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer
 from tfinv.matching.comparison import Comparison
+from tfinv.results.record import Record
 from tfinv.results.results import Results
 
 _EXAMPLES = 9
@@ -48,7 +49,7 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
         for kind, array in view(scorer, group.index.start).items()
     }
     rows = profile_rows(scorer) + turn_rows(scorer) + homogeneity_rows(comparison.data)
-    return Results.of(rows, arrays, map(warn, notes))
+    return Results(rows, arrays, Record("inspection", notes=list(map(warn, notes))))
 
 
 def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:

@@ -19,16 +19,13 @@ from tfinv.loading.hub.client import Repository, is_hub_name
 from tfinv.loading.input_spec import InputSpec
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.remedy import Situation, only_some_classes
-from tfinv.report.wording import listed
-from tfinv.results.attempts import RepairRecord
-from tfinv.results.verdicts import Doubt, Verdict
+from tfinv.results.record import Advice, Doubt, RepairRecord
+from tfinv.results.verdicts import Verdict
+from tfinv.results.wording import listed
 from tfinv.spelling import as_flag, spell
 
 if TYPE_CHECKING:
     from tfinv.loading.model import Model
-
-Advice = dict[str, str]
-"""`words` and `command`, as `about["advice"]` holds them for each model."""
 
 _IN_MEMORY = object()
 
@@ -66,11 +63,11 @@ class Adviser:
                 f"To be sure, measure it on more images: raise {spell('limit')}, or add some to "
                 "the data."
             )
-            return {"words": f"It probably needs no repair. {more}"}
+            return Advice(f"It probably needs no repair. {more}")
         if subject.is_uneven and not isinstance(plan, AuditPlan):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
         if subject.classifier.model is None:
-            return {"words": "It needs no repair."}
+            return Advice("It needs no repair.")
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
     def to_run(self, verb: str, words: str, **options: object) -> Advice:
@@ -78,18 +75,15 @@ class Adviser:
         arguments = self._arguments(verb) | options
         has_list = isinstance(arguments.get("class_names"), list | tuple)
         if self._path is None or arguments.get("data") is _IN_MEMORY or has_list:
-            return {"words": words, "command": self._call(verb, arguments)}
+            return Advice(words, self._call(verb, arguments))
         arguments |= {"out": self._new_run()} if verb == "fix" else {}
         flags = (as_flag(name, value) for name, value in arguments.items())
-        return {
-            "words": words,
-            "command": " ".join(["tfinv", verb, shlex.quote(self._path), *flags]),
-        }
+        return Advice(words, " ".join(["tfinv", verb, shlex.quote(self._path), *flags]))
 
     def _to_settle(self, verb: str, doubt: Doubt) -> Advice:
         """Repeats the user's command, with the options that fit in the place of its own."""
         if doubt.cause != "wrongly fed":
-            return {"words": doubt.remedy}
+            return Advice(doubt.remedy)
         replaced = ("input_range", "mean", "std", "bgr")
         kept = {name: value for name, value in self.given.items() if name not in replaced}
         measuring = {name: kept.get(name) for name in AuditPlan.model_fields}
@@ -104,15 +98,15 @@ class Adviser:
         situation = Situation.of(plan, subject.images, model, why_opaque)
         remedies = [each for each in REMEDIES.values() if not each.obstacle(situation)]
         if not remedies:
-            return {"words": "These changes need fine-tuning, so run tfinv fix on its Keras model."}
+            return Advice("These changes need fine-tuning, so run tfinv fix on its Keras model.")
         if subject.shown_classes < subject.classes:
             remedies = [each for each in remedies if not each.changes_weights]
         if not remedies:
             reason = only_some_classes(subject.shown_classes, subject.classes)
-            return {
-                "words": f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
+            return Advice(
+                f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
                 "of every class, or make a model of these classes with tfinv train and repair that."
-            }
+            )
         named = plan.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
         options |= self._of_the_sample(plan, AuditPlan.choose(options).image_count)
@@ -121,7 +115,7 @@ class Adviser:
         words = f"Repair it. This tries {tried}, and keeps {kept}."
         if why_opaque:  # the command always saves, which it then cannot
             words += " Run it in Python, since only a Keras model's repair can be saved."
-            return {"words": words, "command": self._call("fix", self._arguments("fix") | options)}
+            return Advice(words, self._call("fix", self._arguments("fix") | options))
         return self.to_run("fix", words, **options)
 
     def _of_the_sample(self, plan: Plan, default_count: int) -> dict[str, object]:
@@ -175,24 +169,24 @@ def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> 
             f"To lower its figures all the same, name a {spell('remedy')}, or a threshold with "
             f"{spell('require')}."
         )
-        return {"words": words}
+        return Advice(words)
     if record.more_images:
         limit = record.images["test"] + record.more_images
         again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
-        return {"words": f"Do not deploy it yet. {again}"}
+        return Advice(f"Do not deploy it yet. {again}")
     if not record.proved:
         words = "Do not deploy it. " if record.remedies else ""
         is_tried = any(attempt.flips is not None for attempt in record.attempts)
         hint = "More training images, more minutes or wider limits may let a remedy win."
-        return {"words": (words + hint * (is_tried and not record.was_interrupted)).strip()}
+        return Advice((words + hint * (is_tried and not record.was_interrupted)).strip())
     if folder is None:
-        return {}
+        return Advice()
     words = "Export the repaired model, to serve it."
     if not is_stable:
         words = "It is better, but still fragile. Export it, or repair it for more minutes."
     if record.scope:
         words = "Export it only if it will see no other class than those of these images."
-    return {"words": words, "command": shlex.join(["tfinv", "export", _short(folder)])}
+    return Advice(words, shlex.join(["tfinv", "export", _short(folder)]))
 
 
 def _short(path: PathLike) -> str:

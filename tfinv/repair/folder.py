@@ -1,27 +1,26 @@
 """The run folder of a repair: the model, its record, the split and the report."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.errors import InputError
-from tfinv.files import to_json, write_text
+from tfinv.files import stored_json, write_text
 from tfinv.loading.formats import StoredModel
 from tfinv.loading.groups import LazyModel
 from tfinv.loading.keras_file import save_model
-from tfinv.results import results
-from tfinv.results.attempts import AFTER
+from tfinv.results import folder as results
+from tfinv.results.record import AFTER
+from tfinv.results.results import write_results
 from tfinv.results.row import overall, select
 from tfinv.runs.folder import REPLACEMENT_FOLDER, SPLIT_FILE, own_files, require_run_or_nothing
 from tfinv.runs.measured import write_measured
-from tfinv.runs.run import MODEL_FILE, RECORD_FILE, RUN_FORMAT, is_run
+from tfinv.runs.run import MODEL_FILE, RECORD_FILE, is_run
 from tfinv.spelling import spell
 from tfinv.storage import updating
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
-
-SPLIT_FORMAT = 1
 
 
 def require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
@@ -50,23 +49,23 @@ def save(repair: "Repair", folder: Path) -> Path | None:
     ours = own_files(folder) | results.own_files(folder) | _files_of_a_repair(folder)
     ours |= {REPLACEMENT_FOLDER} if is_run(folder / REPLACEMENT_FOLDER) else set()
     with updating(folder, ours) as staging:
-        results.write_results(repair.results, staging)
-        write_text(staging / SPLIT_FILE, to_json({"format": SPLIT_FORMAT, **repair.splits}))
+        write_results(repair.results, staging)
+        write_text(staging / SPLIT_FILE, stored_json("split", dict(repair.splits)))
         if repair.remedies:
             _write_run(repair, staging, folder.resolve().name)
     return folder if repair.remedies else None
 
 
 def _write_run(repair: "Repair", folder: Path, name: str) -> None:
-    rows = select(overall(repair.results.table()), model=AFTER)
+    rows = select(overall(repair.results.figures), model=AFTER)
     accuracy = [row.value for row in select(rows, transform="none", metric="accuracy")]
     card = replace(repair.card, test_accuracy=accuracy[0] if accuracy else None)
     save_model(repair.model, folder / MODEL_FILE, card)
     write_measured(folder, [row.changed(model=name, data=card.data_name) for row in rows])
-    about = {key: repair.results.about[key] for key in ("repair", "versions")}
-    write_text(folder / RECORD_FILE, to_json({"format": RUN_FORMAT, "finished": True, **about}))
+    about = {"repair": asdict(repair.record), "versions": repair.results.record.versions}
+    write_text(folder / RECORD_FILE, stored_json("run", {"finished": True, **about}))
 
 
 def _files_of_a_repair(folder: Path) -> set[str]:
     """Even one that found no remedy has left its split."""
-    return {SPLIT_FILE} if "repair" in (results.stored_about(folder) or ()) else set()
+    return {SPLIT_FILE} if results.holds_repair_results(folder) else set()

@@ -17,15 +17,16 @@ from tfinv.progress import Progress
 from tfinv.repair.clock import now
 from tfinv.repair.decision import Evidence, credited_labels
 from tfinv.repair.request import RepairPlan
-from tfinv.report.wording import done
 from tfinv.results import checks
-from tfinv.results.attempts import AFTER, BEFORE
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import Gap, paired_gap, per_image, per_image_name
+from tfinv.results.paired import Gap, paired_gap
+from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.record import AFTER, BEFORE, Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, select
 from tfinv.results.statistics import summarise
-from tfinv.results.verdicts import Verdict, verdicts
+from tfinv.results.verdicts import Verdict
+from tfinv.results.wording import done
 from tfinv.transforms.table import TRANSFORMS
 
 _SECONDS_TO_WRITE = 5
@@ -50,7 +51,9 @@ class _PooledAudit(Evaluation):
         draws += [Draw.at(evaluator, end, seed) for seed in seeds for end in ends]
         changes = np.mean([draw.values["ptop1"] for draw in draws], axis=0)
         (group,) = self.comparison.groups
-        self._arrays[per_image_name("pooled", 1, "ptop1", group.name)] = changes
+        self._arrays |= ImageColumns({"ptop1": changes}).to_arrays(
+            CurvePoint(group.name, "pooled", 1)
+        )
         if (counted := changes[:, self.counted]).size:
             weights = weights_of(METRICS["ptop1"], evaluator.weights, self.counted)
             row = group.row("pooled", 1, "ptop1", counted, weights, draws=len(draws))
@@ -92,7 +95,7 @@ class Proof:
         self._original = _AuditOfTheOriginal(Comparison.of_one(original, test, BEFORE), plan)
         started, earlier_passes = now(), original.tally.passes
         self.before = self._original.run(progress, with_forecast=False)
-        pace = (now() - started) / (self.before.about["passes"] - earlier_passes)
+        pace = (now() - started) / (self.before.record.passes - earlier_passes)
         self._seconds_a_cost: float = pace * self._original.most_passes
 
     def seconds_for(self, cost: float) -> float:
@@ -101,9 +104,8 @@ class Proof:
 
     def untested(self) -> Results:
         """Returns the original's side alone."""
-        results = Results.of(_shown(self.before), dict(self.before.arrays))
-        results.about["notes"] += self.before.about["notes"]
-        return results
+        record = Record("evaluation", notes=list(self.before.record.notes))
+        return Results(_shown(self.before), dict(self.before.arrays), record)
 
     def of(self, repaired: Model, favoured: Sequence[int] | None) -> Test:
         """`favoured` are the classes that it was tuned on, if those are not all."""
@@ -114,11 +116,10 @@ class Proof:
         evaluation = _PooledAudit(Comparison.of_one(repaired, test), self.plan)
         evaluation.weighting = self._original.weighting
         before, after = self.before, evaluation.run(self.progress, with_forecast=False)
-        ours, theirs = (checks.Figures(each.table(), each.arrays) for each in (after, before))
-        pairs = list(checks.paired(ours, theirs, on_their_images=True))
+        pairs = list(checks.paired(after, before, on_their_images=True))
         results = self.untested()
         rows = [*self._counterparts(after), *(pair.difference_row(BEFORE) for pair in pairs)]
-        results.rows += [row.to_dict() for row in rows]
+        results.figures += rows
         results.arrays |= after.arrays
         if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
             answers = repaired.score(pictures[:, 1] / np.float32(255)).argmax(axis=1)
@@ -128,15 +129,15 @@ class Proof:
 
     def _counterparts(self, after: Results) -> Iterator[Row]:
         """Yields the repaired model's figure for each of the original's, over the same images."""
-        own = after.table()
+        own = after.figures
         for row in _shown(self.before):
             metric, renamed = METRICS[row.metric], row.changed(model=AFTER)
             if metric.over == "all":
                 yield from select(own, transform=row.transform, range=row.range, metric=row.metric)
-            elif found := per_image(after.arrays, renamed):
+            elif (values := checks.values_of(after, renamed)) is not None:
                 counted, by_class = self._original.counted, self._original.weighting.by_class
                 weights = weights_of(metric, by_class, counted)
-                yield renamed.changed(**summarise(found[0][:, counted], metric.interval, weights))
+                yield renamed.changed(**summarise(values[:, counted], metric.interval, weights))
 
     def _evidence(self, pairs: Sequence[checks.Pair], repaired: _PooledAudit) -> Evidence:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
@@ -155,13 +156,15 @@ class Proof:
 
 
 def verdict_of(audit: Results) -> Verdict:
-    (verdict,) = verdicts(audit.table(), audit.about).values()
+    (verdict,) = audit.verdicts.values()
     return verdict
 
 
 def _shown(audit: Results) -> list[Row]:
     """Returns the figures that can be given for both models over the same images."""
-    ends = at_curve_ends(audit.table())
+    ends = at_curve_ends(audit.figures)
     return [
-        row for row in ends if METRICS[row.metric].over == "all" or per_image(audit.arrays, row)
+        row
+        for row in ends
+        if METRICS[row.metric].over == "all" or checks.values_of(audit, row) is not None
     ]

@@ -6,7 +6,7 @@ import keras
 
 from tfinv.repair.remedy import Case, Remedy, in_words
 from tfinv.repair.validation import Standing, Validation
-from tfinv.results.attempts import Attempt
+from tfinv.results.record import Attempt
 from tfinv.spelling import spell
 
 _CHANCE_OF_A_FALSE_LOSS = 0.05

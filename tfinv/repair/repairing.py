@@ -1,7 +1,7 @@
 """A whole repair: audit, search, audit again, and decide."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +18,11 @@ from tfinv.repair.search import NO_TIME, Search
 from tfinv.repair.splits import audit_sample
 from tfinv.repair.targets import Targets
 from tfinv.repair.validation import Validation
-from tfinv.report.opening import verdict_in_words
-from tfinv.report.wording import Wording
-from tfinv.results.attempts import AFTER, BEFORE, RepairRecord
-from tfinv.results.checks import Check
+from tfinv.results.record import AFTER, BEFORE, Check, Record, RepairRecord
 from tfinv.results.results import Results
 from tfinv.results.row import select
 from tfinv.results.verdicts import is_fragile
+from tfinv.results.wording import verdict_in_words
 from tfinv.spelling import spell
 
 _FEEDING = (
@@ -54,9 +52,15 @@ class Repair(Model):
     path: Path | None = None
 
     @property
+    def record(self) -> RepairRecord:
+        """What was tried, what was kept, and why it is proved or not."""
+        assert self.results.record.repair is not None
+        return self.results.record.repair
+
+    @property
     def proved(self) -> bool:
         """Whether the test shows fewer changed answers, at a loss of accuracy within the limit."""
-        return bool(self.results.about["repair"]["proved"])
+        return self.record.proved
 
 
 class Repairer:
@@ -67,7 +71,7 @@ class Repairer:
         original, plan, splits = self.prepared.original, self.prepared.plan, self.prepared.splits
         self.proof = Proof(self.prepared.classifier, splits.test, plan, job.progress)
         self._plain = original.classifier(original.model, BEFORE)
-        labels, shown = splits.training.labels, self.proof.before.about["classes"][BEFORE]["shown"]
+        labels, shown = splits.training.labels, self.proof.before.record.classes[BEFORE].shown
         self.case = Case(
             original=original,
             plan=plan,
@@ -88,16 +92,16 @@ class Repairer:
         test = self._tested(classifier, kept) if kept else None
 
         results = test.results if test else self.proof.untested()
-        audits = {BEFORE: before} | ({AFTER: test.audit} if test else {})
         record = self._record(ranking, kept, test)
-        results.about |= {
-            "title": f"Repair of {original.name}",
-            "repair": asdict(record),
-            "verdict": {name: verdict_of(audit).word for name, audit in audits.items()},
-            "choices": [self.case.plan.describe(self.case.canvas)],
-            "checks": list(map(asdict, self._checks(kept, test))),
-        }
-        results.about |= {"partial": True} if kept and not test else {}
+        results.record = Record(
+            "repair",
+            title=f"Repair of {original.name}",
+            notes=results.record.notes,
+            choices=[self.case.plan.describe(self.case.canvas)],
+            partial=bool(kept and not test),
+            checks=self._checks(kept, test),
+            repair=record,
+        )
         own = {each.name: getattr(classifier, each.name) for each in fields(classifier)}
         names = self.prepared.splits.names()
         repair = Repair(**own, remedies=record.remedies, results=results, splits=names)
@@ -165,6 +169,7 @@ class Repairer:
             standing = "" if kept else self._standing(name, self.proof.before)
         is_fed_otherwise = self.prepared.classifier.input_spec.rescales
         favoured = self.case.favoured_by(kept.remedies) if kept else None
+        audits = {BEFORE: self.proof.before} | ({AFTER: test.audit} if test else {})
         return RepairRecord(
             model=name,
             remedies=tuple(remedy.name for remedy in kept.remedies) if kept else (),
@@ -184,6 +189,7 @@ class Repairer:
             feeding=_FEEDING.format(name) if kept and is_fed_otherwise else "",
             provenance=splits.provenance,
             scope=_SCOPE.format(len(favoured), self.case.original.classes) if favoured else "",
+            verdict={name: verdict_of(audit).word for name, audit in audits.items()},
         )
 
     def _why_none(self, ranking: Ranking | None) -> str:
@@ -213,12 +219,12 @@ class Repairer:
         return (test.audit if test else self.proof.before).checks(texts)
 
     def _standing(self, name: str, audit: Results) -> str:
-        return verdict_in_words(name, verdict_of(audit), Wording(audit.table(), is_audit=True))
+        return verdict_in_words(name, audit)
 
 
 def _outcomes(test: Test) -> dict[str, str]:
     """Words each transform's change, and where that leaves the model."""
-    outcomes, rows = {}, select(test.results.table(), model=AFTER)
+    outcomes, rows = {}, select(test.results.figures, model=AFTER)
     for own in verdict_of(test.audit).weakest:
         side_by_side = select(rows, transform=own.transform)
         change = "no proved change"

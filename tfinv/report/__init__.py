@@ -1,1 +1,1 @@
-"""From results to tables, figures and one HTML page."""
+"""Reports: one view of results, rendered as a page, as terminal text and as files for CI."""

@@ -1,19 +1,19 @@
 """At most five findings in plain words. Each restates measured rows, with their intervals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from tfinv.report.weakness import (
+from tfinv.report.profiles import (
     MOVING_LAYERS,
     breaking_layer,
-    first_unturned_layer,
+    first_layer_without_equivariance,
     strides,
 )
-from tfinv.report.wording import Wording, done, listed, share
+from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
-from tfinv.results.verdicts import FEWEST_IMAGES, verdicts
+from tfinv.results.verdicts import FEWEST_IMAGES
+from tfinv.results.wording import Wording, done, listed, share
 from tfinv.transforms.table import WORDS
 
 _MOST_FINDINGS = 5
@@ -28,17 +28,24 @@ class Finding:
     weight: float
 
 
-def findings(rows: Sequence[Row], about: Mapping[str, Any]) -> list[str]:
+def findings(results: Results) -> list[str]:
     """Returns the weightiest finding of each kind, the most important kind first.
 
     If there is room, two more comparisons follow. No other kind repeats for each model, and
     nothing is found of a model that has no verdict.
     """
-    wording = Wording(rows, "audit" in about)
-    doubted = {model for model, verdict in verdicts(rows, about).items() if verdict.doubt}
-    rows = [row for row in rows if row.model not in doubted]
+    wording = Wording.of(results)
+    doubted = {model for model, verdict in results.verdicts.items() if verdict.doubt}
+    rows = [row for row in results.figures if row.model not in doubted]
     comparisons = _by_weight(_comparisons(rows))
-    of_each_model = (_worst_case, _smallest_shifts, _gti, _layers, _shown_apart, _turning)
+    of_each_model = (
+        _worst_case,
+        _smallest_shifts,
+        _gti,
+        _layers,
+        _shown_apart,
+        _rotation_equivariance,
+    )
     found = comparisons[:1]
     for kind in of_each_model:
         own = (select(rows, model=model) for model in distinct(rows, "model"))
@@ -61,7 +68,9 @@ def _comparisons(rows: Sequence[Row]) -> Iterator[Finding]:
         tied = [row for row in (best, *others) if row not in beaten]
         opening = f"When images are {done(best)}, "
         if beaten:
-            verb = "changes its answer least" if len(tied) == 1 else "tie for the fewest changes"
+            verb = (
+                "changes its prediction least" if len(tied) == 1 else "tie for the fewest changes"
+            )
             lead = "The lead" if len(tied) == 1 else f"{best.model}'s lead"
             text = f"{_with_shares(tied)} {verb}. {lead} over {_with_shares(beaten)} is real."
             yield Finding(opening + text, beaten[-1].value - best.value)
@@ -137,12 +146,14 @@ def _shown_apart(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
         )
 
 
-def _turning(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
+def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     if not (profile := select(rows, metric="turn_error")):
         return
-    turns = "quarter turns" if profile[0].range == 90 else "half turns"
-    if (row := first_unturned_layer(rows)) is None:
-        yield Finding(f"{profile[0].model} keeps its equivariance to {turns} in every layer.", 0)
+    rotations = "quarter turns" if profile[0].range == 90 else "half turns"
+    if (row := first_layer_without_equivariance(rows)) is None:
+        yield Finding(
+            f"{profile[0].model} keeps its equivariance to {rotations} in every layer.", 0
+        )
         return
     is_steerable = select(profile[: profile.index(row)], kind="RotationConv2D")
     remedy = (
@@ -150,10 +161,15 @@ def _turning(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
         "and end with RotationPooling and a global pool."
     )
     yield Finding(
-        f"{row.model} loses equivariance to {turns} at the layer {row.layer} ({row.kind}), where "
-        f"the turn error reaches {row.value:.2f} ({row.ci_low:.2f} to {row.ci_high:.2f})."
+        (
+            f"{row.model} loses equivariance to {rotations} at the layer {row.layer} "
+            f"({row.kind}), where the rotation error reaches {row.value:.2f} ({row.ci_low:.2f} to "
+            f"{row.ci_high:.2f})."
+        )
         + (
-            remedy if is_steerable else " Canonicalize can make its answers invariant all the same."
+            remedy
+            if is_steerable
+            else " Canonicalize can make its predictions invariant all the same."
         ),
         row.value + 2 * bool(is_steerable),  # there it is a mistake, and elsewhere expected
     )

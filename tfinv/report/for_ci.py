@@ -1,21 +1,20 @@
-"""An audit as JUnit XML and as a short Markdown summary, which CI services show."""
+"""An audit's report as JUnit XML and as a short summary in Markdown, which CI services show."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator
 from xml.etree import ElementTree
 
-from tfinv.report.findings import findings
-from tfinv.report.opening import Opening, caveats
-from tfinv.report.summary import Summary, cell, summarise, summarise_apart
+from tfinv.report.opening import Opening
+from tfinv.report.summary import Summary, cell
+from tfinv.report.view import Chapter, Report
 from tfinv.results.metrics import METRICS
-from tfinv.results.row import Row, at_curve_ends, overall
-from tfinv.results.verdicts import verdicts
+from tfinv.results.results import Results
+from tfinv.results.row import at_curve_ends, overall, select
 
 _IN_THE_SUMMARY = ("accuracy", "accuracy_by_image", "ptop1")
 
 
-def junit_xml(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
+def junit_xml(report: Report) -> str:
     """Has a test for each check, and one for each model that holds its figures."""
     suite = ElementTree.Element("testsuite", name="tfinv audit")
 
@@ -24,19 +23,19 @@ def junit_xml(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
         message = {} if tag == "system-out" else {"message": _xml(text)}
         ElementTree.SubElement(case, tag, message).text = _xml(text)
 
-    found = verdicts(rows, about)
-    for model in about["audit"]:
-        own = [row for row in at_curve_ends(overall(rows)) if row.model == model]
+    found = report.results.verdicts
+    for model in report.record.audit:
+        own = select(at_curve_ends(overall(report.results.figures)), model=model)
         lines = (f"{METRICS[r.metric].title} ({r.condition}): {cell(r).value}" for r in own)
-        if about.get("partial"):
+        if report.record.partial:
             add(model, "measured", "error", "The audit was interrupted.")
         elif model in found and (doubt := found[model].doubt):
             add(model, "measured", "skipped", f"There is no verdict. {doubt.in_full}")
         else:
             add(model, "measured", "system-out", "\n".join(lines))
-    for check in about.get("checks", ()):
-        tag = "system-out" if check["passed"] else "failure"
-        add(check["model"], f"{check['kind']}: {check['name']}", tag, check["detail"])
+    for check in report.record.checks:
+        tag = "system-out" if check.passed else "failure"
+        add(check.model, f"{check.kind}: {check.name}", tag, check.detail)
     for attribute, path in (("tests", "*"), ("failures", "*/failure"), ("errors", "*/error")):
         suite.set(attribute, str(len(suite.findall(path))))
     root = ElementTree.Element("testsuites")
@@ -45,26 +44,31 @@ def junit_xml(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
     return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
 
 
-def markdown_summary(rows: Sequence[Row], about: Mapping[str, Any]) -> str:
-    checks = about.get("checks", [])
-    failed = [check["detail"] for check in checks if not check["passed"]]
-    verdict = f"**{len(failed)} of {len(checks)} checks failed.**" if failed else ""
-    opening = Opening.of(rows, about)
-    has_doubt = any(each.doubt for each in verdicts(rows, about).values())
-    rows = [row for row in rows if row.metric in _IN_THE_SUMMARY]
-    summary = summarise(rows, is_audit=True)
+def markdown_summary(report: Report) -> str:
+    results = report.results
+    record = report.record
+    opening = Opening.of(results)
+    has_doubt = any(verdict.doubt for verdict in results.verdicts.values())
+    rows = [row for row in results.figures if row.metric in _IN_THE_SUMMARY]
+    brief = Chapter("", Results(rows, record=record))
     blocks = [
-        f"## Audit of {_text(', '.join(about['audit']))} on {_text(about['data'])}",
-        _text(f"{opening.verdict} {opening.advice if has_doubt else ''}"),
-        verdict or (f"**All {len(checks)} checks passed.**" if checks else ""),
-        "\n".join(f"- {_text(detail)}" for detail in failed),
-        *(f"> {_text(note)}" for note in caveats(about)),
-        "\n".join(_table(summary)),
-        "\n".join(_table(summarise_apart(rows), "May change the class")),
-        " ".join([*summary.footnotes, "Brackets hold 95% intervals."]),
-        "\n".join(f"- {_text(finding)}" for finding in findings(rows, about)),
+        f"## Audit of {_text(', '.join(record.audit))} on {_text(record.data)}",
+        _text(f"{opening.verdict} {opening.advice.words if has_doubt else ''}"),
+        _checks(len(record.failed_checks), len(record.checks)),
+        "\n".join(f"- {_text(check.detail)}" for check in record.failed_checks),
+        *(f"> {_text(note)}" for note in report.caveats),
+        "\n".join(_table(brief.summary)),
+        "\n".join(_table(brief.apart, "May change the class")),
+        " ".join([*brief.summary.footnotes, "Brackets hold 95% intervals."]),
+        "\n".join(f"- {_text(finding)}" for finding in brief.findings),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _checks(failed: int, count: int) -> str:
+    if failed:
+        return f"**{failed} of {count} checks failed.**"
+    return f"**All {count} checks passed.**" if count else ""
 
 
 def _table(summary: Summary, heading: str = "Images") -> Iterator[str]:

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from tfinv.report.weakness import breaking_layer
-from tfinv.report.wording import Wording, listed
+from tfinv.report.profiles import breaking_layer
 from tfinv.results.metrics import METRICS
+from tfinv.results.record import Advice
+from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.verdicts import FRAGILE_PTOP1, Doubt, Verdict, is_fragile, is_judged, verdicts
+from tfinv.results.verdicts import FRAGILE_PTOP1, is_fragile, is_judged
+from tfinv.results.wording import Wording, fragility, listed
 from tfinv.transforms.table import WORDS
-
-_MOST_REASONS = 2
 
 
 class Share(NamedTuple):
@@ -31,91 +31,32 @@ class Glance:
 
 @dataclass(frozen=True)
 class Opening:
-    """`subject` is the model that the picture is about."""
+    """The verdict, a small table and the advice. `subject` is the model that the picture shows."""
 
     verdict: str
     subject: str | None
     glance: Glance | None
-    advice: str
-    command: str
+    advice: Advice
 
     @classmethod
-    def of(cls, rows: Sequence[Row], about: Mapping[str, Any]) -> Self:
-        wording, found = Wording(rows, "audit" in about), verdicts(rows, about)
+    def of(cls, results: Results) -> Self:
+        rows = results.figures
+        wording = Wording.of(results)
+        found = results.verdicts
         subject, verdict = (
-            _fragility(found, wording)
+            fragility(found, wording)
             or _unjudged(wording)
             or _gti(rows)
             or _inspection(rows)
             or _accuracy(rows)
         )
         doubted = [model for model in found if found[model].doubt]
-        advice = about.get("advice", {}).get(subject, {})
         return cls(
             verdict,
             None if subject in doubted else subject,
             _glance(wording, doubted),
-            advice.get("words", ""),
-            advice.get("command", ""),
+            results.record.advice.get(subject or "", Advice()),
         )
-
-
-def caveats(about: Mapping[str, Any]) -> list[str]:
-    """Returns the notes, less those that the verdict and its advice already say."""
-    said = [Doubt(**doubt).in_full for doubt in about.get("doubts", {}).values()]
-    return [note for note in about.get("notes", ()) if [note] != said]
-
-
-def verdict_on_claims(about: Mapping[str, Any]) -> str:
-    """Returns what a study's report opens with, if it has claims."""
-    verdicts = [claim["verdict"] for claim in about.get("claims", ())]
-    counts = (f"{verdicts.count(verdict)} “{verdict}”" for verdict in dict.fromkeys(verdicts))
-    budget = f" at the {about['budget']} budget" if about.get("cuts") else ""
-    if len(verdicts) == 1:
-        return f"The verdict on its one claim{budget} is “{verdicts[0]}”."
-    several = f"The verdicts on its {len(verdicts)} claims{budget}: {listed(counts, 9)}."
-    return several if verdicts else ""
-
-
-def verdict_in_words(name: str, verdict: Verdict, wording: Wording) -> str:
-    """Returns the verdict on one model, with its reason."""
-    if verdict.doubt:
-        return f"{name} gets no verdict. {verdict.doubt.finding}"
-    return _of_judged({name: verdict}, wording)[1]
-
-
-def _fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str] | None:
-    """A model with no verdict comes first, since nothing can be done until that is mended."""
-    doubted = [name for name, verdict in found.items() if verdict.doubt]
-    sentences = [verdict_in_words(name, found[name], wording) for name in doubted[:_MOST_REASONS]]
-    if more := doubted[_MOST_REASONS:]:
-        sentences.append(f"There is no verdict on {listed(more)} either.")
-    if judged := {name: verdict for name, verdict in found.items() if not verdict.doubt}:
-        weakest, words = _of_judged(judged, wording, "other " * bool(doubted))
-        return (*doubted, weakest)[0], " ".join([*sentences, words])
-    return (doubted[0], " ".join(sentences)) if doubted else None
-
-
-def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
-    name = max(judged, key=lambda model: judged[model].weakest[0].value)
-    worst, *others = judged[name].weakest
-    fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
-    everyone = f"Both {other}models" if len(judged) == 2 else f"All {len(judged)} {other}models"
-    if not fragile:
-        is_sure = all(verdict.is_sure for verdict in judged.values())
-        who = f"{name} is" if len(judged) == 1 else f"{everyone} are"
-        doubt = "stable" if is_sure else "probably stable, though more images would tell"
-        it = "it" if len(judged) == 1 else name
-        return name, f"{who} {doubt}: at the weakest point, {it} {wording.changes(worst)}."
-    stands_out = others and all(worst.ci_low > row.ci_high for row in others)
-    ending = ", more than under any other change." if stands_out else "."
-    if not judged[name].is_sure:
-        ending += f" The line is at {FRAGILE_PTOP1:.0%}, so more images could move it below."
-    if len(judged) == 1:
-        return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
-    some = f"{len(fragile)} of the {len(judged)} {other}models"
-    who, verb = everyone if len(fragile) == len(judged) else some, "are" if fragile[1:] else "is"
-    return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
 
 
 def _unjudged(wording: Wording) -> tuple[str, str] | None:
@@ -196,7 +137,7 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         which = wording.who_is_right.replace(" it ", " the model ")
         which += ", each class counting alike" * any(row.weighting for row in shown)
         sentences.append(
-            f"Each change shows how often the answer changes, among all images{which}. From "
+            f"Each change shows how often the prediction changes, among all images{which}. From "
             f"{FRAGILE_PTOP1:.0%} on, that counts as fragile."
         )
     if select(shown, apart=True):

@@ -1,25 +1,23 @@
-"""The report: one HTML page that needs no network and no script."""
+"""A report as one HTML page, which needs no network and no script."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import jinja2
+from markupsafe import Markup
 
-from tfinv.report import pictures
-from tfinv.report.chapters import chapters
-from tfinv.report.contents import Contents, unlisted_heading
-from tfinv.report.curves import curve_panels, draw_curves, trade_off_panels
-from tfinv.report.drawing import Panel, Pen, pens_for
-from tfinv.report.findings import findings
 from tfinv.report.for_ci import junit_xml, markdown_summary
-from tfinv.report.gti_maps import class_maps
-from tfinv.report.opening import Opening, caveats, verdict_on_claims
-from tfinv.report.profiles import layer_profiles, turn_profiles
-from tfinv.report.repair import RepairSummary
-from tfinv.report.summary import cell, summarise, summarise_apart, tabulate
-from tfinv.results.attempts import AFTER, BEFORE
+from tfinv.report.pictures import arrays as pictures
+from tfinv.report.pictures.curves import curve_panels, draw_curves, trade_off_panels
+from tfinv.report.pictures.drawing import Panel, Pen, pens_for
+from tfinv.report.pictures.gti_maps import class_maps
+from tfinv.report.summary import cell, tabulate
+from tfinv.report.view import Chapter, Report
+from tfinv.results.folder import JUNIT_FILE, PAGE_FILE, SUMMARY_FILE
 from tfinv.results.metrics import metric_named
-from tfinv.results.row import Row, distinct, overall, select
+from tfinv.results.record import AFTER, BEFORE, Advice
+from tfinv.results.results import Results
+from tfinv.results.row import distinct, overall, select
 from tfinv.transforms.table import WORDS
 
 _FILLS = {
@@ -31,109 +29,124 @@ _FILLS = {
 }
 
 
-def render_files(
-    rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]
-) -> dict[str, str]:
+@dataclass
+class _TableOfContents:
+    """Templates make their headings through it, so it cannot go stale."""
+
+    titles: list[str] = field(default_factory=list)
+
+    def heading(self, title: str, kind: str = "") -> Markup:
+        self.titles.append(title)
+        return Markup('<h2 id="part-{}" class="{}">{}</h2>').format(len(self.titles), kind, title)
+
+
+def render_files(results: Results) -> dict[str, str]:
     """Returns the page and, for an audit, the files for CI, by name."""
-    files = {"report.html": render_page(rows, arrays, about)}
-    if "audit" in about:
-        files |= {"junit.xml": junit_xml(rows, about), "summary.md": markdown_summary(rows, about)}
+    files = {PAGE_FILE: render_page(results)}
+    if results.record.kind == "audit":
+        report = Report(results)
+        files |= {JUNIT_FILE: junit_xml(report), SUMMARY_FILE: markdown_summary(report)}
     return files
 
 
-def render_page(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
-    contents, parts = Contents(), list(chapters(rows, arrays))
-    opening, details = "", []
-    if "repair" in about:
-        opening, tried = _repair(*parts.pop(0)[1:], about, contents)
+def render_page(results: Results) -> str:
+    report = Report(results)
+    contents = _TableOfContents()
+    opening = ""
+    details = []
+    if report.repair:
+        opening, tried = _repair(report, contents)
         details.append(tried)
-    if "budget" in about:
-        opening = _template("study_opening.html").render(
-            about=about, verdict=verdict_on_claims(about)
-        )
-        details.append(_template("study.html", heading=contents.heading).render(about=about))
-    for name, own, maps in parts:
-        if name:
-            details += [contents.heading(name, "experiment"), _opening(own, maps, about)]
+    if study := report.record.study:
+        details.append(_render("study.html", study=study, heading=contents.heading))
+    for chapter in report.chapters:
+        if chapter.name:
+            details += [contents.heading(chapter.name, "experiment"), _opening(chapter)]
         else:
-            opening += _opening(own, maps, about)
-        details.append(_chapter(own, maps, about, unlisted_heading if name else contents.heading))
+            opening += _opening(chapter)
+        details.append(_details(chapter, _unlisted_heading if chapter.name else contents.heading))
     details.append(contents.heading("Method"))
-    return _template("page.html").render(
-        about=about,
-        notes=caveats(about),
-        models=distinct(overall(rows), "model"),
+    transformed = [row for row in results.figures if row.edge]
+    return _render(
+        "page.html",
+        report=report,
+        record=report.record,
+        models=distinct(overall(results.figures), "model"),
         opening=opening,
         contents=contents.titles,
         details="\n".join(details),
-        edges=distinct([row for row in rows if row.edge], "edge"),
-        interpolations=distinct([row for row in rows if row.edge], "interpolation"),
-        has_gti=bool(select(rows, transform="gti")),
+        edges=distinct(transformed, "edge"),
+        interpolations=distinct(transformed, "interpolation"),
+        has_gti=bool(select(results.figures, transform="gti")),
     )
 
 
-def _template(name: str, **shared: object) -> jinja2.Template:
+def _render(*names: str, **values: object) -> str:
+    """The values are globals, so that imported macros see them too."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tfinv.report"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(shared)
-    return environment.get_template(name)
+    environment.globals.update(values, metric_named=metric_named, cell=cell)
+    return "".join(environment.get_template(name).render() for name in names)
 
 
-def _opening(rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any]) -> str:
-    opening = Opening.of(rows, about)
-    flips = pictures.galleries(arrays).get(str(opening.subject))
-    return _template("opening.html", pens=_pens(rows, arrays)).render(
-        opening=opening, flip=flips and flips[0], findings=findings(rows, about)
+def _unlisted_heading(title: str) -> Markup:
+    """For the parts of one experiment among several, of which the contents list only the name."""
+    return Markup("<h3 class=part>{}</h3>").format(title)
+
+
+def _opening(chapter: Chapter) -> str:
+    changes = pictures.galleries(chapter.results.arrays).get(str(chapter.opening.subject))
+    return _render(
+        "opening.html",
+        pens=_pens(chapter),
+        opening=chapter.opening,
+        example=changes and changes[0],
+        findings=chapter.findings,
     )
 
 
-def _repair(
-    rows: Sequence[Row], arrays: pictures.Arrays, about: Mapping[str, Any], contents: Contents
-) -> tuple[str, str]:
+def _repair(report: Report, contents: _TableOfContents) -> tuple[str, str]:
     """Returns the opening and the details."""
-    flips = pictures.galleries(arrays).get(BEFORE)
+    arrays = report.results.arrays
+    changes = pictures.galleries(arrays).get(BEFORE)
     shown = {
-        "about": about,
-        "repair": RepairSummary.of(rows, about),
-        "flips": flips,
-        "flip": flips and flips[0],
+        "repair": report.repair,
+        "changes": changes,
+        "example": changes and changes[0],
         "answers": list(pictures.of_kind(arrays, "gallery_answers").get(AFTER, ())),
-        "advice": about.get("advice", {}).get(AFTER, {}),
+        "advice": report.record.advice.get(AFTER, Advice()),
         "examples": pictures.example_panels(arrays),
         "heading": contents.heading,
     }
-    return _template("repair_opening.html").render(shown), _template("repair.html").render(shown)
+    return _render("repair_opening.html", **shown), _render("repair.html", **shown)
 
 
-def _pens(rows: Sequence[Row], arrays: pictures.Arrays) -> dict[str, Pen]:
-    models = [row.model for row in rows if row.metric != "local_homogeneity"]
-    return pens_for(
-        list(dict.fromkeys([*models, *(key.split("/", 1)[1] for key in arrays if "/" in key)]))
-    )
+def _pens(chapter: Chapter) -> dict[str, Pen]:
+    models = [row.model for row in chapter.rows if row.metric != "local_homogeneity"]
+    models += [name.split("/", 1)[1] for name in chapter.results.arrays if "/" in name]
+    return pens_for(list(dict.fromkeys(models)))
 
 
-def _chapter(
-    rows: Sequence[Row],
-    arrays: pictures.Arrays,
-    about: Mapping[str, Any],
-    heading: Callable[[str], str],
-) -> str:
-    main, pens, is_audit = overall(rows), _pens(rows, arrays), "audit" in about
-    homogeneity = select(rows, metric="local_homogeneity")
-    filter_pens = pens_for(distinct(homogeneity, "layer"))
-    filter_lines = [(pen, select(homogeneity, layer=name)) for name, pen in filter_pens.items()]
-    by_class = [row for row in rows if row.class_name is not None]
-
-    shared = {"pens": pens, "metric_named": metric_named, "cell": cell, "heading": heading}
-    return _template("chapter.html", **shared).render(
+def _details(chapter: Chapter, heading: Callable[[str], str]) -> str:
+    rows = chapter.rows
+    arrays = chapter.results.arrays
+    main = overall(rows)
+    pens = _pens(chapter)
+    filter_pens = pens_for(list(chapter.homogeneity))
+    filter_lines = [(filter_pens[name], line) for name, line in chapter.homogeneity.items()]
+    return _render(
+        "invariance.html",
+        "gti.html",
+        "inspection.html",
+        chapter=chapter,
+        pens=pens,
+        heading=heading,
         examples=pictures.example_panels(arrays),
         edges=[_FILLS[edge] for edge in distinct(rows, "edge") if edge],
-        summary=summarise(rows, is_audit),
-        apart=summarise_apart(rows),
         trade_offs=trade_off_panels(main, pens),
         curves={
             words.heading: curve_panels(main, transform, pens)
@@ -145,15 +158,13 @@ def _chapter(
         ),
         sensitivity_images=arrays.get("sensitivity_images"),
         galleries=pictures.galleries(arrays),
-        differences=[row for row in rows if row.against is not None],
         classes={
-            model: tabulate(select(by_class, model=model), lambda row: str(row.class_name))
-            for model in distinct(by_class, "model")
+            model: tabulate(
+                select(chapter.class_rows, model=model), lambda row: str(row.class_name)
+            )
+            for model in distinct(chapter.class_rows, "model")
         },
-        misclassified=tabulate(select(rows, subset="misclassified"), lambda row: row.model),
         gti={model: class_maps(arrays, model) for model in pictures.of_kind(arrays, "gti_labels")},
-        profiles=layer_profiles(rows),
-        turn_profiles=turn_profiles(rows),
         features=pictures.feature_panels(arrays),
         shiftability=pictures.shiftability_panels(arrays),
         weights=pictures.weight_panels(arrays),

@@ -1,12 +1,16 @@
-"""The layer profiles, of shifts and of turns, as tables for the terminal and the page."""
+"""The layer profiles, under shifts and under quarter turns: where a model loses equivariance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tfinv.report.summary import Cell, cell
-from tfinv.report.weakness import breaking_layer, first_unturned_layer
 from tfinv.results.row import Row, distinct, select
 
+MOVING_LAYERS = ("SpatialTransformer", "Recenter")
+"""They move the image on purpose, so the maps after them do not follow the input."""
+
+_NOTABLE_LOSS_OF_SIMILARITY = 0.01
+_NOTABLE_ROTATION_ERROR = 0.01
 _MOST_LINES = 24
 
 
@@ -54,15 +58,15 @@ def _profile(rows: Sequence[Row]) -> Profile:
     ]
     if len(lines) <= _MOST_LINES:
         return Profile(lines, len(lines))
-    turns = [
+    steps = [
         n for n in range(1, len(lines)) if lines[n].stride > lines[n - 1].stride or lines[n].breaks
     ]
-    shown = sorted({0, len(lines) - 1, *turns, *(n - 1 for n in turns)})
+    shown = sorted({0, len(lines) - 1, *steps, *(n - 1 for n in steps)})
     return Profile([lines[n] for n in shown], len(lines))
 
 
 @dataclass(frozen=True)
-class TurnLine:
+class RotationLine:
     name: str
     kind: str
     error: Cell
@@ -71,30 +75,57 @@ class TurnLine:
 
 
 @dataclass(frozen=True)
-class TurnProfile:
+class RotationProfile:
     """`lines` has every layer or, of a deep model, its ends and the layers around the break."""
 
-    lines: list[TurnLine]
+    lines: list[RotationLine]
     layer_count: int
 
 
-def turn_profiles(rows: Sequence[Row]) -> dict[str, TurnProfile]:
+def rotation_profiles(rows: Sequence[Row]) -> dict[str, RotationProfile]:
     measured = select(rows, metric="turn_error")
     models = distinct(measured, "model")
-    return {model: _turn_profile(select(measured, model=model)) for model in models}
+    return {model: _rotation_profile(select(measured, model=model)) for model in models}
 
 
-def _turn_profile(rows: Sequence[Row]) -> TurnProfile:
-    breaking = first_unturned_layer(rows)
+def _rotation_profile(rows: Sequence[Row]) -> RotationProfile:
+    breaking = first_layer_without_equivariance(rows)
     lines = [
-        TurnLine(str(row.layer), str(row.kind), cell(row), row.value / 2, row is breaking)
+        RotationLine(str(row.layer), str(row.kind), cell(row), row.value / 2, row is breaking)
         for row in rows  # the error is at most 2
     ]
     if len(lines) <= _MOST_LINES:
-        return TurnProfile(lines, len(lines))
+        return RotationProfile(lines, len(lines))
     shown = [
         line
         for n, line in enumerate(lines)
         if n in (0, len(lines) - 1) or any(near.breaks for near in lines[n - 1 : n + 2])
     ]
-    return TurnProfile(shown, len(lines))
+    return RotationProfile(shown, len(lines))
+
+
+def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:
+    """Returns one model's layer where similarity falls most, and the layer before it.
+
+    A layer that strides or moves the image is preferred: elsewhere a fall only shows the cost of
+    an earlier one.
+    """
+    profile = select(rows, metric="signal_similarity")
+    steps = list(zip(profile, [None, *profile], strict=False))
+
+    def loss(step: tuple[Row, Row | None]) -> float:
+        return (step[1].value if step[1] else 1) - step[0].value
+
+    notable = [step for step in steps if loss(step) >= _NOTABLE_LOSS_OF_SIMILARITY]
+    causes = [step for step in notable if strides(*step) or step[0].kind in MOVING_LAYERS]
+    return max(causes or notable, key=loss, default=None)
+
+
+def first_layer_without_equivariance(rows: Sequence[Row]) -> Row | None:
+    """Returns one model's first layer whose output does not rotate with the image."""
+    profile = select(rows, metric="turn_error")
+    return next((row for row in profile if row.value >= _NOTABLE_ROTATION_ERROR), None)
+
+
+def strides(row: Row, before: Row | None) -> bool:
+    return (row.stride or 1) > ((before and before.stride) or 1)

@@ -1,20 +1,19 @@
-"""A repair in words and tables, made once for the terminal and the page."""
+"""A repair in words and tables: its verdict, the figures before and after, and what was tried."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from tfinv.options import checked
-from tfinv.results.attempts import AFTER, BEFORE, Attempt, RepairRecord
 from tfinv.results.metrics import METRICS
+from tfinv.results.record import AFTER, BEFORE, Attempt, RepairRecord
 from tfinv.results.row import Row, overall, select
 from tfinv.transforms.table import WORDS
 
 _SHOWN = {
-    "accuracy": "Right",
-    "accuracy_by_image": "Right, by image",
-    "ptop1": "Answer changes",
-    "worst_accuracy": "Right under every one",
+    "accuracy": "Accuracy",
+    "accuracy_by_image": "Accuracy by image",
+    "ptop1": "Prediction changes",
+    "worst_accuracy": "Worst-case accuracy",
 }
 
 
@@ -37,7 +36,7 @@ class Line(NamedTuple):
 
 class Tried(NamedTuple):
     words: str
-    flips: str
+    changes: str
     accuracy: str
     cost: str
     outcome: str
@@ -55,8 +54,7 @@ class RepairSummary:
     method: str
 
     @classmethod
-    def of(cls, rows: Sequence[Row], about: Mapping[str, Any]) -> Self:
-        record: RepairRecord = checked(None, about["repair"], RepairRecord)
+    def of(cls, rows: Sequence[Row], record: RepairRecord) -> Self:
         before = [row for row in select(overall(rows), model=BEFORE) if _is_shown(row)]
         lines = {(row.transform, row.metric): _line(row, rows, record) for row in before}
         original = Attempt("The original", "", record.original_flips, 0, 1)
@@ -68,8 +66,8 @@ class RepairSummary:
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
-            f"{counts['validation']} others. Flips are the share of all those whose answer "
-            "changes under all the transforms at once. Cost is the time that inference takes.",
+            f"{counts['validation']} others. Prediction changes are counted on all of those, "
+            "under all the transforms at once. Cost is the time that inference takes.",
         )
 
     @property
@@ -97,8 +95,8 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
     sentences = []
     if (pooled := lines.get(("pooled", "ptop1"))) and pooled.after:
         sentences.append(
-            f"Over all draws on {pooled.counted} test images, the answer changed {pooled.before} "
-            f"of the time and now changes {pooled.after} of the time."
+            f"Over all draws on {pooled.counted} test images, the prediction changed "
+            f"{pooled.before} of the time and now changes {pooled.after} of the time."
         )
     if (accuracy := lines.get(("none", "accuracy"))) and accuracy.after:
         sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
@@ -154,7 +152,7 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
         by_image = "; by image, each counts as often as the data has it"
         by_image *= bool(select(before, metric="accuracy_by_image"))
         notes.append(f"Each class counts alike{by_image}.")
-        notes.append("Answers that change are counted on the images that the original gets right.")
+        notes.append("Prediction changes are counted on the images that the original gets right.")
     notes += [f"All draws together are {row.draws} for each image." for row in before if row.draws]
     notes += [f"Together means {row.grid}." for row in before if row.grid]
     if select(before, transform="mixed"):

@@ -1,1 +1,1 @@
-"""The table of results: its rows, its metrics, and how to pick from it."""
+"""Results: their rows, their record and their files, and the verdicts and tests on them."""

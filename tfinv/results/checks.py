@@ -1,47 +1,20 @@
-"""What a CI job reads of an audit: requirements that are met, and figures that got no worse."""
+"""Compares the results of two models image by image: two of one audit, or one and its baseline."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import (
-    Gap,
-    Mask,
-    difference_row,
-    holm,
-    paired_gap,
-    paired_means,
-    per_image,
-    weights_name,
-)
-from tfinv.results.requirements import Requirement
+from tfinv.results.paired import Gap, Mask, difference_row, holm, paired_gap, paired_means
+from tfinv.results.per_image import Array, CurvePoint
+from tfinv.results.record import Check
+from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, overall
 from tfinv.results.verdicts import Verdict
 
 _CHANCE_OF_A_FALSE_ALARM = 0.05
-
-
-@dataclass(frozen=True)
-class Check:
-    """`kind` is `"requirement"` or `"baseline"`, and `detail` a sentence with the figures."""
-
-    kind: str
-    model: str
-    name: str
-    passed: bool
-    detail: str
-
-
-class Figures(NamedTuple):
-    """One model's rows, and the arrays that hold its figure for each image."""
-
-    rows: Sequence[Row]
-    arrays: Mapping[str, NDArray[Any]]
 
 
 class Pair(NamedTuple):
@@ -61,50 +34,54 @@ class Pair(NamedTuple):
         return difference_row(self.ours, self.theirs.changed(model=against), self.gap)
 
 
-def paired(ours: Figures, theirs: Figures, on_their_images: bool = False) -> Iterator[Pair]:
+def paired(ours: Results, theirs: Results, on_their_images: bool = False) -> Iterator[Pair]:
     """Yields each figure at the end of a curve that can be compared image by image.
 
-    PTop1 counts the images that both models get right, or else those that the second one does.
+    Each side holds one model. PTop1 counts the images that both get right or, `on_their_images`,
+    those that the second one does.
     """
-    ends = {(row.transform, row.metric): row for row in at_curve_ends(overall(theirs.rows))}
-    for row in at_curve_ends(overall(ours.rows)):
+    ends = {(row.transform, row.metric): row for row in at_curve_ends(overall(theirs.figures))}
+    for row in at_curve_ends(overall(ours.figures)):
         other = ends.get((row.transform, row.metric))
-        if other and METRICS[row.metric].is_compared:
-            first, second = per_image(ours.arrays, row), per_image(theirs.arrays, other)
-            if first and second:
-                mask = None if on_their_images else first[1]
-                if (weights := ours.arrays.get(weights_name(row))) is not None:
-                    mask = _weighed(weights, mask, second[1])
-                sides = (first[0], second[0], mask, second[1])
-                yield Pair(row, other, paired_gap(*sides), paired_means(*sides))
+        if not other or not METRICS[row.metric].is_compared:
+            continue
+        first = values_of(ours, row)
+        second = values_of(theirs, other)
+        if first is None or second is None:
+            continue
+        our_mask = None if on_their_images else counted_images(ours, row)
+        their_mask = counted_images(theirs, other)
+        if (weights := ours.per_image(CurvePoint.of(row)).weights.get(row.metric)) is not None:
+            our_mask = _weighed(weights[None], our_mask, their_mask)
+        sides = (first, second, our_mask, their_mask)
+        yield Pair(row, other, paired_gap(*sides), paired_means(*sides))
 
 
-def _weighed(weights: NDArray[Any], ours: Mask, theirs: Mask) -> NDArray[Any]:
+def values_of(results: Results, row: Row) -> Array | None:
+    """Returns the `(seeds, images)` values behind a figure, if they were kept."""
+    return results.per_image(CurvePoint.of(row)).values.get(row.metric)
+
+
+def counted_images(results: Results, row: Row) -> Mask:
+    """Returns the images that each seed gets right, or None if the figure counts them all."""
+    if METRICS[row.metric].over == "all":
+        return None
+    return results.per_image(CurvePoint.of(row).untransformed).values.get("accuracy")
+
+
+def _weighed(weights: Array, ours: Mask, theirs: Mask) -> Array:
     """Returns our mask times the weights, scaled so that they add up to the images that count."""
     own, other = (np.ones_like(weights) if mask is None else mask for mask in (ours, theirs))
     counted = own.mean(axis=0) * other.mean(axis=0)
     return np.asarray(own * weights * counted.sum() / max(weights[0] @ counted, 1e-12))
 
 
-def differences(models: Sequence[Figures]) -> Iterator[Row]:
+def differences(models: Sequence[Results]) -> Iterator[Row]:
+    """Yields the gap between each two models that were measured on the same images."""
     for first, second in itertools.combinations(models, 2):
         for pair in paired(first, second):
             if pair.ours.condition == pair.theirs.condition:
                 yield pair.difference_row(pair.theirs.model)
-
-
-def of_requirement(
-    rows: Sequence[Row], requirement: Requirement, verdicts: Mapping[str, Verdict]
-) -> Iterator[Check]:
-    """A model with no verdict meets no requirement, whatever its figures."""
-    doubts = {model: verdict.doubt for model, verdict in verdicts.items() if verdict.doubt}
-    for model, doubt in doubts.items():
-        detail = f"{model} has no verdict, so it cannot meet {requirement.text}. {doubt.finding}"
-        yield Check("requirement", model, requirement.text, False, detail)
-    judged = [row for row in rows if row.model not in doubts]
-    for row in requirement.figure.pick(judged) if doubts else requirement.rows(judged):
-        name, is_met = f"{requirement.text} ({row.condition})", requirement.is_met_by(row)
-        yield Check("requirement", row.model, name, is_met, requirement.verdict_on(row))
 
 
 def incomparable(model: str, verdict: Verdict | None, baseline: Verdict | None) -> Check | None:

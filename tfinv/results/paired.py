@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tfinv.results.metrics import METRICS
+from tfinv.results.per_image import CurvePoint
 from tfinv.results.row import Row
-from tfinv.results.selector import Selector
 
 Mask: TypeAlias = NDArray[Any] | None
 
@@ -35,8 +34,8 @@ class Gap:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval."""
-        reach = self.error * float(special.stdtrit(self.freedom, 0.975))
-        return self.value - reach, self.value + reach
+        half_width = self.error * float(special.stdtrit(self.freedom, 0.975))
+        return self.value - half_width, self.value + half_width
 
     @property
     def p_value(self) -> float:
@@ -139,25 +138,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(by_index[index], 1.0) for index in range(count)]
 
 
-def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:
-    """Names the `(seeds, images)` values behind a row, among the arrays of its results."""
-    return f"{Selector(metric, transform, reach)}/{model}"
-
-
-def weights_name(row: Row) -> str:
-    """Names the weight of each image in a row that has a `weighting`."""
-    return f"weights_{per_image_name(row.transform, row.range, row.metric, row.model)}"
-
-
-def per_image(
-    arrays: Mapping[str, NDArray[Any]], row: Row
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None] | None:
-    """Returns a row's side of `paired_gap`, its values and its mask, if the arrays have it."""
-    values = arrays.get(per_image_name(row.transform, row.range, row.metric, row.model))
-    if values is None:
-        return None
-    right = arrays.get(per_image_name("none", 0, "accuracy", row.model))
-    return values, right if METRICS[row.metric].over == "shared" else None
+def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:  # SHIM
+    return CurvePoint(model, transform, reach).array_name(metric)
 
 
 def _weighted(values: NDArray[Any], right: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -2,13 +2,15 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from tfinv.errors import InputError
+from tfinv.results.record import Check
 from tfinv.results.row import Row
 from tfinv.results.selector import Planned, Selector
+from tfinv.results.verdicts import Verdict
 
 _FORM = re.compile(
     r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
@@ -51,17 +53,22 @@ class Requirement:
             raise InputError(f"{self.text!r} needs labels, and the images have none.")
         self.figure.require_among(planned)
 
-    def rows(self, rows: Sequence[Row]) -> list[Row]:
-        """Returns those that it applies to."""
-        if picked := self.figure.pick(rows):
-            return picked
-        raise InputError(
-            f"Nothing was measured that {self.text!r} applies to. Check the ranges and labels."
-        )
+    def checks(self, rows: Sequence[Row], verdicts: Mapping[str, Verdict]) -> Iterator[Check]:
+        """Holds each figure to the bound. A model with no verdict fails, whatever its figures."""
+        doubts = {model: verdict.doubt for model, verdict in verdicts.items() if verdict.doubt}
+        for model, doubt in doubts.items():
+            detail = f"{model} has no verdict, so it cannot meet {self.text}. {doubt.finding}"
+            yield Check("requirement", model, self.text, False, detail)
+        picked = self.figure.pick([row for row in rows if row.model not in doubts])
+        if not picked and not doubts:
+            raise InputError(
+                f"Nothing was measured that {self.text!r} applies to. Check the ranges and labels."
+            )
+        for row in picked:
+            is_met = self.is_met_by(row)
+            verb = "meets" if is_met else "misses"
+            detail = f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"
+            yield Check("requirement", row.model, f"{self.text} ({row.condition})", is_met, detail)
 
     def is_met_by(self, row: Row) -> bool:
         return bool(_SIGNS[self.sign](row.value, self.bound))
-
-    def verdict_on(self, row: Row) -> str:
-        verb = "meets" if self.is_met_by(row) else "misses"
-        return f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"

@@ -42,8 +42,8 @@ class Selector:
             raise unknown("metric", match["metric"], METRICS)
         if match["transform"] not in (None, *WORDS):
             raise unknown("transform", match["transform"], WORDS)
-        reach = float(match["range"]) if match["range"] else None
-        return cls(match["metric"], match["transform"], reach)
+        max_magnitude = float(match["range"]) if match["range"] else None
+        return cls(match["metric"], match["transform"], max_magnitude)
 
     def __str__(self) -> str:
         at = "" if self.range is None else f"@{self.range:g}"

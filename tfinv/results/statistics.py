@@ -71,8 +71,8 @@ def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[floa
     count = len(values) if weights is None else weights.sum() ** 2 / (weights @ weights)  # Kish's
     share, weight = float(np.average(values, weights=weights)), Z_95**2 / float(count)
     centre = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return max(min(centre - reach, share), 0.0), min(max(centre + reach, share), 1.0)
+    half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0)
 
 
 def normal_interval(
@@ -80,8 +80,8 @@ def normal_interval(
 ) -> tuple[float, float]:
     """Returns the normal 95% interval of a mean, within its bounds. One value gives it ±1."""
     mean = float(values.mean())
-    reach = Z_95 * standard_error(values) if len(values) > 1 else 1
-    return min(max(mean - reach, least), mean), max(min(mean + reach, most), mean)
+    half_width = Z_95 * standard_error(values) if len(values) > 1 else 1
+    return min(max(mean - half_width, least), mean), max(min(mean + half_width, most), mean)
 
 
 signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
@@ -91,8 +91,10 @@ unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 def interval_over_seeds(shares: NDArray[np.float64]) -> tuple[float, float]:
     """Returns Student's 95% interval of the seeds' mean. One seed has no spread to show."""
     mean, count = float(shares.mean()), len(shares)
-    reach = float(special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
-    return max(mean - reach, 0.0), min(mean + reach, 1.0)
+    half_width = (
+        float(special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
+    )
+    return max(mean - half_width, 0.0), min(mean + half_width, 1.0)
 
 
 def standard_error(values: NDArray[np.float64]) -> float:

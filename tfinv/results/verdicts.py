@@ -1,10 +1,10 @@
 """The verdict on a model, which the terminal, pages, advice, checks and exit code all read."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from tfinv.results.record import Doubt as Doubt  # SHIM
+from tfinv.results.record import Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
 from tfinv.transforms.table import TRANSFORMS
 
@@ -12,40 +12,17 @@ FRAGILE_PTOP1 = 0.05
 FEWEST_IMAGES = 30
 """A figure over fewer gives no verdict and no finding."""
 
-_NOTE_ON_CHANCE = re.compile(r"The accuracy of (?P<model>.+), [\d.]+%, is at or near chance")
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Why a model gets no verdict. `about["doubts"]` holds one for each such model.
-
-    Attributes:
-        cause: A few words for a program to go by, such as `"wrongly fed"`.
-        finding: What was seen, in sentences.
-        remedy: What to do about it.
-        options: Those with which to run the command again, if any would help.
-    """
-
-    cause: str
-    finding: str
-    remedy: str
-    options: Mapping[str, object] = field(default_factory=dict)
-
-    @property
-    def in_full(self) -> str:
-        return f"{self.finding} {self.remedy}"
-
 
 @dataclass(frozen=True)
 class Verdict:
-    """A model is fragile if some transform changes its answer on 5% of the images or more.
+    """A model is fragile if some transform changes its prediction on 5% of the images or more.
 
     Attributes:
         weakest: The highest PTop1 along each curve that it is judged by, the highest first.
         doubt: The reason, if the verdict is none.
     """
 
-    word: Literal["fragile", "stable", "none"]
+    word: VerdictWord
     weakest: Sequence[Row] = ()
     doubt: Doubt | None = None
 
@@ -57,27 +34,15 @@ class Verdict:
         return all(row.ci_high < FRAGILE_PTOP1 for row in self.weakest)
 
 
-def verdicts(rows: Sequence[Row], about: Mapping[str, Any]) -> dict[str, Verdict]:
+def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
     """Judges each model. A sound one that was not measured under any transform is left out."""
     found = {}
     for model in distinct(overall(rows), "model"):
         own = select(overall(rows), model=model)
-        stored = about.get("doubts", {}).get(array_name(own[0].experiment or "", model))
-        if verdict := _verdict(own, stored and Doubt(**stored), about.get("partial", False)):
+        doubt = record.doubts.get(array_name(own[0].experiment or "", model))
+        if verdict := _verdict(own, doubt, record.partial):
             found[model] = verdict
     return found
-
-
-def with_stored_doubts(about: dict[str, Any]) -> dict[str, Any]:
-    """Migrates results that were stored before there were verdicts, and had only a note."""
-    if "verdict" in about or "doubts" in about:
-        return about
-    found = filter(None, map(_NOTE_ON_CHANCE.match, about.get("notes", ())))
-    doubts = {
-        note["model"]: asdict(Doubt("at chance", f"{note[0]}.", "Measure it again."))
-        for note in found
-    }
-    return {**about, "doubts": doubts} if doubts else about
 
 
 def is_judged(row: Row) -> bool:

@@ -61,7 +61,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Inequality:
     """It says that `low` is below `high` or, if it `is_exact`, that `low` is 0.
 
     Attributes:
@@ -78,10 +78,10 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Case:
+class ClaimCase:
     """A comparison on one curve. A number has no row, nor has a model that was not measured."""
 
-    comparison: Comparison
+    comparison: Inequality
     low: Row | None
     high: Row | None
 
@@ -102,7 +102,7 @@ class Claim:
     source: str
     note: str
     figure: Selector
-    comparisons: Sequence[Comparison]
+    comparisons: Sequence[Inequality]
 
     @classmethod
     def read(cls, table: ClaimTable, place: str, own: Scope, scopes: Sequence[Scope]) -> Self:
@@ -128,9 +128,9 @@ class Claim:
         steps = dict.fromkeys((row.transform, row.range) for row in own)
         return [Selector(self.figure.metric, *step) for step in steps] or [self.figure]
 
-    def cases(self, rows: Sequence[Row]) -> list[Case]:
+    def cases(self, rows: Sequence[Row]) -> list[ClaimCase]:
         return [
-            Case(each, row_of(each.low, figure, rows), row_of(each.high, figure, rows))
+            ClaimCase(each, row_of(each.low, figure, rows), row_of(each.high, figure, rows))
             for figure, each in itertools.product(self.figures(rows), self.comparisons)
         ]
 
@@ -147,16 +147,16 @@ def _figure(text: str, planned: Sequence[Planned]) -> Selector:
     return figure if others else replace(figure, transform=transform)
 
 
-def _chain(text: str, own: Scope, scopes: Sequence[Scope]) -> Iterator[Comparison]:
+def _chain(text: str, own: Scope, scopes: Sequence[Scope]) -> Iterator[Inequality]:
     if exact := re.fullmatch(r"(.+?)\s*==\s*0", text.strip()):
         if (term := _term(exact[1], own, scopes)).model and not term.offset:
-            yield Comparison(term, Term("0"), is_exact=True)
+            yield Inequality(term, Term("0"), is_exact=True)
             return
     elif "<" in text:
         terms = [_term(part.strip(), own, scopes) for part in text.split("<")]
         gives_a_size = bool(terms[0].model and terms[0].offset)  # as in "a + 0.1 < b < a + 0.3"
         for low, high in itertools.pairwise(terms):
-            yield Comparison(low, high, is_level=gives_a_size or None in (low.model, high.model))
+            yield Inequality(low, high, is_level=gives_a_size or None in (low.model, high.model))
         return
     raise InputError('Give comparisons, such as "stn < cnn < 0.5" or "cnn-gap == 0".')
 
@@ -176,15 +176,15 @@ def _term(text: str, own: Scope, scopes: Sequence[Scope]) -> Term:
 
 
 def _require_paired(
-    comparison: Comparison, figure: Selector, own: Scope, scopes: Sequence[Scope]
+    comparison: Inequality, figure: Selector, own: Scope, scopes: Sequence[Scope]
 ) -> None:
     """Refuses another experiment that does not measure the same figure on the same images."""
     named = {term.experiment for term in (comparison.low, comparison.high) if term.model}
     ends = {match.transform: match.range for match in figure.require_among(own.planned)}
     for other in (scope for scope in scopes if scope.experiment in named - {own.experiment}):
         with at(f"In {other.experiment!r}"):
-            for transform, reach in ends.items():
-                Selector(figure.metric, transform, reach).require_among(other.planned)
+            for transform, max_magnitude in ends.items():
+                Selector(figure.metric, transform, max_magnitude).require_among(other.planned)
         for key, value in own.images.items() if len(named) > 1 else ():
             if other.images[key] != value and (key != "mixed" or "mixed" in ends):
                 raise InputError(

@@ -1,86 +1,67 @@
 """What the single images say of a study's claims, in few enough numbers to keep with its table."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tfinv.results.checks import counted_images
 from tfinv.results.metrics import METRICS
-from tfinv.results.paired import Gap, paired_gap, per_image_name
-from tfinv.results.row import Row, array_name
+from tfinv.results.paired import Gap, paired_gap
+from tfinv.results.per_image import Array, CurvePoint
+from tfinv.results.record import Evidence
+from tfinv.results.results import Results
+from tfinv.results.row import Row
 from tfinv.results.statistics import Z_95
-from tfinv.studies.claims import Case
+from tfinv.studies.claims import ClaimCase
 
 
-@dataclass
-class Evidence:
-    """Both are by the name of a case.
+def gather(cases: Iterable[ClaimCase], results: Results) -> Evidence:
+    """Tests each case image by image, and leaves out those that have no draws in `results`."""
+    evidence = Evidence()
+    for case in cases:
+        sides = [side for row in case.rows if (side := _side(row, results))]
+        if not sides or not case.is_measured or len(sides) < len(case.rows):
+            continue
+        draws, right = sides[0]
+        if case.comparison.is_exact:
+            counted = draws.transpose(0, 2, 1)[right]
+            evidence.counts[_name(case)] = [int(counted.sum()), counted.size]
+            continue
+        if len(sides) == 1:
+            nothing = np.zeros_like(draws[:1]), np.ones_like(right[:1])
+            sides.insert(int(case.high is None), nothing)
+        (low, low_right), (high, high_right) = sides
+        is_share = METRICS[case.rows[0].metric].is_share
+        evidence.gaps[_name(case)] = paired_gap(
+            high.mean(axis=1), low.mean(axis=1), high_right, low_right, is_share=is_share
+        )
+    return evidence
 
-    Attributes:
-        gaps: The paired test of its higher side less its lower. A bare number counts as 0.
-        counts: For exact invariance, how many answers changed, and of how many.
-    """
 
-    gaps: dict[str, Gap] = field(default_factory=dict)
-    counts: dict[str, list[int]] = field(default_factory=dict)
+def storable(evidence: Evidence) -> Evidence:
+    """JSON has no infinity, and the rows say as little as a gap over no image does."""
+    gaps = {name: gap for name, gap in evidence.gaps.items() if math.isfinite(gap.error)}
+    return Evidence(gaps, evidence.counts)
 
-    @classmethod
-    def gather(cls, cases: Iterable[Case], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Leaves out the cases that `arrays` has no draws for."""
-        evidence = cls()
-        for case in cases:
-            if not case.rows or not case.is_measured:
-                continue
-            if not all(draws_name(row) in arrays for row in case.rows):
-                continue
-            sides = [_side(row, arrays) for row in case.rows]
-            draws, right = sides[0]
-            if case.comparison.is_exact:
-                counted = draws.transpose(0, 2, 1)[right]
-                evidence.counts[_name(case)] = [int(counted.sum()), counted.size]
-                continue
-            if len(sides) == 1:
-                nothing = np.zeros_like(draws[:1]), np.ones_like(right[:1])
-                sides.insert(int(case.high is None), nothing)
-            (low, low_right), (high, high_right) = sides
-            is_share = METRICS[case.rows[0].metric].is_share
-            evidence.gaps[_name(case)] = paired_gap(
-                high.mean(axis=1), low.mean(axis=1), high_right, low_right, is_share=is_share
-            )
-        return evidence
 
-    def can_compare(self, case: Case) -> bool:
-        """The rows of two experiments cannot stand in for a paired test of PTop1 or MCS.
+def gap_of(case: ClaimCase, evidence: Evidence) -> tuple[Gap, str] | None:
+    """Returns the gap, and the name of the test that gave it. None if no test can be made."""
+    if _name(case) in evidence.gaps:
+        return evidence.gaps[_name(case)], "paired"
+    # Each experiment's PTop1 and MCS count the images that its own models get right.
+    is_masked = any(METRICS[row.metric].over == "shared" for row in case.rows)
+    if is_masked and len({row.experiment for row in case.rows}) > 1:
+        return None
+    is_fixed_set = all(row.transform == "gti" for row in case.rows)
+    return _unpaired_gap(case), "over seeds" if is_fixed_set else "unpaired"
 
-        Each counts the images that its own models get right, and those are not the same.
-        """
-        is_masked = any(METRICS[row.metric].over == "shared" for row in case.rows)
-        experiments = {row.experiment for row in case.rows}
-        return _name(case) in self.gaps or not is_masked or len(experiments) == 1
 
-    def gap_of(self, case: Case) -> tuple[Gap, str]:
-        """Returns the gap, and the name of the test that gave it."""
-        if _name(case) in self.gaps:
-            return self.gaps[_name(case)], "paired"
-        is_fixed_set = all(row.transform == "gti" for row in case.rows)
-        return _unpaired_gap(case), "over seeds" if is_fixed_set else "unpaired"
-
-    def count_of(self, case: Case) -> list[int]:
-        (row,) = case.rows
-        tried = row.n * row.seeds
-        return self.counts.get(_name(case), [round(row.value * tried), tried])
-
-    def to_dict(self) -> dict[str, Any]:
-        """JSON has no infinity, and the rows say as little as a gap over no image does."""
-        gaps = {name: asdict(gap) for name, gap in self.gaps.items() if math.isfinite(gap.error)}
-        return {"gaps": gaps, "counts": self.counts}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls({name: Gap(**gap) for name, gap in stored["gaps"].items()}, stored["counts"])
+def count_of(case: ClaimCase, evidence: Evidence) -> list[int]:
+    """Returns how many predictions changed, and of how many."""
+    (row,) = case.rows
+    tried = row.n * row.seeds
+    return evidence.counts.get(_name(case), [round(row.value * tried), tried])
 
 
 def is_drawn(row: Row) -> bool:
@@ -92,28 +73,27 @@ def stored_metric(row: Row) -> str:
     return "accuracy" if row.metric == "error" else row.metric
 
 
-def draws_name(row: Row) -> str:
-    """Names a row's `(seeds, draws, images)` values among the arrays of a study."""
-    name = per_image_name(row.transform, row.range, stored_metric(row), row.model)
-    return array_name(row.experiment or "", name if row.transform == "none" else f"draws_{name}")
-
-
-def _side(row: Row, arrays: Mapping[str, NDArray[Any]]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Returns its draws, and the images that count for each seed."""
-    stored = arrays[draws_name(row)].astype(np.float64)
-    draws = stored.reshape(len(stored), -1, stored.shape[-1])  # untransformed, there is one
-    clean = draws_name(row.changed(transform="none", range=0, metric="accuracy"))
-    is_masked = METRICS[row.metric].over == "shared"
-    right = arrays[clean] if is_masked else np.ones(draws[:, 0].shape, bool)
+def _side(row: Row, results: Results) -> tuple[Array, Array] | None:
+    """Returns a figure's `(seeds, draws, images)` values, and which count for each seed."""
+    columns = results.per_image(CurvePoint.of(row))
+    stored = (columns.values if row.transform == "none" else columns.draws).get(stored_metric(row))
+    if stored is None:
+        return None
+    draws = stored.astype(np.float64).reshape(len(stored), -1, stored.shape[-1])
+    if (right := counted_images(results, row)) is None:
+        right = np.ones(draws[:, 0].shape, bool)
     return 1 - draws if row.metric == "error" else draws, right
 
 
-def _name(case: Case) -> str:
-    sides = (f"{row.metric} of {draws_name(row)}" if row else "0" for row in (case.low, case.high))
-    return " < ".join(sides)
+def _name(case: ClaimCase) -> str:
+    def side(row: Row) -> str:
+        prefix = "" if row.transform == "none" else "draws_"
+        return f"{row.metric} of {CurvePoint.of(row).array_name(stored_metric(row), prefix)}"
+
+    return " < ".join(side(row) if row else "0" for row in (case.low, case.high))
 
 
-def _unpaired_gap(case: Case) -> Gap:
+def _unpaired_gap(case: ClaimCase) -> Gap:
     """From the rows alone. It cannot tell the noise of images from that of seeds, so has it twice.
 
     GTI's images are all that there are, so only its seeds vary, and this is Welch's test.

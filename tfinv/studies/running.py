@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,16 @@ from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import match
 from tfinv.progress import Progress
-from tfinv.results.results import Results, stored_about
+from tfinv.results.folder import stored_record
+from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.record import Record
+from tfinv.results.results import Results
 from tfinv.results.row import Row, array_name, select
 from tfinv.runs.run import Run
 from tfinv.storage import locked
 from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
-from tfinv.studies.evidence import Evidence, draws_name, is_drawn, stored_metric
+from tfinv.studies.evidence import gather, is_drawn, stored_metric
 from tfinv.studies.jobs import Job, SplitCache, held_out
 from tfinv.studies.store import Store, reason_of, train_here
 from tfinv.studies.study import Experiment, Study
@@ -75,9 +79,7 @@ def study(
         progress.say(f"{out} was begun by the protocol {protocol}, which stays its default.")
     prefer_onednn()
     with locked(Path(out)):
-        results = _run(plan, Store(Path(out)), cache, train, progress)
-    results.about["default_protocol"] = protocol
-    return results
+        return _run(plan, protocol, Store(Path(out)), cache, train, progress)
 
 
 def protocol_of(
@@ -87,8 +89,8 @@ def protocol_of(
 
     Its results tell or, if it never came to any, a run that only that protocol asks for.
     """
-    if (about := stored_about(out)) and "budget" in about:
-        return "mouton" if about.get("default_protocol", "mouton") else None
+    if (record := stored_record(out)) and record.study:
+        return record.study.default_protocol
 
     def stored_runs(protocol: ProtocolName | None) -> set[Path]:
         try:
@@ -110,6 +112,7 @@ def _jobs(plan: Study, cache: SplitCache) -> dict[str, Job]:
 
 def _run(
     plan: Study,
+    protocol: ProtocolName | None,
     store: Store,
     cache: SplitCache,
     train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
@@ -138,27 +141,25 @@ def _run(
             with measuring(experiment.name or plan.name):
                 for part in _measured(experiment, paths, progress.is_shown):
                     _join(results, part, experiment.name)
-    rows = results.table()
+    rows = results.figures
     cases = [case for e in plan.experiments for claim in e.claims for case in claim.cases(rows)]
     cited = [row for case in cases if case.is_measured for row in case.rows if is_drawn(row)]
     for experiment in plan.experiments:
         if own := select(cited, experiment=experiment.name or None):
             with measuring(f"the claims of {experiment.name or plan.name}"):
                 results.arrays |= _drawn(experiment, paths, own, progress)
-    evidence = Evidence.gather(cases, results.arrays)
-    results.about = {
-        "title": plan.title,
-        "data": ", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
-        "notes": list(dict.fromkeys(results.about.get("notes", ()))),
-        "doubts": results.about.get("doubts", {}),
-        "failures": failures,
-        "budget": plan.budget,
-        "cuts": plan.cuts,
-        **beside_the_paper(plan, rows, evidence),
-        "evidence": evidence.to_dict(),
-        "processor": processor("model name"),
-        "versions": library_versions(),
-    }
+    outcome = beside_the_paper(plan, rows, gather(cases, results))
+    results.record = Record(
+        "study",
+        title=plan.title,
+        data=", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
+        notes=results.record.notes,
+        doubts=results.record.doubts,
+        study=replace(
+            outcome, failures=failures, processor=processor("model name"), default_protocol=protocol
+        ),
+        versions=library_versions(),
+    )
     return results
 
 
@@ -190,10 +191,12 @@ def _drawn(
     steps = {(row.transform, row.range) for row in rows}
     values = repeated_draws(comparison, plan.fitted_to(comparison)[0], steps, _DRAWS, progress)
     index = {group.name: group.index for group in comparison.groups}
-    return {
-        draws_name(row): values[row.transform, row.range][stored_metric(row)][index[row.model]]
-        for row in rows
-    }
+    arrays: dict[str, NDArray[Any]] = {}
+    for row in rows:
+        metric = stored_metric(row)
+        draws = values[row.transform, row.range][metric][index[row.model]]
+        arrays |= ImageColumns(draws={metric: draws}).to_arrays(CurvePoint.of(row))
+    return arrays
 
 
 def _measured(
@@ -213,14 +216,14 @@ def _measured(
 
 def _join(results: Results, part: Results, experiment: str) -> None:
     where = {"experiment": experiment} if experiment else {}
-    inspected = select(results.table(), transform="inspect", **where)
+    inspected = select(results.figures, transform="inspect", **where)
     profiled = {(row.model, row.metric) for row in inspected}
-    results.rows += [
-        where | row
-        for row in part.rows
-        if not (row["transform"] == "inspect" and (row["model"], row["metric"]) in profiled)
+    results.figures += [
+        row.changed(**where)
+        for row in part.figures
+        if not (row.transform == "inspect" and (row.model, row.metric) in profiled)
     ]
     results.arrays |= {array_name(experiment, name): array for name, array in part.arrays.items()}
-    results.about.setdefault("notes", []).extend(part.about["notes"])
-    for model, doubt in part.about.get("doubts", {}).items():
-        results.about.setdefault("doubts", {})[array_name(experiment, model)] = doubt
+    results.record.add_notes(part.record.notes)
+    for model, doubt in part.record.doubts.items():
+        results.record.doubts[array_name(experiment, model)] = doubt

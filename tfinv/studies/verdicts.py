@@ -2,87 +2,123 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 from tfinv.report.summary import cell
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import holm
+from tfinv.results.record import (
+    ClaimOutcome,
+    ComparisonOutcome,
+    Evidence,
+    FigureLine,
+    PublishedOutcome,
+    StudyRecord,
+)
 from tfinv.results.row import Row, distinct, select
 from tfinv.results.selector import Selector
-from tfinv.results.smoke_tests import ABSENT, without_quick_verdicts, without_verdict
 from tfinv.studies.budget import has_other_architecture
-from tfinv.studies.claims import Case, Claim, Published, Term, row_of
-from tfinv.studies.evidence import Evidence
+from tfinv.studies.claims import Claim, ClaimCase, Published, Term, row_of
+from tfinv.studies.evidence import count_of, gap_of, storable
 from tfinv.studies.study import Study
 
-HOLDS, FAILS, MISSED = "holds", "does not hold", "missed at this budget"
-OPEN, ONE_SEED = "not resolved at this budget", "no verdict from one seed"
+HOLDS = "holds"
+FAILS = "does not hold"
+MISSED = "missed at this budget"
+OPEN = "not resolved at this budget"
+ABSENT = "not measured"
+ONE_SEED = "no verdict from one seed"
 OTHER_ARCHITECTURE = "no verdict from another architecture"
+SMOKE_TEST = "no verdict from a smoke test"
 _PRECEDENCE = (FAILS, MISSED, ABSENT, ONE_SEED, OPEN, HOLDS)
 _ONE_TAIL = 0.025  # of a 95% interval
 
 
-def beside_the_paper(plan: Study, rows: Sequence[Row], evidence: Evidence) -> dict[str, Any]:
+def beside_the_paper(plan: Study, rows: Sequence[Row], evidence: Evidence) -> StudyRecord:
     """Returns the verdict on each claim, and each published table with the measured figures."""
-    claims, published = [], []
+    claims = []
+    published = []
+    for experiment in plan.experiments:
+        claims += [_outcome(plan, claim, rows, evidence) for claim in experiment.claims]
+        for table in experiment.published:
+            terms = [Term(model, experiment.name, model) for model in table.values]
+            figure, lines = _shown(plan, experiment.name, table.figure, terms, rows, table)
+            published.append(PublishedOutcome(experiment.name, table.source, figure, lines))
+    return StudyRecord(plan.budget, list(plan.cuts), claims, published, storable(evidence))
+
+
+def judge(
+    claim: Claim, rows: Sequence[Row], evidence: Evidence, was_cut: bool
+) -> tuple[str, list[ComparisonOutcome]]:
+    """Returns the verdict on a claim, and on each of its comparisons.
+
+    A claim needs all of its comparisons to hold, and one to fail after Holm's correction.
+    """
+    cases = claim.cases(rows)
+    tested = [_tested(case, claim, evidence) for case in cases]
+    has_curves = len(cases) > len(claim.comparisons)
+    comparisons = []
+    for case, (shown, _), p in zip(cases, tested, holm([p for _, p in tested]), strict=True):
+        if has_curves and case.rows:
+            shown = replace(shown, text=f"{shown.text} ({case.rows[0].condition})")
+        if p < _ONE_TAIL:
+            shown = replace(
+                shown, verdict=MISSED if case.comparison.is_level and was_cut else FAILS
+            )
+        comparisons.append(shown)
+    return min((shown.verdict for shown in comparisons), key=_PRECEDENCE.index), comparisons
+
+
+def _outcome(plan: Study, claim: Claim, rows: Sequence[Row], evidence: Evidence) -> ClaimOutcome:
     cut = {e.name for e in plan.experiments if any(c.cuts for c in e.configurations)}
+    was_cut = any(term.experiment in cut for term in claim.terms)
+    verdict, comparisons = judge(claim, rows, evidence, was_cut)
+    if reason := _why_no_verdict(plan, claim):
+        verdict = reason
+        comparisons = [
+            c if c.verdict == ABSENT else replace(c, verdict=reason) for c in comparisons
+        ]
+    figure, lines = _shown(plan, claim.experiment, claim.figure, claim.terms, rows)
+    return ClaimOutcome(
+        claim.experiment, claim.text, claim.source, figure, lines, verdict, claim.note, comparisons
+    )
+
+
+def _why_no_verdict(plan: Study, claim: Claim) -> str | None:
+    """The quick budget trains mostly toy models, and another may replace an architecture."""
+    if plan.budget == "quick":
+        return SMOKE_TEST
     replaced = {
         (e.name, c.name)
         for e in plan.experiments
         for c in filter(has_other_architecture, e.configurations)
     }
-    for experiment in plan.experiments:
-        for claim in experiment.claims:
-            said = {key: getattr(claim, key) for key in ("experiment", "text", "source", "note")}
-            shown = _shown(plan, claim.experiment, claim.figure, claim.terms, rows)
-            was_cut = any(term.experiment in cut for term in claim.terms)
-            judged = judge(claim, rows, evidence, was_cut)
-            if any((term.experiment, term.model) in replaced for term in claim.terms):
-                judged = without_verdict(judged, OTHER_ARCHITECTURE)
-            claims.append(said | shown | judged)
-        for table in experiment.published:
-            terms = [Term(model, experiment.name, model) for model in table.values]
-            shown = _shown(plan, experiment.name, table.figure, terms, rows, table)
-            published.append({"experiment": experiment.name, "source": table.source, **shown})
-    return without_quick_verdicts({"budget": plan.budget, "claims": claims, "published": published})
+    is_replaced = any((term.experiment, term.model) in replaced for term in claim.terms)
+    return OTHER_ARCHITECTURE if is_replaced else None
 
 
-def judge(claim: Claim, rows: Sequence[Row], evidence: Evidence, was_cut: bool) -> dict[str, Any]:
-    """A claim needs all of its comparisons to hold, and one to fail after Holm's correction."""
-    cases = claim.cases(rows)
-    tested = [_tested(case, claim, evidence) for case in cases]
-    comparisons = [shown for shown, _ in tested]
-    has_curves = len(cases) > len(claim.comparisons)
-    for case, shown, p in zip(cases, comparisons, holm([p for _, p in tested]), strict=True):
-        if has_curves and case.rows:
-            shown["text"] += f" ({case.rows[0].condition})"
-        if p < _ONE_TAIL:
-            shown["verdict"] = MISSED if case.comparison.is_level and was_cut else FAILS
-    verdict = min((shown["verdict"] for shown in comparisons), key=_PRECEDENCE.index)
-    return {"comparisons": comparisons, "verdict": verdict}
-
-
-def _tested(case: Case, claim: Claim, evidence: Evidence) -> tuple[dict[str, str], float]:
+def _tested(case: ClaimCase, claim: Claim, evidence: Evidence) -> tuple[ComparisonOutcome, float]:
     """Returns how a comparison is shown, and the p-value with which the runs contradict it."""
     comparison = case.comparison
-    shown = {"text": str(comparison), "lead": "", "interval": "", "test": ""}
+    text = str(comparison)
     if not case.is_measured:
-        return shown | {"verdict": ABSENT}, 1.0
+        return ComparisonOutcome(text, ABSENT), 1.0
     if any(row.seeds == 1 for row in case.rows):
-        return shown | {"verdict": ONE_SEED}, 1.0
+        return ComparisonOutcome(text, ONE_SEED), 1.0
     if comparison.is_exact:
-        changed, tried = evidence.count_of(case)
-        shown |= {"lead": f"{changed:,} of {tried:,} answers changed", "test": "count"}
-        return shown | {"verdict": HOLDS if tried and not changed else OPEN}, float(not changed)
-    if not evidence.can_compare(case):
-        return shown | {"verdict": ABSENT}, 1.0
-    gap, test = evidence.gap_of(case)
+        changed, tried = count_of(case, evidence)
+        verdict = HOLDS if tried and not changed else OPEN
+        lead = f"{changed:,} of {tried:,} predictions changed"
+        return ComparisonOutcome(text, verdict, lead, test="count"), float(not changed)
+    if (found := gap_of(case, evidence)) is None:
+        return ComparisonOutcome(text, ABSENT), 1.0
+    gap, test = found
     bar = comparison.low.offset - comparison.high.offset
     is_share = METRICS[claim.figure.metric].is_share
     factor, digits, unit = (100, 2, " points") if is_share else (1, 3, "")
     lead, low, high = (f"{factor * (x - bar):+z.{digits}f}" for x in (gap.value, *gap.interval))
-    shown |= {"lead": lead + unit, "interval": f"{low} to {high}", "test": test}
-    return shown | {"verdict": HOLDS if gap.p_above(bar) < _ONE_TAIL else OPEN}, gap.p_below(bar)
+    verdict = HOLDS if gap.p_above(bar) < _ONE_TAIL else OPEN
+    return ComparisonOutcome(text, verdict, lead + unit, f"{low} to {high}", test), gap.p_below(bar)
 
 
 def _shown(
@@ -92,24 +128,24 @@ def _shown(
     terms: Sequence[Term],
     rows: Sequence[Row],
     table: Published | None = None,
-) -> dict[str, Any]:
+) -> tuple[str, list[FigureLine]]:
     """Returns the figure's title, and a line for each model on each of its curves."""
     picked = figure.pick(select(rows, experiment=experiment or None))
     steps = {row.condition: Selector(figure.metric, row.transform, row.range) for row in picked}
     lines = []
     for (condition, step), term in itertools.product((steps or {"": figure}).items(), terms):
         name = term.model if term.experiment == experiment else f"{term.experiment}: {term.model}"
-        row, tables = row_of(term, step, rows), [table] if table else plan.tables(term.experiment)
+        row = row_of(term, step, rows)
+        tables = [table] if table else plan.tables(term.experiment)
         lines.append(
-            {
-                "model": f"{name}: {condition}" if len(steps) > 1 else name,
-                "published": _published(tables, figure, str(term.model)),
-                "measured": cell(row).value if row else ABSENT,
-                "interval": cell(row).interval if row else "",
-            }
+            FigureLine(
+                model=f"{name}: {condition}" if len(steps) > 1 else str(name),
+                published=_published(tables, figure, str(term.model)),
+                measured=cell(row).value if row else ABSENT,
+                interval=cell(row).interval if row else "",
+            )
         )
-    title = METRICS[figure.metric].title
-    return {"figure": ", ".join([title, *distinct(picked, "condition")]), "lines": lines}
+    return ", ".join([METRICS[figure.metric].title, *distinct(picked, "condition")]), lines
 
 
 def _published(tables: Sequence[Published], figure: Selector, model: str) -> str:

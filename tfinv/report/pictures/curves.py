@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfinv.report.drawing import Panel, Pen, plotting, round_ticks
+from tfinv.report.pictures.drawing import Panel, Pen, plotting, round_ticks
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, distinct, select
 from tfinv.results.selector import Selector
@@ -44,18 +44,18 @@ def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]], axis: 
     first, last = lines[0][1][0], lines[0][1][-1]
     with plotting(panel) as axes:
         for pen, points in lines:
-            reach, value, low, high, spread = np.transpose(
+            ranges, value, low, high, spread = np.transpose(
                 [(row.range, row.value, row.ci_low, row.ci_high, row.se or 0) for row in points]
             )
-            axes.fill_between(reach, low, high, color=pen.colour, alpha=0.15, linewidth=0)
+            axes.fill_between(ranges, low, high, color=pen.colour, alpha=0.15, linewidth=0)
             axes.plot(
-                reach, value, color=pen.colour, marker=pen.marker, markersize=4, linewidth=1.5
+                ranges, value, color=pen.colour, marker=pen.marker, markersize=4, linewidth=1.5
             )
             if any(spread):
-                axes.errorbar(reach, value, spread, fmt="none", ecolor=pen.colour, capsize=2, lw=1)
+                axes.errorbar(ranges, value, spread, fmt="none", ecolor=pen.colour, capsize=2, lw=1)
         axes.set_xlabel(axis)
         axes.xaxis.set_inverted(last.range < first.range)
-        round_ticks(axes.xaxis, integer=all(float(x).is_integer() for x in reach))
+        round_ticks(axes.xaxis, integer=all(float(x).is_integer() for x in ranges))
         round_ticks(axes.yaxis, percent=metric_named(last.metric).is_share)
         bottom, top = axes.get_ylim()
         # A flat curve must look flat, not be magnified into its rounding noise.

@@ -1,4 +1,4 @@
-"""Pictures of arrays: maps over shifts, flipped images, weights, transformers and capsules."""
+"""Pictures of arrays: maps over shifts, prediction changes, weights, transformers and capsules."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.report.drawing import Panel, picture, plotting, png, round_ticks, tiled
+from tfinv.report.pictures.drawing import Panel, picture, plotting, png, round_ticks, tiled
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
@@ -37,12 +37,13 @@ def sensitivity_panels(arrays: Arrays, capsule_models: Collection[str] = ()) -> 
         _heat_map(
             Panel(
                 model,
-                f"each cell within ±{reach.max():.2f}" + _OF_LENGTHS * (model in capsule_models),
+                f"each cell within ±{half_width.max():.2f}"
+                + _OF_LENGTHS * (model in capsule_models),
             ),
             mean,
             (0, highest),
         )
-        for model, (mean, reach) in maps.items()
+        for model, (mean, half_width) in maps.items()
     ]
 
 
@@ -68,7 +69,9 @@ def _heat_map(panel: Panel, values: NDArray[Any], limits: tuple[float, float]) -
 
 
 @dataclass(frozen=True)
-class Flip:
+class PredictionChange:
+    """An image of the gallery: what was done to it, and the prediction before and after."""
+
     name: str
     change: str
     before: str
@@ -76,10 +79,10 @@ class Flip:
     pictures: Sequence[str]
 
 
-def galleries(arrays: Arrays) -> dict[str, list[Flip]]:
+def galleries(arrays: Arrays) -> dict[str, list[PredictionChange]]:
     return {
         model: [
-            Flip(name, change, before, after, list(map(picture, pair)))
+            PredictionChange(name, change, before, after, list(map(picture, pair)))
             for pair, (name, change, before, after) in zip(
                 pairs, arrays[f"gallery_text/{model}"].tolist(), strict=True
             )

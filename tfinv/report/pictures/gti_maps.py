@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.report.drawing import png, tiled
-from tfinv.report.pictures import Arrays
+from tfinv.report.pictures.arrays import Arrays
+from tfinv.report.pictures.drawing import png, tiled
 
 _RIGHT, _WRONG = np.array([207, 229, 245]), np.array([245, 164, 92])
 _WRONG_INK = np.array([1.0, 0.55, 0.15])
@@ -22,7 +22,7 @@ class ClassMap:
 
     Attributes:
         symbol: What stands for this class in the maps, if they have text.
-        centred_error: Its error in the middle. The first release did not store it.
+        centred_error: Its error in the middle, if that is among the arrays.
         shading: A picture with a pixel a position, deeper where more seeds are wrong.
         answers: For each row, the symbol of what most seeds read at each position. Empty if
             there are too many classes or positions.

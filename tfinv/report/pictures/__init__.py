@@ -1,0 +1,1 @@
+"""The pictures of a page: charts of rows, and images of arrays."""

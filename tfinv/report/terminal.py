@@ -1,0 +1,171 @@
+"""A report as text and tables for the terminal."""
+
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from rich import box
+from rich.table import Table
+
+from tfinv.report.opening import Glance
+from tfinv.report.profiles import Profile, RotationProfile
+from tfinv.report.repair import RepairSummary
+from tfinv.report.summary import Summary, cell, tabulate
+from tfinv.report.view import Chapter, Report
+from tfinv.results.metrics import METRICS
+from tfinv.results.record import AFTER, Advice, StudyRecord
+from tfinv.results.results import Results
+from tfinv.results.row import Row
+from tfinv.terminal import Console
+
+
+def console() -> Console:
+    """Returns a console that prints users' names as they are, and does not fold a piped table."""
+    width = None if sys.stdout.isatty() else 120
+    return Console(width=width)
+
+
+def plain_table() -> Table:
+    return Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+
+
+def print_report(results: Results) -> None:
+    """Prints to stdout."""
+    report = Report(results)
+    if report.repair:
+        _print_repair(report, report.repair, console())
+    else:
+        _print_measurement(report, console())
+
+
+def _print_measurement(report: Report, terminal: Console) -> None:
+    record = report.record
+    terminal.print(report.origin, style="bold")
+    if record.partial:
+        terminal.print("These results are partial.", style="bold")
+    for chapter in report.chapters:
+        if chapter.name:
+            terminal.print(f"\n{chapter.name}", style="bold underline")
+        if record.kind != "audit":
+            _print_figures(chapter, terminal)
+        elif glance := chapter.opening.glance:
+            terminal.print("", _glance_table(glance))
+            terminal.print(glance.caption, style="dim")
+        if not report.verdict_on_claims:
+            terminal.print(f"\n{chapter.opening.verdict}", style="bold")
+            _print_advice(chapter.opening.advice, terminal)
+    if record.checks:
+        terminal.print(f"\n{report.checks_passed}.")
+    if record.study:
+        _print_claims(record.study, terminal)
+
+
+def _print_figures(chapter: Chapter, terminal: Console) -> None:
+    summaries = {
+        "Model": chapter.summary,
+        "Misclassified": chapter.misclassified,
+        "Class": tabulate(chapter.class_rows, lambda row: f"{row.model}: {row.class_name}"),
+    }
+    for heading, summary in summaries.items():
+        if summary.sections:
+            terminal.print("", _metrics_table(heading, summary))
+    for note in chapter.summary.footnotes:
+        terminal.print(note, style="dim")
+    if not chapter.summary.sections:  # beside other figures, only the page has the layers
+        for model, profile in chapter.layer_profiles.items():
+            terminal.print("", _profile_table(model, profile))
+        for model, rotation_profile in chapter.rotation_profiles.items():
+            terminal.print("", _rotation_table(model, rotation_profile))
+    if homogeneity := chapter.homogeneity:
+        terminal.print("", _homogeneity_table(homogeneity))
+
+
+def _print_claims(study: StudyRecord, terminal: Console) -> None:
+    if study.cuts:
+        terminal.print(f"\nThis is the {study.budget} budget:", *study.cuts, sep="\n- ")
+    if study.claims:
+        table = _table(["Claim", "Verdict"], of_text=["Verdict"])
+        for claim in study.claims:
+            table.add_row(claim.text, claim.verdict)
+        terminal.print("", table)
+
+
+def _print_repair(report: Report, repair: RepairSummary, terminal: Console) -> None:
+    if repair.tried:
+        headings = ["On validation images", "Prediction changes", "Accuracy", "Cost", "Outcome"]
+        tried = _table(headings, of_text=["Outcome"])
+        for each in repair.tried:
+            tried.add_row(*each, style="bold" if each.outcome == "kept" else None)
+        terminal.print(tried, "", sep="\n")
+    headings = ["On test images", "Figure", "Images", "Before"]
+    headings += ["After", "Change", "95% interval", "Outcome"] * repair.has_after
+    figures = _table(headings, of_text=["Figure", "Outcome"])
+    for line in repair.lines:
+        figures.add_row(*map(str, line[: len(headings)]))
+    terminal.print(figures)
+    terminal.print(" ".join(repair.footnotes), style="dim")
+    terminal.print(f"\n{repair.verdict}", style="bold")
+    terminal.print(repair.details)
+    if report.record.checks:
+        terminal.print(f"{report.checks_passed}.")
+    _print_advice(report.record.advice.get(AFTER, Advice()), terminal)
+
+
+def _print_advice(advice: Advice, terminal: Console) -> None:
+    if advice.words:
+        terminal.print(f"Next: {advice.words}")
+    if advice.command:
+        terminal.print(f"  {advice.command}", soft_wrap=True)
+
+
+def _table(headings: Iterable[str], of_text: Collection[str] = ()) -> Table:
+    """The first column and those `of_text` are set to the left, and figures to the right."""
+    table = plain_table()
+    for index, heading in enumerate(headings):
+        is_text = index == 0 or heading in of_text
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    return table
+
+
+def _glance_table(glance: Glance) -> Table:
+    table = _table(["", *glance.headings])
+    for name, shares in glance.lines.items():
+        table.add_row(name, *(share.text for share in shares))
+    return table
+
+
+def _metrics_table(heading: str, summary: Summary) -> Table:
+    with_intervals = len(summary.metrics) == 1
+    titles = [METRICS[metric].title for metric in summary.metrics]
+    table = _table([heading, *titles, *["95% interval"] * with_intervals])
+    for section in summary.sections:
+        table.add_row(section.title, style="bold")
+        for name, cells in section.cells.items():
+            texts = [cells[metric].value if metric in cells else "" for metric in summary.metrics]
+            texts += [figure.interval for figure in cells.values() if with_intervals]
+            table.add_row(f"  {name}", *texts)
+    return table
+
+
+def _profile_table(model: str, profile: Profile) -> Table:
+    table = _table([f"Layer of {model}", "Stride", "Similarity", "Movement", ""])
+    for line in profile.lines:
+        figures = (f"{line.stride:g}", line.similarity.value, line.movement.value)
+        mark = "<- breaks most" if line.breaks else ""
+        table.add_row(line.name, *figures, mark, style="bold" if line.breaks else None)
+    return table
+
+
+def _rotation_table(model: str, profile: RotationProfile) -> Table:
+    table = _table([f"Layer of {model}", "Rotation error", ""])
+    for line in profile.lines:
+        mark = "<- breaks first" if line.breaks else ""
+        table.add_row(line.name, line.error.value, mark, style="bold" if line.breaks else None)
+    return table
+
+
+def _homogeneity_table(by_filter: Mapping[str, Sequence[Row]]) -> Table:
+    windows = dict.fromkeys(str(row.range) for rows in by_filter.values() for row in rows)
+    table = _table(["Homogeneity by window", *windows])
+    for name, rows in by_filter.items():
+        table.add_row(name, *(cell(row).value for row in rows))
+    return table

@@ -1,0 +1,108 @@
+"""How figures and verdicts are put into sentences, so that each share says of what."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from tfinv.results.metrics import METRICS
+from tfinv.results.record import Doubt
+from tfinv.results.results import Results
+from tfinv.results.row import Row, distinct, overall, select
+from tfinv.results.verdicts import FRAGILE_PTOP1, Verdict
+from tfinv.transforms.table import WORDS
+
+_MOST_REASONS = 2
+
+
+@dataclass(frozen=True)
+class Wording:
+    """Words a figure among `rows`. In an audit, each model was measured on its own images."""
+
+    rows: Sequence[Row]
+    is_audit: bool = False
+
+    @classmethod
+    def of(cls, results: Results) -> Self:
+        return cls(results.figures, results.record.kind == "audit")
+
+    @property
+    def who_is_right(self) -> str:
+        """Completes "the images", for a metric over those that are right untransformed."""
+        if not select(self.rows, metric="accuracy"):
+            return ""
+        is_own = self.is_audit or len(distinct(overall(self.rows), "model")) == 1
+        return f" that {'it' if is_own else 'every model'} gets right"
+
+    def of_images(self, row: Row) -> str:
+        which = self.who_is_right if METRICS[row.metric].over == "shared" else ""
+        alike = ", each class counting alike," * bool(row.weighting)
+        return f"{share(row)} of {'the' if which else 'all'} {row.n:,} images{which}{alike}"
+
+    def changes(self, row: Row) -> str:
+        return f"changes its prediction on {self.of_images(row)} when they are {done(row)}"
+
+
+def share(row: Row) -> str:
+    return f"{row.value:.1%} ({100 * row.ci_low:.1f} to {row.ci_high:.1%})"
+
+
+def done(row: Row) -> str:
+    return WORDS[row.transform].done.format(row.range)
+
+
+def listed(items: Iterable[str], most: int = 4) -> str:
+    """Returns "a, b and c", or "a, b, c and 5 more"."""
+    items = list(items)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def verdict_in_words(name: str, audit: Results) -> str:
+    """Returns the verdict on the one model of an audit, with its reason, and calls it `name`."""
+    (verdict,) = audit.verdicts.values()
+    if verdict.doubt:
+        return _of_doubted(name, verdict.doubt)
+    return _of_judged({name: verdict}, Wording(audit.figures, is_audit=True))[1]
+
+
+def fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str] | None:
+    """Returns the model that most needs attention, and all the verdicts in sentences.
+
+    A model with no verdict comes first, since nothing can be done until that is mended.
+    """
+    doubts = [(name, verdict.doubt) for name, verdict in found.items() if verdict.doubt]
+    doubted = [name for name, _ in doubts]
+    sentences = [_of_doubted(name, doubt) for name, doubt in doubts[:_MOST_REASONS]]
+    if more := doubted[_MOST_REASONS:]:
+        sentences.append(f"There is no verdict on {listed(more)} either.")
+    if judged := {name: verdict for name, verdict in found.items() if not verdict.doubt}:
+        weakest, words = _of_judged(judged, wording, "other " * bool(doubted))
+        return (*doubted, weakest)[0], " ".join([*sentences, words])
+    return (doubted[0], " ".join(sentences)) if doubted else None
+
+
+def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
+    name = max(judged, key=lambda model: judged[model].weakest[0].value)
+    worst, *others = judged[name].weakest
+    fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
+    everyone = f"Both {other}models" if len(judged) == 2 else f"All {len(judged)} {other}models"
+    if not fragile:
+        is_sure = all(verdict.is_sure for verdict in judged.values())
+        who = f"{name} is" if len(judged) == 1 else f"{everyone} are"
+        doubt = "stable" if is_sure else "probably stable, though more images would tell"
+        it = "it" if len(judged) == 1 else name
+        return name, f"{who} {doubt}: at the weakest point, {it} {wording.changes(worst)}."
+    stands_out = others and all(worst.ci_low > row.ci_high for row in others)
+    ending = ", more than under any other change." if stands_out else "."
+    if not judged[name].is_sure:
+        ending += f" The line is at {FRAGILE_PTOP1:.0%}, so more images could move it below."
+    if len(judged) == 1:
+        return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
+    some = f"{len(fragile)} of the {len(judged)} {other}models"
+    who, verb = everyone if len(fragile) == len(judged) else some, "are" if fragile[1:] else "is"
+    return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
+
+
+def _of_doubted(name: str, doubt: Doubt) -> str:
+    return f"{name} gets no verdict. {doubt.finding}"
