@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.data.dataset import Dataset
-from tfinv.loading.formats import locate
+from tfinv.loading.finding import find
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 
@@ -92,8 +92,8 @@ def test_a_model_is_recognised_by_its_content(trained, tmp_path):
     for export in (Path(__file__).parent / "released" / "v1").rglob("*"):
         if export.suffix in (".onnx", ".tflite"):
             unnamed = shutil.copy(export, tmp_path / "unnamed")
-            assert locate(unnamed).source is locate(export).source
-            assert export.suffix in locate(unnamed).source.suffixes
+            assert find(unnamed).adapter is find(export).adapter
+            assert export.suffix in find(unnamed).adapter.suffixes
 
 
 def test_a_trial_does_not_replace_a_runs_better_measurement(trained, tmp_path):

@@ -13,8 +13,8 @@ from tfinv import InputError, TfinvWarning
 from tfinv.api.predict import predict_files
 from tfinv.data.canvases import Warping
 from tfinv.data.dataset import Dataset
-from tfinv.data.graph_resizing import resize_in_graph
 from tfinv.data.image_files import decode
+from tfinv.data.image_form import resize_in_graph
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.loading.input_spec import InputSpec
 from tfinv.server.uploads import decode_uploads

@@ -7,8 +7,8 @@ import pytest
 
 from tfinv import InputError
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.loading.groups import find
-from tfinv.loading.hub.client import Repository
+from tfinv.loading.finding import find
+from tfinv.loading.hub.client import HubRepository
 from tfinv.loading.hub.config import read_hub_config
 from tfinv.loading.input_spec import InputSpec
 
@@ -39,10 +39,17 @@ def folder_with(folder, config, processor=None):
     return folder
 
 
+def scale_and_offset(config):
+    black, white = config.preprocessing.black_and_white
+    return [white - black, black]
+
+
 def test_timm(tmp_path):
-    config = read_hub_config(Repository(folder_with(tmp_path, TIMM)))
-    assert config.preprocessing == Preprocessing((32, 48), 3, 0, "crop", 0.9, "bicubic")
-    np.testing.assert_allclose([config.scale, config.offset], [[4, 5, 10], [-2, -2, -3]])
+    config = read_hub_config(HubRepository(folder_with(tmp_path, TIMM)))
+    assert config.preprocessing.unnormalised == Preprocessing(
+        (32, 48), 3, 0, "crop", 0.9, "bicubic"
+    )
+    np.testing.assert_allclose(scale_and_offset(config), [[4, 5, 10], [-2, -2, -3]])
     assert config.labels.names == ("ant", "bee")
 
 
@@ -55,9 +62,9 @@ def test_timm(tmp_path):
     ],
 )
 def test_transformers(processor, resizing, scale, offset, tmp_path):
-    config = read_hub_config(Repository(folder_with(tmp_path, VIT, processor)))
-    assert config.preprocessing == Preprocessing((32, 32), 3, 0, *resizing)
-    np.testing.assert_allclose([config.scale, config.offset], [[scale] * 3, [offset] * 3])
+    config = read_hub_config(HubRepository(folder_with(tmp_path, VIT, processor)))
+    assert config.preprocessing.unnormalised == Preprocessing((32, 32), 3, 0, *resizing)
+    np.testing.assert_allclose(scale_and_offset(config), [[scale] * 3, [offset] * 3])
     assert config.labels.names == ("ant", "bee")
 
 

@@ -15,8 +15,8 @@ from tensorflow.lite.tools import flatbuffer_utils
 
 import tfinv
 from tfinv import InputError
-from tfinv.loading.outputs import output_kind
-from tfinv.loading.saved_models import load_saved_model
+from tfinv.loading.adapters.saved_model_loader import load_saved_model
+from tfinv.tasks.class_scores import Head, output_kind
 
 pytestmark = pytest.mark.filterwarnings("ignore:Statistics for quantized inputs")
 
@@ -92,8 +92,8 @@ def test_a_range_that_is_given_is_used_and_what_lies_beyond_the_levels_is_clippe
 def test_a_softmax_that_lost_its_small_scores_to_rounding_is_still_one():
     scores = np.zeros((2, 1000), "float32")
     scores[:, :2] = [150 / 256, 40 / 256]
-    assert output_kind(scores) == "probabilities"
-    assert output_kind(scores + 1e-5) == "sigmoids"
+    assert output_kind(scores, Head()) == "probabilities"
+    assert output_kind(scores + 1e-5, Head()) == "sigmoids"
 
 
 @pytest.mark.parametrize("signature", ["inside", "missing"])

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from tfinv.errors import InputError
 from tfinv.files import PathLike
-from tfinv.loading.formats import ANY_KERAS_MODEL, locate
+from tfinv.loading.adapters.table import any_keras_model
+from tfinv.loading.finding import find
+from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import save_model
-from tfinv.loading.user_code import custom_objects
 from tfinv.options import between, checked
 from tfinv.spelling import spell
 from tfinv.storage import require_free_name, updating
@@ -26,13 +27,13 @@ def antialias_file(
     if out.suffix != ".keras":
         raise InputError(f"{spell('out')} must end in .keras, as in {out.stem}.keras.")
     require_free_name(out, overwrite)
-    stored = locate(model)
-    if not stored.source.gives_keras_model:
-        raise InputError(f"{stored.name} is no Keras model. Give {ANY_KERAS_MODEL}.")
+    stored = find(model, InputSpec.of(imports=imports))
+    if not stored.adapter.gives_keras_model:
+        raise InputError(f"{stored.name} is no Keras model. Give {any_keras_model()}.")
 
     from tfinv.graph.antialiasing import antialias
 
-    original = stored.source.load(stored, custom_objects(imports)).model
+    original = stored.load().model
     converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
     configuration = stored.card.configuration and f"{stored.card.configuration}+blur{kernel_size}"
     card = replace(stored.card, preset=None, configuration=configuration, test_accuracy=None)

@@ -8,8 +8,9 @@ from tfinv.backend import full_float32, require_tensorflow
 from tfinv.errors import InputError, warn
 from tfinv.exporting.formats import checked_format, format_of_file
 from tfinv.files import PathLike
-from tfinv.loading.formats import ANY_KERAS_MODEL
-from tfinv.loading.groups import LazyModel, ModelLike, find_groups
+from tfinv.loading.adapters.table import any_keras_model
+from tfinv.loading.finding import LazyModel, ModelLike
+from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec, ModelOptions
 from tfinv.results.results import stored_about
 from tfinv.runs.measured import measured_rows
@@ -58,12 +59,12 @@ def export(
     with tf.device("/CPU:0"), full_float32():
         classifier = lazy.load()
         if classifier.model is None:
-            raise InputError(f"{lazy.name} is no Keras model. Export {ANY_KERAS_MODEL}.")
+            raise InputError(f"{lazy.name} is no Keras model. Export {any_keras_model()}.")
         write = export_file if is_file else export_version
         return write(classifier, out, file_format, invariance)
 
 
 def _is_unproved_repair(model: LazyModel) -> bool:
     about = (model.run_folder and stored_about(model.run_folder)) or {}
-    record = getattr(getattr(model.origin, "results", None), "about", about).get("repair", {})
+    record = getattr(getattr(model.instance, "results", None), "about", about).get("repair", {})
     return bool(record.get("remedies")) and not record.get("proved")

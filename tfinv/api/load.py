@@ -1,17 +1,15 @@
 """`load`."""
 
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from tfinv.api.signatures import spelled_out
-from tfinv.loading.groups import ModelLike, find
+from tfinv.loading.finding import ModelLike, find
 from tfinv.loading.input_spec import InputSpec, ModelOptions
-
-if TYPE_CHECKING:
-    from tfinv.loading.model import Model
+from tfinv.loading.model import Model
 
 
 @spelled_out(InputSpec)
-def load(model: ModelLike, **options: Unpack[ModelOptions]) -> "Model":
+def load(model: ModelLike, **options: Unpack[ModelOptions]) -> Model:
     """Makes any model ready to score and measure.
 
     A model that tfinv trained records how to feed it. The options say that of any other.
@@ -22,7 +20,7 @@ def load(model: ModelLike, **options: Unpack[ModelOptions]) -> "Model":
             `(count, height, width, channels)` to scores.
 
     Returns:
-        A classifier with `predict(images)`, `class_names`, `preprocessing`, and as `model` the
-        Keras model if there is one.
+        A `Model`, with `predict(images)`, `class_names`, `preprocessing`, and as `model` the Keras
+        model if there is one.
     """
     return find(model, InputSpec.of(options)).load()

@@ -8,7 +8,7 @@ from tfinv.data.image_set import describe_shape
 from tfinv.data.spool import Spool
 from tfinv.errors import warn
 from tfinv.files import PathLike
-from tfinv.loading.groups import find
+from tfinv.loading.finding import find
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import file_form
 from tfinv.progress import Progress

@@ -1,10 +1,22 @@
-"""The form that images are brought to as they are read: size, channels and the way to resize."""
+"""The form that images are brought to, and the one rule by which they are resized.
+
+`ImageForm.placement` is the rule. Batches, files and a TensorFlow graph each need another library
+to carry it out, and all three use Pillow's anti-aliased filters.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 Size: TypeAlias = tuple[int, int]
 PixelRange: TypeAlias = tuple[float, float]
@@ -16,10 +28,12 @@ PRESET_IMAGE_SIZE = (64, 64)
 LARGEST_OWN_SIDE = 512
 """The longest side that a model of any size gets, unless it is asked for more."""
 
+_GRAPH_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
+
 
 @dataclass(frozen=True)
 class ImageForm:
-    """All that decoding needs to know.
+    """What a reader of images is asked for. Unlike a `Preprocessing`, it may leave things open.
 
     Attributes:
         image_size: Height and width, or None to go by the images.
@@ -72,3 +86,51 @@ def usual_size(sizes: Sequence[Size]) -> Size:
     height, width = map(median_low, zip(*sizes, strict=True))
     factor = min(1, LARGEST_OWN_SIDE / max(height, width))
     return max(round(height * factor), 1), max(round(width * factor), 1)
+
+
+def resize_batch(
+    images: Tensor, size: tuple[int, int], resampling: Resampling = "bilinear"
+) -> Tensor:
+    """Stretches a batch in [0, 1] to `size`, anti-aliased when it shrinks."""
+    from keras import ops
+
+    if tuple(images.shape[1:3]) == size:
+        return images
+    images = ops.image.resize(images, size, resampling, antialias=True, data_format="channels_last")
+    return ops.clip(images, 0, 1) if resampling == "bicubic" else images  # it overshoots at edges
+
+
+def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
+    """Resizes one channel of a file, in floats."""
+    from PIL import Image
+
+    (rows, columns), (top, left) = form.placement(plane.height, plane.width)
+    height, width = form.size
+    kept = (
+        left * plane.width / columns,
+        top * plane.height / rows,
+        (left + width) * plane.width / columns,
+        (top + height) * plane.height / rows,
+    )
+    resampling = Image.Resampling[form.resampling.upper()]
+    return np.asarray(plane.convert("F").resize((width, height), resampling, kept))
+
+
+def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
+    """Resizes one float image whose size is not known until the graph runs."""
+    import tensorflow as tf
+
+    own = tf.shape(image, tf.int64)[:2]
+    resized = tf.constant(form.uncropped_size, tf.int64)
+    if form.resize == "crop":
+        resized = tf.maximum(resized, own * resized[::-1] // own[::-1])
+    corner = tf.round(tf.cast(resized - form.size, tf.float32) / 2)
+    batch = tf.raw_ops.ScaleAndTranslate(
+        images=image[None],
+        size=form.size,
+        scale=tf.cast(resized, tf.float32) / tf.cast(own, tf.float32),
+        translation=-corner,
+        kernel_type=_GRAPH_KERNELS[form.resampling],
+        antialias=True,
+    )
+    return batch[0]

@@ -17,9 +17,10 @@ from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.probe import Probe
 from tfinv.exporting.signatures import Graph
 from tfinv.files import to_json, write_text
-from tfinv.loading.formats import EXPORT_CARD, card_beside, export_versions
+from tfinv.loading.adapters.litert import LiteRtAdapter
+from tfinv.loading.adapters.onnx_file import OnnxAdapter
+from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions
 from tfinv.loading.model import Model
-from tfinv.loading.runtimes import DEFAULT_SIGNATURE, open_litert, open_onnx
 from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
 
@@ -61,13 +62,13 @@ def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path
     with _as_os_errors():
         write_file(graph.numeric_function(), probe.classifier.name, file_format, path)
     try:
-        runtime = (open_onnx if file_format == "onnx" else open_litert)(path)
+        adapter = OnnxAdapter(path) if file_format == "onnx" else LiteRtAdapter(path)
     except InputError as error:
         raise InputError(
             f"{probe.classifier.name} uses an operation that {file_format} lacks "
             f"({first_line(error.__cause__ or error)}). Replace its layer, or export a SavedModel."
         ) from error
-    probe.require_match(runtime.run)
+    probe.require_match(adapter.predict)
 
 
 def _card_text(classifier: Model, invariance: Sequence[Any]) -> str:
@@ -76,7 +77,8 @@ def _card_text(classifier: Model, invariance: Sequence[Any]) -> str:
         "invariance": invariance,
         "versions": library_versions(),
     }
-    card = classifier.card  # its marks, and not a path, tell its training data
+    card = classifier.standard_card
+    # Its marks, and not a path, tell its training data
     card = replace(card, source=card.source and replace(card.source, tfds_data_dir=None))
     return to_json(card.to_dict() | about)
 

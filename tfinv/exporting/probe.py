@@ -37,7 +37,7 @@ class Probe:
             images = images[..., :1]  # a subclassed model declares no input
             fitted = classifier.fitted_to(images, "the export")
         require_usable(fitted, progress := Progress())
-        if fitted.input_spec.rescales:
+        if fitted.preprocessing.normalises:
             progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
         scores = fitted.score_all(images)
         names = fitted.class_names or tuple(map(str, range(scores.shape[1])))

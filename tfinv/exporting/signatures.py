@@ -9,11 +9,8 @@ from tfinv.backend import Tensor
 from tfinv.exporting.decoding import decode_batch
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.plain_convolutions import with_plain_convolutions
-from tfinv.loading.adapting import standard_model
+from tfinv.loading.export_layout import BYTES_SIGNATURE, CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 from tfinv.loading.model import Model
-from tfinv.loading.runtimes import CANVAS_SIGNATURE, DEFAULT_SIGNATURE
-
-BYTES_SIGNATURE = "serve_bytes"
 
 
 class Graph:
@@ -21,7 +18,7 @@ class Graph:
 
     def __init__(self, classifier: Model) -> None:
         self.classifier, self.preprocessing = classifier, classifier.preprocessing
-        self.model = with_plain_convolutions(without_decoder(standard_model(classifier)))
+        self.model = with_plain_convolutions(without_decoder(classifier.as_keras()))
         self.images_spec = _float_batch("images", self.preprocessing.image_shape)
 
     def saved_module(self) -> tuple[tf.Module, dict[str, Tensor]]:

@@ -1,95 +1,24 @@
-"""Loads one MODEL or many, and sorts many into the seeds of each configuration."""
+"""Names many models, and sorts them into the seeds of each configuration."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TypeAlias
 
-from numpy.typing import ArrayLike
-
-from tfinv.data.image_form import ImageForm
 from tfinv.errors import InputError, warn
-from tfinv.files import PathLike
-from tfinv.loading.class_labels import with_labels
-from tfinv.loading.formats import StoredModel, locate
+from tfinv.loading.finding import LazyModel as LazyModel  # SHIM
+from tfinv.loading.finding import ModelLike as ModelLike  # SHIM
+from tfinv.loading.finding import find as find  # SHIM
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.torch_modules import is_torch_module
-from tfinv.loading.user_code import custom_objects
-from tfinv.runs.card import Card
-from tfinv.runs.run import MODEL_FILE, is_run
+from tfinv.loading.model import Model
 from tfinv.spelling import spell
 
-if TYPE_CHECKING:
-    from tfinv.loading.model import Model
-
-
-class Loaded(Protocol):
-    """What `tfinv.load` returns."""
-
-    def predict(self, images: ArrayLike) -> ArrayLike: ...
-
-
-ModelLike: TypeAlias = PathLike | Loaded | Callable[..., object]
-"""A stored model's path, a loaded classifier, a Keras or PyTorch model, or a function."""
+Loaded: TypeAlias = Model  # SHIM
 Models: TypeAlias = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike | Sequence[ModelLike]]
-Groups: TypeAlias = Mapping[str, Sequence["LazyModel"]]
+Groups: TypeAlias = Mapping[str, Sequence[LazyModel]]
 """By name, the seeds of each configuration."""
-
-
-@dataclass(frozen=True)
-class LazyModel:
-    """A model whose name and card are known, and that may not be loaded yet."""
-
-    name: str
-    card: Card
-    origin: StoredModel | ModelLike
-    input_spec: InputSpec
-
-    @property
-    def image_form(self) -> ImageForm:
-        """As much of `Model.file_form` as is known without loading it, less the channels."""
-        if known := self.card.preprocessing:
-            return replace(known.form, channels=None)
-        loaded_with = getattr(self.origin, "input_spec", None)
-        own = loaded_with if isinstance(loaded_with, InputSpec) else InputSpec()
-        return own.filled_from(self.input_spec).image_form
-
-    @property
-    def run_folder(self) -> Path | None:
-        path = self.origin.path if isinstance(self.origin, StoredModel) else Path()
-        return path.parent if path.name == MODEL_FILE and is_run(path.parent) else None
-
-    @property
-    def unused_options(self) -> set[str]:
-        if self.card.preprocessing is None:
-            return set()
-        usable = self.origin.source.adjustable if isinstance(self.origin, StoredModel) else ()
-        return self.input_spec.descriptions - set(usable)
-
-    def load(self) -> "Model":
-        objects, model = custom_objects(self.input_spec.imports), self.origin
-
-        from tfinv.loading.model import as_model
-
-        loaded = model.source.load(model, objects) if isinstance(model, StoredModel) else model
-        classifier = as_model(loaded, self.name, self.card)
-        return classifier if self.card.preprocessing else classifier.fed_as(self.input_spec)
-
-
-def find(model: ModelLike, given: InputSpec) -> LazyModel:
-    """Locates a model. The options apply if it has no record of its own."""
-    origin = locate(model) if isinstance(model, str | os.PathLike) else model
-    card = getattr(origin, "card", None)
-    card = card if isinstance(card, Card) else Card()
-    unnamed = type(origin).__name__ if is_torch_module(origin) else "model"
-    name = getattr(origin, "name", None) or getattr(origin, "__name__", unnamed)
-    if isinstance(origin, StoredModel):
-        card = origin.source.overruled(card, given)
-    card = card if card.class_names else with_labels(card, given.labels)
-    return LazyModel(str(name), card, origin, given)
 
 
 def find_groups(models: Models, given: InputSpec) -> Groups:
@@ -140,8 +69,8 @@ def _named(groups: Sequence[list[LazyModel]]) -> dict[str, list[LazyModel]]:
     counts = Counter(names)
     named: dict[str, list[LazyModel]] = {}
     for name, group in zip(names, groups, strict=True):
-        if counts[name] > 1 and isinstance(group[0].origin, StoredModel):
-            name = _told_apart(name, group[0].origin)
+        if counts[name] > 1 and group[0].path:
+            name = _told_apart(name, group[0].path)
         unique, number = name, 1
         while unique in named:
             number += 1
@@ -158,7 +87,7 @@ def _group_name(group: Sequence[LazyModel]) -> str:
     return (len(stems) == 1 and stems.pop()) or group[0].card.preset or group[0].name
 
 
-def _told_apart(name: str, stored: StoredModel) -> str:
+def _told_apart(name: str, path: Path) -> str:
     """Puts the enclosing folder before a name that two models share."""
-    parts = stored.path.resolve().with_suffix("").parts
+    parts = path.resolve().with_suffix("").parts
     return f"{parts[-parts[::-1].index(name) - 2]}/{name}" if name in parts[2:] else name

@@ -1,15 +1,23 @@
 """What a user must say of a model that tfinv did not train: how to feed it and read it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Self, TypeAlias, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tfinv.backend import Tensor
 from tfinv.data.image_form import ImageForm, Resize
-from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
+from tfinv.data.preprocessing import (
+    NORMALISATION,
+    PIXEL_RANGE_HELP,
+    BlackAndWhite,
+    ImageSize,
+    Layout,
+    Pad,
+    Preprocessing,
+)
 from tfinv.errors import InputError, unknown
 from tfinv.files import PathLike
 from tfinv.loading.class_labels import Labels, label_lines
@@ -33,7 +41,7 @@ _SOME = Field(min_length=1)
 
 
 class InputSpec(Options):
-    """The model options of `tfinv.load`."""
+    """The model options of `tfinv.load`. Those about the input resolve into a `Preprocessing`."""
 
     input_range: Annotated[
         tuple[_Level, _Level], two("0 and 255"), AfterValidator(_black_and_white)
@@ -78,7 +86,7 @@ class InputSpec(Options):
         return bool(self.model_fields_set & {"input_range", "mean", "std"})
 
     @property
-    def rescales(self) -> bool:
+    def rescales(self) -> bool:  # SHIM
         """Whether the model takes anything but RGB or grey pixels in 0 to 1."""
         return (*self.input_range, self.mean, self.std, self.bgr) != (0, 1, (0,), (1,), False)
 
@@ -98,19 +106,12 @@ class InputSpec(Options):
         """The options that were given to describe the model."""
         return set(self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range"}))
 
-    def normalise(self, canvases: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Returns a copy in the input range, with its channels in order, then standardised."""
-        channels = canvases.shape[-1]
-        if {len(self.mean), len(self.std)} - {1, channels}:
-            raise InputError(
-                f"{spell('mean')} and {spell('std')} take one number, or one for each of "
-                f"{channels} channels."
-            )
-        if not self.rescales:
-            return canvases.copy()
-        low, high = self.input_range
-        values = canvases[..., :: -1 if self.bgr else 1] * np.float32(high - low) + np.float32(low)
-        return np.asarray((values - np.array(self.mean, "f")) / np.array(self.std, "f"))
+    def resolve(self, image_shape: Sequence[int], layout: Layout) -> Preprocessing:
+        """Returns the preprocessing that these options give, for images of this shape."""
+        height, width, channels = image_shape
+        size = self.image_size or (height, width)
+        preprocessing = Preprocessing.of(self.image_form, size, channels, self.pad)
+        return replace(preprocessing, layout=layout, **self.model_dump(include=set(NORMALISATION)))
 
     def pick_output(self, outputs: Mapping[str, Tensor], model_name: str) -> Tensor:
         """Returns the output that `output` names, by its name or its position."""

@@ -1,19 +1,25 @@
-"""`.keras` files, with a model card as one more member of the archive. Keras ignores it."""
+"""What goes with a `.keras` file: its card, and the user's modules that define its custom layers.
 
-import functools
+The card is one more member of the archive, which Keras ignores.
+"""
+
+import importlib
 import json
-import shutil
-import tempfile
+import sys
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
+from tfinv.errors import InputError, first_line
 from tfinv.files import check_format, damaged
-from tfinv.loading.user_code import CustomObjects
 from tfinv.runs.card import CARD_FORMAT, CARD_MEMBER, Card
+from tfinv.spelling import spell
 
 if TYPE_CHECKING:
     import keras
+
+CustomObjects: TypeAlias = dict[str, object]
 
 
 def save_model(model: "keras.Model", path: Path, card: Card) -> None:
@@ -46,32 +52,22 @@ def read_card(path: Path) -> Card:
     return Card.from_dict(content, path)
 
 
-def load_model(path: Path, custom_objects: CustomObjects, suffix: str = ".keras") -> "keras.Model":
-    """Loads a file of the format that `suffix` stands for. None of its code runs."""
-    import tfinv.layers  # noqa: F401  (registers the layers)
-    from tfinv.loading.keras2.reading import Description
-    from tfinv.loading.load_errors import explained
-
-    description = Description.read(path, is_hdf5=suffix != ".keras")
-    with_keras = functools.partial(_load_with_keras, path, suffix)
-    # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
-    attempts = (description.rebuild, with_keras) if description.needs_rebuilding else (with_keras,)
-    errors = []
-    for attempt in attempts:
+def custom_objects(modules: Sequence[str]) -> CustomObjects:
+    """Returns the classes and functions of modules that are given by name or as `.py` files."""
+    objects: CustomObjects = {}
+    for module in modules:
+        is_file = module.endswith(".py")
+        folder = str(Path(module).resolve().parent if is_file else Path.cwd())
+        sys.path.insert(0, folder)
         try:
-            model = attempt(custom_objects)
-        except Exception as error:  # Keras, h5py and zipfile each have their own kinds
-            errors.append(error)
-        else:
-            model.loss = description.loss  # it stays uncompiled, but this tells what it is for
-            return model
-    raise explained(description, errors[0]) from errors[0]
-
-
-def _load_with_keras(path: Path, suffix: str, custom_objects: CustomObjects) -> "keras.Model":
-    import keras
-
-    with tempfile.TemporaryDirectory() as folder:
-        # Keras goes by the file's name.
-        named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
-        return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
+            importlib.invalidate_caches()
+            members = vars(importlib.import_module(Path(module).stem if is_file else module))
+        except Exception as error:  # the user's module may raise anything
+            raise InputError(
+                f"Cannot import {module} ({first_line(error)}). {spell('imports')} takes a "
+                "module's name or a .py file."
+            ) from error
+        finally:
+            sys.path.remove(folder)
+        objects |= {name: member for name, member in members.items() if callable(member)}
+    return objects

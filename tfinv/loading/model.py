@@ -1,28 +1,30 @@
-"""Any model as tfinv uses it: scores for a batch, and a card that says how to feed it."""
+"""`Model`: any model as tfinv uses it, whatever its framework."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-import keras
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.backend import Function, Tensor, never_alone
-from tfinv.data.arrays import has_channels_first, standard_images
+from tfinv.backend import Tensor
+from tfinv.data.arrays import standard_images
 from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Images, describe_shape
 from tfinv.data.preprocessing import Preprocessing, require_fit
 from tfinv.errors import InputError, first_line, warn
-from tfinv.graph.hub_tasks import without_preprocessor
-from tfinv.loading.input_range import declares_range, keras_stem, range_of, torch_stem
+from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
+from tfinv.loading.adapters.table import adapter_of_object
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.interface import first_resizing, input_shape_of
-from tfinv.loading.outputs import checked_scores, output_kind, two_class_scores
-from tfinv.loading.quantisation import Quantisation
-from tfinv.loading.torch_modules import is_torch_module, torch_channels, torch_forward
 from tfinv.runs.card import Card, OutputKind
 from tfinv.spelling import spell
+from tfinv.tasks.class_scores import checked_scores, output_kind, two_class_scores
+from tfinv.tasks.classification import Classification
+
+if TYPE_CHECKING:
+    import keras
 
 _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
@@ -30,11 +32,13 @@ _TRIAL_BATCHES = (13, 3)
 
 Feeding: TypeAlias = Literal["recorded", "given", "read", "assumed"]
 """How its input's range is known: from its card, from the user, from its graph, or not at all."""
+Engine: TypeAlias = Callable[[Batch], object]
+"""Takes and returns what a model's `Adapter.predict` does."""
 
 
 @dataclass
 class Tally:
-    """How many images a model has been run on. Copies of a classifier share it."""
+    """How many images a model has been run on. Its fitted and faster forms share it."""
 
     passes: int = 0
 
@@ -43,31 +47,30 @@ class Tally:
 class Model:
     """A model that is ready to score images. `tfinv.load` returns one.
 
+    A model that records no preprocessing gets one, and its task, from `fitted_to`.
+
     Attributes:
         name: What to call it in tables and messages.
+        adapter: What runs it in its own framework.
         card: Its preprocessing, class names and origin, as far as they are known.
-        model: The Keras model, if it is one.
         input_spec: The options that it was loaded with.
-        quantisation: The type that a stored graph takes.
-        feeding: None until it is fitted to images, if not known before.
+        feeding: None until it is fitted to images.
         has_one_output: Whether its two scores are made from a single one.
     """
 
     name: str
-    _forward: Callable[[NDArray[np.float32]], Any] = field(repr=False)
+    adapter: Adapter = field(repr=False)
     card: Card = field(default_factory=Card)
-    model: keras.Model | None = None
-    _declared_shape: Sequence[int | None] = field(default=(None, None, None), repr=False)
     input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
     tally: Tally = field(default_factory=Tally, repr=False, compare=False)
-    quantisation: Quantisation = field(default=Quantisation(np.dtype("float32")), repr=False)
     feeding: Feeding | None = field(default=None, repr=False)
     has_one_output: bool = field(default=False, repr=False)
-    _stem: Function | None = field(default=None, repr=False)
+    _forward: Engine | None = field(default=None, repr=False)
+    model: "keras.Model | None" = None  # SHIM: a property once nothing replaces it
 
-    @property
-    def class_names(self) -> tuple[str, ...] | None:
-        return self.card.class_names
+    @classmethod
+    def of(cls, name: str, adapter: Adapter, card: Card) -> "Model":  # SHIM
+        return Model(name, adapter, card, model=adapter.keras_model)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -76,36 +79,52 @@ class Model:
         return self.card.preprocessing
 
     @property
+    def task(self) -> Classification:
+        return Classification(self.output)
+
+    @property
     def output(self) -> OutputKind | None:
         return self.card.output
 
     @property
-    def input_shape(self) -> tuple[int | None, int | None, int | None]:
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.card.class_names
+
+    @functools.cached_property
+    def class_count(self) -> int:
+        if self.class_names:
+            return len(self.class_names)
+        noise = np.random.default_rng(0).random((2, *self.preprocessing.canvas_shape), np.float32)
+        return int(self.score(noise).shape[1])
+
+    @property
+    def input_shape(self) -> InputShape:
         """`(height, width, channels)` of its canvas; None where any size will do."""
-        first, second, third = (*self._declared_shape, 1)[:3]
-        return (second, third, first) if self.is_channels_first else (first, second, third)
+        return self.adapter.input_shape
 
     @property
-    def is_channels_first(self) -> bool:
-        return not self.lacks_channel_axis and has_channels_first(self._declared_shape)
+    def is_channels_first(self) -> bool:  # SHIM
+        return self.preprocessing.layout == "channels_first"
 
-    @property
-    def lacks_channel_axis(self) -> bool:
-        return len(self._declared_shape) == 2
+    # Scoring
 
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
         """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
         pixels = standard_images(images, "the given images")
         fitted = self.fitted_to(pixels, "the given images")
         is_newly_read = self.feeding is None and fitted.feeding == "read"
-        is_rescaled = is_newly_read and fitted.input_spec.rescales and np.max(images) <= 1
-        if is_rescaled and self.model is not None and not declares_range(self.model):
-            ends = tuple(map(round, fitted.input_spec.input_range))
+        ends = tuple(map(round, fitted.preprocessing.input_range))
+        if (
+            is_newly_read
+            and ends != (0, 1)
+            and np.max(images) <= 1
+            and self._scales_by_arithmetic()
+        ):
             warn(
                 f"The arithmetic in {self.name} suits {ends[0]} to {ends[1]}, and these values in "
                 f"0 to 1 go in as they are. Pass {spell('input_range', ends)} to have them scaled."
             )
-            fitted = replace(fitted, input_spec=self.input_spec)
+            fitted = fitted.with_preprocessing(replace(fitted.preprocessing, input_range=(0, 1)))
         return fitted.score_all(pixels)
 
     def score_all(self, images: Images) -> NDArray[np.float32]:
@@ -115,86 +134,111 @@ class Model:
 
     def score(self, canvases: Tensor) -> NDArray[np.float32]:
         """Returns the scores of one batch of canvases in [0, 1]."""
-        return self.read(self._forward(self.feed(canvases)), len(canvases))
+        return self.read(self._run(canvases), len(canvases))
 
-    def read(self, answer: Any, count: int) -> NDArray[np.float32]:
+    def feed(self, canvases: Tensor) -> Batch:
+        """Returns canvases in the range and layout that the model itself takes."""
+        return self.preprocessing.feed(canvases)
+
+    def read(self, answer: object, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
-        self.tally.passes += count
-        scores = self._checked(self._class_output(answer), count)
+        scores = self._checked(answer, count)
         return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
 
-    def feed(self, canvases: Tensor) -> NDArray[np.float32]:
-        """Returns canvases in the range and layout that the model itself takes."""
-        values = self.input_spec.normalise(keras.ops.convert_to_numpy(canvases))
-        if self.lacks_channel_axis:
-            return values[..., 0]
-        return (
-            np.ascontiguousarray(np.moveaxis(values, -1, 1)) if self.is_channels_first else values
-        )
-
-    def _class_output(self, answer: Any) -> Any:
-        is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
-        if is_list or isinstance(answer, Mapping):
-            answer = self.pick_output(answer)
-        return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
-
-    def pick_output(self, outputs: Mapping[str, Any] | Sequence[Any]) -> Any:
+    def pick_output(self, outputs: Mapping[str, Tensor] | Sequence[Tensor]) -> Tensor:
+        """Returns the one of several outputs that the option `output` names."""
         if not isinstance(outputs, Mapping):
-            names = getattr(self.model, "output_names", None) or map(str, range(len(outputs)))
+            names = self.adapter.output_names or map(str, range(len(outputs)))
             outputs = dict(zip(names, outputs, strict=False))
         return self.input_spec.pick_output(outputs, self.name)
 
-    def fed_as(self, input_spec: InputSpec) -> Self:
-        """Adds options. Those that it was loaded with stay."""
-        given = self.input_spec.filled_from(input_spec)
-        completed = self.quantisation.completed(given)
-        is_read = completed.states_range and not given.states_range
-        return replace(self, input_spec=completed, feeding="read" if is_read else self.feeding)
+    def with_engine(self, engine: Engine) -> Self:
+        """Returns the same model, run by this function in place of its adapter."""
+        return replace(self, _forward=engine)
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        return replace(self, card=replace(self.card, preprocessing=preprocessing))
+
+    def _run(self, canvases: Tensor) -> object:
+        return (self._forward or self.adapter.predict)(self.feed(canvases))
+
+    def _checked(self, answer: Any, count: int) -> NDArray[np.float32]:
+        self.tally.passes += count
+        is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
+        if is_list or isinstance(answer, Mapping):
+            answer = self.pick_output(answer)
+        if hasattr(answer, "detach"):  # a tensor of PyTorch, which a function may return too
+            answer = answer.detach().cpu().float()
+        scores = checked_scores(answer, count, self.name)
+        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
+            is_given = self.input_spec.class_names
+            raise InputError(
+                f"{self.name} has {scores.shape[1]:,} outputs, but "
+                f"{spell('class_names') if is_given else 'its record'} lists "
+                f"{len(self.class_names):,} classes. Give one name for each output, in order."
+            )
+        return scores
+
+    def _scales_by_arithmetic(self) -> bool:
+        if self.model is None:
+            return False
+
+        from tfinv.loading.keras_models.ends import has_scaling_layer
+
+        return not has_scaling_layer(self.model)
+
+    # Settling what its card leaves open
 
     def file_form(self) -> ImageForm:
         """Returns how to decode image files for it. What it leaves open goes by the files."""
         if known := self.card.preprocessing:
             return known.form
-        (height, width, channels), given = self.input_shape, self.input_spec
+        height, width, channels = self.input_shape
+        given = self.input_spec
         size = given.image_size
         if size is None and height and width:
             size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
         form = replace(given.image_form, image_size=size, channels=channels)
-        if size is None and not given.pad and (layer := first_resizing(self.model)):
+        if size or given.pad or self.model is None:
+            return form
+
+        from tfinv.loading.keras_models.ends import first_resizing
+
+        if layer := first_resizing(self.model):
             resize = given.resize or ("crop" if layer.crop_to_aspect_ratio else "stretch")
             return replace(form, image_size=(layer.height, layer.width), resize=resize)
         return form
 
     def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
-        """Returns a copy whose card has a preprocessing for these images and a kind of output."""
-        _, height, width, channels = images.shape
-        recorded, given = self.card.preprocessing, self.input_spec
-        preprocessing = recorded or Preprocessing.of(
-            given.image_form, given.image_size or (height, width), channels, given.pad
-        )
-        expected = preprocessing.canvas_shape if recorded else self.input_shape
-        require_fit(self.name, expected, images, data_name, preprocessing)
-        if recorded and recorded.image_size != (height, width):
-            warn(
-                f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so the "
-                f"{height}x{width} images of {data_name} are resized to that."
-            )
-        fitted = replace(self, card=replace(self.card, preprocessing=preprocessing))
-        if self.feeding is None:
-            fitted = replace(fitted, feeding="recorded") if recorded else fitted._with_range()
-        return fitted if self.output else fitted._with_output(images, data_classes)
+        """Returns the model with a preprocessing for these images, and with its task known."""
+        height, width = images.shape[1:3]
+        if recorded := self.card.preprocessing:
+            require_fit(self.name, recorded.canvas_shape, images, data_name, recorded)
+            if recorded.image_size != (height, width):
+                warn(
+                    f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so "
+                    f"the {height}x{width} images of {data_name} are resized to that."
+                )
+            fitted = replace(self, feeding=self.feeding or "recorded")
+        else:
+            given = self.input_spec.resolve(images.shape[1:], self.adapter.layout)
+            require_fit(self.name, self.input_shape, images, data_name, given)
+            preprocessing, feeding = self._with_range(given)
+            fitted = replace(self.with_preprocessing(preprocessing), feeding=feeding)
+        return fitted if self.output else fitted._with_task(images, data_classes)
 
-    def _with_range(self) -> Self:
-        spec = self.input_spec
-        if spec.states_range:
-            return replace(self, feeding="given")
-        shape = self.feed(np.zeros((1, *self.preprocessing.canvas_shape), np.float32)).shape[1:]
-        if ends := self._stem and range_of(self._stem, shape):
-            read = spec.model_copy(update={"input_range": ends})
-            return replace(self, input_spec=read, feeding="read")
-        return replace(self, feeding="assumed")
+    def _with_range(self, given: Preprocessing) -> tuple[Preprocessing, Feeding]:
+        """Also refuses a mean or a std that does not fit the channels."""
+        shape = given.feed(np.zeros((1, *given.canvas_shape), np.float32)).shape[1:]
+        if self.feeding:
+            return given, self.feeding
+        if self.input_spec.states_range:
+            return self.adapter.in_own_units(given), "given"
+        if ends := self.adapter.read_input_range(shape):
+            return replace(given, input_range=ends), "read"
+        return given, "assumed"
 
-    def _with_output(self, images: Images, data_classes: int) -> Self:
+    def _with_task(self, images: Images, data_classes: int) -> Self:
         """Tries two batch sizes, since an output that ignores the batch may fit one by chance."""
         positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
         first, second = (
@@ -209,14 +253,13 @@ class Model:
             )
         scores = np.vstack([first, second])
         classes = len(self.class_names or ()) or data_classes
-        output = self.input_spec.scores or output_kind(scores, self.model, classes)
+        output = self.input_spec.scores or output_kind(scores, self.adapter.head, classes)
         card = replace(self.card, output=output)
         return replace(self, card=card, has_one_output=scores.shape[1] == 1)
 
     def _try_out(self, canvases: Tensor) -> NDArray[np.float32]:
-        self.tally.passes += len(canvases)
         try:
-            answer = self._class_output(self._forward(self.feed(canvases)))
+            return self._checked(self._run(canvases), len(canvases))
         except InputError:
             raise
         except Exception as error:  # the user's model may raise anything
@@ -224,39 +267,78 @@ class Model:
                 f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
                 f"({first_line(error)}). Check the data, {spell('image_size')} and {spell('pad')}."
             ) from error
-        return self._checked(answer, len(canvases))
 
-    def _checked(self, answer: Any, count: int) -> NDArray[np.float32]:
-        scores = checked_scores(answer, count, self.name)
-        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
-            is_given = self.input_spec.class_names
-            raise InputError(
-                f"{self.name} has {scores.shape[1]:,} outputs, but "
-                f"{spell('class_names') if is_given else 'its record'} lists "
-                f"{len(self.class_names):,} classes. Give one name for each output, in order."
-            )
-        return scores
+    # Making other models of it. It must be fitted, and is itself never changed.
+
+    @property
+    def why_untrainable(self) -> str | None:
+        """A clause such as "it is no Keras model", or None if it has a `trainable_copy`."""
+        return self.adapter.why_untrainable
+
+    @property
+    def why_unsavable(self) -> str | None:
+        return self.adapter.why_unsavable
+
+    @property
+    def standard_card(self) -> Card:
+        """The card of `as_keras`, which normalises inside."""
+        return replace(self.card, preprocessing=self.preprocessing.unnormalised)
+
+    def as_keras(self) -> "keras.Model":
+        """Returns a Keras network that does what `score` does, with the model's own weights."""
+        return self.adapter.as_keras(self)
+
+    def trainable_copy(self, precision: str = "float32") -> "keras.Model":
+        """Like `as_keras`, with weights of its own, and less any decoder."""
+        if self.why_untrainable:
+            raise InputError(f"{self.name} cannot be trained, as {self.why_untrainable}.")
+        return self.adapter.trainable_copy(self, precision)
+
+    def with_network(self, network: "keras.Model") -> "Model":
+        """Returns the model for what was made of `as_keras` or `trainable_copy`."""
+        return self._derived(self.adapter.from_keras(network))
+
+    def copy(self) -> "Model":
+        """Returns a model with the same scores and, unless it says why not, weights of its own."""
+        from tfinv.loading.keras_models.networks import calling
+
+        if not (reason := self.why_untrainable):
+            try:
+                return self.with_network(self.trainable_copy())
+            except Exception as error:  # a custom layer may raise anything
+                reason = f"Keras cannot copy it ({first_line(error)})"
+        return self._derived(OpaqueAdapter(calling(self), reason))
+
+    def wrap(
+        self, suffix: str, front: "keras.Layer | None" = None, around: LayerAround | None = None
+    ) -> "Model":
+        """Returns the model with a layer that canvases pass first, or one that calls it, or both.
+
+        Args:
+            suffix: Tells the new network's name from that of the one within.
+        """
+        return self._derived(self.adapter.wrap(self, suffix, front, around))
+
+    def save(self, folder: Path) -> Path:
+        """Writes `model.keras` or the like, with its card, and returns that path."""
+        if self.why_unsavable:
+            raise InputError(f"{self.name} cannot be saved, as {self.why_unsavable}.")
+        path = folder / f"model{self.adapter.suffixes[0]}"
+        self.adapter.save(self, path)
+        return path
+
+    def _derived(self, adapter: Adapter) -> "Model":
+        """`adapter` takes canvases as they are, and returns the scores alone."""
+        return replace(Model.of(self.name, adapter, self.standard_card), feeding="recorded")
 
 
-def as_model(model: object, name: str | None = None, card: Card | None = None) -> Model:
-    """Wraps a Keras or PyTorch model, or a function from a NumPy batch of canvases to scores."""
+def as_model(model: object, name: str | None = None, card: Card | None = None) -> Model:  # SHIM
     if isinstance(model, Model):
-        return replace(model, name=name or model.name, card=card or model.card, tally=Tally())
-    if isinstance(model, keras.Model):
-        name = name or model.name
-        plain = without_preprocessor(model)
-        forward, shape = never_alone(plain.predict_on_batch), input_shape_of(plain, name)
-        return Model(name, forward, card or Card(), plain, shape, _stem=keras_stem(plain))
-    if is_torch_module(model):
-        forward, shape = torch_forward(model), (None, None, torch_channels(model))
-        stem = torch_stem(model, forward)
-        return Model(name or "model", forward, card or Card(), None, shape, _stem=stem)
-    if not callable(model):
-        raise InputError(
-            "Expected a Keras model, a PyTorch module, a function or a path, not "
-            f"{type(model).__name__}."
-        )
-    return Model(name or getattr(model, "__name__", "model"), model, card or Card())
+        return replace(model, tally=Tally())
+    adapter = adapter_of_object(model)
+    if card and card.preprocessing:
+        card = replace(card, preprocessing=card.preprocessing.unnormalised)
+    return Model.of(name or adapter.name_of_object(model), adapter(model), card or Card())
 
 
 def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:

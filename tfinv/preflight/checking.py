@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from tfinv.data.image_set import describe_shape
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
-from tfinv.loading.outputs import loss_name
 from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
@@ -65,7 +64,7 @@ def require_usable(classifier: Model, progress: Progress, own: Sample | None = N
     # A model that was never trained is as flat, but has no bias, and so no opinion of black.
     is_open = classifier.feeding == "assumed" and np.ptp(scenes.scores[0])
     if is_open and (rival := conventions.if_blind(scenes)):
-        if classifier.model is None or loss_name(classifier.model):
+        if classifier.model is None or classifier.adapter.head.loss:
             raise InputError(_as_doubt(classifier, rival).in_full)
         progress.say(f"If it is trained, {_as_doubt(classifier, rival).in_full}")
     doubt = _unrepeatable(scenes)
@@ -78,15 +77,17 @@ def require_usable(classifier: Model, progress: Progress, own: Sample | None = N
 
 def describe(classifier: Model) -> str:
     """Says how a model is fed and read, and how that is known."""
-    spec, preprocessing = classifier.input_spec, classifier.preprocessing
-    shape, (low, high) = describe_shape(preprocessing.image_shape), spec.input_range
+    preprocessing = classifier.preprocessing
+    shape = describe_shape(preprocessing.image_shape)
+    low, high = preprocessing.input_range
+    mean, std = preprocessing.mean, preprocessing.std
     known = _SOURCES_OF_THE_RANGE.get(str(classifier.feeding), "")
     parts = [
         f"{classifier.name} takes {shape} images in {low:g} to {high:g}{known}",
         f"padded by {preprocessing.pad}" if preprocessing.pad else "",
-        "blue first" if spec.bgr else "",
-        f"mean {','.join(map(format_value, spec.mean))}" if any(spec.mean) else "",
-        f"std {','.join(map(format_value, spec.std))}" if set(spec.std) != {1} else "",
+        "blue first" if preprocessing.bgr else "",
+        f"mean {','.join(map(format_value, mean))}" if any(mean) else "",
+        f"std {','.join(map(format_value, std))}" if set(std) != {1} else "",
         f"and returns {_OUTPUTS.get(str(classifier.output), classifier.output)}.",
     ]
     return ", ".join(filter(None, parts))
@@ -115,7 +116,7 @@ def _unrepeatable(sample: Sample) -> Doubt | None:
 
 def _no_classifier(sample: Sample) -> Doubt | None:
     model, name = sample.classifier, sample.classifier.name
-    is_unexplained = not (model.class_names or model.input_spec.scores or loss_name(model.model))
+    is_unexplained = not (model.class_names or model.input_spec.scores or model.adapter.head.loss)
     if model.has_one_output and model.output != "probabilities" and is_unexplained:
         if sample.labels is not None:  # they will tell
             return None
@@ -200,7 +201,7 @@ def _rival(sample: Sample) -> Rival | None:
 def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
     """With no other symptom the model may be fed rightly after all, and the user can say so."""
     options = " ".join(spell(name, value) for name, value in rival.options.items())
-    own = spell("input_range", tuple(map(round, model.input_spec.input_range)))
+    own = spell("input_range", tuple(map(round, model.preprocessing.input_range)))
     return Doubt(
         "wrongly fed",
         f"{f'{symptom} It' if symptom else model.name} is probably fed wrongly: with {options} it "

@@ -103,10 +103,9 @@ def if_blind(sample: Sample) -> Rival | None:
 
 
 def _others(sample: Sample) -> list[Convention]:
-    spec, channels = sample.classifier.input_spec, sample.classifier.preprocessing.channels
-    own = spec.model_dump(include={"mean", "std", "bgr"}, exclude_defaults=True)
-    usual = _ANY_CHANNELS + _BY_CHANNELS.get(channels, [])
-    return [options for options in usual if options != {"input_range": spec.input_range, **own}]
+    own = sample.classifier.preprocessing
+    usual = _ANY_CHANNELS + _BY_CHANNELS.get(own.channels, [])
+    return [options for options in usual if own.normalising_as(options) != own]
 
 
 def _try(

@@ -2,18 +2,16 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.image_set import Images
 from tfinv.loading.model import Model, batch_slices
 
-_UNSCALED = {"input_range": (0, 1), "mean": (0,), "std": (1,), "bgr": False}
 _SCENES, _PATCHES = 12, 6
 
 
@@ -57,8 +55,7 @@ class Sample:
         """Scores some of the images again, as they were fed or with these options instead."""
         model = self.classifier
         if feeding is not None:
-            spec = model.input_spec.model_copy(update={**_UNSCALED, **feeding})
-            model = replace(model, input_spec=spec)
+            model = model.with_preprocessing(model.preprocessing.normalising_as(feeding))
         batches = batch_slices(len(positions), model.preprocessing.canvas)
-        shown = (ops.convert_to_numpy(self.canvases(positions[batch])) for batch in batches)
+        shown = (self.canvases(positions[batch]) for batch in batches)
         return np.concatenate(list(map(model.score, shown)))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import describe_shape
-from tfinv.loading.runtimes import DEFAULT_SIGNATURE
+from tfinv.loading.export_layout import DEFAULT_SIGNATURE
 from tfinv.server.json_values import Json
 from tfinv.server.limits import Limits, bad_request
 

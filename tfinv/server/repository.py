@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfinv.errors import first_line
-from tfinv.loading.formats import export_versions
+from tfinv.loading.export_layout import export_versions
 from tfinv.progress import Progress
 from tfinv.server.limits import RefusedError, bad_request
 

@@ -12,10 +12,13 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tfinv.errors import first_line
-from tfinv.exporting.signatures import BYTES_SIGNATURE
-from tfinv.loading.formats import EXPORT_CARD, read_export_card
-from tfinv.loading.runtimes import DEFAULT_SIGNATURE
-from tfinv.loading.saved_models import load_saved_model
+from tfinv.loading.adapters.saved_model_loader import load_saved_model
+from tfinv.loading.export_layout import (
+    BYTES_SIGNATURE,
+    DEFAULT_SIGNATURE,
+    EXPORT_CARD,
+    read_export_card,
+)
 from tfinv.server.admission import Place
 from tfinv.server.batching import Batcher, size_in_bytes
 from tfinv.server.limits import RefusedError, bad_request

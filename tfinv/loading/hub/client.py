@@ -22,7 +22,7 @@ def is_hub_name(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Repository:
+class HubRepository:
     """The files of one model: `hf://OWNER/NAME`, or a folder with the same content."""
 
     path: Path
@@ -71,6 +71,9 @@ class Repository:
             f"{self} is not in the cache, and the hub cannot be reached ({first_line(error)}). "
             "Check the connection, or download the model's folder elsewhere and give its path."
         )
+
+
+Repository = HubRepository  # SHIM
 
 
 def import_keras_hub() -> ModuleType:

@@ -10,7 +10,7 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 from tfinv.loading.class_labels import IMAGENET_CLASSES, Labels, imagenet_lines, lines_of_map
 from tfinv.loading.hub.architectures import timm_obstacle, transformers_obstacle
-from tfinv.loading.hub.client import CONFIG_FILE, Repository
+from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
 
 _PRESET_PACKAGES = ("keras_hub", "keras_cv", "keras_nlp")
 _PROCESSOR_FILE = "preprocessor_config.json"
@@ -20,7 +20,7 @@ _VIT_EPSILON = 1e-12  # transformers' default
 
 @dataclass(frozen=True)
 class HubConfig:
-    """A model's own conventions. It takes `pixels * scale + offset`, for pixels in [0, 1].
+    """What a model on the hub records of itself.
 
     Attributes:
         backbone_arguments: What the model records, and keras-hub's converter does not read.
@@ -28,14 +28,12 @@ class HubConfig:
     """
 
     preprocessing: Preprocessing
-    scale: list[float]
-    offset: list[float]
     labels: Labels | None
     backbone_arguments: dict[str, float] = field(default_factory=dict)
     is_multi_label: bool = False
 
 
-def read_hub_config(repository: Repository) -> HubConfig | None:
+def read_hub_config(repository: HubRepository) -> HubConfig | None:
     """Returns None for one of keras-hub's own presets, whose model holds its preprocessor."""
     config = repository.read_json(CONFIG_FILE)
     if config is None:
@@ -61,14 +59,14 @@ def read_hub_config(repository: Repository) -> HubConfig | None:
         raise unconvertible(repository, f"its configuration is not understood: {problem}") from None
 
 
-def unconvertible(repository: Repository, reason: str) -> InputError:
+def unconvertible(repository: HubRepository, reason: str) -> InputError:
     return InputError(
         f"{repository} cannot be loaded into Keras ({reason}). Export it to ONNX with its own "
         "library and give that file, or pass its PyTorch module to tfinv in Python."
     )
 
 
-def _timm(repository: Repository, config: dict[str, Any]) -> HubConfig:
+def _timm(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
     trained = config["pretrained_cfg"]
     _require_head(repository, config["num_classes"] > 0)
     if obstacle := timm_obstacle(config):
@@ -87,10 +85,10 @@ def _timm(repository: Repository, config: dict[str, Any]) -> HubConfig:
     if not lines and config["num_classes"] == IMAGENET_CLASSES:  # timm assumes the same
         lines = imagenet_lines()
     labels = Labels.parse(list(map(str, lines))) if lines else None
-    return _standardising(preprocessing, 1, trained["mean"], trained["std"], labels)
+    return HubConfig(_normalising(preprocessing, 1, trained["mean"], trained["std"]), labels)
 
 
-def _transformers(repository: Repository, config: dict[str, Any]) -> HubConfig:
+def _transformers(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
     kinds = config.get("architectures") or [""]
     _require_head(repository, kinds[0].endswith("ForImageClassification"))
     if obstacle := transformers_obstacle(config):
@@ -103,13 +101,13 @@ def _transformers(repository: Repository, config: dict[str, Any]) -> HubConfig:
     mean, std = processor.get("image_mean", 0.5), processor.get("image_std", 0.5)
     if not processor.get("do_normalize", True):
         mean, std = 0, 1
-    labels = Labels.parse(lines_of_map(config["id2label"]))
-    own = _standardising(preprocessing, 255 * factor, mean, std, _with_imagenet_ids(labels))
+    preprocessing = _normalising(preprocessing, 255 * factor, mean, std)
+    labels = _with_imagenet_ids(Labels.parse(lines_of_map(config["id2label"])))
     epsilon = config.get("layer_norm_eps", _VIT_EPSILON)
-    return replace(own, backbone_arguments={"layer_norm_epsilon": epsilon})
+    return HubConfig(preprocessing, labels, {"layer_norm_epsilon": epsilon})
 
 
-def _is_multi_label(repository: Repository, config: dict[str, Any]) -> bool:
+def _is_multi_label(repository: HubRepository, config: dict[str, Any]) -> bool:
     """Refuses a regressor, which to transformers is also any model with a single label."""
     problem = config.get("problem_type")
     if problem == "regression" or len(config.get("id2label") or ()) == 1:
@@ -146,14 +144,19 @@ def _with_imagenet_ids(labels: Labels) -> Labels:
     return Labels.parse(lines)
 
 
-def _standardising(
-    preprocessing: Preprocessing, white: float, mean: Any, std: Any, labels: Labels | None
-) -> HubConfig:
-    mean, std = (np.broadcast_to(each, preprocessing.channels) for each in (mean, std))
-    return HubConfig(preprocessing, (white / std).tolist(), (-mean / std).tolist(), labels)
+def _normalising(preprocessing: Preprocessing, white: float, mean: Any, std: Any) -> Preprocessing:
+    def for_each_channel(values: Any) -> tuple[float, ...]:
+        return tuple(map(float, np.broadcast_to(values, preprocessing.channels)))
+
+    return replace(
+        preprocessing,
+        input_range=(0.0, float(white)),
+        mean=for_each_channel(mean),
+        std=for_each_channel(std),
+    )
 
 
-def _require_head(repository: Repository, has_head: bool) -> None:
+def _require_head(repository: HubRepository, has_head: bool) -> None:
     if not has_head:
         raise InputError(
             f"{repository} is no image classifier: it has no trained layer that gives class "

@@ -8,7 +8,7 @@ from keras import layers
 
 from tfinv.backend import Function, Tensor
 from tfinv.loading.keras2.operations import GRAPH_NODES, KERAS_OPERATIONS, TENSORFLOW_FUNCTIONS
-from tfinv.loading.user_code import CustomObjects
+from tfinv.loading.keras_file import CustomObjects
 
 Entry: TypeAlias = dict[str, Any]
 """A layer's `class_name` and `config`, as JSON has them."""

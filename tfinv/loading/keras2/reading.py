@@ -15,7 +15,7 @@ from tfinv.files import damaged
 from tfinv.loading.keras2.layer_configs import Entry, is_bare_operation
 from tfinv.loading.keras2.weights import load_archive_weights, load_h5_weights
 from tfinv.loading.keras2.wiring import build
-from tfinv.loading.user_code import CustomObjects
+from tfinv.loading.keras_file import CustomObjects
 
 
 @dataclass(frozen=True)

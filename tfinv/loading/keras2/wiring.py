@@ -8,7 +8,7 @@ import keras
 
 from tfinv.backend import Function, Tensor
 from tfinv.loading.keras2.layer_configs import Entry, layers_of, operation_of
-from tfinv.loading.user_code import CustomObjects
+from tfinv.loading.keras_file import CustomObjects
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,52 @@
-"""Why a Keras file did not load, and what to do about it."""
+"""Loads a Keras file of any age, or says why it cannot and what to do about it."""
 
+import functools
+import shutil
+import tempfile
 import zipfile
 import zlib
+from pathlib import Path
 
 import keras
 
+import tfinv.layers  # noqa: F401  (registers the layers)
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.loading.keras2.layer_configs import LAYERS_WITH_CODE
 from tfinv.loading.keras2.reading import Description
+from tfinv.loading.keras_file import CustomObjects
 from tfinv.spelling import spell
 
 _UNKNOWN_NAME = ("Could not locate", "Unknown layer", "Could not interpret", "Unknown activation")
 _AS_A_GRAPH = "export it as a SavedModel or to ONNX with the Keras that wrote it"
 
 
-def explained(file: Description, error: BaseException) -> InputError:
+def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> keras.Model:
+    """None of the file's code runs."""
+    description = Description.read(path, is_hdf5)
+    with_keras = functools.partial(_load_with_keras, path, ".h5" if is_hdf5 else ".keras")
+    # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
+    attempts = (description.rebuild, with_keras) if description.needs_rebuilding else (with_keras,)
+    errors = []
+    for attempt in attempts:
+        try:
+            model = attempt(custom_objects)
+        except Exception as error:  # Keras, h5py and zipfile each have their own kinds
+            errors.append(error)
+        else:
+            model.loss = description.loss  # it stays uncompiled, but this tells what it is for
+            return model
+    raise _explained(description, errors[0]) from errors[0]
+
+
+def _load_with_keras(path: Path, suffix: str, custom_objects: CustomObjects) -> keras.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        # Keras goes by the file's name.
+        named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
+        return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
+
+
+def _explained(file: Description, error: BaseException) -> InputError:
     cause = _root_cause(error)
     if isinstance(cause, OSError | EOFError | zipfile.BadZipFile | zlib.error):
         return damaged(file.path, cause)

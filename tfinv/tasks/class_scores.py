@@ -1,23 +1,39 @@
-"""What comes out of a model: one row of scores an image, and what kind of scores they are."""
+"""Recognises a classifier's output: one row of scores an image, and the kind of those scores."""
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
-import keras
 import numpy as np
-from keras import layers
 from numpy.typing import NDArray
 
+from tfinv.backend import Tensor
 from tfinv.errors import InputError
-from tfinv.layers import CapsuleLength
-from tfinv.runs.card import OutputKind
 from tfinv.spelling import spell
 
+OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths", "sigmoids", "values"]
+
 _SOFTMAX_LEVELS = 256
-_FEWEST_FEATURES, _USUAL_STEP_OF_FEATURES = 32, 64
+_FEWEST_FEATURES = 32
+_USUAL_STEP_OF_FEATURES = 64
 _LARGEST_BINARY_LOGIT = 30
-_RESHAPING = (layers.Flatten, layers.Reshape, layers.Dropout, layers.Identity)
 _REGRESSION_LOSS = re.compile(r"^m(s|a|ap|sl)e$|mean.*error|huber|log_?cosh|cosine")
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a model's last layer and its loss say of its output, as far as they can be seen.
+
+    Attributes:
+        is_linear: Whether that layer has weights and no activation.
+        gives_lengths: Whether it takes the lengths of capsules.
+        loss: The name of what the model was trained with, in lower case.
+    """
+
+    activation: str | None = None
+    is_linear: bool = False
+    gives_lengths: bool = False
+    loss: str = ""
 
 
 def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
@@ -43,68 +59,51 @@ def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
     return array.reshape(count, -1)
 
 
-def output_kind(
-    scores: NDArray[np.float32], model: keras.Model | None = None, class_count: int = 0
-) -> OutputKind:
-    """Tells the kind from a sample of scores, and from a Keras model's last layer and loss.
+def output_kind(scores: NDArray[np.float32], head: Head, class_count: int = 0) -> OutputKind:
+    """Tells the kind from a sample of scores.
 
     `class_count` is how many classes its names or the data have, if that is known.
     """
-    last = last_layer(model) if model and len(getattr(model, "outputs", None) or [0]) == 1 else None
-    if model and isinstance(last_layer(model), CapsuleLength):
+    if head.gives_lengths:
         return "lengths"
-    width, loss = scores.shape[1], loss_name(model)
-    activation = getattr(getattr(last, "activation", None), "__name__", None)
-    is_linear = activation == "linear" and hasattr(last, "kernel")
+    width = scores.shape[1]
     in_range = ((scores >= 0) & (scores <= 1 + 1e-3)).all()
-    if width > 1 and activation == "sigmoid":
+    if width > 1 and head.activation == "sigmoid":
         return "sigmoids"
     if width > 1 and in_range and _sums_to_one(scores):
         return "probabilities"
-    if _REGRESSION_LOSS.search(loss) or (width > 1 and is_linear and "binary" in loss):
+    if _REGRESSION_LOSS.search(head.loss) or (
+        width > 1 and head.is_linear and "binary" in head.loss
+    ):
         return "values"
     if width == 1:
         is_far_out = np.abs(scores).min() > _LARGEST_BINARY_LOGIT and not np.ptp(np.sign(scores))
-        if is_far_out and not (loss or class_count == 2):
+        if is_far_out and not (head.loss or class_count == 2):
             return "values"
-        return "probabilities" if in_range and not is_linear else "logits"
-    if "categorical" in loss:
+        return "probabilities" if in_range and not head.is_linear else "logits"
+    if "categorical" in head.loss:
         return "logits"
-    if _is_embedding(scores, activation, fits_the_classes=class_count == width):
+    if _is_embedding(scores, head.activation, fits_the_classes=class_count == width):
         return "values"
-    return "sigmoids" if in_range and not is_linear else "logits"
-
-
-def loss_name(model: keras.Model | None) -> str:
-    """Returns, in lower case, what a Keras model was compiled with. Empty if that is unknown."""
-    loss = getattr(model, "loss", None)
-    name = loss if isinstance(loss, str) else getattr(loss, "__name__", getattr(loss, "name", ""))
-    return str(name).lower()
-
-
-def last_layer(model: keras.Model) -> Any:
-    """Returns the last that changes any value."""
-    steps = model.operations if isinstance(model, keras.Function) else model.layers
-    last = next((step for step in reversed(steps) if not _keeps_values(step)), None)
-    return last_layer(last) if isinstance(last, keras.Model) else last
+    return "sigmoids" if in_range and not head.is_linear else "logits"
 
 
 def two_class_scores(
     scores: NDArray[np.float32], kind: OutputKind | None, name: str
 ) -> NDArray[np.float32]:
-    """Turns the one output of a binary model into the scores of classes 0 and 1."""
-    if kind in ("logits", "values"):
-        return np.hstack([-scores / 2, scores / 2])  # their softmax is its sigmoid
-    if scores.min() < 0 or scores.max() > 1 + 1e-3:
+    """Returns the scores of classes 0 and 1, from the one output of a binary model."""
+    if kind not in ("logits", "values") and (scores.min() < 0 or scores.max() > 1 + 1e-3):
         raise InputError(
             f"The output of {name} is not always a probability. Pass {spell('scores', 'logits')}."
         )
-    return np.hstack([1 - scores, scores])
+    return np.hstack(both_classes(scores, kind))
 
 
-def _keeps_values(step: Any) -> bool:
-    is_cast = isinstance(step, layers.Activation) and step.activation is keras.activations.linear
-    return is_cast or isinstance(step, _RESHAPING)
+def both_classes(output: Tensor, kind: OutputKind | None) -> list[Tensor]:
+    """Returns the two columns of `two_class_scores`, for arrays and for a graph's tensors."""
+    if kind in ("logits", "values"):
+        return [-output / 2, output / 2]  # their softmax is its sigmoid
+    return [1 - output, output]
 
 
 def _sums_to_one(scores: NDArray[np.float32]) -> bool:

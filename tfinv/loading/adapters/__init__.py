@@ -1,0 +1,1 @@
+"""One adapter for each framework. They are listed in `table.py`."""

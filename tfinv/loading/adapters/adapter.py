@@ -1,0 +1,193 @@
+"""What an adapter is: the one interface behind which a model of any framework stands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import never_alone
+from tfinv.data.arrays import has_channels_first
+from tfinv.data.preprocessing import Layout, Preprocessing
+from tfinv.files import damaged
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.keras_file import CustomObjects
+from tfinv.runs.card import Card
+from tfinv.tasks.class_scores import Head
+
+if TYPE_CHECKING:
+    import keras
+
+    from tfinv.loading.model import Model
+
+Batch: TypeAlias = NDArray[np.float32]
+InputShape: TypeAlias = tuple[int | None, int | None, int | None]
+LayerAround: TypeAlias = Callable[["keras.Model"], "keras.Layer"]
+"""Makes the layer that holds a network and calls it."""
+
+NO_KERAS_MODEL = "it is no Keras model"
+
+
+class Adapter(ABC):
+    """Runs one model of one framework. Its class recognises and opens that framework's models.
+
+    A subclass needs `predict`, and either `recognises_object` or `recognises_file`. It is made
+    from the object, or from the file's path. Only making one may import its framework.
+
+    Attributes:
+        words: What `--help` and errors call its files. Empty if it reads none.
+        suffixes: How its files end. They decide only for a file that no adapter recognises, so
+            that a cut-off one is said to be so.
+        adjustable: The options that may overrule what its files record.
+        gives_keras_model: Whether its layers can be profiled, converted, trained and exported.
+        input_shape: `(height, width, channels)` of a canvas; None where any size will do.
+        layout: The order of the axes that `predict` takes.
+        output_names: The names of the outputs, if `predict` returns them in a list.
+        why_untrainable: A clause, or None if `trainable_copy` works.
+        why_unsavable: A clause, or None if `save` works.
+    """
+
+    words: ClassVar[str] = ""
+    suffixes: ClassVar[tuple[str, ...]] = ()
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    gives_keras_model: ClassVar[bool] = False
+
+    input_shape: InputShape = (None, None, None)
+    layout: Layout = "channels_last"
+    output_names: Sequence[str] = ()
+    keras_model: "keras.Model | None" = None
+    why_untrainable: str | None = NO_KERAS_MODEL
+    why_unsavable: str | None = NO_KERAS_MODEL
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+
+    @abstractmethod
+    def predict(self, batch: Batch) -> object:
+        """Returns the model's own output, or a list or a mapping of several."""
+
+    # Finding and opening
+
+    @classmethod
+    def recognises_object(cls, model: object) -> bool:
+        return False
+
+    @classmethod
+    def name_of_object(cls, model: object) -> str:
+        return str(getattr(model, "name", None) or getattr(model, "__name__", "model"))
+
+    @classmethod
+    def recognises_file(cls, path: Path) -> bool:
+        """Tells by content. The path may be a folder's."""
+        return False
+
+    @classmethod
+    def locate(cls, path: Path) -> tuple[str, Path]:
+        """Returns the model's name, and the path that the other methods get."""
+        return path.stem, path
+
+    @classmethod
+    def read_card(cls, path: Path, given: InputSpec) -> Card:
+        """Returns what the file records of the model, with the `adjustable` options applied."""
+        return Card()
+
+    @classmethod
+    def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
+        return cls(path)
+
+    # What the model shows of its input and its output
+
+    def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
+        """Returns black and white, if the model shows them. `shape` is that of one image."""
+        return None
+
+    def in_own_units(self, preprocessing: Preprocessing) -> Preprocessing:
+        """Converts a range that the user gave into the values that `predict` takes."""
+        return preprocessing
+
+    @property
+    def head(self) -> Head:
+        return Head()
+
+    # Making other models of it. `model` is the one that this adapter runs.
+
+    def as_keras(self, model: "Model") -> "keras.Model":
+        """Returns a Keras network from canvases in [0, 1] to the model's scores."""
+        from tfinv.loading.keras_models.networks import calling
+
+        return calling(model)
+
+    def from_keras(self, network: "keras.Model") -> "Adapter":
+        """Returns the adapter of a network that was made from `as_keras` or `trainable_copy`."""
+        return OpaqueAdapter(network, self.why_untrainable or NO_KERAS_MODEL)
+
+    def wrap(
+        self, model: "Model", suffix: str, front: "keras.Layer | None", around: LayerAround | None
+    ) -> "Adapter":
+        """Returns the adapter of the model with these layers. By default Keras joins them."""
+        from tfinv.loading.keras_models.networks import chained
+
+        inner = self.as_keras(model)
+        steps = [] if front is None else [front]
+        steps.append(around(inner) if around else inner)
+        shape = model.preprocessing.canvas_shape
+        return self.from_keras(chained(steps, shape, f"{inner.name}_{suffix}"))
+
+    def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
+        """Like `as_keras`, with weights of its own."""
+        raise NotImplementedError(self.why_untrainable)
+
+    def save(self, model: "Model", path: Path) -> None:
+        """Writes a file that needs no options, with the model's card."""
+        raise NotImplementedError(self.why_unsavable)
+
+
+class FunctionAdapter(Adapter):
+    """A function from a NumPy batch, channels last, to outputs."""
+
+    @classmethod
+    def recognises_object(cls, model: object) -> bool:
+        return callable(model)
+
+    def predict(self, batch: Batch) -> object:
+        return self.source(batch)
+
+
+class OpaqueAdapter(Adapter):
+    """A Keras network that only calls a model whose weights are out of reach, for this reason."""
+
+    def __init__(self, network: "keras.Model", reason: str) -> None:
+        super().__init__(network)
+        network.run_eagerly = True
+        self._forward = never_alone(network.predict_on_batch)
+        self.why_untrainable = reason
+        self.why_unsavable = reason
+
+    def predict(self, batch: Batch) -> object:
+        return self._forward(batch)
+
+    def as_keras(self, model: "Model") -> "keras.Model":
+        return self.source
+
+
+def canvas_and_layout(declared: Sequence[int | None]) -> tuple[InputShape, Layout]:
+    """Reads the shape that a model declares for one image."""
+    if len(declared) == 2:
+        return (declared[0], declared[1], 1), "no_channel_axis"
+    first, second, third = declared
+    if has_channels_first(declared):
+        return (second, third, first), "channels_first"
+    return (first, second, third), "channels_last"
+
+
+def first_bytes(path: Path) -> bytes:
+    """Returns enough of a file to tell its format, and nothing of a folder."""
+    if not path.is_file():
+        return b""
+    try:
+        with path.open("rb") as file:
+            return file.read(8)
+    except OSError as error:
+        raise damaged(path, error) from error

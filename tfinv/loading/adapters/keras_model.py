@@ -1,0 +1,151 @@
+"""Keras models: in memory, in a file, or converted from the Hugging Face hub."""
+
+import functools
+import sys
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from tfinv.backend import never_alone
+from tfinv.files import damaged
+from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes
+from tfinv.loading.adapters.input_range import range_of
+from tfinv.loading.class_labels import with_labels
+from tfinv.loading.hub.client import CONFIG_FILE, HubRepository, is_hub_name
+from tfinv.loading.hub.config import read_hub_config
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.keras_file import CustomObjects, read_card, save_model
+from tfinv.runs.card import Card
+from tfinv.storage import read_whole
+from tfinv.tasks.class_scores import Head
+
+if TYPE_CHECKING:
+    import keras
+
+    from tfinv.loading.model import Model
+
+_HDF5_SUFFIXES = (".h5", ".hdf5")
+
+
+class KerasAdapter(Adapter):
+    """The one kind of model that can be trained and saved."""
+
+    words = "a .keras file, an .h5 file"
+    suffixes: ClassVar[tuple[str, ...]] = (".keras", *_HDF5_SUFFIXES)
+    gives_keras_model = True
+    why_untrainable = None
+    why_unsavable = None
+    keras_model: "keras.Model"
+
+    def __init__(self, model: "keras.Model") -> None:
+        from tfinv.graph.hub_tasks import without_preprocessor
+        from tfinv.loading.keras_models.ends import declared_shape
+
+        super().__init__(model)
+        self.keras_model = without_preprocessor(model)
+        self.input_shape, self.layout = canvas_and_layout(declared_shape(self.keras_model))
+        self.output_names = getattr(self.keras_model, "output_names", None) or ()
+        self._forward = never_alone(self.keras_model.predict_on_batch)
+
+    def predict(self, batch: Batch) -> object:
+        return self._forward(batch)
+
+    @classmethod
+    def recognises_object(cls, model: object) -> bool:
+        keras = sys.modules.get("keras")
+        return keras is not None and isinstance(model, keras.Model)
+
+    @classmethod
+    def recognises_file(cls, path: Path) -> bool:
+        return _is_archive(path) or _starts_as_hdf5(path)
+
+    @classmethod
+    def read_card(cls, path: Path, given: InputSpec) -> Card:
+        return read_whole(lambda file: Card() if _is_hdf5(file, path) else read_card(file), path)
+
+    @classmethod
+    def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
+        from tfinv.loading.keras_models.opening import load_model
+
+        def load(file: Path) -> "keras.Model":
+            return load_model(file, custom_objects, _is_hdf5(file, path))
+
+        return cls(read_whole(load, path))
+
+    def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
+        from tfinv.loading.keras_models.ends import run_stem
+
+        return range_of(functools.partial(run_stem, self.keras_model), shape)
+
+    @functools.cached_property
+    def head(self) -> Head:
+        from tfinv.loading.keras_models.ends import head_of
+
+        return head_of(self.keras_model)
+
+    def as_keras(self, model: "Model") -> "keras.Model":
+        from tfinv.loading.keras_models.networks import standardised
+
+        return standardised(self.keras_model, model)
+
+    def from_keras(self, network: "keras.Model") -> Adapter:
+        return KerasAdapter(network)
+
+    def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
+        from tfinv.loading.keras_models.networks import functional_copy
+
+        return functional_copy(self.as_keras(model), model.preprocessing.canvas_shape, precision)
+
+    def save(self, model: "Model", path: Path) -> None:
+        save_model(self.as_keras(model), path, model.standard_card)
+
+
+class HubAdapter(KerasAdapter):
+    """A model of timm, transformers or keras-hub: by its name on the hub, or as a folder."""
+
+    words = "hf://OWNER/NAME"
+    adjustable = ("image_size", "resize", "pad", "class_names")
+
+    @classmethod
+    def recognises_file(cls, path: Path) -> bool:
+        return is_hub_name(path) or (path / CONFIG_FILE).is_file()
+
+    @classmethod
+    def locate(cls, path: Path) -> tuple[str, Path]:
+        return path.resolve().name, path
+
+    @classmethod
+    def read_card(cls, path: Path, given: InputSpec) -> Card:
+        if (config := read_hub_config(HubRepository(path))) is None:
+            return Card()
+        own = config.preprocessing.unnormalised  # the model that is built normalises inside
+        own = replace(own, image_size=given.image_size or own.image_size, pad=given.pad)
+        if given.resize:  # of the whole image
+            own = replace(own, resize=given.resize, crop_fraction=1.0)
+        return with_labels(Card(preprocessing=own), given.labels or config.labels)
+
+    @classmethod
+    def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
+        from tfinv.loading.hub.building import load_from_hub
+
+        return cls(load_from_hub(HubRepository(path)))
+
+
+def _is_archive(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.startswith("model.weights.") for name in archive.namelist())
+    except zipfile.BadZipFile as error:
+        raise damaged(path, error) from error
+
+
+def _starts_as_hdf5(path: Path) -> bool:
+    return first_bytes(path).startswith(b"\x89HDF")
+
+
+def _is_hdf5(content: Path, path: Path) -> bool:
+    """`content` is where the bytes of `path` are now. A damaged file goes by its name."""
+    return not _is_archive(content) and (_starts_as_hdf5(content) or path.suffix in _HDF5_SUFFIXES)

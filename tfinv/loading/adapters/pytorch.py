@@ -1,0 +1,65 @@
+"""PyTorch modules. PyTorch is imported only by whoever made one."""
+
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tfinv.backend import Tensor
+from tfinv.loading.adapters.adapter import Adapter, Batch
+from tfinv.loading.adapters.input_range import Reached, range_of
+
+
+class PyTorchAdapter(Adapter):
+    layout = "channels_first"
+
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._torch = sys.modules["torch"]
+        convolutions = (
+            part for part in module.modules() if isinstance(part, self._torch.nn.Conv2d)
+        )
+        first = next(convolutions, None)
+        if first is not None and first.in_channels in (1, 3):  # so that files are decoded for it
+            self.input_shape = (None, None, first.in_channels)
+
+    @classmethod
+    def recognises_object(cls, model: object) -> bool:
+        torch = sys.modules.get("torch")
+        return torch is not None and isinstance(model, torch.nn.Module)
+
+    @classmethod
+    def name_of_object(cls, model: object) -> str:
+        return str(getattr(model, "name", None) or type(model).__name__)
+
+    def predict(self, batch: Batch) -> object:
+        """Feeds it on its device and in its precision, and leaves its mode as it is."""
+        module = self.source
+        images = self._torch.from_numpy(batch)
+        weights = (weight for weight in module.parameters() if weight.is_floating_point())
+        modes = [(part, part.training) for part in module.modules()]
+        module.eval()
+        try:
+            with self._torch.no_grad():
+                return module(images.to(next(weights, images)))
+        finally:
+            for part, was_training in modes:
+                part.training = was_training
+
+    def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
+        return range_of(self._run_stem, shape)
+
+    def _run_stem(self, batch: Batch) -> Batch:
+        def stop(_: Any, inputs: tuple[Tensor, ...]) -> NoReturn:
+            raise Reached(inputs[0])
+
+        learned = (part for part in self.source.modules() if hasattr(part, "weight"))
+        hooks = [part.register_forward_pre_hook(stop) for part in learned]
+        try:
+            self.predict(batch)
+        except Reached as reached:
+            return np.asarray(reached.args[0].cpu().float())
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return batch

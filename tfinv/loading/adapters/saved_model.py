@@ -1,0 +1,95 @@
+"""TensorFlow's SavedModels."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import never_alone, require_tensorflow
+from tfinv.errors import InputError
+from tfinv.files import damaged
+from tfinv.loading.adapters.stored_graph import (
+    Arrays,
+    GraphAdapter,
+    Shapes,
+    TensorType,
+    by_preference,
+    cannot_run,
+    first_with_images,
+)
+from tfinv.loading.export_layout import EXPORT_CARD, export_versions, is_version, read_export_card
+from tfinv.loading.input_spec import InputSpec
+from tfinv.runs.card import Card
+
+_GRAPH_FILE = "saved_model.pb"
+
+
+class SavedModelAdapter(GraphAdapter):
+    """One SavedModel, or a folder of its versions, which stands for the newest."""
+
+    words = "a SavedModel"
+
+    def __init__(self, path: Path) -> None:
+        self._loaded = _load(path)  # a signature alone would not keep its variables alive
+        signatures = self._loaded.signatures
+        inputs = {
+            key: signatures[key].structured_input_signature[1] for key in by_preference(signatures)
+        }
+        shapes = {key: _shapes_of(specs) for key, specs in inputs.items()}
+        key = first_with_images(shapes)
+        super().__init__(path, shapes[key])
+        self._signature = signatures[key]
+        self.input_type = TensorType(np.dtype(inputs[key][self.input_name].dtype.as_numpy_dtype))
+
+    @classmethod
+    def recognises_file(cls, path: Path) -> bool:
+        return path.is_dir() and (_newest(path) / _GRAPH_FILE).is_file()
+
+    @classmethod
+    def locate(cls, path: Path) -> tuple[str, Path]:
+        full = path.resolve()
+        newest = _newest(path)
+        names_a_version = newest == path and is_version(full)
+        return f"{full.parent.name}/{full.name}" if names_a_version else full.name, newest
+
+    @classmethod
+    def read_card(cls, path: Path, given: InputSpec) -> Card:
+        return read_export_card(path / EXPORT_CARD)
+
+    def run(self, batch: NDArray[Any]) -> Arrays:
+        run = self._run_signature if self.fixed_batch else never_alone(self._run_signature)
+        return run(batch)
+
+    def _run_signature(self, batch: NDArray[Any]) -> Arrays:
+        import tensorflow as tf
+
+        outputs = self._signature(**{self.input_name: tf.constant(batch)})
+        return {name: outputs[name].numpy() for name in sorted(outputs)}
+
+
+def _newest(path: Path) -> Path:
+    versions = {} if (path / _GRAPH_FILE).is_file() else export_versions(path)
+    return versions[max(versions)] if versions else path
+
+
+def _load(path: Path) -> Any:
+    require_tensorflow("A SavedModel")
+
+    from tfinv.loading.adapters.saved_model_loader import load_saved_model
+
+    try:
+        loaded = load_saved_model(path)
+    except Exception as error:  # protobuf, the checkpoint reader and the loader each have their own
+        if "Op type not registered" in str(error):
+            raise cannot_run("This TensorFlow", path, error) from error
+        if "MetaGraphDef associated with tags" in str(error):
+            raise InputError(f"{path} has no graph tagged serve. Export it with one.") from error
+        raise damaged(path, error) from error
+    if not loaded.signatures:
+        raise InputError(f"{path} has no signature. Export it again with one.")
+    return loaded
+
+
+def _shapes_of(specs: dict[str, Any]) -> Shapes:
+    return {name: spec.shape.as_list() if spec.shape.rank else [] for name, spec in specs.items()}

@@ -1,0 +1,174 @@
+"""What SavedModels, ONNX files and LiteRT files share: a fixed graph with named ends."""
+
+import importlib
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.errors import InputError, first_line
+from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout
+from tfinv.loading.export_layout import (
+    CANVAS_SIGNATURE,
+    DEFAULT_SIGNATURE,
+    EXPORT_CARD,
+    card_beside,
+    read_export_card,
+)
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.keras_file import CustomObjects
+from tfinv.runs.card import Card
+from tfinv.storage import current, read_whole
+
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+Shapes: TypeAlias = Mapping[str, Sequence[Any]]
+"""The shape of each input, as its runtime writes it."""
+
+_IMAGE_AXES = (3, 4)  # grey images may lack the channel axis
+_USUAL_RANGES = ((-1.0, 1.0), (0.0, 255.0))
+# A range is calibrated on sample images, which need not reach black and white.
+_RANGE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A whole number, or level, stands for `scale * (level - zero_point)`; a float for itself."""
+
+    dtype: np.dtype[Any]
+    scale: float = 1.0
+    zero_point: int = 0
+
+    @property
+    def end_levels(self) -> NDArray[np.float32] | None:
+        """The least and the greatest level. Floats have none."""
+        if self.dtype.kind not in "iu":
+            return None
+        limits = np.iinfo(self.dtype)
+        return np.array([limits.min, limits.max], np.float32)
+
+    def quantise(self, values: Batch) -> NDArray[Any]:
+        if self.dtype.kind not in "iu":
+            return values.astype(self.dtype, copy=False)
+        limits = np.iinfo(self.dtype)
+        levels = np.round(values / self.scale) + self.zero_point
+        return np.asarray(np.clip(levels, limits.min, limits.max), self.dtype)
+
+    def dequantise(self, levels: NDArray[Any]) -> NDArray[Any]:
+        if (self.scale, self.zero_point) == (1, 0):
+            return levels
+        return self.scale * (levels.astype(np.float32) - self.zero_point)
+
+
+class GraphAdapter(Adapter):
+    """Adapts a graph that takes another type than float32, or only one batch size.
+
+    Args:
+        shapes: Those of the graph's inputs. Any but one batch of images is refused.
+    """
+
+    input_type: TensorType
+    is_export = False
+
+    def __init__(self, path: Path, shapes: Shapes) -> None:
+        super().__init__(path)
+        if not _takes_images(shapes):
+            listed = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+            raise InputError(
+                f"{path} must take one batch of images (batch, height, width, channels), but takes "
+                f"{listed or 'none'}. Export it in that form, or wrap it in a Python function."
+            )
+        ((self.input_name, shape),) = shapes.items()
+        sides = [side if isinstance(side, int) and side > 0 else None for side in shape]
+        self.fixed_batch = sides[0]
+        self.input_shape, self.layout = canvas_and_layout(sides[1:])
+
+    @abstractmethod
+    def run(self, batch: NDArray[Any]) -> Arrays:
+        """Returns the real values of each output, for a batch of the graph's own type and size."""
+
+    @classmethod
+    def read_card(cls, path: Path, given: InputSpec) -> Card:
+        in_version = path.stem == "model" and not current(card_beside(path)).exists()
+        card_file = path.parent / EXPORT_CARD if in_version else card_beside(path)
+        card = read_whole(read_export_card, card_file)
+        if known := card.preprocessing:  # the file pads inside, so its canvas is out of reach
+            card = replace(card, preprocessing=replace(known, pad=0), configuration=None)
+        return card
+
+    @classmethod
+    def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
+        open_file = super().open
+        adapter = read_whole(lambda file: open_file(file, card, custom_objects), path)
+        adapter.is_export = card.preprocessing is not None
+        return adapter
+
+    def predict(self, batch: Batch) -> object:
+        levels = self.input_type.quantise(batch)
+        outputs = (
+            self._run_in_parts(levels, self.fixed_batch) if self.fixed_batch else self.run(levels)
+        )
+        return outputs["scores"] if self.is_export else outputs
+
+    def _run_in_parts(self, batch: NDArray[Any], size: int) -> Arrays:
+        def joined(parts: Sequence[Any]) -> NDArray[Any]:
+            if np.shape(parts[0])[:1] == (size,):
+                return np.concatenate(parts)[: len(batch)]
+            # The graph has dropped the batch axis: plain for one image, and refused for more.
+            return np.stack(parts) if size == 1 else np.asarray(parts[0])
+
+        filled = batch[np.arange(len(batch) + -len(batch) % size) % len(batch)]
+        parts = [self.run(part) for part in np.split(filled, len(filled) // size)]
+        return {name: joined([part[name] for part in parts]) for name in parts[0]}
+
+    def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
+        """Returns the usual range that the levels span, if there is one."""
+        if (levels := self.input_type.end_levels) is None:
+            return None
+        span = self.input_type.dequantise(levels)
+        for usual in _USUAL_RANGES:
+            if np.allclose(span, usual, rtol=0, atol=_RANGE_TOLERANCE * np.ptp(usual)):
+                return usual
+        return None
+
+    def in_own_units(self, preprocessing: Preprocessing) -> Preprocessing:
+        """Options that lead to the type's own ends, as 0 and 255 do for uint8, speak of levels."""
+        levels = self.input_type.end_levels
+        if levels is None or not np.allclose(preprocessing.black_and_white.T, levels):
+            return preprocessing
+        low, high = self.input_type.dequantise(levels).tolist()
+        return replace(preprocessing, input_range=(low, high), mean=(0.0,), std=(1.0,))
+
+
+def by_preference(signatures: Iterable[str]) -> list[str]:
+    """An export's canvas signature comes first, since transforms act on the canvas."""
+    return sorted(
+        signatures, key=lambda key: (key != CANVAS_SIGNATURE, key != DEFAULT_SIGNATURE, key)
+    )
+
+
+def first_with_images(signatures: Mapping[str, Shapes]) -> str:
+    """Returns the first of all if none takes images, so that its inputs can be reported."""
+    return min(signatures, key=lambda key: not _takes_images(signatures[key]))
+
+
+def cannot_run(runtime: str, path: Path, error: BaseException | str) -> InputError:
+    return InputError(
+        f"{runtime} cannot run {path} ({first_line(error)}). Upgrade it, or export the model with "
+        "standard operations only."
+    )
+
+
+def import_runtime(name: str, extra: str, path: Path) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(f"{path} needs {name}. Install tfinv with its `{extra}` extra.") from error
+
+
+def _takes_images(shapes: Shapes) -> bool:
+    return len(shapes) == 1 and all(len(shape) in _IMAGE_AXES for shape in shapes.values())

@@ -1,0 +1,150 @@
+"""Finds a model and reads its card. Neither needs TensorFlow, so bad input is named at once."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from tfinv.data.image_form import ImageForm
+from tfinv.errors import InputError
+from tfinv.files import PathLike
+from tfinv.loading.adapters.adapter import Adapter
+from tfinv.loading.adapters.keras_model import KerasAdapter
+from tfinv.loading.adapters.table import ADAPTERS, adapter_of_object, any_model
+from tfinv.loading.class_labels import with_labels
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.keras_file import custom_objects
+from tfinv.loading.model import Model, Tally
+from tfinv.loading.unreadable import why_unreadable
+from tfinv.models.presets import PRESETS
+from tfinv.runs.card import Card
+from tfinv.runs.run import MODEL_FILE, RECORD_FILE, Run, is_repair, is_run
+from tfinv.storage import read_whole
+
+ModelLike: TypeAlias = PathLike | Model | Callable[..., object]
+"""A stored model's path, a loaded model, a Keras or PyTorch model, or a function."""
+
+
+@dataclass(frozen=True)
+class LazyModel:
+    """A model that was found, and whose name and card are known. `load` makes a `Model` of it.
+
+    Attributes:
+        input_spec: The options that were given for it.
+        path: Its file or folder, if it is stored.
+        instance: The object that was given, if it is not.
+    """
+
+    name: str
+    card: Card
+    adapter: type[Adapter]
+    input_spec: InputSpec
+    path: Path | None = None
+    instance: object = None
+
+    @property
+    def image_form(self) -> ImageForm:
+        """As much of `Model.file_form` as is known without loading it, less the channels."""
+        if known := self.card.preprocessing:
+            return replace(known.form, channels=None)
+        own = self.instance.input_spec if isinstance(self.instance, Model) else InputSpec()
+        return own.filled_from(self.input_spec).image_form
+
+    @property
+    def run_folder(self) -> Path | None:
+        return self.path.parent if self.path and _lies_in_a_run(self.path) else None
+
+    @property
+    def unused_options(self) -> set[str]:
+        if self.card.preprocessing is None:
+            return set()
+        return self.input_spec.descriptions - set(self.adapter.adjustable if self.path else ())
+
+    def load(self) -> Model:
+        """The options apply if it records no preprocessing. Those of an earlier load stay."""
+        objects = custom_objects(self.input_spec.imports)
+        if isinstance(self.instance, Model):
+            model = replace(self.instance, name=self.name, card=self.card, tally=Tally())
+        elif self.path:
+            model = Model.of(self.name, self.adapter.open(self.path, self.card, objects), self.card)
+        else:
+            model = Model.of(self.name, self.adapter(self.instance), self.card)
+        if self.card.preprocessing:
+            return model
+        return replace(model, input_spec=model.input_spec.filled_from(self.input_spec))
+
+    def load_for_training(self, input_spec: InputSpec) -> Model:
+        """Loads it with an empty card, since a run chooses its size and its classes anew."""
+        model = replace(self, card=Card(), input_spec=input_spec).load()
+        # It was trained on 0 to 1, whatever its layers suggest.
+        return replace(model, feeding="recorded") if self.card.preprocessing else model
+
+    @property
+    def origin(self) -> object:  # SHIM
+        return StoredModel(self.path) if self.path else self.instance
+
+
+@dataclass(frozen=True)
+class StoredModel:  # SHIM
+    path: Path
+
+
+def find(model: ModelLike, given: InputSpec | None = None) -> LazyModel:
+    """Recognises a model by the table of adapters. `given` are the user's options for it."""
+    given = given or InputSpec()
+    if isinstance(model, str | os.PathLike):
+        found = _find_stored(model, given)
+    elif isinstance(model, Model):
+        found = LazyModel(model.name, model.card, type(model.adapter), given, instance=model)
+    else:
+        adapter = adapter_of_object(model)
+        found = LazyModel(adapter.name_of_object(model), Card(), adapter, given, instance=model)
+    if found.card.class_names:
+        return found
+    return replace(found, card=with_labels(found.card, given.labels))
+
+
+def _find_stored(model: PathLike, given: InputSpec) -> LazyModel:
+    path = Path(model).expanduser()
+    if is_run(path):
+        return read_whole(lambda *_: _find_run(path, given), path / RECORD_FILE, path / MODEL_FILE)
+    if adapter := read_whole(lambda file: _adapter_of(path, path if file.is_dir() else file), path):
+        return _describe(adapter, path, given)
+    if str(model) in PRESETS and not path.exists():
+        raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
+    problem = "is no model" if path.exists() else "does not exist"
+    raise InputError(f"{path} {problem}. Give {any_model()}.")
+
+
+def _find_run(folder: Path, given: InputSpec) -> LazyModel:
+    if is_repair(folder):
+        return _describe(KerasAdapter, folder / MODEL_FILE, given)
+    run = Run.read(folder)
+    if run.outcome is None:
+        raise InputError(
+            f"{folder} has not finished training. Finish it: tfinv train --out {folder} --resume"
+        )
+    return replace(_describe(KerasAdapter, folder / MODEL_FILE, given), card=run.card)
+
+
+def _adapter_of(path: Path, content: Path) -> type[Adapter] | None:
+    """`content` is where the bytes of `path` are now."""
+    for adapter in ADAPTERS:
+        if adapter.recognises_file(content):
+            return adapter
+    if reason := why_unreadable(content):
+        raise InputError(f"{path} {reason}")
+    by_name = (adapter for adapter in ADAPTERS if path.suffix in adapter.suffixes)
+    return next(by_name, None) if content.is_file() else None
+
+
+def _describe(adapter: type[Adapter], path: Path, given: InputSpec) -> LazyModel:
+    name, path = adapter.locate(path)
+    if _lies_in_a_run(path):
+        name = path.parent.resolve().name
+    return LazyModel(name, adapter.read_card(path, given), adapter, given, path)
+
+
+def _lies_in_a_run(path: Path) -> bool:
+    return path.name == MODEL_FILE and is_run(path.parent)

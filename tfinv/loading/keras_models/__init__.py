@@ -1,0 +1,1 @@
+"""The work of the Keras adapter that needs Keras imported."""
