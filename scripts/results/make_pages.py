@@ -24,7 +24,8 @@ from tfinv.studies import verdicts
 from tfinv.studies.study_file import builtin_studies
 
 DOCS = tables.RESULTS.parent
-README, FIGURES = DOCS.parent / "README.md", tables.RESULTS / "figures"
+README = DOCS.parent / "README.md"
+FIGURES = tables.RESULTS / "figures"
 IN_THE_PAPERS_ORDER = [
     *("gti", "subsampling", "antialiasing", "global-pooling", "dense-weights", "learned"),
     *("architectures", "translation", "rotation", "scale", "generalisation"),
@@ -90,7 +91,8 @@ def papers_claims(studies):
 def tally(claims):
     """Returns how many hold, fail, stay open and have not been judged."""
     count = Counter(claim["verdict"] for claim in claims if claim["is_judged"])
-    holds, fails = count[verdicts.HOLDS], count[verdicts.FAILS]
+    holds = count[verdicts.HOLDS]
+    fails = count[verdicts.FAILS]
     return holds, fails, count.total() - holds - fails, len(claims) - count.total()
 
 
@@ -106,7 +108,8 @@ def count_of_verdicts(studies):
 
 def gaps_to_gtis_cnn(gti):
     """Returns by how many points each CNN errs more on MNIST than the paper's."""
-    (experiment,), error = gti.plan.experiments, Selector.parse("none.error")
+    (experiment,) = gti.plan.experiments
+    error = Selector.parse("none.error")
     return {
         row.model: 100 * (row.value - printed)
         for row in error.pick(gti.rows.get("cpu") or gti.rows["quick"])

@@ -7,7 +7,8 @@ from tfinv.report.pictures.arrays import of_kind
 from tfinv.report.pictures.drawing import tiled
 from tfinv.report.view import Report
 
-RIGHT, WRONG = "#0072B2", "#D55E00"
+RIGHT = "#0072B2"
+WRONG = "#D55E00"
 
 
 def sheet(rows, columns, side=1.7):
@@ -18,7 +19,8 @@ def sheet(rows, columns, side=1.7):
 
 
 def feature_maps(arrays):
-    pairs, names = arrays["feature_maps/stride 8"], arrays["feature_names/stride 8"]
+    pairs = arrays["feature_maps/stride 8"]
+    names = arrays["feature_names/stride 8"]
     figure, grid = sheet(2, len(pairs))
     for column, pair, name in zip(grid.T, pairs, ["Input", *names[1:]], strict=True):
         column[0].set_title(name, fontsize=10)
@@ -33,7 +35,8 @@ def shiftability(arrays):
     maps = of_kind(arrays, "shiftability")
     figure, (row,) = sheet(1, len(maps), 2.4)
     for axes, (model, values) in zip(row, maps.items(), strict=True):
-        edge, lowest = len(values) / 2, min(each.min() for each in maps.values())
+        edge = len(values) / 2
+        lowest = min(each.min() for each in maps.values())
         image = axes.imshow(values, "gray", vmin=lowest, vmax=1, extent=(-edge, edge, edge, -edge))
         axes.set(title=model, xticks=[-8, 0, 8], yticks=[-8, 0, 8], xlabel="Shift right (pixels)")
     row[0].set_ylabel("Shift down (pixels)")

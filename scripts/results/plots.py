@@ -47,7 +47,8 @@ class Curves:
         shown = Selector.parse(self.figure)
         rows = select(rows, transform=shown.transform, metric=shown.metric)
         figure, panels = small_multiples(len(self.panels))
-        end, handles = shown.pick(rows)[0].range, {}
+        end = shown.pick(rows)[0].range
+        handles = {}
         for axes, words in zip(panels, self.panels, strict=True):
             models = [model for model in distinct(rows, "model") if words in model]
             for model, pen in pens_for(models).items():
@@ -87,7 +88,8 @@ class ByStride(Curves):
 
 
 class AccuracyOnGti:
-    source, study = "GTI Figure 5", "gti"
+    source = "GTI Figure 5"
+    study = "gti"
 
     def can_draw(self, study):
         return True
@@ -96,7 +98,8 @@ class AccuracyOnGti:
         return "Accuracy on the GTI set. Our glyphs are not the paper's"
 
     def draw(self, study):
-        (experiment,), error = study.plan.experiments, Selector.parse("gti.error")
+        (experiment,) = study.plan.experiments
+        error = Selector.parse("gti.error")
         figure, panels = small_multiples(2)
         tables = [table for table in experiment.published if table.figure == error]
         for axes, table in zip(panels, tables, strict=True):
@@ -156,7 +159,8 @@ def save(plot, study, folder):
         plot.draw(study).savefig(folder / file_of(plot), metadata=no_metadata)
 
 
-STRIDES, POOLS = [f"stride {n}" for n in (1, 4, 8)], [f"pool {n}" for n in (2, 3, 4, 5)]
+STRIDES = [f"stride {n}" for n in (1, 4, 8)]
+POOLS = [f"pool {n}" for n in (2, 3, 4, 5)]
 PLAIN = "Trained on plain images"
 PLOTS = [
     AccuracyOnGti(),

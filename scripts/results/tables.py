@@ -63,7 +63,8 @@ def read(name, folder=RESULTS):
     measured = Measured(read_study(name, "quick"), {}, {})
     for budget in BUDGETS:
         if (path := folder / budget / f"{name}.csv").exists():
-            record, rows = json.loads(path.with_suffix(".json").read_text()), read_table(path)
+            record = json.loads(path.with_suffix(".json").read_text())
+            rows = read_table(path)
             evidence = read_as(Evidence, record["evidence"], path)
             judged = verdicts.beside_the_paper(read_study(name, budget), rows, evidence)
             measured.rows[budget] = rows
@@ -76,7 +77,8 @@ def rows_to_keep(rows, name):
     for experiment in read_study(name).experiments:
         own = overall(select(rows, experiment=experiment.name or None))
         figures = [item.figure for item in (*experiment.published, *experiment.claims)]
-        cited, ends = {(f.transform, f.range) for f in figures}, at_curve_ends(own)
+        cited = {(f.transform, f.range) for f in figures}
+        ends = at_curve_ends(own)
         for row in own:
             if row.metric in PLOTTED or row in ends or (row.transform, row.range) in cited:
                 yield row

@@ -22,7 +22,7 @@ _NOTABLE_PTOP1_WITHIN_A_PIXEL = 0.01
 
 @dataclass(frozen=True)
 class Finding:
-    """Of several findings of one kind, those of the most `weight` are shown."""
+    """A sentence or two. Of several of one kind, those of the most `weight` are shown."""
 
     text: str
     weight: float

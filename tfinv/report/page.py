@@ -117,7 +117,7 @@ def _repair(report: Report, contents: _TableOfContents) -> tuple[str, str]:
         "repair": report.repair,
         "changes": changes,
         "example": changes and changes[0],
-        "answers": list(pictures.of_kind(arrays, "gallery_answers").get(AFTER, ())),
+        "predictions": list(pictures.of_kind(arrays, "gallery_answers").get(AFTER, ())),
         "advice": report.record.advice.get(AFTER, Advice()),
         "examples": pictures.example_panels(arrays),
         "heading": contents.heading,

@@ -27,7 +27,7 @@ class LayerLine:
 
 @dataclass(frozen=True)
 class Profile:
-    """`lines` has every layer or, of a deep model, those around each change of stride."""
+    """A line for every layer under shifts or, of a deep model, for those around each stride."""
 
     lines: list[LayerLine]
     layer_count: int
@@ -76,7 +76,7 @@ class RotationLine:
 
 @dataclass(frozen=True)
 class RotationProfile:
-    """`lines` has every layer or, of a deep model, its ends and the layers around the break."""
+    """A line for every layer under rotation or, of a deep model, for its ends and the break."""
 
     lines: list[RotationLine]
     layer_count: int

@@ -35,6 +35,8 @@ class Line(NamedTuple):
 
 
 class Tried(NamedTuple):
+    """One attempt, as a line of text."""
+
     words: str
     changes: str
     accuracy: str
@@ -44,7 +46,7 @@ class Tried(NamedTuple):
 
 @dataclass(frozen=True)
 class RepairSummary:
-    """`verdict` is the decision with its reasons, and `details` the figures behind it."""
+    """A repair in words: `verdict` is the decision with its reasons, and `details` its figures."""
 
     verdict: str
     details: str
@@ -118,7 +120,8 @@ def _counterpart(row: Row, rows: Sequence[Row], suffix: str = "") -> Row | None:
 
 
 def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
-    after, gap = _counterpart(before, rows), _counterpart(before, rows, "_difference")
+    after = _counterpart(before, rows)
+    gap = _counterpart(before, rows, "_difference")
     is_better = None
     if gap and gap.differs:
         is_better = (gap.value > 0) == (METRICS[before.metric].better == "higher")

@@ -1,4 +1,4 @@
-"""The headline figures of a results table, worded once for the terminal and the page."""
+"""The headline figures of results, as tables of text with their footnotes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,23 @@ from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
 
 _HEADLINES = [name for name, metric in METRICS.items() if metric.is_headline]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a metric's figures are written in a table. `gap_unit` follows a difference of two."""
+
+    factor: int
+    digits: int
+    unit: str
+    gap_unit: str
+
+    def number(self, value: float, sign: str = "") -> str:
+        return f"{self.factor * value:{sign}z.{self.digits}f}"
+
+    def figure(self, value: float, spread: float | None = None) -> str:
+        beside = "" if spread is None else f" ±{self.number(spread)}"
+        return f"{self.number(value)}{self.unit}{beside}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Summary:
+    """A table with a column for each metric."""
+
     metrics: list[str]
     sections: list[Section]
     footnotes: list[str]
@@ -41,7 +60,7 @@ def summarise(rows: Sequence[Row], is_audit: bool = False) -> Summary:
 
 
 def summarise_apart(rows: Sequence[Row]) -> Summary:
-    """Returns the transforms under which a right answer may change."""
+    """Returns the transforms under which the true class may change."""
     return tabulate(select(overall(rows), apart=True), lambda row: row.model)
 
 
@@ -58,13 +77,19 @@ def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
     return Summary(metrics, list(sections.values()), [])
 
 
+def scale_of(metric: str) -> Scale:
+    return Scale(100, 2, "%", " points") if metric_named(metric).is_share else Scale(1, 3, "", "")
+
+
 def cell(row: Row, mark: str = "") -> Cell:
-    factor, digits, unit = (100, 2, "%") if metric_named(row.metric).is_share else (1, 3, "")
-    value, low, high = (f"{factor * x:z.{digits}f}" for x in (row.value, row.ci_low, row.ci_high))
-    spread = "" if row.se is None else f" ±{factor * row.se:.{digits}f}"
+    scale = scale_of(row.metric)
     has_none = row.transform == "gti" and row.ci_low == row.ci_high and row.seeds == 1
-    interval = "needs more seeds" if has_none else f"{low} to {high}{unit}"
-    return Cell(f"{value}{unit}{spread}{mark}", interval)
+    interval = (
+        "needs more seeds"
+        if has_none
+        else f"{scale.number(row.ci_low)} to {scale.figure(row.ci_high)}"
+    )
+    return Cell(scale.figure(row.value, row.se) + mark, interval)
 
 
 def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
@@ -75,13 +100,12 @@ def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
 
 
 def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
-    notes, has_labels = [], bool(select(rows, metric="accuracy"))
+    notes = []
+    has_labels = bool(select(rows, metric="accuracy"))
     for name in _HEADLINES:
         if counts := sorted(distinct(select(rows, metric=name), "n")):
-            metric, over = (
-                METRICS[name],
-                " to ".join({f"{n:,}": 0 for n in (counts[0], counts[-1])}),
-            )
+            metric = METRICS[name]
+            over = " to ".join({f"{n:,}": 0 for n in (counts[0], counts[-1])})
             which = f" that {'the' if is_audit else 'every'} model gets right untransformed"
             which = which if has_labels and metric.over == "shared" else ""
             which += ", each class counting alike" * (

@@ -75,16 +75,19 @@ def paired_gap(
     """
     ours, our_weights = _weighted(first, first_right)
     theirs, their_weights = _weighted(second, second_right)
-    our_weight, their_weight = our_weights.mean(axis=0), their_weights.mean(axis=0)
-    counted, images = float(our_weight @ their_weight), len(our_weight)
+    our_weight = our_weights.mean(axis=0)
+    their_weight = their_weights.mean(axis=0)
+    counted = float(our_weight @ their_weight)
+    images = len(our_weight)
     if not counted or images < 2:
         value = float(ours.mean() - theirs.mean()) if counted else 0.0
         return Gap(value, math.inf, 1, round(counted))
-    our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
+    our_mean = ours.mean(axis=0)
+    their_mean = theirs.mean(axis=0)
     differences = our_mean * their_weight - their_mean * our_weight
     gap = float(differences.sum()) / counted
 
-    # How much each seed's answer on each image moves the gap. Both have the same column means.
+    # How much each seed's prediction on each image moves the gap. Both have the same column means.
     residuals = [
         (ours * their_weight - our_weights * (their_mean + gap * their_weight)) * images / counted,
         (their_weights * (our_mean - gap * our_weight) - theirs * our_weight) * images / counted,
@@ -92,7 +95,8 @@ def paired_gap(
     by_images = float(residuals[0].mean(axis=0).var(ddof=1)) / images
     if is_share:  # Agresti and Min's half an image each way, so that no event still leaves doubt
         by_images += _typical_square(differences) / counted**2
-    variance, spread = by_images, by_images**2 / (images - 1)
+    variance = by_images
+    spread = by_images**2 / (images - 1)
     for side in residuals:
         if (seeds := len(side)) > 1:
             by_seeds = float(side.mean(axis=1).var(ddof=1)) / seeds

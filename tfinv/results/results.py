@@ -52,7 +52,7 @@ class Results:
         self._baseline_folder: object = None
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[dict[str, object]]:
         """A copy of the figures, as one dict each.
 
         Each has the keys `model`, `transform`, `range`, `metric`, `value`, `ci_low`, `ci_high`,
@@ -62,7 +62,7 @@ class Results:
         return [row.to_dict() for row in self.figures]
 
     @property
-    def about(self) -> dict[str, Any]:
+    def about(self) -> dict[str, object]:
         """A copy of the record as a dict, with each model's `verdict`."""
         return self._stored_record()
 

@@ -11,7 +11,7 @@ from tfinv.transforms.table import WORDS, identity_of
 
 
 class Row(pydantic.BaseModel):
-    """A column that does not apply is None here, and absent from the stored row."""
+    """One figure. A column that does not apply is None here, and absent from the stored row."""
 
     # Columns from a later release are kept.
     model_config = pydantic.ConfigDict(

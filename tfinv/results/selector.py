@@ -24,10 +24,10 @@ class Planned(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    """With no range it means the end of a curve, and with no transform every curve that is not
-    shown apart.
+    """Names some figures of results.
 
-    A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
+    With no range it means the end of a curve, and with no transform every curve that is not shown
+    apart. A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
     """
 
     metric: str
@@ -76,7 +76,8 @@ class Selector:
         raise InputError(f"{self} will not be measured. {remedy}")
 
     def _matches(self, figures: Sequence[Planned]) -> list[bool]:
-        metric, transform = "accuracy" if self.metric == "error" else self.metric, self.transform
+        metric = "accuracy" if self.metric == "error" else self.metric
+        transform = self.transform
         if metric == "accuracy" and transform is None and self.range is None:
             transform = "none" if any(figure.transform == "none" for figure in figures) else "gti"
         return [
@@ -88,6 +89,7 @@ class Selector:
 
 
 def as_error(row: Row) -> Row:
-    """Turns a row of accuracy into one of error."""
-    low, high = 1 - row.ci_high, 1 - row.ci_low
+    """Returns a row of accuracy as one of error."""
+    low = 1 - row.ci_high
+    high = 1 - row.ci_low
     return row.changed(metric="error", value=1 - row.value, ci_low=low, ci_high=high)

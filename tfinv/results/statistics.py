@@ -29,7 +29,8 @@ def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]
 
 def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """Returns one cosine a row. A zero vector scores 1 against itself and 0 against any other."""
-    first, second = first.astype(np.float64), second.astype(np.float64)
+    first = first.astype(np.float64)
+    second = second.astype(np.float64)
     lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
     cosine = np.sum(first * second, axis=-1) / np.where(lengths > 0, lengths, 1)
     return np.where((first == second).all(axis=-1), 1.0, cosine.clip(-1, 1))
@@ -54,7 +55,8 @@ def chance_of(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: in
 
 
 def beats_chance(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> bool:
-    chance, weights = chance_of(answers, labels, outputs), class_weights(labels)
+    chance = chance_of(answers, labels, outputs)
+    weights = class_weights(labels)
     margin = min(_LEAST_GAIN_OVER_CHANCE * (1 - chance), chance)
     is_notable = np.average(answers == labels, weights=weights) >= chance + margin
     return bool(is_notable and wilson_interval(answers == labels, weights)[0] > chance)
@@ -62,14 +64,16 @@ def beats_chance(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs:
 
 def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
     """Returns an exact one-sided p-value: a small one shows that `first` is true more often."""
-    wins, losses = int((first & ~second).sum()), int((second & ~first).sum())
+    wins = int((first & ~second).sum())
+    losses = int((second & ~first).sum())
     return float(special.bdtr(losses, wins + losses, 0.5))
 
 
 def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[float, float]:
     """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
     count = len(values) if weights is None else weights.sum() ** 2 / (weights @ weights)  # Kish's
-    share, weight = float(np.average(values, weights=weights)), Z_95**2 / float(count)
+    share = float(np.average(values, weights=weights))
+    weight = Z_95**2 / float(count)
     centre = (share + weight / 2) / (1 + weight)
     half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0)
@@ -90,7 +94,8 @@ unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 
 def interval_over_seeds(shares: NDArray[np.float64]) -> tuple[float, float]:
     """Returns Student's 95% interval of the seeds' mean. One seed has no spread to show."""
-    mean, count = float(shares.mean()), len(shares)
+    mean = float(shares.mean())
+    count = len(shares)
     half_width = (
         float(special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
     )

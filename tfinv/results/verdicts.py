@@ -15,7 +15,9 @@ FEWEST_IMAGES = 30
 
 @dataclass(frozen=True)
 class Verdict:
-    """A model is fragile if some transform changes its prediction on 5% of the images or more.
+    """What is concluded of one model.
+
+    It is fragile if some transform changes its prediction on 5% of the images or more.
 
     Attributes:
         weakest: The highest PTop1 along each curve that it is judged by, the highest first.
@@ -56,7 +58,8 @@ def is_fragile(row: Row) -> bool:
 def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verdict | None:
     if doubt:
         return Verdict("none", doubt=doubt)
-    name, judged = rows[0].model, list(filter(is_judged, rows))
+    name = rows[0].model
+    judged = list(filter(is_judged, rows))
     changes = select(judged, metric="ptop1")
     if judged and (count := max((row.n for row in changes), default=0)) < FEWEST_IMAGES:
         which = " that are classified rightly" if select(rows, metric="accuracy") else ""

@@ -100,7 +100,8 @@ def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "")
     if len(judged) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
     some = f"{len(fragile)} of the {len(judged)} {other}models"
-    who, verb = everyone if len(fragile) == len(judged) else some, "are" if fragile[1:] else "is"
+    who = everyone if len(fragile) == len(judged) else some
+    verb = "are" if fragile[1:] else "is"
     return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tfinv.report.summary import cell
+from tfinv.report.summary import cell, scale_of
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import holm
 from tfinv.results.record import (
@@ -114,11 +114,11 @@ def _tested(case: ClaimCase, claim: Claim, evidence: Evidence) -> tuple[Comparis
         return ComparisonOutcome(text, ABSENT), 1.0
     gap, test = found
     bar = comparison.low.offset - comparison.high.offset
-    is_share = METRICS[claim.figure.metric].is_share
-    factor, digits, unit = (100, 2, " points") if is_share else (1, 3, "")
-    lead, low, high = (f"{factor * (x - bar):+z.{digits}f}" for x in (gap.value, *gap.interval))
+    scale = scale_of(claim.figure.metric)
+    lead, low, high = (scale.number(x - bar, "+") for x in (gap.value, *gap.interval))
     verdict = HOLDS if gap.p_above(bar) < _ONE_TAIL else OPEN
-    return ComparisonOutcome(text, verdict, lead + unit, f"{low} to {high}", test), gap.p_below(bar)
+    shown = ComparisonOutcome(text, verdict, lead + scale.gap_unit, f"{low} to {high}", test)
+    return shown, gap.p_below(bar)
 
 
 def _shown(
@@ -149,10 +149,7 @@ def _shown(
 
 
 def _published(tables: Sequence[Published], figure: Selector, model: str) -> str:
-    factor, digits, unit = (100, 2, "%") if METRICS[figure.metric].is_share else (1, 3, "")
     for table in tables:
         if table.figure == figure and model in table.values:
-            spread = table.spreads.get(model)
-            beside = "" if spread is None else f" ±{factor * spread:.{digits}f}"
-            return f"{factor * table.values[model]:.{digits}f}{unit}{beside}"
+            return scale_of(figure.metric).figure(table.values[model], table.spreads.get(model))
     return ""

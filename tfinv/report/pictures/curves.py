@@ -41,7 +41,8 @@ def _start(rows: Sequence[Row], first: Row) -> Row:
 
 
 def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]], axis: str) -> Panel:
-    first, last = lines[0][1][0], lines[0][1][-1]
+    first = lines[0][1][0]
+    last = lines[0][1][-1]
     with plotting(panel) as axes:
         for pen, points in lines:
             ranges, value, low, high, spread = np.transpose(
@@ -73,7 +74,8 @@ def trade_off_panels(rows: Sequence[Row], pens: Mapping[str, Pen]) -> list[Panel
         panels.append(Panel(points[0].condition, "the upper left is best"))
         with plotting(panels[-1]) as axes:
             for change in points:
-                accuracy, pen = plain[change.model], pens[change.model]
+                accuracy = plain[change.model]
+                pen = pens[change.model]
                 across, up = (
                     np.abs([[row.ci_low - row.value], [row.ci_high - row.value]])
                     for row in (change, accuracy)

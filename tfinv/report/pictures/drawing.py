@@ -19,7 +19,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from PIL import Image
 
-_INK, _GRID = "#1b1f24", "#e8e8e8"
+_INK = "#1b1f24"
+_GRID = "#e8e8e8"
 _DARK_MODE = (
     f"<style>:root {{ --ink: {_INK}; --grid: {_GRID} }} @media (prefers-color-scheme: dark) "
     "{ :root { --ink: #e6e9ed; --grid: #30363d } }</style>"

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tfinv.report.pictures.arrays import Arrays
 from tfinv.report.pictures.drawing import png, tiled
 
-_RIGHT, _WRONG = np.array([207, 229, 245]), np.array([245, 164, 92])
+_RIGHT = np.array([207, 229, 245])
+_WRONG = np.array([245, 164, 92])
 _WRONG_INK = np.array([1.0, 0.55, 0.15])
 _MOST_MAPS = 20
 _MOST_COLUMNS_OF_TEXT = 24
