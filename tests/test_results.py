@@ -121,3 +121,10 @@ def test_an_audit_of_format_1_gets_the_random_numbers_that_it_was_measured_with(
         np.testing.assert_allclose(found, numbers, atol=1e-4)
     (tmp_path / "arrays.npz").unlink()
     assert Results.load(tmp_path).arrays == {}  # so it is still refused as a baseline
+
+
+def test_a_name_that_is_not_utf_8_survives_the_record(tmp_path):
+    name = b"caf\xe9".decode(errors="surrogateescape")
+    record = Record("evaluation", data=name, notes=[name], advice={name: Advice(name, name)})
+    Results([row().changed(model=name)], record=record).save(tmp_path)
+    assert Results.load(tmp_path).record == record
