@@ -9,6 +9,8 @@ from PIL import Image
 
 from tfinv import TfinvWarning
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
+from tfinv.progress import SILENT
 
 
 def write_images(root, *names):
@@ -19,9 +21,9 @@ def write_images(root, *names):
         Image.new("L", (4, 3), index).save(root / name, kind)
 
 
-def read(source, split="test", skip_bad_files=False, **wanted):
+def read(source, split="test", skip_bad_files=False, progress=SILENT, **wanted):
     choices = {"whole": True, "announce": True, **wanted}
-    return Dataset.parse(source, skip_bad_files).read(split, **choices)
+    return Dataset.parse(source, skip_bad_files).read(split, Selection(**choices), progress)
 
 
 def contents(data):

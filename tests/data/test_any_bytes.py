@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from image_trees import write_images
 
 from tfinv import InputError
-from tfinv.data.csv_listing import list_csv
-from tfinv.data.idx import read_idx
 from tfinv.data.image_set import Selection
+from tfinv.data.readers.files.csv_file import CsvReader
+from tfinv.data.readers.idx import IdxReader
 from tfinv.loading.class_labels import LARGEST_LABEL_FILE_BYTES, Labels, label_lines
 from tfinv.results.requirements import Requirement
 from tfinv.studies.schema import StudyFile
@@ -75,7 +75,7 @@ def test_idx_files(folder, images, labels):
     (folder / "train-images-idx3-ubyte").write_bytes(images)
     (folder / "train-labels-idx1-ubyte").write_bytes(labels)
     with in_little_memory(), contextlib.suppress(InputError):
-        data = read_idx(folder, "train")
+        data = IdxReader(str(folder)).load("train")
         assert len(data.images) == len(data.labels) > 0
         assert data.labels.max() < len(data.class_names)
 
@@ -106,8 +106,9 @@ def tables(draw):
 def test_csv_listings(folder, content):
     (folder / "list.csv").write_bytes(content)
     with contextlib.suppress(InputError):
-        listing = list_csv(folder / "list.csv")
-        listing.review(Selection())
+        reader = CsvReader(str(folder / "list.csv"))
+        list(reader.review(Selection()))
+        listing = reader.index
         assert listing.entries
         assert {entry.label for entry in listing.entries} <= {None, *listing.class_names}
         assert len(set(listing.class_names)) == len(listing.class_names)

@@ -11,9 +11,10 @@ import pytest
 import tensorflow_datasets as tfds
 
 from tfinv import InputError
-from tfinv.data import catalog
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_form import ImageForm
+from tfinv.data.image_set import Selection
+from tfinv.data.readers import tfds_set
 
 
 class TfinvPhotos(tfds.core.GeneratorBasedBuilder):
@@ -49,20 +50,20 @@ def data_dir(tmp_path, monkeypatch):
 
 def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatch, capsys):
     source = Dataset.parse("tfinv_photos")
-    train = source.read("train", form=ImageForm((4, 6)))
+    train = source.read("train", Selection(form=ImageForm((4, 6))))
     assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
     assert (train.images[:] == 200 * train.labels[:, None, None, None]).all()
     assert capsys.readouterr().out == ""
 
     monkeypatch.delenv("TFDS_DATA_DIR")  # the source remembers it
     assert source.read("test").images.shape == (2, 64, 64, 3)
-    assert source.read("train", limit=3, classes=["light"]).images[:].min() == 200
-    assert len(source.read("test", whole=True)) == 20
+    assert source.read("train", Selection(limit=3, classes=["light"])).images[:].min() == 200
+    assert len(source.read("test", Selection(whole=True))) == 20
     with pytest.raises(InputError, match="no validation split"):
         source.read("validation")
-    spread = source.read("test", whole=True, limit=6, by_class=True)
+    spread = source.read("test", Selection(whole=True, limit=6, by_class=True))
     assert np.bincount(spread.labels).tolist() == [3, 3]
-    own = source.read("test", whole=True, form=ImageForm(keeps_own_size=True))
+    own = source.read("test", Selection(whole=True, form=ImageForm(keeps_own_size=True)))
     assert own.image_shape == (14, 9, 3)
 
     (records,) = data_dir.glob("tfinv_photos/*/*-train.tfrecord*")
@@ -74,7 +75,7 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(catalog, "_SECONDS_TO_REACH_HOST", 0.2)
+    monkeypatch.setattr(tfds_set, "_SECONDS_TO_REACH_HOST", 0.2)
     with socket.socket() as host:
         host.bind(("127.0.0.1", 0))
         if listens:
@@ -127,7 +128,7 @@ def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypa
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/photos.zip"
         monkeypatch.setenv("ALL_PROXY", f"http://127.0.0.1:{proxy.server_port}")  # not urllib's
         threading.Thread(target=proxy.handle_request, daemon=True).start()
-        catalog._reach(url)
+        tfds_set._reach(url)
     assert asked == [url]
 
 
@@ -151,4 +152,4 @@ def test_a_validation_split_is_read_and_copies_leave_the_later_split(data_dir, m
     with pytest.warns(match="Left out 2 of the 5 test images"):
         assert greys(source.read("test")) == [5, 5, 6]
     with pytest.warns(match="Left out 2"):
-        assert source.read("test", limit=1).class_counts == (1, 2)
+        assert source.read("test", Selection(limit=1)).class_counts == (1, 2)

@@ -7,6 +7,7 @@ from PIL import Image
 import tfinv
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import match
@@ -88,16 +89,20 @@ def test_class_counts_are_those_of_the_whole_split(tmp_path, random):
     np.savez(tmp_path / "set.npz", images=images, labels=labels)
     for source in map(Dataset.parse, (tmp_path / "set.npz", (images, labels))):
         train = source.read("train")
-        assert source.read("train", limit=4).class_counts == tuple(np.bincount(train.labels))
-        picked = source.read("test", whole=True, limit=4, classes=["2", "0"], by_class=True)
+        assert source.read("train", Selection(limit=4)).class_counts == tuple(
+            np.bincount(train.labels)
+        )
+        picked = source.read(
+            "test", Selection(whole=True, limit=4, classes=["2", "0"], by_class=True)
+        )
         assert picked.class_counts == (15, 45)
-    assert Dataset.parse("digits").read("test", limit=3).class_counts == (200,) * 10
+    assert Dataset.parse("digits").read("test", Selection(limit=3)).class_counts == (200,) * 10
 
 
 def test_equal_pixels_have_equal_digests(random):
     images = random.integers(0, 256, (3, 4, 4), "uint8")[[0, 1, 0, 2]]
     as_bytes, as_floats = (
-        Dataset.parse((pixels, None)).read("test", whole=True).digests().tolist()
+        Dataset.parse((pixels, None)).read("test", Selection(whole=True)).digests().tolist()
         for pixels in (images, images / 255)
     )
     assert as_bytes == as_floats

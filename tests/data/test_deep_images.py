@@ -1,6 +1,5 @@
 """Files of more than 8 bits get one scale for the whole set, and undecodable ones their cause."""
 
-import json
 import struct
 
 import numpy as np
@@ -13,7 +12,6 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.api.predict import predict_files
-from tfinv.data.dataset import Dataset
 from tfinv.data.image_files import decode
 from tfinv.data.image_form import ImageForm
 from tfinv.data.preprocessing import Preprocessing
@@ -91,7 +89,7 @@ def test_a_file_that_cannot_be_used_gets_its_true_cause(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*near chance", "ignore:The 16-bit and float files")
-def test_a_run_keeps_its_scale_and_one_of_the_first_release_keeps_that_of_the_type(tmp_path):
+def test_a_run_keeps_its_scale(tmp_path):
     for name, level in (("dark", 200), ("light", 4000)):
         write_greys(tmp_path / "scans" / name, "uint16", a=[level, 1], b=[level, 2], c=[level, 3])
     dark, folder = tmp_path / "scans" / "dark" / "a.tif", tmp_path / "run"
@@ -102,14 +100,8 @@ def test_a_run_keeps_its_scale_and_one_of_the_first_release_keeps_that_of_the_ty
         scores = tfinv.load(folder).predict(np.array([[[200, 1]]]) / white)
         assert_close(answer["probabilities"], tf.nn.softmax(scores)[0], 1e-5)
 
-    assert tfinv.train("mlp", tmp_path / "scans", out=folder, **given).card.marks
+    assert tfinv.train(
+        "mlp", tmp_path / "scans", out=folder, **given
+    ).card.preprocessing.pixel_range
     assert_scaled_by(4095)
     assert_scaled_by(255, pixel_range=(0, 255))
-
-    first = Dataset.parse(tmp_path / "scans").as_recorded(marks=None)
-    with pytest.warns(tfinv.TfinvWarning, match="scaled by its type"):
-        run = tfinv.train("mlp", first, out=folder, overwrite=True, **given)
-    resumed = tfinv.train(data=tmp_path / "scans", out=folder, resume=True, epochs=2, verbose=False)
-    assert_scaled_by(65535)
-    assert resumed.fingerprint == run.fingerprint
-    assert json.loads((folder / "run.json").read_text())["format"] == 1

@@ -101,6 +101,7 @@ def test_split_folders(tmp_path):
     assert not source.has_validation_split()
     (tmp_path / "test" / "a").mkdir()
     (tmp_path / "test" / "3.png").rename(tmp_path / "test" / "a" / "3.png")
+    source = Dataset.parse(tmp_path)
     assert (contents(source.read("test")), contents(source.read("validation"))) == (
         [(3, "a")],
         [(2, "b")],

@@ -1,7 +1,6 @@
 """Folders as people arrange them: read as they are meant, or refused with the cause."""
 
 import shutil
-import warnings
 
 import pytest
 from image_trees import read, warnings_of, write_images
@@ -121,14 +120,3 @@ def test_an_image_in_two_splits_is_found_by_content(tmp_path):
     shutil.copy(tmp_path / "train/night/1.png", tmp_path / "test/day/copy.png")
     with warnings_of(r"Left out 1 of the \d test images .*test/day/copy.png = train/night/1.png"):
         assert "test/day/copy.png" not in read(tmp_path).files
-
-
-def test_the_first_releases_runs_read_their_folders_as_they_did(tmp_path):
-    write_layout(tmp_path, "train/* eval/*")
-    write_images(tmp_path, "train/day/new.jp2")
-    source = Dataset.parse(tmp_path).as_recorded(marks=None)
-    with warnings.catch_warnings(action="error"):
-        train, test = (source.read(split, announce=True) for split in ("train", "test"))
-    assert sorted([*train.files, *test.files]) == [
-        f"train/{name}/{n}.png" for name in ("day", "night") for n in range(2)
-    ]

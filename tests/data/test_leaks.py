@@ -12,6 +12,7 @@ from PIL import Image
 import tfinv
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import match
@@ -45,7 +46,14 @@ def rows_of(data):
     return sorted(ROW_OF[image.tobytes()] for image in images)
 
 
-def model_of(data=None, early=False):
+def partial_hashes(train):
+    """Returns the sample hashes of commit ed06a97, which do not say what was held out."""
+    if train.files is None:
+        return (train.sample(24).fingerprint(),)
+    return tuple(each for each in train.sample_hashes if ":" not in each)
+
+
+def model_of(data=None, partial=False):
     """Returns a function, with the card that a run on the data gives it, and what it saw."""
 
     def model(batch):
@@ -53,9 +61,11 @@ def model_of(data=None, early=False):
 
     if data is None:
         return model
-    source = replace(Dataset.parse(data), early_rules=early)
+    source = Dataset.parse(data)
     train = source.read("train")
-    model.card = Card.from_dict(Card(source=source, marks=train.marks).to_dict(), data)
+    model.card = Card(
+        source=source, marks=partial_hashes(train) if partial else train.sample_hashes
+    )
     model.seen = set(rows_of(train))
     return model
 
@@ -63,16 +73,6 @@ def model_of(data=None, early=False):
 def measured(model, data, limit=None, **choices):
     spec = InputSpec.of(image_size=(4, 4)) if callable(model) else InputSpec()
     return match(find_groups(model, spec), Dataset.parse(data), limit, SILENT, **choices).data
-
-
-def make_early(run, data):
-    """Gives a run the marks that earlier releases wrote."""
-    marks = replace(Dataset.parse(data), early_rules=True).read("train").marks
-    record = json.loads((run / "run.json").read_text())
-    record["data"]["marks"] = marks
-    (run / "run.json").write_text(json.dumps(record))
-    tfinv.train(out=run, resume=True, epochs=record["recipe"]["epochs"] + 1, verbose=False)
-    assert tuple(json.loads((run / "run.json").read_text())["data"]["marks"]) == marks
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder"])
@@ -85,7 +85,6 @@ def test_copies_leave_the_later_split_before_it_is_sampled(tmp_path, kind):
         assert rows_of(measured(model_of(), data, split="validation")) == [4, 5]
     assert len(measured(model_of(), data, keep_copies=True)) == 5
     assert rows_of(Dataset.parse(data).read("train")) == [0, 1, 2, 3]
-    assert len(model_of(data, early=True).card.source.read("test")) == 5  # as its run resumes
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder", "memory"])
@@ -100,7 +99,7 @@ def test_copies_leave_the_held_out_tenth_but_not_data_that_is_measured_whole(tmp
     train = rows_of(source.read("train"))
     with warnings_of("of the 14 test images"):
         test = rows_of(source.read("test"))
-    everything = rows_of(source.read("test", keep_copies=True))
+    everything = rows_of(source.read("test", Selection(keep_copies=True)))
     assert (len(train), test) == (126, [row for row in everything if row not in train])
     assert len(measured(model_of(), data)) == 140
 
@@ -134,36 +133,52 @@ def test_an_array_of_nothing_but_training_images_is_refused(tmp_path):
         measured(model, write(tmp_path, "npz", train=[50, 51], test=range(50)))
 
 
-@pytest.mark.parametrize("count", [199, 201, 300])
-def test_an_earlier_releases_run_knows_an_array_whose_end_changed(tmp_path, count):
+@pytest.mark.parametrize("rows", [range(199), range(201), range(300), range(1, 200)])
+def test_partial_hashes_never_pass_a_changed_array_in_silence(tmp_path, rows):
     data = write(tmp_path, "npz", train=range(200))
-    model = model_of(data, early=True)
-    assert len(measured(model, data)) == 20
-    moved = write(tmp_path, "npz", train=range(count)).rename(tmp_path / "moved.npz")
-    with warnings_of("has changed since"):
-        test = set(rows_of(measured(model, moved)))
-    assert len(test) > 15
-    assert not test & model.seen
+    model = model_of(data, partial=True)
+    moved = data.rename(tmp_path / "moved.npz")
+    assert rows_of(measured(model, moved)) == sorted(set(range(200)) - model.seen)
     with pytest.raises(InputError, match="does not tell which of the images it has seen"):
-        measured(model, write(tmp_path, "npz", train=range(1, 200)))
+        measured(model, write(tmp_path, "npz", train=rows))
+    with warnings_of("does not tell which images of moved.npz it has seen"):
+        measured(model, data.replace(moved))
 
 
-def test_an_earlier_releases_array_keeps_its_training_split(tmp_path):
+def test_partial_hashes_take_validation_arrays_as_the_test_split(tmp_path):
+    model = model_of(write(tmp_path, "npz", train=range(50)), partial=True)
     data = write(tmp_path, "npz", train=range(50), val=range(50, 60))
-    model = model_of(data, early=True)
-    assert set(rows_of(model.card.source.read("train"))) == model.seen != set(range(50))
     assert rows_of(measured(model, data)) == list(range(50, 60))
-    assert len(measured(model, data, keep_copies=True)) == 5
 
 
-def test_an_earlier_releases_run_knows_a_folder_that_grew(tmp_path):
-    data, run = write(tmp_path, "folder", train=range(60)), tmp_path / "run"
-    tfinv.train("mlp", data, out=run, epochs=1, **TINY)
-    make_early(run, data)
-    held_out = rows_of(measured(run, data))
+def test_partial_hashes_never_pass_a_changed_folder_in_silence(tmp_path):
+    data = write(tmp_path, "folder", train=range(60))
+    model = model_of(data, partial=True)
+    assert rows_of(measured(model, data)) == sorted(set(range(60)) - model.seen)
     write(tmp_path, "folder", train=range(120))
-    with warnings_of("has changed since the model"):
-        assert rows_of(measured(run, data)) == held_out
+    with warnings_of("some of the test images may be training images"):
+        assert len(measured(model, data)) == 12
+
+
+@pytest.mark.parametrize("kind", ["npz", "folder"])
+def test_a_run_with_a_limit_and_few_hashes_is_checked_by_its_record(tmp_path, kind):
+    data, run = write(tmp_path, kind, train=range(60)), tmp_path / "run"
+    hashes = tfinv.train("mlp", data, out=run, epochs=1, limit=30, **TINY).card.marks
+    held_out = rows_of(measured(run, data))
+    few = tuple(each for each in hashes if ":" not in each) or None
+    record = json.loads((run / "run.json").read_text())
+    record["data"]["marks"] = few
+    (run / "run.json").write_text(json.dumps(record))
+    (lazy,) = find_groups(run, InputSpec())["run"]
+    groups = {"run": [replace(lazy, card=replace(lazy.card, marks=few))]}
+    assert rows_of(match(groups, Dataset.parse(data), None, SILENT).data) == held_out
+    write(tmp_path, kind, train=range(70))
+    with (
+        pytest.warns(tfinv.TfinvWarning, match="does not tell")
+        if few
+        else pytest.raises(InputError, match="does not tell")
+    ):
+        match(groups, Dataset.parse(data), None, SILENT)
 
 
 @pytest.mark.filterwarnings("ignore:The accuracy of")
@@ -186,14 +201,3 @@ def test_tfinvs_own_folders_are_no_classes(tmp_path, monkeypatch):
     assert tfinv.train("mlp", ".", out="runs/next", epochs=1, **TINY).class_names == ("a", "runs")
     everything = measured(model_of(), ".")
     assert (len(everything), everything.class_names) == (20, ("a", "runs"))
-
-
-def test_an_earlier_releases_run_that_has_its_folder_as_a_class_resumes(tmp_path):
-    data = write(tmp_path, "folder", train=range(20))
-    (data / "runs").mkdir()
-    with warnings_of("classes with no image: runs"):
-        tfinv.train("mlp", data, out=tmp_path / "run", epochs=1, **TINY)
-    run = (tmp_path / "run").rename(data / "runs" / "a")
-    with warnings_of("classes with no image: runs"):
-        make_early(run, data)
-    assert measured(run, data).class_names == ("a", "runs", "z")

@@ -7,6 +7,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+from image_trees import warnings_of
 from PIL import Image
 
 import tfinv
@@ -76,7 +77,7 @@ def trained_on(data):
     def model(batch):
         return batch[:, 0, :2, 0]
 
-    model.card = Card(source=source, marks=source.read("train").marks)
+    model.card = Card(source=source, marks=source.read("train").sample_hashes)
     return model
 
 
@@ -86,17 +87,19 @@ def measured(model, data):
     ).data
 
 
-@pytest.mark.parametrize("has_marks", [True, False], ids=["with marks", "of the first release"])
-def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_marks):
+@pytest.mark.parametrize("has_hashes", [True, False])
+def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_hashes):
     write_classes(tmp_path / "photos", a=20, b=20)
     write_classes(tmp_path / "other" / "photos", 1, a=20, b=20)
     model = trained_on(tmp_path / "photos")
-    if not has_marks:
-        model.card = Card.from_dict(replace(model.card, marks=None).to_dict(), tmp_path)
-    held_out = list(measured(model, tmp_path / "photos").files)
-    assert len(held_out) == 4
+    if not has_hashes:
+        model.card = replace(model.card, marks=None)
     copy = shutil.copytree(tmp_path / "photos", tmp_path / "renamed")
-    assert list(measured(model, copy).files) == held_out
+    unsure = ["does not tell which images of photos", "does not tell which images of renamed"]
+    with contextlib.nullcontext() if has_hashes else warnings_of(*unsure):
+        held_out = list(measured(model, tmp_path / "photos").files)
+        assert list(measured(model, copy).files) == held_out
+    assert len(held_out) == 4
     assert len(measured(model, tmp_path / "other" / "photos")) == 40
 
 

@@ -8,6 +8,7 @@ import pytest
 from tfinv import InputError
 from tfinv.data.arrays import from_arrays
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 6, 5), "uint8")
 LABELS = np.arange(20, dtype="uint8") % 3
@@ -25,7 +26,7 @@ def write_idx(folder, name="{split}-{kind}-idx{rank}-ubyte.gz", pack=gzip.compre
 
 
 def read(path, split="train", **choices):
-    return Dataset.parse(path).read(split, **choices)
+    return Dataset.parse(path).read(split, Selection(**choices))
 
 
 @pytest.mark.parametrize(

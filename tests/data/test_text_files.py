@@ -3,7 +3,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tfinv import InputError
-from tfinv.data.text_files import read_text
+from tfinv.data.text import read_text
 
 WORDS = ["cat", "café", "grün", "ß", "œuf", "½", "€uro", "“q”", "a—b", "ÉÉÉ", "__--__", "ÿ"]
 

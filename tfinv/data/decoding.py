@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from tfinv.data.contents import some
-from tfinv.data.deep_images import SIXTEEN_BITS, range_for
+from tfinv.data.deep_images import range_for
 from tfinv.data.image_files import decode, extremes_of, is_deep, open_image, why_unreadable
 from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, usual_size
 from tfinv.data.spool import Spool
+from tfinv.data.text import some
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 from tfinv.spelling import spell
@@ -81,10 +81,6 @@ def with_pixel_range(
         return form
     low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
     found = f"The 16-bit and float files hold values from {low:g} to {high:g}"
-    if not (form.pixel_range or form.infers_range):
-        if range_for(low, high) not in (SIXTEEN_BITS, (0, 1)):
-            warn(f"{found}. Each is scaled by its type, as when the model was trained.")
-        return form
     black, white = form.pixel_range or range_for(low, high)
     reading = f"{found}, and are read with {black:g} as black and {white:g} as white."
     span = white - black
@@ -105,8 +101,13 @@ def _completed(form: ImageForm, paths: Sequence[Path]) -> ImageForm:
             size = image.height, image.width
             # A PNG would be decoded to look for its EXIF data.
             has_exif = form.keeps_own_size and "exif" in image.info
-            is_turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            return size[::-1] if is_turned else size, Image.getmodebase(image.mode) == "L"
+            is_on_its_side = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (
+                5,
+                6,
+                7,
+                8,
+            )
+            return size[::-1] if is_on_its_side else size, Image.getmodebase(image.mode) == "L"
 
     headers = [found for found in _each(header, paths) if not isinstance(found, Exception)]
     sizes = [size for size, _ in headers] or [PRESET_IMAGE_SIZE]

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfinv.data.csv_listing import list_csv
 from tfinv.data.decoding import decode_all, with_pixel_range
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import Images
-from tfinv.data.npz import read_npz
-from tfinv.data.walking import image_names, missed_files
+from tfinv.data.readers.files.csv_file import CsvReader
+from tfinv.data.readers.files.walking import image_names, missed_files
+from tfinv.data.readers.npz import NpzReader
+from tfinv.data.spool import Images
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 
@@ -24,7 +24,7 @@ def expand(paths: Sequence[Path]) -> list[Path]:
             if missed := missed_files(path):
                 warn(f"Left out of {path}: {'; '.join(missed)}.")
         elif path.suffix.lower() in (".csv", ".tsv"):
-            files += [path.parent / entry.name for entry in list_csv(path).entries]
+            files += [path.parent / name for name in CsvReader(str(path)).index.names]
         else:
             files.append(path)
     if not files:
@@ -43,5 +43,6 @@ def read_all(
         if kept:
             yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
     for path in archives:
-        data = read_npz(path, "test")
+        reader = NpzReader(str(path))
+        data = reader.load(reader.splits.get("test", "train" if reader.splits else "test"))
         yield [f"{path}[{index}]" for index in range(len(data))], data.images

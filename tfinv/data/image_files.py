@@ -1,12 +1,22 @@
 """Decodes an image file as a person sees it."""
 
+import contextlib
 import io
+import struct
 from pathlib import Path
 from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import (
+    ExifTags,
+    Image,
+    ImageCms,
+    ImageFile,
+    ImageOps,
+    TiffImagePlugin,
+    UnidentifiedImageError,
+)
 
 from tfinv.data.deep_images import (
     SIXTEEN_BITS,
@@ -16,15 +26,12 @@ from tfinv.data.deep_images import (
     require_finite,
 )
 from tfinv.data.image_form import ImageForm
-from tfinv.data.undecodable import why_undecodable
 from tfinv.errors import first_line
 
-LATER_SUFFIXES = (".jp2", ".j2k", ".jpe", ".pbm", ".pnm")
-"""Those that the first release passed over."""
 # HEIC is listed so that such files are named as unreadable, and not passed over.
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".heic", ".heif", *LATER_SUFFIXES),
+    *(".ppm", ".pgm", ".heic", ".heif", ".jp2", ".j2k", ".jpe", ".pbm", ".pnm"),
 )
 MOST_PIXELS = 160_000_000
 LUMA = (0.299, 0.587, 0.114)
@@ -32,6 +39,16 @@ LUMA = (0.299, 0.587, 0.114)
 File: TypeAlias = Path | IO[bytes]
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_TAG = ExifTags.Base
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_SAMPLE_FORMATS = {1: "integers", 2: "signed integers", 3: "floats"}
+# A signature, and where it stands.
+_OTHER_FORMATS = {
+    "an AVIF file, which this build of Pillow": [(4, b"ftypavi")],
+    "a HEIC file, which Pillow": [(4, b"ftyphe"), (4, b"ftypmif1"), (4, b"ftypmsf1")],
+    "a JPEG XL file, which Pillow": [(0, b"\xff\x0a"), (4, b"JXL ")],
+    "a DICOM file, which Pillow": [(128, b"DICM")],
+}
 
 
 def is_image_name(name: str) -> bool:
@@ -98,7 +115,7 @@ def open_image(file: File) -> ImageFile.ImageFile:
     try:
         image = Image.open(file, formats=[name for name in formats if name in Image.OPEN])
     except UnidentifiedImageError as error:
-        if reason := why_undecodable(file):
+        if reason := _why_undecodable(file):
             raise ValueError(reason) from error
         raise
     if image.width * image.height > MOST_PIXELS:
@@ -138,3 +155,33 @@ def why_unreadable(error: Exception) -> str:
     if isinstance(error, UnidentifiedImageError):
         return f"not a {', '.join(_FORMATS[:-1])} or {_FORMATS[-1]} image"
     return first_line(error)
+
+
+def _why_undecodable(file: File) -> str | None:
+    """Names the format by its signature, so that a sound file is not called junk."""
+    with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as stream:
+        stream.seek(0)
+        head = stream.read(132)
+        if head.startswith(_TIFF_STARTS):
+            return _why_not_this_tiff(stream, head)
+    if not head:
+        return "an empty file"
+    for words, signatures in _OTHER_FORMATS.items():
+        if any(head.startswith(signature, start) for start, signature in signatures):
+            return f"{words} cannot decode; convert it to JPEG or PNG"
+    return None
+
+
+def _why_not_this_tiff(stream: IO[bytes], head: bytes) -> str:
+    try:
+        tags = TiffImagePlugin.ImageFileDirectory_v2(head[: 16 if b"+" in head[:4] else 8])
+        stream.seek(tags.next)
+        tags.load(stream)
+        bits, channels = tags[_TAG.BitsPerSample][0], tags.get(_TAG.SamplesPerPixel, 1)
+        values = _SAMPLE_FORMATS.get(tags.get(_TAG.SampleFormat, (1,))[0], "values")
+    except (OSError, LookupError, TypeError, ValueError, OverflowError, SyntaxError, struct.error):
+        return "a TIFF whose header is damaged or cut off"
+    return (
+        f"a TIFF with {channels} channel(s) of {bits}-bit {values}, in a form that Pillow cannot "
+        "decode; save it as 8- or 16-bit RGB or grey, or as one channel of 32-bit floats"
+    )

@@ -1,24 +1,31 @@
 """What is asked of a reader, and what every reader returns."""
 
-import hashlib
 import math
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.data.contents import Contents
+from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
 from tfinv.data.image_form import ImageForm, PixelRange
+from tfinv.data.splits import Mask, Positions, set_aside
+from tfinv.data.splits import Split as Split  # SHIM
+from tfinv.data.splits import sample_each_class as sample_each_class  # SHIM
+from tfinv.data.splits import sample_positions as sample_positions  # SHIM
+from tfinv.data.spool import Images as Images  # SHIM
 from tfinv.data.spool import Spool
+from tfinv.data.text import some
 from tfinv.errors import InputError, unknown
+from tfinv.progress import SILENT, Progress
 
-Split: TypeAlias = Literal["train", "validation", "test"]
-Images: TypeAlias = NDArray[Any] | Spool
+Decoder: TypeAlias = Callable[[Positions, ImageForm, Progress], tuple[Images, PixelRange | None]]
+"""Decodes the images at these positions, and tells what stood for black and white."""
 
 LARGEST_ARRAY_BYTES = 16 * 2**30
-_VALUES_A_BATCH = 2**20
+# The fields of `ImageSet` that have an entry for each image, beside the images themselves.
+_COLUMNS = ("labels", "files", "positions")
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,9 @@ class Selection:
         ignore_labels: Return no labels, and do not check them.
         known_classes: Those of the model. They settle which folders are the classes.
         keep_copies: Leave in the test and validation images that are also in an earlier split.
-        trained: The marks of the models that were trained on this data. If it has no test split
-            and has changed since, only images that they all held out are tested on.
+        trained: The sample hashes of the models that were trained on this data. If it has no test
+            split and has changed since, only images that they all held out are tested on.
+        announce: Say what the data holds and what is wrong with that, before a file is decoded.
         is_repeat: The split has been read before, so what is left out of it is not said again.
     """
 
@@ -48,13 +56,46 @@ class Selection:
     ignore_labels: bool = False
     known_classes: Sequence[str] = ()
     keep_copies: bool = False
-    trained: Sequence[tuple[str, ...]] = ()
+    trained: Sequence[SampleHashes] = ()
+    announce: bool = False
     is_repeat: bool = False
 
 
 @dataclass(frozen=True)
+class Contents:
+    """The whole of a data set, whichever part of it is read.
+
+    Attributes:
+        counts: The images in each split, under the data's own name for it. Data that has no
+            splits has the one name `""`.
+        class_names: Empty if there are no labels.
+        test_split: The split that serves as the test set, if one does.
+    """
+
+    counts: Mapping[str, int]
+    class_names: tuple[str, ...]
+    test_split: str | None = None
+
+    def describe(self, name: str) -> str:
+        classes = "no labels"
+        if count := len(self.class_names):
+            classes = f"{count:,} class{'es' * (count > 1)} ({some(self.class_names)})"
+        splits = ", ".join(f"{count:,} in {split}" for split, count in self.counts.items() if split)
+        total = sum(self.counts.values())
+        return f"{name} has {classes} and {total:,} images: {splits or 'no splits'}."
+
+    def describe_test_set(self, count: int, whole: bool) -> str:
+        """Says where `count` test images come from."""
+        if self.test_split:
+            return f"{count:,} images of {self.test_split}"
+        if not whole:
+            return f"{count:,} images of the tenth that is held out"
+        return f"{'all ' * (count == sum(self.counts.values()))}{count:,} images"
+
+
+@dataclass(frozen=True)
 class ImageSet:
-    """One split of a data set.
+    """One decoded split of a data set.
 
     Attributes:
         images: `(count, height, width, channels)`, uint8 or float32 in [0, 1].
@@ -62,12 +103,14 @@ class ImageSet:
         class_names: The names of all classes, including any that this split lacks.
         name: What to call the data in messages and reports.
         files: Each image's file name, if it has one.
-        contents: The whole source that it was read from.
+        contents: The whole data set that it was read from.
         pixel_range: What stood for black and white, if it has files of more than 8 bits.
-        marks: Of a training split on disk: what `Dataset.holds_out_for` knows it again by.
+        sample_hashes: Of a training split on disk: what a run knows it again by.
         class_counts: For each of `class_names`, its images in the whole split, before any limit.
             None without labels, and for a dataset that was too long to be read to its end.
         is_all_copies: Whether every image of the split is in an earlier split too.
+        positions: Where each image stands among those that the reader listed.
+        decoder: What `decoded_as` calls. Images that came as arrays have none.
     """
 
     images: Images
@@ -77,9 +120,15 @@ class ImageSet:
     files: NDArray[Any] | None = None
     contents: Contents = field(default_factory=lambda: Contents({}, ()))
     pixel_range: PixelRange | None = None
-    marks: tuple[str, ...] | None = None
+    sample_hashes: SampleHashes | None = None
     class_counts: tuple[int, ...] | None = None
     is_all_copies: bool = False
+    positions: Positions | None = None
+    decoder: Decoder | None = None
+
+    @property
+    def marks(self) -> SampleHashes | None:  # SHIM
+        return self.sample_hashes
 
     def __len__(self) -> int:
         return len(self.images)
@@ -104,14 +153,21 @@ class ImageSet:
             return self
         return replace(self, class_counts=count_classes(self.labels, len(self.class_names)))
 
+    def decoded_as(self, form: ImageForm, progress: Progress = SILENT) -> Self:
+        """Decodes the same images again, in another form. Arrays stay as they are."""
+        if self.decoder is None or self.positions is None:
+            return self
+        images, pixel_range = self.decoder(self.positions, form, progress)
+        return replace(self, images=images, pixel_range=pixel_range)
+
     def take(self, index: NDArray[Any]) -> Self:
-        images, labels, files = self.images, self.labels, self.files
-        return replace(
-            self,
-            images=images.subset(index) if isinstance(images, Spool) else images[index],
-            labels=None if labels is None else labels[index],
-            files=None if files is None else files[index],
-        )
+        images = self.images.subset(index) if isinstance(self.images, Spool) else self.images[index]
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        taken = {name: column[index] for name, column in columns.items() if column is not None}
+        return replace(self, images=images, **taken)
+
+    def divide(self, is_second: Mask) -> tuple[Self, Self]:
+        return self.take(np.flatnonzero(~is_second)), self.take(np.flatnonzero(is_second))
 
     def sample(self, limit: int | None, by_class: bool = False) -> Self:
         if limit is None or limit >= len(self):
@@ -122,8 +178,7 @@ class ImageSet:
 
     def hold_out(self, count: int) -> tuple[Self, Self]:
         """Returns the rest, and `count` images picked independently of any run's seed."""
-        held = sample_positions(len(self), count)
-        return self.take(np.delete(np.arange(len(self)), held)), self.take(held)
+        return self.divide(set_aside(len(self), count))
 
     def with_classes(self, names: Sequence[str]) -> Self:
         """Keeps the images of the named classes, and numbers the classes in that order."""
@@ -143,74 +198,34 @@ class ImageSet:
         """Like `with_classes`, for names that a user typed."""
         if names is None:
             return self
-        for name in names:
-            if name not in self.class_names:
-                raise unknown("class", name, self.class_names)
+        require_classes(names, self.class_names)
         return self.with_classes(names)
 
-    def digests(self) -> NDArray[np.uint64]:
-        """Returns a number for each image. Equal pixels give equal numbers, in bytes or floats."""
-        step, digests = max(_VALUES_A_BATCH // math.prod(self.image_shape), 1), bytearray()
-        for start in range(0, len(self), step):
-            batch = self.images[start : start + step]
-            levels = batch * np.uint16(257) if batch.dtype == np.uint8 else _sixteen_bits(batch)
-            for image in np.ascontiguousarray(levels, "<u2"):
-                digests += hashlib.sha256(image.data).digest()[:8]
-        return np.frombuffer(digests, "<u8")
+    def pixel_ids(self) -> Ids:
+        """Returns a number for each image, which its copies share."""
+        return pixel_ids(self.images, np.arange(len(self)))
+
+    def digests(self) -> Ids:  # SHIM
+        return self.pixel_ids()
 
     def fingerprint(self) -> str:
-        """Returns a digest that changes when any pixel or label does."""
-        digest = hashlib.sha256(repr(self.images.shape).encode())
-        for start in range(0, len(self), 64):
-            digest.update(np.ascontiguousarray(self.images[start : start + 64]).data)
-        digest.update(self.known_labels.astype("<i8").tobytes())
-        return digest.hexdigest()[:16]
+        """Returns a hash that changes when any pixel or label does."""
+        return pixel_fingerprint(self.images, self.known_labels)
 
 
-def _sixteen_bits(pixels: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.rint(pixels.clip(0, 1) * 65535))
+def require_classes(names: Sequence[str], class_names: Sequence[str]) -> None:
+    for name in names:
+        if name not in class_names:
+            raise unknown("class", name, class_names)
+
+
+def labels_or_zeros(labels: NDArray[np.int64] | None, count: int) -> NDArray[np.int64]:
+    """Images without labels count as one class."""
+    return np.zeros(count, np.int64) if labels is None else labels
 
 
 def count_classes(labels: ArrayLike, classes: int) -> tuple[int, ...]:
     return tuple(np.bincount(np.asarray(labels, np.int64), minlength=classes).tolist())
-
-
-def sample_positions(count: int, limit: int | None) -> NDArray[np.int64]:
-    """Returns at most `limit` positions: always the same ones, and spread over a sorted set."""
-    # RandomState, because NumPy promises that its stream never changes.
-    return np.flatnonzero(np.random.RandomState(0).permutation(count) < (limit or count))
-
-
-def sample_each_class(labels: ArrayLike, limit: int | None) -> NDArray[np.int64]:
-    """Like `sample_positions`, with as many of each class. The others make up for a small one."""
-    labels = np.asarray(labels)
-    shuffled = np.random.RandomState(0).permutation(len(labels))
-    # The first of every class, then the second of every class, and so on.
-    return np.sort(np.lexsort((shuffled, places_in_class(labels, shuffled)))[:limit])
-
-
-def places_in_class(labels: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Counts each class's images from 0, taking those with a lower `order` first."""
-    by_class, places = np.lexsort((order, labels)), np.empty(len(labels), np.int64)
-    places[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
-    return places
-
-
-def with_splits_of(
-    data: ImageSet, labels: Mapping[str, Sized], test_split: str = "test"
-) -> ImageSet:
-    """Notes the contents of a source of arrays, from the labels of each of its splits."""
-    counts = {split: len(values) for split, values in labels.items()}
-    return replace(data, contents=Contents(counts, data.class_names, test_split))
-
-
-def without_splits(everything: ImageSet) -> ImageSet:
-    """Notes the contents of a source that is one array."""
-    return replace(everything, contents=Contents({"": len(everything)}, everything.class_names))
-
-
-def no_validation_split(name: str) -> InputError:
-    return InputError(f"{name} has no validation split beside a test split. Choose other data.")
 
 
 def check_array_size(what: str, shape: Sequence[int], item_size: int) -> None:

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -73,6 +73,9 @@ class Spool:
         if self._stored == np.uint8:
             return images
         return images.astype(np.float32) / np.float32(self.full_scale)
+
+
+Images: TypeAlias = NDArray[Any] | Spool
 
 
 class _Store:

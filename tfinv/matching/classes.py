@@ -14,14 +14,12 @@ from tfinv.spelling import spell
 
 
 def relabelled(
-    data: ImageSet, names: tuple[str, ...] | None, source: Dataset, models: Sequence[LazyModel] = ()
+    data: ImageSet, names: tuple[str, ...], cards: Sequence[Card], dataset: Dataset
 ) -> ImageSet:
     """Matches classes by name or alias, and leaves out those that the models do not know."""
-    if names is None:
-        return data
-    if data.labels is None or _are_given_positions(data, names, source):
+    if data.labels is None or (dataset.is_in_memory and _are_given_positions(data, names)):
         return data.renamed(names)
-    spelled = as_the_model_says(data, names, [model.card for model in models])
+    spelled = as_the_model_says(data, names, cards)
     numbers = class_numbers(data.class_names)
     if numbers and not set(spelled) & set(names) and not class_numbers(names):
         return _with_named_outputs(data, numbers, names)
@@ -95,9 +93,9 @@ def _no_positions(data: ImageSet, outputs: int) -> InputError:
     )
 
 
-def _are_given_positions(data: ImageSet, names: Sequence[str], source: Dataset) -> bool:
+def _are_given_positions(data: ImageSet, names: Sequence[str]) -> bool:
     """Numbers that a Python caller gives are output positions, unless they are outputs' names."""
-    if source.kind != "memory" or not _is_numbered(data.class_names):
+    if not _is_numbered(data.class_names):
         return False
     if class_numbers(names) and not _is_numbered(names) and len(data.class_names) > len(names):
         return False

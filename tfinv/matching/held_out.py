@@ -2,82 +2,122 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PureWindowsPath
-from typing import Any
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet
-from tfinv.data.marks import Marks, are_early, count_marked
+from tfinv.data.identity import SAMPLE_SIZE, SampleHashes, are_partial
+from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.readers.listing import ListingReader
 from tfinv.errors import InputError, warn
 from tfinv.loading.groups import LazyModel
 from tfinv.runs.card import Card
-from tfinv.runs.run import RECORD_FILE, Run
+from tfinv.runs.run import Run
 from tfinv.spelling import spell
 
 
-def was_trained_on(card: Card, source: Dataset) -> bool:
+def was_trained_on(card: Card, dataset: Dataset) -> bool:
     """Knows data on disk by its content, since folders are moved, copied and renamed."""
     own = card.source
-    if own is None or source.kind == "memory" or own.has_files != source.has_files:
+    if own is None or dataset.is_in_memory:
         return False
-    if source.kind in ("tfds", "digits"):
-        return (own.kind, own.location) == (source.kind, source.location)
-    if own.kind in ("tfds", "digits", "memory"):
-        return False
-    marks = _marks_of(card)
-    if marks is None:
-        return PureWindowsPath(own.location).name == PureWindowsPath(source.location).name
-    return source.holds_out_for(marks, own.location)
+    reader = _comparable_reader(own, dataset)
+    if reader is None:
+        return (own.kind, own.location) == (dataset.kind, dataset.location)
+    hashes = _hashes_of(card)
+    if hashes is None:
+        return PureWindowsPath(own.location).name == PureWindowsPath(dataset.location).name
+    return reader.is_known_by(hashes, own.location)
 
 
-def held_out_marks(model: LazyModel, source: Dataset) -> Marks:
-    """Returns what tells the images that a model held out of its data, which may have changed.
+def held_out_hashes(models: Sequence[LazyModel], dataset: Dataset) -> list[SampleHashes]:
+    """Returns what tells the images that these models held out of their data.
 
-    Earlier releases did not record that, so it is worked out where it can be. With no marks, the
-    model is measured on the usual tenth.
+    A model whose record does not tell is measured on the usual split, after a check of that.
     """
-    marks = model.card.marks
-    if not are_early(marks):
-        return marks or ()
-    if source.kind in ("tfds", "digits") or source.has_test_split():
-        return ()
-    run = _run_of(model)
-    if source.has_files:
-        return _recovered_files(run, source) if run and marks else ()
-    recovered = _recovered_arrays(model.card, run, source)
-    if recovered is None:
-        raise InputError(
-            f"{source.location} has changed since {model.name} was trained on it, and its record "
-            "does not tell which of the images it has seen. Restore the file, train again, or "
-            f"give {spell('data')} another file, of images that it has not seen."
-        )
-    return recovered
+    found = []
+    for model in models:
+        hashes = model.card.marks
+        if hashes and not are_partial(hashes):
+            found.append(hashes)
+        else:
+            _check_usual_split(model, dataset)
+    return found
 
 
 def warn_of_training_images(
-    models: Sequence[LazyModel], source: Dataset, data: ImageSet, choices: dict[str, Any]
+    models: Sequence[LazyModel], dataset: Dataset, test: ImageSet, selection: Selection
 ) -> None:
     """Finds them in data that was renamed file by file, or split anew."""
-    for marks, name in {model.card.marks: model.name for model in models}.items():
-        example = ""
-        if marks and source.has_files:
-            found = source.marked_test_files(marks, **choices)
-            is_flattered, example = bool(found), "".join(f", such as {file}" for file in found[:1])
-        else:
-            is_on_disk = source.kind in ("idx", "npz")
-            is_flattered = bool(marks and is_on_disk and count_marked(marks, data.digests()))
-        if is_flattered:
+    for model in {model.card.marks: model for model in models}.values():
+        hashes = model.card.marks
+        if hashes and (found := dataset.reader.trained_test_images(hashes, test, selection)):
+            example = f", such as {found[0]}" if found[0] else ""
             warn(
-                f"{name} was trained on some of the test images{example}, which flatters its "
-                f"figures. Give {spell('data')} that it has not seen."
+                f"{model.name} was trained on some of the test images{example}, which flatters "
+                f"its figures. Give {spell('data')} that it has not seen."
             )
+        elif selection.whole and _may_be_its_data(model.card, dataset):
+            _warn_of_unknown_images(model, dataset)
 
 
-def _marks_of(card: Card) -> Marks | None:
-    """The first release stored no marks, but its data may still be where it was."""
+def _comparable_reader(own: Dataset, dataset: Dataset) -> ListingReader | None:
+    """Returns the data's reader if both lie on disk, and both as files or both as arrays."""
+    reader = dataset.reader
+    are_alike = own.reader.is_on_disk and reader.is_on_disk and own.has_files == dataset.has_files
+    return reader if are_alike and isinstance(reader, ListingReader) else None
+
+
+def _hashes_of(card: Card) -> SampleHashes | None:
+    """A card may have none, while its data is still where it was."""
     if card.marks is None and card.source:
-        return card.source.training_marks()
+        with contextlib.suppress(InputError):
+            return replace(card.source).read("train", Selection(SAMPLE_SIZE)).sample_hashes
     return card.marks
+
+
+def _may_be_its_data(card: Card, dataset: Dataset) -> bool:
+    """Tells unsplit data that the card is too thin to know again, once it has moved and changed."""
+    reader = card.source and _comparable_reader(card.source, dataset)
+    if not reader or "test" in reader.splits:
+        return False
+    hashes = _hashes_of(card)
+    return hashes is None or (bool(hashes) and are_partial(hashes) and not dataset.has_files)
+
+
+def _check_usual_split(model: LazyModel, dataset: Dataset) -> None:
+    """A change to a folder moves few images between its splits, and one to an array moves most."""
+    card = model.card
+    reader = card.source and _comparable_reader(card.source, dataset)
+    if not reader:
+        return
+    # Without any hashes, nothing shows that files were sorted into splits as they are now.
+    if "test" in reader.splits and (card.marks is not None or not dataset.has_files):
+        return
+    is_the_same = _is_split_as_in_training(model, dataset, reader)
+    if is_the_same is False and not dataset.has_files:
+        raise InputError(
+            f"{dataset.location} has changed since {model.name} was trained on it, and its record "
+            "does not tell which of the images it has seen. Restore the file, train again, or "
+            f"give {spell('data')} another file, of images that it has not seen."
+        )
+    if not is_the_same:
+        _warn_of_unknown_images(model, dataset)
+
+
+def _is_split_as_in_training(
+    model: LazyModel, dataset: Dataset, reader: ListingReader
+) -> bool | None:
+    """Returns None if there is nothing to tell by."""
+    run = _run_of(model)
+    selection = Selection(run.settings.limit, run.settings.classes) if run else Selection()
+    with contextlib.suppress(InputError):  # such as a class that is gone
+        if model.card.marks is not None:
+            return reader.is_split_as(model.card.marks, selection)
+        if run is None or dataset.has_files:  # decoding all its files would take too long
+            return None
+        return run.fingerprint.startswith(dataset.read("train", selection).fingerprint())
+    return False
 
 
 def _run_of(model: LazyModel) -> Run | None:
@@ -86,35 +126,9 @@ def _run_of(model: LazyModel) -> Run | None:
     return None
 
 
-def _recovered_arrays(card: Card, run: Run | None, source: Dataset) -> Marks | None:
-    marks = _marks_of(card)
-    # Marks that were taken just now hold only if their data is as the run knew it.
-    marked = source if marks is None or card.source is None else card.source
-    if run and card.marks is None and not _has_training_images(run, marked):
-        return None
-    if marks is None:
-        return ()
-    return source.arrays().recovered(marks[0]) if marks else None  # it had a test split then
-
-
-def _has_training_images(run: Run, source: Dataset) -> bool:
-    with contextlib.suppress(InputError):
-        train = source.read("train", limit=run.settings.limit, classes=run.settings.classes)
-        return run.fingerprint.startswith(train.fingerprint())
-    return False
-
-
-def _recovered_files(run: Run, source: Dataset) -> Marks:
-    settings = run.settings
-    if settings.source.skip_bad_files:  # its marks then depend on which files could be read
-        return ()
-    written = (run.path / RECORD_FILE).stat().st_mtime
-    choices = {"limit": settings.limit, "classes": settings.classes}
-    recovered = source.recovered_files(run.marks or (), written, **choices)
-    if recovered is None:
-        warn(
-            f"{run.data_name} has changed since {run.path.name} was trained on it, so a few of "
-            f"the test images may be training images. Train again, or give {spell('data')} that "
-            "it has not seen."
-        )
-    return recovered or ()
+def _warn_of_unknown_images(model: LazyModel, dataset: Dataset) -> None:
+    warn(
+        f"The record of {model.name} does not tell which images of {dataset.reader.name} it has "
+        "seen, so some of the test images may be training images. Train again, or give "
+        f"{spell('data')} that it has not seen."
+    )

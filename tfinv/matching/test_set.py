@@ -1,12 +1,13 @@
-"""The test images for a set of models: from the right source, and labelled as the models count."""
+"""The test images for a set of models: from the right data, and labelled as the models count."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from tfinv.data.dataset import Data, Dataset
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import ImageSet, Split
+from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.splits import Split
 from tfinv.errors import InputError, warn
 from tfinv.loading.groups import Groups, LazyModel, members
 from tfinv.matching.classes import (
@@ -16,7 +17,7 @@ from tfinv.matching.classes import (
     relabelled,
     shared_classes,
 )
-from tfinv.matching.held_out import held_out_marks, warn_of_training_images, was_trained_on
+from tfinv.matching.held_out import held_out_hashes, warn_of_training_images, was_trained_on
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
 from tfinv.spelling import spell
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def choose_source(groups: Groups, data: Data | None, skip_bad_files: bool) -> Dataset:
-    """Returns the source that `data` names or, for None, the one the models were trained on."""
+    """Returns the data set that `data` names or, for None, the one the models were trained on."""
     if data is not None:
         return Dataset.parse(data, skip_bad_files)
     models = members(groups)
@@ -40,6 +41,7 @@ def choose_source(groups: Groups, data: Data | None, skip_bad_files: bool) -> Da
             f"The models were trained on {listed}. Pass {spell('data')} to pick one test set."
         )
     (source,) = sources.values()
+    # A new one, since the data may have changed since a loaded model's card last listed it.
     return replace(source, skip_bad_files=source.skip_bad_files or skip_bad_files)
 
 
@@ -69,41 +71,38 @@ def match(
         split: Which part of the data to read.
         whole: Whether to read all of data that has no splits. By default it is, unless a model
             was trained on most of it.
-        keep_copies: Draw the sample as earlier releases did, for one of their baselines: with the
-            test images that are also in another split.
+        keep_copies: Leave in the test images that are also in another split, to draw the sample
+            of a baseline that has them.
     """
-    everyone = members(groups)
-    source.require_files_for(everyone[0].input_spec.pixel_range)
-    if source.kind != "memory":
-        source = replace(source, early_rules=keep_copies)
-    distinct = {(model.card.source, model.card.marks): model for model in everyone}.values()
+    models = members(groups)
+    source.require_files_for(models[0].input_spec.pixel_range)
+    distinct = {(model.card.source, model.card.marks): model for model in models}.values()
     own = [model for model in distinct if was_trained_on(model.card, source)]
-    if any(model.card.source and model.card.source.first_rules for model in own):
-        source = replace(source, first_rules=True)  # so that its test images stay the same
     whole = not own if whole is None else whole
-    choices = {"limit": checked("limit", limit, Count | None), "whole": whole}
-    choices |= {"ignore_labels": ignore_labels, "by_class": by_class, "keep_copies": keep_copies}
-    choices["trained"] = [] if whole else [held_out_marks(model, source) for model in own]
-    reader = _Reader(everyone, source, split, choices, progress)
+    selection = Selection(
+        limit=checked("limit", limit, Count | None),
+        whole=whole,
+        by_class=by_class,
+        ignore_labels=ignore_labels,
+        known_classes=(_names_if_alike if ignore_labels else shared_classes)(models) or (),
+        keep_copies=keep_copies,
+        trained=[] if whole else held_out_hashes(own, source),
+    )
+    test_set = _TestSet(models, source, split, selection, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
-        form = everyone[0].image_form
-        if source.kind != "tfds" and not _resize_alike(everyone):
-            form = ImageForm()
-        data = reader.read(form)
+        takes_a_form = source.resizes or _resize_alike(models)
+        test_set.in_form(models[0].image_form if takes_a_form else ImageForm())
 
     from tfinv.matching.comparison import Comparison, make_groups
 
     classifiers, images, forms = [], [], []
-    for model in everyone:
+    for model in models:
         classifier = model.load()
-        forms.append(file_form(model, classifier))
-        if source.has_files:
-            data = reader.read(forms[-1])
-        elif source.kind == "tfds":  # it resizes as it reads
-            data = reader.read(model.image_form)
+        forms.append(file_form(model, classifier) if source.has_files else model.image_form)
+        data = test_set.in_form(forms[-1])
         classifiers.append(classifier.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
-    if reader.class_names is None and _may_be_positions(data):
+    if not selection.known_classes and _may_be_positions(data):
         pairs = zip(classifiers, images, strict=True)
         data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
     sizes = {name: len(seeds) for name, seeds in groups.items()}
@@ -112,56 +111,58 @@ def match(
         for index, (_, height, width, channels) in enumerate(each.shape for each in images):
             size = (height + spare, width + spare)
             larger = replace(forms[index], image_size=size, channels=channels)
-            images[index] = reader.read(larger).images
+            images[index] = test_set.in_form(larger).images
     return comparison
 
 
 def file_form(model: LazyModel, classifier: "Model") -> ImageForm:
     """Returns how to decode files for it. `pixel_range` describes the data, so it always counts."""
-    form, own = classifier.file_form(), model.card.source
-    pixel_range = model.input_spec.pixel_range or form.pixel_range
-    return replace(form, pixel_range=pixel_range, infers_range=not (own and own.first_rules))
+    form = classifier.file_form()
+    return replace(form, pixel_range=model.input_spec.pixel_range or form.pixel_range)
 
 
-class _Reader:
-    """Reads a split once for each form that is asked for. `choices` are those of `Selection`."""
+@dataclass
+class _TestSet:
+    """Chooses the images once, and decodes them once for each form that is asked for."""
 
-    def __init__(
-        self,
-        models: Sequence[LazyModel],
-        source: Dataset,
-        split: Split,
-        choices: dict[str, Any],
-        progress: Progress,
-    ) -> None:
-        self.models, self.source, self.progress = models, source, progress
-        self.split, self.choices = split, choices
-        self.class_names = (_names_if_alike if choices["ignore_labels"] else shared_classes)(models)
-        self.choices["known_classes"] = self.class_names or ()
-        self.sets: dict[ImageForm, ImageSet] = {}
+    models: Sequence[LazyModel]
+    dataset: Dataset
+    split: Split
+    selection: Selection
+    progress: Progress
+    _by_form: dict[ImageForm, ImageSet] = field(default_factory=dict)
 
-    def read(self, form: ImageForm) -> ImageSet:
-        if form in self.sets:
-            return self.sets[form]
-        is_first, names = not self.sets, self.class_names
-        data = self.source.read(self.split, self.progress, is_first, form=form, **self.choices)
-        self.choices["is_repeat"] = True
-        known = known_to_the_model(data, names or ())
-        is_partial = names and len(names) == len(known) < len(data.class_names)
-        if self.choices["limit"] and is_partial and self.source.kind != "memory":
-            self.choices["classes"] = known  # the limit must count images of these classes
-            data = self.source.read(self.split, self.progress, form=form, **self.choices)
-        data = self.sets[form] = relabelled(data, names, self.source, self.models)
-        if is_first and self.split == "test":
-            used = data.contents.describe_test_set(len(data), self.choices["whole"])
-            self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
-            warn_of_training_images(self.models, self.source, data, self.choices)
-        if self.source.has_files and form.image_size is None:
+    def in_form(self, form: ImageForm) -> ImageSet:
+        if form in self._by_form:
+            return self._by_form[form]
+        first = next(iter(self._by_form.values()), None)
+        data = self._read(form) if first is None else first.decoded_as(form, self.progress)
+        self._by_form[form] = data
+        if self.dataset.has_files and form.image_size is None:
             height, width, _ = data.image_shape
             warn(
                 f"The model takes any size, and gets {height}x{width}. {spell('image_size')} sets "
                 "it."
             )
+        return data
+
+    def _read(self, form: ImageForm) -> ImageSet:
+        dataset = self.dataset
+        selection = replace(self.selection, form=form)
+        data = dataset.read(self.split, replace(selection, announce=True), self.progress)
+        names = tuple(selection.known_classes)
+        known = known_to_the_model(data, names)
+        has_further_classes = 0 < len(names) == len(known) < len(data.class_names)
+        if selection.limit and has_further_classes and not dataset.is_in_memory:
+            # The limit must count images of the models' classes.
+            selection = replace(selection, classes=known, is_repeat=True)
+            data = dataset.read(self.split, selection, self.progress)
+        if names:
+            data = relabelled(data, names, [model.card for model in self.models], dataset)
+        if self.split == "test":
+            used = data.contents.describe_test_set(len(data), selection.whole)
+            self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
+            warn_of_training_images(self.models, dataset, data, selection)
         return data
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet, Split, places_in_class
+from tfinv.data.image_set import ImageSet, labels_or_zeros
+from tfinv.data.readers.array_reader import ArrayReader
+from tfinv.data.splits import ONE_IN, Split, one_in_each_class, places_in_class
 from tfinv.errors import InputError, warn
 from tfinv.loading.groups import LazyModel
 from tfinv.matching.held_out import was_trained_on
@@ -20,7 +22,6 @@ from tfinv.results.verdicts import FEWEST_IMAGES
 
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5
-_KINDS_WITH_POSITIONS = ("memory", "npz", "idx")
 _NO_TEST_SPLIT = (
     "The data has no test split, so the original may have been trained on these images, or on "
     "others of the same objects."
@@ -28,8 +29,10 @@ _NO_TEST_SPLIT = (
 
 
 @dataclass(frozen=True)
-class Splits:
-    """Every image has a name in `files`: its file's, or its split and its position there.
+class RepairSplits:
+    """The images to train on, to choose a remedy on, and to test it on.
+
+    Every image has a name in `files`: its file's, or its split and its position there.
 
     Attributes:
         provenance: What is known of whether the original was trained on them, in sentences.
@@ -49,16 +52,17 @@ class Splits:
         Args:
             look: A few images of the source, which tell what it holds.
         """
-        reader, is_own = _Reader(model, source, budget), was_trained_on(model.card, source)
-        if look.contents.test_split is None and not is_own:
+        reader = _DistinctImages(model, source, budget)
+        if look.contents.test_split is None and not was_trained_on(model.card, source):
             test = reader.third_of_all(sum(look.contents.counts.values()))
             known = f"{_NO_TEST_SPLIT} An audit of all the data gives other figures."
             return cls(*reader.training_and_validation(test), test, known, _PARTS)
-        known, data_a_test_image = "They are of the test split.", 1.0
+        known = "They are of the test split."
+        data_a_test_image = 1.0
         if look.contents.test_split is None:
             is_trained_run = model.card.configuration is not None  # and not a repair
             known = "The original's run held them out." if is_trained_run else _NO_TEST_SPLIT
-            data_a_test_image = 10
+            data_a_test_image = ONE_IN
         test = reader.distinct("test", budget.test_images)
         if source.has_validation_split():
             validation = reader.distinct("validation", budget.validation_images, test)
@@ -101,16 +105,22 @@ class Splits:
         }
 
 
+Splits = RepairSplits  # SHIM
+
+
 def audit_sample(model: LazyModel, source: Dataset, plan: RepairPlan) -> ImageSet:
     """Returns the images that an audit of this model measures."""
-    groups, limit = {model.name: [model]}, plan.audited_images
+    groups = {model.name: [model]}
+    limit = plan.audited_images
     return match(
         groups, source, limit, SILENT, ignore_labels=plan.ignore_labels, by_class=True
     ).data
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _DistinctImages:
+    """Reads parts of the data as the model takes them, with no image twice."""
+
     model: LazyModel
     source: Dataset
     budget: Budget
@@ -129,7 +139,7 @@ class _Reader:
         if test.labels is None or not test.class_counts:
             return test
         most = np.array(test.class_counts)[test.labels] / 2
-        return test.take(np.flatnonzero(_places_in_class(test) < most))
+        return test.take(np.flatnonzero(places_in_class(_labels(test)) < most))
 
     def training_and_validation(self, test: ImageSet) -> tuple[ImageSet, ImageSet]:
         """Both come from the training split, so a later audit's tenth is in neither."""
@@ -144,14 +154,11 @@ class _Reader:
         pool = self.distinct("test", self.budget.test_images + wanted)
         spare = _without(pool, test)
         lacks_a_class = test.labels is not None and bool(
-            set(test.labels[_places_in_class(test) >= _PARTS]) - set(spare.known_labels)
+            set(test.labels[places_in_class(_labels(test)) >= _PARTS]) - set(spare.known_labels)
         )
         if len(spare) >= max(min(wanted, len(test) // _PARTS), 2) and not lacks_a_class:
             return spare, test, ""
-        is_spared = _places_in_class(pool) % _PARTS == 1
-        if is_spared.sum() < len(pool) / (2 * _PARTS):  # most classes have a single image
-            is_spared = np.arange(len(pool)) % _PARTS == 1
-        validation, rest = (pool.take(np.flatnonzero(side)) for side in (is_spared, ~is_spared))
+        rest, validation = pool.divide(one_in_each_class(_labels(pool), _PARTS))
         return (
             validation.sample(wanted, by_class=True),
             rest.sample(self.budget.test_images, by_class=True),
@@ -172,25 +179,20 @@ class _Reader:
         ).data
 
     def _named(self, data: ImageSet, split: Split) -> ImageSet:
-        """Names an array's images by their positions, which are found by their pixels."""
-        if self.source.kind not in _KINDS_WITH_POSITIONS:
+        """Names an array's images by their positions in it."""
+        if not isinstance(self.source.reader, ArrayReader) or data.positions is None:
             return data
-        is_unsplit = data.contents.test_split is None
-        digests = self._read("train" if is_unsplit else split, None, is_unsplit).digests().tolist()
-        position = {digest: index for index, digest in reversed(list(enumerate(digests)))}
-        prefix = "" if is_unsplit else f"{split} "
-        names = [f"{prefix}image {position[digest]}" for digest in data.digests().tolist()]
+        prefix = f"{split} " if data.contents.test_split else ""
+        names = [f"{prefix}image {position}" for position in data.positions]
         return replace(data, files=np.array(names, object))
 
 
 def _without(data: ImageSet, *used: ImageSet) -> ImageSet:
     """Leaves out its repeats, and any copy of an image that is `used` already."""
-    digests, first = np.unique(data.digests(), return_index=True)
-    taken = np.concatenate([digests[:0], *(each.digests() for each in used)])
-    return data.take(np.sort(first[~np.isin(digests, taken)]))
+    ids, first = np.unique(data.pixel_ids(), return_index=True)
+    taken = np.concatenate([ids[:0], *(each.pixel_ids() for each in used)])
+    return data.take(np.sort(first[~np.isin(ids, taken)]))
 
 
-def _places_in_class(data: ImageSet) -> NDArray[np.int64]:
-    """Counts each class's images from 0. Without labels, all are of one class."""
-    labels = np.zeros(len(data), np.int64) if data.labels is None else data.labels
-    return places_in_class(labels, np.arange(len(data)))
+def _labels(data: ImageSet) -> NDArray[np.int64]:
+    return labels_or_zeros(data.labels, len(data))

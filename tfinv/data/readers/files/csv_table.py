@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tfinv.data.contents import some
-from tfinv.data.split_names import plain_split
+from tfinv.data.readers.files.split_names import plain_split
+from tfinv.data.text import some
 from tfinv.errors import InputError, first_line
 
 Line: TypeAlias = tuple[int, list[str]]
@@ -37,17 +37,17 @@ class Columns(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     path: Path
     header: Sequence[str]
     body: Sequence[Line]
 
-    def columns(self, names_image: NamesImage, infers_split: bool) -> Columns:
+    def columns(self, names_image: NamesImage) -> Columns:
         cells = [(n, text) for _, row in self.body for n, text in enumerate(row) if text]
         path = self._path_column(Counter(n for n, text in set(cells) if names_image(text)))
         others = sorted({n for n, _ in cells} - {path})
         split, label = self._named(_SPLIT_HEADERS, others), self._named(_LABEL_HEADERS, others)
-        if split is None and infers_split:
+        if split is None:
             no_splits = {n for n, text in set(cells) if n != path and not plain_split(text)}
             split = next((n for n in others if n not in no_splits and n != label), None)
         # A column with no name under a header is a spreadsheet's row numbers.
@@ -124,7 +124,7 @@ class Table:
         return next((n for name in names for n in among if keys[n] == name), None)
 
 
-def find_table(text: str, path: Path, names_image: NamesImage, by_id: bool) -> Table | None:
+def find_table(text: str, path: Path, names_image: NamesImage, by_id: bool) -> CsvTable | None:
     """Finds the table by its images, so titles, notes and a missing header do no harm."""
     lines = _parse(text, path, names_image)
     first = next((n for n, (_, row) in enumerate(lines) if any(map(names_image, row))), None)
@@ -135,7 +135,7 @@ def find_table(text: str, path: Path, names_image: NamesImage, by_id: bool) -> T
     above, body = [row for _, row in lines[:first]], lines[first:]
     repeated = set(map(tuple, above))  # joined files repeat their header
     header = _header(above, body[0][1])
-    return Table(path, header, [line for line in body if tuple(line[1]) not in repeated])
+    return CsvTable(path, header, [line for line in body if tuple(line[1]) not in repeated])
 
 
 def cell(row: Sequence[str], column: int | None) -> str:

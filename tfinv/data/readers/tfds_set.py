@@ -1,11 +1,12 @@
-"""The reader of tensorflow-datasets' image classification sets."""
+"""An image classification set of tensorflow-datasets, for `TfdsReader`. Imports TensorFlow."""
 
 import contextlib
 import difflib
+import functools
 import sys
 import threading
 import urllib.error
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,20 +18,20 @@ import tensorflow_datasets as tfds
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.contents import Contents
-from tfinv.data.copies import EARLIER_SPLITS, report_copies
 from tfinv.data.graph_resizing import resize_in_graph
 from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, usual_size
-from tfinv.data.image_set import (
-    ImageSet,
-    Selection,
+from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes
+from tfinv.data.readers.files.walking import missed_files
+from tfinv.data.readers.listing import Copies
+from tfinv.data.splits import (
+    EARLIER_SPLITS,
+    Mask,
     Split,
-    count_classes,
-    no_validation_split,
+    last_tenth,
     sample_each_class,
+    serving,
 )
 from tfinv.data.spool import Spool
-from tfinv.data.walking import missed_files
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
 from tfinv.spelling import spell
@@ -48,89 +49,160 @@ _NETWORK_ERRORS = (
 )
 
 
-def read_catalog(
-    name: str, data_dir: str | None, split: Split, selection: Selection, progress: Progress
-) -> ImageSet:
-    """Reads a split. Only the images wanted are kept, and they are resized as they come."""
-    builder = _find_builder(name, data_dir)
-    image_key, label_key = _feature_keys(builder, name)
-    if not builder.is_prepared():
-        _download(builder, name, progress)
-    class_names = tuple(builder.info.features[label_key].names)
-    feature = builder.info.features[image_key]
-    channels = feature.shape[2]
-    wanted = [index for index, name in enumerate(class_names) if name in (selection.classes or ())]
+class TfdsSet:
+    """Streams its splits. Only the images wanted are kept, and they are resized as they come."""
 
-    def prepare(example: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        image = feature.decode_example(example[image_key])
-        if image.dtype != tf.uint8:
-            image = tf.image.convert_image_dtype(image, tf.float32) * 255
-        if channels is None:
-            image = tf.broadcast_to(image[..., :3], tf.concat([tf.shape(image)[:2], [3]], 0))
-        image = resize_in_graph(tf.cast(image, tf.float32), form)
-        return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
+    def __init__(self, name: str, data_dir: str | None) -> None:
+        self.name = name
+        self._builder = _find_builder(name, data_dir)
 
-    with _blaming_the_copy(builder, name):
-        test_split = _test_split(builder, label_key)
-        if split == "validation" and (test_split != "test" or split not in builder.info.splits):
-            raise no_validation_split(name)
-        slice_name = _choose_split(builder, split, test_split, selection.whole)
-        earlier = [] if selection.keep_copies else _earlier(builder, split, test_split, slice_name)
-        is_copy = np.zeros(builder.info.splits[slice_name].num_examples, bool)
-        copies, is_all_copies = np.zeros(0, np.int64), False
-        if earlier and _is_quick_to_survey(builder, slice_name, *earlier):
-            own, *others = (
-                _survey(builder, s, image_key, tf.string) for s in (slice_name, *earlier)
+    def is_prepared(self) -> bool:
+        return bool(self._builder.is_prepared())
+
+    def prepare(self, progress: Progress) -> None:
+        _feature_keys(self._builder, self.name)  # refuses a set of another sort before a download
+        if not self.is_prepared():
+            _download(self._builder, self.name, progress)
+
+    @functools.cached_property
+    def splits(self) -> dict[Split, Split]:
+        """Of a prepared set. A split whose labels are withheld cannot serve for testing."""
+        stored = [split for split in EARLIER_SPLITS if split in self._builder.info.splits]
+        with _blaming_the_copy(self._builder, self.name):
+            for split in ("test", "validation"):
+                if split in stored and self._is_labelled(split):
+                    break
+                stored = [other for other in stored if other != split]
+        return serving(stored)
+
+    def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
+        slices = self._slices(selection.whole)
+        if split not in slices:
+            raise InputError(
+                f"{self._builder.name} has no {split} split, only "
+                f"{', '.join(self._builder.info.splits)}. Choose another set, or save the splits "
+                "that you want as an .npz file."
             )
-            is_copy = np.isin(own, np.concatenate(others))
-            is_all_copies = report_copies(name, split, selection, int(is_copy.sum()), len(own))
-            is_copy &= not is_all_copies
-            copies = own[is_copy]
-        elif earlier and not selection.is_repeat:
-            progress.say(f"{name} is too large to be searched for copies between its splits.")
-        count = min(int((~is_copy).sum()), selection.limit or sys.maxsize)
-        examples = builder.as_dataset(
+        own = slices[split]
+        earlier = [slices[s] for s in EARLIER_SPLITS[split] if slices.get(s, own) != own]
+        if selection.keep_copies:
+            earlier = []
+        elif earlier and not self._is_quick_to_survey(own, *earlier):
+            earlier = []
+            if not selection.is_repeat:
+                progress.say(
+                    f"{self.name} is too large to be searched for copies between its splits."
+                )
+        with _blaming_the_copy(self._builder, self.name):
+            is_copy, copy_hashes = self._copies(own, earlier)
+            is_all_copies = Copies(is_copy).report(self.name, split, selection)
+            if is_all_copies:
+                is_copy, copy_hashes = ~is_copy, copy_hashes[:0]
+            count = min(int((~is_copy).sum()), selection.limit or sys.maxsize)
+            examples = self._examples(own, copy_hashes, selection)
+            images, labels = self._decode(examples, count, selection.form, split)
+            class_counts = None
+            if not selection.limit:
+                class_counts = count_classes(labels, len(self._class_names))
+            elif selection.by_class or self._is_quick_to_survey(own):
+                every_label = _survey(self._builder, own, self._label_key, tf.int64)
+                class_counts = count_classes(every_label[~is_copy], len(self._class_names))
+        counts = {key: part.num_examples for key, part in self._builder.info.splits.items()}
+        return ImageSet(
+            images,
+            np.array(labels, np.int64),
+            self._class_names,
+            self.name,
+            contents=Contents(counts, self._class_names, self.splits.get("test")),
+            class_counts=class_counts,
+            is_all_copies=is_all_copies,
+        )
+
+    @functools.cached_property
+    def _image_key(self) -> str:
+        return _feature_keys(self._builder, self.name)[0]
+
+    @functools.cached_property
+    def _label_key(self) -> str:
+        return _feature_keys(self._builder, self.name)[1]
+
+    @functools.cached_property
+    def _class_names(self) -> tuple[str, ...]:
+        return tuple(self._builder.info.features[self._label_key].names)
+
+    def _is_labelled(self, stored: Split) -> bool:
+        first = self._builder.as_dataset(split=f"{stored}[:1]", read_config=_read_config())
+        return all(example[self._label_key] >= 0 for example in first)
+
+    def _slices(self, whole: bool) -> Mapping[Split, str]:
+        """Returns what tensorflow-datasets calls each split."""
+        if "test" in self.splits or "train" not in self.splits:
+            return self.splits
+        return {"train": "train", "test": "train"} if whole else last_tenth()
+
+    def _is_quick_to_survey(self, *slice_names: str) -> bool:
+        splits = self._builder.info.splits
+        return bool(sum(splits[name].num_bytes for name in slice_names) <= _MOST_BYTES_TO_SURVEY)
+
+    def _copies(self, own: str, earlier: Sequence[str]) -> tuple[Mask, NDArray[np.int64]]:
+        """Returns which images are in an earlier split too, and the hashes of those."""
+        if not earlier:
+            count = self._builder.info.splits[own].num_examples
+            return np.zeros(count, bool), np.zeros(0, np.int64)
+        hashes, *others = (
+            _survey(self._builder, name, self._image_key, tf.string) for name in (own, *earlier)
+        )
+        is_copy = np.isin(hashes, np.concatenate(others))
+        return is_copy, hashes[is_copy]
+
+    def _examples(
+        self, slice_name: str, copy_hashes: NDArray[np.int64], selection: Selection
+    ) -> tf.data.Dataset:
+        """Returns the examples that are wanted, with the images still encoded."""
+        image_key, label_key = self._image_key, self._label_key
+        examples = self._builder.as_dataset(
             split=slice_name,
             read_config=_read_config(),
             decoders={image_key: tfds.decode.SkipDecoding()},
         )
-        if len(copies):
+        if len(copy_hashes):
+            copies = tf.constant(copy_hashes)
             examples = examples.filter(
-                lambda example: tf.reduce_all(_digests(example[image_key]) != tf.constant(copies))
+                lambda each: tf.reduce_all(_hashes(each[image_key]) != copies)
             )
         if selection.classes:
-            examples = examples.filter(
-                lambda example: tf.reduce_any(example[label_key] == tf.constant(wanted, tf.int64))
-            )
+            numbers = [n for n, name in enumerate(self._class_names) if name in selection.classes]
+            wanted = tf.constant(numbers, tf.int64)
+            examples = examples.filter(lambda each: tf.reduce_any(each[label_key] == wanted))
         if selection.by_class and selection.limit:
             examples = _spread_over_classes(examples, label_key, selection.limit)
-        form = selection.form
+        return examples
+
+    def _decode(
+        self, examples: tf.data.Dataset, count: int, form: ImageForm, split: Split
+    ) -> tuple[Spool, list[int]]:
+        image_key, label_key = self._image_key, self._label_key
+        feature = self._builder.info.features[image_key]
+        channels = feature.shape[2]
         if form.image_size is None:
             form = replace(form, image_size=_own_size(examples, feature, image_key, form))
-        spool, labels = Spool((*form.size, channels or 3), np.uint8, full_scale=255), []
-        spool.require_room(count, f"The {split} split of {name}")
+
+        def prepare(example: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+            image = feature.decode_example(example[image_key])
+            if image.dtype != tf.uint8:
+                image = tf.image.convert_image_dtype(image, tf.float32) * 255
+            if channels is None:
+                image = tf.broadcast_to(image[..., :3], tf.concat([tf.shape(image)[:2], [3]], 0))
+            image = resize_in_graph(tf.cast(image, tf.float32), form)
+            return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
+
+        spool = Spool((*form.size, channels or 3), np.uint8, full_scale=255)
+        spool.require_room(count, f"The {split} split of {self.name}")
+        labels = []
         for images, batch_labels in examples.take(count).map(prepare).batch(256):
             spool.append(images.numpy())
             labels += batch_labels.numpy().tolist()
-        class_counts = None
-        if not selection.limit:
-            class_counts = count_classes(labels, len(class_names))
-        elif selection.by_class or _is_quick_to_survey(builder, slice_name):
-            every_label = _survey(builder, slice_name, label_key, tf.int64)
-            class_counts = count_classes(every_label[~is_copy], len(class_names))
-    counts = {key: part.num_examples for key, part in builder.info.splits.items()}
-    contents = Contents(counts, class_names, test_split)
-    data = ImageSet(spool, np.array(labels, np.int64), class_names, name, contents=contents)
-    return replace(data, class_counts=class_counts, is_all_copies=is_all_copies)
-
-
-def has_validation_split(name: str, data_dir: str | None) -> bool:
-    """Tells whether the prepared set has one beside a labelled test split."""
-    builder = _find_builder(name, data_dir)
-    if not builder.is_prepared() or "validation" not in builder.info.splits:
-        return False
-    with _blaming_the_copy(builder, name):
-        return _test_split(builder, _feature_keys(builder, name)[1]) == "test"
+        return spool, labels
 
 
 @contextlib.contextmanager
@@ -145,7 +217,7 @@ def _blaming_the_copy(builder: Any, name: str) -> Iterator[None]:
 
 
 def _survey(builder: Any, slice_name: str, key: str, dtype: tf.DType) -> NDArray[np.int64]:
-    """Returns every label of a split, or a digest of every encoded image, in the files' order.
+    """Returns every label of a split, or a hash of every encoded image, in the files' order.
 
     It parses the records in batches, which is many times quicker than `as_dataset`.
     """
@@ -154,17 +226,12 @@ def _survey(builder: Any, slice_name: str, key: str, dtype: tf.DType) -> NDArray
         records = tf.data.TFRecordDataset(part.filename).skip(part.skip).take(part.take)
         for batch in records.batch(_RECORDS_A_BATCH):
             values = tf.io.parse_example(batch, {key: tf.io.FixedLenFeature([], dtype)})[key]
-            found.append((_digests(values) if dtype == tf.string else values).numpy())
+            found.append((_hashes(values) if dtype == tf.string else values).numpy())
     return np.concatenate(found)
 
 
-def _digests(encoded_images: Tensor) -> Tensor:
+def _hashes(encoded_images: Tensor) -> Tensor:
     return tf.strings.to_hash_bucket_fast(encoded_images, 2**63 - 1)
-
-
-def _is_quick_to_survey(builder: Any, *slice_names: str) -> bool:
-    splits = builder.info.splits
-    return bool(sum(splits[name].num_bytes for name in slice_names) <= _MOST_BYTES_TO_SURVEY)
 
 
 def _spread_over_classes(examples: tf.data.Dataset, label_key: str, limit: int) -> tf.data.Dataset:
@@ -172,8 +239,8 @@ def _spread_over_classes(examples: tf.data.Dataset, label_key: str, limit: int) 
     batches = examples.map(lambda example: example[label_key]).batch(4096)
     labels = np.concatenate([np.zeros(0, np.int64), *batches.as_numpy_iterator()])
     is_chosen = np.isin(np.arange(len(labels)), sample_each_class(labels, limit))
-    marked = tf.data.Dataset.zip(examples, tf.data.Dataset.from_tensor_slices(is_chosen))
-    return marked.filter(lambda _, chosen: chosen).map(lambda example, _: example)
+    flagged = tf.data.Dataset.zip(examples, tf.data.Dataset.from_tensor_slices(is_chosen))
+    return flagged.filter(lambda _, chosen: chosen).map(lambda example, _: example)
 
 
 def _own_size(
@@ -187,10 +254,6 @@ def _own_size(
     first = examples.take(_IMAGES_TO_SIZE_UP)
     sizes = [tuple(feature.decode_example(example[image_key]).shape[:2]) for example in first]
     return usual_size(sizes or [PRESET_IMAGE_SIZE])
-
-
-def is_prepared(name: str, data_dir: str | None) -> bool:
-    return bool(_find_builder(name, data_dir).is_prepared())
 
 
 def _read_config() -> Any:
@@ -236,41 +299,6 @@ def _feature_keys(builder: Any, name: str) -> tuple[str, str]:
         f"{name} is not an image classification set: it lacks an image with one class label. "
         "Choose another, such as mnist or cifar10."
     )
-
-
-def _test_split(builder: Any, label_key: str) -> str | None:
-    def is_labelled(candidate: str) -> bool:
-        first = builder.as_dataset(split=f"{candidate}[:1]", read_config=_read_config())
-        return all(example[label_key] >= 0 for example in first)
-
-    candidates = (key for key in ("test", "validation") if key in builder.info.splits)
-    return next(filter(is_labelled, candidates), None)
-
-
-def _choose_split(builder: Any, split: Split, test_split: str | None, whole: bool) -> str:
-    """Returns a TFDS split name. A set with no labelled test split gives a tenth of `train`."""
-    splits = builder.info.splits
-    if split == "test" and test_split:
-        return test_split
-    if split == "validation":
-        return split
-    if "train" not in splits:
-        raise InputError(
-            f"{builder.name} has no {split} split, only {', '.join(splits)}. Choose another set, "
-            "or save the splits that you want as an .npz file."
-        )
-    if test_split or whole:
-        return "train"
-    return "train[:90%]" if split == "train" else "train[90%:]"
-
-
-def _earlier(builder: Any, split: Split, test_split: str | None, slice_name: str) -> list[str]:
-    """Returns the TFDS splits that the one called `slice_name` may share no image with."""
-    if test_split is None:
-        return ["train[:90%]"] if slice_name == "train[90%:]" else []
-    return [
-        name for name in EARLIER_SPLITS[split] if name in builder.info.splits and name != slice_name
-    ]
 
 
 def _download(builder: Any, name: str, progress: Progress) -> None:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
-from tfinv.data.entries import Entry, plain_text
 from tfinv.data.image_files import is_image_name
-from tfinv.data.image_set import Split
-from tfinv.data.split_names import parse_split
-from tfinv.data.walking import image_names
+from tfinv.data.readers.files.file_reader import Entry
+from tfinv.data.readers.files.split_names import parse_split
+from tfinv.data.readers.files.walking import image_names
+from tfinv.data.splits import Split
+from tfinv.data.text import plain_text
 from tfinv.errors import InputError
 
 Rows: TypeAlias = Mapping[int, Entry]
@@ -26,7 +27,8 @@ class ImageFinder:
     """Looks for images from the folder of a CSV."""
 
     def __init__(self, csv_path: Path) -> None:
-        self._csv, self._root = csv_path, csv_path.parent
+        self._csv = csv_path
+        self._root = csv_path.parent
         self._listings: dict[str, dict[str, str]] = {}
 
     def has_id(self, text: str) -> bool:

@@ -3,20 +3,13 @@
 import re
 from typing import NamedTuple
 
-from tfinv.data.image_set import Split
-
-FIRST_SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-"""All that the first release knew."""
+from tfinv.data.splits import Split
 
 _SPLITS: dict[str, Split] = {
-    **FIRST_SPLIT_NAMES,
-    "trainval": "train",
-    **dict.fromkeys(("validate", "eval", "evaluation"), "validation"),
-    "holdout": "test",
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("eval", "evaluation"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
 _FILLER = "(?:data)?sets?|data|images?|imgs?|split"
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")

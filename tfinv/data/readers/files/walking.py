@@ -1,15 +1,20 @@
-"""Finds the image files below a folder, and those that would be missed."""
+"""Finds the image files below a folder, and those that would be missed.
+
+What tfinv wrote there is told by its content, and never taken for data.
+"""
 
 import contextlib
+import json
 import math
 import os
+import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from tfinv.data.contents import some
 from tfinv.data.image_files import is_image_name
-from tfinv.data.own_files import is_own_file, is_run_folder
+from tfinv.data.text import some
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 # What lies beside images and that nobody takes for one.
@@ -38,12 +43,8 @@ def holds_images(folder: Path, depth: float = math.inf) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return [path for path in _shown_subfolders(folder) if not _is_own(path)]
-
-
-def own_subfolders(folder: Path) -> list[Path]:
-    """Returns those that hold what tfinv wrote, and no images beside it."""
-    return list(filter(_is_own, _shown_subfolders(folder)))
+    names = sorted(next(os.walk(folder), ("", [], []))[1])
+    return [folder / name for name in names if _is_shown(name) and not _is_own(folder / name)]
 
 
 def missed_files(root: Path) -> list[str]:
@@ -85,11 +86,6 @@ def _walk(
         yield place, sorted(filter(_is_shown, files))
 
 
-def _shown_subfolders(folder: Path) -> list[Path]:
-    names = next(os.walk(folder), ("", [], []))[1]
-    return [folder / name for name in sorted(names) if _is_shown(name)]
-
-
 def _is_own(folder: Path) -> bool:
     """One image outside a run makes it data: a class may be called `runs`, or hold a report."""
     has_own_files, pending, visited = False, [folder], set()
@@ -98,7 +94,7 @@ def _is_own(folder: Path) -> bool:
         if (real_path := os.path.realpath(current)) in visited:
             continue
         visited.add(real_path)
-        if is_run_folder(current):
+        if _is_run_folder(current):
             has_own_files = True
             continue
         with contextlib.suppress(OSError), os.scandir(current) as entries:
@@ -108,8 +104,34 @@ def _is_own(folder: Path) -> bool:
                 elif _is_shown(entry.name) and is_image_name(entry.name):
                     return False
                 else:
-                    has_own_files = has_own_files or is_own_file(Path(entry))
+                    has_own_files = has_own_files or _is_own_file(Path(entry))
     return has_own_files
+
+
+def _is_run_folder(folder: Path) -> bool:
+    """A run or a repair only ever goes into an empty folder, so all that is there belongs to it."""
+    return _record(folder / "run.json").keys() >= {"finished", "versions"}
+
+
+def _is_own_file(path: Path) -> bool:
+    """Tells a lock or work in hand, results, an export's card, and a model with a card."""
+    name = path.name
+    if name == "results.json":
+        return "results" in _record(path)
+    if name == "model_card.json" or name.endswith(".card.json"):
+        return "preprocessing" in _record(path)
+    if name.endswith(".keras"):
+        with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            return "tfinv.json" in archive.namelist()
+    return name.startswith(".partial-")
+
+
+def _record(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes()) if path.is_file() else None
+    except (OSError, ValueError):
+        return {}
+    return content if isinstance(content, dict) and isinstance(content.get("format"), int) else {}
 
 
 def _is_shown(name: str) -> bool:

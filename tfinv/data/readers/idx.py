@@ -1,17 +1,22 @@
 """The reader of IDX folders, the format of MNIST and its relatives."""
 
+import functools
 import gzip
 import math
 import re
 import struct
 import zlib
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.arrays import from_arrays, infer_class_names
-from tfinv.data.image_set import ImageSet, Split, check_array_size, with_splits_of, without_splits
+from tfinv.data.image_set import ImageSet, check_array_size
+from tfinv.data.readers.array_reader import ArrayReader
+from tfinv.data.readers.digits import DigitsReader
+from tfinv.data.splits import Split
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
@@ -26,7 +31,44 @@ _PIECE_BYTES = 2**20
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 
 
-def find_idx_files(folder: Path) -> dict[tuple[str, str], Path]:
+class IdxReader(ArrayReader):
+    kind = "idx"
+
+    @classmethod
+    def find(cls, data: object) -> Self | None:
+        # MNIST's files in a folder called "digits" must not hide the built-in set.
+        return None if DigitsReader.find(data) else super().find(data)
+
+    @classmethod
+    def reads(cls, path: Path) -> bool:
+        return path.is_dir() and bool(_find_files(path))
+
+    @functools.cached_property
+    def _files(self) -> dict[tuple[str, str], Path]:
+        return _find_files(self.path)
+
+    def stored_splits(self) -> list[Split]:
+        splits: list[Split] = ["train"] if ("train", "images") in self._files else []
+        return [*splits, "test"] if any(part == "test" for part, _ in self._files) else splits
+
+    def load(self, stored: Split) -> ImageSet:
+        files = self._files
+        part = stored if "test" in self.splits else "train"
+        for kind, rank in (("images", 3), ("labels", 1)):
+            if (part, kind) not in files:
+                stem = "train" if part == "train" else "t10k"
+                raise InputError(
+                    f"{self.path} has no {stem}-{kind}-idx{rank}-ubyte, packed or not. Add that "
+                    "file."
+                )
+        labels = {key[0]: _read_file(path) for key, path in files.items() if key[1] == "labels"}
+        name = self.path.name
+        class_names = infer_class_names(list(labels.values()), name)
+        data = from_arrays(_read_file(files[part, "images"]), labels[part], name, class_names)
+        return self.with_contents(data, labels)
+
+
+def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
     """Returns the folder's IDX files by split and kind."""
     matches = [
         (match, path)
@@ -43,30 +85,6 @@ def find_idx_files(folder: Path) -> dict[tuple[str, str], Path]:
         ("train" if match["split"].lower() == "train" else "test", match["kind"].lower()): path
         for match, path in matches
     }
-
-
-def idx_splits(folder: Path) -> set[Split]:
-    files = find_idx_files(folder)
-    splits: set[Split] = {"test"} if any(part == "test" for part, _ in files) else set()
-    return splits | {"train"} if ("train", "images") in files else splits
-
-
-def read_idx(folder: Path, split: Split) -> ImageSet:
-    """Of a folder with no test split, it reads everything."""
-    files = find_idx_files(folder)
-    has_test = any(part == "test" for part, _ in files)
-    part = split if has_test else "train"
-    for kind, rank in (("images", 3), ("labels", 1)):
-        if (part, kind) not in files:
-            stem = "train" if part == "train" else "t10k"
-            raise InputError(
-                f"{folder} has no {stem}-{kind}-idx{rank}-ubyte, packed or not. Add that file."
-            )
-    labels = {key[0]: _read_file(path) for key, path in files.items() if key[1] == "labels"}
-    name = folder.resolve().name
-    class_names = infer_class_names(list(labels.values()), name)
-    images = from_arrays(_read_file(files[part, "images"]), labels[part], name, class_names)
-    return with_splits_of(images, labels) if has_test else without_splits(images)
 
 
 def _read_file(path: Path) -> NDArray[np.uint8]:

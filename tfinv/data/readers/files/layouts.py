@@ -4,10 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tfinv.data.contents import some
-from tfinv.data.image_set import Split
-from tfinv.data.split_names import FIRST_SPLIT_NAMES, parse_split, plain_split
-from tfinv.data.walking import holds_images, subfolders
+from tfinv.data.readers.files.split_names import parse_split, plain_split
+from tfinv.data.readers.files.walking import holds_images, subfolders
+from tfinv.data.splits import Split
+from tfinv.data.text import some
 from tfinv.errors import InputError
 from tfinv.spelling import spell
 
@@ -56,13 +56,6 @@ def split_folders(top: Path) -> dict[Path, Split]:
     if paired or len(further) == len(filled):
         return _with_eval_placed(paired[0] if paired else further)
     return {}
-
-
-def first_split_folders(root: Path) -> dict[Path, Split]:
-    """Like `split_folders`, by the rule of the first release."""
-    folders = subfolders(root)
-    named = {path: split for path in folders if (split := FIRST_SPLIT_NAMES.get(path.name.lower()))}
-    return named if len(named) == len(folders) or any(map(subfolders, named)) else {}
 
 
 def splits_below_classes(top: Path) -> dict[Path, Split]:

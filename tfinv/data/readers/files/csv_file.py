@@ -1,4 +1,4 @@
-"""Lists the images that a CSV of paths and labels names."""
+"""The reader of a CSV that lists image files."""
 
 import re
 from collections import Counter
@@ -7,22 +7,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfinv.data.arrays import MOST_CLASSES
-from tfinv.data.csv_files import ImageFinder
-from tfinv.data.csv_table import Columns, Table, cell, find_table, plain_number
-from tfinv.data.entries import Entry, gist, plain_text
 from tfinv.data.image_files import IMAGE_SUFFIXES, is_image_name
-from tfinv.data.listing import Listing
-from tfinv.data.split_names import plain_split
-from tfinv.data.text_files import read_text
+from tfinv.data.readers.files.csv_finder import ImageFinder
+from tfinv.data.readers.files.csv_table import Columns, CsvTable, cell, find_table, plain_number
+from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
+from tfinv.data.readers.files.split_names import plain_split
+from tfinv.data.text import gist, plain_text, read_text
 from tfinv.errors import InputError
 
 _MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
 _SWALLOWED_ROW = re.compile(f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})[,;\t|]", re.IGNORECASE)
 
 
-def list_csv(path: Path, first_rules: bool = False) -> Listing:
-    """Reads a table of paths or ids, with labels and splits. See `Dataset` for `first_rules`."""
-    text, finder = read_text(path), ImageFinder(path)
+class CsvReader(FileReader):
+    """Reads a table of paths or ids, with labels and splits."""
+
+    kind = "csv"
+    suffixes = (".csv", ".tsv", ".txt")
+
+    def list_files(self) -> FileIndex:
+        return _list_csv(self.path)
+
+
+def _list_csv(path: Path) -> FileIndex:
+    text = read_text(path)
+    finder = ImageFinder(path)
     table = find_table(text, path, is_image_name, by_id=False)
     by_id = table is None
     if (table := table or find_table(text, path, finder.has_id, by_id=True)) is None:
@@ -30,17 +39,17 @@ def list_csv(path: Path, first_rules: bool = False) -> Listing:
             f"{path} names no image files. It needs a column of paths that end in .jpg, .png or "
             "the like, or of the ids of images in or below its folder."
         )
-    columns = table.columns(finder.has_id if by_id else is_image_name, not first_rules)
+    columns = table.columns(finder.has_id if by_id else is_image_name)
     rows = _rows(table, columns, by_id)
     _require_labels(rows, columns, path)
     entries = [replace(rows[number], name=name) for number, name in finder.find_all(rows).items()]
     class_names = _class_names(entries, path)
     if class_names and columns.one_hot:
         class_names = _classes_of_columns(table, columns.one_hot)
-    return Listing(plain_text(path.name), path.parent, entries, class_names)
+    return FileIndex(path.parent, entries, class_names)
 
 
-def _rows(table: Table, columns: Columns, by_id: bool) -> dict[int, Entry]:
+def _rows(table: CsvTable, columns: Columns, by_id: bool) -> dict[int, Entry]:
     rows = {}
     for number, cells in table.body:
         name, label, split = (cell(cells, column) for column in columns[:3])
@@ -104,7 +113,7 @@ def _class_names(entries: Sequence[Entry], path: Path) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _classes_of_columns(table: Table, columns: Sequence[int]) -> tuple[str, ...]:
+def _classes_of_columns(table: CsvTable, columns: Sequence[int]) -> tuple[str, ...]:
     """Their order is that of the outputs, unless they are numbered."""
     names = [_label(table.header[column]) or "" for column in columns]
     if len(set(names) - {""}) < len(names):

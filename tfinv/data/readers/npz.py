@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.arrays import as_text, from_arrays, infer_class_names
-from tfinv.data.image_set import ImageSet, Split, check_array_size, with_splits_of, without_splits
+from tfinv.data.image_set import ImageSet, check_array_size
+from tfinv.data.readers.array_reader import ArrayReader
+from tfinv.data.splits import Split
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
@@ -24,25 +26,40 @@ _KEY_FORMS = (("x_{}", "y_{}"), ("{}_images", "{}_labels"), ("{}_x", "{}_y"))
 _UNSPLIT_KEYS = (("images", "labels"), ("x", "y"))
 
 
-def read_npz(path: Path, split: Split, early_rules: bool = False) -> ImageSet:
-    """Of a file with no test split, it reads everything. See `Dataset` for `early_rules`."""
-    with _opened(path) as archive:
-        return _read_split(archive, path, split, early_rules)
+class NpzReader(ArrayReader):
+    kind = "npz"
+    suffixes = (".npz",)
 
+    def stored_splits(self) -> list[Split]:
+        with _opened(self.path) as archive:
+            return list(_keys_by_split(_members(archive)))
 
-def npz_splits(path: Path, early_rules: bool = False) -> dict[Split, Split]:
-    """Maps each split that the file has to the one whose arrays serve as it."""
-    with _opened(path) as archive:
-        return _served_by(_keys_by_split(_members(archive)), early_rules)
+    def load(self, stored: Split) -> ImageSet:
+        path = self.path
+        with _opened(path) as archive:
+            members = _members(archive)
+            keys = _keys_by_split(members)
 
+            def read(key: str) -> NDArray[Any]:
+                return _read_array(archive, members[key], path)
 
-def _served_by(stored: Collection[Split], early_rules: bool) -> dict[Split, Split]:
-    splits: dict[Split, Split] = {split: split for split in stored}
-    if "validation" in splits and "test" not in splits:
-        del splits["validation"]
-        if not early_rules:
-            splits["test"] = "validation"
-    return splits
+            if not keys and len(members) == 1:  # images with no labels
+                return self.with_contents(from_arrays(read(*members), None, path.name))
+            if stored not in keys:
+                raise InputError(
+                    f"{path} has no {stored} images: its arrays are "
+                    f"{', '.join(members) or 'none'}. Save it with the keys x_train, y_train, "
+                    "x_test, y_test and, if you like, class_names."
+                )
+            labels: dict[str, NDArray[Any]] = {
+                split: read(keys[split][1]) for split in self.splits.values()
+            }
+            if "class_names" in members:
+                class_names = as_text(read("class_names"))
+            else:
+                class_names = infer_class_names(list(labels.values()), path.name)
+            data = from_arrays(read(keys[stored][0]), labels[stored], path.name, class_names)
+        return self.with_contents(data, labels)
 
 
 @contextmanager
@@ -70,38 +87,6 @@ def _keys_by_split(members: Collection[str]) -> dict[Split, tuple[str, str]]:
         for images, labels in _KEY_FORMS
     ]
     return {split: pair for split, pair in candidates if set(pair) <= set(members)}
-
-
-def _read_split(archive: zipfile.ZipFile, path: Path, split: Split, early_rules: bool) -> ImageSet:
-    members = _members(archive)
-    keys = _keys_by_split(members)
-    served_by = _served_by(keys, early_rules)
-    found = {stored: keys[stored] for stored in served_by.values()}
-    test_split = served_by.get("test")
-    part = served_by.get(split if test_split else "train")
-    if not found and len(members) == 1:  # images with no labels
-        images = from_arrays(_read_array(archive, archive.namelist()[0], path), None, path.name)
-        return without_splits(images)
-    if part is None:
-        raise InputError(
-            f"{path} has no {split} images: its arrays are {', '.join(members) or 'none'}. Save "
-            "it with the keys x_train, y_train, x_test, y_test and, if you like, class_names."
-        )
-
-    def read(key: str) -> NDArray[Any]:
-        return _read_array(archive, members[key], path)
-
-    labels: dict[str, NDArray[Any]] = {
-        name: read(label_key) for name, (_, label_key) in found.items()
-    }
-    if "class_names" in members:
-        class_names = as_text(read("class_names"))
-    else:
-        class_names = infer_class_names(list(labels.values()), path.name)
-    images = from_arrays(read(found[part][0]), labels[part], path.name, class_names)
-    if test_split is None:
-        return without_splits(images)
-    return with_splits_of(images, labels, test_split)
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:

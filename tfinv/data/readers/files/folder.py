@@ -1,18 +1,16 @@
-"""Lists a folder of images: flat, by class, or by split and class in either order."""
+"""The reader of a folder of images: flat, by class, or by split and class in either order."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tfinv.data import layouts
-from tfinv.data.contents import some
-from tfinv.data.entries import Entry, gist, plain_text
-from tfinv.data.image_files import LATER_SUFFIXES
-from tfinv.data.image_set import Split
-from tfinv.data.listing import Listing
-from tfinv.data.own_files import is_class_of_its_runs
-from tfinv.data.walking import image_names, own_subfolders, subfolders
+from tfinv.data.image_set import Selection
+from tfinv.data.readers.files import layouts
+from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
+from tfinv.data.readers.files.walking import holds_images, image_names, missed_files, subfolders
+from tfinv.data.splits import Split
+from tfinv.data.text import gist, plain_text, some
 from tfinv.errors import InputError
 from tfinv.spelling import spell
 
@@ -20,16 +18,29 @@ from tfinv.spelling import spell
 _NO_CLASS = ("images", "image", "imgs", "img", "data", "all", "unknown", "unlabeled", "unlabelled")
 
 
-def list_folder(root: Path, first_rules: bool = False, early_rules: bool = False) -> Listing:
-    """Classes are the sub-folders in sorted order, as in Keras. See `Dataset` for the rules."""
-    found, doubt = _Found(root, early_rules), None
-    top = root if first_rules else layouts.unwrapped(root, stops_at_split=True)
-    splits = layouts.first_split_folders(top) if first_rules else layouts.split_folders(top)
-    if first_rules:
-        for folder in splits or [top]:
-            found.add(folder, subfolders(folder), splits.get(folder))
-        found.entries = [e for e in found.entries if not e.name.lower().endswith(LATER_SUFFIXES)]
-    elif splits:
+class FolderReader(FileReader):
+    """Classes are the sub-folders in sorted order, as in Keras."""
+
+    kind = "folder"
+
+    @classmethod
+    def reads(cls, path: Path) -> bool:
+        return path.is_dir() and holds_images(path)
+
+    def list_files(self) -> FileIndex:
+        return _list_folder(self.path)
+
+    def review(self, selection: Selection) -> Iterator[str]:
+        if missed := missed_files(self.index.root):
+            yield f"Left out of {self.name}: {'; '.join(missed)}."
+        yield from super().review(selection)
+
+
+def _list_folder(root: Path) -> FileIndex:
+    found = _Found(root)
+    doubt = None
+    top = layouts.unwrapped(root, stops_at_split=True)
+    if splits := layouts.split_folders(top):
         found.add_splits(top, splits)
     elif splits := layouts.splits_below_classes(top):
         for folder, split in splits.items():
@@ -43,8 +54,7 @@ def list_folder(root: Path, first_rules: bool = False, early_rules: bool = False
     if empty := sorted(set(map(plain_text, found.classes)) - {e.label for e in found.entries}):
         found.notes.append(f"{root} has classes with no image: {some(empty)}.")
     class_names = tuple(dict.fromkeys(map(plain_text, sorted(found.classes))))
-    name, titles = plain_text(root.name), _titles(splits)
-    return Listing(name, root, found.entries, class_names, titles, found.notes, doubt)
+    return FileIndex(root, found.entries, class_names, _titles(splits), found.notes, doubt)
 
 
 @dataclass
@@ -52,7 +62,6 @@ class _Found:
     """The images so far, the names of their class folders, and what was left out."""
 
     root: Path
-    early_rules: bool
     entries: list[Entry] = field(default_factory=list)
     classes: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
@@ -72,13 +81,12 @@ class _Found:
 
     def add(self, folder: Path, classes: Collection[Path], split: Split | None) -> None:
         """Adds the images of its class folders or, if those hold none, all without labels."""
-        before, known = len(self.entries), set(self.classes)
+        before = len(self.entries)
+        known = set(self.classes)
         for path in classes:
             self.add_class(path, path.name, split)
         if len(self.entries) > before:
             self.note_loose(folder)
-            own = own_subfolders(folder) if self.early_rules else []
-            self.classes |= {path.name for path in own if is_class_of_its_runs(path)}
         else:
             self.classes = known
             self.entries += [Entry(name, None, split) for name in image_names(folder, self.root)]

@@ -1,0 +1,1 @@
+"""The readers: one class for each kind of data, listed in `table.READERS`."""

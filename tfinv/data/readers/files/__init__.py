@@ -1,0 +1,1 @@
+"""The readers of image files: folders, and CSV lists."""

@@ -1,0 +1,279 @@
+"""What the readers of folders and of CSV lists share: all that follows the finding of files."""
+
+import functools
+from abc import abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.data import identity
+from tfinv.data.decoding import decode_all, with_pixel_range
+from tfinv.data.identity import Ids, SampleHashes
+from tfinv.data.image_form import ImageForm, PixelRange
+from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes, labels_or_zeros
+from tfinv.data.readers.listing import Copies, Listing, ListingReader
+from tfinv.data.splits import Mask, Positions, Split, sample_positions, tenth_of_each_class
+from tfinv.data.spool import Spool
+from tfinv.data.text import gist, some
+from tfinv.errors import InputError, warn
+from tfinv.progress import Progress
+from tfinv.spelling import spell
+
+_FILES_TO_SURVEY = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One file. `name` is its path from the data's root, which reports show."""
+
+    name: str
+    label: str | None = None
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class FileIndex:
+    """All the image files of a data set.
+
+    Attributes:
+        titles: The data's own name for each split, such as `seg_test`.
+        notes: What was left out, in sentences.
+        doubt: Why the classes may be no classes. It is refused unless the caller names them.
+    """
+
+    root: Path
+    entries: Sequence[Entry]
+    class_names: tuple[str, ...] = ()
+    titles: Mapping[Split | None, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    doubt: str | None = None
+
+    @functools.cached_property
+    def by_split(self) -> dict[Split, list[int]]:
+        """The positions of the entries that can be used: of labelled data, the labelled ones."""
+        found: dict[Split, list[int]] = defaultdict(list)
+        for position, entry in enumerate(self.entries):
+            if entry.label is not None or not self.class_names:
+                found[entry.split or "train"].append(position)
+        if not self.class_names and len(found) > 1:  # only labels make a test split worth keeping
+            found.pop("test", None)
+        return dict(found)
+
+    @functools.cached_property
+    def names(self) -> NDArray[np.object_]:
+        return np.array([entry.name for entry in self.entries], object)
+
+    @functools.cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """An entry without a label has -1."""
+        number_of = {name: number for number, name in enumerate(self.class_names)}
+        return np.array([number_of.get(e.label or "", -1) for e in self.entries], np.int64)
+
+    def title(self, split: Split | None) -> str:
+        return self.titles.get(split, split or "")
+
+
+class FileReader(ListingReader):
+    """A reader of image files. A subclass only finds them."""
+
+    has_files = True
+    resizes = True
+
+    @abstractmethod
+    def list_files(self) -> FileIndex: ...
+
+    @functools.cached_property
+    def index(self) -> FileIndex:
+        return self.list_files()
+
+    @property
+    def contents(self) -> Contents:
+        index = self.index
+        counts = Counter(index.title(entry.split) for entry in index.entries)
+        test_split = index.title(self.splits["test"]) if "test" in self.splits else None
+        return Contents(counts, index.class_names, test_split)
+
+    def stored_splits(self) -> list[Split]:
+        return list(self.index.by_split)
+
+    def listing(self, stored: Split) -> "FileListing":
+        return FileListing(self, np.array(self.index.by_split.get(stored, []), np.int64))
+
+    def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
+        if selection.announce:
+            progress.say(self.contents.describe(self.name))
+            for note in self.review(selection):
+                warn(note)
+        return super().read(split, selection, progress)
+
+    def review(self, selection: Selection) -> Iterator[str]:
+        """Refuses what is ambiguous, and yields warnings of what is only suspect."""
+        index = self.index
+        on_labels = []
+        if index.class_names and not selection.ignore_labels:
+            named = selection.classes or selection.known_classes
+            if index.doubt and not set(named) & set(index.class_names):
+                raise InputError(index.doubt)
+            on_labels = _notes_on_labels(index, self.name)
+        yield from (*index.notes, *on_labels)
+
+    def decode(
+        self, positions: Positions, form: ImageForm, progress: Progress, announce: bool, skips: bool
+    ) -> tuple[Spool, PixelRange | None, Positions]:
+        """Returns the images, what stood for black and white, and the positions that were read."""
+        root, names = self.index.root, self.index.names
+        paths = [root / name for name in names[positions]]
+        others = [root / name for name in names[sample_positions(len(names), _FILES_TO_SURVEY)]]
+        form = with_pixel_range(form, paths, others, progress, announce)
+        images, kept = decode_all(paths, form, skips, progress)
+        return images, form.pixel_range, positions[kept]
+
+    def decode_again(
+        self, positions: Positions, form: ImageForm, progress: Progress
+    ) -> tuple[Spool, PixelRange | None]:
+        return self.decode(positions, form, progress, announce=False, skips=False)[:2]
+
+    def fingerprint(self, data: ImageSet) -> str:
+        """Files count by their bytes, which neither a model's input size nor a decoder changes."""
+        paths = (self.index.root / name for name in self.index.names[data.positions])
+        return identity.file_fingerprint(paths, data.known_labels)
+
+    def is_known_by(self, hashes: SampleHashes, location: str) -> bool:
+        names = self.index.names.tolist()
+        return identity.knows_files(hashes, self.index.root, names, location == self.location)
+
+    def is_split_as(self, hashes: SampleHashes, selection: Selection) -> bool:
+        train, _ = self.usable("train", selection)
+        return identity.are_sampled_from(hashes, self._names(train.take(train.sample(selection))))
+
+    def trained_test_images(
+        self, hashes: SampleHashes, test: ImageSet, selection: Selection
+    ) -> list[str]:
+        whole, _ = self.usable("test", replace(selection, is_repeat=True))
+        return identity.sampled_files(hashes, self.index.root, self._names(whole))
+
+    def _names(self, listing: Listing) -> list[str]:
+        return list(self.index.names[listing.positions])
+
+
+@dataclass(frozen=True)
+class FileListing(Listing):
+    reader: FileReader
+    rows: Positions
+
+    @property
+    def positions(self) -> Positions:
+        return self.rows
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.reader.index.names[self.rows])
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.reader.index.class_names
+
+    @property
+    def labels(self) -> NDArray[np.int64] | None:
+        return self.reader.index.labels[self.rows] if self.class_names else None
+
+    @property
+    def ids(self) -> Ids:
+        return identity.file_ids(self.names)
+
+    def take(self, index: Positions) -> Self:
+        return replace(self, rows=self.rows[index])
+
+    def tenth(self) -> Mask:
+        return tenth_of_each_class(self.names, labels_or_zeros(self.labels, len(self)))
+
+    def copies_in(self, earlier: Sequence[Self]) -> Copies:
+        names = self.names
+        originals = [name for other in earlier for name in other.names]
+        copies = identity.copied_files(self.reader.index.root, names, originals)
+        is_copy = np.array([name in copies for name in names], bool)
+        return Copies(is_copy, [f"{name} = {copies[name]}" for name in names if name in copies])
+
+    def decode(self, index: Positions, selection: Selection, progress: Progress) -> ImageSet:
+        reader, files = self.reader, self.reader.index
+        images, pixel_range, kept = reader.decode(
+            self.rows[index], selection.form, progress, selection.announce, reader.skip_bad_files
+        )
+        data = ImageSet(
+            images,
+            None,
+            self.class_names,
+            reader.name,
+            files=files.names[kept],
+            contents=reader.contents,
+            pixel_range=pixel_range,
+            positions=kept,
+            decoder=reader.decode_again,
+        )
+        if not self.class_names:
+            return data
+        readable = np.setdiff1d(self.rows, np.setdiff1d(self.rows[index], kept))
+        class_counts = count_classes(files.labels[readable], len(self.class_names))
+        return replace(data, labels=files.labels[kept], class_counts=class_counts)
+
+    def sample_hashes(self, read: ImageSet) -> SampleHashes:
+        files = self.reader.index
+        return identity.hashes_of_files(files.root, list(files.names[read.positions]))
+
+
+def _notes_on_labels(index: FileIndex, name: str) -> list[str]:
+    """Finds the faults that would give a believable but wrong accuracy."""
+    splits = {split: [index.entries[i] for i in rows] for split, rows in index.by_split.items()}
+    notes = []
+    for entries in splits.values():
+        where = f"{index.title(entries[0].split)} in {name}"
+        if unseen := _unseen_classes(splits.get("train", ()), entries, where):
+            notes.append(f"{where} has classes with no training image: {some(unseen)}.")
+    unlabelled = defaultdict(list)
+    for entry in index.entries:
+        if entry.label is None:
+            unlabelled[index.title(entry.split)].append(entry.name)
+    for title, names in unlabelled.items():
+        notes.append(
+            f"Left out {len(names):,} images of {title} in {name}, such as {names[0]}: "
+            "they have no labels."
+        )
+    if twice := _paths_with_two_labels(index.entries):
+        notes.append(f"{name} gives {len(twice):,} file(s) two labels: {some(twice, 3)}.")
+    return notes
+
+
+def _unseen_classes(train: Sequence[Entry], held: Sequence[Entry], where: str) -> list[str]:
+    """Returns the classes of `held` that `train` lacks, unless they look like a mistake."""
+    trained, own = (
+        {entry.label for entry in entries if entry.label is not None} for entries in (train, held)
+    )
+    unseen = sorted(own - trained) if trained else []
+    spellings = {gist(name): name for name in trained - own}
+    if twins := [
+        f"{name!r} for {spellings[gist(name)]!r}" for name in unseen if gist(name) in spellings
+    ]:
+        raise InputError(
+            f"{where} spells classes unlike the training images: {some(twins, 3)}. Spell each "
+            "class one way."
+        )
+    if unseen and len(trained) > 1 and not own & trained:
+        raise InputError(
+            f"{where} has the classes {some(unseen)}, and the training images have none of them, "
+            f"but {some(sorted(trained))}. Give the splits the same classes, or use one as "
+            f"{spell('data')}."
+        )
+    return unseen
+
+
+def _paths_with_two_labels(entries: Sequence[Entry]) -> list[str]:
+    labels: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry in entries:
+        if entry.label is not None:
+            labels[entry.name][entry.label] = None
+    return [f"{name} ({' and '.join(own)})" for name, own in labels.items() if len(own) > 1]

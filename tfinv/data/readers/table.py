@@ -1,0 +1,24 @@
+"""The table of readers."""
+
+from tfinv.data.readers.digits import DigitsReader
+from tfinv.data.readers.files.csv_file import CsvReader
+from tfinv.data.readers.files.folder import FolderReader
+from tfinv.data.readers.idx import IdxReader
+from tfinv.data.readers.memory import MemoryReader
+from tfinv.data.readers.npz import NpzReader
+from tfinv.data.readers.reader import Reader
+from tfinv.data.readers.tfds import TfdsReader
+
+READERS: dict[str, type[Reader]] = {
+    reader.kind: reader
+    for reader in (
+        MemoryReader,
+        IdxReader,
+        FolderReader,
+        DigitsReader,
+        NpzReader,
+        CsvReader,
+        TfdsReader,
+    )
+}
+"""By kind. The first that finds data of its kind reads it."""
