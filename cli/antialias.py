@@ -7,13 +7,15 @@ from typing import Annotated
 
 import typer
 
-from tfinv.cli.options import FOREIGN, with_options
+from tfinv.api.options import (
+    ANTIALIAS,
+)
+from tfinv.cli.options import with_options
 from tfinv.loading.formats import ANY_KERAS_MODEL
-from tfinv.loading.input_spec import InputSpec
 from tfinv.terminal import show
 
 
-@with_options({FOREIGN: InputSpec}, without=InputSpec.model_fields.keys() - {"imports"})
+@with_options(ANTIALIAS)
 def antialias(
     model: Annotated[Path, typer.Argument(help=f"One of: {ANY_KERAS_MODEL}.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The new .keras file.")],

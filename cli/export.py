@@ -6,12 +6,14 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.cli.options import FOREIGN, with_options
-from tfinv.loading.input_spec import InputSpec
+from tfinv.api.options import (
+    LOAD,
+)
+from tfinv.cli.options import with_options
 from tfinv.terminal import show
 
 
-@with_options({FOREIGN: InputSpec})
+@with_options(LOAD)
 def export(
     model: Annotated[Path, typer.Argument(help="A run folder or a .keras file.")],
     out: Annotated[

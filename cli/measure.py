@@ -4,41 +4,38 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import tfinv
-from tfinv.cli.failures import THRESHOLD_MISSED
-from tfinv.cli.options import (
-    FOREIGN,
-    AsJson,
-    Data,
-    Models,
-    Pictures,
-    ReportFolder,
-    Require,
-    SkipBadFiles,
-    with_options,
+from tfinv.api.options import (
+    AUDIT,
+    EVALUATE,
+    GTI,
+    INSPECT,
+    OptionSet,
+    Thresholds,
 )
+from tfinv.cli.failures import THRESHOLD_MISSED
+from tfinv.cli.options import AsJson, Data, Models, ReportFolder, with_options
 from tfinv.cli.output import deliver
-from tfinv.evaluation.audit_plan import AuditPlan
-from tfinv.evaluation.plan import Plan
-from tfinv.loading.input_spec import InputSpec
+from tfinv.evaluation.protocol import Protocol
 from tfinv.results.folder import replaces_baseline, reserving, stored_record
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.selector import Planned
 from tfinv.terminal import show
-from tfinv.transforms.ranges import ProtocolRanges, Ranges
 
 
-@with_options(
-    {"Transforms": Ranges, "Measures": AuditPlan, FOREIGN: InputSpec},
-    without=("misclassified", "grid", "skip"),
-    negatable=("subpixel", "flip", "turns"),
-)
+def _with_thresholds(options: OptionSet) -> OptionSet:
+    """Adds --require, for which a Python caller has `Results.misses`."""
+    return replace(options, general=[Thresholds, *options.general])
+
+
+@with_options(AUDIT)
 def audit(
     models: Models,
     data: Data = None,
@@ -47,13 +44,10 @@ def audit(
         typer.Option(metavar="DIR", help="Write the results, a report, junit.xml and summary.md."),
     ] = None,
     as_json: AsJson = False,
-    require: Require = None,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="An earlier audit. Exit with 1 if a figure got worse."),
     ] = None,
-    skip_bad_files: SkipBadFiles = False,
-    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Say in minutes how fragile a model is, with settings that fit its images.
@@ -63,64 +57,49 @@ def audit(
     """
     if out and baseline and _is_same_folder(out, baseline):
         raise replaces_baseline(out)
-    options |= {"data": data, "skip_bad_files": skip_bad_files, "pictures": pictures}
-    options |= {"require": require or (), "baseline": baseline}
-    _report(lambda: tfinv.audit(models, **options), out, as_json, is_audit=True)
+    _report(
+        lambda: tfinv.audit(models, data=data, baseline=baseline, **options),
+        out,
+        as_json,
+        is_audit=True,
+    )
 
 
-@with_options({"Transforms": ProtocolRanges, "Measures": Plan, FOREIGN: InputSpec})
+@with_options(_with_thresholds(EVALUATE))
 def evaluate(
     models: Models,
     data: Data = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="At most N images.")] = None,
     out: ReportFolder = None,
     as_json: AsJson = False,
-    require: Require = None,
-    skip_bad_files: SkipBadFiles = False,
-    pictures: Pictures = True,
     **options: Any,
 ) -> None:
-    """Measure how models react to shifts, turns and other transforms.
+    """Measure how models react to shifts, rotations and other transforms.
 
     Only the transforms that you name are measured. With none named, Mouton's are:
     `--translate 10 --rotate 70 --scale 0.5 2`.
     """
-    options |= {
-        "data": data,
-        "limit": limit,
-        "skip_bad_files": skip_bad_files,
-        "pictures": pictures,
-    }
-    planned = Plan.of(options).figures()
-    _report(lambda: tfinv.evaluate(models, **options), out, as_json, require, planned)
+    require = options.pop("require", ())
+    planned = Protocol.of(options).figures()
+    _report(lambda: tfinv.evaluate(models, data=data, **options), out, as_json, require, planned)
 
 
-@with_options({FOREIGN: InputSpec})
+@with_options(_with_thresholds(GTI))
 def gti(
     models: Models,
     data: Annotated[
         str | None, typer.Option(metavar="SRC", help="Use one image a class of this data instead.")
     ] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="Choose among N images.")] = None,
     out: ReportFolder = None,
     as_json: AsJson = False,
-    require: Require = None,
-    skip_bad_files: SkipBadFiles = False,
-    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Show models ten printed digits at every position: the GTI test."""
-    options |= {
-        "data": data,
-        "limit": limit,
-        "skip_bad_files": skip_bad_files,
-        "pictures": pictures,
-    }
+    require = options.pop("require", ())
     planned = [Planned("gti", "accuracy", 0)]
-    _report(lambda: tfinv.gti(models, **options), out, as_json, require, planned)
+    _report(lambda: tfinv.gti(models, data=data, **options), out, as_json, require, planned)
 
 
-@with_options({FOREIGN: InputSpec})
+@with_options(INSPECT)
 def inspect(
     models: Annotated[
         list[Path] | None, typer.Argument(metavar="[MODEL]...", help="Runs or Keras files.")
@@ -128,21 +107,10 @@ def inspect(
     data: Data = None,
     out: ReportFolder = None,
     as_json: AsJson = False,
-    rotate: Annotated[
-        float, typer.Option(metavar="DEG", help="How far to turn a transformer's examples.")
-    ] = 45,
-    skip_bad_files: SkipBadFiles = False,
-    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Show why a model fails: layer by layer, and in pictures. With no model, look at the data."""
-    options |= {
-        "data": data,
-        "rotate": rotate,
-        "skip_bad_files": skip_bad_files,
-        "pictures": pictures,
-    }
-    _report(lambda: tfinv.inspect(models, **options), out, as_json)
+    _report(lambda: tfinv.inspect(models, data=data, **options), out, as_json)
 
 
 def demo(
@@ -163,11 +131,11 @@ def _report(
     measure: Callable[[], Results],
     out: Path | None,
     as_json: bool,
-    require: Sequence[str] | None = None,
+    require: Sequence[str] = (),
     planned: Sequence[Planned] = (),
     is_audit: bool = False,
 ) -> None:
-    for text in require or ():  # a mistake in one must not cost a whole measurement
+    for text in require:  # a mistake in one must not cost a whole measurement
         Requirement.parse(text).require_among(planned)
     with reserving(out, is_audit) if out else nullcontext():
         try:
@@ -178,7 +146,7 @@ def _report(
             raise
         deliver(results, out, as_json)
     failed = [check.detail for check in results.record.failed_checks]
-    if misses := failed + results.misses(*require or ()):
+    if misses := failed + results.misses(*require):
         show(*misses, file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
 

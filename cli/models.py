@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from tfinv.cli.output import console, plain_table
 from tfinv.models.options import OPTIONS
 from tfinv.models.presets import PRESETS, find_preset
+from tfinv.report.terminal import console, plain_table
 from tfinv.spelling import format_value
 
 

@@ -3,22 +3,20 @@
 import inspect
 import types
 import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
-from pydantic.fields import FieldInfo
 
+from tfinv.api.options import DeclaredOption, OptionSet
 from tfinv.loading.formats import ANY_MODEL
-from tfinv.options import Options
+from tfinv.spelling import as_flag
 
 Command: TypeAlias = Callable[..., None]
 
 SOURCES = "A folder, a CSV, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
-FOREIGN = "For a model that tfinv did not train"
-# Options that may be given several times, by the flag for one of them.
-_REPEATED = {"imports": "--import"}
+_REPEATED = ("imports", "require", "remedy")
 
 Models = Annotated[
     list[Path],
@@ -30,33 +28,14 @@ ReportFolder = Annotated[
     typer.Option(metavar="DIR", help="Write results.json, results.csv and report.html here."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
-Pictures = Annotated[bool, typer.Option(help="Put some of your images in the report and arrays.")]
-SkipBadFiles = Annotated[
-    bool, typer.Option("--skip-bad-files", help="Go on without images that cannot be read.")
-]
-Require = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TEST", help="Exit with 1 unless it holds, as in 'ptop1<0.05'."),
-]
 
 
-def with_options(
-    panels: Mapping[str, type[Options]],
-    without: Collection[str] = (),
-    negatable: Collection[str] = (),
-) -> Callable[[Command], Command]:
-    """Gives a command a flag for each option of these models, under these headings in `--help`.
-
-    The command's `**options` gets those that the user gave. A `negatable` switch has a --no- form.
-    """
+def with_options(options: OptionSet) -> Callable[[Command], Command]:
+    """Gives a command a flag for each option. Its `**options` gets those that the user gave."""
 
     def extend(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        flags: dict[str, inspect.Parameter] = {}
-        for panel, model in panels.items():
-            for name, field in model.model_fields.items():
-                if field.description and name not in without:
-                    flags.setdefault(name, _flag(name, field, panel, name in negatable))
+        flags = {each.name: _flag(each, each.name in options.negatable) for each in options}
 
         def extended(**arguments: object) -> None:
             command(**{k: v for k, v in arguments.items() if v is not None or k not in flags})
@@ -70,16 +49,16 @@ def with_options(
     return extend
 
 
-def _flag(name: str, field: FieldInfo, panel: str, is_negatable: bool) -> inspect.Parameter:
-    text, kind = (
-        str(field.description),
-        list[str] if name in _REPEATED else _typed(field.annotation),
-    )
+def _flag(option: DeclaredOption, is_negatable: bool) -> inspect.Parameter:
+    name, field, heading = option
+    kind = list[str] if name in _REPEATED else _typed(field.annotation)
+    text = f"{field.description}{' Can be repeated.' * (name in _REPEATED)}"
     if field.default and isinstance(field.default, int | str) and "Default" not in text:
-        text += f" Default {field.default}."
-    flag = _REPEATED.get(name, "--" + name.replace("_", "-"))
-    flag += f"/--no-{name}" if is_negatable else ""
-    shown = typer.Option(flag, help=text, metavar=field.title, rich_help_panel=panel)
+        text += f" Default {'on' if field.default is True else field.default}."
+    flag = as_flag(name)
+    if is_negatable or field.default is True:
+        flag += f"/{as_flag(name, False)}"
+    shown = typer.Option(flag, help=text, metavar=field.title, rich_help_panel=heading)
     annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

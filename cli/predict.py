@@ -5,17 +5,21 @@ from typing import Annotated, Any
 
 import typer
 
-from tfinv.cli.options import FOREIGN, AsJson, SkipBadFiles, with_options
-from tfinv.cli.output import console, plain_table
+from tfinv.api.options import (
+    PREDICT,
+    FileOptions,
+)
+from tfinv.cli.options import AsJson, with_options
 from tfinv.files import to_json
 from tfinv.loading.formats import ANY_MODEL
 from tfinv.loading.input_spec import InputSpec
+from tfinv.report.terminal import console, plain_table
 from tfinv.terminal import show
 
 PREDICTIONS_FORMAT = 1
 
 
-@with_options({FOREIGN: InputSpec})
+@with_options(PREDICT)
 def predict(
     model: Annotated[Path, typer.Argument(help=f"It may be {ANY_MODEL}.")],
     images: Annotated[
@@ -23,12 +27,12 @@ def predict(
         typer.Argument(metavar="IMAGE...", help="Image files, folders, CSV lists or .npz files."),
     ],
     as_json: AsJson = False,
-    skip_bad_files: SkipBadFiles = False,
     **options: Any,
 ) -> None:
     """Classify images."""
     from tfinv.api.predict import predict_files
 
+    skip_bad_files = FileOptions.of(options).skip_bad_files
     predictions = list(predict_files(model, images, skip_bad_files, InputSpec.of(options)))
     if as_json:
         show(to_json({"format": PREDICTIONS_FORMAT, "predictions": predictions}).rstrip())

@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
+from tfinv.api.options import (
+    OptionSet,
+)
 from tfinv.backend import require_tensorflow
 from tfinv.cli.options import with_options
 from tfinv.server.limits import Limits
 
 
-@with_options({"Limits": Limits})
+@with_options(OptionSet([], {"Limits": Limits}))
 def serve(
     root: Annotated[
         Path, typer.Argument(help="A folder of NAME/VERSION/ exports, or one NAME.")

@@ -16,7 +16,6 @@ from tfinv.errors import InputError
 from tfinv.report.terminal import console, plain_table
 from tfinv.results.folder import reserving
 from tfinv.terminal import show
-from tfinv.transforms.augmentation import describe
 from tfinv.transforms.ranges import ProtocolName
 
 if TYPE_CHECKING:
@@ -129,7 +128,7 @@ def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[st
     for run in estimates:
         recipe = run.settings.recipe
         table.add_row(
-            *(run.name, run.data, describe(recipe), str(run.settings.seed)),
+            *(run.name, run.data, recipe.describe_ranges(), str(run.settings.seed)),
             *(f"{run.images:,}", f"{recipe.epochs}{'+' if recipe.extend else ''}"),
             duration(run.seconds) if run.seconds else "trained",
         )

@@ -11,20 +11,17 @@ from support import command, run_python
 import tfinv
 from tfinv import InputError
 from tfinv.cli import app
-from tfinv.evaluation.plan import Plan
-from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.evaluation.protocol import Protocol
+from tfinv.loading.input_spec import InputSpec
 from tfinv.runs.recipe import Recipe
 from tfinv.spelling import spell, spelling
-from tfinv.transforms.ranges import RangeOptions, Ranges
 
 PUBLIC = [tfinv.evaluate, tfinv.gti, tfinv.inspect, tfinv.load, tfinv.export, tfinv.train]
 
 
 def test_python_and_the_commands_take_every_declared_option():
-    assert {*RangeOptions.__annotations__, "edge", "interpolation"} == Ranges.model_fields.keys()
-    assert ModelOptions.__annotations__.keys() == InputSpec.model_fields.keys()
     commands = typer.main.get_group(app).commands
-    for verb, declared in (("evaluate", Plan), ("train", Recipe), ("export", InputSpec)):
+    for verb, declared in (("evaluate", Protocol), ("train", Recipe), ("export", InputSpec)):
         names, function = declared.model_fields.keys() - {"name"}, getattr(tfinv, verb)
         assert names <= inspect.signature(function).parameters.keys()
         assert names <= {parameter.name for parameter in commands[verb].params}
@@ -62,7 +59,9 @@ def test_a_python_caller_reads_argument_names(arguments, message):
 
 
 def test_numpys_own_numbers_are_taken():
-    plan = Plan.of(translate=np.int64(2), scale=np.array([0.5, 2]), mixed=np.True_, skip={"map"})
+    plan = Protocol.of(
+        translate=np.int64(2), scale=np.array([0.5, 2]), mixed=np.True_, skip={"map"}
+    )
     assert (plan.translate, plan.scale, plan.mixed, plan.skip) == (2, (0.5, 2), True, ("map",))
 
 

@@ -19,6 +19,11 @@ class Options(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
 
     @classmethod
+    def own(cls, given: Mapping[str, object]) -> dict[str, object]:
+        """Returns those of the given options that are its own, and not None."""
+        return {name: given[name] for name in cls.model_fields if given.get(name) is not None}
+
+    @classmethod
     def of(cls, given: Mapping[str, object] | None = None, /, **more: object) -> Self:
         """Takes its own options from among those given. None stands for the default."""
         values = {**(given or {}), **more}

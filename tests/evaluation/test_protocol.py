@@ -7,7 +7,7 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.results.statistics import cosine_similarity, wilson_interval
 
 # Hand-built models and one-class data are often no better than guessing.
@@ -22,7 +22,7 @@ def measure(models, images, labels=None, **ranges):
 
 
 def steps(**ranges):
-    return [step for curve in Plan.of(ranges).curves((21, 21)).values() for step in curve]
+    return [step for curve in Protocol.of(ranges).curves((21, 21)).values() for step in curve]
 
 
 def test_translation_is_uniform_and_independent_in_x_and_y():

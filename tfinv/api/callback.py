@@ -1,29 +1,24 @@
 """`PTop1Logger`."""
 
 import math
-from typing import Unpack
 
 import keras
 from numpy.typing import ArrayLike
 
-from tfinv.api.signatures import spelled_out
+from tfinv.api.options import LOGGER
+from tfinv.api.signatures import takes
 from tfinv.data.dataset import Data, Dataset, one_source
 from tfinv.data.in_memory import TfDataset
 from tfinv.errors import InputError
-from tfinv.evaluation.evaluator import Evaluator
-from tfinv.evaluation.plan import Plan
-from tfinv.evaluation.protocol import Draw
+from tfinv.evaluation.draws import Draw
+from tfinv.evaluation.driver import set_up
+from tfinv.evaluation.evaluator import Evaluator, Trial
+from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scorer import Scorer
 from tfinv.loading.groups import find_groups
-from tfinv.loading.input_spec import InputSpec, ModelOptions
-from tfinv.matching.test_set import match
+from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import SILENT, Progress
 from tfinv.spelling import spell
-from tfinv.transforms.ranges import RangeOptions
-from tfinv.transforms.table import transforms_in
-
-
-class LoggerOptions(RangeOptions, ModelOptions): ...
 
 
 class PTop1Logger(keras.callbacks.Callback):
@@ -33,19 +28,16 @@ class PTop1Logger(keras.callbacks.Callback):
     gets no image right. List it before the callbacks that read the logs.
     """
 
-    @spelled_out(Plan, InputSpec)
+    @takes(LOGGER)
     def __init__(
         self,
         images: ArrayLike | TfDataset | None = None,
         labels: ArrayLike | None = None,
         *,
         data: Data | None = None,
-        edge: str | None = None,
-        interpolation: str | None = None,
-        protocol: str | None = None,
         limit: int | None = 1000,
         seed: int = 0,
-        **options: Unpack[LoggerOptions],
+        **options: object,
     ) -> None:
         """Takes the arguments of `evaluate` of the same names.
 
@@ -53,18 +45,13 @@ class PTop1Logger(keras.callbacks.Callback):
             images: Validation images, or a `tf.data.Dataset` of them. They are read once.
             labels: With them, PTop1 counts the images that are right untransformed; without, all.
             data: What `--data` takes, in place of `images` and `labels`.
-            edge: What fills the space that a transform leaves. Defaults to what fits the images.
-            interpolation: `"nearest"`, or by default `"bilinear"`.
-            protocol: `"mouton"` makes the defaults of those two the papers': zeros and nearest.
             limit: Use at most this many images.
             seed: Decides the transforms, which are the same in every epoch.
         """
         super().__init__()
-        self._plan = Plan.of(
-            options, edge=edge, interpolation=interpolation, protocol=protocol, seed=seed
-        )
-        self._input_spec, self._limit = InputSpec.of(options), limit
-        if not transforms_in(self._plan):
+        self._protocol = Protocol.of(options, limit=limit, seed=seed)
+        self._input_spec = InputSpec.of(options)
+        if not self._protocol.transforms:
             raise InputError(f"Name a transform to log, such as {spell('translate', 4)}.")
         if (given := one_source(images, labels, data)) is None:
             raise InputError(f"Pass `images` or {spell('data')} to measure on.")
@@ -78,14 +65,14 @@ class PTop1Logger(keras.callbacks.Callback):
         if logs is None:
             return
         evaluator = Evaluator(self._scorer or self._read_images())
-        for name, steps in self._plan.curves(evaluator.comparison.canvas).items():
-            rows = Draw.at(evaluator, steps[-1], self._plan.seed).rows()
+        for name, steps in self._protocol.curves(evaluator.comparison.canvas).items():
+            trial = Trial.sampled(steps[-1], len(evaluator.data), self._protocol.seed)
+            rows = Draw.at(evaluator, steps[-1], trial).rows()
             values = (row.value for row in rows if row.metric == "ptop1")
             logs[f"{name}_ptop1"] = next(values, math.nan)
 
     def _read_images(self) -> Scorer:
         groups = find_groups(self.model, self._input_spec)
-        comparison = match(groups, self._source, self._limit, SILENT, self._plan.margin)
-        plan, choice = self._plan.fitted_to(comparison)
-        Progress(bool((self.params or {}).get("verbose"))).say(f"PTop1Logger: {choice}")
-        return Scorer(comparison, plan)
+        (part,) = set_up(self._protocol, groups, self._source, SILENT)
+        Progress(bool((self.params or {}).get("verbose"))).say(f"PTop1Logger: {part.choices}")
+        return Scorer(part.evaluation.comparison, part.evaluation.protocol)

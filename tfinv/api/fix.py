@@ -1,20 +1,19 @@
 """`fix`."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.evaluate import EvaluateOptions
-from tfinv.api.records import described
-from tfinv.api.signatures import spelled_out
+from tfinv.api.options import FIX, FixOptions
+from tfinv.api.signatures import takes
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, one_source
 from tfinv.data.in_memory import TfDataset
 from tfinv.errors import InputError, noting_warnings, warn
+from tfinv.evaluation.driver import record_origin
 from tfinv.files import PathLike
 from tfinv.interrupts import deferred
 from tfinv.loading.groups import ModelLike, find_groups
@@ -28,14 +27,13 @@ from tfinv.repair.folder import report_folder, require_room, save
 from tfinv.repair.request import Limits, RepairPlan
 from tfinv.report.repair import verdict_on
 from tfinv.results.record import AFTER
-from tfinv.results.requirements import Requirement
 from tfinv.storage import locked
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
 
 
-@spelled_out(RepairPlan, InputSpec)
+@takes(FIX)
 def fix(
     model: ModelLike,
     images: ArrayLike | TfDataset | None = None,
@@ -43,43 +41,19 @@ def fix(
     *,
     data: Data | None = None,
     out: PathLike | None = None,
-    minutes: float = 10,
-    remedy: str | Sequence[str] = (),
-    max_accuracy_loss: float | str = "1%",
-    max_cost: float = 4,
-    require: str | Sequence[str] = (),
-    learning_rate: float | None = None,
-    limit: int | None = None,
-    ignore_labels: bool = False,
-    edge: str | None = None,
-    interpolation: str | None = None,
-    joint: tuple[int, int] | None = None,
-    seed: int = 0,
-    skip_bad_files: bool = False,
-    overwrite: bool = False,
-    pictures: bool = True,
     verbose: bool = True,
-    **options: Unpack[EvaluateOptions],
+    **options: object,
 ) -> "Repair":
     """Makes a trained model less fragile, and proves it on unseen images, as `tfinv fix` does.
 
     It repairs the transforms that are named or, with none named, `subpixel=True,
     translate="10%", rotate=30, scale=(0.8, 1.25)`. The model itself is never changed. Ctrl-C ends
-    the search, and the best so far is returned. Arguments not listed here are those of `audit`.
+    the search, and the best so far is returned. The first arguments are as in `audit`.
 
     Args:
         model: Anything that `load` takes. Only a Keras model can be fine-tuned, and only its
             repair can be saved and exported. Any other is repaired by views or centring.
         out: A run folder to write the model and the report to.
-        minutes: The time for the whole call.
-        remedy: Try only these: `"recenter"`, `"views"`, `"mean-of-views"`, `"fine-tune"` or
-            `"antialias"`.
-        max_accuracy_loss: In points of accuracy, as in `"2%"`. A bare 2 means the same.
-        max_cost: How many times as long inference may take.
-        require: Thresholds for the repaired model. `results.about["checks"]` says if they hold.
-        learning_rate: The highest rate of fine-tuning. Defaults to one that suits the data's size.
-        limit: The number of test images. Defaults to an audit's, if the time allows.
-        overwrite: Replace a run in `out`.
 
     Returns:
         A classifier that `load`, `audit` and `export` take, with `proved`, `remedies` and
@@ -89,18 +63,12 @@ def fix(
     Raises:
         OSError: If `out` cannot be written. Its attribute `repair` is what would be returned.
     """
-    limits = Limits.of(
-        minutes=minutes,
-        max_accuracy_loss=max_accuracy_loss,
-        max_cost=max_cost,
-        learning_rate=learning_rate,
-    )
+    own = FixOptions.of(options)
+    limits = Limits.of(options)
     clock = Clock(limits.minutes)
-    named: dict[str, object] = {"edge": edge, "interpolation": interpolation, "joint": joint}
-    named |= {"limit": limit, "ignore_labels": ignore_labels, "seed": seed}
-    given = {name: value for name, value in {**options, **named}.items() if value is not None}
-    planned, allowed = RepairPlan.choose(given).figures(), remedies.named(remedy)
-    requirements = Requirement.parse_all(require)
+    given = RepairPlan.own(options)
+    planned, allowed = RepairPlan.choose(given).figures(), remedies.named(own.remedy)
+    requirements = own.requirements
     for requirement in requirements:
         requirement.require_among(planned)
     groups = find_groups(model, InputSpec.of(options))
@@ -110,8 +78,8 @@ def fix(
     data = one_source(images, labels, data)
     with noting_warnings() as warned, nullcontext() if out is None else locked(Path(out)):
         if out is not None:
-            require_room(Path(out), original, overwrite)
-        source = choose_source(groups, data, skip_bad_files)
+            require_room(Path(out), original, own.overwrite)
+        source = choose_source(groups, data, own.skip_bad_files)
         prefer_onednn()
 
         from tfinv.repair.preparing import Job
@@ -123,20 +91,21 @@ def fix(
             given=given,
             limits=limits,
             remedies=allowed,
-            are_remedies_named=bool(remedy),
+            are_remedies_named=bool(own.remedy),
             requirements=requirements,
             must_be_saved=out is not None,
             clock=clock,
             progress=Progress(verbose),
         )
         repair = Repairer(job).run()
-        results = described(repair.results, groups, str(repair.card.data_name))
+        results = repair.results
+        record_origin(results.record, groups, str(repair.card.data_name))
         results.record.add_notes(warned)
         record = repair.record
         folder = None if out is None else report_folder(repair, Path(out))
         is_stable = record.verdict.get(AFTER) == "stable"
         results.record.advice = {AFTER: after_repair(record, is_stable, folder)}
-        if not pictures:
+        if not own.pictures:
             repair = replace(repair, results=results.without_pictures())
         if out is not None:
             repair = _saved(repair, Path(out))

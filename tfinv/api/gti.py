@@ -1,30 +1,27 @@
 """`gti`."""
 
-from typing import Unpack
-
-from tfinv.api.records import described, leave_with_runs
-from tfinv.api.signatures import recording_its_call, spelled_out
+from tfinv.api.options import GTI, GtiOptions
+from tfinv.api.records import leave_with_runs
+from tfinv.api.signatures import measuring, takes
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, Dataset
+from tfinv.evaluation.driver import record_origin
 from tfinv.loading.groups import Models, find_groups
-from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
 
 
-@recording_its_call
-@spelled_out(InputSpec)
+@measuring
+@takes(GTI)
 def gti(
     models: Models,
     *,
     data: Data | None = None,
-    limit: int | None = None,
-    skip_bad_files: bool = False,
-    pictures: bool = True,
     verbose: bool = True,
-    **options: Unpack[ModelOptions],
+    **options: object,
 ) -> Results:
     """Runs the GTI test, as `tfinv gti` does: one clean image a class, at every position.
 
@@ -32,10 +29,12 @@ def gti(
     models are surest of. The other arguments are those of `evaluate`. The rows give accuracy, and
     the arrays give the maps of predictions and a CapsNet's reconstructions.
     """
+    own = GtiOptions.of(options)
     prefer_onednn()
-    groups, progress = find_groups(models, InputSpec.of(options)), Progress(verbose)
-    source = None if data is None else Dataset.parse(data, skip_bad_files)
-    comparison = match(groups, source, limit, progress) if source else None
+    groups = find_groups(models, InputSpec.of(options))
+    progress = Progress(verbose)
+    source = None if data is None else Dataset.parse(data, own.skip_bad_files)
+    comparison = match(groups, source, own.limit, progress) if source else None
 
     from tfinv.evaluation.gti import gti_of_data, gti_of_digits
 
@@ -44,11 +43,14 @@ def gti(
     else:
         results = gti_of_data(comparison, progress)
         name = f"one image a class of {comparison.data.name}"
-    results = results if pictures else results.without_pictures()
+    record_origin(results.record, groups, name)
     words = "Repair it for shifts as large as these."
     results.record.advice = {
-        name: Adviser(seeds[0], source, options).to_run("fix", words, translate="30%")
+        name: Adviser(seeds[0], source, InputSpec.own(options)).to_run(
+            "fix", words, translate="30%"
+        )
         for name, seeds in groups.items()
         if seeds[0].run_folder and (source or seeds[0].card.source)
     }
-    return leave_with_runs(described(results, groups, name), groups)
+    leave_with_runs(results, groups)
+    return results

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from tfinv.data.edges import fitting_edge
 from tfinv.errors import warn
 from tfinv.evaluation.evaluator import Evaluator
-from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.matching.comparison import warn_of_unlike_canvases
 from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample
+from tfinv.results.record import ClassCoverage
 from tfinv.results.verdicts import Doubt
 from tfinv.spelling import spell
 
-_STRAY_ANSWERS = 0.1  # as a part of a class's even share
+_STRAY_PREDICTIONS = 0.1  # as a part of a class's even share
 
 
 def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
@@ -29,7 +29,7 @@ def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
     distinct = len(np.unique(evaluator.data.digests()))
     for group in evaluator.comparison.groups:
         for index in range(group.index.start, group.index.stop):
-            model, canvases = evaluator.scorer.classifiers[index], evaluator.scorer.canvases
+            model, canvases = evaluator.scorer.models[index], evaluator.scorer.canvases
             sample = Sample(
                 model, partial(canvases, index), evaluator.clean[index], evaluator.data.labels
             )
@@ -38,48 +38,50 @@ def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
     return found
 
 
-def classes_shown(evaluator: Evaluator) -> dict[str, dict[str, Any]]:
-    """Returns each group's `outputs`, and which are `shown`: by the labels, or by its answers."""
+def classes_shown(evaluator: Evaluator) -> dict[str, ClassCoverage]:
+    """Returns the classes that the images show: by their labels, or by each group's predictions."""
     found, data = {}, evaluator.data
     for group in evaluator.comparison.groups:
         outputs = evaluator.clean[group.index.start].shape[1]
         if data.labels is None:
-            shares = np.bincount(evaluator.clean_top[group.index.start]) / len(data)
-            shown = np.flatnonzero(shares * outputs >= _STRAY_ANSWERS)
+            shares = np.bincount(evaluator.predictions[group.index.start]) / len(data)
+            shown = np.flatnonzero(shares * outputs >= _STRAY_PREDICTIONS)
         else:
             shown = np.flatnonzero(data.class_counts or np.bincount(data.labels))
-        found[group.name] = {"outputs": outputs, "shown": shown.tolist()}
+        found[group.name] = ClassCoverage(outputs, shown.tolist())
     return found
 
 
-def warn_of_all(evaluator: Evaluator, plan: Plan) -> list[str]:
+def warn_of_all(evaluator: Evaluator, protocol: Protocol) -> list[str]:
     """Warns, and returns the same for the report."""
     notes = list(_other_class_count(evaluator))
-    if plan.transforms and not evaluator.is_shared.any():
+    if protocol.transforms and not evaluator.is_shared.any():
         notes.append(_no_shared_image(evaluator))
     height, width = evaluator.comparison.canvas
-    if plan.has("turns") and height != width:
+    if protocol.has("turns") and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
-    if plan.precision != "float32":
-        notes.append(f"This is measured in {plan.precision}, whose rounding also changes answers.")
+    if protocol.precision != "float32":
+        notes.append(
+            f"This is measured in {protocol.precision}, whose rounding also changes predictions."
+        )
     warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
-    return [*warned, *_black_frame(evaluator, plan), *_unconfirmed_feeding(evaluator)]
+    return [*warned, *_black_frame(evaluator, protocol), *_unconfirmed_feeding(evaluator)]
 
 
-def _black_frame(evaluator: Evaluator, plan: Plan) -> Iterator[str]:
+def _black_frame(evaluator: Evaluator, protocol: Protocol) -> Iterator[str]:
     """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
-        not kind.may_change_class and kind.name != "upscale" for kind in plan.transforms
+        not each.may_change_class and each.name != "upscale" for each in protocol.transforms
     )
-    pad = min(each.preprocessing.pad for each in evaluator.comparison.classifiers)
+    pad = min(each.preprocessing.pad for each in evaluator.comparison.models)
     if (
-        plan.edge == "zeros"
+        protocol.edge == "zeros"
         and exposes_edges
         and fitting_edge(evaluator.comparison.images[0], pad)[0] != "zeros"
     ):
         yield (
-            "A shifted, turned or shrunk image here gets a black frame that the images "
-            "themselves lack, and that frame may be what changes the answers. "
+            "A shifted, rotated or shrunk image here gets a black frame that the images "
+            "themselves lack, and that frame may be what changes the predictions. "
             f"{spell('edge', 'reflect')} avoids it."
         )
 
@@ -107,8 +109,8 @@ def _other_class_count(evaluator: Evaluator) -> Iterator[str]:
 
 
 def _no_shared_image(evaluator: Evaluator) -> str:
-    right = (evaluator.clean_top == evaluator.data.known_labels).sum(axis=1)
-    worst = evaluator.comparison.classifiers[int(right.argmin())].name
+    right = evaluator.untransformed["accuracy"].sum(axis=1).astype(int)
+    worst = evaluator.comparison.models[int(right.argmin())].name
     return (
         "No image is classified correctly by every model, so the figures over such images, PTop1 "
         f"among them, are left out: {worst} gets {right.min():,} of {len(evaluator.data):,} right. "

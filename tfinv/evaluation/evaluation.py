@@ -1,7 +1,7 @@
-"""A whole evaluation: runs the measures that a plan asks for, in turn."""
+"""One run of a protocol on loaded models: the check, each curve, and then the other measures."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,195 +10,287 @@ from tfinv.backend import full_float32
 from tfinv.data.image_set import sample_positions
 from tfinv.errors import InputError, warn
 from tfinv.evaluation import caveats, sensitivity
-from tfinv.evaluation.audit_plan import AuditPlan
+from tfinv.evaluation.draws import Draw, pooled, repeated
 from tfinv.evaluation.evaluator import Evaluator, Trial
 from tfinv.evaluation.fast_paths import sped_up
 from tfinv.evaluation.forecast import forecast
 from tfinv.evaluation.gallery import Gallery
 from tfinv.evaluation.layer_profile import profile_rows
-from tfinv.evaluation.plan import Plan
-from tfinv.evaluation.protocol import Draw, drawn_trial
+from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scorer import Scorer
 from tfinv.evaluation.weighting import Weighting
-from tfinv.evaluation.worst_case import Search
+from tfinv.evaluation.worst_case import GridSearch
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.results.per_image import CurvePoint, ImageColumns
-from tfinv.results.record import ClassCoverage, Doubt, Record
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights
 from tfinv.spelling import spell
+from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.steps import Step
+
+OnDoubt: TypeAlias = Literal["no verdict", "refuse", "unchecked"]
 
 
 class Evaluation:
-    """Gathers rows, arrays and notes as it goes, so that Ctrl-C can keep what is finished."""
+    """Fills its results as it goes, so that Ctrl-C can keep what is finished.
 
-    def __init__(self, comparison: Comparison, plan: Plan) -> None:
-        self.comparison, self.plan, data = comparison, plan, comparison.data
-        self.curves = plan.curves(comparison.canvas)
-        ends = {name: steps[-1] for name, steps in self.curves.items()}
-        self.largest_shift = ends["translate"].range if "translate" in ends else 0
-        if data.labels is None and (plan.misclassified or plan.joint):
-            name = "joint" if plan.joint else "misclassified"
-            raise InputError(f"{spell(name)} needs labels, and {data.name} has none.")
-        if data.labels is None and not ends:
-            raise InputError(f"{data.name} has no labels, so name a transform to measure.")
-        self.searches = {
-            name: Search.along(end, plan.grid)
-            for name, end in ends.items()
-            if plan.is_searched(name) and data.labels is not None
+    Args:
+        weighting: How much each image counts, in place of what the labels tell.
+
+    Attributes:
+        evaluator: Once it has started, the untransformed outputs and what they tell.
+    """
+
+    evaluator: Evaluator
+
+    def __init__(
+        self, comparison: Comparison, protocol: Protocol, weighting: Weighting | None = None
+    ) -> None:
+        data = comparison.data
+        self.comparison = comparison
+        self.protocol = protocol
+        self.curves = protocol.curves(comparison.canvas)
+        self.weighting = weighting or (
+            Weighting.of(data) if protocol.balances_classes else Weighting()
+        )
+        self._require_labels_where_needed()
+
+        self._ends = {name: steps[-1] for name, steps in self.curves.items()}
+        self._largest_shift = self._ends["translate"].range if "translate" in self._ends else 0
+        self._searches = {
+            name: GridSearch.along(end, protocol.grid)
+            for name, end in self._ends.items()
+            if protocol.is_searched(name) and data.labels is not None
         }
-        points = sum(len(search.points) for search in self.searches.values())
-        self.searched = sample_positions(len(data), plan.worst_case_images(len(data), points))
-        if plan.joint:
-            self.searches["joint"] = Search.joint(ends["translate"], ends["rotate"], *plan.joint)
-        self._rows: list[Row] = []
-        self._arrays: dict[str, NDArray[Any]] = {}
-        self._notes: list[str] = []
-        self.doubts: dict[str, Doubt] = {}
-        self.draws: list[Draw] = []
-        self.weighting = Weighting.of(data) if isinstance(plan, AuditPlan) else Weighting()
-        self._classes: dict[str, dict[str, Any]] = {}
+        searched_count = protocol.worst_case_images(len(data), self._searched_points)
+        self._searched = sample_positions(len(data), searched_count)
+        if protocol.joint:
+            shifts, rotations = self._ends["translate"], self._ends["rotate"]
+            self._searches["joint"] = GridSearch.joint(shifts, rotations, *protocol.joint)
+        self._random_numbers = {
+            name: numbers
+            for end in self._ends.values()
+            for name, numbers in end.random_numbers(len(data), protocol.seed).items()
+        }
+        self._results = Results([])
+
+    def replay(self, earlier: Results, model: str) -> None:
+        """Gives each image the transforms that it got in an earlier audit of `model`."""
+        for name, own in self._random_numbers.items():
+            self._random_numbers[name] = earlier.arrays.get(_numbers_name(name, model), own)
 
     @property
     def most_passes(self) -> int:
         """Shifts that repeat, and images that leave a search, make it fewer."""
-        plan, count = self.plan, len(self.comparison.data)
-        draws = sum(len(steps) + plan.includes("consistency") for steps in self.curves.values())
-        points = sum(len(search.points) for search in self.searches.values())
-        passes = count * (1 + draws) + points * len(self.searched)
-        if plan.includes("map") and self.largest_shift:
-            images, side = sensitivity.map_size(self.comparison, self.largest_shift)
+        protocol = self.protocol
+        draws = len(self.curves) * protocol.includes("consistency")
+        for steps in self.curves.values():
+            for step in steps:
+                is_known = all(isinstance(part, Symmetry) for part in step.parts)
+                draws += 1 + (0 if is_known else len(protocol.further_seeds(step is steps[-1])))
+        passes = len(self.comparison.data) * (1 + draws)
+        passes += self._searched_points * len(self._searched)
+        if protocol.includes("map") and self._largest_shift:
+            images, side = sensitivity.map_size(self.comparison, self._largest_shift)
             passes += images * side**2
-        return passes * len(self.comparison.classifiers)
+        return passes * len(self.comparison.models)
 
-    def run(self, progress: Progress, with_forecast: bool = True) -> Results:
-        passes, models = self.most_passes, len(self.comparison.classifiers)
+    def run(self, progress: Progress, on_doubt: OnDoubt = "no verdict") -> Results:
+        """`on_doubt` says what becomes of a model that fails the check before measuring."""
+        protocol = self.protocol
+        passes = self.most_passes
         try:
             with full_float32():
-                fast = sped_up(self.comparison, passes // models, self.plan.precision)
-                if with_forecast and progress.is_shown:
-                    for line in forecast(Scorer(fast, self.plan), passes):
+                fast = sped_up(
+                    self.comparison, passes // len(self.comparison.models), protocol.precision
+                )
+                if protocol.forecasts and progress.is_shown:
+                    for line in forecast(Scorer(fast, protocol), passes):
                         progress.say(line)
                 with progress.task("Measuring", passes) as advance:
-                    evaluator = Evaluator(Scorer(fast, self.plan, advance), self.weighting.by_class)
-                    self._check(evaluator)
-                    self._measure(evaluator)
+                    scorer = Scorer(fast, protocol, advance)
+                    self.evaluator = Evaluator(scorer, self.weighting.by_class)
+                    self._check_models(on_doubt)
+                    self._measure()
         except KeyboardInterrupt:
-            raise Interrupted(self._results()) from None
-        return self._results()
+            raise Interrupted(self._finished()) from None
+        return self._finished()
 
-    def _results(self) -> Results:
-        order = [group.name for group in self.comparison.groups]
-        rows = sorted(self._rows, key=lambda row: order.index(row.model))
-        if self.plan.precision != "float32":  # the layer profile reads the model as it is
-            rows = [r if r.layer else r.changed(precision=self.plan.precision) for r in rows]
-        marked = (
-            row.changed(apart=True) if self.plan.is_apart(row.transform) else row for row in rows
-        )
-        record = Record(
-            "evaluation",
-            notes=list(self._notes),
-            passes=sum(model.tally.passes for model in self.comparison.classifiers),
-            doubts=dict(self.doubts),
-            classes={name: ClassCoverage(**each) for name, each in self._classes.items()},
-        )
-        return Results(list(marked), self._arrays, record)
+    def _require_labels_where_needed(self) -> None:
+        data, protocol = self.comparison.data, self.protocol
+        if data.labels is None and (protocol.misclassified or protocol.joint):
+            name = "joint" if protocol.joint else "misclassified"
+            raise InputError(f"{spell(name)} needs labels, and {data.name} has none.")
+        if data.labels is None and not self.curves:
+            raise InputError(f"{data.name} has no labels, so name a transform to measure.")
 
-    def _check(self, evaluator: Evaluator) -> None:
-        self.doubts = caveats.doubts(evaluator)
-        of_models = [d for d in self.doubts.values() if d.cause not in ("few images", "copies")]
-        self._notes += [warn(doubt.in_full) for doubt in of_models]
+    @property
+    def _searched_points(self) -> int:
+        return sum(len(search.points) for search in self._searches.values())
+
+    def _check_models(self, on_doubt: OnDoubt) -> None:
+        record, evaluator = self._results.record, self.evaluator
+        if on_doubt != "unchecked":
+            record.doubts = caveats.doubts(evaluator)
+        for doubt in record.doubts.values():
+            if on_doubt == "refuse" and doubt.cause != "few images":
+                raise InputError(doubt.in_full)
+            if doubt.cause not in ("few images", "copies"):  # those are no fault of the model
+                record.add_notes([warn(doubt.in_full)])
         # A broken model must not pick the images that a sound one is judged on.
-        sound = [group.index for group in self.comparison.groups if group.name not in self.doubts]
-        if sound and (labels := evaluator.data.labels) is not None:
-            evaluator.is_shared = (evaluator.clean_top[np.r_[*sound]] == labels).all(axis=0)
+        groups = self.comparison.groups
+        if sound := [group.index for group in groups if group.name not in record.doubts]:
+            evaluator.is_shared = evaluator.right_by_all(np.r_[*sound])
+        record.add_notes(caveats.warn_of_all(evaluator, self.protocol))
+        record.classes = caveats.classes_shown(evaluator)
 
-    def _measure(self, evaluator: Evaluator) -> None:
-        self._notes += caveats.warn_of_all(evaluator, self.plan)
-        self._classes = caveats.classes_shown(evaluator)
-        clean, gallery = Draw.untransformed(evaluator), Gallery(evaluator)
-        self._rows += clean.rows()
-        for group in self.comparison.groups if self.weighting.by_image is not None else ():
-            right, weights = clean.values["accuracy"][group.index], self.weighting.by_image
-            self._rows.append(group.row("none", 0, "accuracy_by_image", right, weights))
-        self._finish_curve(clean)
-        if self.plan.includes("gallery") and self.curves:
-            self._arrays |= gallery.examples([steps[-1] for steps in self.curves.values()])
+    def _measure(self) -> None:
+        protocol, evaluator, results = self.protocol, self.evaluator, self._results
+        clean = self._measure_untransformed()
+        gallery = Gallery(evaluator)
+        if protocol.includes("gallery") and self.curves:
+            results.arrays |= gallery.examples(list(self._ends.values()))
+        at_the_ends: list[Draw] = []
         # A worst case counts every transform that was tried within its range, the draws too.
         survivors: dict[str, NDArray[np.bool_]] = {}
         for name, steps in self.curves.items():
-            draws = list(self._draws(evaluator, steps))
-            if self.plan.includes("gallery") and not self.plan.is_apart(name):
+            draws, of_the_end = self._measure_curve(steps)
+            at_the_ends += of_the_end
+            if protocol.includes("gallery") and not protocol.is_apart(name):
                 for draw in draws:
                     gallery.consider(draw)
-                self._arrays |= gallery.arrays()
-            if self.searches:
-                by_draw = [draw.values["accuracy"][:, self.searched] for draw in (clean, *draws)]
+                results.arrays |= gallery.arrays()
+            if self._searches:
+                by_draw = [draw.values["accuracy"][:, self._searched] for draw in (clean, *draws)]
                 survivors[name] = np.logical_and.reduce(by_draw)
-            if name in self.searches:
-                survivors[name] = self._search(evaluator, name, survivors[name])
-        if "joint" in self.searches:
-            self._search(evaluator, "joint", survivors["translate"] & survivors["rotate"])
-        if self._has_map(evaluator):
-            self._arrays |= sensitivity.sensitivity_maps(evaluator, self.largest_shift)
-        if self.plan.includes("layers") and self.largest_shift:
-            self._rows += profile_rows(evaluator.scorer)
+            if name in self._searches:
+                survivors[name] = self._search(name, survivors[name])
+        if "joint" in self._searches:
+            self._search("joint", survivors["translate"] & survivors["rotate"])
+        if self._has_map:
+            results.arrays |= sensitivity.sensitivity_maps(evaluator, self._largest_shift)
+        if protocol.includes("layers") and self._largest_shift:
+            results.figures += profile_rows(evaluator.scorer)
+        if protocol.pools_draws:
+            self._add(*pooled(at_the_ends), self.weighting.by_class)
 
-    def _draws(self, evaluator: Evaluator, steps: Sequence[Step]) -> Iterator[Draw]:
-        """Measures one curve, and yields each draw that it makes."""
+    def _measure_untransformed(self) -> Draw:
+        clean = Draw.untransformed(self.evaluator)
+        self._results.figures += clean.rows()
+        if (weights := self.weighting.by_image) is not None:
+            for group in self.comparison.groups:
+                is_right = clean.values["accuracy"][group.index]
+                row = group.row("none", 0, "accuracy_by_image", is_right, weights)
+                self._results.figures.append(row)
+        self._finish_curve(clean)
+        return clean
+
+    def _measure_curve(self, steps: Sequence[Step]) -> tuple[list[Draw], list[Draw]]:
+        """Returns the draws that the curve's figures rest on, and all those of its end."""
+        protocol, evaluator, figures = self.protocol, self.evaluator, self._results.figures
         if steps[-1].transform == "translate":
-            evaluator.learn_shifts(self._planned_shifts(evaluator), "translate")
+            evaluator.learn_shifts(self._planned_shifts(), "translate")
+        draws = []
         for step in steps:
-            yield (draw := Draw.at(evaluator, step, self.plan.seed))
-            self._rows += draw.rows()
-            self.draws.append(draw)
-        if self.plan.includes("consistency"):
-            yield (second := Draw.at(evaluator, draw.step, self.plan.seed, repeat=1))
-            self._rows += draw.consistency_rows(second)
-        if self.plan.misclassified:
-            self._rows += draw.misclassified_rows()
-        self._finish_curve(draw)
+            first = Draw.at(evaluator, step, self._first_trial(step))
+            figures += first.rows()
+            seeds = protocol.further_seeds(step is steps[-1])
+            further = [Draw.at(evaluator, step, self._trial(step, seed)) for seed in seeds]
+            if further and not protocol.pools_draws:
+                self._add([], repeated([first, *further]))
+            draws.append(first)
+        if protocol.includes("consistency"):
+            draws.append(Draw.at(evaluator, first.step, self._second_trial(first.step)))
+            figures += first.consistency_rows(draws[-1])
+        if protocol.misclassified:
+            figures += first.misclassified_rows()
+        self._finish_curve(first)
+        return draws, [first, *further]
 
     def _finish_curve(self, end: Draw) -> None:
-        self._arrays |= end.per_image_arrays()
+        self._add([], end.per_image())
         self._keep_weights(end.rows(), self.weighting.by_class)
-        self._rows += [*(end.class_rows() if self.plan.per_class else ()), *end.difference_rows()]
+        if self.protocol.per_class:
+            self._results.figures += end.class_rows()
+        self._results.figures += end.difference_rows()
 
-    def _search(
-        self, evaluator: Evaluator, name: str, is_right: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
-        is_right = self.searches[name].run(evaluator, self.searched, is_right)
-        weights = None if evaluator.weights is None else evaluator.weights[self.searched]
-        rows = list(self.searches[name].rows(evaluator, is_right, weights))
-        self._keep_weights(rows, weights)
-        for row, group in zip(rows, self.comparison.groups, strict=True):
-            columns = ImageColumns(values={row.metric: is_right[group.index]})
-            self._arrays |= columns.to_arrays(CurvePoint.of(row))
-        self._rows += rows
+    def _search(self, name: str, is_right: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        search, by_class = self._searches[name], self.weighting.by_class
+        is_right = search.run(self.evaluator, self._searched, is_right)
+        weights = None if by_class is None else by_class[self._searched]
+        rows = list(search.rows(self.evaluator, is_right, weights))
+        per_image = {
+            CurvePoint.of(row): ImageColumns(values={row.metric: is_right[group.index]})
+            for row, group in zip(rows, self.comparison.groups, strict=True)
+        }
+        self._add(rows, per_image, weights)
         return is_right
+
+    def _add(
+        self,
+        rows: Sequence[Row],
+        per_image: dict[CurvePoint, ImageColumns],
+        weights: Weights = None,
+    ) -> None:
+        self._results.figures += rows
+        self._keep_weights(rows, weights)
+        for point, columns in per_image.items():
+            self._results.add_per_image(point, columns)
 
     def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
         """A later paired test needs them."""
-        if weights is not None:
-            for row in filter(lambda row: row.weighting, rows):
+        for row in rows:
+            if weights is not None and row.weighting:
                 columns = ImageColumns(weights={row.metric: weights})
-                self._arrays |= columns.to_arrays(CurvePoint.of(row))
+                self._results.add_per_image(CurvePoint.of(row), columns)
 
-    def _has_map(self, evaluator: Evaluator) -> bool:
-        return bool(self.plan.includes("map") and self.largest_shift and evaluator.is_shared.any())
+    def _first_trial(self, step: Step) -> Trial:
+        return Trial(np.arange(len(self.comparison.data)), step.sample(self._random_numbers))
 
-    def _planned_shifts(self, evaluator: Evaluator) -> list[Trial]:
+    def _trial(self, step: Step, seed: int) -> Trial:
+        return Trial.sampled(step, len(self.comparison.data), seed)
+
+    def _second_trial(self, step: Step) -> Trial:
+        """Returns the independent draw that consistency compares the first with."""
+        return Trial.sampled(step, len(self.comparison.data), self.protocol.seed, repeat=1)
+
+    @property
+    def _has_map(self) -> bool:
+        is_asked = self.protocol.includes("map") and self._largest_shift
+        return bool(is_asked and self.evaluator.is_shared.any())
+
+    def _planned_shifts(self) -> list[Trial]:
         """Returns the shifts that the curve, its worst case and the map will ask for."""
-        steps, count, seed = self.curves["translate"], len(evaluator.data), self.plan.seed
-        trials = [drawn_trial(step, count, seed) for step in steps]
-        if self.plan.includes("consistency"):
-            trials.append(drawn_trial(steps[-1], count, seed, repeat=1))
-        if self._has_map(evaluator):
-            trials.append(sensitivity.map_trial(evaluator, self.largest_shift))
-        if "translate" in self.searches:
-            trials += self.searches["translate"].trials(self.searched)
+        steps = self.curves["translate"]
+        trials = list(map(self._first_trial, steps))
+        if self.protocol.includes("consistency"):
+            trials.append(self._second_trial(steps[-1]))
+        if self._has_map:
+            trials.append(sensitivity.map_trial(self.evaluator, self._largest_shift))
+        if "translate" in self._searches:
+            trials += self._searches["translate"].trials(self._searched)
         # Without sharing there is nothing to gain, and a search does better by stopping early.
-        return trials if evaluator.scorer.shares_convolutions else trials[:1]
+        return trials if self.evaluator.scorer.shares_convolutions else trials[:1]
+
+    def _finished(self) -> Results:
+        """Orders the rows by model, and marks how they were measured."""
+        protocol, results = self.protocol, self._results
+        names = [group.name for group in self.comparison.groups]
+        results.figures.sort(key=lambda row: names.index(row.model))
+        for index, row in enumerate(results.figures):
+            if protocol.precision != "float32" and not row.layer:  # a profile reads the model as is
+                row = row.changed(precision=protocol.precision)
+            if protocol.is_apart(row.transform):
+                row = row.changed(apart=True)
+            results.figures[index] = row
+        results.record.passes = sum(model.tally.passes for model in self.comparison.models)
+        if protocol.is_repeatable:
+            for name, numbers in self._random_numbers.items():
+                results.arrays |= {_numbers_name(name, model): numbers for model in names}
+        return results
+
+
+def _numbers_name(name: str, model: str) -> str:
+    return f"random.{name}/{model}"

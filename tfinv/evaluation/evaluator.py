@@ -12,6 +12,7 @@ from tfinv.results.statistics import Weights
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import BeforeAndAfter
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
+from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, take
 from tfinv.transforms.transform import Amounts
 
@@ -27,6 +28,12 @@ class Trial(NamedTuple):
 
     positions: Positions
     amounts: Amounts
+
+    @staticmethod
+    def sampled(step: Step, count: int, seed: int, repeat: int = 0) -> "Trial":
+        """Returns a draw for all images. Only the first is compared with the image itself."""
+        numbers = step.random_numbers(count, seed, repeat)
+        return Trial(np.arange(count), step.sample(numbers, must_change=not repeat))
 
 
 class Evaluator:
@@ -46,7 +53,7 @@ class Evaluator:
         self.weights = weights
         self.comparison = scorer.comparison
         self.data = scorer.data
-        self.tasks = [Classification(model.output) for model in scorer.classifiers]
+        self.tasks = [Classification(model.output) for model in scorer.models]
         self.clean = self._clean_outputs()
 
         everyone = np.arange(len(self.data))
@@ -64,10 +71,6 @@ class Evaluator:
     def predictions(self) -> NDArray[np.int64]:
         """Those of the untransformed images."""
         return self.untransformed["prediction"].astype(np.int64)
-
-    @property
-    def clean_top(self) -> NDArray[np.int64]:  # SHIM
-        return self.predictions
 
     def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
         """Returns which images all these models get right untransformed. Without labels, all."""
@@ -105,7 +108,7 @@ class Evaluator:
     def _clean_outputs(self) -> list[NDArray[np.float32]]:
         parts: list[list[NDArray[np.float32]]] = [[] for _ in self.tasks]
         for index, _, scores in self.scorer.scores(np.arange(len(self.data)), {}, "untransformed"):
-            self._require_known_labels(scores, self.scorer.classifiers[index].name)
+            self._require_known_labels(scores, self.scorer.models[index].name)
             parts[index].append(scores)
         return [np.concatenate(batches) for batches in parts]
 

@@ -19,7 +19,7 @@ def forecast(scorer: Scorer, passes: int) -> Iterator[str]:
     groups = scorer.comparison.groups
     yield from (describe(replace(group.seeds[0], name=group.name)) for group in groups)
     pace = sum(len(group.seeds) * _seconds_a_pass(scorer, group.index.start) for group in groups)
-    seconds = passes * pace / len(scorer.classifiers)
+    seconds = passes * pace / len(scorer.models)
     yield (
         f"Measuring {len(scorer.data):,} images in at most {passes:,} forward passes, which take "
         f"about {duration(max(seconds, 1))}. Ctrl-C keeps what is finished."
@@ -27,7 +27,7 @@ def forecast(scorer: Scorer, passes: int) -> Iterator[str]:
 
 
 def _seconds_a_pass(scorer: Scorer, index: int) -> float:
-    classifier, count = scorer.classifiers[index], min(len(scorer.data), _MOST_TIMED_IMAGES)
+    classifier, count = scorer.models[index], min(len(scorer.data), _MOST_TIMED_IMAGES)
     positions = np.arange(next(batch_slices(count, classifier.preprocessing.canvas)).stop)
     for _ in ("cold", "warm"):
         started = time.perf_counter()

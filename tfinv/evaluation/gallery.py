@@ -9,8 +9,8 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
+from tfinv.evaluation.draws import Draw
 from tfinv.evaluation.evaluator import Evaluator
-from tfinv.evaluation.protocol import Draw
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, pixels_moved, take
 from tfinv.transforms.transform import Amounts
@@ -38,7 +38,7 @@ class Gallery:
     def consider(self, draw: Draw) -> None:
         evaluator = self.evaluator
         for index, earlier in self.flips.items():
-            classifier = self.comparison.classifiers[index]
+            classifier = self.comparison.models[index]
             flipped = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
             moved = pixels_moved(take(draw.amounts, flipped), classifier.preprocessing.image_size)
             # Moves within a pixel count alike, and among those a confident answer surprises most.
@@ -97,7 +97,7 @@ class Gallery:
     def _text(self, flip: _Flip, index: int) -> list[str]:
         files = self.comparison.data.files
         name = f"image {flip.position}" if files is None else files[flip.position]
-        classes = (self.evaluator.clean_top[index, flip.position], flip.after)
+        classes = (self.evaluator.predictions[index, flip.position], flip.after)
         shown = name.encode(errors="replace").decode()
         return [shown, _in_words(flip.amounts), *map(self.comparison.class_name, classes)]
 

@@ -20,11 +20,11 @@ from tfinv.evaluation.shifts import Shifter
 from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
 from tfinv.loading.groups import Groups
 from tfinv.loading.model import Model, batch_slices
-from tfinv.matching.comparison import Comparison, Group, make_groups, warn_of_unlike_canvases
+from tfinv.matching.comparison import Comparison, SeedGroup, make_groups, warn_of_unlike_canvases
 from tfinv.progress import Advance, Progress
 from tfinv.results.record import Record
 from tfinv.results.results import Results
-from tfinv.results.statistics import interval_over_seeds, probabilities
+from tfinv.results.statistics import interval_over_seeds
 from tfinv.spelling import spell
 
 MOST_IMAGES = 5_000_000
@@ -46,7 +46,7 @@ class _Test:
         moves_by_pixels: False if the images are resized, so that a step is no whole pixel.
     """
 
-    group: Group
+    group: SeedGroup
     labels: NDArray[np.int64]
     class_names: Sequence[str]
     shape: tuple[int, int, int]
@@ -80,13 +80,13 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
 
 def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
     """Runs the test on each class's clearest image: the one that all models are surest of."""
-    labels, classifiers = comparison.data.known_labels, comparison.classifiers
-    with progress.task("Choosing exemplars", len(labels) * len(classifiers)) as advance:
+    labels, models = comparison.data.known_labels, comparison.models
+    with progress.task("Choosing exemplars", len(labels) * len(models)) as advance:
         evaluator = Evaluator(Scorer(comparison, advance=advance))
     sureness = np.min(
         [
-            probabilities(scores, classifier.output)[np.arange(len(labels)), labels]
-            for scores, classifier in zip(evaluator.clean, classifiers, strict=True)
+            task.probabilities(scores)[np.arange(len(labels)), labels]
+            for scores, task in zip(evaluator.clean, evaluator.tasks, strict=True)
         ],
         axis=0,
     )
@@ -208,7 +208,7 @@ def _digit_named(class_name: str, model_name: str) -> int:
     return _DIGIT_WORDS.index(word) if word in _DIGIT_WORDS else int(word)
 
 
-def _exemplar_test(evaluator: Evaluator, group: Group, chosen: NDArray[np.int64]) -> _Test:
+def _exemplar_test(evaluator: Evaluator, group: SeedGroup, chosen: NDArray[np.int64]) -> _Test:
     index, shape = group.index.start, group.seeds[0].preprocessing.canvas_shape
     sprites = _sprites(ops.convert_to_numpy(evaluator.scorer.canvases(index, chosen)))
     _, height, width, _ = sprites.shape

@@ -13,7 +13,7 @@ from tfinv.errors import InputError, warn
 from tfinv.evaluation.gallery import as_bytes
 from tfinv.evaluation.homogeneity import homogeneity_rows
 from tfinv.evaluation.layer_profile import example_maps, profile_rows, shiftability_map
-from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scorer import Scorer
 from tfinv.evaluation.turn_profile import turn_rows
 from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
@@ -39,7 +39,7 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
     ]
     if not visible:
         raise InputError(notes[0])
-    scorer = Scorer(comparison, Plan().fitted_to(comparison)[0])
+    scorer = Scorer(comparison, Protocol().fitted_to(comparison)[0])
     transformer = partial(_transformer, degrees=degrees)
     views = (example_maps, shiftability_map, _dense_weights, transformer, _capsules)
     arrays = {
@@ -54,7 +54,7 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
 
 def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns `(unit, height, width)`: the first dense layer's weights, summed over channels."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
 
     def pick(layer: layers.Layer, inputs: Tensor, _: Tensor) -> Tensor:
         is_flatten = isinstance(layer, layers.Flatten) and len(inputs.shape) == 4
@@ -79,7 +79,7 @@ def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
 
 def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArray[Any]]:
     """Returns the first transformer's input, theta and output, for images turned step by step."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
     taps, run = tap(
         classifier.model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
     )
@@ -106,7 +106,7 @@ def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArra
 
 def _capsules(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns images with their reconstructions, and the first one's with each dimension nudged."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
     if not has_decoder(classifier.model):
         return {}
     encoder, head = split_at_capsules(classifier.model)

@@ -36,9 +36,7 @@ def profile_rows(scorer: Scorer) -> list[Row]:
     """
     rows = []
     for group in scorer.comparison.groups:
-        profiles = [
-            _profile(scorer, index) for index in range(len(scorer.classifiers))[group.index]
-        ]
+        profiles = [_profile(scorer, index) for index in range(len(scorer.models))[group.index]]
         taps, reach, _ = profiles[0]
         if any(len(other) != len(taps) for other, _, _ in profiles):
             continue  # the seeds that the caller grouped are not of one architecture
@@ -53,7 +51,7 @@ def profile_rows(scorer: Scorer) -> list[Row]:
 
 def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.float64]]:
     """Returns the taps, the largest shift, and values `(tap, similarity | movement, image)`."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
     reach = _reach(scorer, index)
     positions = sample_positions(len(scorer.data), few_images(classifier.preprocessing.canvas))
     if not can_tap(classifier.model):
@@ -72,7 +70,7 @@ def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.flo
 
 def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns the signal similarity of a model's last feature map at each `(dy, dx)`."""
-    model, pick = scorer.classifiers[index].model, _feature_maps(scorer, index)
+    model, pick = scorer.models[index].model, _feature_maps(scorer, index)
     if not (taps := tap(model, pick)[0]):
         return {}
     last, search = taps[-1], _has_transformer(taps)
@@ -89,14 +87,14 @@ def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
 
 def example_maps(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns one image and its shifted copy, and their first feature map of each size."""
-    taps, run = tap(scorer.classifiers[index].model, _feature_maps(scorer, index))
+    taps, run = tap(scorer.models[index].model, _feature_maps(scorer, index))
     if not taps:
         return {}
     step, image = min(_EXAMPLE_SHIFT, _reach(scorer, index)), np.zeros(2, np.int64)
     canvases = scorer.canvases(index, image, {"translate": np.array([[0.0, 0.0], [step, step]])})
     stages = {f"Input, shifted {step} px": ops.convert_to_numpy(canvases).mean(-1, keepdims=True)}
     sizes: set[tuple[int, ...]] = set()
-    for tapped, maps in zip(taps, run(scorer.classifiers[index].feed(canvases)), strict=True):
+    for tapped, maps in zip(taps, run(scorer.models[index].feed(canvases)), strict=True):
         is_new = (size := maps.shape[1:3]) not in sizes and len(sizes) < _MOST_EXAMPLE_LAYERS
         if is_new and (hasattr(tapped.layer, "strides") or tapped.layer.weights):
             sizes.add(size)
@@ -121,7 +119,7 @@ def _shifted_maps(
     positions: NDArray[np.int64],
     shifts: Sequence[tuple[int, int]],
 ) -> Iterator[tuple[slice, tuple[int, int], list[Any], list[Any]]]:
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
 
     def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
         amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
@@ -140,13 +138,13 @@ def _has_transformer(taps: Sequence[Tap]) -> bool:
 
 
 def _reach(scorer: Scorer, index: int) -> int:
-    side = min(scorer.classifiers[index].preprocessing.canvas)
+    side = min(scorer.models[index].preprocessing.canvas)
     return max(min(_LARGEST_SHIFT, side // 4, scorer.margin or _LARGEST_SHIFT), 1)
 
 
 def _feature_maps(scorer: Scorer, index: int) -> Pick:
     """Picks some channels of each output that has a grid, with channels last."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
 
     def pick(layer: layers.Layer, inputs: Tensor, output: Tensor) -> Tensor:
         if isinstance(layer, PrimaryCapsules) and None not in inputs.shape[1:]:

@@ -1,165 +1,150 @@
-"""Mouton's protocol: compare each model's output before and after one random transform."""
+"""A protocol says what is measured, on which images. Checking one needs no TensorFlow."""
 
-import itertools
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from pydantic import BeforeValidator, model_validator
 
-from tfinv.evaluation.evaluator import Evaluator, Trial, Values
-from tfinv.evaluation.plan import Plan
-from tfinv.evaluation.scorer import Scorer
-from tfinv.matching.comparison import Comparison, Group
-from tfinv.progress import Progress
-from tfinv.results.metrics import METRICS, Metric
-from tfinv.results.paired import difference_row, paired_gap, per_image_name
-from tfinv.results.row import Row
-from tfinv.results.statistics import Weights, wilson_interval
-from tfinv.transforms.steps import Step
-from tfinv.transforms.transform import Amounts
+from tfinv.data.edges import fitted
+from tfinv.errors import InputError
+from tfinv.options import Count, Seed, Switch, between, option, split_list, two
+from tfinv.results.metrics import METRICS
+from tfinv.results.selector import Planned
+from tfinv.spelling import spell
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
+from tfinv.transforms.steps import Step, curve, mixed_curve
+from tfinv.transforms.table import TRANSFORMS
+
+if TYPE_CHECKING:
+    from tfinv.matching.comparison import Comparison
+
+MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
+ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
+_MOST_WORST_CASE_IMAGES = 1000
+
+Extra: TypeAlias = Literal["consistency", "worst", "map", "gallery", "layers", "all"]
+_Points: TypeAlias = Annotated[int, between(2, 65)]
+_Angles: TypeAlias = Annotated[int, between(2, 361)]
 
 
-def drawn_trial(step: Step, count: int, seed: int, repeat: int = 0) -> Trial:
-    return Trial(
-        np.arange(count), step.sample(step.random_numbers(count, seed, repeat), not repeat)
+class Protocol(ProtocolRanges):
+    """What `evaluate` measures: a whole curve for each transform, for all models side by side.
+
+    An audit, the proof of a repair and a study each change some of this in a subclass.
+
+    Attributes:
+        balances_classes: Whether the sample is spread over the classes, and each counts alike.
+        is_repeatable: Whether the results keep the random numbers, so that they can be a baseline.
+        forecasts: Whether it first says how long it will take.
+        pools_draws: Whether it adds one figure over the draws at the ends of all curves.
+    """
+
+    balances_classes: ClassVar[bool] = False
+    is_repeatable: ClassVar[bool] = False
+    forecasts: ClassVar[bool] = True
+    pools_draws: ClassVar[bool] = False
+
+    limit: Count | None = option(None, "At most this many images.", "N")
+    mixed: Switch = option(False, "Also apply the transforms all at once.")
+    joint: Annotated[tuple[_Points, _Angles], two("5 and 31")] | None = option(
+        None,
+        "The worst case over SHIFTS x SHIFTS x ANGLES together. Unless they are named, its ranges "
+        "are Engstrom's: shifts to 10% and rotations to 30 degrees.",
+        "SHIFTS ANGLES",
+    )
+    per_class: Switch = option(False, "Add rows for each class.")
+    misclassified: Switch = option(False, "Add rows for the images that a model gets wrong.")
+    grid: _Points = option(5, "Worst-case points along each axis.", "N")
+    skip: Annotated[tuple[Extra, ...], BeforeValidator(split_list)] = option(
+        (), "Leave out any of consistency, worst, map, gallery and layers, or all.", "LIST"
+    )
+    seed: Seed = option(0, "Decides the draws. Default 0.", "N")
+    precision: Literal["float32", "mixed_bfloat16"] = option(
+        "float32",
+        "mixed_bfloat16 can be twice as fast, but its rounding changes predictions too.",
+        "POLICY",
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_ranges(cls, given: Mapping[str, object]) -> Mapping[str, object]:
+        if given.get("joint") is not None:
+            return {**ENGSTROM_RANGES, **given}
+        if any(given.get(name, False) is not False for name in TRANSFORM_OPTIONS):
+            return given
+        is_cropped = given.get("edge") == "crop"
+        return {**given, **({"translate": 10} if is_cropped else MOUTON_RANGES)}
 
-def step_row(
-    evaluator: Evaluator,
-    step: Step,
-    group: Group,
-    metric: str,
-    values: NDArray[Any],
-    weights: Weights = None,
-    **more: Any,
-) -> Row:
-    """Returns a group's row from its seeds' values, and records how the images were sampled."""
-    ranges = evaluator.scorer.ranges
-    if step.parts or evaluator.scorer.margin:
-        interpolation = ranges.interpolation_for(step.parts)
-        more |= {"edge": ranges.edge, "interpolation": interpolation}
-    return group.row(step.transform, step.range, metric, values, weights, **more)
+    @model_validator(mode="after")
+    def _can_be_measured(self) -> Self:
+        self.require_shifts_if_cropped()
+        least, largest = self.value_of("upscale")
+        if not least <= 1 <= largest:
+            raise InputError(
+                f"{spell('scale')} takes a factor up to 1, then one from 1, such as "
+                f"{spell('scale', (0.5, 2))}, not {least:g} and {largest:g}."
+            )
+        if self.joint and not (self.has("translate") and self.has("rotate")):
+            raise InputError(
+                f"{spell('joint')} needs a {spell('translate')} and a {spell('rotate')} above 0."
+            )
+        return self
 
+    @property
+    def image_count(self) -> int | None:
+        """The most images to measure on."""
+        return self.limit
 
-def weights_of(metric: Metric, weights: Weights, is_shared: NDArray[np.bool_]) -> Weights:
-    """Returns those of the images that a metric counts, if it is one that takes weights."""
-    if weights is None or not metric.is_compared:
-        return None
-    return weights if metric.over == "all" else weights[is_shared]
+    @property
+    def reads_labels(self) -> bool:
+        return True
 
+    def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
+        """Returns the protocol with an edge that fits the images, and its choices in words."""
+        pad = min(model.preprocessing.pad for model in comparison.models)
+        protocol, reason = fitted(self, comparison.images[0], pad)
+        choices = protocol.describe(comparison.canvas)
+        return protocol, choices and f"{reason} {choices}".strip()
 
-@dataclass(frozen=True)
-class Draw:
-    """One step's transforms, and what they did to each model on each image."""
+    def describe(self, canvas: tuple[int, int]) -> str:
+        return f"Transforms use {self.describe_sampling()}." if self.transforms else ""
 
-    evaluator: Evaluator
-    step: Step
-    amounts: Amounts
-    values: Values
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        """Returns the steps of each transform, for images of this size."""
+        ends = self.max_magnitudes(canvas)
+        curves = {transform.name: curve(transform, end) for transform, end in ends.items()}
+        return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
 
-    @staticmethod
-    def untransformed(evaluator: Evaluator) -> "Draw":
-        labels = evaluator.data.labels
-        values = {} if labels is None else {"accuracy": evaluator.clean_top == labels}
-        return Draw(evaluator, Step("none", 0), {}, values)
+    def further_seeds(self, is_end: bool) -> range:
+        """Returns the seeds of the draws that a step of a curve gets after its first."""
+        return range(0)
 
-    @staticmethod
-    def at(evaluator: Evaluator, step: Step, seed: int, repeat: int = 0) -> "Draw":
-        trial = drawn_trial(step, len(evaluator.data), seed, repeat)
-        values = evaluator.values(trial, f"{step.transform} {step.range:g}")
-        return Draw(evaluator, step, trial.amounts, values)
+    def includes(self, extra: Extra) -> bool:
+        return not {extra, "all"} & set(self.skip)
 
-    def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
-        """Yields each metric's rows, over those of its images that `among` marks."""
-        for metric, values in self._counted(among):
-            weights = self.evaluator.weights if among is True else None
-            weights = weights_of(METRICS[metric], weights, self.evaluator.is_shared)
-            for group in self.evaluator.comparison.groups:
-                yield self._row(group, metric, values[group.index], weights=weights, **columns)
+    def is_searched(self, transform: str) -> bool:
+        """Tells whether its worst case is measured."""
+        return self.includes("worst") and transform in TRANSFORMS
 
-    def consistency_rows(self, other: "Draw") -> Iterator[Row]:
-        """Yields how often two independent draws get the same class (Zhang), over all images."""
-        agrees = self.values["prediction"] == other.values["prediction"]
-        for group in self.evaluator.comparison.groups:
-            yield self._row(group, "consistency", agrees[group.index])
+    def is_apart(self, transform: str) -> bool:
+        """Tells whether it is only shown, and no model is judged by it."""
+        return False
 
-    def class_rows(self) -> Iterator[Row]:
-        """Without labels, the first model's answers are the classes."""
-        evaluator, labels = self.evaluator, self.evaluator.data.labels
-        classes = evaluator.clean_top[0] if labels is None else labels
-        for label in np.unique(classes).tolist():
-            name = evaluator.comparison.class_name(label)
-            yield from self.rows(classes == label, class_name=name)
+    def worst_case_images(self, count: int, points: int) -> int:
+        """Returns on how many of `count` images to search a grid of so many points."""
+        return min(count, _MOST_WORST_CASE_IMAGES)
 
-    def misclassified_rows(self) -> Iterator[Row]:
-        """Yields each group's rows over the images that all its seeds get wrong untransformed."""
-        is_wrong = self.evaluator.clean_top != self.evaluator.data.known_labels
-        for group in self.evaluator.comparison.groups:
-            wrong = is_wrong[group.index].all(axis=0)
-            for metric in filter(self.values.__contains__, METRICS) if wrong.any() else ():
-                values = self.values[metric][group.index, wrong]
-                yield self._row(group, metric, values, subset="misclassified")
-
-    def difference_rows(self) -> Iterator[Row]:
-        """Yields, for each pair of groups, the first's figure less the second's, image by image."""
-        compared = [pair for pair in self._counted(True) if METRICS[pair[0]].is_compared]
-        for first, second in itertools.combinations(self.evaluator.comparison.groups, 2):
-            for metric, values in compared:
-                ours, theirs = values[first.index], values[second.index]
-                rows = self._row(first, metric, ours), self._row(second, metric, theirs)
-                yield difference_row(*rows, paired_gap(ours, theirs))
-
-    def per_image_arrays(self) -> dict[str, NDArray[Any]]:
-        """Returns each group's `(seeds, images)` values, on all images, for a later paired test."""
-        step, arrays = self.step, {}
-        for name, metric in METRICS.items():
-            if name in self.values and metric.is_headline:
-                values = _compact(name, self.values[name])
-                for group in self.evaluator.comparison.groups:
-                    key = per_image_name(step.transform, step.range, name, group.name)
-                    arrays[key] = values[group.index]
-        return arrays
-
-    def _counted(self, among: NDArray[np.bool_] | bool) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Yields each metric that has images to count, with its values on those."""
-        for name, metric in METRICS.items():
-            counted = (self.evaluator.is_shared | (metric.over == "all")) & among
-            if name in self.values and counted.any():
-                yield name, self.values[name][:, counted]
-
-    def _row(self, group: Group, metric: str, values: NDArray[Any], **columns: Any) -> Row:
-        return step_row(self.evaluator, self.step, group, metric, values, **columns)
-
-
-def repeated_draws(
-    comparison: Comparison,
-    plan: Plan,
-    wanted: Collection[tuple[str, float]],
-    draws: int,
-    progress: Progress,
-) -> dict[tuple[str, float], Values]:
-    """Returns `(models, draws, images)` values for each wanted transform and range.
-
-    The first draw is that of the plan's curve, and the others are those of the next seeds.
-    """
-    every = itertools.chain(*plan.curves(comparison.canvas).values())
-    steps = [step for step in every if (step.transform, step.range) in wanted]
-    passes = (1 + draws * len(steps)) * len(comparison.data) * len(comparison.classifiers)
-    found = {}
-    with progress.task("Measuring", passes) as advance:
-        evaluator = Evaluator(Scorer(comparison, plan, advance))
-        for step in steps:
-            each = [Draw.at(evaluator, step, plan.seed + number).values for number in range(draws)]
-            found[step.transform, step.range] = {
-                name: _compact(name, np.stack([values[name] for values in each], axis=1))
-                for name in each[0].keys() & METRICS.keys()
-            }
-    return found
-
-
-def _compact(metric: str, values: NDArray[Any]) -> NDArray[Any]:
-    """Stores what is true or false of each image as such."""
-    return values.astype(bool if METRICS[metric].interval is wilson_interval else np.float32)
+    def figures(self, canvas: tuple[int, int] | None = None) -> list[Planned]:
+        """Returns all that it measures on labelled images."""
+        figures = [Planned("none", "accuracy", 0)]
+        awaits_canvas = not canvas and isinstance(self.value_of("translate"), str)
+        drawn = [metric for metric in METRICS if METRICS[metric].per_image]
+        for name, steps in self.curves(canvas or (100, 100)).items():
+            is_unknown = name == "translate" and awaits_canvas
+            ranges = [None if is_unknown else step.range for step in steps]
+            figures += [Planned(name, metric, each) for each in ranges for metric in drawn]
+            if self.includes("consistency"):
+                figures.append(Planned(name, "consistency", ranges[-1]))
+            if self.is_searched(name):
+                figures.append(Planned(name, "worst_accuracy", ranges[-1]))
+        return [*figures, Planned("joint", "worst_accuracy", 1)] if self.joint else figures

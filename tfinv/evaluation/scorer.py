@@ -34,14 +34,14 @@ class Scorer:
         advance: Advance = lambda amount, status: None,
     ) -> None:
         self.comparison, self.ranges, self.advance = comparison, ranges or Ranges(), advance
-        self.classifiers, self.data = comparison.classifiers, comparison.data
+        self.models, self.data = comparison.models, comparison.data
         self.margin = self.ranges.crop_margin(comparison.canvas)
 
     def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
         """Returns what one model is shown. `amounts` has one transform a position."""
         amounts = amounts or {}
         interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
-        preprocessing = self.classifiers[index].preprocessing
+        preprocessing = self.models[index].preprocessing
         warping = Warping(preprocessing, interpolation, self.ranges.edge, self.margin)
         pixels = apply_to_pixels(self.comparison.images[index][positions], amounts)
         if (matrices := matrices_of(amounts)) is None:
@@ -62,7 +62,7 @@ class Scorer:
             for index in models:
                 chosen = np.s_[:] if among is None else among[index, batch]
                 if len(places := np.arange(batch.start, batch.stop)[chosen]):
-                    yield index, places, self.classifiers[index].score(canvases[chosen])
+                    yield index, places, self.models[index].score(canvases[chosen])
                     self.advance(len(places), status)
 
     def shifted_scores(self, positions: Positions, shifts: Positions, status: str) -> Scores:
@@ -86,12 +86,12 @@ class Scorer:
 
     @functools.cached_property
     def _shifters(self) -> list[Shifter]:
-        return [Shifter(classifier, self.ranges.edge) for classifier in self.classifiers]
+        return [Shifter(classifier, self.ranges.edge) for classifier in self.models]
 
     def _batches(self, count: int) -> Iterator[tuple[list[int], slice]]:
         """Yields each batch once for each set of models that are shown the same canvases."""
         alike = defaultdict(list)
-        for index, classifier in enumerate(self.classifiers):
+        for index, classifier in enumerate(self.models):
             alike[id(self.comparison.images[index]), classifier.preprocessing].append(index)
         for (_, preprocessing), models in alike.items():
             yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))

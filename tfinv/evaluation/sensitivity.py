@@ -23,7 +23,7 @@ def few_images(canvas: tuple[int, int]) -> int:
 
 def map_size(comparison: Comparison, largest_shift: float) -> tuple[int, int]:
     """Returns the number of images, and of shifts along each axis."""
-    count = min(few_images(model.preprocessing.canvas) for model in comparison.classifiers)
+    count = min(few_images(model.preprocessing.canvas) for model in comparison.models)
     return min(count, len(comparison.data)), 2 * min(int(largest_shift), _REACH) + 1
 
 

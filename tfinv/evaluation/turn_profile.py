@@ -32,7 +32,7 @@ def turn_rows(scorer: Scorer) -> list[Row]:
             continue
         height, width = group.seeds[0].preprocessing.canvas
         turns = (1, 2, 3) if height == width else (2,)
-        indices = range(len(scorer.classifiers))[group.index]
+        indices = range(len(scorer.models))[group.index]
         taps, errors = zip(*(_errors(scorer, index, turns) for index in indices), strict=True)
         if len(set(map(len, taps))) > 1:
             continue  # the seeds that the caller grouped are not of one architecture
@@ -46,7 +46,7 @@ def _errors(
     scorer: Scorer, index: int, turns: Sequence[int]
 ) -> tuple[list[Tap], NDArray[np.float64]]:
     """Returns the taps, and their errors as `(tap, image)`."""
-    classifier = scorer.classifiers[index]
+    classifier = scorer.models[index]
     canvas = classifier.preprocessing.canvas
     positions = sample_positions(len(scorer.data), few_images(canvas))
     taps, run = tap(classifier.model, _maps_and_vectors(classifier))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.evaluation.draws import step_row
 from tfinv.evaluation.evaluator import Evaluator, Trial
-from tfinv.evaluation.protocol import step_row
 from tfinv.evaluation.scorer import Positions
 from tfinv.results.row import Row
 from tfinv.results.statistics import Weights
@@ -20,7 +20,7 @@ _TYPICAL_CANVAS = (40, 40)
 
 
 @dataclass(frozen=True)
-class Search:
+class GridSearch:
     """A grid of transforms within a step's range. `words` describes a joint one."""
 
     step: Step
@@ -28,19 +28,21 @@ class Search:
     words: str | None = None
 
     @staticmethod
-    def along(end: Step, points: int) -> "Search":
-        ((kind, reach),) = end.parts.items()
-        return Search(end, _largest_first([{kind.name: x} for x in kind.grid(reach, points)]))
+    def along(end: Step, points: int) -> "GridSearch":
+        ((kind, max_magnitude),) = end.parts.items()
+        return GridSearch(
+            end, _largest_first([{kind.name: x} for x in kind.grid(max_magnitude, points)])
+        )
 
     @staticmethod
-    def joint(shift: Step, turn: Step, shifts: int, angles: int) -> "Search":
+    def joint(shift: Step, rotation: Step, shifts: int, angles: int) -> "GridSearch":
         ((translate, _),) = shift.parts.items()
         moves = translate.grid(shift.range, shifts)
-        grid = itertools.product(moves, np.linspace(-turn.range, turn.range, angles))
-        return Search(
-            Step("joint", 1, {**shift.parts, **turn.parts}),
+        grid = itertools.product(moves, np.linspace(-rotation.range, rotation.range, angles))
+        return GridSearch(
+            Step("joint", 1, {**shift.parts, **rotation.parts}),
             _largest_first([{"translate": move, "rotate": angle} for move, angle in grid]),
-            f"{len(moves)} shifts to {shift.range} px at each of {angles} angles to {turn.range}°",
+            f"{len(moves)} shifts to {shift.range} px at each of {angles} angles to {rotation.range}°",
         )
 
     def trials(self, positions: Positions) -> list[Trial]:

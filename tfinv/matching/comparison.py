@@ -18,7 +18,7 @@ from tfinv.spelling import spell
 
 
 @dataclass(frozen=True)
-class Group:
+class SeedGroup:
     """The seeds of one configuration, whose figures are averaged.
 
     Attributes:
@@ -32,7 +32,7 @@ class Group:
     def row(
         self,
         transform: str,
-        reach: float,
+        max_magnitude: float,
         metric: str,
         values: NDArray[Any],
         weights: Weights = None,
@@ -44,7 +44,7 @@ class Group:
         return Row(
             model=self.name,
             transform=transform,
-            range=reach,
+            range=max_magnitude,
             metric=metric,
             canvas=list(self.seeds[0].preprocessing.canvas),
             output=self.seeds[0].output,
@@ -57,37 +57,41 @@ class Comparison:
     """Loaded models and their test data.
 
     Attributes:
-        images: The images for each classifier in turn. Files are decoded at each model's size.
+        images: The images for each model in turn. Files are decoded at each model's size.
         data: The labels, class names and file names that all of them share.
     """
 
-    groups: Sequence[Group]
+    groups: Sequence[SeedGroup]
     images: Sequence[Images]
     data: ImageSet
 
     @classmethod
-    def of_one(cls, classifier: Model, data: ImageSet, name: str | None = None) -> Self:
-        return cls(make_groups([classifier], {name or classifier.name: 1}), [data.images], data)
+    def of_one(cls, model: Model, data: ImageSet, name: str | None = None) -> Self:
+        return cls(make_groups([model], {name or model.name: 1}), [data.images], data)
 
     @functools.cached_property
-    def classifiers(self) -> list[Model]:
-        return [classifier for group in self.groups for classifier in group.seeds]
+    def models(self) -> list[Model]:
+        return [model for group in self.groups for model in group.seeds]
+
+    @property
+    def classifiers(self) -> list[Model]:  # SHIM
+        return self.models
 
     @property
     def canvas(self) -> tuple[int, int]:
         """The smallest. A shift that is given as a share is a share of this."""
-        return min((classifier.preprocessing.canvas for classifier in self.classifiers), key=max)
+        return min((model.preprocessing.canvas for model in self.models), key=max)
 
     def class_name(self, index: int) -> str:
         names = self.data.class_names
         return names[index] if index < len(names) else str(index)
 
 
-def make_groups(classifiers: Sequence[Model], sizes: Mapping[str, int]) -> list[Group]:
-    """Cuts the classifiers, in turn, into groups of these names and sizes."""
+def make_groups(models: Sequence[Model], sizes: Mapping[str, int]) -> list[SeedGroup]:
+    """Cuts the models, in turn, into groups of these names and sizes."""
     bounds = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
     groups = [
-        Group(name, classifiers[start:stop], slice(start, stop))
+        SeedGroup(name, models[start:stop], slice(start, stop))
         for name, (start, stop) in zip(sizes, bounds, strict=True)
     ]
     for group in groups:
@@ -99,7 +103,7 @@ def make_groups(classifiers: Sequence[Model], sizes: Mapping[str, int]) -> list[
     return groups
 
 
-def warn_of_unlike_canvases(groups: Sequence[Group]) -> list[str]:
+def warn_of_unlike_canvases(groups: Sequence[SeedGroup]) -> list[str]:
     names: dict[str, list[str]] = {}
     for group in groups:
         names.setdefault(describe_shape(group.seeds[0].preprocessing.canvas), []).append(group.name)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, NewType, Self
+from typing import Annotated, Literal, NewType, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
-from tfinv.evaluation.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.evaluation.plan import Extra
+from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
+from tfinv.evaluation.protocol import Extra
 from tfinv.options import Count, Options, between, option
 from tfinv.spelling import spell
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
@@ -40,10 +40,17 @@ class Limits(Options):
     )
 
 
-class RepairPlan(AuditPlan):
-    """The audit that is made before and after: of each transform, and of all of them at once."""
+class RepairPlan(AuditProtocol):
+    """The protocol of the proof: an audit before and after, of each transform and of all at once."""
+
+    is_repeatable = False
+    forecasts = False
+    pools_draws = True
 
     skip: tuple[Extra, ...] = ("consistency", "map", "layers")
+    mixed: bool = False
+    per_class: bool = False
+    precision: Literal["float32"] = "float32"
     limit: Count | None = option(None, "Test images. Default: an audit's, if the time allows.", "N")
     searched_images: Count = 1000
     audited_images: Count = Field(500, exclude=True)
@@ -52,10 +59,10 @@ class RepairPlan(AuditPlan):
     @classmethod
     def choose(cls, given: Mapping[str, object], **for_these_images: object) -> Self:
         """Takes the transforms that are named or, with none, those that an audit judges by."""
-        given = {name: value for name, value in given.items() if value is not None}
+        given = cls.own(given)
         is_named = given.keys() & {*TRANSFORM_OPTIONS, "joint"}
         plan = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
-        return plan.model_copy(update={"audited_images": AuditPlan.choose(given).image_count})
+        return plan.model_copy(update={"audited_images": AuditProtocol.choose(given).image_count})
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
@@ -72,17 +79,17 @@ class RepairPlan(AuditPlan):
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         together = self.model_copy(update={"mixed": len(self.transforms) > 1})
-        return AuditPlan.curves(together, canvas)
+        return AuditProtocol.curves(together, canvas)
 
-    @property
-    def further_seeds(self) -> range:
+    def further_seeds(self, is_end: bool) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
-        return range(self.seed + 1, self.seed + (_FEWEST_DRAWS if len(self.transforms) == 1 else 1))
+        draws = _FEWEST_DRAWS if is_end and len(self.transforms) == 1 else 1
+        return range(self.seed + 1, self.seed + draws)
 
     @property
     def further_passes(self) -> int:
         """For each image. The worst case has already seen every mirror image and quarter turn."""
-        return 0 if self.has("flip") or self.has("turns") else len(self.further_seeds)
+        return 0 if self.has("flip") or self.has("turns") else len(self.further_seeds(is_end=True))
 
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""

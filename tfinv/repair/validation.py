@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import full_float32
 from tfinv.data.image_set import ImageSet
-from tfinv.evaluation.evaluator import Evaluator
-from tfinv.evaluation.protocol import drawn_trial
+from tfinv.evaluation.evaluator import Evaluator, Trial
 from tfinv.evaluation.scorer import Scorer
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
@@ -19,7 +18,7 @@ from tfinv.repair.clock import now
 from tfinv.repair.decision import credited_labels
 from tfinv.repair.request import RepairPlan
 from tfinv.results.paired import Gap, paired_gap
-from tfinv.results.statistics import class_weights, probabilities
+from tfinv.results.statistics import class_weights
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS
 
@@ -68,13 +67,13 @@ class Validation:
     def flips_within_a_pixel(self) -> float:
         """Returns how often the original's answer changes under the smallest shifts."""
         step = Step("translate", 1, {TRANSFORMS["translate"]: 1})
-        trial = drawn_trial(step, len(self.data), self.plan.seed)
+        trial = Trial.sampled(step, len(self.data), self.plan.seed)
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
 
     def standing_of(self, classifier: Model, favoured: Sequence[int] | None) -> Standing:
         """`favoured` are the classes that it was tuned on, if those are not all."""
         evaluator, flips = self._measure(classifier)
-        losses = self._losses(evaluator.clean_top[0], favoured)
+        losses = self._losses(evaluator.predictions[0], favoured)
         weights = self._weights[None]
         loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
         is_real_gain = paired_gap(flips, self._flips, weights).p_below() < _CHANCE_OF_A_FALSE_GAIN
@@ -86,16 +85,16 @@ class Validation:
         step = self.plan.whole_range(comparison.canvas)
         with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             evaluator = Evaluator(Scorer(comparison, self.plan, advance))
-            trials = [drawn_trial(step, count, self.plan.seed + 1, n) for n in range(_DRAWS)]
+            trials = [Trial.sampled(step, count, self.plan.seed + 1, n) for n in range(_DRAWS)]
             draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
         return evaluator, np.mean(draws, axis=0)
 
     def _losses(self, answers: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
         """Without labels, it takes the original's probabilities as the chances of being right."""
-        earlier = self._evaluator.clean_top[0]
+        earlier = self._evaluator.predictions[0]
         if (labels := self.data.labels) is not None:
             is_right = answers == credited_labels(labels, earlier, favoured)
             return np.asarray((earlier == labels) * 1.0 - is_right)
-        chances = probabilities(self._evaluator.clean[0], self._original.output)
+        chances = self._evaluator.tasks[0].probabilities(self._evaluator.clean[0])
         images = np.arange(len(answers))
         return np.asarray(chances[images, earlier] - chances[images, answers])

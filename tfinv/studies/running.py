@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,12 @@ from tfinv.api.gti import gti
 from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Dataset
-from tfinv.errors import InputError
-from tfinv.evaluation.plan import Plan
+from tfinv.errors import InputError, TfinvWarning
+from tfinv.evaluation.driver import set_up
+from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.files import PathLike
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
-from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 from tfinv.results.folder import stored_record
 from tfinv.results.per_image import CurvePoint, ImageColumns
@@ -37,9 +38,31 @@ from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
 from tfinv.studies.verdicts import beside_the_paper
 from tfinv.transforms.ranges import ProtocolName
+from tfinv.transforms.steps import Step
 from tfinv.versions import library_versions
 
 _DRAWS = 4  # of each transform that a claim is about
+
+
+class _ClaimsProtocol(Protocol):
+    """Only the steps that claims are about, each drawn several times."""
+
+    forecasts = False
+
+    steps: frozenset[tuple[str, float]]
+
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        return {
+            name: cited
+            for name, steps in super().curves(canvas).items()
+            if (cited := [step for step in steps if (name, step.range) in self.steps])
+        }
+
+    def further_seeds(self, is_end: bool) -> range:
+        return range(self.seed + 1, self.seed + _DRAWS)
+
+    def includes(self, extra: Extra) -> bool:
+        return False
 
 
 def study(
@@ -183,19 +206,18 @@ def _drawn(
     experiment: Experiment, paths: Mapping[str, Path], rows: Sequence[Row], progress: Progress
 ) -> dict[str, NDArray[Any]]:
     """Returns the figure of each of these rows for every seed, draw and image."""
-    from tfinv.evaluation.protocol import repeated_draws
-
-    plan, limit = Plan.of(experiment.measure), experiment.measure["limit"]
-    groups = find_groups(_models(experiment, paths), InputSpec.of({}))
-    comparison = match(groups, _test_data(experiment), limit, progress, plan.margin)
     steps = {(row.transform, row.range) for row in rows}
-    values = repeated_draws(comparison, plan.fitted_to(comparison)[0], steps, _DRAWS, progress)
-    index = {group.name: group.index for group in comparison.groups}
+    protocol = _ClaimsProtocol.of(experiment.measure, steps=steps)
+    protocol = protocol.model_copy(update={"joint": None, "misclassified": False})
+    groups = find_groups(_models(experiment, paths), InputSpec())
+    with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given with the curves
+        (part,) = set_up(protocol, groups, _test_data(experiment), progress)
+        drawn = part.evaluation.run(progress, on_doubt="unchecked")
     arrays: dict[str, NDArray[Any]] = {}
     for row in rows:
-        metric = stored_metric(row)
-        draws = values[row.transform, row.range][metric][index[row.model]]
-        arrays |= ImageColumns(draws={metric: draws}).to_arrays(CurvePoint.of(row))
+        metric, point = stored_metric(row), CurvePoint.of(row)
+        draws = drawn.per_image(point._replace(experiment=None)).draws[metric]
+        arrays |= ImageColumns(draws={metric: draws}).to_arrays(point)
     return arrays
 
 

@@ -1,7 +1,7 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pydantic import create_model, model_validator
 
@@ -140,15 +140,3 @@ class ProtocolRanges(Ranges):
 def with_protocol(given: Mapping[str, Any]) -> Mapping[str, Any]:
     """Adds the options that the named protocol stands for, unless they are named too."""
     return {**MOUTON_SAMPLING, **given} if given.get("protocol") else given
-
-
-class RangeOptions(TypedDict, total=False):
-    """The transforms of `Ranges`, as keyword arguments."""
-
-    translate: int | str | None
-    rotate: float | None
-    scale: tuple[float, float] | None
-    subpixel: bool | None
-    shear: float | None
-    flip: bool | None
-    turns: bool | None

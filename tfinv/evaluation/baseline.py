@@ -11,17 +11,18 @@ import numpy as np
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
-from tfinv.evaluation.audit_plan import AuditPlan
+from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.files import PathLike
 from tfinv.paths import shareable
+from tfinv.results import checks
 from tfinv.results.record import AuditSetup
-from tfinv.results.results import Results
+from tfinv.results.results import Results, protect_baseline
 from tfinv.spelling import spell
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """`counterparts` gives, for each model of the new audit, its name in the earlier one."""
+    """An earlier audit. `counterparts` gives each model of the new one its name there."""
 
     name: str
     results: Results
@@ -53,12 +54,24 @@ class Baseline:
     def setup_of(self, model: str) -> AuditSetup:
         return self.setups[self.counterparts[model]]
 
-    def figures_of(self, model: str) -> Results:
-        return self.results.of_model(self.counterparts[model])
+    def compare(self, results: Results) -> None:
+        """Adds to an audit its differences from this one, and a check of each figure."""
+        now, then = results.verdicts, self.results.verdicts
+        pairs: list[checks.Pair] = []
+        for name, earlier in self.counterparts.items():
+            if failure := checks.incomparable(name, now.get(name), then.get(earlier)):
+                results.record.checks.append(failure)
+            else:
+                pairs += checks.paired(results.of_model(name), self.results.of_model(earlier))
+        results.figures += [
+            pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs
+        ]
+        results.record.checks += checks.against_baseline(pairs)
+        protect_baseline(results, self.results)
 
     def require_same(self, model: str, setup: AuditSetup) -> None:
         earlier = self.setup_of(model)
-        for name, was in AuditPlan.of(earlier.choices).choices().items():
+        for name, was in AuditProtocol.of(earlier.choices).choices().items():
             # Another limit does no harm if it gives the same images.
             if (value := setup.choices[name]) != was and name not in ("apart", "limit"):
                 raise InputError(

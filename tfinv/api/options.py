@@ -1,0 +1,157 @@
+"""Which options each verb takes. Its function's arguments and its command's flags follow from this.
+
+An option itself is declared once, as a field with a description.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, TypeAlias
+
+from pydantic import BeforeValidator
+from pydantic.fields import FieldInfo
+
+from tfinv.evaluation.audit_protocol import AuditProtocol
+from tfinv.evaluation.protocol import Protocol
+from tfinv.loading.input_spec import InputSpec
+from tfinv.options import Count, Options, Switch, between, option
+from tfinv.repair.remedies import REMEDIES
+from tfinv.repair.request import Limits, RepairPlan
+from tfinv.results.requirements import Requirement
+from tfinv.runs.recipe import RECIPES, Recipe
+from tfinv.runs.settings import DataChoices
+from tfinv.transforms.ranges import ProtocolRanges, Ranges
+
+_OneOrMore: TypeAlias = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+_FOREIGN = "For a model that tfinv did not train"
+
+
+class FileOptions(Options):
+    """How image files are read."""
+
+    skip_bad_files: Switch = option(False, "Go on without image files that cannot be read.")
+
+
+class ReportOptions(FileOptions):
+    """The options of every verb that measures."""
+
+    pictures: Switch = option(True, "Put some of your images in the report and the arrays.")
+
+
+class Thresholds(Options):
+    """What a model must meet."""
+
+    require: _OneOrMore = option(
+        (), "A threshold to check, as in 'ptop1<0.05'. A command exits with 1 on a miss.", "TEST"
+    )
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return Requirement.parse_all(self.require)
+
+
+class GtiOptions(ReportOptions):
+    """The options of `gti`."""
+
+    limit: Count | None = option(None, "Choose each class's image among this many.", "N")
+
+
+class InspectOptions(ReportOptions):
+    """The options of `inspect`."""
+
+    rotate: Annotated[float, between(0, 180)] = option(
+        45.0, "The largest angle of a spatial transformer's examples. Default 45.", "DEG"
+    )
+
+
+class FixOptions(ReportOptions, Thresholds):
+    """The options of `fix` that neither limit the repair nor shape its test."""
+
+    remedy: _OneOrMore = option((), f"Try only these: {', '.join(REMEDIES)}.", "NAME")
+    overwrite: Switch = option(False, "Replace the run that is there.")
+
+
+class TrainOptions(FileOptions):
+    """The options of `train` that a run's record does not keep as they are."""
+
+    resume: Switch = option(False, "Go on from the last finished epoch.")
+    overwrite: Switch = option(False, "Replace the run that is there.")
+    recipe: str | None = option(
+        None,
+        "Whose defaults to use. Default gti, and transfer for a hub's model.",
+        "|".join(RECIPES),
+    )
+    tensorboard: Switch = option(False, "Log each epoch in the run's folder tensorboard.")
+    deterministic: Switch = option(
+        True,
+        "On a GPU with TensorFlow, use only kernels that give one result for one seed. Without "
+        "it, Keras may use XLA, and every operation has a gradient.",
+    )
+
+
+class DeclaredOption(NamedTuple):
+    """An option, and the heading that `--help` shows it under."""
+
+    name: str
+    field: FieldInfo
+    heading: str | None
+
+
+@dataclass(frozen=True)
+class OptionSet:
+    """The options of one verb.
+
+    Attributes:
+        general: The classes whose options stand first in `--help`.
+        by_heading: The others. An option that two of them have belongs to the first.
+        without: Options of these that the verb does not take.
+        negatable: Switches that may be on without being named, and so need a --no- form.
+    """
+
+    general: Collection[type[Options]]
+    by_heading: Mapping[str, type[Options]]
+    without: Collection[str] = ()
+    negatable: Collection[str] = ()
+
+    def __iter__(self) -> Iterator[DeclaredOption]:
+        seen = set(self.without)
+        for heading, options in [
+            *((None, each) for each in self.general),
+            *self.by_heading.items(),
+        ]:
+            for name, field in options.model_fields.items():
+                if field.description and name not in seen:
+                    seen.add(name)
+                    yield DeclaredOption(name, field, heading)
+
+
+AUDIT = OptionSet(
+    [Thresholds, ReportOptions],
+    {"Transforms": Ranges, "Measures": AuditProtocol, _FOREIGN: InputSpec},
+    negatable=["subpixel", "flip", "turns"],
+)
+EVALUATE = OptionSet(
+    [ReportOptions], {"Transforms": ProtocolRanges, "Measures": Protocol, _FOREIGN: InputSpec}
+)
+GTI = OptionSet([GtiOptions], {_FOREIGN: InputSpec})
+INSPECT = OptionSet([InspectOptions], {_FOREIGN: InputSpec})
+FIX = OptionSet(
+    [FixOptions], {"Limits": Limits, "Transforms": Ranges, "Test": RepairPlan, _FOREIGN: InputSpec}
+)
+TRAIN = OptionSet(
+    [TrainOptions],
+    {
+        "Data": DataChoices,
+        "Training transforms": ProtocolRanges,
+        "Recipe": Recipe,
+        _FOREIGN: InputSpec,
+    },
+    without=["class_names"],
+    negatable=["flip"],
+)
+LOAD = OptionSet([], {_FOREIGN: InputSpec})
+PREDICT = OptionSet([FileOptions], {_FOREIGN: InputSpec})
+ANTIALIAS = OptionSet([], {_FOREIGN: InputSpec}, InputSpec.model_fields.keys() - {"imports"})
+AUGMENT = OptionSet([ProtocolRanges], {})
+LOGGER = OptionSet([ProtocolRanges, InputSpec], {})

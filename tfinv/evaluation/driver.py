@@ -1,0 +1,157 @@
+"""The driver of a measurement: it loads the models and their images, and runs a protocol on them.
+
+`set_up` does all that can fail on bad input, for every model, before `measure` spends any time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tfinv.backend import prefer_onednn
+from tfinv.data.dataset import Data, Dataset
+from tfinv.evaluation.audit_protocol import AuditProtocol
+from tfinv.evaluation.baseline import Baseline, digest_of
+from tfinv.evaluation.protocol import Protocol
+from tfinv.loading.groups import Groups, members
+from tfinv.matching.test_set import choose_source, match
+from tfinv.progress import Progress
+from tfinv.results import checks
+from tfinv.results.record import AuditSetup, Record
+from tfinv.results.requirements import Requirement
+from tfinv.results.results import Interrupted, Results
+from tfinv.versions import library_versions
+
+if TYPE_CHECKING:
+    from tfinv.evaluation.evaluation import Evaluation
+
+
+@dataclass(frozen=True)
+class Part:
+    """Models that are measured together, ready to run.
+
+    Attributes:
+        choices: What was chosen for their images, and why, in words.
+        setup: In an audit, which has a part for each model: what a later one needs to repeat it.
+    """
+
+    groups: Groups
+    dataset: Dataset
+    evaluation: "Evaluation"
+    choices: str
+    setup: AuditSetup | None
+
+
+def set_up(
+    protocol: Protocol,
+    groups: Groups,
+    data: Data | None,
+    progress: Progress,
+    skip_bad_files: bool = False,
+    requirements: Sequence[Requirement] = (),
+    baseline: Baseline | None = None,
+) -> list[Part]:
+    """Loads the models, reads their test images, and fits the protocol to those.
+
+    With no `data`, the models are measured on the test split of what they were trained on.
+    """
+    prefer_onednn()
+    is_audit = isinstance(protocol, AuditProtocol)
+    together = [{name: seeds} for name, seeds in groups.items()] if is_audit else [groups]
+    shared = None if data is None else Dataset.parse(data, skip_bad_files)
+    datasets = [choose_source(models, shared, skip_bad_files) for models in together]
+    return [
+        _part(protocol, models, dataset, progress, requirements, baseline)
+        for models, dataset in zip(together, datasets, strict=True)
+    ]
+
+
+def measure(parts: Sequence[Part], progress: Progress) -> Results:
+    """Runs each part, and joins their results. Ctrl-C raises `Interrupted`, with those so far."""
+    finished: list[Results] = []
+    try:
+        for part in parts:
+            if part.choices:
+                progress.say(part.choices)
+            finished.append(part.evaluation.run(progress))
+    except KeyboardInterrupt as interrupt:
+        finished += [interrupt.results] if isinstance(interrupt, Interrupted) else []
+        raise Interrupted(_joined(finished, parts)) from None
+    results = _joined(finished, parts)
+    setups = results.record.audit
+    for images in dict.fromkeys(setup.images for setup in setups.values()):
+        alike = [results.of_model(name) for name in setups if setups[name].images == images]
+        results.figures += checks.differences(alike)
+    return results
+
+
+def record_origin(record: Record, groups: Groups, data: str) -> None:
+    """Notes the measured data, what the models were trained on, and the libraries' versions."""
+    trained_on = (model.card.data_name for model in members(groups))
+    record.data = data
+    record.trained_on = list(dict.fromkeys(filter(None, trained_on)))
+    record.versions = library_versions()
+
+
+def _part(
+    protocol: Protocol,
+    groups: Groups,
+    dataset: Dataset,
+    progress: Progress,
+    requirements: Sequence[Requirement],
+    baseline: Baseline | None,
+) -> Part:
+    name = next(iter(groups))
+    earlier = baseline.setup_of(name) if baseline else None
+    keep_copies = bool(earlier and earlier.keep_copies)
+    if earlier and isinstance(protocol, AuditProtocol):
+        protocol = protocol.repeating(earlier.choices)
+    for requirement in requirements:
+        requirement.require_among(protocol.figures())
+    comparison = match(
+        groups,
+        dataset,
+        protocol.image_count,
+        progress,
+        protocol.crop_margin,
+        ignore_labels=not protocol.reads_labels,
+        by_class=protocol.balances_classes,
+        keep_copies=keep_copies,
+    )
+    protocol, choices = protocol.fitted_to(comparison)
+    has_labels = comparison.data.labels is not None
+    for requirement in requirements:
+        requirement.require_among(protocol.figures(comparison.canvas), has_labels)
+    setup = None
+    if isinstance(protocol, AuditProtocol):
+        setup = AuditSetup(protocol.choices(), digest_of(comparison.data, dataset), keep_copies)
+    if baseline and setup:
+        baseline.require_same(name, setup)
+        choices = f"The choices are the baseline's. {choices}"
+
+    from tfinv.evaluation.evaluation import Evaluation
+
+    evaluation = Evaluation(comparison, protocol)
+    if baseline:
+        evaluation.replay(baseline.results, baseline.counterparts[name])
+    return Part(groups, dataset, evaluation, choices, setup)
+
+
+def _joined(finished: Sequence[Results], parts: Sequence[Part]) -> Results:
+    setups = {name: part.setup for part in parts for name in part.groups if part.setup}
+    record = Record(
+        "audit" if setups else "evaluation",
+        choices=list(dict.fromkeys(part.choices for part in parts if part.choices)),
+        audit=setups,
+    )
+    groups = {name: seeds for part in parts for name, seeds in part.groups.items()}
+    data_names = dict.fromkeys(part.evaluation.comparison.data.name for part in parts)
+    record_origin(record, groups, ", ".join(data_names))
+    results = Results([], {}, record)
+    for each in finished:
+        results.figures += each.figures
+        results.arrays |= each.arrays
+        record.passes += each.record.passes
+        record.doubts |= each.record.doubts
+        record.classes |= each.record.classes
+        record.add_notes(each.record.notes)
+    return results
