@@ -76,7 +76,7 @@ def test_flips_and_turns_judge_only_those_who_ask():
     assert not results.misses("ptop1<0.05")
     assert results.misses("flip.ptop1<0.05")
     assert audit(left, images, None, flip=True).misses("ptop1<0.05") == [
-        "m misses ptop1<0.05: 1 (Flip (bilinear))"
+        "m misses ptop1<0.05: 1 (Mirror (bilinear))"
     ]
 
 
@@ -170,7 +170,7 @@ def test_only_a_real_regression_fails_against_a_baseline(tmp_path):
     [
         ({"images": BLOTS[:, ::-1] * 0.5}, "not the images of the baseline"),
         ({"limit": 50}, "not the images of the baseline"),
-        ({"rotate": 5}, r"it was `rotate=30.0`, not `rotate=5.0`"),
+        ({"rotate": 5}, r"it was `rotate=30`, not `rotate=5`"),
         ({"seed": 1}, "it was `seed=0`"),
         ({"models": {"a": STEADY, "b": STEADY}}, "There is no a in the baseline"),
     ],
@@ -218,7 +218,7 @@ def folder(tmp_path, monkeypatch):
 def test_the_command_gates_ci(folder):
     first = command("audit", "good.keras", "--data", "photos", "--out", "base", "--no-turns")
     assert "--edge reflect and --interpolation bilinear" in first.stderr
-    assert "Flip*" in first.stdout
+    assert "Mirror*" in first.stdout
     assert "* These can change the true class" in " ".join(first.stdout.split())
     assert "Quarter turns" not in first.stdout
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", "--require", "mcs>0")

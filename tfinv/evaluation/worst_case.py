@@ -42,7 +42,8 @@ class GridSearch:
         return GridSearch(
             Step("joint", 1, {**shift.parts, **rotation.parts}),
             _largest_first([{"translate": move, "rotate": angle} for move, angle in grid]),
-            f"{len(moves)} shifts to {shift.range} px at each of {angles} angles to {rotation.range}°",
+            f"{len(moves)} shifts to {shift.range} px at each of {angles} angles to "
+            f"{rotation.range}°",
         )
 
     def trials(self, positions: Positions) -> list[Trial]:

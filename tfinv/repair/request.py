@@ -41,7 +41,7 @@ class Limits(Options):
 
 
 class RepairPlan(AuditProtocol):
-    """The protocol of the proof: an audit before and after, of each transform and of all at once."""
+    """The protocol of the proof: audits before and after, of each transform and of all at once."""
 
     is_repeatable = False
     forecasts = False
