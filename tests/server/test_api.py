@@ -23,7 +23,7 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.server.batching import Batcher
-from tfinv.server.limits import Limits
+from tfinv.server.limits import ServerLimits
 from tfinv.server.process import serve
 from tfinv.server.servable import Servable
 
@@ -360,7 +360,7 @@ def test_a_wrong_folder_or_a_busy_port_is_named(server, tmp_path):
             (tmp_path, "Choose another `port`"),
         ):
             with pytest.raises(InputError, match=message):
-                serve(root, "127.0.0.1", busy.getsockname()[1], Limits(), True, 1)
+                serve(root, "127.0.0.1", busy.getsockname()[1], ServerLimits(), True, 1)
 
 
 @pytest.mark.parametrize(("batching", "is_merged"), [(None, False), (True, True)])

@@ -45,7 +45,7 @@ const image = {height, width, channels, values: Float32Array.from(values)};
 const edge = fittingEdge(image, pad);
 return [edge, moves.map(move => [...warp(image, move, edge).values])];
 """
-AT_REST = {"dx": 0, "dy": 0, "degrees": 0, "scale": 1, "turns": 0, "flip": False}
+AT_REST = {"dx": 0, "dy": 0, "degrees": 0, "scale": 1, "turns": 0, "mirror": False}
 
 
 class Page:
@@ -101,7 +101,7 @@ def moved(canvas, moves, edge):
         "translate": [(move["dx"], move["dy"]) for move in moves],
         "rotate": [move["degrees"] for move in moves],
         "upscale": [move["scale"] for move in moves],
-        "flip": [int(move["flip"]) for move in moves],
+        "flip": [int(move["mirror"]) for move in moves],
         "turns": [move["turns"] for move in moves],
     }
     return warp(np.stack([canvas] * len(moves)), matrices_of(amounts), "bilinear", edge)
@@ -123,7 +123,7 @@ def test_the_page_shows_what_the_models_make_of_a_moved_image(page, models, phot
     page.wait_for_text("#file-name", "<i>photo.png")
     for moves in (
         AT_REST,
-        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3, "turns": 1, "flip": True},
+        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3, "turns": 1, "mirror": True},
         {**AT_REST, "turns": 3},
     ):
         page.browser.execute_script(SLIDE, moves)
@@ -180,7 +180,7 @@ def test_the_edge_fits_the_picture_and_the_pixels_are_those_of_an_audit(
         AT_REST,
         {**AT_REST, "turns": 1},
         {**AT_REST, "dx": -16, "dy": 16, "degrees": -140, "scale": 0.5},
-        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3, "turns": 3, "flip": True},
+        {"dx": 2, "dy": -1, "degrees": 25, "scale": 1.3, "turns": 3, "mirror": True},
     ]
     chosen, pixels = browser.execute_script(MOVE, shape, image.ravel().tolist(), pad, moves)
     assert chosen == fitting_edge(image[None], pad)[0] == edge
@@ -230,7 +230,7 @@ def test_a_server_that_is_slow_gone_and_back_shows_and_leaves_no_old_answer(page
     assert len(page.guesses("grey")) == 3
 
 
-def test_a_model_that_is_replaced_under_its_number_shows_no_flip_and_fits_a_phone(
+def test_a_model_that_is_replaced_under_its_number_shows_no_change_and_fits_a_phone(
     page, server, tmp_path
 ):
     names = ["Staffordshire bullterrier, Staffordshire bull terrier", "x" * 60]

@@ -1,9 +1,9 @@
 """`export`."""
 
 from pathlib import Path
-from typing import Unpack
 
-from tfinv.api.signatures import spelled_out
+from tfinv.api.options import LOAD
+from tfinv.api.signatures import takes
 from tfinv.backend import full_float32, require_tensorflow
 from tfinv.errors import InputError, warn
 from tfinv.exporting.formats import checked_format, format_of_file
@@ -11,21 +11,21 @@ from tfinv.files import PathLike
 from tfinv.loading.adapters.table import any_keras_model
 from tfinv.loading.finding import LazyModel, ModelLike
 from tfinv.loading.groups import find_groups
-from tfinv.loading.input_spec import InputSpec, ModelOptions
-from tfinv.results.results import stored_about
+from tfinv.loading.input_spec import InputSpec
+from tfinv.results.folder import stored_record
 from tfinv.runs.measured import measured_rows
 from tfinv.spelling import spell
 from tfinv.storage import require_free_name, require_writable
 
 
-@spelled_out(InputSpec)
+@takes(LOAD)
 def export(
     model: ModelLike,
     out: PathLike | None = None,
     *,
     format: str | None = None,
     overwrite: bool = False,
-    **options: Unpack[ModelOptions],
+    **options: object,
 ) -> Path:
     """Writes a model that runs without tfinv, as `tfinv export` does, and returns its path.
 
@@ -40,7 +40,8 @@ def export(
     """
     ((lazy,),) = find_groups(model, InputSpec.of(options)).values()
     out = Path("saved_models", lazy.name) if out is None else Path(out)
-    file_format, is_file = checked_format(format, out), format_of_file(out) is not None
+    file_format = checked_format(format, out)
+    is_file = format_of_file(out) is not None
     require_free_name(out, overwrite) if is_file else require_writable(out)
     if (out / "saved_model.pb").exists():
         raise InputError(
@@ -57,14 +58,17 @@ def export(
 
     # A GPU's rounding would fail the check, and a model that is already on one may stay there.
     with tf.device("/CPU:0"), full_float32():
-        classifier = lazy.load()
-        if classifier.model is None:
+        loaded = lazy.load()
+        if loaded.model is None:
             raise InputError(f"{lazy.name} is no Keras model. Export {any_keras_model()}.")
         write = export_file if is_file else export_version
-        return write(classifier, out, file_format, invariance)
+        return write(loaded, out, file_format, invariance)
 
 
 def _is_unproved_repair(model: LazyModel) -> bool:
-    about = (model.run_folder and stored_about(model.run_folder)) or {}
-    record = getattr(getattr(model.instance, "results", None), "about", about).get("repair", {})
-    return bool(record.get("remedies")) and not record.get("proved")
+    if (results := getattr(model.instance, "results", None)) is not None:  # what `fix` returned
+        record = results.record
+    else:
+        record = model.run_folder and stored_record(model.run_folder)
+    repair = record and record.repair
+    return bool(repair and repair.remedies and not repair.proved)

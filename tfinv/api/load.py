@@ -1,15 +1,14 @@
 """`load`."""
 
-from typing import Unpack
-
-from tfinv.api.signatures import spelled_out
+from tfinv.api.options import LOAD
+from tfinv.api.signatures import takes
 from tfinv.loading.finding import ModelLike, find
-from tfinv.loading.input_spec import InputSpec, ModelOptions
+from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.model import Model
 
 
-@spelled_out(InputSpec)
-def load(model: ModelLike, **options: Unpack[ModelOptions]) -> Model:
+@takes(LOAD)
+def load(model: ModelLike, **options: object) -> Model:
     """Makes any model ready to score and measure.
 
     A model that tfinv trained records how to feed it. The options say that of any other.

@@ -43,8 +43,6 @@ class ImageForm:
         resampling: The filter, anti-aliased as in Pillow.
         keeps_own_size: With no `image_size`, take the images' usual size and not a preset's.
         pixel_range: Black and white in files of more than 8 bits, or None to go by the files.
-        infers_range: With no `pixel_range`, find one for the whole set. Otherwise each file is
-            scaled by its type, as models of the first release were trained.
     """
 
     image_size: Size | None = None
@@ -54,7 +52,6 @@ class ImageForm:
     resampling: Resampling = "bilinear"
     keeps_own_size: bool = False
     pixel_range: PixelRange | None = None
-    infers_range: bool = True
 
     @property
     def size(self) -> Size:

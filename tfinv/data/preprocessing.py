@@ -1,6 +1,6 @@
 """How a model is fed: the one rule for training, measuring, exports and the server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
@@ -10,7 +10,6 @@ from pydantic import AfterValidator
 
 from tfinv.backend import Tensor
 from tfinv.data.image_form import ImageForm, PixelRange, Resampling, Resize, resize_batch
-from tfinv.data.image_set import Images, describe_shape
 from tfinv.errors import InputError
 from tfinv.options import Count, between, two
 from tfinv.spelling import spell
@@ -193,43 +192,6 @@ class Preprocessing:
         if self.layout == "channels_first":
             return library.transpose(values, (0, 3, 1, 2))
         return values[..., 0] if self.layout == "no_channel_axis" else values
-
-
-def require_fit(
-    model_name: str,
-    input_shape: Sequence[int | None],
-    images: Images,
-    data_name: str,
-    preprocessing: Preprocessing,
-) -> None:
-    """Refuses images that `preprocessing` does not bring to a model's input shape."""
-    height, width, channels = input_shape
-    _, rows, columns, depth = images.shape
-    if channels not in (None, depth):
-        problem = f"images with {channels} channel(s)"
-        remedy = "Use the kind of data that it was trained on, or another model."
-    elif height not in (None, preprocessing.canvas[0]) or width not in (
-        None,
-        preprocessing.canvas[1],
-    ):
-        problem = f"{describe_shape(input_shape)} images"
-        remedy = _size_remedy(height or rows, width or columns, rows, columns)
-    else:
-        return
-    raise InputError(
-        f"{model_name} takes {problem}, but those of {data_name} are "
-        f"{describe_shape(images.shape[1:])}. {remedy}"
-    )
-
-
-def _size_remedy(height: int, width: int, rows: int, columns: int) -> str:
-    margin = height - rows
-    if margin == width - columns == 0:
-        return f"Leave out {spell('pad')} and {spell('image_size')}."
-    resizing = f"{spell('image_size', (height, width))} to resize them"
-    if margin > 0 and margin % 2 == 0 and margin == width - columns:
-        return f"Pass {spell('pad', margin // 2)} to pad them, or {resizing}."
-    return f"Pass {resizing}."
 
 
 resize = resize_batch  # SHIM

@@ -24,9 +24,11 @@ def write_file(
     """Converts a function that has an input signature. `name` is its model's."""
     with tempfile.TemporaryDirectory() as folder:
         module = tf.Module()
-        module.function, module.weights = function, list(function.get_concrete_function().variables)
+        module.function = function
+        module.weights = list(function.get_concrete_function().variables)
         tf.saved_model.save(module, folder, function.get_concrete_function())
-        converted, reason = Path(folder, file_format), Path(folder, _REASON_FILE)
+        converted = Path(folder, file_format)
+        reason = Path(folder, _REASON_FILE)
         exit_code = _run_apart(file_format, folder)
         if exit_code or reason.exists():
             cause = (

@@ -15,7 +15,7 @@ from tfinv.errors import InputError, first_line
 from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.probe import Probe
-from tfinv.exporting.signatures import Graph
+from tfinv.exporting.signatures import ExportGraph
 from tfinv.files import to_json, write_text
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
@@ -25,15 +25,13 @@ from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
 
 
-def export_version(
-    classifier: Model, folder: Path, file_format: str, invariance: Sequence[Any]
-) -> Path:
+def export_version(model: Model, folder: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Adds a version in TensorFlow Serving's layout, and returns the path of what was asked for.
 
     A file of another format goes beside a SavedModel: a version without one would stop a server.
     """
-    probe = Probe.of(classifier)
-    graph = Graph(probe.classifier)
+    probe = Probe.of(model)
+    graph = ExportGraph(probe.model)
     module, signatures = graph.saved_module()
     file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
     with _next_version(folder) as version, updating(folder, only=version) as staging:
@@ -41,7 +39,7 @@ def export_version(
         with _as_os_errors():
             tf.saved_model.save(module, str(export), signatures)
         (export / EXPORT_CARD).parent.mkdir()
-        write_text(export / EXPORT_CARD, _card_text(probe.classifier, invariance))
+        write_text(export / EXPORT_CARD, _card_text(probe.model, invariance))
         loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
         if file_name:
@@ -49,36 +47,37 @@ def export_version(
     return folder / version / file_name
 
 
-def export_file(classifier: Model, path: Path, file_format: str, invariance: Sequence[Any]) -> Path:
+def export_file(model: Model, path: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Writes one ONNX or LiteRT file, with its card beside it."""
-    probe, card = Probe.of(classifier), card_beside(path).name
+    probe = Probe.of(model)
+    card = card_beside(path).name
     with updating(path.parent, [path.name, card], only=path.name) as staging:
-        _write_checked_file(Graph(probe.classifier), probe, file_format, staging / path.name)
-        write_text(staging / card, _card_text(probe.classifier, invariance))
+        _write_checked_file(ExportGraph(probe.model), probe, file_format, staging / path.name)
+        write_text(staging / card, _card_text(probe.model, invariance))
     return path
 
 
-def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path) -> None:
+def _write_checked_file(graph: ExportGraph, probe: Probe, file_format: str, path: Path) -> None:
     with _as_os_errors():
-        write_file(graph.numeric_function(), probe.classifier.name, file_format, path)
+        write_file(graph.numeric_function(), probe.model.name, file_format, path)
     try:
         adapter = OnnxAdapter(path) if file_format == "onnx" else LiteRtAdapter(path)
     except InputError as error:
         raise InputError(
-            f"{probe.classifier.name} uses an operation that {file_format} lacks "
+            f"{probe.model.name} uses an operation that {file_format} lacks "
             f"({first_line(error.__cause__ or error)}). Replace its layer, or export a SavedModel."
         ) from error
     probe.require_match(adapter.predict)
 
 
-def _card_text(classifier: Model, invariance: Sequence[Any]) -> str:
+def _card_text(model: Model, invariance: Sequence[Any]) -> str:
     about = {
         "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
         "invariance": invariance,
         "versions": library_versions(),
     }
-    card = classifier.standard_card
-    # Its marks, and not a path, tell its training data
+    card = model.standard_card
+    # Its sample hashes, and not a path, tell its training data.
     card = replace(card, source=card.source and replace(card.source, tfds_data_dir=None))
     return to_json(card.to_dict() | about)
 

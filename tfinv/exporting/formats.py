@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfinv.errors import InputError, unknown
+from tfinv.spelling import spell
 
 SAVED_MODEL = "saved_model"
 
@@ -30,7 +31,7 @@ def checked_format(name: str | None, out: Path) -> str:
     by_suffix = format_of_file(out)
     name = name or by_suffix or SAVED_MODEL
     if name != SAVED_MODEL and name not in FILE_FORMATS:
-        raise unknown("`format`", name, (SAVED_MODEL, *FILE_FORMATS))
+        raise unknown(spell("format"), name, (SAVED_MODEL, *FILE_FORMATS))
     if by_suffix not in (None, name):
         raise InputError(f"{out} is named like a file of {by_suffix}, not of {name}. Change one.")
     for module in FILE_FORMATS[name].modules if name in FILE_FORMATS else ():

@@ -17,25 +17,25 @@ _TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Probe:
-    """Random images, the classifier fitted to them and with its classes named, and its scores."""
+    """Random images, the model fitted to them and with its classes named, and its scores."""
 
-    classifier: Model
+    model: Model
     images: NDArray[np.float32]
     scores: NDArray[np.float32]
 
     @classmethod
-    def of(cls, classifier: Model) -> Self:
-        form = classifier.file_form()
+    def of(cls, model: Model) -> Self:
+        form = model.file_form()
         if form.image_size is None:
-            raise InputError(f"{classifier.name} takes any image size. Pass {spell('image_size')}.")
+            raise InputError(f"{model.name} takes any image size. Pass {spell('image_size')}.")
         images = np.random.default_rng(0).random((3, *form.image_size, form.channels or 3), "f")
         try:
-            fitted = classifier.fitted_to(images, "the export")
+            fitted = model.fitted_to(images, "the export")
         except InputError:
             if form.channels:
                 raise
             images = images[..., :1]  # a subclassed model declares no input
-            fitted = classifier.fitted_to(images, "the export")
+            fitted = model.fitted_to(images, "the export")
         require_usable(fitted, progress := Progress())
         if fitted.preprocessing.normalises:
             progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
@@ -50,7 +50,7 @@ class Probe:
             difference = np.abs(run(self.images[:count])["scores"] - self.scores[:count]).max()
             if not difference <= allowed:
                 raise InputError(
-                    f"The export of {self.classifier.name} differs from the model by "
+                    f"The export of {self.model.name} differs from the model by "
                     f"{difference:.2g}, so it was discarded. Look for a layer that is random "
                     "outside training, or that computes in half precision."
                 )

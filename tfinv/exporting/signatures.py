@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import keras
 import tensorflow as tf
 
 from tfinv.backend import Tensor
@@ -11,14 +10,16 @@ from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.plain_convolutions import with_plain_convolutions
 from tfinv.loading.export_layout import BYTES_SIGNATURE, CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 from tfinv.loading.model import Model
+from tfinv.tasks.class_scores import exported_outputs
 
 
-class Graph:
-    """Traces a classifier with its preprocessing, at inference, and less any decoder."""
+class ExportGraph:
+    """A model with its preprocessing, traced at inference, and less any decoder."""
 
-    def __init__(self, classifier: Model) -> None:
-        self.classifier, self.preprocessing = classifier, classifier.preprocessing
-        self.model = with_plain_convolutions(without_decoder(classifier.as_keras()))
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.preprocessing = model.preprocessing
+        self.network = with_plain_convolutions(without_decoder(model.as_keras()))
         self.images_spec = _float_batch("images", self.preprocessing.image_shape)
 
     def saved_module(self) -> tuple[tf.Module, dict[str, Tensor]]:
@@ -52,16 +53,12 @@ class Graph:
 
     def _answer(self, canvases: Tensor) -> dict[str, Tensor]:
         numbers = self._numbers(canvases)
-        names = tf.constant(self.classifier.class_names)
+        names = tf.constant(self.model.class_names)
         return {**numbers, "class_name": tf.gather(names, numbers["class_id"])}
 
     def _numbers(self, canvases: Tensor) -> dict[str, Tensor]:
-        scores = tf.cast(self.model(canvases, training=False), tf.float32)
-        return {
-            "scores": scores,
-            "probabilities": _probabilities(scores, self.classifier.output),
-            "class_id": tf.argmax(scores, axis=1),
-        }
+        scores = tf.cast(self.network(canvases, training=False), tf.float32)
+        return exported_outputs(scores, self.model.output)
 
 
 def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:
@@ -70,12 +67,3 @@ def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:
 
 def _traced(function: Callable[[Tensor], Tensor], spec: tf.TensorSpec) -> Tensor:
     return tf.function(function, autograph=False).get_concrete_function(spec)
-
-
-def _probabilities(scores: Tensor, kind: str | None) -> Tensor:
-    if kind == "logits":
-        return tf.nn.softmax(scores)
-    if kind == "lengths":
-        lengths = scores + keras.config.epsilon() ** 2  # a blank image can give all zeros
-        return lengths / tf.reduce_sum(lengths, axis=-1, keepdims=True)
-    return tf.identity(scores)

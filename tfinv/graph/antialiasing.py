@@ -100,8 +100,8 @@ def would_change(model: keras.Model) -> bool:
 class _Converter:
     """Copies a model layer by layer.
 
-    A strided layer's copy runs densely and owes a blur. The debt passes through normalisations
-    and activations, and is paid before any other layer.
+    A strided layer's copy runs at stride 1. Its blur goes after the normalisations and activations
+    that follow it, and before any other layer.
     """
 
     def __init__(self, kernel_size: int, taken_names: set[str]) -> None:
@@ -139,15 +139,15 @@ class _Converter:
         if prefix and inputs and None not in inputs[0].shape[1:]:
             inputs = ()  # a nested activation may now run at full size: let its call decide
         chain = [keras.Input(batch_shape=x.shape, dtype=x.dtype, name=x.name) for x in inputs]
-        owing = None
+        strided = None
         for layer in model.layers:
-            if owing is not None and _passes_debt(layer, owing):
+            if strided is not None and _goes_before_blur(layer, strided):
                 chain.pop()
             else:
-                owing = layer if _owes_blur(layer) else None
+                strided = layer if _needs_blur(layer) else None
             chain.append(self._copy(layer, prefix))
-            if owing is not None:
-                chain.append(self._blur(owing, layer, blurs))
+            if strided is not None:
+                chain.append(self._blur(strided, layer, blurs))
         return keras.Sequential(chain, name=model.name)
 
     def _functional(self, model: keras.Model, prefix: str, blurs: list[Any]) -> keras.Model:
@@ -156,16 +156,16 @@ class _Converter:
         dense: dict[int, tuple[Any, Any, layers.Layer]] = {}
 
         def call(operation: Any, *args: Any, **kwargs: Any) -> Any:
-            _, unblurred, owing = dense.get(id(args[0]) if args else 0, (None, None, None))
-            if owing is not None and _passes_debt(operation, owing):
+            _, unblurred, strided = dense.get(id(args[0]) if args else 0, (None, None, None))
+            if strided is not None and _goes_before_blur(operation, strided):
                 args = (unblurred, *args[1:])
             else:
-                owing = operation if _owes_blur(operation) else None
+                strided = operation if _needs_blur(operation) else None
             outputs = self._copy(operation, prefix)(*args, **kwargs)
-            if owing is None:
+            if strided is None:
                 return outputs
-            blurred = self._blur(owing, operation, blurs)(outputs)
-            dense[id(blurred)] = (blurred, outputs, owing)
+            blurred = self._blur(strided, operation, blurs)(outputs)
+            dense[id(blurred)] = (blurred, outputs, strided)
             return blurred
 
         # An uncompiled view, or `clone_model` would try to rebuild the user's losses too.
@@ -183,7 +183,7 @@ class _Converter:
             return self.convert(operation, f"{prefix}{operation.name}/")
         try:
             config = operation.get_config()
-            if _owes_blur(operation):
+            if _needs_blur(operation):
                 return type(operation).from_config({**config, "strides": 1})
             if subsamples(operation) and _reason_to_leave(operation) is None:
                 return MaxBlurPool2D(**config, kernel_size=self._kernel_for(operation))
@@ -252,11 +252,11 @@ def _reason_to_leave(layer: layers.Layer) -> str | None:
     return None
 
 
-def _owes_blur(operation: Any) -> bool:
-    """A 2D max pool owes none: MaxBlurPool2D takes its place whole."""
+def _needs_blur(operation: Any) -> bool:
+    """A 2D max pool needs none: MaxBlurPool2D takes its place whole."""
     is_converted = subsamples(operation) and _reason_to_leave(operation) is None
     return is_converted and type(operation) is not layers.MaxPooling2D
 
 
-def _passes_debt(operation: Any, strided: layers.Layer) -> bool:
+def _goes_before_blur(operation: Any, strided: layers.Layer) -> bool:
     return isinstance(strided, CONVOLUTIONS) and is_pointwise_follower(operation, strided)

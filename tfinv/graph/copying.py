@@ -8,7 +8,8 @@ import keras
 
 def sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
     """Yields a layer and all layers within it, those that custom layers hold too."""
-    seen, waiting = set(), [layer]
+    seen = set()
+    waiting = [layer]
     while waiting:
         item = waiting.pop()
         if id(item) in seen:

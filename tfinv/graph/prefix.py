@@ -33,13 +33,16 @@ def cut_after_prefix(model: keras.Model) -> Cut:
     clone = replay(model, record)
     uses = Counter(map(id, [*clone.outputs, *(x for _, tensors, _ in steps for x in tensors)]))
     prefix: list[Any] = []
-    tensor, partial = clone.inputs[0], None
+    tensor = clone.inputs[0]
+    partial = None
     for operation, tensors, output in steps:
         is_chain = [id(x) for x in tensors] == [id(tensor)] and uses[id(tensor)] == 1
         inner = _cut_of(operation) if is_chain and keras.backend.is_keras_tensor(output) else None
         if inner is None or not inner.prefix:
             break
-        prefix, tensor, partial = [*prefix, *inner.prefix], output, inner.head
+        prefix = [*prefix, *inner.prefix]
+        tensor = output
+        partial = inner.head
         if partial:
             break
     if tensor is clone.output:

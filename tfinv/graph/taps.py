@@ -101,7 +101,8 @@ def _own_strides(operation: Any, inputs: Any, output: Any) -> Any:
             if getattr(operation, "data_format", "") == "channels_first"
             else slice(1, 3)
         )
-        before, after = inputs.shape[axes], output.shape[axes]
+        before = inputs.shape[axes]
+        after = output.shape[axes]
         if None not in (*before, *after):
             if isinstance(operation, layers.Resizing):
                 return np.divide(before, after)

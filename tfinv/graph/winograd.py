@@ -1,7 +1,7 @@
 """Wide 3x3 convolutions with a quarter of the multiplications (Lavin and Gray 2016).
 
-A convolution is a product of polynomials. Each tile of the input and each kernel is turned into
-its values at a few points, where the product is one matrix product a point, and then turned back.
+A convolution is a product of polynomials. Each tile of the input and each kernel is changed into
+its values at a few points, where the product is one matrix product a point, and then changed back.
 """
 
 import functools
@@ -19,8 +19,8 @@ from tfinv.graph.copying import sublayers
 # With these and infinity, an output is within about 1e-5 of the largest. More would round worse.
 _POINTS = (0, 1, -1, 0.5, -2, 2)
 _TILE_SIDES = (4, 5)
-# A multiplication that turns a tile is slower than a convolution's, since its matrices are thin.
-_COST_OF_TURNING = 3
+# A multiplication that converts a tile is slower than a convolution's, since its matrices are thin.
+_COST_OF_CONVERTING = 3
 
 
 @contextmanager
@@ -40,12 +40,14 @@ def convolve(images: Tensor, kernel: Tensor, padding: str) -> Tensor:
     """Like `ops.conv` with a 3x3 kernel, a stride of 1 and channels last."""
     import tensorflow as tf
 
-    kernel, border = tf.convert_to_tensor(kernel), int(padding == "same")
+    kernel = tf.convert_to_tensor(kernel)
+    border = int(padding == "same")
     height, width = (side and side + 2 * border - 2 for side in images.shape[1:3])
     channels, filters = kernel.shape[2:]
     if not (tile := height and width and _cheapest_tile(height, width, channels, filters)):
         return keras.ops.conv(images, kernel, padding=padding, data_format="channels_last")
-    down, across = math.ceil(height / tile), math.ceil(width / tile)
+    down = math.ceil(height / tile)
+    across = math.ceil(width / tile)
     of_tiles, of_kernel, to_outputs = _transforms(tile)
 
     spare = [(border, border + down * tile - height), (border, border + across * tile - width)]
@@ -74,9 +76,9 @@ def _cheapest_tile(height: int, width: int, channels: int, filters: int) -> int 
     costs: dict[int | None, int] = {None: 9 * height * width * channels * filters}
     for side in _TILE_SIDES:
         points = (side + 2) ** 2
-        turning = _COST_OF_TURNING * (points * channels + side**2 * filters)
+        converting = _COST_OF_CONVERTING * (points * channels + side**2 * filters)
         tiles = math.ceil(height / side) * math.ceil(width / side)
-        costs[side] = tiles * points * (channels * filters + turning)
+        costs[side] = tiles * points * (channels * filters + converting)
     return min(costs, key=costs.__getitem__)
 
 
@@ -96,7 +98,9 @@ def _tiles(padded: Tensor, tile: int) -> Tensor:
     import tensorflow as tf
 
     _, height, width, channels = padded.shape
-    within, tops, lefts = range(tile + 2), range(0, height - 2, tile), range(0, width - 2, tile)
+    within = range(tile + 2)
+    tops = range(0, height - 2, tile)
+    lefts = range(0, width - 2, tile)
     row, column, top, left = np.ix_(within, within, tops, lefts)
     pixel = ((top + row) * width + left + column).reshape(len(within) ** 2, 1, -1)
     first = tf.range(tf.shape(padded)[0])[:, None] * (height * width)

@@ -47,7 +47,8 @@ class Labels:
     def parse(cls, lines: Sequence[str]) -> Self:
         """Reads `cat`, `0 cat` or `n01440764 tench, Tinca tinca`, if all lines have one form."""
         lines, words, numbers = _without_numbers(lines)
-        names, ids = words, [""] * len(words)
+        names = words
+        ids = [""] * len(words)
         if parts := _split_all(_WORDNET, words):
             ids, words = parts
             names = [text.split(",")[0].strip() for text in words]

@@ -13,7 +13,8 @@ from tfinv.runs.card import Card
 
 __all__ = ["ANY_KERAS_MODEL", "ANY_MODEL", "HubModel", "StoredModel", "locate"]
 
-ANY_MODEL, ANY_KERAS_MODEL = any_model(), any_keras_model()
+ANY_MODEL = any_model()
+ANY_KERAS_MODEL = any_keras_model()
 
 
 @dataclass

@@ -71,7 +71,8 @@ def _named(groups: Sequence[list[LazyModel]]) -> dict[str, list[LazyModel]]:
     for name, group in zip(names, groups, strict=True):
         if counts[name] > 1 and group[0].path:
             name = _told_apart(name, group[0].path)
-        unique, number = name, 1
+        unique = name
+        number = 1
         while unique in named:
             number += 1
             unique = f"{name} ({number})"

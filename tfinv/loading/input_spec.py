@@ -1,13 +1,12 @@
 """What a user must say of a model that tfinv did not train: how to feed it and read it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Self, TypeAlias, TypedDict
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from tfinv.backend import Tensor
 from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.preprocessing import (
     NORMALISATION,
@@ -18,12 +17,12 @@ from tfinv.data.preprocessing import (
     Pad,
     Preprocessing,
 )
-from tfinv.errors import InputError, unknown
+from tfinv.errors import InputError
 from tfinv.files import PathLike
 from tfinv.loading.class_labels import Labels, label_lines
 from tfinv.options import Options, Switch, between, expecting, option, split_list, two
-from tfinv.runs.card import OutputKind
 from tfinv.spelling import spell
+from tfinv.tasks.class_scores import OutputKind
 
 
 def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
@@ -92,7 +91,8 @@ class InputSpec(Options):
 
     @property
     def image_form(self) -> ImageForm:
-        resize, pixel_range = self.resize or "stretch", self.pixel_range
+        resize = self.resize or "stretch"
+        pixel_range = self.pixel_range
         return ImageForm(
             self.image_size, resize=resize, keeps_own_size=True, pixel_range=pixel_range
         )
@@ -113,24 +113,8 @@ class InputSpec(Options):
         preprocessing = Preprocessing.of(self.image_form, size, channels, self.pad)
         return replace(preprocessing, layout=layout, **self.model_dump(include=set(NORMALISATION)))
 
-    def pick_output(self, outputs: Mapping[str, Tensor], model_name: str) -> Tensor:
-        """Returns the output that `output` names, by its name or its position."""
-        names = list(outputs)
-        if self.output is not None and self.output in outputs:
-            return outputs[self.output]
-        if len(names) == 1:
-            return outputs[names[0]]
-        if self.output is None:
-            raise InputError(
-                f"{model_name} has several outputs: {', '.join(names)}. Say which holds the class "
-                f"scores with {spell('output')}."
-            )
-        if self.output.isdecimal() and int(self.output) < len(names):
-            return outputs[names[int(self.output)]]
-        raise unknown(f"output of {model_name}", self.output, names)
 
-
-class FeedingOptions(TypedDict, total=False):
+class FeedingOptions(TypedDict, total=False):  # SHIM
     """The part of `InputSpec` that training takes too, as keyword arguments."""
 
     input_range: tuple[float, float] | None
@@ -140,13 +124,3 @@ class FeedingOptions(TypedDict, total=False):
     output: str | int | None
     scores: str | None
     imports: Sequence[PathLike] | None
-
-
-class ModelOptions(FeedingOptions, total=False):
-    """All of `InputSpec` as keyword arguments."""
-
-    class_names: PathLike | Sequence[str] | None
-    image_size: tuple[int, int] | None
-    resize: str | None
-    pad: int | None
-    pixel_range: tuple[float, float] | None

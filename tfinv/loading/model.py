@@ -1,10 +1,10 @@
 """`Model`: any model as tfinv uses it, whatever its framework."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from tfinv.backend import Tensor
 from tfinv.data.arrays import standard_images
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import Images, describe_shape
-from tfinv.data.preprocessing import Preprocessing, require_fit
-from tfinv.errors import InputError, first_line, warn
+from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.spool import Images
+from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
 from tfinv.loading.adapters.table import adapter_of_object
 from tfinv.loading.input_spec import InputSpec
-from tfinv.runs.card import Card, OutputKind
-from tfinv.spelling import spell
-from tfinv.tasks.class_scores import checked_scores, output_kind, two_class_scores
+from tfinv.loading.inputs import Feeding, file_form_of, for_small_values, preprocessing_for
+from tfinv.loading.outputs import read_outputs, recognise_task
+from tfinv.runs.card import Card
+from tfinv.tasks.class_scores import OutputKind
 from tfinv.tasks.classification import Classification
 
 if TYPE_CHECKING:
@@ -28,10 +29,7 @@ if TYPE_CHECKING:
 
 _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
-_TRIAL_BATCHES = (13, 3)
 
-Feeding: TypeAlias = Literal["recorded", "given", "read", "assumed"]
-"""How its input's range is known: from its card, from the user, from its graph, or not at all."""
 Engine: TypeAlias = Callable[[Batch], object]
 """Takes and returns what a model's `Adapter.predict` does."""
 
@@ -112,19 +110,8 @@ class Model:
         """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
         pixels = standard_images(images, "the given images")
         fitted = self.fitted_to(pixels, "the given images")
-        is_newly_read = self.feeding is None and fitted.feeding == "read"
-        ends = tuple(map(round, fitted.preprocessing.input_range))
-        if (
-            is_newly_read
-            and ends != (0, 1)
-            and np.max(images) <= 1
-            and self._scales_by_arithmetic()
-        ):
-            warn(
-                f"The arithmetic in {self.name} suits {ends[0]} to {ends[1]}, and these values in "
-                f"0 to 1 go in as they are. Pass {spell('input_range', ends)} to have them scaled."
-            )
-            fitted = fitted.with_preprocessing(replace(fitted.preprocessing, input_range=(0, 1)))
+        if self.feeding is None and fitted.feeding == "read" and np.max(images) <= 1:
+            fitted = fitted.with_preprocessing(for_small_values(fitted))
         return fitted.score_all(pixels)
 
     def score_all(self, images: Images) -> NDArray[np.float32]:
@@ -134,139 +121,43 @@ class Model:
 
     def score(self, canvases: Tensor) -> NDArray[np.float32]:
         """Returns the scores of one batch of canvases in [0, 1]."""
-        return self.read(self._run(canvases), len(canvases))
+        return self.read(self.run(canvases), len(canvases))
 
     def feed(self, canvases: Tensor) -> Batch:
         """Returns canvases in the range and layout that the model itself takes."""
         return self.preprocessing.feed(canvases)
 
+    def run(self, canvases: Tensor) -> object:
+        """Returns what the model itself gives for one batch of canvases."""
+        return (self._forward or self.adapter.predict)(self.feed(canvases))
+
     def read(self, answer: object, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
-        scores = self._checked(answer, count)
-        return two_class_scores(scores, self.output, self.name) if scores.shape[1] == 1 else scores
-
-    def pick_output(self, outputs: Mapping[str, Tensor] | Sequence[Tensor]) -> Tensor:
-        """Returns the one of several outputs that the option `output` names."""
-        if not isinstance(outputs, Mapping):
-            names = self.adapter.output_names or map(str, range(len(outputs)))
-            outputs = dict(zip(names, outputs, strict=False))
-        return self.input_spec.pick_output(outputs, self.name)
+        self.tally.passes += count
+        return read_outputs(self, answer, count)
 
     def with_engine(self, engine: Engine) -> Self:
         """Returns the same model, run by this function in place of its adapter."""
         return replace(self, _forward=engine)
 
-    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
-        return replace(self, card=replace(self.card, preprocessing=preprocessing))
-
-    def _run(self, canvases: Tensor) -> object:
-        return (self._forward or self.adapter.predict)(self.feed(canvases))
-
-    def _checked(self, answer: Any, count: int) -> NDArray[np.float32]:
-        self.tally.passes += count
-        is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
-        if is_list or isinstance(answer, Mapping):
-            answer = self.pick_output(answer)
-        if hasattr(answer, "detach"):  # a tensor of PyTorch, which a function may return too
-            answer = answer.detach().cpu().float()
-        scores = checked_scores(answer, count, self.name)
-        if self.class_names and len(self.class_names) != max(scores.shape[1], 2):
-            is_given = self.input_spec.class_names
-            raise InputError(
-                f"{self.name} has {scores.shape[1]:,} outputs, but "
-                f"{spell('class_names') if is_given else 'its record'} lists "
-                f"{len(self.class_names):,} classes. Give one name for each output, in order."
-            )
-        return scores
-
-    def _scales_by_arithmetic(self) -> bool:
-        if self.model is None:
-            return False
-
-        from tfinv.loading.keras_models.ends import has_scaling_layer
-
-        return not has_scaling_layer(self.model)
-
     # Settling what its card leaves open
 
     def file_form(self) -> ImageForm:
         """Returns how to decode image files for it. What it leaves open goes by the files."""
-        if known := self.card.preprocessing:
-            return known.form
-        height, width, channels = self.input_shape
-        given = self.input_spec
-        size = given.image_size
-        if size is None and height and width:
-            size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
-        form = replace(given.image_form, image_size=size, channels=channels)
-        if size or given.pad or self.model is None:
-            return form
-
-        from tfinv.loading.keras_models.ends import first_resizing
-
-        if layer := first_resizing(self.model):
-            resize = given.resize or ("crop" if layer.crop_to_aspect_ratio else "stretch")
-            return replace(form, image_size=(layer.height, layer.width), resize=resize)
-        return form
+        return file_form_of(self)
 
     def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
         """Returns the model with a preprocessing for these images, and with its task known."""
-        height, width = images.shape[1:3]
-        if recorded := self.card.preprocessing:
-            require_fit(self.name, recorded.canvas_shape, images, data_name, recorded)
-            if recorded.image_size != (height, width):
-                warn(
-                    f"{self.name} was trained on {describe_shape(recorded.image_size)} images, so "
-                    f"the {height}x{width} images of {data_name} are resized to that."
-                )
-            fitted = replace(self, feeding=self.feeding or "recorded")
-        else:
-            given = self.input_spec.resolve(images.shape[1:], self.adapter.layout)
-            require_fit(self.name, self.input_shape, images, data_name, given)
-            preprocessing, feeding = self._with_range(given)
-            fitted = replace(self.with_preprocessing(preprocessing), feeding=feeding)
-        return fitted if self.output else fitted._with_task(images, data_classes)
+        preprocessing, feeding = preprocessing_for(self, images, data_name)
+        fitted = replace(self.with_preprocessing(preprocessing), feeding=feeding)
+        if fitted.output:
+            return fitted
+        output, has_one_output = recognise_task(fitted, images, data_classes)
+        card = replace(fitted.card, output=output)
+        return replace(fitted, card=card, has_one_output=has_one_output)
 
-    def _with_range(self, given: Preprocessing) -> tuple[Preprocessing, Feeding]:
-        """Also refuses a mean or a std that does not fit the channels."""
-        shape = given.feed(np.zeros((1, *given.canvas_shape), np.float32)).shape[1:]
-        if self.feeding:
-            return given, self.feeding
-        if self.input_spec.states_range:
-            return self.adapter.in_own_units(given), "given"
-        if ends := self.adapter.read_input_range(shape):
-            return replace(given, input_range=ends), "read"
-        return given, "assumed"
-
-    def _with_task(self, images: Images, data_classes: int) -> Self:
-        """Tries two batch sizes, since an output that ignores the batch may fit one by chance."""
-        positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
-        first, second = (
-            self._try_out(self.preprocessing(images[part]))
-            for part in np.split(positions, _TRIAL_BATCHES[:1])
-        )
-        if first.shape[1] != second.shape[1]:
-            raise InputError(
-                f"{self.name} gives {first.shape} scores for {len(first)} images and "
-                f"{second.shape} for {len(second)}. Wrap it in a model that returns one row of "
-                "class scores an image."
-            )
-        scores = np.vstack([first, second])
-        classes = len(self.class_names or ()) or data_classes
-        output = self.input_spec.scores or output_kind(scores, self.adapter.head, classes)
-        card = replace(self.card, output=output)
-        return replace(self, card=card, has_one_output=scores.shape[1] == 1)
-
-    def _try_out(self, canvases: Tensor) -> NDArray[np.float32]:
-        try:
-            return self._checked(self._run(canvases), len(canvases))
-        except InputError:
-            raise
-        except Exception as error:  # the user's model may raise anything
-            raise InputError(
-                f"{self.name} fails on {describe_shape(canvases.shape[1:])} images "
-                f"({first_line(error)}). Check the data, {spell('image_size')} and {spell('pad')}."
-            ) from error
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        return replace(self, card=replace(self.card, preprocessing=preprocessing))
 
     # Making other models of it. It must be fitted, and is itself never changed.
 

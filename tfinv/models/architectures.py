@@ -59,7 +59,8 @@ def cnn(
         for width in units:
             x = blocks.dropped(blocks.convolution(x, width, 1, "valid"))
         # The output layer is linear, so it is the same before the average or after.
-        x, units = layers.GlobalAveragePooling2D(name="average", **CHANNELS_LAST)(x), ()
+        x = layers.GlobalAveragePooling2D(name="average", **CHANNELS_LAST)(x)
+        units = ()
     return blocks.classifier(x, units, num_classes)
 
 
@@ -137,7 +138,8 @@ def cnn_steerable(
     **regularisers: Any,
 ) -> Tensor:
     blocks = Blocks(**regularisers)
-    x, total_stride = images, 1
+    x = images
+    total_stride = 1
     for index, width in enumerate(filters):
         if index % 2 and total_stride < subsampling:  # before every second convolution
             x = BlurPool2D(centered=True, name=blocks.named("pool"), **CHANNELS_LAST)(x)
@@ -208,7 +210,8 @@ def _transformer_then_cnn(
         if index != position:
             return x
         # No dropout in the localiser: it would shake theta in training only.
-        blocks, view = Blocks(batch_norm=cnn_options["batch_norm"]), keras.Input(x.shape[1:])
+        blocks = Blocks(batch_norm=cnn_options["batch_norm"])
+        view = keras.Input(x.shape[1:])
         features = layers.Flatten(name="features", **CHANNELS_LAST)(localize(view, blocks))
         return SpatialTransformer(
             keras.Model(view, blocks.dense(features, localizer_units), name="localization"),

@@ -55,7 +55,7 @@ OPTIONS: Mapping[str, Option] = {
     ),
     "kernel_size": Option("window of each convolution", _whole(1, 31)),
     "rotations": Option("orientations of each filter: 4, 8, 12 or 16", _Rotations),
-    "mirrors": Option("add each orientation's mirror image, for invariance to flips", _Switch),
+    "mirrors": Option("add each orientation's mirror image, for invariance to mirroring", _Switch),
     "radius": Option(
         "the radius that objects are scaled to, as a share of the canvas's side",
         Annotated[float, between(0.01, 0.5)],

@@ -139,7 +139,7 @@ PRESETS: Mapping[str, Preset] = {
         pad=6,
     ),
     "cnn-steerable": Preset(
-        "Convolutions that turn with the image: invariant to quarter turns, and nearly to others",
+        "Convolutions that rotate with the image: invariant to quarter turns, nearly to any angle",
         "cnn_steerable",
         _CNN_STEERABLE,
         recipe={"learning_rate": 5e-3, "batch_size": 32, "decay": 0.6, "interpolation": "bilinear"},
@@ -164,8 +164,8 @@ def resolve_options(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
     is_steerable = "rotations" in options
     if is_steerable and options["kernel_size"] % 2 == 0:
         raise InputError(
-            f"{name} needs an odd kernel_size, such as 5, so that a filter turns about its middle "
-            f"pixel, not {options['kernel_size']}."
+            f"{name} needs an odd kernel_size, such as 5, so that a filter rotates about its "
+            f"middle pixel, not {options['kernel_size']}."
         )
     convolutions_per_pool = 2 if is_steerable else 1
     pools = len(options.get("filters", ())) // convolutions_per_pool

@@ -10,21 +10,21 @@ from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
+from tfinv.results.record import Doubt
 from tfinv.results.statistics import (
     beats_chance,
     chance_of,
     class_weights,
     mean_over_classes,
-    probabilities,
     sign_test,
 )
-from tfinv.results.verdicts import FEWEST_IMAGES, Doubt
+from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import format_value, spell
 
 _REPEATED_IMAGES = 8
 _ROUNDING = 1e-3  # of the largest score
 _SWAY_BY_THE_BATCH = 0.1  # quantising on the fly moves a probability by less
-_LARGEST_SHARE_OF_ONE_ANSWER = 0.9
+_LARGEST_SHARE_OF_ONE_CLASS = 0.9
 _LEAST_GAIN_BY_REORDERING = 0.1
 _SOURCES_OF_THE_RANGE = {"read": " (read from the model)", "assumed": " (assumed)"}
 _OUTPUTS = {"sigmoids": "a sigmoid for each output", "values": "values that are no class scores"}
@@ -32,7 +32,7 @@ _OUTPUTS = {"sigmoids": "a sigmoid for each output", "values": "values that are 
 
 def doubt_about(sample: Sample, distinct_images: int) -> Doubt | None:
     """Returns the first cause that is found, since one fault shows as several."""
-    name = sample.classifier.name
+    name = sample.model.name
     if distinct_images < FEWEST_IMAGES:
         copies = f"only {distinct_images:,} of its {len(sample):,} images differ"
         few = copies if distinct_images < len(sample) else f"it has only {len(sample):,}"
@@ -50,23 +50,23 @@ def doubt_about(sample: Sample, distinct_images: int) -> Doubt | None:
     )
 
 
-def require_usable(classifier: Model, progress: Progress, own: Sample | None = None) -> None:
+def require_usable(model: Model, progress: Progress, own: Sample | None = None) -> None:
     """The check of `predict` and `export`, which have no labels and give no verdict.
 
-    It refuses a model whose answers would be wrong, and warns of one that may be sound. `own` are
+    It refuses a model that would predict wrongly, and warns of one that may be sound. `own` are
     the images that `predict` was given.
     """
-    if classifier.feeding != "recorded":
-        progress.say(describe(classifier))
-    scenes = Sample.made_up(classifier)
-    if classifier.output == "values" and (doubt := _no_classifier(scenes)):
+    if model.feeding != "recorded":
+        progress.say(describe(model))
+    scenes = Sample.made_up(model)
+    if model.output == "values" and (doubt := _no_classifier(scenes)):
         raise InputError(doubt.in_full)
     # A model that was never trained is as flat, but has no bias, and so no opinion of black.
-    is_open = classifier.feeding == "assumed" and np.ptp(scenes.scores[0])
+    is_open = model.feeding == "assumed" and np.ptp(scenes.scores[0])
     if is_open and (rival := conventions.if_blind(scenes)):
-        if classifier.model is None or classifier.adapter.head.loss:
-            raise InputError(_as_doubt(classifier, rival).in_full)
-        progress.say(f"If it is trained, {_as_doubt(classifier, rival).in_full}")
+        if model.model is None or model.adapter.head.loss:
+            raise InputError(_as_doubt(model, rival).in_full)
+        progress.say(f"If it is trained, {_as_doubt(model, rival).in_full}")
     doubt = _unrepeatable(scenes)
     if doubt and doubt.cause == "random" and own is None:
         raise InputError(doubt.in_full)
@@ -75,26 +75,28 @@ def require_usable(classifier: Model, progress: Progress, own: Sample | None = N
         warn(doubt.in_full)
 
 
-def describe(classifier: Model) -> str:
+def describe(model: Model) -> str:
     """Says how a model is fed and read, and how that is known."""
-    preprocessing = classifier.preprocessing
+    preprocessing = model.preprocessing
     shape = describe_shape(preprocessing.image_shape)
     low, high = preprocessing.input_range
-    mean, std = preprocessing.mean, preprocessing.std
-    known = _SOURCES_OF_THE_RANGE.get(str(classifier.feeding), "")
+    mean = preprocessing.mean
+    std = preprocessing.std
+    known = _SOURCES_OF_THE_RANGE.get(str(model.feeding), "")
     parts = [
-        f"{classifier.name} takes {shape} images in {low:g} to {high:g}{known}",
+        f"{model.name} takes {shape} images in {low:g} to {high:g}{known}",
         f"padded by {preprocessing.pad}" if preprocessing.pad else "",
         "blue first" if preprocessing.bgr else "",
         f"mean {','.join(map(format_value, mean))}" if any(mean) else "",
         f"std {','.join(map(format_value, std))}" if set(std) != {1} else "",
-        f"and returns {_OUTPUTS.get(str(classifier.output), classifier.output)}.",
+        f"and returns {_OUTPUTS.get(str(model.output), model.output)}.",
     ]
     return ", ".join(filter(None, parts))
 
 
 def _unrepeatable(sample: Sample) -> Doubt | None:
-    name, output = sample.classifier.name, sample.classifier.output
+    name = sample.model.name
+    task = sample.model.task
     batch = np.linspace(0, len(sample) - 1, _REPEATED_IMAGES).astype(int)
     first, second, pair = (sample.score(each) for each in (batch, batch, batch[:2]))
     if np.abs(first - second).max() > _ROUNDING * np.abs(first).max():
@@ -104,7 +106,7 @@ def _unrepeatable(sample: Sample) -> Doubt | None:
             "Switch off the dropout, noise or augmentation that it runs outside training, as a "
             "layer called with training=True does.",
         )
-    sway = np.abs(probabilities(pair, output) - probabilities(first[:2], output)).max()
+    sway = np.abs(task.probabilities(pair) - task.probabilities(first[:2])).max()
     if sway > _SWAY_BY_THE_BATCH:
         return Doubt(
             "depends on the batch",
@@ -115,14 +117,17 @@ def _unrepeatable(sample: Sample) -> Doubt | None:
 
 
 def _no_classifier(sample: Sample) -> Doubt | None:
-    model, name = sample.classifier, sample.classifier.name
+    model = sample.model
+    name = sample.model.name
     is_unexplained = not (model.class_names or model.input_spec.scores or model.adapter.head.loss)
     if model.has_one_output and model.output != "probabilities" and is_unexplained:
         if sample.labels is not None:  # they will tell
             return None
-        kind, found = "logits", "one number an image, which may be a regression"
+        kind = "logits"
+        found = "one number an image, which may be a regression"
     elif model.output == "sigmoids":
-        kind, found = "probabilities", "a sigmoid for each output, as a tagger does"
+        kind = "probabilities"
+        found = "a sigmoid for each output, as a tagger does"
     elif model.output == "values":
         own = 2 * sample.scores[:, 1] if model.has_one_output else sample.scores
         kind = "probabilities" if own.min() >= 0 and own.max() <= 1 else "logits"
@@ -138,7 +143,8 @@ def _no_classifier(sample: Sample) -> Doubt | None:
 
 
 def _at_chance_or_constant(sample: Sample) -> Doubt | None:
-    model, labels = sample.classifier, sample.labels
+    model = sample.model
+    labels = sample.labels
     if not (found := _near_chance(sample) or _constant(sample)):
         return None
     cause, words = found
@@ -162,13 +168,14 @@ def _at_chance_or_constant(sample: Sample) -> Doubt | None:
 
 
 def _near_chance(sample: Sample) -> tuple[str, str] | None:
-    labels, outputs = sample.labels, sample.scores.shape[1]
-    if labels is None or beats_chance(sample.answers, labels, outputs):
+    labels = sample.labels
+    outputs = sample.scores.shape[1]
+    if labels is None or beats_chance(sample.predictions, labels, outputs):
         return None
-    accuracy = mean_over_classes(sample.answers == labels, labels)
-    chance = chance_of(sample.answers, labels, outputs)
+    accuracy = mean_over_classes(sample.predictions == labels, labels)
+    chance = chance_of(sample.predictions, labels, outputs)
     return "at chance", (
-        f"The accuracy of {sample.classifier.name}, {accuracy:.1%}, is "
+        f"The accuracy of {sample.model.name}, {accuracy:.1%}, is "
         f"{'below' if accuracy < chance / 2 else 'at or near'} chance ({chance:.1%})."
     )
 
@@ -176,26 +183,26 @@ def _near_chance(sample: Sample) -> tuple[str, str] | None:
 def _constant(sample: Sample) -> tuple[str, str] | None:
     """With labels each class counts alike, so that a model of uneven classes is not blamed."""
     weights = None if sample.labels is None else class_weights(sample.labels)
-    if np.bincount(sample.answers, weights).max() < _LARGEST_SHARE_OF_ONE_ANSWER * len(sample):
+    if np.bincount(sample.predictions, weights).max() < _LARGEST_SHARE_OF_ONE_CLASS * len(sample):
         return None
-    count = np.bincount(sample.answers).max()
+    count = np.bincount(sample.predictions).max()
     return "constant", (
-        f"{sample.classifier.name} gives {count:,} of {len(sample):,} images the same class."
+        f"{sample.model.name} gives {count:,} of {len(sample):,} images the same class."
     )
 
 
 def _wrongly_fed(sample: Sample) -> Doubt | None:
     """A range that was read is tried too, since the layers do not tell of blue first, say."""
-    is_open = sample.classifier.feeding == "assumed"
-    is_open |= sample.classifier.feeding == "read" and sample.labels is not None
+    is_open = sample.model.feeding == "assumed"
+    is_open |= sample.model.feeding == "read" and sample.labels is not None
     rival = _rival(sample) if is_open else None
-    return rival and _as_doubt(sample.classifier, rival)
+    return rival and _as_doubt(sample.model, rival)
 
 
 def _rival(sample: Sample) -> Rival | None:
     if sample.labels is not None:
         return conventions.by_labels(sample, sample.labels)
-    return conventions.if_blind(sample) or conventions.by_answers(sample)
+    return conventions.if_blind(sample) or conventions.by_predictions(sample)
 
 
 def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
@@ -213,17 +220,19 @@ def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
 
 def _classes_out_of_order(sample: Sample) -> Doubt | None:
     """Pairs outputs with classes on half the images, and tries that order on the other half."""
-    if (labels := sample.labels) is None or sample.classifier.card.source:
+    if (labels := sample.labels) is None or sample.model.card.source:
         return None
     half = np.random.default_rng(0).permutation(len(labels)) % 2 == 0
-    reordered = _class_of_each_output(sample, labels, half)[sample.answers[~half]] == labels[~half]
-    own = (sample.answers == labels)[~half]
+    reordered = (
+        _class_of_each_output(sample, labels, half)[sample.predictions[~half]] == labels[~half]
+    )
+    own = (sample.predictions == labels)[~half]
     theirs, ours = (mean_over_classes(each, labels[~half]) for each in (reordered, own))
     if theirs - max(ours, 0.5) < _LEAST_GAIN_BY_REORDERING or sign_test(reordered, own) > 0.001:
         return None
     return Doubt(
         "classes out of order",
-        f"The outputs of {sample.classifier.name} are probably not in the order of the data's "
+        f"The outputs of {sample.model.name} are probably not in the order of the data's "
         f"classes: in another it gets {theirs:.0%} of {len(own):,} images right, and not "
         f"{ours:.0%}.",
         f"Name its outputs, in their order, with {spell('class_names')}.",
@@ -233,10 +242,12 @@ def _classes_out_of_order(sample: Sample) -> Doubt | None:
 def _class_of_each_output(
     sample: Sample, labels: NDArray[np.int64], among: NDArray[np.bool_]
 ) -> NDArray[np.int64]:
-    """The commonest pairs of answer and label come first, and each class is given out once."""
-    pairs, counts = np.unique([sample.answers[among], labels[among]], axis=1, return_counts=True)
+    """The commonest pairs of prediction and label come first, and each class is given out once."""
+    pairs, counts = np.unique(
+        [sample.predictions[among], labels[among]], axis=1, return_counts=True
+    )
     classes = np.full(sample.scores.shape[1], -1)
-    for answer, label in pairs.T[np.argsort(-counts, kind="stable")]:
-        if classes[answer] < 0 and label not in classes:
-            classes[answer] = label
+    for prediction, label in pairs.T[np.argsort(-counts, kind="stable")]:
+        if classes[prediction] < 0 and label not in classes:
+            classes[prediction] = label
     return classes

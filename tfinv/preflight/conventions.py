@@ -9,7 +9,7 @@ from scipy import special
 
 from tfinv.data.image_set import sample_each_class, sample_positions
 from tfinv.preflight.sample import Sample
-from tfinv.results.statistics import beats_chance, mean_over_classes, probabilities, sign_test
+from tfinv.results.statistics import beats_chance, mean_over_classes, sign_test
 
 Convention: TypeAlias = Mapping[str, object]
 """Options of `tfinv.load`."""
@@ -44,26 +44,28 @@ class Rival(NamedTuple):
 
 def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
     """Races the conventions, so that a hopeless one costs few passes and a close one gets many."""
-    if mean_over_classes(sample.answers != labels, labels) < _LEAST_GAIN:
+    if mean_over_classes(sample.predictions != labels, labels) < _LEAST_GAIN:
         return None
     seen = np.zeros(0, np.int64)
-    field = [(options, seen) for options in _others(sample)]  # each with its answers so far
+    field = [(options, seen) for options in _others(sample)]  # each with its predictions so far
     for count, survivors in _ROUNDS:
         if len(new := np.setdiff1d(sample_each_class(labels, count), seen)):
             seen = np.concatenate([seen, new])
             field = [
-                (options, np.concatenate([answers, scores.argmax(axis=1)]))
-                for options, answers in field
+                (options, np.concatenate([predictions, sample.model.task.decode(scores)]))
+                for options, predictions in field
                 if (scores := _try(sample, new, options)) is not None
             ]
-        truth, own = labels[seen], sample.answers[seen] == labels[seen]
+        truth = labels[seen]
+        own = sample.predictions[seen] == labels[seen]
         field.sort(key=lambda entry: -mean_over_classes(entry[1] == truth, truth))
         # A lead over the runner-up takes more images to show than one over a wrong feeding.
         if field and (survivors <= 1 or len(seen) == len(labels)):
-            options, answers = field[0]
-            theirs, ours = mean_over_classes(answers == truth, truth), mean_over_classes(own, truth)
-            is_clear = sign_test(answers == truth, own) < _CHANCE_OF_A_FALSE_ALARM
-            is_clear &= beats_chance(answers, truth, sample.scores.shape[1])
+            options, predictions = field[0]
+            theirs = mean_over_classes(predictions == truth, truth)
+            ours = mean_over_classes(own, truth)
+            is_clear = sign_test(predictions == truth, own) < _CHANCE_OF_A_FALSE_ALARM
+            is_clear &= beats_chance(predictions, truth, sample.scores.shape[1])
             if is_clear and theirs - ours >= _LEAST_GAIN:
                 found = f"gets {theirs:.0%} of {len(seen):,} images right, and not {ours:.0%}"
                 return Rival(options, found)
@@ -71,8 +73,8 @@ def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
     return None
 
 
-def by_answers(sample: Sample) -> Rival | None:
-    """Without labels, a model that is fed rightly is both surer and more varied in its answers.
+def by_predictions(sample: Sample) -> Rival | None:
+    """Without labels, a model that is fed rightly is both surer and more varied in its predictions.
 
     Bytes are left to `if_blind`, since any model is sure of itself on values that are too large.
     """
@@ -91,19 +93,19 @@ def by_answers(sample: Sample) -> Rival | None:
 def if_blind(sample: Sample) -> Rival | None:
     """To a model that takes bytes, every picture in 0 to 1 looks black."""
     positions = sample_positions(len(sample), _UNLABELLED_IMAGES)
-    shares = probabilities(sample.scores[positions], sample.classifier.output)
+    shares = sample.model.task.probabilities(sample.scores[positions])
     logits = np.log(shares + np.finfo(np.float32).tiny)
     is_flat = (logits - logits.mean(axis=1, keepdims=True)).std(axis=0).mean() < _FLAT_LOGITS
     is_saturated = shares.max(axis=1).min() > 1 - 1e-6
     if not is_flat or is_saturated or (scores := _try(sample, positions, _BYTES)) is None:
         return None
-    if (scores.argmax(axis=1) != sample.answers[positions]).mean() < 1 / 4:
+    if (sample.model.task.decode(scores) != sample.predictions[positions]).mean() < 1 / 4:
         return None
     return Rival(_BYTES, "tells apart pictures that now get nearly the same scores")
 
 
 def _others(sample: Sample) -> list[Convention]:
-    own = sample.classifier.preprocessing
+    own = sample.model.preprocessing
     usual = _ANY_CHANNELS + _BY_CHANNELS.get(own.channels, [])
     return [options for options in usual if own.normalising_as(options) != own]
 
@@ -119,12 +121,14 @@ def _try(
 
 def _may_win(right: NDArray[np.bool_], own: NDArray[np.bool_]) -> bool:
     """Allows one standard error of bad luck."""
-    wins, losses = (right & ~own).sum(), (own & ~right).sum()
+    wins = (right & ~own).sum()
+    losses = (own & ~right).sum()
     return bool(wins - losses + np.sqrt(wins + losses + 1) >= _LEAST_GAIN * len(own))
 
 
 def _variety_and_confidence(sample: Sample, scores: NDArray[np.float32]) -> tuple[float, float]:
-    """Variety is the number of equally common classes that would have the answers' entropy."""
-    entropy = special.entr(np.bincount(scores.argmax(axis=1)) / len(scores)).sum()
-    confidence = probabilities(scores, sample.classifier.output).max(axis=1).mean()
+    """Variety is the number of equally common classes that would have the predictions' entropy."""
+    task = sample.model.task
+    entropy = special.entr(np.bincount(task.decode(scores)) / len(scores)).sum()
+    confidence = task.probabilities(scores).max(axis=1).mean()
     return float(np.exp(entropy)), float(confidence)

@@ -1,4 +1,4 @@
-"""The images that a model is checked on, with its answers to them."""
+"""The images that a model is checked on, with its predictions for them."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -12,48 +12,49 @@ from tfinv.backend import Tensor
 from tfinv.data.image_set import Images
 from tfinv.loading.model import Model, batch_slices
 
-_SCENES, _PATCHES = 12, 6
+_SCENES = 12
+_PATCHES = 6
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`canvases` turns positions among the images into what the model is shown."""
+    """A model's scores for some images. `canvases` gives what it is shown at these positions."""
 
-    classifier: Model
+    model: Model
     canvases: Callable[[NDArray[np.int64]], Tensor]
     scores: NDArray[np.float32]
     labels: NDArray[np.int64] | None = None
 
     @classmethod
-    def of(cls, classifier: Model, images: Images) -> Self:
+    def of(cls, model: Model, images: Images) -> Self:
         def canvases(positions: NDArray[np.int64]) -> Tensor:
-            return classifier.preprocessing(images[positions])
+            return model.preprocessing(images[positions])
 
-        return cls(classifier, canvases, classifier.score_all(images))
+        return cls(model, canvases, model.score_all(images))
 
     @classmethod
-    def made_up(cls, classifier: Model) -> Self:
+    def made_up(cls, model: Model) -> Self:
         """Patches of colour on black, to which any trained model reacts. The first is all black."""
-        height, width, channels = classifier.preprocessing.image_shape
+        height, width, channels = model.preprocessing.image_shape
         random = np.random.default_rng(0)
         colours = random.random((_SCENES, _PATCHES, _PATCHES, channels), np.float32)
         colours **= 4 ** random.uniform(-1, 1, (_SCENES, 1, 1, channels))  # a tint for each
         is_lit = np.linspace(0, 1, _SCENES) > random.random(colours.shape[:3]).T
         rows, columns = (np.arange(side) * _PATCHES // side for side in (height, width))
-        return cls.of(classifier, (colours * is_lit.T[..., None])[:, rows][:, :, columns])
+        return cls.of(model, (colours * is_lit.T[..., None])[:, rows][:, :, columns])
 
     def __len__(self) -> int:
         return len(self.scores)
 
     @functools.cached_property
-    def answers(self) -> NDArray[np.int64]:
-        return np.asarray(self.scores.argmax(axis=1))
+    def predictions(self) -> NDArray[np.int64]:
+        return self.model.task.decode(self.scores)
 
     def score(
         self, positions: NDArray[np.int64], feeding: Mapping[str, object] | None = None
     ) -> NDArray[np.float32]:
         """Scores some of the images again, as they were fed or with these options instead."""
-        model = self.classifier
+        model = self.model
         if feeding is not None:
             model = model.with_preprocessing(model.preprocessing.normalising_as(feeding))
         batches = batch_slices(len(positions), model.preprocessing.canvas)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tfinv.server.limits import MIB, Limits, RefusedError
+from tfinv.server.limits import MIB, RefusedError, ServerLimits
 
 _Result = TypeVar("_Result")
 
@@ -19,7 +19,7 @@ _READERS = 2
 class Queue:
     """The requests in flight. Only the event loop may use it."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: ServerLimits) -> None:
         self.limits = limits
         self.requests = self.bytes = 0
         self.readers = ThreadPoolExecutor(_READERS, "reader")
@@ -43,17 +43,21 @@ class Place:
     """One request's share of the queue."""
 
     def __init__(self, queue: Queue) -> None:
-        self._queue, self._bytes = queue, 0
+        self._queue = queue
+        self._bytes = 0
 
     def hold(self, size: int) -> None:
         """Counts the request as this many bytes from now on. One that is alone always fits."""
-        queue, size = self._queue, size if size > _SMALL else 0
-        others, limit = queue.bytes - self._bytes, queue.limits.max_in_flight
+        queue = self._queue
+        size = size if size > _SMALL else 0
+        others = queue.bytes - self._bytes
+        limit = queue.limits.max_in_flight
         if size > self._bytes and others and others + size > limit * MIB:
             raise RefusedError(
                 503, f"The requests in flight are at their limit of {limit} MiB. Try again."
             )
-        queue.bytes, self._bytes = others + size, size
+        queue.bytes = others + size
+        self._bytes = size
 
     async def work(self, task: Callable[[], _Result], may_be_slow: bool = False) -> _Result:
         """Runs a large request's task in a thread, so that others do not wait for it."""

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import resources
 from typing import Any
 
@@ -40,7 +40,8 @@ _PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' d
 
 def make_app(repository: Repository, queue: Queue, monitor: Monitor) -> ASGIApp:
     # Without the generated API pages, which load their scripts from the internet.
-    app, routes = FastAPI(openapi_url=None), _Routes(repository, queue, monitor)
+    app = FastAPI(openapi_url=None)
+    routes = _Routes(repository, queue, monitor)
     app.add_route("/v1/models/{target:path}", routes.call, ["POST"])
     app.add_route("/v1/models", routes.listing, ["GET"])
     app.add_route("/v1/models/{target:path}", routes.describe, ["GET"])
@@ -75,7 +76,9 @@ class _Target:
 
 class _Routes:
     def __init__(self, repository: Repository, queue: Queue, monitor: Monitor) -> None:
-        self.repository, self.queue, self.monitor = repository, queue, monitor
+        self.repository = repository
+        self.queue = queue
+        self.monitor = monitor
 
     async def health(self, _: Request) -> Response:
         if not (models := self.repository.newest()):
@@ -94,7 +97,7 @@ class _Routes:
                 "load_id": servable.load_id,
                 "class_names": servable.card.class_names,
                 "preprocessing": servable.card.preprocessing
-                and servable.card.preprocessing.to_dict(),
+                and asdict(servable.card.preprocessing),
                 "trained_on": servable.card.data_name,
             }
             for name, (number, servable) in self.repository.newest().items()
@@ -150,7 +153,8 @@ class _Routes:
                 f"Malformed request: {request.method} {request.url.path}. Expected "
                 f"/v1/models/NAME[/versions/N or /labels/LABEL]{' or '.join(filter(None, actions))}"
             )
-        name, action = match["name"], match["action"]
+        name = match["name"]
+        action = match["action"]
         request.state.call = action[1:] or "status"
         if name in self.repository.models:
             request.state.model = name

@@ -52,7 +52,9 @@ class Batcher:
         most_rows: int,
         count: Callable[[int], None],
     ) -> None:
-        self._run, self._most_rows, self._count = run, most_rows, count
+        self._run = run
+        self._most_rows = most_rows
+        self._count = count
         self._waiting: list[_Job] = []
         self._worker: asyncio.Task[None] | None = None
 
@@ -78,12 +80,16 @@ class Batcher:
 
     def _next_batch(self) -> list[_Job]:
         first, *others = self._waiting
-        jobs, rows, size, self._waiting = [first], first.rows, first.size, []
+        jobs = [first]
+        rows = first.rows
+        size = first.size
+        self._waiting = []
         for job in others:
             has_room = rows + job.rows <= self._most_rows and size + job.size <= _MOST_MERGED_BYTES
             if has_room and not (first.is_alone or job.is_alone) and job.form == first.form:
                 jobs.append(job)
-                rows, size = rows + job.rows, size + job.size
+                rows = rows + job.rows
+                size = size + job.size
             else:
                 self._waiting.append(job)
         return jobs

@@ -7,14 +7,15 @@ import zlib
 from starlette.requests import ClientDisconnect, Request
 
 from tfinv.server.admission import Place
-from tfinv.server.limits import MIB, SECONDS_TO_SEND_A_BODY, Limits, RefusedError, bad_request
+from tfinv.server.limits import MIB, SECONDS_TO_SEND_A_BODY, RefusedError, ServerLimits, bad_request
 
 _GZIP_ONLY = 16 + zlib.MAX_WBITS
 
 
 class Body:
-    def __init__(self, request: Request, limits: Limits) -> None:
-        self._headers, self._chunks = request.headers, request.stream()
+    def __init__(self, request: Request, limits: ServerLimits) -> None:
+        self._headers = request.headers
+        self._chunks = request.stream()
         self._most_mib = limits.max_body
         self._declared_size = int(self._headers.get("content-length", 0))
         self._is_coming = self._headers.get("expect", "").lower() != "100-continue"
@@ -25,7 +26,8 @@ class Body:
             raise RefusedError(415, "The only Content-Encoding that the server reads is gzip.")
         self._require_fit(self._declared_size)
         place.hold(self._declared_size)
-        body, self._is_coming = bytearray(), True
+        body = bytearray()
+        self._is_coming = True
         try:
             async with asyncio.timeout(SECONDS_TO_SEND_A_BODY):
                 async for chunk in self._chunks:

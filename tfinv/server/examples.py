@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfinv.data.image_set import describe_shape
 from tfinv.server.json_values import Json
-from tfinv.server.limits import MIB, Limits, RefusedError, bad_request
+from tfinv.server.limits import MIB, RefusedError, ServerLimits, bad_request
 from tfinv.server.protocol import Call, NamedTensors, Spec, as_text
 
 _VALUES_AT_ONCE = 2**16
@@ -20,7 +20,7 @@ class _Examples(Call):
     output_names: ClassVar[tuple[str, ...]]
     """A signature needs at least one of these outputs."""
 
-    def __init__(self, body: bytes | bytearray, limits: Limits) -> None:
+    def __init__(self, body: bytes | bytearray, limits: ServerLimits) -> None:
         super().__init__(body, limits)
         given = self.fields.get("examples")
         self._examples = given.objects('"examples"') if given else []
@@ -30,7 +30,10 @@ class _Examples(Call):
         self.require_batch(self.count)
 
     def arrays(self, inputs: Mapping[str, Spec], outputs: Mapping[str, Spec]) -> NamedTensors:
-        fields, examples, self.fields, self._examples = self.fields, self._examples, {}, []
+        fields = self.fields
+        examples = self._examples
+        self.fields = {}
+        self._examples = []
         takes_text = [spec.dtype.kind for spec in inputs.values()] == ["O"]
         if not takes_text or not any(name in outputs for name in self.output_names):
             raise self._wrong_signature()
@@ -86,7 +89,8 @@ def _serialised(features: dict[str, Json]) -> bytes:
     example = tf.train.Example()
     for name, given in features.items():
         title = f'the feature "{name[:100]}"'
-        values, feature = given.array(title, given.written_type), example.features.feature[name]
+        values = given.array(title, given.written_type)
+        feature = example.features.feature[name]
         if values.ndim > 1:
             raise bad_request(f"Give {title} one value or one flat list.")
         values = values.astype(np.int64) if values.dtype == bool else values

@@ -130,7 +130,8 @@ def _numbers(text: memoryview, dtype: np.dtype[Any]) -> NDArray[Any]:
     shape = _shape(punctuation.removesuffix(b","))
     if not any(piece.translate(None, _BETWEEN_NUMBERS + b",") for piece in _pieces(text)):
         return np.zeros((*shape[:-1], 0), dtype)
-    numbers, start = np.empty(math.prod(shape), dtype), 0
+    numbers = np.empty(math.prod(shape), dtype)
+    start = 0
     for piece in _pieces(text):
         part = _parsed(piece.translate(None, _BETWEEN_NUMBERS), dtype)
         with np.errstate(over="ignore"):  # to infinity, as in TensorFlow Serving
@@ -167,9 +168,11 @@ def _parsed(text: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
 def _shape(punctuation: bytes) -> tuple[int, ...]:
     """Returns (2, 3) for `[[,,],[,,]]`. It measures the first list of each level, inmost first."""
     rank = len(punctuation) - len(punctuation.lstrip(b"["))
-    shape, item = list[int](), b""
+    shape = list[int]()
+    item = b""
     for level in range(1, rank + 1):
-        start, end = rank - level, punctuation.find(b"]" * level) + level
+        start = rank - level
+        end = punctuation.find(b"]" * level) + level
         count = (end - start - 1) // (len(item) + 1)
         shape.insert(0, count)
         item = b"[" + (item + b",") * (count - 1) + item + b"]"

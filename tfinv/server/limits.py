@@ -26,9 +26,12 @@ def bad_request(message: str) -> RefusedError:
 _Limit: TypeAlias = Annotated[int, between(1, 65_536)]
 
 
-class Limits(Options):
+class ServerLimits(Options):
     max_body: _Limit = option(32, "Size of a request.", "MIB")
     max_batch: _Limit = option(256, "Images in a request, and in a batch.", "N")
     max_queue: _Limit = option(128, "Requests in flight.", "N")
     max_in_flight: _Limit = option(256, "Size of all requests in flight.", "MIB")
     versions: _Limit = option(3, "Newest versions of a model to load.", "N")
+
+
+Limits = ServerLimits  # SHIM

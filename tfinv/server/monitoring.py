@@ -20,11 +20,13 @@ class Monitor:
     """Labels hold only the names of loaded models, so that clients cannot make up new series."""
 
     def __init__(self, queue: Queue, progress: Progress, access_log: bool) -> None:
-        self.progress, self._access_log = progress, access_log
+        self.progress = progress
+        self._access_log = access_log
         self._last_warned: dict[str, float] = {}
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        call, outcome = ("model", "call"), ("model", "call", "status")
+        call = ("model", "call")
+        outcome = ("model", "call", "status")
         self._requests = Counter("tfinv_requests", "Requests.", outcome, registry=registry)
         self._errors = Counter(
             "tfinv_errors", "Requests that were refused or failed.", outcome, registry=registry
@@ -74,7 +76,8 @@ class Monitor:
             self._errors.labels(*labels, status).inc()
         if self._access_log:
             now = datetime.now(UTC).isoformat(timespec="milliseconds")
-            client, path = (scope["client"] or "-")[0], quote(scope["path"], "/:")
+            client = (scope["client"] or "-")[0]
+            path = quote(scope["path"], "/:")
             self.progress.say(
                 f"{now} {quote(client, ':')} {scope['method']} {path} {status} "
                 f"{1000 * seconds:.1f} ms"

@@ -14,7 +14,7 @@ from typing import Annotated
 from tfinv.errors import InputError
 from tfinv.options import between, checked
 from tfinv.progress import Progress
-from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits
+from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, ServerLimits
 from tfinv.server.repository import Repository
 from tfinv.spelling import spell
 
@@ -25,7 +25,7 @@ def serve(
     root: Path,
     host: str,
     port: int,
-    limits: Limits,
+    limits: ServerLimits,
     batching: bool | None,
     poll: float,
     access_log: bool = False,
@@ -36,7 +36,8 @@ def serve(
         raise InputError(
             f"Serving needs {', '.join(_LIBRARIES)}. Install tfinv with its `serve` extra."
         )
-    root, progress = _checked_root(root), Progress()
+    root = _checked_root(root)
+    progress = Progress()
     with _bound(host, checked("port", port, Annotated[int, between(0, 65_535)])) as listener:
         import uvicorn
 
@@ -114,7 +115,8 @@ def _watching(repository: Repository, seconds: float, progress: Progress) -> Ite
             try:
                 before = repository.models
                 repository.refresh()
-                has_changed, last_problem = repository.models != before, ""
+                has_changed = repository.models != before
+                last_problem = ""
                 del before
                 if has_changed:
                     gc.collect()  # a dropped model is a reference cycle that holds its weights

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfinv.data.image_set import describe_shape
 from tfinv.loading.export_layout import DEFAULT_SIGNATURE
 from tfinv.server.json_values import Json
-from tfinv.server.limits import Limits, bad_request
+from tfinv.server.limits import ServerLimits, bad_request
 
 NamedTensors: TypeAlias = dict[str, NDArray[Any]]
 
@@ -43,7 +43,7 @@ class Spec:
 class Call(ABC):
     """A request's body, before it is matched to a signature. Unknown keys are passed over."""
 
-    def __init__(self, body: bytes | bytearray, limits: Limits) -> None:
+    def __init__(self, body: bytes | bytearray, limits: ServerLimits) -> None:
         document = Json.of_body(body)
         self.fields = document.fields("The body") if document.is_object else {}
         name = self.fields.get("signature_name")
@@ -71,14 +71,15 @@ class Call(ABC):
 class Predict(Call):
     """Tensors by row, as `instances`, or by column, as `inputs`."""
 
-    def __init__(self, body: bytes | bytearray, limits: Limits) -> None:
+    def __init__(self, body: bytes | bytearray, limits: ServerLimits) -> None:
         super().__init__(body, limits)
         self._is_by_row = "instances" in self.fields
         if self._is_by_row == ("inputs" in self.fields):
             raise bad_request('The body must be an object with either "instances" or "inputs".')
 
     def arrays(self, inputs: Mapping[str, Spec], outputs: Mapping[str, Spec]) -> NamedTensors:
-        fields, self.fields = self.fields, {}
+        fields = self.fields
+        self.fields = {}
         names = list(inputs)
         if self._is_by_row:
             columns = self._columns_of_rows(fields["instances"], names)

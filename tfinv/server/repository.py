@@ -78,13 +78,17 @@ class Repository:
     def __init__(
         self, root: Path, load: Callable[[str, Path], "Servable"], kept: int, progress: Progress
     ) -> None:
-        self._root, self._load, self._kept, self._progress = root, load, kept, progress
+        self._root = root
+        self._load = load
+        self._kept = kept
+        self._progress = progress
         self.models: dict[str, dict[int, Version]] = {}
         self._labels: dict[str, dict[str, int]] = {}
         self._problems: set[str] = set()
 
     def refresh(self) -> None:
-        on_disk, problems = scan(self._root), set[str]()
+        on_disk = scan(self._root)
+        problems = set[str]()
         for name, paths in on_disk.items():
             if _is_reachable(name):
                 problems |= self._refresh_model(name, paths)
@@ -98,7 +102,8 @@ class Repository:
 
     def _refresh_model(self, name: str, paths: dict[int, Path]) -> set[str]:
         """Returns what is wrong with its labels. One that cannot move stays where it was."""
-        earlier, problems = self._labels.get(name, {}), set()
+        earlier = self._labels.get(name, {})
+        problems = set()
         try:
             wanted = _read_labels(paths[max(paths)].with_name(LABELS_FILE))
         except (OSError, ValueError, RecursionError) as error:
@@ -119,7 +124,8 @@ class Repository:
     def _refreshed(
         self, name: str, paths: dict[int, Path], labelled: Collection[int]
     ) -> dict[int, Version]:
-        earlier, versions = self.models.get(name, {}), dict[int, Version]()
+        earlier = self.models.get(name, {})
+        versions = dict[int, Version]()
         for number in sorted(paths, reverse=True):
             if len(_working(versions)) < self._kept or number in labelled:
                 versions[number] = self._tried(name, number, paths[number], earlier.get(number))

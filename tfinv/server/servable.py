@@ -22,9 +22,8 @@ from tfinv.loading.export_layout import (
 from tfinv.server.admission import Place
 from tfinv.server.batching import Batcher, size_in_bytes
 from tfinv.server.limits import RefusedError, bad_request
-from tfinv.server.pixels import check_pixels
 from tfinv.server.protocol import Call, NamedTensors, Spec
-from tfinv.server.uploads import decode_uploads, require_few_pixels
+from tfinv.server.uploads import check_pixels, decode_uploads, require_few_pixels
 
 
 class Servable:
@@ -68,7 +67,8 @@ class Servable:
                 f'Serving signature name: "{call.signature_name[:100]}" not found in signature '
                 f"def. Choose from: {', '.join(self._signatures)}."
             )
-        name, preprocessing = call.signature_name, self.card.preprocessing
+        name = call.signature_name
+        preprocessing = self.card.preprocessing
         takes_text = self._signatures[name].takes_text
         inputs, warning = await place.work(
             lambda: self._checked_inputs(call), may_be_slow=takes_text
@@ -81,13 +81,15 @@ class Servable:
             images = await place.work(
                 lambda: decode_uploads(files, preprocessing), may_be_slow=True
             )
-            name, inputs = DEFAULT_SIGNATURE, {"images": images}
+            name = DEFAULT_SIGNATURE
+            inputs = {"images": images}
         # Without the declared shape, there is no telling that the first axis is the batch.
         is_alone = bool(self._signatures[name].misfit(inputs))
         return await self._batchers[name].submit(inputs, is_alone), warning
 
     def _checked_inputs(self, call: Call) -> tuple[NamedTensors, str]:
-        signature, is_ours = self._signatures[call.signature_name], bool(self.card.preprocessing)
+        signature = self._signatures[call.signature_name]
+        is_ours = bool(self.card.preprocessing)
         inputs = call.arrays(signature.inputs, signature.outputs)
         if (misfit := signature.misfit(inputs)) and (is_ours or signature.takes_images):
             raise bad_request(misfit)

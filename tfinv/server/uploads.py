@@ -1,7 +1,8 @@
-"""Encoded images in a request. They are decoded as training decodes files, EXIF rotation too."""
+"""The images in a request: pixels are checked, and files are decoded as training decodes them."""
 
 import io
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,26 @@ from PIL import Image
 from tfinv.data.image_files import decode, open_image, why_unreadable
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.server.limits import MOST_PIXELS_A_REQUEST, bad_request
+
+_MARGIN = 0.5
+"""Noise and sharp resizing overshoot by less. The ranges [-1, 1] and [0, 255] miss by more."""
+
+
+def check_pixels(name: str, pixels: NDArray[Any]) -> str:
+    """Refuses what is not finite, and returns a warning if the pixels are on another scale."""
+    least = float(pixels.min())
+    most = float(pixels.max())
+    if not np.isfinite([least, most]).all():
+        raise bad_request(
+            f"{name} has NaN, an infinity or a number that is too large for {pixels.dtype}. "
+            "Send pixels from 0 to 1."
+        )
+    if least >= -_MARGIN and most <= 1 + _MARGIN:
+        return ""
+    return (
+        f"The pixels run from {least:.3g} to {most:.3g}, but this model takes 0 to 1, so the "
+        "answer may be wrong. Scale them first."
+    )
 
 
 def require_few_pixels(contents: Iterable[bytes]) -> None:

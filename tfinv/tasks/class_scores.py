@@ -1,4 +1,4 @@
-"""Recognises a classifier's output: one row of scores an image, and the kind of those scores."""
+"""A classifier's output: the check that it is a row of scores an image, and what kind they are."""
 
 import re
 from dataclasses import dataclass
@@ -59,6 +59,18 @@ def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
     return array.reshape(count, -1)
 
 
+def joined_trials(
+    first: NDArray[np.float32], second: NDArray[np.float32], name: str
+) -> NDArray[np.float32]:
+    """Refuses scores whose number changes with the size of the batch."""
+    if first.shape[1] != second.shape[1]:
+        raise InputError(
+            f"{name} gives {first.shape} scores for {len(first)} images and {second.shape} for "
+            f"{len(second)}. Wrap it in a model that returns one row of class scores an image."
+        )
+    return np.vstack([first, second])
+
+
 def output_kind(scores: NDArray[np.float32], head: Head, class_count: int = 0) -> OutputKind:
     """Tells the kind from a sample of scores.
 
@@ -104,6 +116,21 @@ def both_classes(output: Tensor, kind: OutputKind | None) -> list[Tensor]:
     if kind in ("logits", "values"):
         return [-output / 2, output / 2]  # their softmax is its sigmoid
     return [1 - output, output]
+
+
+def exported_outputs(scores: Tensor, kind: OutputKind | None) -> dict[str, Tensor]:
+    """Returns the numbers that an export gives, as tensors of its TensorFlow graph."""
+    import keras
+    import tensorflow as tf
+
+    if kind == "logits":
+        probabilities = tf.nn.softmax(scores)
+    elif kind == "lengths":
+        lengths = scores + keras.config.epsilon() ** 2  # a blank image can give all zeros
+        probabilities = lengths / tf.reduce_sum(lengths, axis=-1, keepdims=True)
+    else:
+        probabilities = tf.identity(scores)
+    return {"scores": scores, "probabilities": probabilities, "class_id": tf.argmax(scores, axis=1)}
 
 
 def _sums_to_one(scores: NDArray[np.float32]) -> bool:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import never_alone
 from tfinv.data.arrays import has_channels_first
+from tfinv.data.image_form import ImageForm
 from tfinv.data.preprocessing import Layout, Preprocessing
 from tfinv.files import damaged
 from tfinv.loading.input_spec import InputSpec
@@ -101,6 +102,10 @@ class Adapter(ABC):
 
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
         """Returns black and white, if the model shows them. `shape` is that of one image."""
+        return None
+
+    def own_resizing(self) -> ImageForm | None:
+        """Returns how a model of any size resizes its input before it looks at it, if it does."""
         return None
 
     def in_own_units(self, preprocessing: Preprocessing) -> Preprocessing:

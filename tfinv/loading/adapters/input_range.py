@@ -11,7 +11,8 @@ from tfinv.backend import Function
 
 _GREY_LEVELS = (0, 128, 256)
 # A model that divides its pixels by more than this, or subtracts more, was written for bytes.
-_LEAST_SCALE_OF_BYTES, _LARGEST_SCALE_OF_BYTES = 20, 400
+_LEAST_SCALE_OF_BYTES = 20
+_LARGEST_SCALE_OF_BYTES = 400
 
 
 class Reached(BaseException):
@@ -25,7 +26,8 @@ def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | No
         black, middle, end = stem(greys)
     except Exception:  # a user's model may raise anything, and scoring will say what
         return None
-    gain, offset = np.abs(end - black).max() / _GREY_LEVELS[-1], np.abs(black).max()
+    gain = np.abs(end - black).max() / _GREY_LEVELS[-1]
+    offset = np.abs(black).max()
     is_linear = np.allclose(2 * middle, black + end, rtol=0, atol=10 * gain)
     if not gain or not is_linear or np.allclose((gain, offset), (1, 0), atol=1e-2):
         return None

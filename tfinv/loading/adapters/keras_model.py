@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from tfinv.backend import never_alone
+from tfinv.data.image_form import ImageForm
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes
 from tfinv.loading.adapters.input_range import range_of
@@ -77,6 +78,14 @@ class KerasAdapter(Adapter):
         from tfinv.loading.keras_models.ends import run_stem
 
         return range_of(functools.partial(run_stem, self.keras_model), shape)
+
+    def own_resizing(self) -> ImageForm | None:
+        from tfinv.loading.keras_models.ends import first_resizing
+
+        if (layer := first_resizing(self.keras_model)) is None:
+            return None
+        size = (layer.height, layer.width)
+        return ImageForm(size, resize="crop" if layer.crop_to_aspect_ratio else "stretch")
 
     @functools.cached_property
     def head(self) -> Head:

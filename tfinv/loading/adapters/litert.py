@@ -93,7 +93,8 @@ def _type_of(tensor: Details) -> TensorType:
 
 
 def _signature_graph(runner: Any) -> LiteRtGraph:
-    inputs, outputs = runner.get_input_details(), runner.get_output_details()
+    inputs = runner.get_input_details()
+    outputs = runner.get_output_details()
     return LiteRtGraph(inputs, outputs, lambda arrays: runner(**arrays))
 
 

@@ -38,7 +38,8 @@ class HubRepository:
         """Returns a file, from the client's cache if it is there, or None if the model lacks it."""
         if not is_hub_name(self.path):
             return self.path / name if (self.path / name).is_file() else None
-        hub, errors = _import("huggingface_hub"), _import("huggingface_hub.errors")
+        hub = _import("huggingface_hub")
+        errors = _import("huggingface_hub.errors")
         # It retries for half a minute and logs each try. The error below says it all.
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         try:

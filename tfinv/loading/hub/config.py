@@ -98,9 +98,11 @@ def _transformers(repository: HubRepository, config: dict[str, Any]) -> HubConfi
         raise unconvertible(repository, f"it has no {_PROCESSOR_FILE} to say how it is fed")
     preprocessing = _processing(processor, config["image_size"])
     factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
-    mean, std = processor.get("image_mean", 0.5), processor.get("image_std", 0.5)
+    mean = processor.get("image_mean", 0.5)
+    std = processor.get("image_std", 0.5)
     if not processor.get("do_normalize", True):
-        mean, std = 0, 1
+        mean = 0
+        std = 1
     preprocessing = _normalising(preprocessing, 255 * factor, mean, std)
     labels = _with_imagenet_ids(Labels.parse(lines_of_map(config["id2label"])))
     epsilon = config.get("layer_norm_eps", _VIT_EPSILON)

@@ -30,7 +30,8 @@ _HARD_SIGMOID_RATIO = 6 / 5
 
 def operation_of(entry: Entry) -> Function | None:
     """Returns the function that an entry stands for, or None if it is a layer."""
-    kind, config = entry["class_name"], entry["config"]
+    kind = entry["class_name"]
+    config = entry["config"]
     if kind in ("TFOpLambda", "SlicingOpLambda"):
         if (function := TENSORFLOW_FUNCTIONS.get(config["function"])) is None:
             raise ValueError(f"it calls tf.{config['function']}, which tfinv does not translate")
@@ -64,7 +65,8 @@ def _with_constants(function: Function, constants: dict[str, Any], tensors: Any)
 
 def layers_of(entry: Entry, objects: CustomObjects, is_keras2: bool) -> list[layers.Layer]:
     """Returns a chain of layers. The first has the entry's weights."""
-    kind, config = entry["class_name"], dict(entry["config"])
+    kind = entry["class_name"]
+    config = dict(entry["config"])
     custom = objects.get(kind) or keras.saving.get_registered_object(
         entry.get("registered_name") or kind
     )

@@ -34,8 +34,10 @@ def _slice(x: Tensor, slice_spec: Any, var: None = None) -> Tensor:
     ]
 
 
-_ADD, _SUBTRACT = _binary(ops.add), _binary(ops.subtract)
-_MULTIPLY, _DIVIDE = _binary(ops.multiply), _binary(ops.true_divide)
+_ADD = _binary(ops.add)
+_SUBTRACT = _binary(ops.subtract)
+_MULTIPLY = _binary(ops.multiply)
+_DIVIDE = _binary(ops.true_divide)
 
 TENSORFLOW_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "__operators__.add": _ADD,

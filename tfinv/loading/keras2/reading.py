@@ -76,7 +76,8 @@ class Description:
 def _read_h5(path: Path) -> tuple[str, str | bytes | None, str | bytes | None]:
     with h5py.File(path) as file:
         version = file.attrs.get("keras_version", "")
-        text, training = file.attrs.get("model_config"), file.attrs.get("training_config")
+        text = file.attrs.get("model_config")
+        training = file.attrs.get("training_config")
     return version.decode() if isinstance(version, bytes) else str(version), text, training
 
 

@@ -24,7 +24,7 @@ def load_h5_weights(model: Part, file: h5py.File) -> None:
 
 
 def load_archive_weights(model: Part, file: h5py.File) -> None:
-    """A `.keras` file has a folder for each layer, named by its class and its turn."""
+    """A `.keras` file has a folder for each layer, named by its class and a count."""
     datasets = {_plain(name): dataset for name, dataset in _datasets(file).items()}
     for folder, layer, variables in _folders(model, ""):
         names = (f"{folder}vars/{index}" for index in range(len(variables) + 1))
@@ -33,7 +33,7 @@ def load_archive_weights(model: Part, file: h5py.File) -> None:
 
 
 def _variables(part: Part) -> tuple[list[keras.Variable], list[keras.Variable]]:
-    """Returns those that train and those that do not, in the order that the file has."""
+    """Recounts those that train and those that do not, in the order that the file has."""
     if part.layer is None:
         return [], []
     if not part.inner:
@@ -49,11 +49,11 @@ _Folder = tuple[str, keras.Layer, list[keras.Variable]]
 
 
 def _folders(model: Part, above: str) -> Iterator[_Folder]:
-    turns: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     for part in model.inner:
         kind = part.entry["class_name"]
-        folder = f"{above}layers/{_plain(kind)}{turns[kind] or ''}/"
-        turns[kind] += 1
+        folder = f"{above}layers/{_plain(kind)}{counts[kind] or ''}/"
+        counts[kind] += 1
         if part.inner:
             yield from _folders(part, folder)
         elif part.layer is not None and part.layer.weights:

@@ -43,7 +43,8 @@ class _Source:
 
 
 def build(entry: Entry, objects: CustomObjects, is_keras2: bool) -> Part:
-    kind, config = entry["class_name"], entry["config"]
+    kind = entry["class_name"]
+    config = entry["config"]
     if kind == "InputLayer":
         return Part(entry, [])
     if kind not in ("Sequential", "Functional", "Model"):

@@ -10,6 +10,7 @@ from tfinv.backend import Tensor
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.copying import copy_at_precision
 from tfinv.graph.taps import can_tap
+from tfinv.loading.outputs import pick_output
 from tfinv.tasks.class_scores import both_classes
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class _Calls(layers.Layer):
 
 def _scores(answer: Tensor, model: "Model") -> Tensor:
     if isinstance(answer, Mapping | tuple | list):
-        answer = model.pick_output(answer)
+        answer = pick_output(model, answer)
     if len(answer.shape) != 2:
         answer = layers.Flatten(name="class_scores")(answer)
     if answer.shape[1] != 1:

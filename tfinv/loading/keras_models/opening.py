@@ -50,14 +50,16 @@ def _explained(file: Description, error: BaseException) -> InputError:
     cause = _root_cause(error)
     if isinstance(cause, OSError | EOFError | zipfile.BadZipFile | zlib.error):
         return damaged(file.path, cause)
-    reason, text = first_line(cause), str(cause)
+    reason = first_line(cause)
+    text = str(cause)
     with_code = [entry for entry in file.entries() if entry["class_name"] in LAYERS_WITH_CODE]
     if isinstance(cause, ImportError) or "cannot be imported" in text:
         remedy = "Install the package of its layers. For keras-hub, that is tfinv's `hub` extra"
     elif any(words in text for words in _UNKNOWN_NAME):
         remedy = f"Name the module that defines this with {spell('imports')}, or {_AS_A_GRAPH}"
     elif with_code:
-        kind, name = with_code[0]["class_name"], with_code[0]["config"].get("name")
+        kind = with_code[0]["class_name"]
+        name = with_code[0]["config"].get("name")
         reason = f"its {kind} layer {name} holds code, and tfinv runs none from a file"
         remedy = f"Load it yourself and pass the model in Python, or {_AS_A_GRAPH}"
     elif _release(file.keras_version) > _release(keras.__version__):

@@ -17,7 +17,7 @@ export function drawCurve(figure, slider, points, className) {
 
   const { unit } = slider.dataset, labels = [slider.min + unit, slider.previousElementSibling.textContent, slider.max + unit];
   figure.querySelectorAll(".axis span").forEach((span, index) => (span.textContent = labels[index]));
-  const count = changed.length ? `The answer changes at ${changed.length} of ${stops.length} stops.` : `The answer holds at all ${stops.length} stops.`;
+  const count = changed.length ? `The prediction changes at ${changed.length} of ${stops.length} stops.` : `The prediction holds at all ${stops.length} stops.`;
   const caption = `Confidence in “${className}”, 0 to 100%. ${points.length === stops.length ? count : ""}`;
   figure.querySelector("figcaption").textContent = points.length ? caption : "";
 }

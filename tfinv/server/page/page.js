@@ -20,7 +20,7 @@ function update() {
     slider.ariaValueText = slider.nextElementSibling.textContent = slider.value + slider.dataset.unit;
     slider.parentElement.classList.toggle("in-hand", slider === sliderInHand);
   }
-  const moves = { ...Object.fromEntries(sliders.map((slider) => [slider.name, slider.valueAsNumber])), flip: form.flip.checked };
+  const moves = { ...Object.fromEntries(sliders.map((slider) => [slider.name, slider.valueAsNumber])), mirror: form.mirror.checked };
   for (const card of cards ?? []) card.show({ picture, invert: form.invert.checked, moves, slider: sliderInHand });
   showProgress();
 }
@@ -68,7 +68,7 @@ form.addEventListener("input", useControl);
 form.addEventListener("focusin", useControl);
 byId("reset").addEventListener("click", () => {
   for (const slider of sliders) slider.value = slider.defaultValue;
-  form.flip.checked = false;
+  form.mirror.checked = false;
   update();
 });
 byId("file").addEventListener("change", (event) => useFile(event.target.files[0]));

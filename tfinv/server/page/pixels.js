@@ -87,11 +87,11 @@ export function fittingEdge(image, pad) {
   return Math.max(...background) <= BLANK ? "zeros" : "replicate";
 }
 
-export const AT_REST = { dx: 0, dy: 0, degrees: 0, scale: 1, turns: 0, flip: false };
+export const AT_REST = { dx: 0, dy: 0, degrees: 0, scale: 1, turns: 0, mirror: false };
 
-// Gives the quarter turns, flips, scales, turns clockwise, then shifts, about the centre. Each output
-// pixel undoes these in turn, to find the point that it shows, and samples that bilinearly.
-export function warp(image, { dx, dy, degrees, scale, turns, flip }, edge) {
+// Gives the quarter turns, mirrors, scales, rotates clockwise, then shifts, about the centre. Each output
+// pixel undoes these one by one, to find the point that it shows, and samples that bilinearly.
+export function warp(image, { dx, dy, degrees, scale, turns, mirror }, edge) {
   const { height, width, channels } = image, fold = FOLDS[edge];
   const [cos, sin] = [Math.cos, Math.sin].map((ratio) => +(ratio((degrees * Math.PI) / 180) / scale).toFixed(9));
   const [quarterCos, quarterSin] = [[1, 0], [0, 1], [-1, 0], [0, -1]][turns];
@@ -101,7 +101,7 @@ export function warp(image, { dx, dy, degrees, scale, turns, flip }, edge) {
   for (let y = 0, index = 0; y < height; y++)
     for (let x = 0; x < width; x++) {
       const shiftedX = x - middleX - dx, shiftedY = y - middleY - dy;
-      const right = (cos * shiftedX + sin * shiftedY) * (flip ? -1 : 1), down = cos * shiftedY - sin * shiftedX;
+      const right = (cos * shiftedX + sin * shiftedY) * (mirror ? -1 : 1), down = cos * shiftedY - sin * shiftedX;
       const row = quarterCos * down - quarterSin * right + middleY, column = quarterCos * right + quarterSin * down + middleX;
       const y0 = Math.floor(row), x0 = Math.floor(column), partY = row - y0, partX = column - x0;
       const top = fold(y0, height), bottom = fold(y0 + 1, height), first = fold(x0, width), second = fold(x0 + 1, width);

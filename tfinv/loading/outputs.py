@@ -1,0 +1,98 @@
+"""Reads what a model returns. Only this file asks which task that is."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import Tensor
+from tfinv.data.image_set import describe_shape
+from tfinv.data.spool import Images
+from tfinv.errors import InputError, first_line, unknown
+from tfinv.spelling import spell
+from tfinv.tasks.class_scores import (
+    OutputKind,
+    checked_scores,
+    joined_trials,
+    output_kind,
+    two_class_scores,
+)
+
+if TYPE_CHECKING:
+    from tfinv.loading.model import Model
+
+# Two sizes, since an output that ignores the batch may fit one by chance.
+_TRIAL_BATCHES = (13, 3)
+
+
+def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[OutputKind, bool]:
+    """Tries a few images. Returns the kind of its scores, and whether it gives just one."""
+    positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
+    first, second = (
+        _class_scores(model, _try_out(model, model.preprocessing(images[part])), len(part))
+        for part in np.split(positions, _TRIAL_BATCHES[:1])
+    )
+    scores = joined_trials(first, second, model.name)
+    classes = len(model.class_names or ()) or data_classes
+    kind = model.input_spec.scores or output_kind(scores, model.adapter.head, classes)
+    return kind, scores.shape[1] == 1
+
+
+def read_outputs(model: "Model", answer: object, count: int) -> NDArray[np.float32]:
+    """Returns what the model's task works on, from what the model gave for `count` images."""
+    scores = _class_scores(model, _only_output(model, answer), count)
+    return two_class_scores(scores, model.output, model.name) if scores.shape[1] == 1 else scores
+
+
+def pick_output(model: "Model", outputs: Mapping[str, Tensor] | Sequence[Tensor]) -> Tensor:
+    """Returns the one of several that the option `output` names, by its name or its position."""
+    if not isinstance(outputs, Mapping):
+        own_names = model.adapter.output_names or map(str, range(len(outputs)))
+        outputs = dict(zip(own_names, outputs, strict=False))
+    names = list(outputs)
+    wanted = model.input_spec.output
+    if wanted is not None and wanted in outputs:
+        return outputs[wanted]
+    if len(names) == 1:
+        return outputs[names[0]]
+    if wanted is None:
+        raise InputError(
+            f"{model.name} has several outputs: {', '.join(names)}. Say which holds the class "
+            f"scores with {spell('output')}."
+        )
+    if wanted.isdecimal() and int(wanted) < len(names):
+        return outputs[names[int(wanted)]]
+    raise unknown(f"output of {model.name}", wanted, names)
+
+
+def _try_out(model: "Model", canvases: Tensor) -> object:
+    model.tally.passes += len(canvases)
+    try:
+        return _only_output(model, model.run(canvases))
+    except InputError:
+        raise
+    except Exception as error:  # the user's model may raise anything
+        raise InputError(
+            f"{model.name} fails on {describe_shape(canvases.shape[1:])} images "
+            f"({first_line(error)}). Check the data, {spell('image_size')} and {spell('pad')}."
+        ) from error
+
+
+def _only_output(model: "Model", answer: Any) -> object:
+    is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
+    if is_list or isinstance(answer, Mapping):
+        answer = pick_output(model, answer)
+    # A function may return a tensor of PyTorch too.
+    return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
+
+
+def _class_scores(model: "Model", output: object, count: int) -> NDArray[np.float32]:
+    scores = checked_scores(output, count, model.name)
+    if model.class_names and len(model.class_names) != max(scores.shape[1], 2):
+        source = spell("class_names") if model.input_spec.class_names else "its record"
+        raise InputError(
+            f"{model.name} has {scores.shape[1]:,} outputs, but {source} lists "
+            f"{len(model.class_names):,} classes. Give one name for each output, in order."
+        )
+    return scores
