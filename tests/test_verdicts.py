@@ -330,7 +330,7 @@ def test_a_mirror_that_is_named_beside_a_baseline_is_judged():
     images[:, :, :4] += 0.1
     options = {"verbose": False, "translate": 0, "rotate": 0, "scale": (1, 1), "turns": False}
     baseline = tfinv.audit(by_colour, images, LABELS, **options)
-    for named, regressions in (({}, []), ({"flip": True}, ["Flip"])):
+    for named, regressions in (({}, []), ({"flip": True}, ["Mirror"])):
         results = tfinv.audit(lopsided, images, LABELS, baseline=baseline, verbose=False, **named)
         failed = [check["name"] for check in results.about["checks"] if not check["passed"]]
         assert sorted({name.split("(")[1].strip() for name in failed}) == regressions
