@@ -63,6 +63,9 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
         source.read("validation")
     spread = source.read("test", Selection(whole=True, limit=6, by_class=True))
     assert np.bincount(spread.labels).tolist() == [3, 3]
+    again = spread.take(np.array([4, 1])).decoded_as(ImageForm((2, 3)))
+    assert again.images.shape == (2, 2, 3, 3)
+    assert (again.images[:] == 200 * spread.labels[[4, 1], None, None, None]).all()
     own = source.read("test", Selection(whole=True, form=ImageForm(keeps_own_size=True)))
     assert own.image_shape == (14, 9, 3)
 

@@ -38,7 +38,7 @@ def test_a_new_reader_is_one_class_in_the_table(tmp_path, monkeypatch):
     run = tfinv.train("mlp", data, out=tmp_path / "run", **tiny)
     assert (run.class_names, run.outcome.test_images) == (("a", "b"), 2)
     results = tfinv.evaluate(tmp_path / "run", translate=0, skip="all", verbose=False)
-    assert {row["images"] for row in results.rows} == {2}
+    assert {row["n"] for row in results.rows} == {2}
 
 
 def test_a_record_of_an_unknown_kind_is_refused():
@@ -72,3 +72,21 @@ def test_the_same_images_are_decoded_again_in_another_form(tmp_path):
 def test_arrays_stay_as_they_are():
     data = Dataset.parse((np.zeros((3, 4, 4)), None)).read("test", Selection(whole=True))
     assert data.decoded_as(ImageForm((6, 8))) is data
+
+
+def test_splits_and_hashes_are_those_that_stored_runs_count_on(tmp_path):
+    write_images(tmp_path, *NAMES)
+    folder = Dataset.parse(tmp_path)
+    assert list(folder.read("test").files) == ["a/5.png", "b/4.png"]
+    assert folder.read("train").sample_hashes[-2:] == (
+        "training:5f10583bb7c97149",
+        "held-out:h16AEvmyTySfX7iWLC7/8Q==",
+    )
+    rows = np.arange(30, dtype="uint8")
+    np.savez(tmp_path / "set.npz", x=rows.reshape(30, 1, 1), y=rows % 2)
+    arrays = Dataset.parse(tmp_path / "set.npz")
+    train = arrays.read("train")
+    assert arrays.read("test").positions.tolist() == [0, 16, 26]
+    assert train.hold_out(2)[1].positions.tolist() == [12, 25]
+    assert train.fingerprint() == "612d50d81152401c"
+    assert train.sample_hashes[-3:-1] == ("image:aO9UmNm35bo=", "training:5793e7e82929caa8")

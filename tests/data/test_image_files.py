@@ -12,8 +12,7 @@ from support import assert_close
 from tfinv import InputError, TfinvWarning
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import resize
+from tfinv.data.image_form import ImageForm, resize_batch
 
 
 def decoded(image, path, channels=3, **saving):
@@ -63,7 +62,7 @@ def test_files_and_arrays_are_resized_by_one_rule(tmp_path, size, random):
     Image.fromarray(pixels).save(tmp_path / "image.png")
     assert_close(
         decode(tmp_path / "image.png", ImageForm(size, 3)),
-        resize(tf.constant(pixels[None] / 255, "float32"), size)[0],
+        resize_batch(tf.constant(pixels[None] / 255, "float32"), size)[0],
     )
 
 

@@ -1,6 +1,7 @@
 """No model is judged on what it learned from, and none learns from tfinv's own folders."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 
@@ -53,25 +54,20 @@ def partial_hashes(train):
     return tuple(each for each in train.sample_hashes if ":" not in each)
 
 
-def model_of(data=None, partial=False):
-    """Returns a function, with the card that a run on the data gives it, and what it saw."""
+def untrained(batch):
+    return batch[:, 0, :2, 0]
 
-    def model(batch):
-        return batch[:, 0, :2, 0]
 
-    if data is None:
-        return model
+def trained_on(data, partial=False):
+    """Returns a model with the card that a run on the data gives it, and the rows that it saw."""
     source = Dataset.parse(data)
     train = source.read("train")
-    model.card = Card(
-        source=source, marks=partial_hashes(train) if partial else train.sample_hashes
-    )
-    model.seen = set(rows_of(train))
-    return model
+    card = Card(source=source, marks=partial_hashes(train) if partial else train.sample_hashes)
+    return replace(tfinv.load(untrained), card=card), set(rows_of(train))
 
 
 def measured(model, data, limit=None, **choices):
-    spec = InputSpec.of(image_size=(4, 4)) if callable(model) else InputSpec()
+    spec = InputSpec() if isinstance(model, os.PathLike) else InputSpec.of(image_size=(4, 4))
     return match(find_groups(model, spec), Dataset.parse(data), limit, SILENT, **choices).data
 
 
@@ -79,11 +75,11 @@ def measured(model, data, limit=None, **choices):
 def test_copies_leave_the_later_split_before_it_is_sampled(tmp_path, kind):
     data = write(tmp_path, kind, train=[0, 1, 2, 3], val=[3, 4, 5], test=[0, 4, 6, 6, 7])
     with warnings_of("Left out 2 of the 5 test images"):
-        test = measured(model_of(), data, 3, margin=lambda canvas: 1)
+        test = measured(untrained, data, 3, margin=lambda canvas: 1)
     assert (rows_of(test), test.class_counts) == ([6, 6, 7], (2, 1))
     with warnings_of("Left out 1 of the 3 validation images"):
-        assert rows_of(measured(model_of(), data, split="validation")) == [4, 5]
-    assert len(measured(model_of(), data, keep_copies=True)) == 5
+        assert rows_of(measured(untrained, data, split="validation")) == [4, 5]
+    assert len(measured(untrained, data, keep_copies=True)) == 5
     assert rows_of(Dataset.parse(data).read("train")) == [0, 1, 2, 3]
 
 
@@ -101,14 +97,14 @@ def test_copies_leave_the_held_out_tenth_but_not_data_that_is_measured_whole(tmp
         test = rows_of(source.read("test"))
     everything = rows_of(source.read("test", Selection(keep_copies=True)))
     assert (len(train), test) == (126, [row for row in everything if row not in train])
-    assert len(measured(model_of(), data)) == 140
+    assert len(measured(untrained, data)) == 140
 
 
 @pytest.mark.parametrize("kind", ["npz", "folder"])
 def test_a_test_set_of_copies_gives_no_verdict(tmp_path, kind):
     data = write(tmp_path, kind, train=[0, 1, 2], test=[0, 1])
     with pytest.warns(tfinv.TfinvWarning, match=r"Each of the 2 test image.* also in the training"):
-        results = tfinv.evaluate(model_of(), data=data, image_size=(4, 4), translate=0)
+        results = tfinv.evaluate(untrained, data=data, image_size=(4, 4), translate=0)
     assert [doubt["cause"] for doubt in results.about["doubts"].values()] == ["copies"]
     assert results.misses("accuracy>=0")
 
@@ -116,19 +112,19 @@ def test_a_test_set_of_copies_gives_no_verdict(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["npz", "folder"])
 @pytest.mark.parametrize("rows", [range(201), range(400), range(30, 200), range(199, 99, -1)])
 def test_data_that_changed_is_tested_only_on_what_was_held_out(tmp_path, kind, rows):
-    model = model_of(write(tmp_path, kind, train=range(200)))
+    model, seen = trained_on(write(tmp_path, kind, train=range(200)))
     shutil.rmtree(tmp_path / "set", ignore_errors=True)
     data = write(tmp_path, kind, train=rows)
     with warnings_of("has changed since the model was trained"):
         test = rows_of(measured(model, data))
-    assert test == sorted((set(range(200)) - model.seen) & set(rows))
+    assert test == sorted((set(range(200)) - seen) & set(rows))
     assert rows_of(measured(model, data, split="train")) == sorted(set(rows) - set(test))
 
 
 def test_an_array_of_nothing_but_training_images_is_refused(tmp_path):
-    model = model_of(write(tmp_path, "npz", train=range(50)))
+    model, seen = trained_on(write(tmp_path, "npz", train=range(50)))
     with pytest.raises(InputError, match="no image left that is known to have been held out"):
-        measured(model, write(tmp_path, "npz", train=sorted(model.seen)))
+        measured(model, write(tmp_path, "npz", train=sorted(seen)))
     with warnings_of("was trained on some of the test images"):
         measured(model, write(tmp_path, "npz", train=[50, 51], test=range(50)))
 
@@ -136,25 +132,34 @@ def test_an_array_of_nothing_but_training_images_is_refused(tmp_path):
 @pytest.mark.parametrize("rows", [range(199), range(201), range(300), range(1, 200)])
 def test_partial_hashes_never_pass_a_changed_array_in_silence(tmp_path, rows):
     data = write(tmp_path, "npz", train=range(200))
-    model = model_of(data, partial=True)
+    model, seen = trained_on(data, partial=True)
     moved = data.rename(tmp_path / "moved.npz")
-    assert rows_of(measured(model, moved)) == sorted(set(range(200)) - model.seen)
+    assert rows_of(measured(model, moved)) == sorted(set(range(200)) - seen)
     with pytest.raises(InputError, match="does not tell which of the images it has seen"):
         measured(model, write(tmp_path, "npz", train=rows))
     with warnings_of("does not tell which images of moved.npz it has seen"):
         measured(model, data.replace(moved))
 
 
+def test_models_of_two_versions_of_the_data_are_tested_on_what_neither_saw(tmp_path):
+    before, seen_before = trained_on(write(tmp_path, "folder", train=range(100)))
+    data = write(tmp_path, "folder", train=range(200))
+    after, seen_after = trained_on(data, partial=True)
+    with warnings_of("has changed since"):
+        test = set(rows_of(measured({"before": before, "after": after}, data)))
+    assert test == set(range(100)) - seen_before - seen_after
+
+
 def test_partial_hashes_take_validation_arrays_as_the_test_split(tmp_path):
-    model = model_of(write(tmp_path, "npz", train=range(50)), partial=True)
+    model, _ = trained_on(write(tmp_path, "npz", train=range(50)), partial=True)
     data = write(tmp_path, "npz", train=range(50), val=range(50, 60))
     assert rows_of(measured(model, data)) == list(range(50, 60))
 
 
 def test_partial_hashes_never_pass_a_changed_folder_in_silence(tmp_path):
     data = write(tmp_path, "folder", train=range(60))
-    model = model_of(data, partial=True)
-    assert rows_of(measured(model, data)) == sorted(set(range(60)) - model.seen)
+    model, seen = trained_on(data, partial=True)
+    assert rows_of(measured(model, data)) == sorted(set(range(60)) - seen)
     write(tmp_path, "folder", train=range(120))
     with warnings_of("some of the test images may be training images"):
         assert len(measured(model, data)) == 12
@@ -199,5 +204,5 @@ def test_tfinvs_own_folders_are_no_classes(tmp_path, monkeypatch):
         "runs",
     )
     assert tfinv.train("mlp", ".", out="runs/next", epochs=1, **TINY).class_names == ("a", "runs")
-    everything = measured(model_of(), ".")
+    everything = measured(untrained, ".")
     assert (len(everything), everything.class_names) == (20, ("a", "runs"))

@@ -112,6 +112,12 @@ class Dataset:
         self, split: Split, selection: Selection = _ALL, progress: Progress = SILENT
     ) -> ImageSet:
         """Decodes a split, or the part of it that the selection asks for."""
+        self.reader.prepare(progress)
+        if split == "validation" and not self.has_validation_split():
+            raise InputError(
+                f"{self.reader.name} has no validation split beside a test split. Choose other "
+                "data."
+            )
         data = self.reader.read(split, selection, progress)
         data = data.only_classes(selection.classes).sample(selection.limit, selection.by_class)
         if selection.announce and not self.has_files:  # files say it before they are decoded

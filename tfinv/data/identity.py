@@ -97,8 +97,8 @@ def are_partial(hashes: SampleHashes) -> bool:
 
 
 def held_out_by(hashes: SampleHashes, ids: Ids, is_usual: Mask) -> Mask:
-    """Returns the images that a run held out: the usual ones, unless its data has changed."""
-    if _training_hash(ids[~is_usual]) in hashes:
+    """Returns the images that a run held out: the usual ones, unless its hashes name others."""
+    if are_partial(hashes) or _training_hash(ids[~is_usual]) in hashes:
         return is_usual
     return np.isin(ids, _unpacked("held-out", hashes))
 

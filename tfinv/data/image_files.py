@@ -25,7 +25,7 @@ from tfinv.data.deep_images import (
     is_deep_grey,
     require_finite,
 )
-from tfinv.data.image_form import ImageForm
+from tfinv.data.image_form import ImageForm, resize_plane
 from tfinv.errors import first_line
 
 # HEIC is listed so that such files are named as unreadable, and not passed over.
@@ -91,20 +91,6 @@ def extremes_of(file: File) -> tuple[float, float] | None:
     with open_image(file) as opened:
         values = _deep_values(ImageOps.exif_transpose(opened), file)
     return float(values.min()), float(values.max())
-
-
-def resize_plane(plane: Image.Image, form: ImageForm) -> NDArray[np.float32]:
-    """Resizes by the rule of `Preprocessing`, which in floats is also Pillow's."""
-    (rows, columns), (top, left) = form.placement(plane.height, plane.width)
-    height, width = form.size
-    kept = (
-        left * plane.width / columns,
-        top * plane.height / rows,
-        (left + width) * plane.width / columns,
-        (top + height) * plane.height / rows,
-    )
-    resampling = Image.Resampling[form.resampling.upper()]
-    return np.asarray(plane.convert("F").resize((width, height), resampling, kept))
 
 
 def open_image(file: File) -> ImageFile.ImageFile:

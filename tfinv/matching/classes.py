@@ -8,7 +8,7 @@ from dataclasses import replace
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
-from tfinv.loading.groups import LazyModel
+from tfinv.loading.finding import LazyModel
 from tfinv.runs.card import Card
 from tfinv.spelling import spell
 

@@ -10,7 +10,7 @@ from tfinv.data.identity import SAMPLE_SIZE, SampleHashes, are_partial
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.readers.listing import ListingReader
 from tfinv.errors import InputError, warn
-from tfinv.loading.groups import LazyModel
+from tfinv.loading.finding import LazyModel
 from tfinv.runs.card import Card
 from tfinv.runs.run import Run
 from tfinv.spelling import spell
@@ -30,19 +30,15 @@ def was_trained_on(card: Card, dataset: Dataset) -> bool:
     return reader.is_known_by(hashes, own.location)
 
 
-def held_out_hashes(models: Sequence[LazyModel], dataset: Dataset) -> list[SampleHashes]:
-    """Returns what tells the images that these models held out of their data.
+def held_out_hashes(model: LazyModel, dataset: Dataset) -> SampleHashes:
+    """Returns what tells the images that a model held out of its data, which may have changed.
 
-    A model whose record does not tell is measured on the usual split, after a check of that.
+    If its hashes do not tell, it is measured on the usual split, after a check of that.
     """
-    found = []
-    for model in models:
-        hashes = model.card.marks
-        if hashes and not are_partial(hashes):
-            found.append(hashes)
-        else:
-            _check_usual_split(model, dataset)
-    return found
+    hashes = model.card.marks or ()
+    if are_partial(hashes):
+        _check_usual_split(model, dataset)
+    return hashes
 
 
 def warn_of_training_images(

@@ -9,7 +9,9 @@ from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.splits import Split
 from tfinv.errors import InputError, warn
-from tfinv.loading.groups import Groups, LazyModel, members
+from tfinv.loading.finding import LazyModel
+from tfinv.loading.groups import Groups, members
+from tfinv.loading.model import Model
 from tfinv.matching.classes import (
     at_output_positions,
     class_numbers,
@@ -23,7 +25,6 @@ from tfinv.progress import Progress
 from tfinv.spelling import spell
 
 if TYPE_CHECKING:
-    from tfinv.loading.model import Model
     from tfinv.matching.comparison import Comparison
 
 
@@ -86,7 +87,7 @@ def match(
         ignore_labels=ignore_labels,
         known_classes=(_names_if_alike if ignore_labels else shared_classes)(models) or (),
         keep_copies=keep_copies,
-        trained=[] if whole else held_out_hashes(own, source),
+        trained=[] if whole else [held_out_hashes(model, source) for model in own],
     )
     test_set = _TestSet(models, source, split, selection, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
@@ -95,18 +96,20 @@ def match(
 
     from tfinv.matching.comparison import Comparison, make_groups
 
-    classifiers, images, forms = [], [], []
+    fitted = []
+    images = []
+    forms = []
     for model in models:
-        classifier = model.load()
-        forms.append(file_form(model, classifier) if source.has_files else model.image_form)
+        loaded = model.load()
+        forms.append(file_form(model, loaded) if source.has_files else model.image_form)
         data = test_set.in_form(forms[-1])
-        classifiers.append(classifier.fitted_to(data.images, data.name, len(data.class_names)))
+        fitted.append(loaded.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
     if not selection.known_classes and _may_be_positions(data):
-        pairs = zip(classifiers, images, strict=True)
+        pairs = zip(fitted, images, strict=True)
         data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
     sizes = {name: len(seeds) for name, seeds in groups.items()}
-    comparison = Comparison(make_groups(classifiers, sizes), images, data)
+    comparison = Comparison(make_groups(fitted, sizes), images, data)
     if source.has_files and (spare := 2 * margin(comparison.canvas)):
         for index, (_, height, width, channels) in enumerate(each.shape for each in images):
             size = (height + spare, width + spare)
@@ -115,9 +118,9 @@ def match(
     return comparison
 
 
-def file_form(model: LazyModel, classifier: "Model") -> ImageForm:
+def file_form(model: LazyModel, loaded: Model) -> ImageForm:
     """Returns how to decode files for it. `pixel_range` describes the data, so it always counts."""
-    form = classifier.file_form()
+    form = loaded.file_form()
     return replace(form, pixel_range=model.input_spec.pixel_range or form.pixel_range)
 
 

@@ -12,7 +12,7 @@ from tfinv.data.image_set import ImageSet, labels_or_zeros
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import ONE_IN, Split, one_in_each_class, places_in_class
 from tfinv.errors import InputError, warn
-from tfinv.loading.groups import LazyModel
+from tfinv.loading.finding import LazyModel
 from tfinv.matching.held_out import was_trained_on
 from tfinv.matching.test_set import match
 from tfinv.progress import SILENT

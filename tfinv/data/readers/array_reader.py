@@ -33,7 +33,7 @@ class ArrayReader(ListingReader):
 
     def listing(self, stored: Split) -> "ArrayListing":
         data = self.load(stored)
-        return ArrayListing(data, np.arange(len(data)))
+        return ArrayListing(np.arange(len(data)), data)
 
     def is_known_by(self, hashes: SampleHashes, location: str) -> bool:
         if list(self.splits) != ["train"]:  # nothing is held out of it
@@ -61,11 +61,6 @@ class ArrayListing(Listing):
     """Some rows of a stored split. No pixel is copied until it is decoded."""
 
     stored: ImageSet
-    rows: Positions
-
-    @property
-    def positions(self) -> Positions:
-        return self.rows
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -73,14 +68,11 @@ class ArrayListing(Listing):
 
     @property
     def labels(self) -> NDArray[np.int64] | None:
-        return None if self.stored.labels is None else self.stored.labels[self.rows]
+        return None if self.stored.labels is None else self.stored.labels[self.positions]
 
     @functools.cached_property
     def ids(self) -> Ids:
-        return identity.pixel_ids(self.stored.images, self.rows)
-
-    def take(self, index: Positions) -> Self:
-        return replace(self, rows=self.rows[index])
+        return identity.pixel_ids(self.stored.images, self.positions)
 
     def tenth(self) -> Mask:
         return tenth(len(self))
@@ -92,7 +84,7 @@ class ArrayListing(Listing):
         data = replace(self.stored, positions=np.arange(len(self.stored)))
         if data.class_counts and self.labels is not None and len(self) < len(data):
             data = replace(data, class_counts=count_classes(self.labels, len(self.class_names)))
-        return data if len(index) == len(data) else data.take(self.rows[index])
+        return data if len(index) == len(data) else data.take(self.positions[index])
 
     def sample_hashes(self, read: ImageSet) -> SampleHashes:
         return identity.hashes_of_pixels(self.ids)

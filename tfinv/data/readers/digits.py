@@ -51,7 +51,6 @@ class DigitsReader(Reader):
         return cls(cls.kind) if isinstance(data, str) and data == cls.kind else None
 
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
-        self.require_split(split)
         limit = selection.limit
         return read_digits(split, 10 * limit if selection.classes and limit else limit)
 

@@ -58,13 +58,15 @@ class Copies:
         return are_all
 
 
+@dataclass(frozen=True)
 class Listing(ABC):
-    """The images of a split, in order, with all that is needed to choose among them."""
+    """The images of a split, in order, with all that is needed to choose among them.
 
-    @property
-    @abstractmethod
-    def positions(self) -> Positions:
-        """Where each image stands among those that the reader listed."""
+    Attributes:
+        positions: Where each image stands among those that the reader listed.
+    """
+
+    positions: Positions
 
     @property
     @abstractmethod
@@ -77,9 +79,6 @@ class Listing(ABC):
     @property
     @abstractmethod
     def ids(self) -> Ids: ...
-
-    @abstractmethod
-    def take(self, index: Positions) -> Self: ...
 
     @abstractmethod
     def tenth(self) -> Mask:
@@ -99,8 +98,8 @@ class Listing(ABC):
     def __len__(self) -> int:
         return len(self.positions)
 
-    def where(self, is_kept: Mask) -> Self:
-        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
+    def take(self, index: Positions | Mask) -> Self:
+        return replace(self, positions=self.positions[index])
 
     def sample(self, selection: Selection) -> Positions:
         """Picks images of the classes that are asked for, up to the limit."""
@@ -142,7 +141,6 @@ class ListingReader(Reader):
         return "validation" in self.splits
 
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
-        self.require_split(split)
         if split == "train":
             return self._read_training(selection, progress)
         listing, is_all_copies = self.usable(split, selection)
@@ -169,7 +167,7 @@ class ListingReader(Reader):
         copies = own.copies_in(earlier)
         if copies.report(self.name, split, selection):
             return own, True
-        return own.where(~copies.is_copy), False
+        return own.take(~copies.is_copy), False
 
     def _read_training(self, selection: Selection, progress: Progress) -> ImageSet:
         test = None
@@ -218,7 +216,7 @@ class ListingReader(Reader):
             if not np.array_equal(is_unseen, is_test):
                 self._report_change(int(is_unseen.sum()), warns)
             is_test = is_unseen
-        return everything.where(~is_test), everything.where(is_test)
+        return everything.take(~is_test), everything.take(is_test)
 
     def _report_change(self, unseen: int, warns: bool) -> None:
         changed = f"{self.name} has changed since the model was trained on it"

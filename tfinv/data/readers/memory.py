@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tfinv.data.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
-from tfinv.data.image_files import resize_plane
-from tfinv.data.image_form import ImageForm
+from tfinv.data.image_form import ImageForm, resize_plane
 from tfinv.data.image_set import ImageSet, Selection, count_classes
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import Split
@@ -61,7 +60,6 @@ class MemoryReader(ArrayReader):
         return self._everything
 
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
-        self.require_split(split)
         if not hasattr(self, "_everything"):
             self._everything = self.with_contents(self._read_once(selection))
         return super().read(split, selection, progress)

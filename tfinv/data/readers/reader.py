@@ -68,6 +68,9 @@ class Reader(ABC):
             )
         return Path(self.location)
 
+    def prepare(self, progress: Progress) -> None:  # noqa: B027
+        """Downloads the data, if it needs that."""
+
     @abstractmethod
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         """Reads a split. It may return more classes and images than the selection asks for."""
@@ -91,12 +94,6 @@ class Reader(ABC):
         An image that has no name counts as `""`.
         """
         return []
-
-    def require_split(self, split: Split) -> None:
-        if split == "validation" and not self.has_validation_split():
-            raise InputError(
-                f"{self.name} has no validation split beside a test split. Choose other data."
-            )
 
 
 def no_images(name: str, split: Split) -> InputError:

@@ -53,11 +53,11 @@ class TfdsReader(Reader):
         opened = self._open()
         return opened.is_prepared() and "validation" in opened.splits
 
+    def prepare(self, progress: Progress) -> None:
+        self._open().prepare(progress)
+
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
-        opened = self._open()
-        opened.prepare(progress)
-        self.require_split(split)
-        data = opened.read(split, selection, progress)
+        data = self._open().read(split, selection, progress)
         decoder = functools.partial(self._decode_again, split, selection)
         return replace(data, positions=np.arange(len(data)), decoder=decoder)
 

@@ -18,8 +18,7 @@ import tensorflow_datasets as tfds
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.graph_resizing import resize_in_graph
-from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, usual_size
+from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, resize_in_graph, usual_size
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.listing import Copies

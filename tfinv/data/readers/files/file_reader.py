@@ -102,7 +102,7 @@ class FileReader(ListingReader):
         return list(self.index.by_split)
 
     def listing(self, stored: Split) -> "FileListing":
-        return FileListing(self, np.array(self.index.by_split.get(stored, []), np.int64))
+        return FileListing(np.array(self.index.by_split.get(stored, []), np.int64), self)
 
     def read(self, split: Split, selection: Selection, progress: Progress) -> ImageSet:
         if selection.announce:
@@ -163,16 +163,13 @@ class FileReader(ListingReader):
 
 @dataclass(frozen=True)
 class FileListing(Listing):
-    reader: FileReader
-    rows: Positions
+    """Some entries of a reader's index."""
 
-    @property
-    def positions(self) -> Positions:
-        return self.rows
+    reader: FileReader
 
     @property
     def names(self) -> list[str]:
-        return list(self.reader.index.names[self.rows])
+        return list(self.reader.index.names[self.positions])
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -180,14 +177,11 @@ class FileListing(Listing):
 
     @property
     def labels(self) -> NDArray[np.int64] | None:
-        return self.reader.index.labels[self.rows] if self.class_names else None
+        return self.reader.index.labels[self.positions] if self.class_names else None
 
     @property
     def ids(self) -> Ids:
         return identity.file_ids(self.names)
-
-    def take(self, index: Positions) -> Self:
-        return replace(self, rows=self.rows[index])
 
     def tenth(self) -> Mask:
         return tenth_of_each_class(self.names, labels_or_zeros(self.labels, len(self)))
@@ -202,7 +196,11 @@ class FileListing(Listing):
     def decode(self, index: Positions, selection: Selection, progress: Progress) -> ImageSet:
         reader, files = self.reader, self.reader.index
         images, pixel_range, kept = reader.decode(
-            self.rows[index], selection.form, progress, selection.announce, reader.skip_bad_files
+            self.positions[index],
+            selection.form,
+            progress,
+            selection.announce,
+            reader.skip_bad_files,
         )
         data = ImageSet(
             images,
@@ -217,7 +215,7 @@ class FileListing(Listing):
         )
         if not self.class_names:
             return data
-        readable = np.setdiff1d(self.rows, np.setdiff1d(self.rows[index], kept))
+        readable = np.setdiff1d(self.positions, np.setdiff1d(self.positions[index], kept))
         class_counts = count_classes(files.labels[readable], len(self.class_names))
         return replace(data, labels=files.labels[kept], class_counts=class_counts)
 
