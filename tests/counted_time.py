@@ -6,10 +6,9 @@ import pytest
 @pytest.fixture
 def counted_time(monkeypatch):
     """Returns a list whose one item is the seconds that have been charged."""
-    import keras
-
+    from tfinv import clock
     from tfinv.loading.model import Model
-    from tfinv.repair import clock
+    from tfinv.training.loop.stopping import ByClock
 
     spent = [0.0]
 
@@ -23,6 +22,6 @@ def counted_time(monkeypatch):
         monkeypatch.setattr(owner, name, charged)
 
     charge(Model, "score", lambda batch: 0.001 * len(batch))
-    charge(keras.Model, "train_on_batch", lambda *_: 5)
+    charge(ByClock, "count_step", lambda: 5)
     monkeypatch.setattr(clock, "monotonic", lambda: spent[0])
     return spent

@@ -1,6 +1,7 @@
 """`tfinv fix`, on tiny models and on a clock that counts forward passes and not seconds."""
 
 import json
+import signal
 
 import keras
 import numpy as np
@@ -14,8 +15,12 @@ import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
 from tfinv.layers import Recenter
-from tfinv.repair import tuning_loop
 from tfinv.repair.proof import Proof
+from tfinv.repair.remedies import REMEDIES, tuning
+from tfinv.repair.remedies.remedy import Remedy, Stage
+from tfinv.training.fine_tuning import blended
+from tfinv.training.loop.stopping import ByClock
+from tfinv.training.trainer import Trainer
 
 SIDE = 12
 pytestmark = pytest.mark.usefixtures("counted_time")
@@ -85,7 +90,7 @@ def test_the_command_writes_a_run_that_gives_the_answers_of_its_report(tmp_path)
     arguments = ["fix", str(file), "--data", str(data), "--turns", "--out", str(out)]
     done = CliRunner().invoke(app, [*arguments, "--require", "turns.worst_accuracy>0.99"])
     assert done.exit_code == 0, done.output
-    assert "The repair of mine by choosing a view is proved." in " ".join(done.stdout.split())
+    assert "The repair of mine by canonicalisation is proved." in " ".join(done.stdout.split())
     assert file.read_bytes() == untouched
 
     results, split = tfinv.Results.load(out), json.loads((out / "split.json").read_text())
@@ -136,7 +141,7 @@ def test_a_function_is_repaired_by_its_views_without_labels_and_cannot_be_saved(
     assert not list(tmp_path.iterdir())
 
 
-def test_an_object_on_black_is_centred_and_nothing_else_is_tried_once_no_answer_flips():
+def test_an_object_on_black_is_centred_and_nothing_else_is_tried_once_no_prediction_changes():
     repair = tfinv.fix(middle_watcher(), *blots(), translate=3, **QUIET)
     assert repair.remedies == ("recenter",)
     assert figure(repair, "repaired", "translate", "ptop1_difference")["differs"]
@@ -171,13 +176,13 @@ def test_fine_tuning_helps_within_the_time_and_leaves_the_original_alone(has_lab
 def test_no_remedy_sees_a_validation_or_a_test_image(monkeypatch):
     (images, labels), seen = bars(), set()
     images[:, -1, -1, 0] = np.arange(400) / 2000  # each image's own mark
-    batches = tuning_loop._moved_batches
+    batches = tuning.batches
 
-    def spy(case, size):
-        seen.update(np.round(case.training.images[:, -1, -1, 0] * 2000).astype(int).tolist())
-        return batches(case, size)
+    def spy(data, *arguments):
+        seen.update(np.round(data.images[:, -1, -1, 0] * 2000).astype(int).tolist())
+        return batches(data, *arguments)
 
-    monkeypatch.setattr(tuning_loop, "_moved_batches", spy)
+    monkeypatch.setattr(tuning, "batches", spy)
     with pytest.warns(TfinvWarning, match="not proved"):
         repair = tfinv.fix(top_watcher(), images, labels, translate=2, minutes=1, **QUIET)
     assert {f"image {n}" for n in seen} == set(repair.splits["training"])
@@ -190,11 +195,11 @@ def test_no_remedy_sees_a_validation_or_a_test_image(monkeypatch):
 def test_labels_of_some_classes_do_not_teach(monkeypatch):
     taught = []
 
-    def spy(model, case, seconds):
-        taught.append(case.targets.probabilities)
+    def spy(model, context, seconds):
+        taught.append(context.targets.values)
         return model
 
-    monkeypatch.setattr(tuning_loop, "tuned", spy)
+    monkeypatch.setattr(tuning, "tuned", spy)
     with pytest.warns(TfinvWarning, match="show only 2 of the model's 3 classes"):
         tfinv.fix(top_watcher(classes=3), *bars(), translate=2, **QUIET)
     assert not taught  # no weight changes unless the user asks
@@ -232,9 +237,12 @@ def test_the_cost_decides_how_many_views_there_are():
 
 
 def test_a_blend_lies_between_the_two_models():
-    start, end = top_watcher(), middle_watcher()
+    start, end = (
+        tfinv.load(model).fitted_to(bars()[0], "bars")
+        for model in (top_watcher(), middle_watcher())
+    )
     (kernel, _), (first, _), (last, _) = (
-        model.get_weights() for model in (tuning_loop.blended(start, end, 0.25), start, end)
+        each.model.get_weights() for each in (blended(start, end, 0.25), start, end)
     )
     np.testing.assert_allclose(kernel, 0.75 * first + 0.25 * last, atol=1e-6)
 
@@ -264,7 +272,7 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_skips_its_test(monkeypatch, t
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tuning_loop, "_share_of_the_rate", interrupt)
+    monkeypatch.setattr(tuning, "_share_of_the_rate", interrupt)
     monkeypatch.setattr(Proof, "of", interrupt)
     options = {"translate": 3, "rotate": 40, "out": tmp_path / "run", **QUIET}
     images, labels = blots()
@@ -276,6 +284,63 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_second_skips_its_test(monkeypatch, t
     assert (about["repair"]["was_interrupted"], about["partial"]) == (True, True)
     assert repair.remedies[0] == "recenter"
     np.testing.assert_array_equal(tfinv.load(repair.path).predict(images), repair.predict(images))
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+def test_ctrl_c_within_a_step_keeps_what_was_learned_and_the_step_is_traced_once(monkeypatch):
+    steps, traces = [], []
+    count_step, call = ByClock.count_step, Trainer.call
+
+    def counted(rule):
+        steps.append(count_step(rule))
+        if len(steps) == 40:
+            signal.raise_signal(signal.SIGINT)
+
+    def traced(trainer, images, training=False):
+        traces.append(training)
+        return call(trainer, images, training)
+
+    monkeypatch.setattr(ByClock, "count_step", counted)
+    monkeypatch.setattr(Trainer, "call", traced)
+    monkeypatch.setattr(tuning, "_LEAST_STEPS_AN_EPOCH", 15)
+    options = {"translate": 2, "edge": "replicate", "learning_rate": 0.1, "minutes": 8}
+    repair = tfinv.fix(top_watcher(), *bars(), **options, **QUIET)
+    assert (len(steps), traces.count(True)) == (40, 1)
+    assert (repair.remedies, repair.record.was_interrupted) == (("fine-tune",), True)
+    assert figure(repair, "repaired", "translate", "ptop1_difference")["value"] < 0
+
+
+def test_a_rate_that_diverges_is_named_as_the_reason():
+    options = {"translate": 2, "learning_rate": 100, "remedy": "fine-tune", **QUIET}
+    unbounded = keras.Sequential([top_watcher(), keras.layers.ActivityRegularization(l2=1e38)])
+    with pytest.warns(TfinvWarning, match="not proved"):
+        repair = tfinv.fix(unbounded, *bars(), **options)
+    assert outcomes(repair) == {"Fine-tuning": "it diverged, and needs a lower `learning_rate`"}
+
+
+@pytest.mark.parametrize("stage", Stage)
+def test_a_new_remedy_of_any_stage_is_one_class_in_the_table(stage, monkeypatch):
+    class Brightest(Remedy):
+        """Fills the image with its brightest pixel, wherever the bar lies."""
+
+        name = "brightest"
+        words = "the brightest pixel"
+
+        def obstacle(self, traits):
+            return None if traits.asks_for("turns") else "no quarter turns are asked for"
+
+        def cost(self, traits):
+            return 1.5
+
+        def apply(self, model, context, seconds):
+            layers = [keras.layers.MaxPooling2D(SIDE), keras.layers.UpSampling2D(SIDE)]
+            return model.wrap("brightest", front=keras.Sequential(layers))
+
+    Brightest.stage = stage
+    monkeypatch.setitem(REMEDIES, "brightest", Brightest())
+    repair = tfinv.fix(top_watcher(), *bars(), turns=True, remedy="brightest", **QUIET)
+    assert (repair.remedies, repair.proved) == (("brightest",), True)
+    assert (repair.record.kept.flips, repair.record.kept.cost) == (0, 1.5)
 
 
 @pytest.mark.parametrize(

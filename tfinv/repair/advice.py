@@ -6,26 +6,24 @@ import shlex
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import Images
-from tfinv.evaluation.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Plan
+from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
-from tfinv.loading.formats import StoredModel
-from tfinv.loading.groups import LazyModel
-from tfinv.loading.hub.client import Repository, is_hub_name
+from tfinv.loading.finding import LazyModel
+from tfinv.loading.hub.client import HubRepository, is_hub_name
 from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model
 from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.remedy import Situation, only_some_classes
-from tfinv.results.record import Advice, Doubt, RepairRecord
+from tfinv.repair.remedies.context import ModelTraits, only_some_classes
+from tfinv.results.record import AFTER, Advice, Doubt, RepairRecord
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import listed
 from tfinv.spelling import as_flag, spell
-
-if TYPE_CHECKING:
-    from tfinv.loading.model import Model
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 
 _IN_MEMORY = object()
 
@@ -33,7 +31,7 @@ _IN_MEMORY = object()
 class Subject(NamedTuple):
     """A model that was measured, its images, how many of its classes those show, and if evenly."""
 
-    classifier: "Model"
+    model: Model
     images: Images
     shown_classes: int
     classes: int
@@ -48,25 +46,29 @@ class Adviser:
     """
 
     def __init__(
-        self, model: LazyModel, source: Dataset | None, given: Mapping[str, object]
+        self, model: LazyModel, dataset: Dataset | None, given: Mapping[str, object]
     ) -> None:
-        self.model, self.source, self.given = model, source, given
+        self.model = model
+        self.dataset = dataset
+        self.given = given
 
-    def after_measuring(self, verb: str, verdict: Verdict, plan: Plan, subject: Subject) -> Advice:
-        """`verb` is the command that measured, and `plan` has the transforms that were judged."""
+    def after_measuring(
+        self, verb: str, verdict: Verdict, protocol: Protocol, subject: Subject
+    ) -> Advice:
+        """`verb` is the command that measured, and `protocol` has the judged transforms."""
         if doubt := verdict.doubt:
             return self._to_settle(verb, doubt)
         if verdict.word == "fragile":
-            return self._to_repair(plan, subject)
+            return self._to_repair(protocol, subject)
         if not verdict.is_sure:
             more = (
                 f"To be sure, measure it on more images: raise {spell('limit')}, or add some to "
                 "the data."
             )
             return Advice(f"It probably needs no repair. {more}")
-        if subject.is_uneven and not isinstance(plan, AuditPlan):
+        if subject.is_uneven and not isinstance(protocol, AuditProtocol):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
-        if subject.classifier.model is None:
+        if subject.model.model is None:
             return Advice("It needs no repair.")
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
@@ -86,17 +88,15 @@ class Adviser:
             return Advice(doubt.remedy)
         replaced = ("input_range", "mean", "std", "bgr")
         kept = {name: value for name, value in self.given.items() if name not in replaced}
-        measuring = {name: kept.get(name) for name in AuditPlan.model_fields}
+        measuring = {name: kept.get(name) for name in AuditProtocol.model_fields}
         options = {name: value for name, value in measuring.items() if value is not None}
         options = {k: v for k, v in options.items() if v is not False or k in TRANSFORM_OPTIONS}
-        adviser = Adviser(self.model, self.source, kept)
+        adviser = Adviser(self.model, self.dataset, kept)
         return adviser.to_run(verb, doubt.remedy, **{**options, **doubt.options})
 
-    def _to_repair(self, plan: Plan, subject: Subject) -> Advice:
-        model = subject.classifier.model
-        why_opaque = "it is no Keras model" if model is None else None
-        situation = Situation.of(plan, subject.images, model, why_opaque)
-        remedies = [each for each in REMEDIES.values() if not each.obstacle(situation)]
+    def _to_repair(self, protocol: Protocol, subject: Subject) -> Advice:
+        traits = ModelTraits.of(subject.model, protocol, subject.images)
+        remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
         if not remedies:
             return Advice("These changes need fine-tuning, so run tfinv fix on its Keras model.")
         if subject.shown_classes < subject.classes:
@@ -107,33 +107,33 @@ class Adviser:
                 f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
                 "of every class, or make a model of these classes with tfinv train and repair that."
             )
-        named = plan.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
+        named = protocol.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
-        options |= self._of_the_sample(plan, AuditPlan.choose(options).image_count)
+        options |= self._of_the_sample(protocol, AuditProtocol.choose(options).image_count)
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
         tried = listed((each.words for each in remedies), most=9)
         words = f"Repair it. This tries {tried}, and keeps {kept}."
-        if why_opaque:  # the command always saves, which it then cannot
+        if subject.model.why_unsavable:  # the command always saves, which it then cannot
             words += " Run it in Python, since only a Keras model's repair can be saved."
             return Advice(words, self._call("fix", self._arguments("fix") | options))
         return self.to_run("fix", words, **options)
 
-    def _of_the_sample(self, plan: Plan, default_count: int) -> dict[str, object]:
+    def _of_the_sample(self, protocol: Protocol, default_count: int) -> dict[str, object]:
         """Returns what a repair needs to test on the images and the draws of this audit."""
-        if not isinstance(plan, AuditPlan):
+        if not isinstance(protocol, AuditProtocol):
             return {}
         options = {name: self.given.get(name) for name in ("interpolation", "seed")}
-        options["edge"] = None if plan.edge == "crop" else self.given.get("edge")
-        options["limit"] = None if plan.image_count == default_count else plan.image_count
+        options["edge"] = None if protocol.edge == "crop" else self.given.get("edge")
+        options["limit"] = None if protocol.image_count == default_count else protocol.image_count
         return {name: value for name, value in options.items() if value is not None}
 
     def _arguments(self, verb: str) -> dict[str, object]:
         feeding = {name: self.given.get(name) for name in InputSpec.model_fields}
         reading = {name: self.given.get(name) for name in ("ignore_labels", "skip_bad_files")}
-        if source := self.source:
-            is_path = Path(source.location).is_absolute()
-            location = _short(source.location) if is_path else source.location
-            reading = {"data": _IN_MEMORY if source.kind == "memory" else location, **reading}
+        if dataset := self.dataset:
+            is_path = Path(dataset.location).is_absolute()
+            location = _short(dataset.location) if is_path else dataset.location
+            reading = {"data": _IN_MEMORY if dataset.is_in_memory else location, **reading}
         arguments = feeding if verb == "export" else reading | feeding
         return {
             name: value
@@ -150,11 +150,10 @@ class Adviser:
 
     @property
     def _path(self) -> str | None:
-        stored = self.model.origin
-        if not isinstance(stored, StoredModel):
+        if self.model.path is None:
             return None
-        path = self.model.run_folder or stored.path
-        return str(Repository(path)) if is_hub_name(path) else _short(path)
+        path = self.model.run_folder or self.model.path
+        return str(HubRepository(path)) if is_hub_name(path) else _short(path)
 
     def _new_run(self) -> str:
         stem = re.sub(r"[^\w.-]+", "-", self.model.name).strip("-.") + "-fixed"
@@ -162,7 +161,7 @@ class Adviser:
         return str(next(name for name in names if not name.exists()))
 
 
-def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> Advice:
+def after_repair(record: RepairRecord, _: object, folder: Path | None) -> Advice:
     """`folder` holds the repaired model, if one was saved."""
     if record.needless:
         words = (
@@ -182,7 +181,7 @@ def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> 
     if folder is None:
         return Advice()
     words = "Export the repaired model, to serve it."
-    if not is_stable:
+    if record.verdict.get(AFTER) != "stable":
         words = "It is better, but still fragile. Export it, or repair it for more minutes."
     if record.scope:
         words = "Export it only if it will see no other class than those of these images."

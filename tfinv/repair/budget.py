@@ -2,36 +2,71 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.clock import now
+from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
+from tfinv.loading.model import Model, batch_slices
 from tfinv.repair.request import RepairPlan
 from tfinv.repair.validation import PASSES_AN_IMAGE
 from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
-from tfinv.transforms.table import transforms_in
 
-# Shares of the time. Views need no training, so their proof can take what training would.
-_FOR_THE_TEST, _FOR_THE_TEST_OF_VIEWS, _FOR_THE_JOINT_GRID = 0.4, 0.5, 0.15
-_FOR_ONE_VALIDATION, _FOR_ONE_VALIDATION_OF_VIEWS = 0.025, 0.12
-_FOR_DECODING, _FOR_TUNING_AT_LEAST = 0.15, 0.2
+# Shares of the time.
+_FOR_THE_TEST = 0.4
+_FOR_ONE_VALIDATION = 0.025
+_FOR_THE_JOINT_GRID = 0.15
+_FOR_DECODING = 0.15
+_FOR_TUNING_AT_LEAST = 0.2
+# Mirror images and quarter turns need no training, so measuring can take what that would.
+_FOR_THE_TEST_UNTRAINED = 0.5
+_FOR_ONE_VALIDATION_UNTRAINED = 0.12
+
 _READINGS_OF_THE_TEST = 3  # as it is, and with the images to choose on
-FOR_LEARNING_THE_UPRIGHT_VIEW = 0.15
-
 _MOST_VALIDATION_IMAGES = 2000
 _PASSES_A_TRAINING_STEP = 3
 _FEWEST_IMAGES_TO_LEARN_FROM = 640  # some twenty steps
 _WARPING = 1.15  # how much longer a pass takes with the warp before it
+_TIMED_IMAGES = 64
+_TIMINGS = 3
 
 
 @dataclass(frozen=True)
-class Budget:
+class Stopwatch:
+    """Times models on one batch of canvases."""
+
+    canvases: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, model: Model, data: ImageSet) -> Self:
+        from keras import ops
+
+        batch = next(batch_slices(min(len(data), _TIMED_IMAGES), model.preprocessing.canvas))
+        return cls(ops.convert_to_numpy(model.preprocessing(data.images[batch])))
+
+    def seconds_a_pass(self, *models: Model) -> list[float]:
+        """Times the models alternately, so that a busy moment slows them alike."""
+        timings = np.empty((1 + _TIMINGS, len(models)))  # the first round traces them
+        for repeat, index in np.ndindex(timings.shape):
+            started = now()
+            models[index].score(self.canvases)
+            timings[repeat, index] = (now() - started) / len(self.canvases)
+        return list(map(float, timings.min(axis=0)))
+
+
+@dataclass(frozen=True)
+class RepairBudget:
     """Says how many images each part of a repair can afford.
 
     Attributes:
         seconds: The time that is left once the model has loaded.
         pace: The seconds that the original takes for one image.
         decoding: The seconds that reading one image takes.
-        views: The passes that a repaired model is expected to make for one image.
+        cost: How many times as long a repaired model is expected to take.
     """
 
     plan: RepairPlan
@@ -39,28 +74,28 @@ class Budget:
     seconds: float
     pace: float
     decoding: float
-    views: int
+    cost: float
 
     @property
     def test_images(self) -> int:
         """Both the original and the repaired model are measured on them."""
-        share = _FOR_THE_TEST_OF_VIEWS if self._is_all_views else _FOR_THE_TEST
-        affordable = self._images(share, (1 + self.views) * self._passes_a_test_image)
+        share = _FOR_THE_TEST_UNTRAINED if self._needs_no_training else _FOR_THE_TEST
+        affordable = self._images(share, (1 + self.cost) * self._passes_a_test_image)
         readable = self._decodable // _READINGS_OF_THE_TEST
         return self.plan.limit or min(affordable, readable, self.plan.audited_images)
 
     @property
     def searched_images(self) -> int:
-        """The test images of the worst case. A fragile original leaves the grid at once."""
+        """The test images of the worst case, whose search stops at an image's first error."""
         if not self.plan.joint:
             return self.test_images
         shifts, angles = self.plan.joint
-        return min(self._images(_FOR_THE_JOINT_GRID, self.views * shifts**2 * angles), 1000)
+        return min(self._images(_FOR_THE_JOINT_GRID, self.cost * shifts**2 * angles), 1000)
 
     @property
     def validation_images(self) -> int:
-        share = _FOR_ONE_VALIDATION_OF_VIEWS if self._is_all_views else _FOR_ONE_VALIDATION
-        affordable = self._images(share, self.views * PASSES_AN_IMAGE)
+        share = _FOR_ONE_VALIDATION_UNTRAINED if self._needs_no_training else _FOR_ONE_VALIDATION
+        affordable = self._images(share, self.cost * PASSES_AN_IMAGE)
         return min(max(min(affordable, self._decodable), FEWEST_IMAGES), _MOST_VALIDATION_IMAGES)
 
     @property
@@ -76,18 +111,19 @@ class Budget:
 
     def require_enough(self, minutes: float, needs_tuning: bool) -> None:
         """Refuses a time in which the repair would rest on a handful of images, or not end."""
-        tested, seconds = max(self.test_images, FEWEST_IMAGES), max(self.seconds, 1)
-        share = _FOR_THE_TEST_OF_VIEWS if self.plan.limit or self._is_all_views else _FOR_THE_TEST
-        testing = tested * (1 + self.views) * self._passes_a_test_image * self.pace * _WARPING
+        tested = max(self.test_images, FEWEST_IMAGES)
+        seconds = max(self.seconds, 1)
+        may_take_more = self.plan.limit or self._needs_no_training
+        share = _FOR_THE_TEST_UNTRAINED if may_take_more else _FOR_THE_TEST
+        testing = tested * (1 + self.cost) * self._passes_a_test_image * self.pace * _WARPING
         reading = tested * _READINGS_OF_THE_TEST * self.decoding
         rate = f"at {1 / self.pace:,.1f} images a second"
         needs = {
             f"test this model before and after a repair, {rate}": testing / share,
             f"read these files, of which each takes {self.decoding:.2f} s": reading / _FOR_DECODING,
-            f"fine-tune this model, {rate}": needs_tuning
-            * self.least_tuning
-            / _FOR_TUNING_AT_LEAST,
         }
+        if needs_tuning:
+            needs[f"fine-tune this model, {rate}"] = self.least_tuning / _FOR_TUNING_AT_LEAST
         if self.plan.joint:
             searching = seconds * FEWEST_IMAGES / max(self.searched_images, 1)
             needs[f"search the grid of {spell('joint')}, {rate}"] = searching
@@ -101,17 +137,20 @@ class Budget:
             )
 
     @property
-    def _is_all_views(self) -> bool:
-        return self.views > 1 and all(kind.may_change_class for kind in transforms_in(self.plan))
+    def _needs_no_training(self) -> bool:
+        return self.cost > 1 and all(each.may_change_class for each in self.plan.transforms)
 
     @property
     def _passes_a_test_image(self) -> int:
         draws = sum(map(len, self.plan.curves(self.canvas).values())) + self.plan.further_passes
-        return 1 + draws + 2 * self.plan.turns
+        return 1 + draws + 2 * self.plan.has("turns")
 
     @property
     def _decodable(self) -> int:
         return int(_FOR_DECODING * self.seconds / max(self.decoding, 1e-9))
 
-    def _images(self, share: float, passes_an_image: int) -> int:
+    def _images(self, share: float, passes_an_image: float) -> int:
         return int(share * self.seconds / (passes_an_image * self.pace * _WARPING))
+
+
+Budget = RepairBudget  # SHIM

@@ -14,7 +14,8 @@ from tfinv.spelling import spell
 
 _CHANCE_OF_A_FALSE_GAIN = 0.025  # so that the table's 95% interval tells the same
 # A few hundred images cannot show that a loss is under one point, but they can rule out three.
-_GROSS_LOSS_IN_LIMITS, _LEAST_GROSS_LOSS = 3, 0.01
+_GROSS_LOSS_IN_LIMITS = 3
+_LEAST_GROSS_LOSS = 0.01
 _CHANCE_OF_A_MISSED_LOSS = 0.04  # the test is approximate, and must stay under 5%
 _POWER = 0.8
 _MOST_IMAGES_TO_ASK_FOR = 100_000
@@ -22,7 +23,7 @@ _MOST_IMAGES_TO_ASK_FOR = 100_000
 
 @dataclass(frozen=True)
 class Decision:
-    """A repair is proved if there is no reason against it.
+    """Whether a repair is proved, which it is if there is no reason against it.
 
     Attributes:
         reasons: In sentences.
@@ -38,14 +39,14 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RepairEvidence:
     """What the test found. Each gap is the repaired model's figure less the original's.
 
     Attributes:
-        changes: In the share of changed answers, over all draws.
+        changes: In the share of prediction changes, over all draws.
         original_changes: That share of the original.
-        accuracy: Without labels, the original's answers stand for them, which bounds the loss.
-        harmed: Each transform under which more answers change than before, beyond chance.
+        accuracy: Without labels, the original's predictions stand for them, which bounds the loss.
+        harmed: Each transform under which more predictions change than before, beyond chance.
     """
 
     images: int
@@ -57,47 +58,52 @@ class Evidence:
 
 
 def credited_labels(
-    labels: NDArray[np.int64], answers: NDArray[np.int64], favoured: Sequence[int] | None
+    labels: NDArray[np.int64], predictions: NDArray[np.int64], favoured: Sequence[int] | None
 ) -> NDArray[np.int64]:
-    """Returns the labels to score a repair by, given the original's answers.
+    """Returns the labels to score a repair by, given the original's predictions.
 
     A model that has learned to prefer the `favoured` classes gains, on their images, wherever the
     original picked another. That is no accuracy, so those images get a label that is never right.
     """
     if favoured is None:
         return labels
-    return np.where(np.isin(answers, favoured) | (answers == labels), labels, -1)
+    return np.where(np.isin(predictions, favoured) | (predictions == labels), labels, -1)
 
 
-def decide(evidence: Evidence, max_accuracy_loss: float) -> Decision:
+def decide(evidence: RepairEvidence, max_accuracy_loss: float) -> Decision:
     """`max_accuracy_loss` is in points."""
     if (counted := evidence.changes.images) < FEWEST_IMAGES:
         enough = evidence.images * 4 * FEWEST_IMAGES / max(counted, 1)
         reason = f"The test rests on {counted:,} images, and {FEWEST_IMAGES} are the least."
         return Decision((reason,), _rounded_up(enough - evidence.images))
     against = [*_against_the_gain(evidence), *_against_the_accuracy(evidence, max_accuracy_loss)]
-    against += [(f"It changes more answers when images are {how}.", 0) for how in evidence.harmed]
+    for how in evidence.harmed:
+        against.append((f"It changes more predictions when images are {how}.", 0))
     reasons, factors = zip(*against, strict=True) if against else ((), (0,))
     if min(factors) <= 1:
         return Decision(tuple(reasons))
     return Decision(tuple(reasons), _rounded_up(evidence.images * (max(factors) - 1)))
 
 
-def _against_the_gain(evidence: Evidence) -> list[tuple[str, float]]:
+def _against_the_gain(evidence: RepairEvidence) -> list[tuple[str, float]]:
     """Returns each reason, with how many times the images it would take to settle it."""
-    gap, level = evidence.changes, _CHANCE_OF_A_FALSE_GAIN
+    gap = evidence.changes
+    level = _CHANCE_OF_A_FALSE_GAIN
     if gap.p_below() < level:
         return []
     if gap.value < 0:
-        return [("Its fewer changed answers may be chance.", _factor(gap, -gap.value, level))]
+        return [("Its fewer prediction changes may be chance.", _factor(gap, -gap.value, level))]
     could_hide_a_gain = gap.p_above(-evidence.original_changes / 2) >= level
     factor = _factor(gap, evidence.original_changes / 2, level) * could_hide_a_gain
-    return [("It changes no fewer answers than the original.", factor)]
+    return [("It changes no fewer predictions than the original.", factor)]
 
 
-def _against_the_accuracy(evidence: Evidence, points: float) -> list[tuple[str, float]]:
-    gap, level, limit = evidence.accuracy, _CHANCE_OF_A_MISSED_LOSS, points / 100
-    loss, gross = round(-gap.value, 9), max(_GROSS_LOSS_IN_LIMITS * limit, _LEAST_GROSS_LOSS)
+def _against_the_accuracy(evidence: RepairEvidence, points: float) -> list[tuple[str, float]]:
+    gap = evidence.accuracy
+    level = _CHANCE_OF_A_MISSED_LOSS
+    limit = points / 100
+    loss = round(-gap.value, 9)
+    gross = max(_GROSS_LOSS_IN_LIMITS * limit, _LEAST_GROSS_LOSS)
     if loss <= limit:
         if gap.p_above(-gross) < level:
             return []
@@ -107,8 +113,8 @@ def _against_the_accuracy(evidence: Evidence, points: float) -> list[tuple[str, 
     reason = f"It loses {100 * loss:.1f} points of accuracy, more than {allowed}."
     if not evidence.has_labels:
         reason = (
-            f"It gives {loss:.1%} of the untransformed images another answer, and without labels "
-            f"that may be a larger loss of accuracy than {allowed}."
+            f"It gives {loss:.1%} of the untransformed images another prediction, and without "
+            f"labels that may be a larger loss of accuracy than {allowed}."
         )
     return [(reason, _factor(gap, loss - limit, level) * (gap.p_below(-limit) >= level))]
 
@@ -123,3 +129,6 @@ def _rounded_up(count: float) -> int:
     count = min(max(count, 10), _MOST_IMAGES_TO_ASK_FOR)
     step: int = max(10, 10 ** (int(math.log10(count)) - 1))
     return step * math.ceil(count / step)
+
+
+Evidence = RepairEvidence  # SHIM

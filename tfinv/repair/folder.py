@@ -1,32 +1,44 @@
 """The run folder of a repair: the model, its record, the split and the report."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.errors import InputError
 from tfinv.files import stored_json, write_text
-from tfinv.loading.formats import StoredModel
-from tfinv.loading.groups import LazyModel
-from tfinv.loading.keras_file import save_model
+from tfinv.interrupts import deferred
+from tfinv.loading.finding import LazyModel
+from tfinv.repair.job import RepairJob
 from tfinv.results import folder as results
 from tfinv.results.record import AFTER
 from tfinv.results.results import write_results
 from tfinv.results.row import overall, select
 from tfinv.runs.folder import REPLACEMENT_FOLDER, SPLIT_FILE, own_files, require_run_or_nothing
 from tfinv.runs.measured import write_measured
-from tfinv.runs.run import MODEL_FILE, RECORD_FILE, is_run
+from tfinv.runs.run import RECORD_FILE, is_run
 from tfinv.spelling import spell
-from tfinv.storage import updating
+from tfinv.storage import locked, updating
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
 
 
-def require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
+@contextmanager
+def reserved(job: RepairJob) -> Iterator[None]:
+    """Keeps other commands out of the job's folder, if it has one."""
+    if job.out is None:
+        yield
+        return
+    with locked(job.out):
+        _require_room(job.out, job.model, job.overwrite)
+        yield
+
+
+def _require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
     """Refuses, before any work, a folder that holds anything but what a repair may replace."""
-    stored = original.origin
-    if isinstance(stored, StoredModel) and stored.path.resolve().is_relative_to(folder.resolve()):
+    if original.path and original.path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} holds the model to repair. Choose another {spell('out')}.")
     if own_files(folder) and not overwrite:
         raise InputError(
@@ -43,7 +55,23 @@ def report_folder(repair: "Repair", folder: Path) -> Path:
     return folder / "failed" if is_run(folder) and not repair.proved else folder
 
 
-def save(repair: "Repair", folder: Path) -> Path | None:
+def saved(repair: "Repair", folder: Path) -> "Repair":
+    """Returns the repair with its path, once it is written. Ctrl-C waits for that.
+
+    An error of the disk carries the repair, which is thus not lost.
+    """
+    try:
+        with deferred():
+            repair = replace(repair, path=_save(repair, folder))
+    except KeyboardInterrupt:
+        repair.results.record.repair = replace(repair.record, was_interrupted=True)
+    except OSError as error:
+        error.repair = repair  # type: ignore[attr-defined]
+        raise
+    return repair
+
+
+def _save(repair: "Repair", folder: Path) -> Path | None:
     """Returns the run folder. If no remedy helped, it writes the report alone."""
     folder = report_folder(repair, folder)
     ours = own_files(folder) | results.own_files(folder) | _files_of_a_repair(folder)
@@ -60,7 +88,7 @@ def _write_run(repair: "Repair", folder: Path, name: str) -> None:
     rows = select(overall(repair.results.figures), model=AFTER)
     accuracy = [row.value for row in select(rows, transform="none", metric="accuracy")]
     card = replace(repair.card, test_accuracy=accuracy[0] if accuracy else None)
-    save_model(repair.model, folder / MODEL_FILE, card)
+    replace(repair, card=card).save(folder)
     write_measured(folder, [row.changed(model=name, data=card.data_name) for row in rows])
     about = {"repair": asdict(repair.record), "versions": repair.results.record.versions}
     write_text(folder / RECORD_FILE, stored_json("run", {"finished": True, **about}))
@@ -69,3 +97,7 @@ def _write_run(repair: "Repair", folder: Path, name: str) -> None:
 def _files_of_a_repair(folder: Path) -> set[str]:
     """Even one that found no remedy has left its split."""
     return {SPLIT_FILE} if results.holds_repair_results(folder) else set()
+
+
+require_room = _require_room  # SHIM
+save = _save  # SHIM

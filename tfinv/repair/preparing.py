@@ -1,28 +1,33 @@
 """What comes before a repair: load the model, look at the data, and share out the minutes."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+
+from tfinv.clock import now
 from tfinv.data.dataset import Dataset
 from tfinv.data.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError, TfinvWarning
-from tfinv.loading.groups import LazyModel, find
-from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.finding import LazyModel, find
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.matching.test_set import match
 from tfinv.preflight.checking import describe
 from tfinv.progress import SILENT, Progress
-from tfinv.repair.budget import Budget
-from tfinv.repair.clock import Clock, now
-from tfinv.repair.original import Original
-from tfinv.repair.remedy import Remedy, Situation
-from tfinv.repair.request import Limits, RepairPlan
-from tfinv.repair.splits import Splits
-from tfinv.repair.views import Symmetries
-from tfinv.results.requirements import Requirement
+from tfinv.repair.budget import RepairBudget, Stopwatch
+from tfinv.repair.job import RepairJob
+from tfinv.repair.proof import Proof, verdict_of
+from tfinv.repair.remedies import REMEDIES
+from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.remedy import Remedy
+from tfinv.repair.remedies.targets import Targets
+from tfinv.repair.request import RepairPlan
+from tfinv.repair.splits import RepairSplits, audit_sample
+from tfinv.results.record import BEFORE
+from tfinv.results.results import Results
 from tfinv.runs.card import Card
 from tfinv.spelling import spell
 
@@ -31,55 +36,65 @@ _MOST_IMAGES_OF_A_DATASET = 20_000
 
 
 @dataclass(frozen=True)
-class Job:
-    """What `tfinv.fix` was asked. `given` holds the options of `RepairPlan` that were named."""
-
-    model: LazyModel
-    source: Dataset
-    given: Mapping[str, object]
-    limits: Limits
-    remedies: Sequence[Remedy]
-    are_remedies_named: bool
-    requirements: Sequence[Requirement]
-    must_be_saved: bool
-    clock: Clock
-    progress: Progress
-
-
-@dataclass(frozen=True)
 class Prepared:
-    """`classifier` is the user's model as an audit runs it, and `original` as remedies take it."""
+    """A repair that is ready to start.
 
-    classifier: Model
-    original: Original
+    Attributes:
+        model: The user's model, as an audit runs it.
+        original: The copy of it that remedies get, with the card that a repair of it will have.
+    """
+
+    job: RepairJob
+    dataset: Dataset
+    model: Model
+    original: Model
     plan: RepairPlan
-    budget: Budget
-    splits: Splits
+    budget: RepairBudget
+    splits: RepairSplits
+    stopwatch: Stopwatch
+
+    def context(self, audit: Results) -> RepairContext:
+        """Without labels, the original's `audit` tells which classes the images show."""
+        training = self.splits.training
+        shown = audit.record.classes[BEFORE].shown
+        return RepairContext(
+            original=self.original,
+            traits=ModelTraits.of(self.original, self.plan, training.images, self.job.limits),
+            plan=self.plan,
+            limits=self.job.limits,
+            training=training,
+            targets=Targets(self.original, training),
+            shown_classes=shown if training.labels is None else np.unique(training.labels).tolist(),
+            stopwatch=self.stopwatch,
+            clock=self.job.clock,
+            progress=self.job.progress,
+        )
 
 
-def prepare(job: Job) -> Prepared:
+def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    classifier, look, decoding = _first_look(job)
-    job.progress.say(describe(classifier))
-    original = Original.of(classifier, look)
-    if original.why_opaque and job.must_be_saved:
+    model, look, decoding = _first_look(job, dataset)
+    job.progress.say(describe(model))
+    original = model.copy()
+    if job.out and original.why_unsavable:
         raise InputError(
-            f"A repair of {original.name} cannot be saved, as {original.why_opaque}. Give a "
+            f"A repair of {model.name} cannot be saved, as {original.why_unsavable}. Give a "
             "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
         )
-    canvas, plan = classifier.preprocessing.canvas, RepairPlan.choose(job.given)
+    canvas = model.preprocessing.canvas
+    plan = RepairPlan.choose(job.given)
     _require_possible(job, plan, canvas, has_labels=look.labels is not None)
-    situation = Situation.of(plan, look.images, original.model, original.why_opaque, job.limits)
-    usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, situation)]
+    traits = ModelTraits.of(original, plan, look.images, job.limits)
+    usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, traits)]
 
-    (pace,) = original.seconds_a_pass(original.model)
-    views = Symmetries.affordable(plan, job.limits.max_cost).views
-    budget = Budget(plan, canvas, job.clock.left, pace, decoding, views)
-    needs_tuning = all(remedy.changes_weights for remedy in usable)
-    budget.require_enough(job.limits.minutes, needs_tuning and bool(usable))
+    stopwatch = Stopwatch.of(model, look)
+    (pace,) = stopwatch.seconds_a_pass(original)
+    budget = RepairBudget(plan, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
+    needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
+    budget.require_enough(job.limits.minutes, needs_tuning)
 
-    splits = Splits.read(find(classifier, InputSpec()), job.source, budget, look)
-    edge, reason = fitting_edge(splits.test.images, classifier.preprocessing.pad)
+    splits = RepairSplits.read(find(model), dataset, budget, look)
+    edge, reason = fitting_edge(splits.test.images, model.preprocessing.pad)
     plan = RepairPlan.choose(job.given, edge=edge, searched_images=budget.searched_images)
     job.progress.say(f"{'' if 'edge' in job.given else reason} {plan.describe(canvas)}".strip())
     job.progress.say(
@@ -87,19 +102,47 @@ def prepare(job: Job) -> Prepared:
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
-    card = _card(original, splits, job.source)
-    return Prepared(classifier, replace(original, card=card), plan, budget, splits)
+    original = replace(original, card=_card(original, splits, dataset))
+    return Prepared(job, dataset, model, original, plan, budget, splits, stopwatch)
 
 
-def _first_look(job: Job) -> tuple[Model, ImageSet, float]:
+def is_needless(prepared: Prepared, audit: Results) -> bool:
+    """Tells whether the original's audit leaves nothing to repair.
+
+    One who names a remedy, or a threshold that the model misses, wants more than stable.
+    """
+    job = prepared.job
+    verdict = verdict_of(audit)
+    checks = audit.checks([requirement.text for requirement in job.requirements])
+    is_enough = all(check.passed for check in checks)
+    if verdict.word != "stable" or job.are_remedies_named or not is_enough:
+        return False
+    if verdict.is_sure:
+        return True
+    # The test may be a part of an audit's images, and the two must not contradict each other.
+    whole = audit_sample(find(prepared.model), prepared.dataset, prepared.plan)
+    if len(whole) == len(prepared.splits.test):
+        return True
+    whole_audit = Proof(prepared.model, whole, prepared.plan, job.progress).before
+    return verdict_of(whole_audit).word == "stable"
+
+
+def _expected_cost(traits: ModelTraits) -> float:
+    """Goes by the whole table, so that naming a remedy changes no test image."""
+    usable = (remedy for remedy in REMEDIES.values() if not remedy.obstacle(traits))
+    costs = (remedy.cost(traits) or 1 for remedy in usable)
+    return min(max(costs, default=1), traits.max_cost)
+
+
+def _first_look(job: RepairJob, dataset: Dataset) -> tuple[Model, ImageSet, float]:
     """Returns the fitted model, some training images, and the seconds that reading one took."""
     # A dataset is read once, so its first reading must take all that the repair will use.
-    limit = _MOST_IMAGES_OF_A_DATASET if job.source.kind == "memory" else _IMAGES_FOR_A_FIRST_LOOK
+    limit = _MOST_IMAGES_OF_A_DATASET if dataset.is_in_memory else _IMAGES_FOR_A_FIRST_LOOK
 
     def read(model: LazyModel, progress: Progress) -> Comparison:
         return match(
             {model.name: [model]},
-            job.source,
+            dataset,
             limit,
             progress,
             ignore_labels=bool(job.given.get("ignore_labels")),
@@ -108,25 +151,26 @@ def _first_look(job: Job) -> tuple[Model, ImageSet, float]:
         )
 
     comparison = read(job.model, job.progress)
-    (classifier,), started = comparison.classifiers, now()
-    if job.source.has_files:
+    (fitted,) = comparison.models
+    started = now()
+    if dataset.has_files:
         with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given just now
-            read(find(classifier, InputSpec()), SILENT)
+            read(find(fitted), SILENT)
     look = comparison.data.sample(_IMAGES_FOR_A_FIRST_LOOK)
-    return classifier, look, (now() - started) / len(look)
+    return fitted, look, (now() - started) / len(look)
 
 
-def _obstacle(job: Job, remedy: Remedy, situation: Situation) -> str | None:
-    reason = remedy.obstacle(situation)
+def _obstacle(job: RepairJob, remedy: Remedy, traits: ModelTraits) -> str | None:
+    reason = remedy.obstacle(traits)
     if reason and job.are_remedies_named:
         raise InputError(f"{spell('remedy', remedy.name)} does not apply, as {reason}.")
     return reason
 
 
 def _require_possible(
-    job: Job, plan: RepairPlan, canvas: tuple[int, int], has_labels: bool
+    job: RepairJob, plan: RepairPlan, canvas: tuple[int, int], has_labels: bool
 ) -> None:
-    if plan.turns and canvas[0] != canvas[1]:
+    if plan.has("turns") and canvas[0] != canvas[1]:
         raise InputError(
             f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
             f"{spell('turns')}, or give a square {spell('image_size')}."
@@ -135,15 +179,21 @@ def _require_possible(
         requirement.require_among(plan.figures(canvas), has_labels)
 
 
-def _card(original: Original, splits: Splits, source: Dataset) -> Card:
+def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
     """The repaired model reads files like the original, and remembers the data of its repair."""
-    classes, test = original.classes, splits.test
+    classes = original.class_count
+    test = splits.test
     names = test.class_names if len(test.class_names) == classes else map(str, range(classes))
     return replace(
         original.card,
         class_names=original.card.class_names or tuple(names),
-        source=source,
+        source=dataset,
         data_name=test.name,
-        marks=splits.training.marks,
+        marks=splits.training.sample_hashes,
         **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
     )
+
+
+def Job(source: Dataset, must_be_saved: bool, **rest: Any) -> RepairJob:  # SHIM  # noqa: N802
+    rest |= {"out": None, "overwrite": False, "pictures": True}
+    return RepairJob(data=source, skip_bad_files=source.skip_bad_files, **rest)

@@ -5,32 +5,29 @@ from contextlib import contextmanager
 from numbers import Real
 
 import keras
-import numpy as np
 
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 from tfinv.training.checkpoint import Checkpoint
+from tfinv.training.loop.fit_loop import FitLoop, Logs
 
 
 class Callbacks:
-    """Also applies the recipe's rate, until a callback sets one of its own.
+    """Shows them the loop's epochs as one `fit`.
 
-    `trainer` is fitted an epoch at a time, and is no model that a callback could save or score.
+    Args:
+        loop: Its trainer is fitted an epoch at a time, and is no model that a callback could save
+            or score. So they get its model.
     """
 
-    def __init__(
-        self,
-        callbacks: Sequence[keras.callbacks.Callback],
-        model: keras.Model,
-        trainer: keras.Model,
-    ) -> None:
+    def __init__(self, callbacks: Sequence[keras.callbacks.Callback], loop: FitLoop) -> None:
         self._all = keras.tree.flatten(callbacks or [])
         for callback in self._all:
             if not isinstance(callback, keras.callbacks.Callback):
-                raise InputError(f"`callbacks` takes Keras callbacks, not {callback!r}.")
-        self._model, self._trainer = model, trainer
-        self._scheduled: float | None = None
-        self._has_own_rate = False
-        self._last_logs: dict[str, float] = {}
+                raise InputError(f"{spell('callbacks')} takes Keras callbacks, not {callback!r}.")
+        self._loop = loop
+        self._model = loop.model
+        self._last_logs: Logs = {}
 
     def __len__(self) -> int:
         return len(self._all)
@@ -38,13 +35,6 @@ class Callbacks:
     @property
     def ask_to_stop(self) -> bool:
         return bool(getattr(self._model, "stop_training", False))
-
-    @property
-    def set_the_rate(self) -> bool:
-        """Tells whether a callback has changed the rate, at any time in the run."""
-        if self._all and self._scheduled is not None and self._rate != np.float32(self._scheduled):
-            self._has_own_rate = True
-        return self._has_own_rate
 
     @property
     def restored_epoch(self) -> int | None:
@@ -56,9 +46,10 @@ class Callbacks:
 
     @contextmanager
     def training(self, checkpoint: Checkpoint, epochs: int, steps: int) -> Iterator[None]:
-        self._has_own_rate = checkpoint.callback_sets_rate and bool(self._all)
+        self._loop.rate.is_watched = bool(self._all)
+        self._loop.rate.is_taken_over = checkpoint.callback_sets_rate and bool(self._all)
         self._model.stop_training = False
-        self._model.optimizer = self._trainer.optimizer  # callbacks look for it there
+        self._model.optimizer = self._loop.trainer.optimizer  # callbacks look for it there
         for callback in self._all:
             callback.set_model(self._model)
             callback.set_params({"epochs": epochs, "steps": steps, "verbose": 0})
@@ -68,36 +59,24 @@ class Callbacks:
             callback.on_train_end(self._last_logs)
         del self._model.optimizer  # or it would be saved with the model
 
-    def begin_epoch(self, epoch: int, rate: float) -> None:
-        self._schedule(rate)
+    def begin_epoch(self, epoch: int) -> None:
         for callback in self._all:
             callback.on_epoch_begin(epoch - 1, {})
 
-    def begin_batch(self, step: int, rate: float) -> float:
-        """Takes the recipe's rate, and returns the one that the step has."""
-        self._schedule(rate)
+    def begin_batch(self, step: int) -> None:
         for callback in self._all:
             callback.on_train_batch_begin(step, {})
-        return self._rate if self.set_the_rate else rate
 
-    def end_batch(self, step: int, logs: dict[str, float]) -> None:
+    def end_batch(self, step: int, logs: Logs) -> None:
         for callback in self._all:
             callback.on_train_batch_end(step, logs)
-        self._trainer.stop_training = self.ask_to_stop
 
-    def end_epoch(self, epoch: int, logs: Mapping[str, float]) -> dict[str, float]:
+    def end_epoch(self, epoch: int, logs: Mapping[str, float]) -> Logs:
         """Returns the figures that the callbacks added to the logs."""
         self._last_logs = dict(logs)
         for callback in self._all:
             callback.on_epoch_end(epoch - 1, self._last_logs)
+        self._loop.rate.watch()
         added = {key: value for key, value in self._last_logs.items() if key not in logs}
         added = {key: value for key, value in added.items() if key not in ("epoch", "seconds")}
         return {key: float(value) for key, value in added.items() if isinstance(value, Real)}
-
-    @property
-    def _rate(self) -> float:
-        return float(self._trainer.optimizer.learning_rate.numpy())
-
-    def _schedule(self, rate: float) -> None:
-        if not self.set_the_rate and rate != self._scheduled:
-            self._trainer.optimizer.learning_rate = self._scheduled = rate

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
-from tfinv.files import check_format
+from tfinv.files import parse_stored
+from tfinv.migrations import current_format
 from tfinv.spelling import spell
 
-CHECKPOINT_FORMAT = 1
 _OPTIONAL = ("right_at_start", "callback_sets_rate")
 
 
@@ -37,7 +37,7 @@ class Checkpoint:
     callback_sets_rate: bool = False
 
     def save(self, path: Path) -> None:
-        header = {"format": CHECKPOINT_FORMAT, "history": self.history}
+        header = {"format": current_format("checkpoint"), "history": self.history}
         header |= {name: getattr(self, name) for name in _OPTIONAL if getattr(self, name)}
         arrays: dict[str, Any] = {
             f"{group}/{index}": array
@@ -50,7 +50,7 @@ class Checkpoint:
     def load(cls, path: Path) -> Self:
         try:
             with path.open("rb") as file, np.load(file) as archive:
-                header = json.loads(str(archive["header"]))
+                text = str(archive["header"])
                 state, best_weights = (
                     [archive[key] for key in archive.files if key.startswith(group)]
                     for group in ("state/", "best_weights/")
@@ -60,6 +60,6 @@ class Checkpoint:
                 f"{path} is damaged or missing ({first_line(error)}), so the run cannot go on. "
                 f"Start it again with {spell('overwrite', True)}."
             ) from error
-        check_format(path, header["format"], CHECKPOINT_FORMAT)
+        header = parse_stored("checkpoint", text, path)
         optional = {name: header[name] for name in _OPTIONAL if name in header}
         return cls(header["history"], state, best_weights, **optional)

@@ -26,6 +26,9 @@ class Devices:
     scope: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
+ONE_DEVICE = Devices("default device")
+
+
 def choose_devices(count: int) -> Devices:
     """Takes `count` GPUs if there are GPUs, and otherwise splits the CPU into as many devices."""
     if count > 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinv.errors import InputError
 from tfinv.graph.copying import sublayers
+from tfinv.loading.model import Model
 from tfinv.runs.recipe import Recipe
 from tfinv.training.starting_point import Start
 
@@ -58,6 +59,15 @@ def freeze_first(model: keras.Model, share: float) -> list[keras.layers.Layer]:
             "layers that should, and save it again."
         )
     return frozen
+
+
+def blended(start: Model, end: Model, share: float) -> Model:
+    """Returns a model whose weights lie that share of the way from `start` to `end`."""
+    network = end.trainable_copy()
+    for weight, earlier in zip(network.weights, start.as_keras().weights, strict=True):
+        if keras.backend.is_float_dtype(weight.dtype):
+            weight.assign(earlier + share * (weight - earlier))
+    return end.with_network(network)
 
 
 def _with_weights(model: keras.Model) -> Iterator[keras.layers.Layer]:

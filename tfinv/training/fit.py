@@ -1,8 +1,8 @@
-"""The loop over epochs, with a checkpoint after each."""
+"""What `train` does around the fit loop: validation, checkpoints, batch norm and callbacks."""
 
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import keras
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph
+from tfinv.clock import now
 from tfinv.data.canvases import Warping
 from tfinv.data.image_set import ImageSet
 from tfinv.data.pipeline import Batches, batches
@@ -29,20 +30,21 @@ from tfinv.runs.run import (
 )
 from tfinv.spelling import spell
 from tfinv.storage import updating
+from tfinv.tasks.classification import Classification
 from tfinv.training.batch_norm import BatchNorm
 from tfinv.training.callbacks import Callbacks
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.devices import Devices, is_out_of_memory
 from tfinv.training.fine_tuning import freeze_first
 from tfinv.training.head import MOST_HEAD_IMAGES, fit_head
-from tfinv.training.health import compare_with_start, require_finite, warn_of_lost_transformer
+from tfinv.training.health import compare_with_start, warn_of_lost_transformer
+from tfinv.training.loop.fit_loop import Epoch, FitLoop, Logs, Observer
+from tfinv.training.loop.stopping import ByEpochs
 from tfinv.training.starting_point import Start
-from tfinv.training.trainer import Objective, loss_for, make_trainer
-from tfinv.transforms.augmentation import crop_margin, draw_for_training
-from tfinv.transforms.table import interpolation_for, matrices_of, transforms_in
-
-# Each use of randomness has its own stream, keyed by the seed and the epoch.
-_ORDER, _TRAINING_WARPS, _VALIDATION_WARPS = range(3)
+from tfinv.training.trainer import Objective, make_trainer
+from tfinv.transforms.sampling import sample_together
+from tfinv.transforms.table import take
+from tfinv.transforms.transform import Amounts
 
 
 class Fitting:
@@ -58,15 +60,19 @@ class Fitting:
         progress: Progress,
         callbacks: Sequence[keras.callbacks.Callback] = (),
     ) -> None:
-        self.run, self.start, self.devices, self.progress = run, start, devices, progress
-        self.model, self.recipe = model, recipe = start.model, run.settings.recipe
-        self.training, self.validation = data, validation
+        self.run = run
+        self.start = start
+        self.devices = devices
+        self.progress = progress
+        self.model = model = start.model
+        self.recipe = recipe = run.settings.recipe
+        self.task = Classification(run.output)
+        self.training = data
+        self.validation = validation
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
         self.steps = math.ceil(len(self.training) / recipe.batch_size)
-        interpolation = interpolation_for(transforms_in(recipe), recipe.interpolation)
-        margin = crop_margin(recipe, run.preprocessing.canvas)
-        self.warping = Warping(run.preprocessing, interpolation, recipe.edge, margin)
+        self.warping = Warping.of(run.preprocessing, recipe)
         if recipe.label_smoothing and run.output == "lengths":
             raise InputError(
                 f"A CapsNet's margin loss takes no smoothing. Add {spell('label_smoothing', 0)}."
@@ -76,8 +82,9 @@ class Fitting:
         self.objective = Objective(run.output, class_weights, recipe.label_smoothing)
         self._frozen = freeze_first(model, recipe.frozen_share)
         self.trainer = make_trainer(model, self.objective, recipe.precision, devices)
+        self.loop = FitLoop(model, self.trainer, self._rate_at)
         self.batch_norm = BatchNorm(model)
-        self.callbacks = Callbacks(callbacks, model, self.trainer)
+        self.callbacks = Callbacks(callbacks, self.loop)
         self._score = as_graph(lambda x: model(x, training=False))
 
     def describe_fine_tuning(self) -> str:
@@ -101,21 +108,21 @@ class Fitting:
             if self.start.new_head:
                 self._fit_new_head()
             checkpoint.right_at_start = self._right(test, "Testing the start").tolist()
+        rule = ByEpochs(
+            self.recipe.epochs, self.steps, len(history), lambda: self._planned_epochs(history)
+        )
+        observer = _EpochObserver(self, history)
         transformer_is_lost = False
         with self.callbacks.training(checkpoint, self.recipe.epochs, self.steps):
-            while len(history) < self._planned_epochs(history):
-                self._add_epoch(checkpoint)
-                checkpoint.state = [variable.numpy() for variable in self.trainer.training_state]
-                with updating(self.run.path, [CHECKPOINT_FILE, HISTORY_FILE]) as staging:
-                    checkpoint.save(staging / CHECKPOINT_FILE)
-                    write_history(staging, history)
+            for epoch in self.loop.epochs(self.epoch_batches, rule, observer):
+                self._add_to_history(epoch, observer.started, checkpoint)
+                self._save(checkpoint)
                 after_save(history)
                 self.progress.say(_summary(history[-1], self._planned_epochs(history)))
-                transformer_is_lost = transformer_is_lost or warn_of_lost_transformer(
-                    self.model,
-                    self.run.preprocessing(self.training.images[:32]),
-                    history[-1]["learning_rate"],
-                )
+                if not transformer_is_lost:
+                    canvases = self.run.preprocessing(self.training.images[:32])
+                    rate = epoch.highest_rate
+                    transformer_is_lost = warn_of_lost_transformer(self.model, canvases, rate)
             if self.recipe.is_out_of_patience(history):
                 self.progress.say(
                     f"Stopping: validation accuracy has not risen for {self.recipe.patience} "
@@ -129,7 +136,8 @@ class Fitting:
 
     def finish(self, checkpoint: Checkpoint, test: ImageSet) -> Run:
         """Tests and saves the model."""
-        history, right = checkpoint.history, self._right(test, "Testing")
+        history = checkpoint.history
+        right = self._right(test, "Testing")
         outcome = Outcome(
             epochs=len(history),
             kept_epoch=self.callbacks.restored_epoch or self.recipe.kept_epoch(history),
@@ -150,13 +158,18 @@ class Fitting:
     def _planned_epochs(self, history: History) -> int:
         return len(history) if self.callbacks.ask_to_stop else self.recipe.planned_epochs(history)
 
+    def _rate_at(self, position: float) -> float:
+        finished, step = divmod(int(position * self.recipe.epochs * self.steps), self.steps)
+        return self.recipe.rate_at(finished + 1, step, self.steps)
+
     def _fit_new_head(self) -> None:
         """A random head would send large, useless gradients into the trained layers."""
         self.batch_norm.refit(self.epoch_batches(0))  # so that it sees what training will show it
-        data, head = self.training.sample(MOST_HEAD_IMAGES), self.start.new_head
+        data = self.training.sample(MOST_HEAD_IMAGES)
+        head = self.start.new_head
         body = keras.Model(self.model.input, head.input)  # type: ignore[union-attr]
         features_of = as_graph(lambda x: body(x, training=False))
-        features = self._outputs(features_of, data, None, "Fitting a new head")
+        features = self._outputs(features_of, data, "Fitting a new head")
         fit_head(head, features, data.known_labels, self.objective)
         self.trainer.classifier.set_weights(self.model.get_weights())
         self.progress.say(f"Fitted a new head for {len(self.run.class_names):,} classes.")
@@ -175,112 +188,112 @@ class Fitting:
         for variable, value in zip(variables, checkpoint.state, strict=True):
             variable.assign(value)
 
-    def _add_epoch(self, checkpoint: Checkpoint) -> None:
-        """Trains and validates one more epoch, and notes it in the checkpoint."""
-        started, history = time.monotonic(), checkpoint.history
-        epoch = len(history) + 1
-        logs, rate = self._train_epoch(epoch, self.recipe.planned_epochs(history))
+    def _save(self, checkpoint: Checkpoint) -> None:
+        checkpoint.state = [variable.numpy() for variable in self.trainer.training_state]
+        checkpoint.callback_sets_rate = self.loop.rate.is_taken_over
+        with updating(self.run.path, [CHECKPOINT_FILE, HISTORY_FILE]) as staging:
+            checkpoint.save(staging / CHECKPOINT_FILE)
+            write_history(staging, checkpoint.history)
+
+    def _add_to_history(self, epoch: Epoch, started: float, checkpoint: Checkpoint) -> None:
+        """Validates the epoch, shows it to the callbacks, and keeps the best weights."""
+        logs = dict(epoch.logs)
         # Refitted statistics are for whoever looks at this epoch. Training goes on with its own.
         with self.batch_norm.restored():
             if self.validation is not None or self.callbacks:
-                self._refit_statistics(epoch)
+                self._refit_statistics(epoch.number)
             if self.validation is not None:
                 logs["val_loss"], logs["val_accuracy"] = self._validate(self.validation)
-            logs["learning_rate"] = rate
-            added = self.callbacks.end_epoch(epoch, logs)
-            history.append({"epoch": epoch, **logs, "seconds": time.monotonic() - started, **added})
-            if self.recipe.keep == "best" and self.recipe.kept_epoch(history) == epoch:
+            logs["learning_rate"] = epoch.highest_rate
+            added = self.callbacks.end_epoch(epoch.number, logs)
+            history = checkpoint.history
+            history.append({"epoch": epoch.number, **logs, "seconds": now() - started, **added})
+            if self.recipe.keep == "best" and self.recipe.kept_epoch(history) == epoch.number:
                 checkpoint.best_weights = self.model.get_weights()
-        checkpoint.callback_sets_rate = self.callbacks.set_the_rate
-
-    def _train_epoch(self, epoch: int, planned: int) -> tuple[dict[str, float], float]:
-        """Returns the epoch's loss and accuracy, and its highest rate."""
-        dataset = self.epoch_batches(epoch)
-        rates: list[float] = []
-        self.callbacks.begin_epoch(epoch, self.recipe.rate_at(epoch, 0, self.steps))
-        steps_left = self.steps * (planned - epoch + 1)
-        with self.progress.task(f"Epoch {epoch}/{planned}", steps_left) as advance:
-
-            def before_batch(step: int, logs: object) -> None:
-                _fetch_state(callback)
-                scheduled = self.recipe.rate_at(epoch, step, self.steps)
-                rates.append(self.callbacks.begin_batch(step, scheduled))
-
-            def after_batch(step: int, logs: dict[str, float]) -> None:
-                require_finite([logs["loss"]], "the loss", epoch, max(rates))
-                advance(1, f"loss {logs['loss']:.4f}  accuracy {logs['accuracy']:.2%}")
-                _fetch_state(callback)
-                self.callbacks.end_batch(step, logs)
-
-            callback = keras.callbacks.LambdaCallback(
-                on_train_batch_begin=before_batch, on_train_batch_end=after_batch
-            )
-            try:
-                logs = self.trainer.fit(dataset, shuffle=False, verbose=0, callbacks=[callback])
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                raise InputError(
-                    f"A batch of {self.recipe.batch_size} does not fit in the device's memory. "
-                    f"Lower {spell('batch_size')} or {spell('image_size')}."
-                ) from error
-
-        if self.trainer.classifier is not self.model:
-            self.model.set_weights(self.trainer.classifier.get_weights())
-        # The loss does not show the last step, nor a NaN that a ReLU turns into 0.
-        require_finite(self.model.get_weights(), "a weight", epoch, max(rates))
-        return {key: logs.history[key][0] for key in ("loss", "accuracy")}, max(rates)
 
     def epoch_batches(self, epoch: int) -> Batches:
         """Returns an epoch's shuffled and warped batches, which earlier epochs do not affect."""
         size = self.recipe.batch_size
-        order = np.random.default_rng(self._key(_ORDER, epoch)).permutation(len(self.training))
+        (random,) = self._random(epoch).spawn(1)  # so that the order says nothing of the amounts
+        order = random.permutation(len(self.training))
         if self.recipe.devices > 1:
             # A short last batch can leave a device with no image, so fill it from the start.
             order = np.resize(order, math.ceil(len(order) / size) * size)
-        drawn_at = epoch if self.recipe.draw == "epoch" else 0
-        warps = self._warps(self.training, _TRAINING_WARPS, drawn_at)
-        return batches(self.training, self.warping, size, order, warps)
+        amounts = self._amounts(self.training, epoch if self.recipe.draw == "epoch" else 1)
+        return batches(self.training, self.warping, size, order, take(amounts, order))
 
-    def _warps(self, data: ImageSet, stream: int, epoch: int) -> NDArray[np.float32] | None:
-        if not transforms_in(self.recipe):
-            return None
-        canvas, key = self.run.preprocessing.canvas, self._key(stream, epoch)
-        return matrices_of(draw_for_training(self.recipe, len(data), canvas, key))
+    def _amounts(self, data: ImageSet, epoch: int) -> Amounts:
+        """Returns each image's transforms in an epoch."""
+        max_magnitudes = self.recipe.max_magnitudes(self.run.preprocessing.canvas)
+        return sample_together(max_magnitudes, len(data), self._random(epoch))
 
-    def _key(self, stream: int, epoch: int) -> list[int]:
-        return [self.run.settings.seed, stream, epoch]
+    def _random(self, epoch: int) -> np.random.Generator:
+        return np.random.default_rng([self.run.settings.seed, epoch])
 
     def _validate(self, data: ImageSet) -> tuple[float, float]:
         """Returns the plain classification loss and the accuracy."""
-        warps = self._warps(data, _VALIDATION_WARPS, epoch=0)
-        scores = self._outputs(self._score, data, warps, "Validating")
-        loss = float(loss_for(self.run.output)(data.known_labels, scores))
-        return loss, float(np.mean(scores.argmax(axis=1) == data.known_labels))
+        amounts = self._amounts(data, epoch=0)  # the same each time, and those of no epoch
+        scores = self._outputs(self._score, data, "Validating", amounts)
+        loss = float(Objective(self.run.output)(data.known_labels, scores))
+        return loss, float(self.task.is_right(scores, data.known_labels).mean())
 
     def _right(self, data: ImageSet, title: str) -> NDArray[np.bool_]:
-        scores = self._outputs(self._score, data, None, title)
-        return np.asarray(scores.argmax(axis=1) == data.known_labels)
+        scores = self._outputs(self._score, data, title)
+        return self.task.is_right(scores, data.known_labels)
 
     def _outputs(
         self,
         forward: Callable[[Tensor], Tensor],
         data: ImageSet,
-        warps: NDArray[np.float32] | None,
         title: str,
+        amounts: Amounts | None = None,
     ) -> NDArray[np.float32]:
-        parts, warping = [], Warping(self.run.preprocessing) if warps is None else self.warping
+        parts = []
+        warping = self.warping if amounts else Warping(self.run.preprocessing)
         size = self.recipe.batch_size // self.recipe.devices
         with self.progress.task(title, len(data)) as advance:
-            for canvases, _ in batches(data, warping, size, matrices=warps):
+            for canvases, _ in batches(data, warping, size, amounts=amounts):
                 parts.append(keras.ops.convert_to_numpy(forward(canvases)).astype(np.float32))
                 advance(len(canvases), "")
         return np.concatenate(parts)
 
 
-def _fetch_state(callback: keras.callbacks.Callback) -> None:
-    """Within `fit` on JAX, the variables are empty until a callback asks for its model."""
-    _ = callback.model
+class _EpochObserver(Observer):
+    """Shows each epoch's progress, and calls the user's callbacks at each step.
+
+    Attributes:
+        started: When the latest epoch did.
+    """
+
+    def __init__(self, fitting: Fitting, history: History) -> None:
+        self.started = now()
+        self._fitting = fitting
+        self._history = history
+
+    @contextmanager
+    def epoch(self, number: int) -> Iterator[None]:
+        fitting = self._fitting
+        self.started = now()
+        fitting.callbacks.begin_epoch(number)
+        planned = fitting.recipe.planned_epochs(self._history)
+        steps_left = fitting.steps * (planned - number + 1)
+        try:
+            with fitting.progress.task(f"Epoch {number}/{planned}", steps_left) as self._advance:
+                yield
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"A batch of {fitting.recipe.batch_size} does not fit in the device's memory. "
+                f"Lower {spell('batch_size')} or {spell('image_size')}."
+            ) from error
+
+    def before_step(self, step: int) -> None:
+        self._fitting.callbacks.begin_batch(step)
+
+    def after_step(self, step: int, logs: Logs) -> None:
+        self._advance(1, f"loss {logs['loss']:.4f}  accuracy {logs['accuracy']:.2%}")
+        self._fitting.callbacks.end_batch(step, logs)
 
 
 def _summary(row: dict[str, float], planned: int) -> str:

@@ -1,28 +1,19 @@
 """Failures of training that would otherwise pass in silence."""
 
 import math
-from collections.abc import Iterable
 
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.errors import InputError, warn
+from tfinv.errors import warn
 from tfinv.graph.copying import sublayers
 from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer, affine_grid
 from tfinv.spelling import spell
 
 _LEAST_SHARE_ON_IMAGE = 0.05
-
-
-def require_finite(values: Iterable[Tensor], what: str, epoch: int, rate: float) -> None:
-    if not all(np.isfinite(value).all() for value in values):
-        raise InputError(
-            f"Training diverged in epoch {epoch}: {what} is no longer finite. Start again with a "
-            f"lower {spell('learning_rate')}, such as {rate / 10:g}."
-        )
 
 
 def warn_of_lost_transformer(model: keras.Model, canvases: Tensor, rate: float) -> bool:

@@ -2,38 +2,36 @@
 
 import hashlib
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tfinv.data.image_form import ImageForm
-from tfinv.data.image_set import ImageSet, Split, describe_shape
+from tfinv.data.image_set import ImageSet, Selection, Split, describe_shape
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, warn
-from tfinv.loading.formats import locate
+from tfinv.loading.finding import find
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.user_code import custom_objects
+from tfinv.loading.model import Model
 from tfinv.models import PRESETS, build
 from tfinv.progress import Progress
-from tfinv.runs.card import Card, OutputKind
+from tfinv.runs.card import Card
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
+from tfinv.tasks.class_scores import OutputKind
 
 if TYPE_CHECKING:
     import keras
-
-    from tfinv.loading.model import Model
 
 # Training on one label an image makes a classifier of any model.
 _AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "values": "logits"}
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """A model to fine-tune. `card` is what it recorded, and `classifier` is fed as the run asks."""
+class StartingFile(NamedTuple):
+    """A model to fine-tune, fed as the run asks, and the card that its file recorded."""
 
-    classifier: "Model"
-    card: Card
+    model: Model
+    recorded: Card
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,10 @@ class Start:
     new_head: "keras.layers.Dense | None" = None
 
 
-def load_starting_file(settings: Settings) -> Loaded | None:
+def load_starting_file(settings: Settings) -> StartingFile | None:
     if settings.model_file is None:
         return None
-    stored = locate(settings.model_file)  # names a missing or cut-off file before TensorFlow loads
+    found = find(settings.model_file)  # names a missing or cut-off file before TensorFlow loads
     input_spec = InputSpec.of(
         {
             **settings.model_options,
@@ -63,39 +61,38 @@ def load_starting_file(settings: Settings) -> Loaded | None:
             "pad": settings.pad,
         }
     )
-    objects = custom_objects(input_spec.imports)
 
     import keras
 
     keras.utils.set_random_seed(settings.seed)
-    classifier = stored.source.load(stored, objects).fed_as(input_spec)
-    if stored.card.preprocessing:  # it was trained on 0 to 1, whatever its layers suggest
-        classifier = replace(classifier, feeding="recorded")
-    return Loaded(classifier, stored.card)
+    return StartingFile(found.load_for_training(input_spec), found.card)
 
 
-def image_form(settings: Settings, loaded: Loaded | None) -> ImageForm:
+def image_form(settings: Settings, loaded: StartingFile | None) -> ImageForm:
     """Returns how a run's images are read. Only files take on the size of the model's input."""
     if loaded is None:
         return settings.image_form
-    form, own = loaded.classifier.file_form(), loaded.card.preprocessing
+    form = loaded.model.file_form()
     form = replace(form, pixel_range=settings.pixel_range or form.pixel_range)
-    if own:
+    if own := loaded.recorded.preprocessing:
         crop_fraction = own.crop_fraction if settings.resize == own.resize else 1.0
         form = replace(form, crop_fraction=crop_fraction, resampling=own.resampling)
     return form if settings.source.has_files else replace(form, image_size=settings.image_size)
 
 
 def read_data(
-    settings: Settings, loaded: Loaded | None, progress: Progress
+    settings: Settings, loaded: StartingFile | None, progress: Progress
 ) -> tuple[ImageSet, ImageSet | None, ImageSet]:
     """Returns the training split, the data's own validation split if it is used, and the test
     split. All are read now, so that a fault in one shows before training and not after."""
-    source, form = settings.source, image_form(settings, loaded)
+    source = settings.source
+    form = image_form(settings, loaded)
 
     def read(split: Split) -> ImageSet:
-        chosen = {"limit": settings.limit, "classes": settings.classes, "form": form}
-        return source.read(split, progress, announce=split == "train", **chosen)
+        selection = Selection(
+            limit=settings.limit, classes=settings.classes, form=form, announce=split == "train"
+        )
+        return source.read(split, selection, progress)
 
     data = read("train")
     if len(np.unique(data.known_labels)) < 2:
@@ -103,7 +100,7 @@ def read_data(
             f"The training images of {data.name} are all of one class. Use two or more classes, "
             f"or raise {spell('limit')}."
         )
-    if source.has_files or (source.kind == "tfds" and form.keeps_own_size):
+    if source.has_files or (source.resizes and form.keeps_own_size):
         form = replace(form, image_size=data.image_shape[:2], channels=data.image_shape[2])
         form = replace(form, pixel_range=data.pixel_range)
     test = read("test")
@@ -116,14 +113,14 @@ def read_data(
     return data, read("validation") if settings.recipe.validation == "own" else None, test
 
 
-def fingerprint_of(settings: Settings, loaded: Loaded | None, data: ImageSet) -> str:
+def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: ImageSet) -> str:
     if loaded is None:
         return data.fingerprint()
     if settings.model_file and settings.model_file.is_file():
         with settings.model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
     else:  # a hub's model is several files
-        model: keras.Model = loaded.classifier.model
+        model: keras.Model = loaded.model.model
         digest = hashlib.sha256()
         for weight in model.weights:
             digest.update(weight.numpy().tobytes())
@@ -131,11 +128,10 @@ def fingerprint_of(settings: Settings, loaded: Loaded | None, data: ImageSet) ->
 
 
 def starting_model(
-    settings: Settings, loaded: Loaded | None, data: ImageSet, preprocessing: Preprocessing
+    settings: Settings, loaded: StartingFile | None, data: ImageSet, preprocessing: Preprocessing
 ) -> Start:
     import keras
 
-    from tfinv.loading.adapting import standard_model
     from tfinv.training.head import with_new_head
 
     keras.utils.set_random_seed(settings.seed)
@@ -145,9 +141,10 @@ def starting_model(
         is_capsnet = PRESETS[settings.preset].architecture == "capsnet"
         return Start(model, "lengths" if is_capsnet else "logits")
 
-    fitted = loaded.classifier.fitted_to(data.images, data.name)
-    model, outputs = standard_model(fitted), fitted.score_all(data.images[:1]).shape[1]
-    knows_other_classes = loaded.card.class_names not in (None, data.class_names)
+    fitted = loaded.model.fitted_to(data.images, data.name)
+    model = fitted.as_keras()
+    outputs = fitted.class_count
+    knows_other_classes = loaded.recorded.class_names not in (None, data.class_names)
     if outputs != num_classes or (knows_other_classes and settings.recipe.is_transfer):
         model = with_new_head(model, preprocessing.canvas_shape, num_classes)
         if model is None:

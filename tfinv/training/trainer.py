@@ -14,33 +14,40 @@ from tfinv.graph.winograd import tiled_convolutions
 from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
 from tfinv.runs.card import OutputKind
-from tfinv.training.devices import Devices
+from tfinv.training.devices import ONE_DEVICE, Devices
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
 
-def loss_for(output: OutputKind) -> keras.losses.Loss:
-    if output == "lengths":
-        return MarginLoss()
-    return keras.losses.SparseCategoricalCrossentropy(from_logits=output == "logits")
-
-
 @dataclass(frozen=True)
 class Objective:
-    """The classification loss of a training batch."""
+    """The classification loss of a batch, against labels or against a teacher's probabilities.
+
+    Class weights and smoothing are for labels. So is a CapsNet's margin loss.
+    """
 
     output: OutputKind
     class_weights: Sequence[float] | None = None
     label_smoothing: float = 0.0
 
-    def __call__(self, labels: Tensor, scores: Tensor) -> Tensor:
+    def __call__(self, targets: Tensor, scores: Tensor) -> Tensor:
         weights = None
         if self.class_weights is not None:
-            weights = ops.take(np.array(self.class_weights, np.float32), labels)
-        if not self.label_smoothing:
-            return loss_for(self.output)(labels, scores, weights)
-        loss = keras.losses.CategoricalCrossentropy(self.output == "logits", self.label_smoothing)
-        return loss(ops.one_hot(labels, scores.shape[-1], dtype="float32"), scores, weights)
+            weights = ops.take(np.array(self.class_weights, np.float32), targets)
+        if self.output == "lengths":
+            return MarginLoss()(targets, scores, weights)
+        from_logits = self.output == "logits"
+        if _are_labels(targets):
+            if not self.label_smoothing:
+                sparse = keras.losses.SparseCategoricalCrossentropy(from_logits)
+                return sparse(targets, scores, weights)
+            targets = ops.one_hot(targets, scores.shape[-1], dtype="float32")
+        loss = keras.losses.CategoricalCrossentropy(from_logits, self.label_smoothing)
+        return loss(targets, scores, weights)
+
+
+def _are_labels(targets: Tensor) -> bool:
+    return len(targets.shape) == 1
 
 
 class Trainer(keras.Model):
@@ -53,7 +60,8 @@ class Trainer(keras.Model):
         self.head: CapsuleHead | None = None
         if has_decoder(classifier):
             self.encoder, self.head = split_at_capsules(classifier)
-        self.class_loss, self.replicas = objective, replicas
+        self.class_loss = objective
+        self.replicas = replicas
         self.built = True
 
     def call(self, images: Tensor, training: bool = False) -> Tensor:
@@ -81,7 +89,8 @@ class Trainer(keras.Model):
     def compute_metrics(
         self, x: Tensor, y: Tensor, y_pred: Tensor, sample_weight: Tensor = None
     ) -> Tensor:
-        return super().compute_metrics(x, y, self._scores(y_pred), sample_weight)
+        labels = y if _are_labels(y) else ops.argmax(y, axis=-1)
+        return super().compute_metrics(x, labels, self._scores(y_pred), sample_weight)
 
     @property
     def training_state(self) -> list[keras.Variable]:
@@ -90,10 +99,16 @@ class Trainer(keras.Model):
 
 
 def make_trainer(
-    model: keras.Model, objective: Objective, precision: str, devices: Devices
+    model: keras.Model,
+    objective: Objective,
+    precision: str = "float32",
+    devices: Devices = ONE_DEVICE,
 ) -> Trainer:
-    """Returns a compiled trainer of `model` or, on several devices or at a mixed precision, of a
-    copy. `model` itself stays an ordinary one that any machine can load."""
+    """Returns a compiled trainer.
+
+    On several devices or at a mixed precision it trains a copy, so that `model` itself stays an
+    ordinary one that any machine can load.
+    """
     with devices.scope():
         if precision != "float32" or devices.count > 1:
             model = copy_at_precision(model, precision)

@@ -1,13 +1,10 @@
 """The remedy for one object on an empty background: centre it, and give it one size."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from tfinv.repair.remedy import Case, Remedy, Situation, through
-
-if TYPE_CHECKING:
-    import keras
+from tfinv.loading.model import Model
+from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.remedy import Remedy, Stage
 
 _IMAGES_FOR_THE_RADIUS = 256
 # Without a radius it moves whole pixels, which is exact for those shifts and blurs nothing.
@@ -15,39 +12,43 @@ _NEED_RESAMPLING = ("subpixel", "upscale", "downscale")
 
 
 class Centring(Remedy):
-    name, words = "recenter", "centring"
+    """Puts `Recenter` in front of the model."""
 
-    def obstacle(self, situation: Situation) -> str | None:
+    name = "recenter"
+    words = "centring"
+    stage = Stage.IN_FRONT
+
+    def obstacle(self, traits: ModelTraits) -> str | None:
         from tfinv.graph.copying import sublayers
         from tfinv.layers import Recenter
 
-        if not situation.asks_for("translate", *_NEED_RESAMPLING):
+        if not traits.asks_for("translate", *_NEED_RESAMPLING):
             return "neither shifts nor sizes are asked for"
-        if not situation.has_empty_background:
+        if not traits.has_empty_background:
             return "the images do not show one object on a black background"
-        layers = sublayers(situation.model) if situation.model else ()
-        needs_radius = situation.asks_for(*_NEED_RESAMPLING)
+        layers = sublayers(traits.model.model) if traits.model.model else ()
+        needs_radius = traits.asks_for(*_NEED_RESAMPLING)
         if any(isinstance(each, Recenter) and (each.radius or not needs_radius) for each in layers):
             return "the model does that already"
         return None
 
-    def apply(self, model: "keras.Model", case: Case, seconds: float) -> "keras.Model":
+    def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
         from tfinv.layers import Recenter
 
-        needs_radius = case.situation.asks_for(*_NEED_RESAMPLING)
-        layer = Recenter(radius=_usual_radius(case) if needs_radius else None)
-        return through([layer, model], case, f"{model.name}_centred")
+        needs_radius = context.traits.asks_for(*_NEED_RESAMPLING)
+        layer = Recenter(radius=_usual_radius(context) if needs_radius else None)
+        return model.wrap("centred", front=layer)
 
 
-def _usual_radius(case: Case) -> float:
+def _usual_radius(context: RepairContext) -> float:
     """Returns the objects' median root mean square radius: the size that the model knows best."""
-    images = case.training.sample(_IMAGES_FOR_THE_RADIUS).images[:]
+    images = context.training.sample(_IMAGES_FOR_THE_RADIUS).images[:]
     intensity = np.asarray(images, float).sum(axis=-1)
     squared_radius = np.full(len(images), 2 / 12)  # of a pixel itself, as `Recenter` counts it
-    for other_axis, side in zip((2, 1), case.original.preprocessing.image_size, strict=True):
+    for other_axis, side in zip((2, 1), context.original.preprocessing.image_size, strict=True):
         profile = intensity.sum(axis=other_axis)
         shares = profile / np.maximum(profile.sum(axis=1, keepdims=True), 1e-12)
         positions = np.linspace(0, side, shares.shape[1], endpoint=False)
         squared_radius += shares @ positions**2 - (shares @ positions) ** 2
     radius = np.sqrt(np.median(squared_radius))
-    return round(float(np.clip(radius, 1, min(case.canvas) / 2)), 2)
+    return round(float(np.clip(radius, 1, min(context.canvas) / 2)), 2)

@@ -1,0 +1,95 @@
+"""What a remedy is told: of the model, to say if it applies, and of the repair, to do its work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from tfinv.clock import Clock
+from tfinv.data.edges import fitting_edge
+from tfinv.data.image_set import Images, ImageSet
+from tfinv.loading.model import Model
+from tfinv.progress import Progress
+from tfinv.repair.remedies.targets import Targets
+from tfinv.repair.request import Limits, RepairPlan
+from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.transform import Transform
+
+if TYPE_CHECKING:
+    from tfinv.repair.budget import Stopwatch
+    from tfinv.repair.remedies.remedy import Remedy
+
+
+@dataclass(frozen=True)
+class ModelTraits:
+    """All that decides whether a remedy applies. A measurement knows it too, and so can advise.
+
+    Attributes:
+        ranges: The transforms that the model should withstand.
+        has_empty_background: Whether its images show one object on black.
+        max_cost: How many times as long its inference may take.
+    """
+
+    model: Model
+    ranges: Ranges
+    has_empty_background: bool
+    max_cost: float
+
+    @classmethod
+    def of(cls, model: Model, ranges: Ranges, images: Images, limits: Limits | None = None) -> Self:
+        is_empty = fitting_edge(images, pad=0)[0] == "zeros"
+        return cls(model, ranges, is_empty, (limits or Limits()).max_cost)
+
+    def asks_for(self, *transforms: str) -> bool:
+        return any(transform.name in transforms for transform in self.ranges.transforms)
+
+
+@dataclass(frozen=True)
+class RepairContext:
+    """One repair's model, request and training images. No remedy sees any other image.
+
+    Attributes:
+        original: A copy of the user's model, which takes canvases in [0, 1].
+        shown_classes: The classes that the images show.
+        exact_transforms: Those that other remedies of the same candidate make harmless.
+    """
+
+    original: Model
+    traits: ModelTraits
+    plan: RepairPlan
+    limits: Limits
+    training: ImageSet
+    targets: Targets
+    shown_classes: Sequence[int]
+    stopwatch: "Stopwatch"
+    clock: Clock
+    progress: Progress
+    exact_transforms: frozenset[str] = frozenset()
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        return self.original.preprocessing.canvas
+
+    @property
+    def to_learn(self) -> dict[Transform, float]:
+        """The transforms that training must teach, each with its largest magnitude."""
+        asked = self.plan.max_magnitudes(self.canvas)
+        return {each: end for each, end in asked.items() if each.name not in self.exact_transforms}
+
+    @property
+    def why_not_to_train(self) -> str | None:
+        """Says, in a clause, why no weight should change unless the user asks."""
+        shown = len(self.shown_classes)
+        classes = self.original.class_count
+        return only_some_classes(shown, classes) if shown < classes else None
+
+    def favoured_by(self, remedies: Sequence["Remedy"]) -> Sequence[int] | None:
+        """Returns the classes that these remedies would teach a model to prefer, if any."""
+        is_trained = any(remedy.changes_weights for remedy in remedies)
+        return self.shown_classes if is_trained and self.why_not_to_train else None
+
+
+def only_some_classes(shown: int, classes: int) -> str:
+    return (
+        f"the images show only {shown:,} of the model's {classes:,} classes, so training on them "
+        "would harm the others"
+    )

@@ -1,0 +1,127 @@
+"""What `fix` does around the fit loop: which layers train, on which batches, and how fast."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import keras
+import numpy as np
+
+from tfinv.backend import fastest_precision
+from tfinv.data.canvases import Warping
+from tfinv.data.pipeline import Batches, batches
+from tfinv.errors import InputError
+from tfinv.graph.copying import copy_weights, sublayers
+from tfinv.interrupts import deferred
+from tfinv.loading.model import Model
+from tfinv.progress import Advance
+from tfinv.repair.remedies.context import RepairContext
+from tfinv.spelling import spell
+from tfinv.training.fine_tuning import typical_weight
+from tfinv.training.loop.fit_loop import DivergenceError, FitLoop, Logs, Observer
+from tfinv.training.loop.stopping import ByClock
+from tfinv.training.trainer import Objective, make_trainer
+from tfinv.transforms.sampling import sample_together
+
+_MOST_VISITS = 60  # to each image; a small set has no more to teach
+_LEAST_STEPS_AN_EPOCH = 500  # starting an epoch takes as long as many steps of a small model
+_WARM_UP = 0.05
+_SHARE_AT_THE_ENDS = 1 / 3  # a model fails most there, and uniform draws rarely get there
+_SHARE_UNMOVED = 1 / 8
+_PIXELS_A_BATCH = 2**18
+_BATCH_SIZES = (32, 128)
+# A step, as a share of a typical weight, that suits a few thousand images. More allow a longer one.
+_GENTLE_STEP = 0.002
+_IMAGES_AT_THE_GENTLE_STEP = 2000
+_LONGEST_STEP = 0.01
+_PROGRESS_UNITS = 1000
+
+
+def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
+    """Returns a fine-tuned copy. Ctrl-C stops the repair's clock, and keeps what was learned."""
+    images = len(context.training)
+    size = int(np.clip(_PIXELS_A_BATCH // math.prod(context.canvas), *_BATCH_SIZES))
+    rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
+    result = model.trainable_copy()
+    student = _student(model)
+    objective = Objective(model.output or "logits", label_smoothing=context.targets.label_smoothing)
+    highest_rate = context.limits.learning_rate or _rate_for(student, images)
+    loop = FitLoop(
+        student,
+        make_trainer(student, objective),
+        lambda position: highest_rate * _share_of_the_rate(position),
+    )
+    try:
+        with context.progress.task("Fine-tuning", _PROGRESS_UNITS) as advance:
+            observer = _WholeSteps(rule, advance)
+            for _ in loop.epochs(lambda epoch: _batches(context, size, epoch), rule, observer):
+                pass
+    except DivergenceError as error:
+        raise InputError(f"it diverged, and needs a lower {spell('learning_rate')}") from error
+    except KeyboardInterrupt:
+        context.clock.stop()
+    copy_weights(student, result)
+    return model.with_network(result)
+
+
+class _WholeSteps(Observer):
+    """Shows the progress, and lets Ctrl-C through only between two steps.
+
+    TensorFlow swallows a KeyboardInterrupt that comes while it traces.
+    """
+
+    def __init__(self, rule: ByClock, advance: Advance) -> None:
+        self._rule = rule
+        self._advance = advance
+        self._shown = 0
+        self._steps = 0
+        self._holding = ExitStack()
+
+    @contextmanager
+    def epoch(self, number: int) -> Iterator[None]:
+        with self._holding:
+            self._holding.enter_context(deferred())
+            yield
+
+    def after_step(self, step: int, logs: Logs) -> None:
+        self._steps += 1
+        done = int(_PROGRESS_UNITS * self._rule.position)
+        self._advance(done - self._shown, f"step {self._steps:,}  loss {logs['loss']:.3f}")
+        self._shown = done
+        self._holding.close()  # raises any interrupt that it has held
+        self._holding.enter_context(deferred())
+
+
+def _student(model: Model) -> keras.Model:
+    """Every layer trains but batch norm: moved images would spoil its statistics of plain ones."""
+    student = model.trainable_copy(fastest_precision())
+    for layer in sublayers(student):  # a layer comes before those within it
+        layer.trainable = not isinstance(layer, keras.layers.BatchNormalization)
+    return student
+
+
+def _rate_for(student: keras.Model, images: int) -> float:
+    """Adam moves a weight by about the rate, and models differ tenfold in their weights' size."""
+    step = _GENTLE_STEP * math.sqrt(images / _IMAGES_AT_THE_GENTLE_STEP)
+    return min(max(step, _GENTLE_STEP), _LONGEST_STEP) * typical_weight([student])
+
+
+def _share_of_the_rate(position: float) -> float:
+    return min(position / _WARM_UP, 1) * (1 + math.cos(math.pi * position)) / 2
+
+
+def _batches(context: RepairContext, size: int, epoch: int) -> Batches:
+    """Returns an epoch of transformed canvases, which goes through a small set several times."""
+    data = context.training
+    random = np.random.default_rng([context.plan.seed, epoch])
+    steps = math.ceil(len(data) / size)
+    rounds = min(math.ceil(_LEAST_STEPS_AN_EPOCH / steps), _MOST_VISITS + 1)
+    # Every batch is whole, so that the step is compiled once.
+    order = np.concatenate(
+        [np.resize(random.permutation(len(data)), steps * size) for _ in range(rounds)]
+    )
+    amounts = sample_together(
+        context.to_learn, len(order), random, _SHARE_AT_THE_ENDS, _SHARE_UNMOVED
+    )
+    warping = Warping.of(context.original.preprocessing, context.plan)
+    return batches(data, warping, size, order, amounts, context.targets.values)

@@ -1,0 +1,62 @@
+"""The remedies that change a model's weights: fine-tuning, and anti-aliasing before it."""
+
+from typing import TYPE_CHECKING
+
+from tfinv.loading.model import Model
+from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.remedy import Remedy, Stage
+
+if TYPE_CHECKING:
+    from tfinv.repair.validation import Validation
+
+_LEAST_CHANGES_FROM_ALIASING = 0.01
+
+
+class FineTuning(Remedy):
+    """Trains any Keras model further on transformed images, for as long as there is time."""
+
+    name = "fine-tune"
+    words = "fine-tuning"
+    stage = Stage.WEIGHTS
+
+    def obstacle(self, traits: ModelTraits) -> str | None:
+        if reason := traits.model.why_untrainable:
+            return reason
+        network = traits.model.model
+        return None if network is not None and network.weights else "it has no weights"
+
+    def cost(self, traits: ModelTraits) -> float:
+        return 1
+
+    def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
+        from tfinv.repair.remedies.tuning import tuned
+
+        return tuned(model, context, seconds)
+
+
+class Antialiasing(Remedy):
+    """Blurs before each stride, so that a shift by one pixel no longer picks other pixels."""
+
+    name = "antialias"
+    words = "anti-aliasing"
+    stage = Stage.WEIGHTS
+    needs_training = True
+
+    def obstacle(self, traits: ModelTraits) -> str | None:
+        from tfinv.graph.antialiasing import would_change
+
+        if not traits.asks_for("subpixel", "translate"):
+            return "no shifts are asked for"
+        if reason := traits.model.why_untrainable:
+            return reason
+        return None if would_change(traits.model.model) else "it has no stride to blur"
+
+    def needless_because(self, validation: "Validation") -> str | None:
+        changes = validation.flips_within_a_pixel()
+        is_steady = changes < _LEAST_CHANGES_FROM_ALIASING
+        return f"only {changes:.1%} of predictions change within one pixel" if is_steady else None
+
+    def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
+        from tfinv.graph.antialiasing import antialias
+
+        return model.with_network(antialias(model.as_keras(), verbose=False))

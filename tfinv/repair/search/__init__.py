@@ -1,0 +1,1 @@
+"""The search among the remedies and their combinations, on the validation images alone."""
