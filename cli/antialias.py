@@ -11,13 +11,13 @@ from tfinv.api.options import (
     ANTIALIAS,
 )
 from tfinv.cli.options import with_options
-from tfinv.loading.formats import ANY_KERAS_MODEL
+from tfinv.loading.adapters.table import any_keras_model
 from tfinv.terminal import show
 
 
 @with_options(ANTIALIAS)
 def antialias(
-    model: Annotated[Path, typer.Argument(help=f"One of: {ANY_KERAS_MODEL}.")],
+    model: Annotated[Path, typer.Argument(help=f"One of: {any_keras_model()}.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The new .keras file.")],
     kernel_size: Annotated[int, typer.Option(metavar="N", help="Size of the blur.")] = 3,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from tfinv.api.options import DeclaredOption, OptionSet
-from tfinv.loading.formats import ANY_MODEL
+from tfinv.loading.adapters.table import any_model
 from tfinv.spelling import as_flag
 
 Command: TypeAlias = Callable[..., None]
@@ -20,7 +20,7 @@ _REPEATED = ("imports", "require", "remedy")
 
 Models = Annotated[
     list[Path],
-    typer.Argument(metavar="MODEL...", help=f"Each {ANY_MODEL}. Seeds of one run are averaged."),
+    typer.Argument(metavar="MODEL...", help=f"Each {any_model()}. Seeds of one run are averaged."),
 ]
 Data = Annotated[str | None, typer.Option(metavar="SRC", help=f"{SOURCES} Default: the run's.")]
 ReportFolder = Annotated[

@@ -11,7 +11,7 @@ from tfinv.api.options import (
 )
 from tfinv.cli.options import AsJson, with_options
 from tfinv.files import to_json
-from tfinv.loading.formats import ANY_MODEL
+from tfinv.loading.adapters.table import any_model
 from tfinv.loading.input_spec import InputSpec
 from tfinv.report.terminal import console, plain_table
 from tfinv.terminal import show
@@ -21,7 +21,7 @@ PREDICTIONS_FORMAT = 1
 
 @with_options(PREDICT)
 def predict(
-    model: Annotated[Path, typer.Argument(help=f"It may be {ANY_MODEL}.")],
+    model: Annotated[Path, typer.Argument(help=f"It may be {any_model()}.")],
     images: Annotated[
         list[Path],
         typer.Argument(metavar="IMAGE...", help="Image files, folders, CSV lists or .npz files."),

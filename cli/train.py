@@ -12,7 +12,7 @@ from tfinv.api.options import (
 )
 from tfinv.cli.options import SOURCES, with_options
 from tfinv.errors import InputError
-from tfinv.loading.formats import ANY_KERAS_MODEL
+from tfinv.loading.adapters.table import any_keras_model
 from tfinv.runs.folder import can_resume
 from tfinv.terminal import show
 
@@ -21,7 +21,7 @@ from tfinv.terminal import show
 def train(
     preset: Annotated[
         str | None,
-        typer.Argument(help=f"A name from `tfinv models` or, to fine-tune, {ANY_KERAS_MODEL}."),
+        typer.Argument(help=f"A name from `tfinv models` or, to fine-tune, {any_keras_model()}."),
     ] = None,
     *,
     out: Annotated[Path, typer.Option(help="The run folder.", metavar="RUN")],

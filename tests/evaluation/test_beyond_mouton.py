@@ -6,6 +6,7 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 from support import select
 
 import tfinv
+from tfinv.evaluation.evaluator import Trial
 from tfinv.evaluation.protocol import Protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
@@ -100,7 +101,9 @@ def test_crop_shifts_make_up_no_pixel_and_bilinear_turns_blend():
 
 def test_mixed_transforms_draw_from_every_range_at_once():
     plan = Protocol.of(translate=4, rotate=40, scale=(0.5, 2), mixed=True)
-    half, whole = (step.draw(2000, 0) for step in plan.curves((28, 28))["mixed"][1::2])
+    half, whole = (
+        Trial.sampled(step, 2000, 0).amounts for step in plan.curves((28, 28))["mixed"][1::2]
+    )
     for drawn, ends in ((half, [-2, 2, -20, 20, 0.75, 1.5]), (whole, [-4, 4, -40, 40, 0.5, 2])):
         spans = [
             end(drawn[key])

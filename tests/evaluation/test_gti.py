@@ -6,7 +6,6 @@ import pytest
 
 import tfinv
 from tfinv import InputError
-from tfinv.loading.model import as_model
 from tfinv.measure import gti_images
 
 IMAGES = gti_images()
@@ -24,7 +23,7 @@ def by_ink_in_the_top_rows(batch):
 
 
 def named(model, class_names):
-    classifier = as_model(model)
+    classifier = tfinv.load(model)
     return replace(classifier, card=replace(classifier.card, class_names=class_names))
 
 

@@ -7,6 +7,7 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 
 import tfinv
 from tfinv import InputError, TfinvWarning
+from tfinv.evaluation.evaluator import Trial
 from tfinv.evaluation.protocol import Protocol
 from tfinv.results.statistics import cosine_similarity, wilson_interval
 
@@ -112,7 +113,7 @@ def test_mcs_of_a_keras_model_equals_the_formula_and_names_its_output(random):
     rows = measure({"l": logits, "p": softmax}, images, before.argmax(axis=1), translate=1)
 
     (step,) = steps(translate=1)
-    right, down = step.draw(50, seed=0)["translate"].astype(int).T
+    right, down = Trial.sampled(step, 50, seed=0).amounts["translate"].astype(int).T
     padded = np.pad(images, [(0,), (1,), (1,), (0,)])
     shifts = zip(padded, down, right, strict=True)
     after = logits.predict_on_batch(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import LOGGER
 from tfinv.api.signatures import takes
 from tfinv.data.dataset import Data, Dataset, one_source
-from tfinv.data.in_memory import TfDataset
+from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError
 from tfinv.evaluation.draws import Draw
 from tfinv.evaluation.driver import set_up

@@ -6,7 +6,7 @@ from tfinv.api.options import EVALUATE, FileOptions
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, one_source
-from tfinv.data.in_memory import TfDataset
+from tfinv.data.readers.memory import TfDataset
 from tfinv.evaluation import driver
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.groups import Models, find_groups

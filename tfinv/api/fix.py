@@ -11,12 +11,13 @@ from tfinv.api.options import FIX, FixOptions
 from tfinv.api.signatures import takes
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, one_source
-from tfinv.data.in_memory import TfDataset
+from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError, noting_warnings, warn
 from tfinv.evaluation.driver import record_origin
 from tfinv.files import PathLike
 from tfinv.interrupts import deferred
-from tfinv.loading.groups import ModelLike, find_groups
+from tfinv.loading.finding import ModelLike
+from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import choose_source
 from tfinv.progress import Progress

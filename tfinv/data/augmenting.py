@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.arrays import has_channels_first
-from tfinv.data.canvases import Warping
+from tfinv.data.canvases import Warping, needs_files
 from tfinv.data.edges import IMAGES_TO_LOOK_AT, describe_choice, fitted
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
@@ -17,12 +17,16 @@ from tfinv.transforms.matrices import affine, compose
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.sampling import sample_together
 from tfinv.transforms.table import apply_to_pixels, matrices_of
+from tfinv.transforms.transform import FileTransform
 
 
 def augmented(
     dataset: tf.data.Dataset, ranges: Ranges, seed: int, progress: Progress
 ) -> tf.data.Dataset:
     height, width, channels = _image_shape(dataset)
+    for each in ranges.transforms:
+        if isinstance(each, FileTransform):
+            raise needs_files(each)
     if ranges.leaves_gaps and not ranges.names_edge:
         ranges, reason = fitted(ranges, _first_images(dataset))
         progress.say(describe_choice(ranges, reason))

@@ -2,12 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
+from tfinv.data.image_set import ImageSet
 from tfinv.data.preprocessing import Preprocessing
+from tfinv.errors import InputError
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
+from tfinv.transforms.table import apply_to_pixels, of_stage
+from tfinv.transforms.transform import Amounts, FileTransform, Transform
 from tfinv.transforms.warp import warp
+
+
+def read_batch(
+    data: ImageSet, positions: NDArray[np.int64], amounts: Amounts, preprocessing: Preprocessing
+) -> NDArray[Any]:
+    """Returns stored images after the transforms of their files and of their pixels."""
+    images = data.images[positions]
+    if transforms := of_stage(FileTransform, amounts):
+        if data.decoder is None:
+            raise needs_files(transforms[0])
+        _, height, width, channels = images.shape
+        form = replace(preprocessing.form, image_size=(height, width), channels=channels)
+        for place in range(len(positions)):
+            changes: dict[str, Any] = {}
+            for each in transforms:
+                changes |= each.decoding(amounts[each.name][place])
+            one = data.take(positions[place, None])
+            images[place] = one.decoded_as(replace(form, **changes)).images[:][0]
+    return apply_to_pixels(images, amounts)
+
+
+def needs_files(transform: Transform) -> InputError:
+    return InputError(f"{spell(transform.option.name)} needs image files, and these are arrays.")
 
 
 @dataclass(frozen=True)

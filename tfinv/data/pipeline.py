@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_fused, is_tensorflow
-from tfinv.data.canvases import Warping
+from tfinv.data.canvases import Warping, read_batch
 from tfinv.data.image_set import ImageSet
-from tfinv.transforms.table import apply_to_pixels, matrices_of, take
+from tfinv.transforms.table import matrices_of, take
 from tfinv.transforms.transform import Amounts
 from tfinv.transforms.warp import warp
 
@@ -56,7 +56,7 @@ def batches(
         columns["matrix"] = matrices
 
     def read(visits: NDArray[np.int64]) -> NDArray[Any]:
-        return apply_to_pixels(data.images[order[visits]], take(amounts or {}, visits))
+        return read_batch(data, order[visits], take(amounts or {}, visits), warping.preprocessing)
 
     if is_tensorflow():
         return _by_tf_data(data, read, warping, batch_size, columns)

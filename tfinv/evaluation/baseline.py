@@ -1,15 +1,9 @@
 """An earlier audit, which a new one repeats exactly so that the two can be compared."""
 
-import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
-from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.files import PathLike
@@ -83,20 +77,3 @@ class Baseline:
                 f"These are not the images of {self.name}, so the two cannot be compared. Give the "
                 f"same {spell('data')} and no other {spell('limit')}, or make a new baseline."
             )
-
-
-def digest_of(data: ImageSet, source: Dataset) -> str:
-    """Files count by their bytes, which neither a model's input size nor a decoder changes.
-
-    Labels count by which images share one, since two models may number the classes differently.
-    """
-    labels = np.zeros(len(data), np.int64) if data.labels is None else data.labels
-    _, first_of_class, classes = np.unique(labels, return_index=True, return_inverse=True)
-    grouping = first_of_class[classes].astype("<i8")
-    if data.files is None:
-        return replace(data, labels=grouping).fingerprint()
-    location, digest = Path(source.location), hashlib.sha256(grouping.tobytes())
-    for name in data.files:
-        with ((location if location.is_dir() else location.parent) / name).open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, Dataset
 from tfinv.evaluation.audit_protocol import AuditProtocol
-from tfinv.evaluation.baseline import Baseline, digest_of
+from tfinv.evaluation.baseline import Baseline
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.groups import Groups, members
 from tfinv.matching.test_set import choose_source, match
@@ -123,7 +123,7 @@ def _part(
         requirement.require_among(protocol.figures(comparison.canvas), has_labels)
     setup = None
     if isinstance(protocol, AuditProtocol):
-        setup = AuditSetup(protocol.choices(), digest_of(comparison.data, dataset), keep_copies)
+        setup = AuditSetup(protocol.choices(), dataset.hash_of(comparison.data), keep_copies)
     if baseline and setup:
         baseline.require_same(name, setup)
         choices = f"The choices are the baseline's. {choices}"

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import full_float32
-from tfinv.data.image_set import sample_positions
+from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
 from tfinv.evaluation import caveats, sensitivity
 from tfinv.evaluation.draws import Draw, pooled, repeated

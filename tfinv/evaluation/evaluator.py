@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError
 from tfinv.evaluation.scorer import Positions, Scorer, Scores
 from tfinv.results.statistics import Weights
-from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import BeforeAndAfter
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
@@ -53,7 +52,7 @@ class Evaluator:
         self.weights = weights
         self.comparison = scorer.comparison
         self.data = scorer.data
-        self.tasks = [Classification(model.output) for model in scorer.models]
+        self.tasks = [model.task for model in scorer.models]
         self.clean = self._clean_outputs()
 
         everyone = np.arange(len(self.data))

@@ -63,16 +63,17 @@ def frozen(model: keras.Model, image_shape: tuple[int, ...]) -> Function:
     return run
 
 
-def _fastest(classifier: Model, passes: int, precision: str) -> Model:
+def _fastest(model: Model, passes: int, precision: str) -> Model:
     if precision != "float32":
-        rounded = _at_precision(classifier, precision)
-        return replace(classifier, _forward=never_alone(rounded.predict_on_batch))
-    model, pixels = classifier.model, passes * math.prod(classifier.preprocessing.canvas)
-    if model is None or not is_tensorflow() or pixels < _PIXELS_THAT_REPAY_FREEZING:
-        return classifier
-    if model.count_params() > _MOST_FROZEN_WEIGHTS:
-        return classifier
-    return _frozen_if_it_agrees(classifier)
+        rounded = _at_precision(model, precision)
+        return model.with_engine(never_alone(rounded.predict_on_batch))
+    network = model.model
+    pixels = passes * math.prod(model.preprocessing.canvas)
+    if network is None or not is_tensorflow() or pixels < _PIXELS_THAT_REPAY_FREEZING:
+        return model
+    if network.count_params() > _MOST_FROZEN_WEIGHTS:
+        return model
+    return _frozen_if_it_agrees(model)
 
 
 def _frozen_if_it_agrees(plain: Model) -> Model:
@@ -80,19 +81,19 @@ def _frozen_if_it_agrees(plain: Model) -> Model:
     expected = plain.score(noise)
     try:
         forward = frozen(plain.model, plain.feed(noise).shape[1:])
-        found = (fast := replace(plain, _forward=never_alone(forward))).score(noise)
+        found = (fast := plain.with_engine(never_alone(forward))).score(noise)
     except Exception:  # a user's layer may need its weights to be variables
         return plain
     return fast if scores_agree(found, expected) else plain
 
 
-def _at_precision(classifier: Model, precision: str) -> keras.Model:
-    if classifier.model is None:
-        raise InputError(f"{classifier.name} is no Keras model, so leave {spell('precision')} out.")
+def _at_precision(model: Model, precision: str) -> keras.Model:
+    if model.model is None:
+        raise InputError(f"{model.name} is no Keras model, so leave {spell('precision')} out.")
     try:
-        return copy_at_precision(classifier.model, precision)
+        return copy_at_precision(model.model, precision)
     except Exception as error:  # a custom layer may raise anything
         raise InputError(
-            f"Keras cannot copy {classifier.name} ({first_line(error)}), so leave "
+            f"Keras cannot copy {model.name} ({first_line(error)}), so leave "
             f"{spell('precision')} out."
         ) from error

@@ -27,9 +27,9 @@ def forecast(scorer: Scorer, passes: int) -> Iterator[str]:
 
 
 def _seconds_a_pass(scorer: Scorer, index: int) -> float:
-    classifier, count = scorer.models[index], min(len(scorer.data), _MOST_TIMED_IMAGES)
-    positions = np.arange(next(batch_slices(count, classifier.preprocessing.canvas)).stop)
+    model, count = scorer.models[index], min(len(scorer.data), _MOST_TIMED_IMAGES)
+    positions = np.arange(next(batch_slices(count, model.preprocessing.canvas)).stop)
     for _ in ("cold", "warm"):
         started = time.perf_counter()
-        classifier.score(scorer.canvases(index, positions, {"rotate": np.zeros(len(positions))}))
+        model.score(scorer.canvases(index, positions, {"rotate": np.zeros(len(positions))}))
     return (time.perf_counter() - started) / len(positions)

@@ -1,4 +1,4 @@
-"""The images whose prediction flips under the smallest of the transforms that were drawn."""
+"""The images whose prediction changes under the smallest of the transforms that were drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ _IMAGES_A_MODEL = 6
 
 
 @dataclass(frozen=True)
-class _Flip:
-    """The lower `rank`, the more it surprises. `amounts` are those of one image."""
+class _Change:
+    """A changed prediction. The lower `rank`, the more it surprises."""
 
     rank: tuple[float, float]
     position: int
@@ -29,48 +29,47 @@ class _Flip:
 
 
 class Gallery:
-    """Keeps the best few flips of each group's first seed, as the draws go by."""
+    """Keeps the best few changes of each group's first seed, as the draws go by."""
 
     def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.comparison = evaluator, evaluator.comparison
-        self.flips: dict[int, list[_Flip]] = {g.index.start: [] for g in self.comparison.groups}
+        self.evaluator = evaluator
+        self.comparison = evaluator.comparison
+        self.changes: dict[int, list[_Change]] = {g.index.start: [] for g in self.comparison.groups}
 
     def consider(self, draw: Draw) -> None:
         evaluator = self.evaluator
-        for index, earlier in self.flips.items():
-            classifier = self.comparison.models[index]
-            flipped = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
-            moved = pixels_moved(take(draw.amounts, flipped), classifier.preprocessing.image_size)
-            # Moves within a pixel count alike, and among those a confident answer surprises most.
+        for index, earlier in self.changes.items():
+            model = self.comparison.models[index]
+            changed = np.flatnonzero(draw.values["ptop1"][index] * evaluator.is_shared)
+            moved = pixels_moved(take(draw.amounts, changed), model.preprocessing.image_size)
+            # Moves within a pixel count alike. Among those, a confident prediction surprises most.
             pixels = np.maximum(moved.round(), 1)
-            doubt = (
-                -evaluator.tasks[index].probabilities(evaluator.clean[index][flipped]).max(axis=1)
-            )
+            doubt = -model.task.probabilities(evaluator.clean[index][changed]).max(axis=1)
             new = [
-                _Flip(
+                _Change(
                     (pixels[n], doubt[n]),
-                    flipped[n],
-                    {name: values[flipped[n], None] for name, values in draw.amounts.items()},
-                    int(draw.values["prediction"][index, flipped[n]]),
+                    changed[n],
+                    take(draw.amounts, changed[n, None]),
+                    int(draw.values["prediction"][index, changed[n]]),
                 )
                 for n in np.lexsort((doubt, pixels))[:_IMAGES_A_MODEL]
             ]
-            best: dict[int, _Flip] = {}
-            for flip in sorted(earlier + new, key=lambda flip: flip.rank):
-                best.setdefault(flip.position, flip)
-            self.flips[index] = list(best.values())[:_IMAGES_A_MODEL]
+            best: dict[int, _Change] = {}
+            for change in sorted(earlier + new, key=lambda change: change.rank):
+                best.setdefault(change.position, change)
+            self.changes[index] = list(best.values())[:_IMAGES_A_MODEL]
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Returns `(flip, before | after)` images, and `(flip, name | change | from | to)` text."""
+        """Returns `(change, before | after)` images, and `(change, name | transform | from | to)` text."""
         arrays = {}
         for group in self.comparison.groups:
             index = group.index.start
-            if flips := self.flips[index]:
+            if changes := self.changes[index]:
                 arrays[f"gallery_images/{group.name}"] = np.stack(
-                    [self._pair(f, index) for f in flips]
+                    [self._pair(f, index) for f in changes]
                 )
                 arrays[f"gallery_text/{group.name}"] = np.array(
-                    [self._text(f, index) for f in flips]
+                    [self._text(f, index) for f in changes]
                 )
         return arrays
 
@@ -79,7 +78,7 @@ class Gallery:
         image, pictures, words = np.array([0]), [], []
         for end in (None, *ends):
             parts = end.parts.items() if end else ()
-            amounts = {kind.name: kind.grid(reach, 2)[-1:] for kind, reach in parts}
+            amounts = {part.name: part.grid(max_magnitude, 2)[-1:] for part, max_magnitude in parts}
             if "upscale" in amounts:  # both together would cancel
                 amounts.pop("downscale", None)
             pictures.append(as_bytes(self.evaluator.scorer.canvases(0, image, amounts))[0])
@@ -90,16 +89,18 @@ class Gallery:
             f"example_text/{name}": np.array(words),
         }
 
-    def _pair(self, flip: _Flip, index: int) -> NDArray[np.uint8]:
-        image, scorer = np.array([flip.position]), self.evaluator.scorer
-        return np.vstack([as_bytes(scorer.canvases(index, image, x)) for x in (None, flip.amounts)])
+    def _pair(self, change: _Change, index: int) -> NDArray[np.uint8]:
+        image, scorer = np.array([change.position]), self.evaluator.scorer
+        return np.vstack(
+            [as_bytes(scorer.canvases(index, image, x)) for x in (None, change.amounts)]
+        )
 
-    def _text(self, flip: _Flip, index: int) -> list[str]:
+    def _text(self, change: _Change, index: int) -> list[str]:
         files = self.comparison.data.files
-        name = f"image {flip.position}" if files is None else files[flip.position]
-        classes = (self.evaluator.predictions[index, flip.position], flip.after)
+        name = f"image {change.position}" if files is None else files[change.position]
+        classes = (self.evaluator.predictions[index, change.position], change.after)
         shown = name.encode(errors="replace").decode()
-        return [shown, _in_words(flip.amounts), *map(self.comparison.class_name, classes)]
+        return [shown, _in_words(change.amounts), *map(self.comparison.class_name, classes)]
 
 
 def _in_words(amounts: Amounts) -> str:

@@ -10,7 +10,7 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.preprocessing import resize
+from tfinv.data.image_form import resize_batch
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.evaluator import Evaluator
 from tfinv.evaluation.gallery import as_bytes
@@ -139,7 +139,7 @@ def _misread_when_centred(test: _Test, results: Results) -> str:
 def _top_classes(test: _Test, seed: Model, advance: Advance) -> NDArray[Any]:
     def top_class(scores: NDArray[np.float32]) -> Tensor:
         advance(len(scores), seed.name)
-        return scores.argmax(axis=1)
+        return seed.task.decode(scores)
 
     if not test.moves_by_pixels:
         return _everywhere(test, seed, lambda _, canvases: top_class(seed.score(canvases)))
@@ -233,4 +233,6 @@ def _sprites(canvases: NDArray[np.float32]) -> NDArray[np.float32]:
     if sprites.shape[1] < canvases.shape[1] and sprites.shape[2] < canvases.shape[2]:
         return sprites
     height, width = (max(round(side * _SHARE_OF_A_FULL_CANVAS), 1) for side in sprites.shape[1:3])
-    return np.asarray(ops.convert_to_numpy(resize(ops.convert_to_tensor(sprites), (height, width))))
+    return np.asarray(
+        ops.convert_to_numpy(resize_batch(ops.convert_to_tensor(sprites), (height, width)))
+    )

@@ -8,14 +8,14 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.image_set import sample_positions
+from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.gallery import as_bytes
 from tfinv.evaluation.homogeneity import homogeneity_rows
 from tfinv.evaluation.layer_profile import example_maps, profile_rows, shiftability_map
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scorer import Scorer
-from tfinv.evaluation.turn_profile import turn_rows
+from tfinv.evaluation.turn_profile import rotation_rows
 from tfinv.graph.capsule_parts import has_decoder, split_at_capsules
 from tfinv.graph.taps import can_tap, tap
 from tfinv.layers import SpatialTransformer
@@ -29,7 +29,7 @@ _CAPSULE_NUDGES = np.linspace(-0.25, 0.25, 7, dtype=np.float32)
 
 
 def inspect_models(comparison: Comparison, degrees: float) -> Results:
-    """The pictures are of first seeds. A transformer's inputs turn by up to `degrees`."""
+    """The pictures are of first seeds. A transformer's inputs are rotated by up to `degrees`."""
     visible = [group for group in comparison.groups if can_tap(group.seeds[0].model)]
     notes = [
         f"The layers of {group.name} cannot be seen: that takes a Sequential or functional Keras "
@@ -48,20 +48,20 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
         for view in views
         for kind, array in view(scorer, group.index.start).items()
     }
-    rows = profile_rows(scorer) + turn_rows(scorer) + homogeneity_rows(comparison.data)
+    rows = profile_rows(scorer) + rotation_rows(scorer) + homogeneity_rows(comparison.data)
     return Results(rows, arrays, Record("inspection", notes=list(map(warn, notes))))
 
 
 def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns `(unit, height, width)`: the first dense layer's weights, summed over channels."""
-    classifier = scorer.models[index]
+    model = scorer.models[index]
 
     def pick(layer: layers.Layer, inputs: Tensor, _: Tensor) -> Tensor:
         is_flatten = isinstance(layer, layers.Flatten) and len(inputs.shape) == 4
         return inputs if is_flatten or isinstance(layer, layers.Dense) else None
 
-    taps, run = tap(classifier.model, pick)
-    seen = run(classifier.feed(scorer.canvases(index, np.arange(1)))) if taps else []
+    taps, run = tap(model.model, pick)
+    seen = run(model.feed(scorer.canvases(index, np.arange(1)))) if taps else []
     for flatten, dense, maps in zip(taps, taps[1:], seen, strict=False):
         if isinstance(flatten.layer, layers.Flatten) and isinstance(dense.layer, layers.Dense):
             kernel = ops.convert_to_numpy(dense.layer.kernel)[:, :_MOST_UNITS].T
@@ -78,17 +78,17 @@ def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
 
 
 def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArray[Any]]:
-    """Returns the first transformer's input, theta and output, for images turned step by step."""
-    classifier = scorer.models[index]
+    """Returns the first transformer's input, theta and output, for images rotated step by step."""
+    model = scorer.models[index]
     taps, run = tap(
-        classifier.model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
+        model.model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
     )
     if not taps:
         return {}
     positions = sample_positions(len(scorer.data), _EXAMPLES)
     angles = np.linspace(-degrees, degrees, len(positions))
     canvases = scorer.canvases(index, positions, {"rotate": angles})
-    layer, inputs = taps[0].layer, run(classifier.feed(canvases))[0]
+    layer, inputs = taps[0].layer, run(model.feed(canvases))[0]
     outputs = layer(inputs)[0] if layer.return_theta else layer(inputs)
     pictures = [ops.convert_to_numpy(ops.cast(side, "float32")) for side in (inputs, outputs)]
     if layer.data_format == "channels_first":
@@ -106,12 +106,12 @@ def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArra
 
 def _capsules(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns images with their reconstructions, and the first one's with each dimension nudged."""
-    classifier = scorer.models[index]
-    if not has_decoder(classifier.model):
+    model = scorer.models[index]
+    if not has_decoder(model.model):
         return {}
-    encoder, head = split_at_capsules(classifier.model)
+    encoder, head = split_at_capsules(model.model)
     canvases = scorer.canvases(index, sample_positions(len(scorer.data), _EXAMPLES))
-    capsules = encoder.predict_on_batch(classifier.feed(canvases))
+    capsules = encoder.predict_on_batch(model.feed(canvases))
     longest, dim = np.linalg.norm(capsules[0], axis=-1).argmax(), capsules.shape[-1]
     nudges = (np.eye(dim, dtype=np.float32) * _CAPSULE_NUDGES[:, None, None]).reshape(-1, 1, dim)
     nudged = as_bytes(head.reconstruct(capsules[:1] + nudges, np.full(len(nudges), longest)))

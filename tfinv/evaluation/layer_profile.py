@@ -8,7 +8,7 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Function, Tensor
-from tfinv.data.image_set import sample_positions
+from tfinv.data.splits import sample_positions
 from tfinv.evaluation.gallery import as_bytes
 from tfinv.evaluation.scorer import Scorer
 from tfinv.evaluation.sensitivity import few_images
@@ -37,7 +37,7 @@ def profile_rows(scorer: Scorer) -> list[Row]:
     rows = []
     for group in scorer.comparison.groups:
         profiles = [_profile(scorer, index) for index in range(len(scorer.models))[group.index]]
-        taps, reach, _ = profiles[0]
+        taps, largest_shift, _ = profiles[0]
         if any(len(other) != len(taps) for other, _, _ in profiles):
             continue  # the seeds that the caller grouped are not of one architecture
         values = np.stack([profile for _, _, profile in profiles], axis=2)
@@ -45,43 +45,44 @@ def profile_rows(scorer: Scorer) -> list[Row]:
             kind, stride = type(tapped.layer).__name__, tidy(max(tapped.strides))
             about: dict[str, Any] = {"layer": tapped.name, "kind": kind, "stride": stride}
             for metric, by_seed in zip(_METRICS, metrics, strict=True):
-                rows.append(group.row("inspect", reach, metric, by_seed, **about))
+                rows.append(group.row("inspect", largest_shift, metric, by_seed, **about))
     return rows
 
 
 def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.float64]]:
     """Returns the taps, the largest shift, and values `(tap, similarity | movement, image)`."""
-    classifier = scorer.models[index]
-    reach = _reach(scorer, index)
-    positions = sample_positions(len(scorer.data), few_images(classifier.preprocessing.canvas))
-    if not can_tap(classifier.model):
-        return [], reach, np.zeros((0, 2, len(positions)))
-    taps, run = tap(classifier.model, _feature_maps(scorer, index))
+    model = scorer.models[index]
+    largest_shift = _largest_shift(scorer, index)
+    positions = sample_positions(len(scorer.data), few_images(model.preprocessing.canvas))
+    if not can_tap(model.model):
+        return [], largest_shift, np.zeros((0, 2, len(positions)))
+    taps, run = tap(model.model, _feature_maps(scorer, index))
     search = _has_transformer(taps)
     values = np.zeros((len(taps), 2, len(positions)))
-    shifts = [(step, step) for step in range(1, reach + 1)] if taps else []
+    shifts = [(step, step) for step in range(1, largest_shift + 1)] if taps else []
     for batch, shift, before, after in _shifted_maps(scorer, index, run, positions, shifts):
         for tapped, total, old, new in zip(taps, values, before, after, strict=True):
             similarity, movement = signal_match(old, new, shift, tapped.strides, _BORDER, search)
-            total[0, batch] += similarity / reach
-            total[1, batch] += movement.mean(axis=1) / sum(range(reach + 1))
-    return taps, reach, values
+            total[0, batch] += similarity / largest_shift
+            total[1, batch] += movement.mean(axis=1) / sum(range(largest_shift + 1))
+    return taps, largest_shift, values
 
 
 def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns the signal similarity of a model's last feature map at each `(dy, dx)`."""
-    model, pick = scorer.models[index].model, _feature_maps(scorer, index)
-    if not (taps := tap(model, pick)[0]):
+    network = scorer.models[index].model
+    pick = _feature_maps(scorer, index)
+    if not (taps := tap(network, pick)[0]):
         return {}
     last, search = taps[-1], _has_transformer(taps)
-    _, run = tap(model, lambda layer, *ends: pick(layer, *ends) if layer is last.layer else None)
+    _, run = tap(network, lambda layer, *ends: pick(layer, *ends) if layer is last.layer else None)
     positions = sample_positions(len(scorer.data), _SHIFTABILITY_IMAGES)
-    reach = _reach(scorer, index)
-    total = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
-    shifts = [(dy - reach, dx - reach) for dy, dx in np.ndindex(total.shape)]
+    largest_shift = _largest_shift(scorer, index)
+    total = np.zeros((2 * largest_shift + 1, 2 * largest_shift + 1), np.float32)
+    shifts = [(dy - largest_shift, dx - largest_shift) for dy, dx in np.ndindex(total.shape)]
     for _, (dy, dx), before, after in _shifted_maps(scorer, index, run, positions, shifts):
         similarity, _ = signal_match(before[-1], after[-1], (dy, dx), last.strides, _BORDER, search)
-        total[dy + reach, dx + reach] += similarity.sum()
+        total[dy + largest_shift, dx + largest_shift] += similarity.sum()
     return {"shiftability": total / len(positions)}
 
 
@@ -90,7 +91,7 @@ def example_maps(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     taps, run = tap(scorer.models[index].model, _feature_maps(scorer, index))
     if not taps:
         return {}
-    step, image = min(_EXAMPLE_SHIFT, _reach(scorer, index)), np.zeros(2, np.int64)
+    step, image = min(_EXAMPLE_SHIFT, _largest_shift(scorer, index)), np.zeros(2, np.int64)
     canvases = scorer.canvases(index, image, {"translate": np.array([[0.0, 0.0], [step, step]])})
     stages = {f"Input, shifted {step} px": ops.convert_to_numpy(canvases).mean(-1, keepdims=True)}
     sizes: set[tuple[int, ...]] = set()
@@ -119,14 +120,14 @@ def _shifted_maps(
     positions: NDArray[np.int64],
     shifts: Sequence[tuple[int, int]],
 ) -> Iterator[tuple[slice, tuple[int, int], list[Any], list[Any]]]:
-    classifier = scorer.models[index]
+    model = scorer.models[index]
 
     def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
         amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
-        classifier.tally.passes += len(images)
-        return list(run(classifier.feed(scorer.canvases(index, images, amounts))))
+        model.tally.passes += len(images)
+        return list(run(model.feed(scorer.canvases(index, images, amounts))))
 
-    for batch in batch_slices(len(positions) if shifts else 0, classifier.preprocessing.canvas):
+    for batch in batch_slices(len(positions) if shifts else 0, model.preprocessing.canvas):
         before = maps(positions[batch], 0, 0)
         for shift in shifts:
             yield batch, shift, before, maps(positions[batch], *shift)
@@ -137,21 +138,21 @@ def _has_transformer(taps: Sequence[Tap]) -> bool:
     return any(isinstance(tapped.layer, SpatialTransformer) for tapped in taps)
 
 
-def _reach(scorer: Scorer, index: int) -> int:
+def _largest_shift(scorer: Scorer, index: int) -> int:
     side = min(scorer.models[index].preprocessing.canvas)
     return max(min(_LARGEST_SHIFT, side // 4, scorer.margin or _LARGEST_SHIFT), 1)
 
 
 def _feature_maps(scorer: Scorer, index: int) -> Pick:
     """Picks some channels of each output that has a grid, with channels last."""
-    classifier = scorer.models[index]
+    model = scorer.models[index]
 
     def pick(layer: layers.Layer, inputs: Tensor, output: Tensor) -> Tensor:
         if isinstance(layer, PrimaryCapsules) and None not in inputs.shape[1:]:
             output = ops.reshape(
                 output, (-1, *layer.convolution.compute_output_shape(inputs.shape)[1:])
             )
-        maps = some_channels(layer, output, classifier)
+        maps = some_channels(layer, output, model)
         if maps is None or maps.shape[1] == maps.shape[2] == 1:
             return None
         # A shift treats all orientations alike, so the first stands for them.
@@ -160,15 +161,17 @@ def _feature_maps(scorer: Scorer, index: int) -> Pick:
     return pick
 
 
-def some_channels(layer: layers.Layer, output: Tensor, classifier: Model) -> Tensor:
+def some_channels(layer: layers.Layer, output: Tensor, model: Model) -> Tensor:
     """Returns a few channels of a feature map, on the last axis, or None for any other output.
 
     The maps of `RotationConv2D` keep their axis of orientations.
     """
-    is_oriented = len(output.shape) == 5 and has_orientations(classifier.model)
+    is_oriented = len(output.shape) == 5 and has_orientations(model.model)
     if len(output.shape) != 4 and not is_oriented:
         return None
-    default = "channels_first" if classifier.is_channels_first else "channels_last"
+    default = (
+        "channels_first" if model.preprocessing.layout == "channels_first" else "channels_last"
+    )
     if getattr(layer, "data_format", default) == "channels_first":
         output = ops.transpose(output, (0, *range(2, len(output.shape)), 1))
     step = -(-(output.shape[-1] or 1) // _MOST_CHANNELS)

@@ -3,6 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,13 +11,13 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph
-from tfinv.data.canvases import Warping
+from tfinv.data.canvases import Warping, read_batch
 from tfinv.evaluation.shifts import Shifter
 from tfinv.loading.model import batch_slices
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Advance
 from tfinv.transforms.ranges import Ranges
-from tfinv.transforms.table import TRANSFORMS, apply_to_pixels, matrices_of, take
+from tfinv.transforms.table import TRANSFORMS, matrices_of, take
 from tfinv.transforms.transform import Amounts
 
 Positions: TypeAlias = NDArray[np.int64]
@@ -25,7 +26,7 @@ Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
 
 
 class Scorer:
-    """`ranges` says how edges are filled and pixels are sampled."""
+    """Shows each model its transformed canvases. `ranges` says how they are filled and sampled."""
 
     def __init__(
         self,
@@ -33,8 +34,11 @@ class Scorer:
         ranges: Ranges | None = None,
         advance: Advance = lambda amount, status: None,
     ) -> None:
-        self.comparison, self.ranges, self.advance = comparison, ranges or Ranges(), advance
-        self.models, self.data = comparison.models, comparison.data
+        self.comparison = comparison
+        self.ranges = ranges or Ranges()
+        self.advance = advance
+        self.models = comparison.models
+        self.data = comparison.data
         self.margin = self.ranges.crop_margin(comparison.canvas)
 
     def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
@@ -43,7 +47,8 @@ class Scorer:
         interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
         preprocessing = self.models[index].preprocessing
         warping = Warping(preprocessing, interpolation, self.ranges.edge, self.margin)
-        pixels = apply_to_pixels(self.comparison.images[index][positions], amounts)
+        data = replace(self.data, images=self.comparison.images[index])
+        pixels = read_batch(data, positions, amounts, preprocessing)
         if (matrices := matrices_of(amounts)) is None:
             return warping.canvases(pixels, None)
         return _traced(warping)(*map(ops.convert_to_tensor, (pixels, matrices)))
@@ -86,13 +91,13 @@ class Scorer:
 
     @functools.cached_property
     def _shifters(self) -> list[Shifter]:
-        return [Shifter(classifier, self.ranges.edge) for classifier in self.models]
+        return [Shifter(model, self.ranges.edge) for model in self.models]
 
     def _batches(self, count: int) -> Iterator[tuple[list[int], slice]]:
         """Yields each batch once for each set of models that are shown the same canvases."""
         alike = defaultdict(list)
-        for index, classifier in enumerate(self.models):
-            alike[id(self.comparison.images[index]), classifier.preprocessing].append(index)
+        for index, model in enumerate(self.models):
+            alike[id(self.comparison.images[index]), model.preprocessing].append(index)
         for (_, preprocessing), models in alike.items():
             yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import sample_positions
+from tfinv.data.splits import sample_positions
 from tfinv.evaluation.evaluator import Evaluator, Trial
 from tfinv.matching.comparison import Comparison
 from tfinv.results.statistics import Z_95

@@ -29,8 +29,8 @@ def scores_agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
 class Shifter:
     """Shares convolutions between the shifts of an image where that is right and pays."""
 
-    def __init__(self, classifier: Model, edge: str = "zeros") -> None:
-        self._classifier, self._edge = classifier, edge
+    def __init__(self, model: Model, edge: str = "zeros") -> None:
+        self._model, self._edge = model, edge
         self._shared = self._tried_shared_pass()
 
     @property
@@ -73,28 +73,28 @@ class Shifter:
         return np.pad(canvases, sides, _NUMPY_MODES[self._edge]), before - shifts
 
     def _directly(self, padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]) -> Scores:
-        canvas = self._classifier.preprocessing.canvas
+        canvas = self._model.preprocessing.canvas
         crops = windows_of(padded, canvas)
         for batch in batch_slices(len(image), canvas):
-            scores = self._classifier.score(crops[image[batch], *corner[batch].T])
+            scores = self._model.score(crops[image[batch], *corner[batch].T])
             yield np.arange(batch.start, batch.stop), scores
 
     def _by_sharing(
         self, shared: SharedPass, padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]
     ) -> Scores:
-        classifier = self._classifier
-        shape = classifier.preprocessing.canvas_shape
-        for part, answer in shared.answers(classifier.feed(padded), shape, image, corner):
-            yield part, classifier.read(answer, len(part))
+        model = self._model
+        shape = model.preprocessing.canvas_shape
+        for part, answer in shared.answers(model.feed(padded), shape, image, corner):
+            yield part, model.read(answer, len(part))
 
     def _tried_shared_pass(self) -> SharedPass | None:
         """Trusts the model's graph only if a few shifts of noise come out as they do directly."""
-        shape = self._classifier.preprocessing.canvas_shape
+        shape = self._model.preprocessing.canvas_shape
         noise = np.random.default_rng(0).random((1, *shape), np.float32)
         padded, corner = self._padded(noise, _TRIAL_SHIFTS)
         crops = (padded, np.zeros(len(corner), np.int64), corner)
         try:
-            shared = shared_pass(self._classifier.model)
+            shared = shared_pass(self._model.model)
             if not shared or shared.cost_in_crops(padded.shape[1:], shape) == np.inf:
                 return None
             found, expected = (

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from tfinv.data.arrays import standard_images
 from tfinv.data.image_set import check_array_size
 from tfinv.evaluation.shifts import Shifter
-from tfinv.loading.groups import Loaded
-from tfinv.loading.model import as_model, batch_slices
+from tfinv.loading.finding import find
+from tfinv.loading.model import Model, batch_slices
 from tfinv.options import between, checked
 
 
 def shift_sweep(
-    model: Loaded | Callable[..., object], images: ArrayLike, max_shift: int = 10
+    model: Model | Callable[..., object], images: ArrayLike, max_shift: int = 10
 ) -> NDArray[np.float32]:
     """Scores every image at every whole-pixel shift, with zero fill.
 
@@ -35,13 +35,13 @@ def shift_sweep(
     max_shift = checked("max_shift", max_shift, Annotated[int, between(0, 1024)])
     span = 2 * max_shift + 1
     pixels = standard_images(images, "the given images")
-    classifier = as_model(model).fitted_to(pixels, "the given images")
-    preprocessing = classifier.preprocessing
-    classes = classifier.score(preprocessing(pixels[:2])).shape[1]
+    fitted = find(model).load().fitted_to(pixels, "the given images")
+    preprocessing = fitted.preprocessing
+    classes = fitted.score(preprocessing(pixels[:2])).shape[1]
     check_array_size("The sweep", (len(pixels), span, span, classes), 4)
 
     scores = np.empty((len(pixels), span, span, classes), np.float32)
-    shifter, shifts = Shifter(classifier), np.arange(-max_shift, max_shift + 1)
+    shifter, shifts = Shifter(fitted), np.arange(-max_shift, max_shift + 1)
     for group in batch_slices(len(pixels), preprocessing.canvas):
         canvases = ops.convert_to_numpy(preprocessing(pixels[group]))
         for part, found in shifter.sweep(canvases, shifts, shifts):

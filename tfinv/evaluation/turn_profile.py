@@ -1,4 +1,4 @@
-"""Whether each layer's output turns with the input: where equivariance to rotation is lost."""
+"""Whether each layer's output rotates with the input: where equivariance to rotation is lost."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from keras import layers, ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.image_set import sample_positions
+from tfinv.data.splits import sample_positions
 from tfinv.evaluation.layer_profile import some_channels
 from tfinv.evaluation.scorer import Scorer
 from tfinv.evaluation.sensitivity import few_images
@@ -21,8 +21,8 @@ from tfinv.results.row import Row
 _UNRELATED = np.sqrt(2)
 
 
-def turn_rows(scorer: Scorer) -> list[Row]:
-    """Returns each layer's turn error, over the three quarter turns or an oblong's half turn.
+def rotation_rows(scorer: Scorer) -> list[Row]:
+    """Returns each layer's rotation error, over the three quarter turns or an oblong's half turn.
 
     These only move pixels, so no interpolation stands between an exact layer and an error of 0.
     """
@@ -46,28 +46,28 @@ def _errors(
     scorer: Scorer, index: int, turns: Sequence[int]
 ) -> tuple[list[Tap], NDArray[np.float64]]:
     """Returns the taps, and their errors as `(tap, image)`."""
-    classifier = scorer.models[index]
-    canvas = classifier.preprocessing.canvas
+    model = scorer.models[index]
+    canvas = model.preprocessing.canvas
     positions = sample_positions(len(scorer.data), few_images(canvas))
-    taps, run = tap(classifier.model, _maps_and_vectors(classifier))
+    taps, run = tap(model.model, _maps_and_vectors(model))
     groups = _groups_of(taps)
     errors = np.zeros((len(taps), len(positions)))
     for batch in batch_slices(len(positions) if taps else 0, canvas):
         canvases = ops.convert_to_numpy(scorer.canvases(index, positions[batch]))
-        upright = run(classifier.feed(canvases))
+        upright = run(model.feed(canvases))
         for quarters in turns:
-            turned = run(classifier.feed(np.rot90(canvases, quarters, axes=(1, 2)).copy()))
-            for total, group, before, after in zip(errors, groups, upright, turned, strict=True):
-                expected = _turned_output(before, quarters, group)
+            rotated = run(model.feed(np.rot90(canvases, quarters, axes=(1, 2)).copy()))
+            for total, group, before, after in zip(errors, groups, upright, rotated, strict=True):
+                expected = _rotated_output(before, quarters, group)
                 total[batch] += _relative_distance(expected, after) / len(turns)
     return taps, errors
 
 
-def _maps_and_vectors(classifier: Model) -> Pick:
+def _maps_and_vectors(model: Model) -> Pick:
     def pick(layer: layers.Layer, _: Tensor, output: Tensor) -> Tensor:
         if len(output.shape) == 2:
             return ops.cast(output, "float32")
-        return some_channels(layer, output, classifier)
+        return some_channels(layer, output, model)
 
     return pick
 
@@ -83,10 +83,10 @@ def _groups_of(taps: Sequence[Tap]) -> list[Group | None]:
     return groups
 
 
-def _turned_output(
+def _rotated_output(
     output: NDArray[np.float32], quarters: int, group: Group | None
 ) -> NDArray[np.float32]:
-    """Returns what an equivariant layer would give for the turned image. A vector stays put."""
+    """Returns what an equivariant layer would give for the rotated image. A vector stays put."""
     if output.ndim == 2:
         return output
     output = np.rot90(output, quarters, axes=(1, 2))

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import Images, ImageSet, describe_shape
+from tfinv.data.image_set import ImageSet, describe_shape
+from tfinv.data.spool import Images
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
 from tfinv.results.metrics import metric_named

@@ -1,7 +1,7 @@
 """The table of transforms, and how several are applied at once. Options and reports read it too."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from tfinv.transforms import geometric
 from tfinv.transforms.matrices import compose
 from tfinv.transforms.transform import Amounts, GeometricTransform, PixelTransform, Words
 from tfinv.transforms.transform import Transform as Transform  # SHIM
+
+_Stage = TypeVar("_Stage", bound=Transform)
 
 TRANSFORMS: Mapping[str, Transform] = {
     transform.name: transform
@@ -48,7 +50,7 @@ def identity_of(transform: str) -> float:
 
 def apply_to_pixels(images: NDArray[Any], amounts: Amounts) -> NDArray[Any]:
     """Applies the pixel transforms to a batch of bytes or of floats in [0, 1], in that type."""
-    transforms = [each for each in _in_order(amounts) if isinstance(each, PixelTransform)]
+    transforms = of_stage(PixelTransform, amounts)
     if not transforms:
         return images
     white = np.float32(255 if images.dtype == np.uint8 else 1)
@@ -60,7 +62,7 @@ def apply_to_pixels(images: NDArray[Any], amounts: Amounts) -> NDArray[Any]:
 
 def matrices_of(amounts: Amounts) -> NDArray[np.float32] | None:
     """Returns the geometric transforms as one matrix an image, or None if there are none."""
-    transforms = [each for each in _in_order(amounts) if isinstance(each, GeometricTransform)]
+    transforms = of_stage(GeometricTransform, amounts)
     matrices = [each.matrices(np.asarray(amounts[each.name])) for each in transforms]
     return compose(*matrices) if matrices else None
 
@@ -79,8 +81,10 @@ def take(amounts: Amounts, images: slice | NDArray[Any]) -> Amounts:
     return {name: values[images] for name, values in amounts.items()}
 
 
-def _in_order(amounts: Amounts) -> list[Transform]:
-    return [each for each in reversed(list(TRANSFORMS.values())) if each.name in amounts]
+def of_stage(stage: type[_Stage], amounts: Amounts) -> list[_Stage]:
+    """Returns the transforms of one stage that have amounts, in the order of applying them."""
+    in_order = reversed(list(TRANSFORMS.values()))
+    return [each for each in in_order if each.name in amounts and isinstance(each, stage)]
 
 
 def transforms_in(ranges: Any) -> list[Transform]:  # SHIM

@@ -1,4 +1,7 @@
-"""What a transform is: a change to an image, which is sampled and then applied at one stage."""
+"""What a transform is: a change to an image, which is sampled and then applied at one stage.
+
+The stages are the file, its pixels and their geometry, in that order. Each has a base class here.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -106,3 +109,11 @@ class PixelTransform(Transform):
     @abstractmethod
     def apply(self, images: NDArray[np.float32], amounts: Floats) -> NDArray[np.float32]:
         """Returns a batch in [0, 1], channels last, with each image changed by its own amount."""
+
+
+class FileTransform(Transform):
+    """A transform that decodes an image's file in another way. It comes before all others."""
+
+    @abstractmethod
+    def decoding(self, amount: float) -> Mapping[str, object]:
+        """Returns the fields of `ImageForm` that this amount changes."""
