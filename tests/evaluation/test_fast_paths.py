@@ -75,7 +75,7 @@ def test_bfloat16_rounds_is_recorded_and_stays_out_of_a_runs_card(trained):
     run = trained("mlp")
     exact = tfinv.evaluate(run, limit=60, **OPTIONS)
     before = measured_rows(run.path)
-    with pytest.warns(tfinv.TfinvWarning, match="rounding also changes answers"):
+    with pytest.warns(tfinv.TfinvWarning, match="rounding also changes predictions"):
         rounded = tfinv.evaluate(run, limit=60, precision="mixed_bfloat16", **OPTIONS)
     assert {row.get("precision") for row in exact.rows} == {None}
     assert {row.get("precision") for row in rounded.rows} == {"mixed_bfloat16"}

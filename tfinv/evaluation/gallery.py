@@ -60,7 +60,7 @@ class Gallery:
             self.changes[index] = list(best.values())[:_IMAGES_A_MODEL]
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """Returns `(change, before | after)` images, and `(change, name | transform | from | to)` text."""
+        """Returns each change's images, before and after, and its name, transform and classes."""
         arrays = {}
         for group in self.comparison.groups:
             index = group.index.start
