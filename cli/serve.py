@@ -10,10 +10,10 @@ from tfinv.api.options import (
 )
 from tfinv.backend import require_tensorflow
 from tfinv.cli.options import with_options
-from tfinv.server.limits import Limits
+from tfinv.server.limits import ServerLimits
 
 
-@with_options(OptionSet([], {"Limits": Limits}))
+@with_options(OptionSet([], {"Limits": ServerLimits}))
 def serve(
     root: Annotated[
         Path, typer.Argument(help="A folder of NAME/VERSION/ exports, or one NAME.")
@@ -40,4 +40,4 @@ def serve(
 
     from tfinv.server.process import serve
 
-    serve(root, host, port, Limits.of(limits), batching, poll, access_log)
+    serve(root, host, port, ServerLimits.of(limits), batching, poll, access_log)

@@ -1,6 +1,3 @@
-"""The table of tasks. A task says what a model's output means, and how two are compared."""
+"""A task says what a model's output means, and how two outputs are compared."""
 
-from tfinv.tasks.classification import Classification
-from tfinv.tasks.task import Task
-
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification,)}
+from tfinv.tasks.table import TASKS as TASKS  # SHIM
