@@ -103,15 +103,15 @@ def held_out_by(hashes: SampleHashes, ids: Ids, is_usual: Mask) -> Mask:
     return np.isin(ids, _unpacked("held-out", hashes))
 
 
-def count_sampled_pixels(hashes: SampleHashes, ids: Ids) -> int:
-    """Counts the run's sampled training images that are among these."""
-    return int(np.isin(_unpacked("image", hashes), ids).sum())
+def are_sampled_pixels(hashes: SampleHashes, ids: Ids) -> Mask:
+    """Tells which of these images a run sampled from its training split."""
+    return np.isin(ids, _unpacked("image", hashes))
 
 
 def knows_pixels(hashes: SampleHashes, ids: Ids) -> bool:
     """Tells whether these are images that a run knew. Two sets may share one, such as a blank."""
-    held_out = int(np.isin(_unpacked("held-out", hashes), ids).sum())
-    return count_sampled_pixels(hashes, ids) + held_out > 1
+    known = np.concatenate([_unpacked("image", hashes), _unpacked("held-out", hashes)])
+    return int(np.isin(known, ids).sum()) > 1
 
 
 def knows_files(hashes: SampleHashes, root: Path, names: Sequence[str], in_place: bool) -> bool:

@@ -48,10 +48,9 @@ def warn_of_training_images(
     for model in {model.card.marks: model for model in models}.values():
         hashes = model.card.marks
         if hashes and (found := dataset.reader.trained_test_images(hashes, test, selection)):
-            example = f", such as {found[0]}" if found[0] else ""
             warn(
-                f"{model.name} was trained on some of the test images{example}, which flatters "
-                f"its figures. Give {spell('data')} that it has not seen."
+                f"{model.name} was trained on some of the test images, such as {found[0]}, which "
+                f"flatters its figures. Give {spell('data')} that it has not seen."
             )
         elif selection.whole and _may_be_its_data(model.card, dataset):
             _warn_of_unknown_images(model, dataset)

@@ -51,9 +51,10 @@ class ArrayReader(ListingReader):
     def trained_test_images(
         self, hashes: SampleHashes, test: ImageSet, selection: Selection
     ) -> list[str]:
-        if not self.is_on_disk:
+        if not self.is_on_disk or test.positions is None:
             return []
-        return [""] * identity.count_sampled_pixels(hashes, test.pixel_ids())
+        is_sampled = identity.are_sampled_pixels(hashes, test.pixel_ids())
+        return [f"image {position}" for position in test.positions[is_sampled]]
 
 
 @dataclass(frozen=True)

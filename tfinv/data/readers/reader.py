@@ -89,10 +89,7 @@ class Reader(ABC):
     def trained_test_images(
         self, hashes: SampleHashes, test: ImageSet, selection: Selection
     ) -> list[str]:
-        """Names the test images that a run sampled from its training split.
-
-        An image that has no name counts as `""`.
-        """
+        """Names the test images that a run sampled from its training split."""
         return []
 
 
