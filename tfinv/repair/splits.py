@@ -16,7 +16,7 @@ from tfinv.loading.finding import LazyModel
 from tfinv.matching.held_out import was_trained_on
 from tfinv.matching.test_set import match
 from tfinv.progress import SILENT
-from tfinv.repair.budget import Budget
+from tfinv.repair.budget import RepairBudget
 from tfinv.repair.request import RepairPlan
 from tfinv.results.verdicts import FEWEST_IMAGES
 
@@ -46,7 +46,7 @@ class RepairSplits:
     data_a_test_image: float = 1
 
     @classmethod
-    def read(cls, model: LazyModel, source: Dataset, budget: Budget, look: ImageSet) -> Self:
+    def read(cls, model: LazyModel, source: Dataset, budget: RepairBudget, look: ImageSet) -> Self:
         """The test is an audit's own sample wherever other unseen images are left to choose on.
 
         Args:
@@ -105,9 +105,6 @@ class RepairSplits:
         }
 
 
-Splits = RepairSplits  # SHIM
-
-
 def audit_sample(model: LazyModel, source: Dataset, plan: RepairPlan) -> ImageSet:
     """Returns the images that an audit of this model measures."""
     groups = {model.name: [model]}
@@ -123,7 +120,7 @@ class _DistinctImages:
 
     model: LazyModel
     source: Dataset
-    budget: Budget
+    budget: RepairBudget
 
     def distinct(self, split: Split, limit: int, *used: ImageSet, whole: bool = False) -> ImageSet:
         return self._named(_without(self._read(split, limit, whole), *used), split)
