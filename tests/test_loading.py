@@ -10,6 +10,7 @@ import tensorflow as tf
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.loading.finding import find
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
@@ -41,14 +42,14 @@ def test_a_copied_model_file_still_knows_its_preprocessing(trained, tmp_path):
 
 
 def test_images_of_another_size_are_resized_with_a_warning(trained):
-    test = Dataset.parse("digits").read("test", limit=300)
+    test = Dataset.parse("digits").read("test", Selection(limit=300))
     with pytest.warns(TfinvWarning, match="56x56 images .* are resized"):
         scores = tfinv.load(trained("mlp")).predict(test.images.repeat(2, 1).repeat(2, 2))
     assert np.mean(scores.argmax(axis=1) == test.labels) > 0.5
 
 
 def test_classes_are_matched_by_name(trained, tmp_path):
-    test, path = Dataset.parse("digits").read("test", limit=300), tmp_path / "other.npz"
+    test, path = Dataset.parse("digits").read("test", Selection(limit=300)), tmp_path / "other.npz"
     np.savez(path, x_test=test.images, y_test=9 - test.labels, class_names=list("9876543210"))
     (row,) = tfinv.evaluate(trained("mlp"), data=path, translate=0, verbose=False).rows
     assert row["value"] == trained("mlp").outcome.test_accuracy
@@ -115,9 +116,9 @@ def test_a_limit_on_a_dataset_in_class_order_is_spread_over_it_or_warns():
     dataset = tf.data.Dataset.from_tensor_slices(
         (labels[:, None, None] * np.ones((6, 6)) / 4, labels)
     )
-    data = Dataset.parse(dataset.batch(32)).read("test", limit=80, whole=True)
+    data = Dataset.parse(dataset.batch(32)).read("test", Selection(limit=80, whole=True))
     assert len(data) == 80
     assert np.bincount(data.labels).min() > 10
     assert np.array_equal(data.images[:][:, 0, 0, 0] * 4, data.labels)
     with pytest.warns(TfinvWarning, match="in class order.*only its first 1 class"):
-        Dataset.parse(dataset.repeat()).read("test", limit=80, whole=True)
+        Dataset.parse(dataset.repeat()).read("test", Selection(limit=80, whole=True))

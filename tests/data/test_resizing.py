@@ -15,6 +15,7 @@ from tfinv.data.canvases import Warping
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_files import decode
 from tfinv.data.image_form import resize_in_graph
+from tfinv.data.image_set import Selection
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.loading.input_spec import InputSpec
 from tfinv.server.uploads import decode_uploads
@@ -96,4 +97,4 @@ def test_a_model_of_any_size_gets_the_datas_own_and_a_preset_gets_64(tmp_path, s
             lambda batch: batch[:, 0, :2, 0], data=tmp_path, translate=1, skip="all", verbose=False
         )
     assert tuple(results.rows[0]["canvas"]) == own
-    assert Dataset.parse(tmp_path).read("train", whole=True).image_shape == (64, 64, 1)
+    assert Dataset.parse(tmp_path).read("train", Selection(whole=True)).image_shape == (64, 64, 1)

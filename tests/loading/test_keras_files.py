@@ -49,7 +49,7 @@ def with_layer(folder, kind, **config):
     "file", sorted([*KERAS2.glob("*.h5"), *KERAS2.glob("*.keras")]), ids=lambda file: file.name
 )
 def test_keras_2s_own_scores(file):
-    assert_close(tfinv.load(file).score(IMAGES), SCORES[file.stem])
+    assert_close(tfinv.load(file).adapter.predict(IMAGES), SCORES[file.stem])
 
 
 def test_a_rebuilt_model_keeps_what_was_frozen_and_is_an_ordinary_one(tmp_path):
@@ -93,7 +93,9 @@ def test_a_custom_layer_is_named_and_can_be_supplied(tmp_path):
     (tmp_path / "shrinking.py").write_text(
         "import keras\nclass Shrink(keras.Layer):\n    def call(self, x):\n        return x / 100\n"
     )
-    assert_close(tfinv.load(path, imports=tmp_path / "shrinking.py").score(IMAGES), SCORES["caffe"])
+    assert_close(
+        tfinv.load(path, imports=tmp_path / "shrinking.py").adapter.predict(IMAGES), SCORES["caffe"]
+    )
 
 
 def test_weights_that_do_not_fit_are_not_skipped(tmp_path):

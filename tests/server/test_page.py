@@ -16,7 +16,6 @@ import tfinv
 from tfinv.data.edges import fitting_edge
 from tfinv.data.image_files import decode
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.results.statistics import probabilities
 from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
 
@@ -113,7 +112,7 @@ def expected(model, path, moves):
     fitted = model.fitted_to(images, "the image")
     edge, _ = fitting_edge(images, fitted.preprocessing.pad)
     canvases = moved(fitted.preprocessing(images)[0], moves, edge)
-    return probabilities(fitted.score(canvases), "logits")
+    return fitted.task.probabilities(fitted.score(canvases))
 
 
 def test_the_page_shows_what_the_models_make_of_a_moved_image(page, models, photo):

@@ -17,8 +17,7 @@ from typing import Self
 import numpy as np
 
 from tfinv.data.arrays import MOST_CLASSES
-from tfinv.data.entries import plain_text
-from tfinv.data.text_files import read_text
+from tfinv.data.text import plain_text, read_text
 from tfinv.errors import InputError, first_line, warn
 from tfinv.files import PathLike
 from tfinv.runs.card import Card

@@ -120,7 +120,7 @@ class Model:
         return np.concatenate([self.score(self.preprocessing(images[batch])) for batch in batches])
 
     def score(self, canvases: Tensor) -> NDArray[np.float32]:
-        """Returns the scores of one batch of canvases in [0, 1]."""
+        """Returns the scores of one batch of canvases in [0, 1]. The model must be fitted."""
         return self.read(self.run(canvases), len(canvases))
 
     def feed(self, canvases: Tensor) -> Batch:

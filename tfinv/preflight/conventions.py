@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tfinv.data.image_set import sample_each_class, sample_positions
+from tfinv.data.splits import sample_each_class, sample_positions
 from tfinv.preflight.sample import Sample
 from tfinv.results.statistics import beats_chance, mean_over_classes, sign_test
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from PIL.Image import Resampling
 
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
@@ -16,6 +15,7 @@ _PRESET_PACKAGES = ("keras_hub", "keras_cv", "keras_nlp")
 _PROCESSOR_FILE = "preprocessor_config.json"
 _TIMM_CROP_FRACTION = 0.875  # its default
 _VIT_EPSILON = 1e-12  # transformers' default
+_PILLOW_BICUBIC = 3  # a processor names its filter by this number
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def _processing(processor: dict[str, Any], side: int) -> Preprocessing:
         3,
         resize="crop" if is_cropped else "stretch",
         crop_fraction=min(side / scaled, 1.0),
-        resampling="bicubic" if processor.get("resample") == Resampling.BICUBIC else "bilinear",
+        resampling="bicubic" if processor.get("resample") == _PILLOW_BICUBIC else "bilinear",
     )
 
 
