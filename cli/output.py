@@ -5,8 +5,6 @@ import sys
 from pathlib import Path
 
 from tfinv.interrupts import deferred
-from tfinv.report.terminal import console as console  # SHIM
-from tfinv.report.terminal import plain_table as plain_table  # SHIM
 from tfinv.report.terminal import print_report
 from tfinv.results.results import Results, replace_results
 from tfinv.terminal import show

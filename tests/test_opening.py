@@ -132,7 +132,7 @@ def test_advice_fits_what_the_model_already_is():
     assert plain["command"] == "tfinv.fix(model, images, labels, input_range=(0, 255), translate=3)"
     assert "needs no repair" in advice(blot_model(Recenter()), translate=3, **fed)["words"]
     lopsided = advice(watcher(np.s_[:5], side=10), HIGH_AND_LOW, turns=True)
-    assert "tries choosing a view and the mean of the views," in lopsided["words"]
+    assert "tries test-time augmentation and canonicalisation," in lopsided["words"]
     opaque = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, rotate=40)
     assert opaque == {
         "words": "These changes need fine-tuning, so run tfinv fix on its Keras model."

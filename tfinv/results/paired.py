@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tfinv.results.per_image import CurvePoint
 from tfinv.results.row import Row
 
 Mask: TypeAlias = NDArray[Any] | None
@@ -140,10 +139,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     raised = ((count - rank) * p_values[index] for rank, index in enumerate(order))
     by_index = dict(zip(order, itertools.accumulate(raised, max), strict=True))
     return [min(by_index[index], 1.0) for index in range(count)]
-
-
-def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:  # SHIM
-    return CurvePoint(model, transform, reach).array_name(metric)
 
 
 def _weighted(values: NDArray[Any], right: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -4,11 +4,11 @@ import csv
 import html
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -183,17 +183,6 @@ class Interrupted(KeyboardInterrupt):
         record.notes = list(dict.fromkeys([note, *record.notes]))
 
 
-def measured(measure: Callable[[], Results], pictures: bool) -> Results:
-    """Leaves out the pictures unless they are wanted, of an interrupted measurement too."""
-    if pictures:
-        return measure()
-    try:
-        return measure().without_pictures()
-    except Interrupted as interrupt:
-        interrupt.results = interrupt.results.without_pictures()
-        raise
-
-
 def protect_baseline(results: Results, baseline: Results) -> None:
     """Makes `results.save` refuse the folder that `baseline` was loaded from."""
     results._baseline_folder = baseline._loaded_from
@@ -216,11 +205,6 @@ def write_results(results: Results, folder: Path) -> None:
         write_text(folder / name, text)
     if shared.arrays:
         np.savez_compressed(folder / folders.ARRAYS_FILE, allow_pickle=False, **shared.arrays)
-
-
-def stored_about(folder: Path) -> dict[str, Any] | None:  # SHIM
-    record = folders.stored_record(folder)
-    return record.to_dict() if record else None
 
 
 def _cell(value: object) -> object:
