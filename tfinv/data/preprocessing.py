@@ -192,6 +192,3 @@ class Preprocessing:
         if self.layout == "channels_first":
             return library.transpose(values, (0, 3, 1, 2))
         return values[..., 0] if self.layout == "no_channel_axis" else values
-
-
-resize = resize_batch  # SHIM

@@ -67,9 +67,9 @@ class LazyModel:
         if isinstance(self.instance, Model):
             model = replace(self.instance, name=self.name, card=self.card, tally=Tally())
         elif self.path:
-            model = Model.of(self.name, self.adapter.open(self.path, self.card, objects), self.card)
+            model = Model(self.name, self.adapter.open(self.path, self.card, objects), self.card)
         else:
-            model = Model.of(self.name, self.adapter(self.instance), self.card)
+            model = Model(self.name, self.adapter(self.instance), self.card)
         if self.card.preprocessing:
             return model
         return replace(model, input_spec=model.input_spec.filled_from(self.input_spec))
@@ -79,15 +79,6 @@ class LazyModel:
         model = replace(self, card=Card(), input_spec=input_spec).load()
         # It was trained on 0 to 1, whatever its layers suggest.
         return replace(model, feeding="recorded") if self.card.preprocessing else model
-
-    @property
-    def origin(self) -> object:  # SHIM
-        return StoredModel(self.path) if self.path else self.instance
-
-
-@dataclass(frozen=True)
-class StoredModel:  # SHIM
-    path: Path
 
 
 def find(model: ModelLike, given: InputSpec | None = None) -> LazyModel:

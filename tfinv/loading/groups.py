@@ -8,14 +8,10 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tfinv.errors import InputError, warn
-from tfinv.loading.finding import LazyModel as LazyModel  # SHIM
-from tfinv.loading.finding import ModelLike as ModelLike  # SHIM
-from tfinv.loading.finding import find as find  # SHIM
+from tfinv.loading.finding import LazyModel, ModelLike, find
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.model import Model
 from tfinv.spelling import spell
 
-Loaded: TypeAlias = Model  # SHIM
 Models: TypeAlias = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike | Sequence[ModelLike]]
 Groups: TypeAlias = Mapping[str, Sequence[LazyModel]]
 """By name, the seeds of each configuration."""

@@ -85,11 +85,6 @@ class InputSpec(Options):
         return bool(self.model_fields_set & {"input_range", "mean", "std"})
 
     @property
-    def rescales(self) -> bool:  # SHIM
-        """Whether the model takes anything but RGB or grey pixels in 0 to 1."""
-        return (*self.input_range, self.mean, self.std, self.bgr) != (0, 1, (0,), (1,), False)
-
-    @property
     def image_form(self) -> ImageForm:
         resize = self.resize or "stretch"
         pixel_range = self.pixel_range

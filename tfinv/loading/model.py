@@ -16,7 +16,6 @@ from tfinv.data.preprocessing import Preprocessing
 from tfinv.data.spool import Images
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
-from tfinv.loading.adapters.table import adapter_of_object
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, file_form_of, for_small_values, preprocessing_for
 from tfinv.loading.outputs import read_outputs, recognise_task
@@ -54,6 +53,7 @@ class Model:
         input_spec: The options that it was loaded with.
         feeding: None until it is fitted to images.
         has_one_output: Whether its two scores are made from a single one.
+        engine: A faster way to run it than its adapter's, if one was chosen.
     """
 
     name: str
@@ -63,12 +63,12 @@ class Model:
     tally: Tally = field(default_factory=Tally, repr=False, compare=False)
     feeding: Feeding | None = field(default=None, repr=False)
     has_one_output: bool = field(default=False, repr=False)
-    _forward: Engine | None = field(default=None, repr=False)
-    model: "keras.Model | None" = None  # SHIM: a property once nothing replaces it
+    engine: Engine | None = field(default=None, repr=False)
 
-    @classmethod
-    def of(cls, name: str, adapter: Adapter, card: Card) -> "Model":  # SHIM
-        return Model(name, adapter, card, model=adapter.keras_model)
+    @property
+    def model(self) -> "keras.Model | None":
+        """The Keras model, if it is one."""
+        return self.adapter.keras_model
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -100,10 +100,6 @@ class Model:
         """`(height, width, channels)` of its canvas; None where any size will do."""
         return self.adapter.input_shape
 
-    @property
-    def is_channels_first(self) -> bool:  # SHIM
-        return self.preprocessing.layout == "channels_first"
-
     # Scoring
 
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
@@ -129,7 +125,7 @@ class Model:
 
     def run(self, canvases: Tensor) -> object:
         """Returns what the model itself gives for one batch of canvases."""
-        return (self._forward or self.adapter.predict)(self.feed(canvases))
+        return (self.engine or self.adapter.predict)(self.feed(canvases))
 
     def read(self, answer: object, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
@@ -138,7 +134,7 @@ class Model:
 
     def with_engine(self, engine: Engine) -> Self:
         """Returns the same model, run by this function in place of its adapter."""
-        return replace(self, _forward=engine)
+        return replace(self, engine=engine)
 
     # Settling what its card leaves open
 
@@ -220,16 +216,7 @@ class Model:
 
     def _derived(self, adapter: Adapter) -> "Model":
         """`adapter` takes canvases as they are, and returns the scores alone."""
-        return replace(Model.of(self.name, adapter, self.standard_card), feeding="recorded")
-
-
-def as_model(model: object, name: str | None = None, card: Card | None = None) -> Model:  # SHIM
-    if isinstance(model, Model):
-        return replace(model, tally=Tally())
-    adapter = adapter_of_object(model)
-    if card and card.preprocessing:
-        card = replace(card, preprocessing=card.preprocessing.unnormalised)
-    return Model.of(name or adapter.name_of_object(model), adapter(model), card or Card())
+        return Model(self.name, adapter, self.standard_card, feeding="recorded")
 
 
 def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:

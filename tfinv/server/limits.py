@@ -32,6 +32,3 @@ class ServerLimits(Options):
     max_queue: _Limit = option(128, "Requests in flight.", "N")
     max_in_flight: _Limit = option(256, "Size of all requests in flight.", "MIB")
     versions: _Limit = option(3, "Newest versions of a model to load.", "N")
-
-
-Limits = ServerLimits  # SHIM

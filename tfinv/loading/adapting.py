@@ -1,8 +1,0 @@
-# SHIM
-import keras
-
-from tfinv.loading.model import Model
-
-
-def standard_model(classifier: Model) -> keras.Model:
-    return classifier.as_keras()
