@@ -11,12 +11,13 @@ from support import select
 import tfinv
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "training.md").read_text("utf-8")
 
 
 def test_the_manuals_example_logs_what_evaluate_reports():
-    digits = Dataset.parse("digits").read("train", limit=300)
+    digits = Dataset.parse("digits").read("train", Selection(limit=300))
     images = digits.images / np.float32(255)
     names = {"x_train": images, "y_train": digits.labels}
     names |= {"x_val": images[::3], "y_val": digits.labels[::3]}

@@ -9,6 +9,7 @@ from training.tiny_runs import history, interrupt_in_epoch, train, weights
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.layers import MarginLoss
 from tfinv.progress import SILENT
 from tfinv.runs.run import Run
@@ -34,7 +35,7 @@ def test_a_run_learns_and_records_what_later_commands_need(trained, preset):
     assert record["versions"]["keras"] == keras.__version__
     assert [row["epoch"] for row in history(run)] == [1, 2]
 
-    test = Dataset.parse("digits").read("test", limit=300)
+    test = Dataset.parse("digits").read("test", Selection(limit=300))
     canvases = np.pad(test.images / 255, [(0,), (2,), (2,), (0,)])
     scores = keras.saving.load_model(run.path / "model.keras").predict_on_batch(canvases)
     assert np.mean(scores.argmax(axis=1) == test.labels) == run.outcome.test_accuracy
@@ -127,7 +128,7 @@ def test_the_best_validation_epoch_is_kept_and_training_extends(tmp_path, monkey
 
 @pytest.mark.parametrize(("draw", "distinct"), [("once", 8), ("epoch", 16)])
 def test_warps_are_drawn_once_an_image_or_afresh_each_epoch(tmp_path, draw, distinct):
-    one_image = Dataset.parse("digits").read("train", limit=60).take(np.zeros(8, int))
+    one_image = Dataset.parse("digits").read("train", Selection(limit=60)).take(np.zeros(8, int))
     run = train(tmp_path, translate=5, rotate=90, draw=draw)
     start = Start(tfinv.load(run).model, run.output)
     fitting = Fitting(run, start, one_image, None, choose_devices(1), SILENT)

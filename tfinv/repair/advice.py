@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import Images
+from tfinv.data.spool import Images
 from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
@@ -161,7 +161,7 @@ class Adviser:
         return str(next(name for name in names if not name.exists()))
 
 
-def after_repair(record: RepairRecord, _: object, folder: Path | None) -> Advice:
+def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
     """`folder` holds the repaired model, if one was saved."""
     if record.needless:
         words = (
@@ -190,6 +190,7 @@ def after_repair(record: RepairRecord, _: object, folder: Path | None) -> Advice
 
 def _short(path: PathLike) -> str:
     """Returns a path from the working directory, if it lies below that."""
-    full, here = Path(path).absolute(), Path.cwd()
+    full = Path(path).absolute()
+    here = Path.cwd()
     text = str(full.relative_to(here)) if full.is_relative_to(here) else str(full)
     return f"./{text}" if text.startswith(("-", "~")) or text == "digits" else text

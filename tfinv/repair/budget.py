@@ -151,6 +151,3 @@ class RepairBudget:
 
     def _images(self, share: float, passes_an_image: float) -> int:
         return int(share * self.seconds / (passes_an_image * self.pace * _WARPING))
-
-
-Budget = RepairBudget  # SHIM

@@ -62,7 +62,7 @@ def saved(repair: "Repair", folder: Path) -> "Repair":
     """
     try:
         with deferred():
-            repair = replace(repair, path=_save(repair, folder))
+            repair = replace(repair, path=save(repair, folder))
     except KeyboardInterrupt:
         repair.results.record.repair = replace(repair.record, was_interrupted=True)
     except OSError as error:
@@ -71,7 +71,7 @@ def saved(repair: "Repair", folder: Path) -> "Repair":
     return repair
 
 
-def _save(repair: "Repair", folder: Path) -> Path | None:
+def save(repair: "Repair", folder: Path) -> Path | None:
     """Returns the run folder. If no remedy helped, it writes the report alone."""
     folder = report_folder(repair, folder)
     ours = own_files(folder) | results.own_files(folder) | _files_of_a_repair(folder)
@@ -97,7 +97,3 @@ def _write_run(repair: "Repair", folder: Path, name: str) -> None:
 def _files_of_a_repair(folder: Path) -> set[str]:
     """Even one that found no remedy has left its split."""
     return {SPLIT_FILE} if results.holds_repair_results(folder) else set()
-
-
-require_room = _require_room  # SHIM
-save = _save  # SHIM

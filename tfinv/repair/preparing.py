@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -192,8 +191,3 @@ def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
         marks=splits.training.sample_hashes,
         **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
     )
-
-
-def Job(source: Dataset, must_be_saved: bool, **rest: Any) -> RepairJob:  # SHIM  # noqa: N802
-    rest |= {"out": None, "overwrite": False, "pictures": True}
-    return RepairJob(data=source, skip_bad_files=source.skip_bad_files, **rest)

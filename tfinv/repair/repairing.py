@@ -98,7 +98,7 @@ def repair(job: RepairJob) -> Repair:
         repaired = _as_repair(kept.model if kept else context.original, results)
         repaired = replace(repaired, splits=prepared.splits.names())
         place = job.out and folder.report_folder(repaired, job.out)
-        results.record.advice = {AFTER: after_repair(repaired.record, None, place)}
+        results.record.advice = {AFTER: after_repair(repaired.record, place)}
         return folder.saved(repaired, job.out) if job.out else repaired
 
 
@@ -116,13 +116,6 @@ def _tested(kept: "Candidate", proof: "Proof", context: "RepairContext") -> "Tes
 def _as_repair(model: Model, results: Results) -> Repair:
     own = {each.name: getattr(model, each.name) for each in fields(model)}
     plain = Repair(**own, results=results)
-    name, remedies = plain.record.model, plain.record.remedies
+    name = plain.record.model
+    remedies = plain.record.remedies
     return replace(plain, name=f"{name}-repaired" if remedies else name, remedies=remedies)
-
-
-class Repairer:  # SHIM
-    def __init__(self, job: RepairJob) -> None:
-        self.job = job
-
-    def run(self) -> Repair:
-        return repair(self.job)

@@ -46,7 +46,8 @@ class BatchNorm:
         """Sets the statistics to those of the first batches, and changes nothing else."""
         if not self._layers:
             return
-        sizes, moments = [], []
+        sizes = []
+        moments = []
         with _kept(self._model.non_trainable_variables), self._without_momentum():
             for canvases, _ in batches:
                 self._forward(canvases)

@@ -80,7 +80,8 @@ def fit_head(
         gradient[:-1] += _WEIGHT_PENALTY * kernel
         return loss + _WEIGHT_PENALTY / 2 * np.sum(kernel**2), gradient.ravel()
 
-    zeros, limit = np.zeros(standard.shape[1] * head.units), {"maxiter": _ITERATIONS}
+    zeros = np.zeros(standard.shape[1] * head.units)
+    limit = {"maxiter": _ITERATIONS}
     found = minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=limit)
     weights = found.x.reshape(-1, head.units)
     kernel = weights[:-1] / spread

@@ -45,7 +45,8 @@ def warn_of_lost_transformer(model: keras.Model, canvases: Tensor, rate: float) 
 
 def compare_with_start(before: NDArray[np.bool_], after: NDArray[np.bool_], rate: float) -> str:
     """Words what fine-tuning did to the test images, and warns of a loss that is not chance."""
-    lost, gained = int(np.sum(before & ~after)), int(np.sum(after & ~before))
+    lost = int(np.sum(before & ~after))
+    gained = int(np.sum(after & ~before))
     change = f"from {before.mean():.2%} to {after.mean():.2%}"
     if lost - gained > 2 * math.sqrt(lost + gained):  # McNemar's test
         warn(

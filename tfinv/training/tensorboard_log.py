@@ -14,7 +14,8 @@ class TensorBoardLog:
     def __init__(self, run_folder: Path, is_on: bool) -> None:
         if is_on or event_files(run_folder):
             require_tensorflow("A log for TensorBoard")
-        self._run_folder, self._is_on = run_folder, is_on
+        self._run_folder = run_folder
+        self._is_on = is_on
         self._writer: Any = None
         self._written = 0
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 from tfinv.clock import Clock
 from tfinv.data.edges import fitting_edge
-from tfinv.data.image_set import Images, ImageSet
+from tfinv.data.image_set import ImageSet
+from tfinv.data.spool import Images
 from tfinv.loading.model import Model
 from tfinv.progress import Progress
 from tfinv.repair.remedies.targets import Targets
