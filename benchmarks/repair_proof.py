@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfinv.repair.decision import Evidence, decide
+from tfinv.repair.decision import RepairEvidence, decide
 from tfinv.results.paired import paired_gap
 
 ACCURACY, RATE, DRAWS, LIMIT_IN_POINTS = 0.9, 0.12, 3, 1
@@ -31,7 +31,7 @@ class Scenario:
         decisions = (decide(self._test(random), LIMIT_IN_POINTS) for _ in range(trials))
         return float(np.mean([decision.proved for decision in decisions]))
 
-    def _test(self, random: np.random.Generator) -> Evidence:
+    def _test(self, random: np.random.Generator) -> RepairEvidence:
         lost, gained = (self.churn + self.loss) / 2, (self.churn - self.loss) / 2
         chances = [ACCURACY - lost, lost, gained, 1 - ACCURACY - gained]
         kind = random.choice(4, (1, self.images), p=chances)
@@ -39,7 +39,7 @@ class Scenario:
         before, after = (self._changes(rate, random) for rate in (RATE, self.rate))
         changes = paired_gap(after, before, None, was_right)
         original = float(before[was_right].mean())
-        return Evidence(self.images, changes, original, paired_gap(is_right, was_right))
+        return RepairEvidence(self.images, changes, original, paired_gap(is_right, was_right))
 
     def _changes(self, rate: float, random: np.random.Generator) -> np.ndarray:
         """Some images are far more fragile than others, and not the same ones in both models."""

@@ -4,9 +4,9 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
-from tfinv.api.options import LOAD, OptionSet, ReportOptions
+from tfinv.api.options import OptionSet, ReportOptions
 from tfinv.errors import noting_warnings, unknown
 from tfinv.results.results import Interrupted, Results
 from tfinv.transforms.ranges import Ranges
@@ -38,10 +38,6 @@ def takes(options: OptionSet) -> Callable[[Callable[P, R]], Callable[P, R]]:
         return checked
 
     return decorate
-
-
-def spelled_out(_: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:  # SHIM
-    return takes(LOAD)
 
 
 def measuring(function: Callable[P, Results]) -> Callable[P, Results]:

@@ -12,8 +12,7 @@ from tfinv.evaluation.protocol import Protocol
 from tfinv.matching.comparison import warn_of_unlike_canvases
 from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample
-from tfinv.results.record import ClassCoverage
-from tfinv.results.verdicts import Doubt
+from tfinv.results.record import ClassCoverage, Doubt
 from tfinv.spelling import spell
 
 _STRAY_PREDICTIONS = 0.1  # as a part of a class's even share

@@ -46,7 +46,7 @@ class Scorer:
         amounts = amounts or {}
         interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
         preprocessing = self.models[index].preprocessing
-        warping = Warping(preprocessing, interpolation, self.ranges.edge, self.margin)
+        warping = Warping(preprocessing.unnormalised, interpolation, self.ranges.edge, self.margin)
         data = replace(self.data, images=self.comparison.images[index])
         pixels = read_batch(data, positions, amounts, preprocessing)
         if (matrices := matrices_of(amounts)) is None:
@@ -97,7 +97,7 @@ class Scorer:
         """Yields each batch once for each set of models that are shown the same canvases."""
         alike = defaultdict(list)
         for index, model in enumerate(self.models):
-            alike[id(self.comparison.images[index]), model.preprocessing].append(index)
+            alike[id(self.comparison.images[index]), model.preprocessing.unnormalised].append(index)
         for (_, preprocessing), models in alike.items():
             yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))
 

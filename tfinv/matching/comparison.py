@@ -96,7 +96,7 @@ def make_groups(models: Sequence[Model], sizes: Mapping[str, int]) -> list[SeedG
         for name, (start, stop) in zip(sizes, bounds, strict=True)
     ]
     for group in groups:
-        if len({(seed.preprocessing, seed.output) for seed in group.seeds}) > 1:
+        if len({(seed.preprocessing.unnormalised, seed.output) for seed in group.seeds}) > 1:
             raise InputError(
                 f"The models listed as {group.name!r} differ in canvas or in kind of output, so "
                 "they are not seeds of one configuration. Give each its own name."

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
 from tfinv.evaluation.draws import weights_of
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.repair.clock import now
-from tfinv.repair.decision import Evidence, credited_labels
+from tfinv.repair.decision import RepairEvidence, credited_labels
 from tfinv.repair.request import RepairPlan
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
@@ -39,7 +39,7 @@ class Test:
 
     audit: Results
     results: Results
-    evidence: Evidence
+    evidence: RepairEvidence
 
 
 class Proof:
@@ -99,13 +99,13 @@ class Proof:
                 weights = weights_of(metric, self._original.weighting.by_class, counted)
                 yield renamed.changed(**summarise(values[:, counted], metric.interval, weights))
 
-    def _evidence(self, pairs: Sequence[checks.Pair], repaired: Evaluation) -> Evidence:
+    def _evidence(self, pairs: Sequence[checks.Pair], repaired: Evaluation) -> RepairEvidence:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
         pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
         agrees = repaired.evaluator.predictions == self._original.evaluator.predictions
         changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in TRANSFORMS]
         worse = zip(changes, checks.are_worse(changes), strict=True)
-        return Evidence(
+        return RepairEvidence(
             images=len(self.test),
             changes=pooled.gap if pooled else Gap(0, np.inf, 1, 0),
             original_changes=pooled.means[1] if pooled else 0,

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import full_float32
+from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
 from tfinv.evaluation.evaluator import Evaluator, Trial
 from tfinv.evaluation.scorer import Scorer
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.repair.clock import now
 from tfinv.repair.decision import credited_labels
 from tfinv.repair.request import RepairPlan
 from tfinv.results.paired import Gap, paired_gap
