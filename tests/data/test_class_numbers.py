@@ -102,7 +102,7 @@ def test_class_counts_are_those_of_the_whole_split(tmp_path, random):
 def test_equal_pixels_have_equal_digests(random):
     images = random.integers(0, 256, (3, 4, 4), "uint8")[[0, 1, 0, 2]]
     as_bytes, as_floats = (
-        Dataset.parse((pixels, None)).read("test", Selection(whole=True)).digests().tolist()
+        Dataset.parse((pixels, None)).read("test", Selection(whole=True)).pixel_ids().tolist()
         for pixels in (images, images / 255)
     )
     assert as_bytes == as_floats

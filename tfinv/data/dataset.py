@@ -106,7 +106,7 @@ class Dataset:
         progress = next((each for each in args if isinstance(each, Progress)), SILENT)
         progress = choices.pop("progress", progress)
         given = [each for each in args if isinstance(each, Selection)]
-        return self._read(split, given[0] if given else Selection(**choices), progress)
+        return self._read(split, replace(given[0] if given else _ALL, **choices), progress)
 
     def _read(
         self, split: Split, selection: Selection = _ALL, progress: Progress = SILENT

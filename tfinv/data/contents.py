@@ -1,2 +1,0 @@
-# SHIM
-from tfinv.data.text import some as some

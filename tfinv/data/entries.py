@@ -1,2 +1,0 @@
-# SHIM
-from tfinv.data.text import plain_text as plain_text

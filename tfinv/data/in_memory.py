@@ -1,2 +1,0 @@
-# SHIM
-from tfinv.data.readers.memory import TfDataset as TfDataset
