@@ -4,7 +4,7 @@ VENV ?= .venv
 HUB_VENV ?= .venv-hub
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 

@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 
-import keras
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from tfinv.cli import app
 
-BACKEND = keras.backend.backend()
+BACKEND = os.environ["KERAS_BACKEND"]
 needs_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="tests a TensorFlow feature")
 
 _CNN = {"filters": (4, 4, 8), "units": (16,)}
@@ -42,6 +41,8 @@ ARCHITECTURES = [name for name in TINY if not name.endswith(("-cifar", "-small")
 
 def array(tensor):
     """Returns a float64 NumPy copy of a tensor."""
+    import keras
+
     wide = keras.ops.cast(keras.ops.stop_gradient(keras.ops.convert_to_tensor(tensor)), "float32")
     return np.array(keras.ops.convert_to_numpy(wide), "float64")
 
@@ -55,6 +56,8 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 def compiled(function):
     """Returns a function of a batch that JAX compiles whole, rather than operation by operation."""
+    import keras
+
     if BACKEND == "jax":
         import jax
 
@@ -84,6 +87,8 @@ def exact_symmetries(mirrors=True):
 
 def gradient(function, value):
     """Returns the back end's gradient of a scalar function."""
+    import keras
+
     value = keras.ops.convert_to_tensor(value)
     if BACKEND == "jax":
         import jax
@@ -104,6 +109,8 @@ def gradient(function, value):
 
 def assert_gradient_matches(function, value, step=2e-3, tolerance=2e-2):
     """Compares the gradient of a random projection with central differences in four directions."""
+    import keras
+
     random = np.random.default_rng(1)
     weights = random.normal(size=function(value).shape).astype("float32")
     analytic = gradient(lambda x: keras.ops.sum(function(x) * keras.ops.array(weights)), value)
