@@ -17,6 +17,8 @@ from tfinv.report.opening import Opening
 from tfinv.results.row import Row
 from tfinv.results.statistics import wilson_interval
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def changes(count, n=200, **columns):
     low, high = wilson_interval(np.arange(n) < count)

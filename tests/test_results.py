@@ -10,6 +10,8 @@ from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.record import Advice, AuditSetup, Check, Doubt, Record
 from tfinv.results.row import Row
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 AUDIT = {"audit": {"m": {"choices": {"seed": 3}, "images": "digest"}}}
 REPAIR = {"model": "m", "remedies": [], "attempts": [], "original_flips": None, "images": {}}
 REPAIR |= {"options": {}, "seconds": 1, "was_interrupted": False}

@@ -32,6 +32,8 @@ from tfinv.studies.verdicts import (
     judge,
 )
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 VALUES = {
     "a": (0.10, 0.001),
     "b": (0.20, 0.001),

@@ -16,17 +16,6 @@ Z_95 = float(special.ndtri(0.975))
 _LEAST_GAIN_OVER_CHANCE = 0.1  # as a part of the way from chance to every image right
 
 
-def probabilities(scores: NDArray[Any], kind: str | None) -> NDArray[np.float64]:
-    """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""
-    values = scores.astype(np.float64)
-    if kind == "sigmoids":
-        return values
-    if kind in ("logits", "values"):  # the latter are never judged, but must stay finite
-        values = np.exp(values - values.max(axis=-1, keepdims=True))
-    values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
-    return np.asarray(values / values.sum(axis=-1, keepdims=True))
-
-
 def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """Returns one cosine a row. A zero vector scores 1 against itself and 0 against any other."""
     first = first.astype(np.float64)

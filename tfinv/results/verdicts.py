@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfinv.results.record import Doubt as Doubt  # SHIM
-from tfinv.results.record import Record, VerdictWord
+from tfinv.results.record import Doubt, Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
 from tfinv.transforms.table import TRANSFORMS
 
