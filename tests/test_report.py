@@ -53,7 +53,7 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
     assert AWKWARD_NAME in page.text
     assert "digits (synthetic)" in page.text
     assert (
-        "tfinv.evaluate(..., translate=2, per_class=True, misclassified=True, limit=40)"
+        "tfinv.evaluate(..., translate=2, limit=40, per_class=True, misclassified=True)"
         in page.text
     )
     assert f"{results.rows[0]['value']:.2%} ±" in page.text
