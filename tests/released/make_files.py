@@ -1,22 +1,23 @@
-"""Writes `v1/`: what tfinv 0.1.0 stored, and what it answered.
+"""Writes `v1/` or `v2/`: what a release stored, and what it answered.
 
-Run it only at the released commit, 3b46050. Files from later code would prove nothing, so when a
-test here fails, mend the code. `v1/study.toml` is its one input. From the repository's root:
+`v1` is of commit 3b46050 and `v2` of commit ed06a97. Files from later code would prove nothing, so
+when a test here fails, mend the code. Each folder's `study.toml` is its one input. With the commit
+checked out in the folder RELEASE, from this repository's `tests`:
 
-    ORT_DISABLE_TELEMETRY=1 PYTHONPATH=.:tests python -m released.make_files
+    ORT_DISABLE_TELEMETRY=1 PYTHONPATH=RELEASE python -m released.make_files v2
 """
 
 import contextlib
 import json
 import shutil
+import sys
 import tempfile
-from operator import attrgetter
 from pathlib import Path
 
 import keras
 import numpy as np
 from released import probes
-from released.probes import EXPORTS, MODELS, RUNS, V1
+from released.probes import EXPORTS, MODELS, RUNS, V1, V2, is_fixed
 
 import tfinv
 from tfinv import layers
@@ -62,23 +63,14 @@ def every_layer():
     return model
 
 
-def write_models():
+def write_v1():
     random = np.random.RandomState(0)
     arrays = {"images": tfinv.measure.gti_images()[:, 6, 8]}
-    expected = {"resumed": {}, "models": {}}
+    expected = {"models": {}}
     for name, arguments in RUNS.items():
         tfinv.train(out=f"runs/{name}", **arguments)
-        with tempfile.TemporaryDirectory() as folder:
-            copy = shutil.copytree(f"runs/{name}", f"{folder}/run")
-            run = tfinv.train(out=copy, resume=True, epochs=3)
-            assert run.outcome.kept_epoch == 3
-            arrays[f"resumed/{name}"] = probes.flat_weights(run)
-            expected["resumed"][name] = {
-                "history": probes.history(run),
-                "configuration": run.card.configuration,
-            }
     run = tfinv.train(out="runs/cnn", resume=True)
-    expected["run"] = {name: attrgetter(name)(run) for name in OF_A_RUN}
+    expected["run"] = probes.attributes(run, OF_A_RUN)
 
     extras = {"mixed": True, "per_class": True, "misclassified": True}
     runs = [f"runs/{name}" for name in RUNS]
@@ -91,7 +83,7 @@ def write_models():
     for path in MODELS:
         classifier = tfinv.load(path)
         arrays[f"scores/{path}"] = classifier.predict(arrays["images"])
-        expected["models"][path] = {name: attrgetter(name)(classifier) for name in OF_A_CLASSIFIER}
+        expected["models"][path] = probes.attributes(classifier, OF_A_CLASSIFIER)
 
     model = every_layer()
     model.save("layers.keras")
@@ -103,29 +95,81 @@ def write_models():
     write_json("expected.json", expected)
 
 
-def write_draws():
-    kept = ("transform", "range", "metric", "value")
-    draws = {
-        seed: [
-            {key: row[key] for key in kept}
-            for row in probes.evaluate_blobs(seed=seed, skip="worst", **probes.ALL_TRANSFORMS)
-        ]
-        for seed in (0, 7)
-    }
-    default = [" ".join(str(row[key]) for key in kept[:3]) for row in probes.evaluate_blobs()]
-    write_json("draws.json", {"seeds": draws, "default": default})
+class InterruptSecondEpoch(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        if epoch == 1:
+            raise KeyboardInterrupt
 
 
-def write_interface():
-    errors = (tfinv.InputError, tfinv.TfinvWarning)
-    names = {
-        name: probes.arguments_of(item) if callable(item) and item not in errors else None
-        for name, item in probes.public_names().items()
-    }
-    presets = {name: preset.options for name, preset in tfinv.models.PRESETS.items()}
-    write_json(
-        "interface.json", {"names": names, "presets": presets, "commands": probes.commands()}
-    )
+def bar_watcher():
+    """Returns a model that tells the classes of `probes.bars`, but only upright."""
+    flat = [keras.Input((8, 8, 1)), keras.layers.Flatten(), keras.layers.Dense(2)]
+    model, kernel = keras.Sequential(flat), np.zeros((8, 8, 2))
+    kernel[1:3, 1:7, 1] = 1
+    model.set_weights([kernel.reshape(64, 2), np.array([8.7, 0])])
+    return model
+
+
+def write_v2():
+    arrays, expected = {}, {}
+    with tempfile.TemporaryDirectory() as data:
+        write_v2_folders(Path(data), arrays, expected)
+        probes.move_paths(V2, data, probes.STORED_DATA_FOLDER)
+    probes.move_paths(V2, V2, "/stored")
+    write_fixed_figures(arrays, expected)
+    np.savez_compressed("expected.npz", **arrays)
+    write_json("expected.json", expected)
+
+
+def write_v2_folders(data, arrays, expected):
+    probes.write_data(data)
+    run = tfinv.train(data=data / "photos", out="runs/photos", **probes.PHOTO_RUN)
+    expected["run"] = probes.attributes(run, [*OF_A_RUN, "preprocessing.resize"])
+    with contextlib.suppress(KeyboardInterrupt):
+        stopping = {"callbacks": [InterruptSecondEpoch()], **probes.UNFINISHED_RUN}
+        tfinv.train(data=data / "bars.npz", out="runs/unfinished", **stopping)
+    tfinv.audit(run, **probes.PHOTO_AUDIT).save("audits/photos")
+    for name, arguments in probes.AUDITS.items():
+        probes.audit_blobs(**arguments).save(f"audits/{name}")
+    tfinv.export(run, "photos.tflite")
+    tfinv.fix(bar_watcher(), *probes.bars(), turns=True, remedy="views", out="repair")
+    study = tfinv.study("study.toml", "study", data={"bars": data / "bars.npz"})
+    assert not study.about["failures"]
+    study.save("study")
+
+    photos = np.random.RandomState(0).randint(0, 256, (4, 6, 6, 3), "uint8")
+    rotated = np.rot90(probes.bars()[0][:4], axes=(1, 2))
+    expected["models"] = {}
+    for path in ("runs/photos", "runs/photos/model.keras", "photos.tflite", "repair"):
+        model, images = tfinv.load(path), rotated if path == "repair" else photos
+        arrays |= {f"images/{path}": images, f"scores/{path}": model.predict(images)}
+        expected["models"][path] = probes.attributes(model, OF_A_CLASSIFIER)
+
+
+def write_fixed_figures(arrays, expected):
+    """Each figure is checked against other seeds."""
+    first, other = probes.measure_hand_built(0), probes.measure_hand_built(1)
+    expected["rows"] = {}
+    for name, results in first.items():
+        rows = [row for row in results.rows if is_fixed(row["transform"], row["metric"])]
+        again = [row for row in other[name].rows if is_fixed(row["transform"], row["metric"])]
+        assert np.allclose(*([row["value"] for row in each] for each in (rows, again)), atol=1e-6)
+        expected["rows"][name] = rows
+        for key, array in results.arrays.items():
+            transform, _, metric = key.split("@")[0].partition(".")
+            is_picture = key.startswith(("gallery", "example", "feature", "dense"))
+            if is_fixed(transform, metric) and not is_picture:
+                assert array.dtype.kind == "U" or np.allclose(
+                    array, other[name].arrays[key], atol=1e-6
+                )
+                arrays[f"{name}/{key}"] = array
+    arrays["sweep"] = probes.sweep()
+    for name in probes.WARPS:
+        fed = [probes.warps_of_one_image(name, seed) for seed in range(3)]
+        as_bytes = [{np.round(255 * i).astype("uint8").tobytes() for i in each} for each in fed]
+        always = b"".join(sorted(set.intersection(*as_bytes)))
+        arrays[f"warps/{name}"] = np.frombuffer(always, "uint8").reshape(-1, 9, 9, 1)
+    expected["default_steps"] = probes.default_steps()
 
 
 def write_json(name, content):
@@ -134,11 +178,12 @@ def write_json(name, content):
 
 if __name__ == "__main__":
     assert tfinv.__version__ == "0.1.0"
-    with contextlib.chdir(V1):  # so that no file records where it was written
-        for folder in ("runs", "results", "study", "exports"):
-            shutil.rmtree(folder, ignore_errors=True)
-        write_models()
-        write_draws()
-        write_interface()
-        for page in Path().glob("*/report.html"):  # large, and never read back
+    folder, write = {"v1": (V1, write_v1), "v2": (V2, write_v2)}[sys.argv[1]]
+    with contextlib.chdir(folder):  # so that no file records where it was written
+        for earlier in filter(Path.is_dir, Path().iterdir()):
+            shutil.rmtree(earlier)
+        for earlier in Path().glob("*.tflite*"):
+            earlier.unlink()
+        write()
+        for page in Path().rglob("report.html"):  # large, and never read back
             page.unlink()

@@ -1,17 +1,19 @@
-"""What `make_files.py` asked of the release, and the tests ask again. Public names only."""
+"""What `make_files.py` asked of each release, and the tests ask again. Public names only."""
 
-import csv
-import inspect
 import json
+import zipfile
+from operator import attrgetter
 from pathlib import Path
 
+import keras
 import numpy as np
-import typer
 
 import tfinv
-import tfinv.cli
 
 V1 = Path(__file__).parent / "v1"
+V2 = Path(__file__).parent / "v2"
+STORED_DATA_FOLDER = "/data"
+"""Where the runs of `v2` say that their data lies."""
 
 _SMALL = {"data": "digits", "classes": "0,1,2", "limit": 200, "epochs": 2, "batch_size": 20}
 RUNS = {
@@ -42,7 +44,41 @@ RUNS = {
 }
 EXPORTS = ("exports/cnn/1", "exports/cnn.onnx", "exports/cnn.tflite")
 MODELS = ("runs/cnn", "runs/cnn/model.keras", "runs/mlp", *EXPORTS)
-ALL_TRANSFORMS = {"translate": 6, "rotate": 40, "scale": (0.6, 1.6), "mixed": True}
+
+_TINY = {"preset": "mlp", "options": {"units": (4,)}, "batch_size": 16, "learning_rate": 0.02}
+PHOTO_RUN = {
+    **_TINY,
+    "options": {"units": (8,)},
+    "learning_rate": 0.01,
+    "epochs": 6,
+    "image_size": (6, 6),
+    "resize": "crop",
+    "translate": 1,
+    "shear": 10,
+    "flip": True,
+    "edge": "reflect",
+    "schedule": "cosine",
+    "validation": "20%",
+    "patience": 6,
+    "class_weights": {"red": 2},
+    "label_smoothing": 0.1,
+}
+UNFINISHED_RUN = {**_TINY, "epochs": 3, "pad": 1, "rotate": 10}
+_ONLY = {"subpixel": False, "scale": (1, 1), "turns": False}
+AUDITS = {
+    "default": {},
+    "mixed": {**_ONLY, "translate": 2, "rotate": 20, "flip": True, "mixed": True},
+}
+PHOTO_AUDIT = {**_ONLY, "translate": 1, "rotate": 0, "flip": False}
+_WIDE = {"translate": 2, "rotate": 37, "scale": (0.7, 1.3), "shear": 17, "subpixel": True}
+WARPS = {
+    "zeros nearest": {**_WIDE, "flip": True, "turns": True},
+    "zeros bilinear": {"translate": 1, "rotate": 23, "joint": (3, 2)},
+    "replicate bilinear": _WIDE,
+    "reflect bilinear": _WIDE,
+    "circular nearest": _WIDE,
+    "crop bilinear": {"translate": 2},
+}
 
 
 def plain(value):
@@ -50,68 +86,127 @@ def plain(value):
     return json.loads(json.dumps(value, default=repr))
 
 
-def history(folder):
-    with (Path(folder) / "history.csv").open(newline="") as file:
-        return [
-            {key: float(row[key]) for key in ("loss", "val_loss")} for row in csv.DictReader(file)
-        ]
+def attributes(item, names):
+    return plain({name: attrgetter(name)(item) for name in names})
 
 
-def flat_weights(run):
-    return np.concatenate([weight.ravel() for weight in tfinv.load(run).model.get_weights()])
+def write_data(folder):
+    """Writes `photos`, a folder with no splits, and `bars.npz`: the same bytes every time."""
+    random = np.random.RandomState(0)
+    for channel, name in enumerate(("red", "green", "blue")):
+        (folder / "photos" / name).mkdir(parents=True)
+        for number in range(40):
+            pixels = random.randint(0, 100, (8, 10, 3))
+            pixels[..., channel] += 150
+            content = b"P6 10 8 255\n" + pixels.astype("uint8").tobytes()
+            (folder / "photos" / name / f"{number}.ppm").write_bytes(content)
+    images, labels = bars()
+    np.savez(folder / "bars.npz", images=images, labels=labels)
+
+
+def move_paths(folder, old, new):
+    """Changes the start of each path in the records under `folder`, and in their models' cards."""
+    old, new = (json.dumps(f"{path}/")[:-1].encode() for path in (old, new))
+    for record in folder.rglob("*.json"):
+        record.write_bytes(record.read_bytes().replace(old, new))
+    for model in folder.rglob("model.keras"):
+        with zipfile.ZipFile(model) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        members["tfinv.json"] = members["tfinv.json"].replace(old, new)
+        with zipfile.ZipFile(model, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+
+
+def bars():
+    """Returns images with a bar at the top, on faint noise. Its brightness is the class."""
+    labels = np.arange(400) % 2
+    images = np.random.RandomState(0).randint(0, 20, (400, 8, 8, 1))
+    images[:, 1:3, 1:7] = np.where(labels, 250, 120)[:, None, None, None]
+    return images.astype("uint8"), labels
+
+
+def blobs(count=120):
+    """Returns one soft blob an image. Soft, so that rounding a pixel is harmless."""
+    dy, dx = np.arange(16) - np.random.RandomState(0).uniform(3, 12, (2, count, 1))
+    return np.exp(-(dy[:, :, None] ** 2 + dx[:, None, :] ** 2) / 6).astype("float32")[..., None]
 
 
 def where_the_ink_is(images):
-    """A model with a class for each of 4x4 cells, so that any warp shows in its scores."""
-    return images.reshape(-1, 4, 8, 4, 8).sum(axis=(2, 4)).reshape(-1, 16) / 4
+    """A model with a class for each quarter of the image."""
+    return np.asarray(images).reshape(-1, 2, 8, 2, 8).sum(axis=(2, 4)).reshape(-1, 4) / 4
 
 
-def evaluate_blobs(**arguments):
-    """Measures that model on one soft blob an image. Soft, so that rounding a pixel is harmless."""
-    dy, dx = np.arange(32) - np.random.RandomState(0).uniform(6, 26, (2, 64, 1))
-    images = np.exp(-(dy[:, :, None] ** 2 + dx[:, None, :] ** 2) / 12).astype("float32")
-    labels = where_the_ink_is(images).argmax(axis=1)
-    arguments |= {"edge": "zeros", "interpolation": "nearest", "verbose": False}
-    return tfinv.evaluate(where_the_ink_is, images, labels, **arguments).rows
+def strided_network(side=16, classes=4):
+    layers = [
+        keras.Input((side, side, 1)),
+        keras.layers.Conv2D(3, 3, 2, "same", activation="relu", name="strided"),
+        keras.layers.MaxPool2D(name="pooled"),
+        keras.layers.Flatten(name="flat"),
+        keras.layers.Dense(classes, use_bias=False, name="scores"),
+    ]
+    model, random = keras.Sequential(layers, name="network"), np.random.RandomState(3)
+    model.set_weights(
+        [random.normal(0, 1, w.shape) * (w.ndim > 1) for w in model.get_weights()]  # no bias
+    )
+    return model
 
 
-def public_names():
-    """Returns each name in an `__all__`, and each documented method, with its object."""
-    modules = (tfinv, tfinv.layers, tfinv.models, tfinv.measure)
-    names = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
-    results = tfinv.Results([])
-    for method in ("load", "misses", "save", "to_csv", "to_json"):
-        names[f"Results.{method}"] = getattr(results, method)
-    classifier = tfinv.load(where_the_ink_is)
-    return names | {
-        "classifier.predict": classifier.predict,
-        "SpatialTransformer.compute_theta": tfinv.layers.SpatialTransformer().compute_theta,
-        "CapsuleMask.call": tfinv.layers.CapsuleMask().call,
+def labelled_blobs(model=where_the_ink_is):
+    """The model gets all of them right but one in ten."""
+    images = blobs()
+    labels = np.asarray(model(images)).argmax(axis=1)
+    labels[::10] = (labels[::10] + 1) % 4
+    return images, labels
+
+
+def audit_blobs(model=where_the_ink_is, **arguments):
+    return tfinv.audit({"ink": model}, *labelled_blobs(), verbose=False, **arguments)
+
+
+def is_fixed(transform, metric):
+    """Tells the figures that depend on no random draw, if each grid is whole."""
+    is_drawn = transform in ("translate", "turns", "rotate", "mixed") or metric == "consistency"
+    return metric == "worst_accuracy" or not is_drawn
+
+
+def measure_hand_built(seed=0):
+    """Returns results by name. Only some of their figures are the same for every seed."""
+    network = strided_network()
+    sampling = {"edge": "zeros", "interpolation": "nearest", "seed": seed, "verbose": False}
+    grids = {"translate": 2, "flip": True, "turns": True, "skip": "map gallery layers", **sampling}
+    few = blobs(4)  # of more images, the maps and profiles would take a sample
+    return {
+        "function": tfinv.evaluate(
+            {"ink": where_the_ink_is}, *labelled_blobs(), per_class=True, **grids
+        ),
+        "network": tfinv.evaluate({"network": network}, *labelled_blobs(network), **grids),
+        "maps": tfinv.evaluate({"network": network}, few, translate=3, **sampling),
+        "gti": tfinv.gti({"network": strided_network(28, 10)}, verbose=False),
+        "inspect": tfinv.inspect({"network": network}, data=(few, None), verbose=False),
     }
 
 
-def arguments_of(function):
-    """Returns each named argument's position and default, where it has them."""
-    arguments = {}
-    for position, item in enumerate(inspect.signature(function).parameters.values()):
-        if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY):
-            arguments[item.name] = {}
-            if item.kind == item.POSITIONAL_OR_KEYWORD:
-                arguments[item.name]["position"] = position
-            if item.default is not item.empty:
-                arguments[item.name]["default"] = plain(item.default)
-    return arguments
+def sweep():
+    return np.asarray(tfinv.measure.shift_sweep(strided_network(), blobs(3), max_shift=3))
 
 
-def commands():
-    """Returns how many values each flag and each positional argument of each command takes."""
-    root, found = typer.main.get_command(tfinv.cli.app), {}
-    for name, command in {"": root, **root.commands}.items():
-        options = [item for item in command.params if item.param_type_name == "option"]
-        positional = [item for item in command.params if item not in options]
-        found[name] = {f"argument {i}": {"values": item.nargs} for i, item in enumerate(positional)}
-        for item in options:
-            takes = {"values": 0 if item.is_flag else item.nargs}
-            takes |= {"repeats": True} if item.multiple else {}
-            found[name] |= dict.fromkeys([*item.opts, *item.secondary_opts], takes)
-    return found
+def warps_of_one_image(name, seed=0):
+    """Returns each image that a model is fed. It is always right, so it sees every whole grid."""
+    seen, (edge, interpolation) = [], name.split()
+
+    def model(batch):
+        seen.extend(np.array(batch))
+        return np.tile([2.0, -2.0], (len(batch), 1))
+
+    image = np.random.RandomState(0).random((1, 9, 9, 1)).astype("float32")
+    choices = {"edge": edge, "interpolation": interpolation, "seed": seed, **WARPS[name]}
+    skip = "consistency map gallery layers"
+    tfinv.evaluate(model, image, [0], skip=skip, verbose=False, **choices)
+    return np.array(seen)
+
+
+def default_steps():
+    """Returns what `evaluate` measures when no transform is named."""
+    results = tfinv.evaluate(where_the_ink_is, *labelled_blobs(), limit=40, verbose=False)
+    return sorted(f"{row['transform']} {row['range']:g} {row['metric']}" for row in results.rows)
