@@ -176,8 +176,7 @@ class BlurPool2D(_BlurPool):
         return super().compute_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:
-        # Left out when unused, so that earlier releases still read the config.
-        return super().get_config() | ({"centered": True} if self.centered else {})
+        return super().get_config() | {"centered": self.centered}
 
 
 @serializable

@@ -88,9 +88,7 @@ class Recenter(keras.layers.Layer):
         return tuple(input_shape)
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), "data_format": self.data_format}
-        # Left out when unused, so that earlier releases still read the config.
-        return config if self.radius is None else {**config, "radius": self.radius}
+        return {**super().get_config(), "data_format": self.data_format, "radius": self.radius}
 
 
 def _is_positive_number(value: object) -> bool:

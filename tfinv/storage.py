@@ -21,7 +21,6 @@ from tfinv.errors import InputError
 from tfinv.spelling import spell
 
 _PREFIX = ".partial-"
-_FIRST_RELEASE_LEFTOVER = re.compile(r"\.partial-[0-9a-f]{8}(\.\w+)?")
 _WORK_ON_ONE_FILE = re.compile(r"\.partial-(lock|new|ready)-(?P<only>.+)")
 _REMOVALS = ".removals.json"
 CARD_SUFFIX = ".card.json"
@@ -310,9 +309,7 @@ def _clear_leftovers(folder: Path, only: str) -> None:
 
 def _clear_after_others(folder: Path) -> None:
     for path in folder.glob(f"{_PREFIX}*"):
-        if _FIRST_RELEASE_LEFTOVER.fullmatch(path.name):
-            _remove(path)
-        elif for_one_file := _WORK_ON_ONE_FILE.fullmatch(path.name):
+        if for_one_file := _WORK_ON_ONE_FILE.fullmatch(path.name):
             only = for_one_file["only"]
             # To replace a file is for a writer who was asked for that file.
             names = _names_in(_own(folder, only, "ready"))

@@ -57,6 +57,7 @@ PHOTO_RUN = {
     "shear": 10,
     "flip": True,
     "edge": "reflect",
+    "interpolation": "bilinear",
     "schedule": "cosine",
     "validation": "20%",
     "patience": 6,
@@ -95,7 +96,7 @@ def write_data(folder):
     random = np.random.RandomState(0)
     for channel, name in enumerate(("red", "green", "blue")):
         (folder / "photos" / name).mkdir(parents=True)
-        for number in range(40):
+        for number in range(150):
             pixels = random.randint(0, 100, (8, 10, 3))
             pixels[..., channel] += 150
             content = b"P6 10 8 255\n" + pixels.astype("uint8").tobytes()
@@ -106,7 +107,7 @@ def write_data(folder):
 
 def move_paths(folder, old, new):
     """Changes the start of each path in the records under `folder`, and in their models' cards."""
-    old, new = (json.dumps(f"{path}/")[:-1].encode() for path in (old, new))
+    old, new = (json.dumps(f"{path}/")[1:-1].encode() for path in (old, new))
     for record in folder.rglob("*.json"):
         record.write_bytes(record.read_bytes().replace(old, new))
     for model in folder.rglob("model.keras"):

@@ -32,13 +32,13 @@ def write_data(folder, brightness=1.0):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Returns a function that runs a study, and gives its results and the epochs it trained."""
-    epochs, train_epoch = [], Fitting._train_epoch
+    epochs, epoch_batches = [], Fitting.epoch_batches
 
-    def counted(self, epoch, planned):
+    def counted(self, epoch):
         if len(epochs) == studied.stop_after:
             raise KeyboardInterrupt
         epochs.append((self.run.settings.seed, epoch))
-        return train_epoch(self, epoch, planned)
+        return epoch_batches(self, epoch)
 
     def studied(text=STUDY, out="first", stop_after=None):
         epochs.clear()
@@ -46,7 +46,7 @@ def run(tmp_path, monkeypatch):
         (tmp_path / "study.toml").write_text(text)
         return tfinv.study(tmp_path / "study.toml", tmp_path / out, verbose=False), epochs
 
-    monkeypatch.setattr(Fitting, "_train_epoch", counted)
+    monkeypatch.setattr(Fitting, "epoch_batches", counted)
     write_data(tmp_path)
     return studied
 

@@ -3,7 +3,7 @@ import pytest
 
 from tfinv import InputError
 from tfinv.models import PRESETS
-from tfinv.runs.recipe import FIRST_OPTIONS, Recipe, make_recipe
+from tfinv.runs.recipe import Recipe, make_recipe
 
 
 def history(length, best_train=1, best_validation=1):
@@ -67,15 +67,6 @@ def test_class_weights_are_balanced_or_named():
     assert weights("a=b=3, 1=0.5") == weights({1: 0.5, "a=b": 3}) == [0.5, 3, 1]
     with pytest.raises(InputError, match="Unknown class in `class_weights` 'd'"):
         weights("d=2")
-
-
-def test_a_later_option_is_recorded_only_when_it_is_used():
-    unused = Recipe(
-        protocol="mouton", schedule="steps", freeze=0, label_smoothing=0, class_weights=None
-    )
-    assert unused.to_dict().keys() == FIRST_OPTIONS
-    used = Recipe(protocol="mouton", schedule="cosine")
-    assert used.to_dict().keys() - FIRST_OPTIONS == {"schedule"}
 
 
 def test_the_first_best_epoch_is_kept():

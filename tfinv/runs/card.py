@@ -1,18 +1,20 @@
 """The model card: what is needed to use a model, stored inside `.keras` files and exports."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
-from tfinv.files import read_as
+from tfinv.files import dumped, parse_stored, read_as, read_stored, stored_json
+from tfinv.migrations import current_format, migrate
+from tfinv.tasks.class_scores import OutputKind as OutputKind  # SHIM
 
-CARD_FORMAT = 2
+CARD_FORMAT = current_format("card")  # SHIM
 CARD_MEMBER = "tfinv.json"
 """The name of the card inside a `.keras` archive."""
-
-OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths", "sigmoids", "values"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Card:
         seed: The seed of its run.
         test_accuracy: Its accuracy at the end of that run.
         class_aliases: For each class, what else data may call it, such as its WordNet id.
-        marks: Digests by which its training data is known again.
+        marks: Hashes of some of its images, by which its training data is known again.
     """
 
     output: OutputKind | None = None
@@ -44,21 +46,25 @@ class Card:
     seed: int | None = None
     test_accuracy: float | None = None
     class_aliases: tuple[tuple[str, ...], ...] | None = None
-    marks: tuple[str, ...] | None = None
+    marks: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """Has the oldest format that holds it, so that an earlier release opens what it can."""
-        preprocessing = self.preprocessing
-        content = {**asdict(self), "preprocessing": preprocessing and preprocessing.to_dict()}
-        content["source"] = self.source and self.source.to_dict()
-        for key in ("class_aliases", "marks"):
-            if content[key] is None:
-                del content[key]
-        is_later = self.class_aliases or (preprocessing and preprocessing.needs_second_format)
-        return {"format": CARD_FORMAT if is_later else 1, **content}
+    def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
+        """Returns it as JSON. `notes` are further keys for people, which no reader uses."""
+        text = stored_json("card", {**dumped(self), **notes}, keep_paths)
+        return text.encode(errors="backslashreplace")  # a path need not be UTF-8
 
     @staticmethod
-    def from_dict(content: object, path: Path) -> "Card":
-        """Reads a card, and ignores keys that are there for people, such as an export's notes."""
-        card = read_as(Card, content, path)
-        return replace(card, source=card.source and card.source.as_recorded(card.marks))
+    def read(path: Path) -> "Card":
+        return read_as(Card, read_stored("card", path), path)
+
+    @staticmethod
+    def parse(content: bytes, path: Path) -> "Card":
+        """Reads a card that lay inside the file `path`."""
+        return read_as(Card, parse_stored("card", content, path), path)
+
+    def to_dict(self) -> dict[str, Any]:  # SHIM
+        return {"format": CARD_FORMAT, **dumped(self)}
+
+    @staticmethod
+    def from_dict(content: Any, path: Path) -> "Card":  # SHIM
+        return read_as(Card, migrate("card", content, content.get("format", 1)), path)

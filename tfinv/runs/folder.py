@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfinv.errors import InputError
-from tfinv.results.results import own_files as files_of_results
+from tfinv.results.folder import own_files as files_of_results
 from tfinv.runs.card import CARD_MEMBER
 from tfinv.runs.run import (
     CHECKPOINT_FILE,

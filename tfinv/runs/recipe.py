@@ -13,7 +13,6 @@ from tfinv.errors import InputError, unknown
 from tfinv.models.presets import Preset
 from tfinv.options import Count, between, checked, option
 from tfinv.spelling import spell
-from tfinv.transforms.augmentation import leaves_gaps, moves_whole_pixels, require_shifts_if_cropped
 from tfinv.transforms.ranges import MOUTON_SAMPLING, ProtocolRanges
 
 History: TypeAlias = Sequence[Mapping[str, float]]
@@ -38,11 +37,6 @@ RECIPES: Mapping[str, Mapping[str, Any]] = {
         "flip": True,
     },
 }
-FIRST_OPTIONS = frozenset(
-    "name epochs batch_size learning_rate decay decay_every validation keep extend max_epochs "  # noqa: SIM905
-    "translate rotate scale draw precision devices".split()
-)
-"""The options of format 1. Every record and digest has these."""
 
 _MOUTON_CIFAR_EPOCHS = 200
 _MOUTON_VALIDATION_IMAGES = 5000
@@ -142,7 +136,7 @@ class Recipe(ProtocolRanges):
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
-        require_shifts_if_cropped(self)
+        self.require_shifts_if_cropped()
         if self.max_epochs is not None:
             checked("max_epochs", self.max_epochs, Annotated[int, between(self.epochs)])
         if self.keep == "best" and not self.validation:
@@ -170,25 +164,15 @@ class Recipe(ProtocolRanges):
         Where the papers' sampling gives the same images it takes that, so that a run has one
         digest under either protocol.
         """
-        recipe, reason = fitted(self, images, pad) if leaves_gaps(self) else (self, "")
+        recipe, reason = fitted(self, images, pad) if self.leaves_gaps else (self, "")
         is_named = "interpolation" in self.model_fields_set
-        if recipe.edge == "zeros" and moves_whole_pixels(self) and not is_named:
+        if recipe.edge == "zeros" and not self.resamples and not is_named:
             recipe = recipe.model_copy(update=MOUTON_SAMPLING)
         return recipe.as_recorded(), describe_choice(recipe, reason)
 
     def as_recorded(self) -> Self:
         """A record has the sampling itself, and not the protocol that gave it."""
         return self.model_copy(update={"protocol": None})
-
-    def to_dict(self) -> dict[str, object]:
-        """Leaves out the later options that are not used, so that stored digests stay the same.
-
-        A record that names no sampling stands for the papers'.
-        """
-        changed = self.model_dump(exclude_defaults=True, exclude=set(MOUTON_SAMPLING)).keys() | {
-            key for key, value in MOUTON_SAMPLING.items() if getattr(self, key) != value
-        }
-        return {key: value for key, value in self if key in FIRST_OPTIONS or key in changed}
 
     @property
     def is_transfer(self) -> bool:

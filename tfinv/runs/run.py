@@ -1,25 +1,26 @@
 """The run folder: `run.json`, `history.csv`, `model.keras` and the checkpoint."""
 
 import csv
-import hashlib
 import io
-import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.errors import InputError
-from tfinv.files import damaged, read_as, read_stored, to_json, write_text
+from tfinv.files import damaged, dumped, read_as, read_stored, stored_json, write_text
+from tfinv.migrations import StoredRecord
 from tfinv.models.presets import resolve_options
-from tfinv.runs.card import Card, OutputKind
-from tfinv.runs.recipe import FIRST_OPTIONS, History
+from tfinv.runs.card import Card
+from tfinv.runs.recipe import History, Recipe
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
 from tfinv.storage import read_whole
+from tfinv.tasks.class_scores import OutputKind
 
-RUN_FORMAT = 2
 RECORD_FILE = "run.json"
 MODEL_FILE = "model.keras"
 HISTORY_FILE = "history.csv"
@@ -29,7 +30,7 @@ MEASURED_FILE = "measured.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """Describes `model.keras`."""
+    """How a training ended. It describes `model.keras`."""
 
     epochs: int
     kept_epoch: int
@@ -40,6 +41,49 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class _DataRecord:
+    """The part `data` of `run.json`."""
+
+    name: str
+    source: Dataset
+    limit: int | None
+    classes: tuple[str, ...] | None
+    fingerprint: str
+    validation_fingerprint: str | None = None
+    sample_hashes: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
+
+
+@dataclass(frozen=True)
+class _RunRecord:
+    """The layout of `run.json`."""
+
+    finished: bool
+    preset: str
+    options: dict[str, Any]
+    model_options: dict[str, Any]
+    recipe: Recipe
+    seed: int
+    data: _DataRecord
+    preprocessing: Preprocessing
+    class_names: tuple[str, ...]
+    output: OutputKind
+    outcome: Outcome | None
+    versions: dict[str, str]
+
+    def settings(self) -> Settings:
+        """An option of the preset that the record lacks takes its default."""
+        model_options = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in self.model_options.items()
+        }
+        return Settings.of(
+            {**vars(self), **vars(self.data), **vars(self.preprocessing)},
+            options=self.options and resolve_options(self.preset, self.options),
+            model_options=model_options,
+        )
+
+
+@dataclass(frozen=True)
 class Run:
     """A run folder and its record.
 
@@ -47,7 +91,8 @@ class Run:
         fingerprint: A digest of the training images, and of the file that is fine-tuned, if any.
         finished: False while there are epochs left to train.
         outcome: None until the first finish. A run that is being trained further keeps its own.
-        marks: Digests by which its training data is known again.
+        sample_hashes: Of some of its images. By them its training data is known again.
+        validation_fingerprint: A digest of the data's own validation images, if it is known.
     """
 
     path: Path
@@ -60,7 +105,8 @@ class Run:
     versions: dict[str, str]
     finished: bool = False
     outcome: Outcome | None = None
-    marks: tuple[str, ...] | None = None
+    sample_hashes: tuple[str, ...] | None = None
+    validation_fingerprint: str | None = None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -68,83 +114,74 @@ class Run:
     @property
     def card(self) -> Card:
         settings = self.settings
-        file = settings.model_file
-        made_by = [
-            None if file else settings.preset,
-            {**settings.options, **settings.model_options},
-            settings.recipe.to_dict(),
-            replace(self.preprocessing, pixel_range=None).to_dict(),  # the fingerprint covers that
-            self.fingerprint,
-        ]
-        digest = hashlib.sha256(json.dumps(made_by, sort_keys=True).encode()).hexdigest()[:16]
         return Card(
             output=self.output,
             preprocessing=self.preprocessing,
             class_names=self.class_names,
-            preset=None if file else settings.preset,
+            preset=None if settings.model_file else settings.preset,
             source=settings.source,
             data_name=self.data_name,
-            configuration=digest,
+            configuration=settings.configuration(self.fingerprint),
             seed=settings.seed,
             test_accuracy=self.outcome.test_accuracy if self.outcome else None,
-            marks=self.marks,
+            marks=self.sample_hashes,
         )
 
     def write(self, folder: Path) -> None:
-        settings, recipe = self.settings, self.settings.recipe.to_dict()
-        is_first_format = (
-            recipe.keys() == FIRST_OPTIONS and not self.preprocessing.needs_second_format
+        settings = self.settings
+        data = _DataRecord(
+            name=self.data_name,
+            source=settings.source,
+            limit=settings.limit,
+            classes=settings.classes,
+            fingerprint=self.fingerprint,
+            validation_fingerprint=self.validation_fingerprint,
+            sample_hashes=self.sample_hashes,
         )
-        record = {
-            # The oldest format that holds it, so that an earlier release opens what it can.
-            "format": 1 if is_first_format else RUN_FORMAT,
-            "finished": self.finished,
-            "preset": settings.preset,
-            "options": settings.options,
-            "model_options": settings.model_options,
-            "recipe": recipe,
-            "seed": settings.seed,
-            "data": {
-                "name": self.data_name,
-                "source": settings.source.to_dict(),
-                "limit": settings.limit,
-                "classes": settings.classes,
-                "fingerprint": self.fingerprint,
-                "marks": self.marks,
-            },
-            "preprocessing": self.preprocessing.to_dict(),
-            "class_names": self.class_names,
-            "output": self.output,
-            "outcome": self.outcome and asdict(self.outcome),
-            "versions": self.versions,
-        }
-        write_text(folder / RECORD_FILE, to_json(record, keep_paths=True))
+        record = _RunRecord(
+            finished=self.finished,
+            preset=settings.preset,
+            options=dict(settings.options),
+            model_options=dict(settings.model_options),
+            recipe=settings.recipe,
+            seed=settings.seed,
+            data=data,
+            preprocessing=self.preprocessing,
+            class_names=self.class_names,
+            output=self.output,
+            outcome=self.outcome,
+            versions=self.versions,
+        )
+        write_text(folder / RECORD_FILE, stored_json("run", dumped(record), keep_paths=True))
 
     @staticmethod
     def read(path: Path) -> "Run":
-        file, record = path / RECORD_FILE, read_record(path)
-        if "repair" in record:
+        file = path / RECORD_FILE
+        stored = read_record(path)
+        if "repair" in stored:
             raise InputError(
                 f"{path} holds a repaired model, and no training to go on with. Choose another "
                 f"{spell('out')}. To train it further, start from {path / MODEL_FILE}."
             )
+        record = read_as(_RunRecord, stored, file)
         try:
-            data = record["data"]
-            settings = {**record, **data, **record["preprocessing"]}
-            settings["options"] = record["options"] and resolve_options(
-                record["preset"], record["options"]
-            )
-            settings["model_options"] = {
-                key: tuple(value) if isinstance(value, list) else value
-                for key, value in record.get("model_options", {}).items()
-            }
-            settings["source"] = read_as(Dataset, data["source"], file).as_recorded(
-                data.get("marks")
-            )
-            fields = {"path": path, "settings": settings, "data_name": data["name"]}
-        except (KeyError, TypeError, AttributeError, InputError) as error:
+            settings = record.settings()
+        except InputError as error:
             raise damaged(file, error) from error
-        return read_as(Run, {**record, **data, **fields}, file)
+        return Run(
+            path=path,
+            settings=settings,
+            preprocessing=record.preprocessing,
+            class_names=record.class_names,
+            output=record.output,
+            data_name=record.data.name,
+            fingerprint=record.data.fingerprint,
+            versions=record.versions,
+            finished=record.finished,
+            outcome=record.outcome,
+            sample_hashes=record.data.sample_hashes,
+            validation_fingerprint=record.data.validation_fingerprint,
+        )
 
 
 def write_history(folder: Path, history: History) -> None:
@@ -156,7 +193,7 @@ def write_history(folder: Path, history: History) -> None:
     write_text(folder / HISTORY_FILE, table.getvalue())
 
 
-def read_record(folder: Path) -> dict[str, Any]:
+def read_record(folder: Path) -> StoredRecord:
     return read_whole(lambda file: read_stored("run", file), folder / RECORD_FILE)
 
 

@@ -1,5 +1,7 @@
 """All that decides a run's result."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -8,6 +10,7 @@ from pydantic import BeforeValidator, model_validator
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_form import ImageForm, Resize
+from tfinv.data.image_set import ImageSet
 from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
 from tfinv.errors import InputError
 from tfinv.models.presets import PRESETS
@@ -15,8 +18,6 @@ from tfinv.options import Count, Options, Seed, option
 from tfinv.runs.recipe import Recipe
 from tfinv.spelling import spell
 from tfinv.transforms.ranges import MOUTON_SAMPLING
-
-_LATER_CHOICES = {"resize", "pixel_range"}
 
 
 def _class_list(classes: object) -> tuple[str, ...]:
@@ -29,9 +30,9 @@ def _class_list(classes: object) -> tuple[str, ...]:
     return names
 
 
-def _from_record(recipe: object) -> object:
-    """A record that names no sampling stands for the papers'."""
-    return {**MOUTON_SAMPLING, **recipe} if isinstance(recipe, Mapping) else recipe
+def short_digest(content: object) -> str:
+    """Returns 16 hexadecimal digits that stand for any value that JSON can hold."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 class DataChoices(Options):
@@ -61,7 +62,7 @@ class Settings(DataChoices):
     preset: str
     options: Mapping[str, Any]
     source: Dataset
-    recipe: Annotated[Recipe, BeforeValidator(_from_record)]
+    recipe: Recipe
     model_options: Mapping[str, Any]
 
     @model_validator(mode="after")
@@ -73,14 +74,35 @@ class Settings(DataChoices):
     def image_form(self) -> ImageForm:
         return ImageForm(self.image_size, resize=self.resize, pixel_range=self.pixel_range)
 
-    def to_dict(self) -> dict[str, object]:
-        """Leaves out the later options that are not used, so that stored digests stay the same."""
-        unused = (
-            _LATER_CHOICES - self.model_dump(include=_LATER_CHOICES, exclude_defaults=True).keys()
-        )
-        described = {key: value for key, value in self if key not in unused}
-        return described | {"recipe": self.recipe.to_dict()}
+    @property
+    def key(self) -> str:
+        """Is the same for settings that ask for the same run, before any data is read."""
+        # Sampling that is not named is yet to be chosen, so it is not the same as its default.
+        named = sorted(self.recipe.model_fields_set & MOUTON_SAMPLING.keys())
+        return short_digest([self.model_dump(), named])
 
     @property
     def model_file(self) -> Path | None:
         return None if self.preset in PRESETS else Path(self.preset)
+
+    def fitted_to(self, data: ImageSet) -> tuple[Self, str]:
+        """Returns them with what the training images decide, and the sampling in words."""
+        recipe, choice = self.recipe.fitted_to(data.images, self.pad)
+        image_size = self.image_size or data.image_shape[:2]
+        return self.model_copy(update={"image_size": image_size, "recipe": recipe}), choice
+
+    def configuration(self, fingerprint: str) -> str:
+        """Returns a digest that is the same for runs that differ only in seed.
+
+        It leaves out each option that has its default, so that a new option changes no digest.
+
+        Args:
+            fingerprint: The run's. It stands for the data as it was chosen and read, and for a
+                model that is fine-tuned.
+        """
+        preset = PRESETS.get(self.preset)
+        defaults = preset.options if preset else {}
+        options = {key: value for key, value in self.options.items() if value != defaults[key]}
+        covered = {"preset", "options", "source", "limit", "classes", "pixel_range", "seed"}
+        others = self.model_dump(exclude=covered, exclude_defaults=True)
+        return short_digest([preset and self.preset, options, others, fingerprint])

@@ -13,7 +13,7 @@ from tfinv.studies.schema import Rule, StudyFile
 from tfinv.studies.study import Configuration
 from tfinv.studies.sweeps import Variant
 
-Budget: TypeAlias = Literal["quick", "cpu", "paper"]
+BudgetName: TypeAlias = Literal["quick", "cpu", "paper"]
 
 _ONLY_LOWERED = ("limit", "epochs")
 _CPU_INFO = Path("/proc/cpuinfo")

@@ -6,7 +6,7 @@ import re
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -17,7 +17,7 @@ from tfinv.options import between, checked
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
-from tfinv.studies.jobs import Job, Splits
+from tfinv.studies.jobs import Job, JobData
 from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
 
 _TRIES_AFTER_A_LOST_WORKER = 3
@@ -102,13 +102,20 @@ class Cluster:
         if not self.gpus:  # Ray hides no card from a task that asks for none
             variables["CUDA_VISIBLE_DEVICES"] = ""
         return {
-            task.remote(job.settings, sent[id(job.splits)], tfinv.__version__, variables): job
+            task.remote(
+                _portable(job.settings), sent[id(job.splits)], tfinv.__version__, variables
+            ): job
             for job in jobs
         }
 
 
+def _portable(settings: Settings) -> Settings:
+    """Returns them with a new `Dataset`, which holds nothing that was read on this machine."""
+    return settings.model_copy(update={"source": replace(settings.source)})
+
+
 def _train_remotely(
-    settings: Settings, splits: Splits, version: str, variables: dict[str, str]
+    settings: Settings, splits: JobData, version: str, variables: dict[str, str]
 ) -> tuple[str, dict[str, bytes]]:
     if version != tfinv.__version__:
         return f"A node has tfinv {tfinv.__version__}. Install {version} on every node.", {}

@@ -37,7 +37,9 @@ class Estimate:
 
 def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate]:
     """Scales each model's count of operations by a few timed steps of one of the papers' CNNs."""
-    cache, estimates = SplitCache(progress), []
+    cache = SplitCache(progress)
+    store = Store(out) if out else None
+    estimates = []
     work_of = functools.cache(
         lambda preset, shape, classes, options, batch: _work(
             build(preset, shape, classes, **dict(options)), batch
@@ -50,9 +52,9 @@ def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate
             images, is_trained = min(available * classes // 10, run.limit or available), False
         else:
             job = Job(configuration.name, run, cache.splits_for(run))
-            data = job.splits.sets["train"]
+            data = job.splits.train
             images, shape, classes = len(data), data.image_shape, len(data.class_names)
-            is_trained = bool(out and Store(out).find(job))
+            is_trained = bool(store and store.find(job))
         canvas = (*(side + 2 * run.pad for side in run.image_size or shape[:2]), shape[2])
         work = work_of(
             run.preset, canvas, classes, tuple(run.options.items()), run.recipe.batch_size

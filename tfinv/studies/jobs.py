@@ -1,49 +1,82 @@
-"""A run with its data in hand, named by a digest of both."""
+"""A run with its data in hand, and how a stored run is known to be that run."""
 
 import functools
-import hashlib
-import json
-from collections.abc import Mapping
+from collections.abc import Hashable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet, Split
+from tfinv.data.image_set import ImageSet, Selection, Split
 from tfinv.progress import SILENT, Progress
-from tfinv.runs.settings import Settings
+from tfinv.runs.run import Run
+from tfinv.runs.settings import Settings, short_digest
+from tfinv.studies.study import Study
 from tfinv.training.starting_point import read_data
 
-# Raise it when the same settings come to give other weights, so that old runs are not served.
-_TRAINING_REVISION = 1
+_EVERYTHING = Selection()
 
 
 @dataclass(frozen=True)
-class Splits:
-    """What a run reads of its data, and a digest of every pixel and label of it."""
+class JobData:
+    """The splits that a run reads. `validation` is the data's own, if the run uses that."""
 
-    sets: Mapping[str, ImageSet]
-    digest: str
+    train: ImageSet
+    validation: ImageSet | None
+    test: ImageSet
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return self.train.fingerprint()
+
+    @functools.cached_property
+    def validation_fingerprint(self) -> str | None:
+        return self.validation.fingerprint() if self.validation else None
+
+    @property
+    def sets(self) -> dict[str, ImageSet]:  # SHIM
+        return {"test": self.test}
 
     def in_memory(self) -> Self:
         """Returns a copy that can be sent to another machine."""
-        sets = {name: replace(data, images=data.images[:]) for name, data in self.sets.items()}
-        return replace(self, sets=sets)
+
+        def loaded(data: ImageSet) -> ImageSet:
+            return replace(data, images=data.images[:])
+
+        validation = loaded(self.validation) if self.validation else None
+        return type(self)(loaded(self.train), validation, loaded(self.test))
 
 
 @dataclass(frozen=True)
 class Job:
+    """One run that a study needs."""
+
     title: str
     settings: Settings
-    splits: Splits
+    splits: JobData
 
     @functools.cached_property
+    def identity(self) -> str:
+        """Equals `identity_of` a run that was trained for it."""
+        train = self.splits.train
+        settings, _ = self.settings.fitted_to(train)
+        return _identity(settings, self.splits.fingerprint, train.class_names)
+
+    @property
     def key(self) -> str:
-        """Where the data lies is left out, so that it may move."""
-        settings = self.settings
-        recipe, _ = settings.recipe.fitted_to(self.splits.sets["train"].images, settings.pad)
-        described = {**settings.to_dict(), "recipe": recipe.to_dict(), "source": self.splits.digest}
-        text = json.dumps([_TRAINING_REVISION, described], sort_keys=True)
-        return f"{self.settings.preset}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+        """Is the same for jobs that one run serves, and names that run's folder if it is new."""
+        digest = short_digest([self.identity, self.splits.validation_fingerprint])
+        return f"{self.settings.preset}-{digest}"
+
+
+def identity_of(run: Run) -> str:
+    """Returns a digest of a run's settings and training data, whichever release stored it."""
+    return _identity(run.settings, run.fingerprint, run.class_names)
+
+
+def _identity(settings: Settings, fingerprint: str, class_names: tuple[str, ...]) -> str:
+    """Where the data lies is left out, so that it may move."""
+    choices = settings.model_dump(include={"seed", "limit", "classes"})
+    return short_digest([settings.configuration(fingerprint), choices, class_names])
 
 
 class SplitCache:
@@ -51,46 +84,31 @@ class SplitCache:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._splits: dict[Any, Splits] = {}
+        self._splits: dict[Hashable, JobData] = {}
 
-    def splits_for(self, settings: Settings) -> Splits:
+    def splits_for(self, settings: Settings) -> JobData:
         has_own = settings.recipe.validation == "own"
         form = (settings.source, settings.limit, settings.classes, settings.image_form, has_own)
         if form not in self._splits:
-            read = zip(
-                ("train", "validation", "test"),
-                read_data(settings, None, self._progress),
-                strict=True,
-            )
-            sets = {name: data for name, data in read if data is not None}
-            digest = repr([(data.fingerprint(), data.class_names) for data in sets.values()])
-            self._splits[form] = Splits(sets, digest)
+            self._splits[form] = JobData(*read_data(settings, None, self._progress))
         return self._splits[form]
 
 
-def with_splits(settings: Settings, splits: Splits) -> Settings:
-    """Returns settings that train on these images, and still record where they came from."""
-    return settings.model_copy(update={"source": _ReadSource(settings.source, splits)})
+def jobs_of(plan: Study, cache: SplitCache) -> dict[str, Job]:
+    """Returns a study's jobs by the `key` of their settings."""
+    return {
+        run.key: Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
+        for configuration, run in plan.runs
+    }
 
 
 def held_out(source: Dataset) -> Dataset:
-    """Returns a source that is never measured whole, whatever name the runs knew it by."""
-    return _HeldOutSource(**asdict(source))
+    """Returns a data set that is never measured whole, whatever name the runs knew it by."""
+    return _HeldOutDataset(**asdict(source))
 
 
-class _HeldOutSource(Dataset):
+class _HeldOutDataset(Dataset):
     def read(
-        self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
+        self, split: Split, selection: Selection = _EVERYTHING, progress: Progress = SILENT
     ) -> ImageSet:
-        return super().read(split, progress, announce, **{**choices, "whole": False})
-
-
-class _ReadSource(Dataset):
-    def __init__(self, source: Dataset, splits: Splits) -> None:
-        super().__init__(**asdict(source))
-        self._splits = splits
-
-    def read(
-        self, split: Split, progress: Progress = SILENT, announce: bool = False, **choices: Any
-    ) -> ImageSet:
-        return self._splits.sets[split]
+        return super().read(split, replace(selection, whole=False), progress)

@@ -65,28 +65,28 @@ Train: TypeAlias = Annotated[dict[str, Any], _keys("recipe", "skip_bad_files", *
 Transforms: TypeAlias = Annotated[dict[str, Any], _keys(*ProtocolRanges.model_fields)]
 
 
-class Table(Options):
+class TomlTable(Options):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _no_other_key(cls, content: object) -> object:
         return _known_keys(content, cls.model_fields)
 
 
-class ModelTable(Table):
+class ModelTable(TomlTable):
     preset: Preset
     name: str | None = None
     set: Set = Field(default_factory=dict)
     train: Train = Field(default_factory=dict)
 
 
-class PublishedTable(Table):
+class PublishedTable(TomlTable):
     source: Text
     figure: Text
     values: dict[str, Annotated[float, between(-1, 1)]] = Field(default_factory=dict)
     spreads: dict[str, Annotated[float, between(0, 1)]] = Field(default_factory=dict)
 
 
-class ClaimTable(Table):
+class ClaimTable(TomlTable):
     text: Text
     source: str = ""
     note: str = ""
@@ -94,7 +94,7 @@ class ClaimTable(Table):
     holds_if: Listed[str]
 
 
-class Rule(Table):
+class Rule(TomlTable):
     """What a budget changes, for the `data` and `presets` that it names or for all."""
 
     data: Listed[str] = Field(default_factory=list)
@@ -111,7 +111,7 @@ _Model: TypeAlias = Annotated[
 ]
 
 
-class Grid(Table):
+class Grid(TomlTable):
     """What the top of the file and an experiment may both say."""
 
     data: Text | None = None

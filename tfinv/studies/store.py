@@ -1,20 +1,43 @@
-"""The folder of a study's runs, each under its key."""
+"""The folder of a study's runs."""
 
 import contextlib
+import functools
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfinv.errors import InputError, first_line
 from tfinv.loading.keras_file import read_card
 from tfinv.progress import Progress
+from tfinv.results.folder import stored_record
 from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
 from tfinv.runs.settings import Settings
 from tfinv.storage import link_or_copy, updating
-from tfinv.studies.jobs import Job, Splits, with_splits
+from tfinv.studies.jobs import Job, JobData, SplitCache, identity_of, jobs_of
+from tfinv.studies.study import Study
 from tfinv.training.start import finish_run
+from tfinv.transforms.ranges import ProtocolName
 
 RUN_FILES = (MODEL_FILE, HISTORY_FILE, RECORD_FILE)
+_RUN_FOLDER = "*-" + 16 * "[0-9a-f]"
+
+
+class _RunIndex:
+    """Stored runs, found by what their records say. Their folders' names do not count."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._runs: defaultdict[str, list[Run]] = defaultdict(list)
+        for folder in sorted(folders):
+            with contextlib.suppress(InputError):  # a damaged run serves no job
+                run = Run.read(folder)
+                self._runs[identity_of(run)].append(run)
+
+    def folders_for(self, job: Job) -> list[Path]:
+        """Returns those of the runs that were begun for it, the finished ones first."""
+        validation = (job.splits.validation_fingerprint, None)
+        runs = [run for run in self._runs[job.identity] if run.validation_fingerprint in validation]
+        return [run.path for run in sorted(runs, key=lambda run: not run.finished)]
 
 
 class Store:
@@ -23,13 +46,23 @@ class Store:
     def __init__(self, out: Path) -> None:
         self._folder = out / "runs"
 
+    @functools.cached_property
+    def _here(self) -> _RunIndex:
+        return _RunIndex(self._folder.glob(_RUN_FOLDER))
+
+    @functools.cached_property
+    def _beside(self) -> _RunIndex:
+        return _RunIndex(self._folder.resolve().parents[1].glob(f"*/runs/{_RUN_FOLDER}"))
+
     def path_of(self, job: Job) -> Path:
-        return self._folder / job.key
+        """Returns where the job's run is, or is to go."""
+        return next(iter(self._here.folders_for(job)), self._folder / job.key)
 
     def find(self, job: Job) -> Path | None:
-        """Returns a finished run with the job's key, here or beside."""
-        beside = sorted(self._folder.resolve().parents[1].glob(f"*/runs/{job.key}"))
-        return next(filter(_is_finished, [self.path_of(job), *beside]), None)
+        """Returns a finished run of the job, here or beside."""
+        if _is_finished(own := self.path_of(job)):
+            return own
+        return next(filter(_is_finished, self._beside.folders_for(job)), None)
 
     def adopt(self, job: Job) -> bool:
         """Tells whether the run is now here. Its model is linked if it can be, to save space."""
@@ -47,9 +80,32 @@ class Store:
     @contextlib.contextmanager
     def _replacing(self, job: Job) -> Iterator[Path]:
         """What it replaces is an unfinished try."""
-        with updating(self._folder, ours=[job.key]) as staging:
-            (staging / job.key).mkdir()
-            yield staging / job.key
+        name = self.path_of(job).name
+        with updating(self._folder, ours=[name]) as staging:
+            (staging / name).mkdir()
+            yield staging / name
+
+
+def protocol_of(
+    out: Path, read: Callable[[ProtocolName | None], Study], cache: SplitCache
+) -> ProtocolName | None:
+    """Returns the protocol that a folder was begun by, which holds if its file names none.
+
+    Its results tell or, if it never came to any, a run that only that protocol asks for.
+    """
+    if (record := stored_record(out)) and record.study:
+        return record.study.default_protocol
+    store = Store(out)
+
+    def stored_runs(protocol: ProtocolName | None) -> set[Path]:
+        try:
+            jobs = jobs_of(read(protocol), cache).values()
+        except InputError:  # a claim may compare experiments under only one of the two
+            return set()
+        return set(filter(Path.exists, map(store.path_of, jobs)))
+
+    is_begun = any(out.glob("runs/*"))
+    return "mouton" if is_begun and stored_runs("mouton") - stored_runs(None) else None
 
 
 def train_here(jobs: Sequence[Job], store: Store, progress: Progress) -> Iterator[tuple[Job, str]]:
@@ -59,14 +115,14 @@ def train_here(jobs: Sequence[Job], store: Store, progress: Progress) -> Iterato
         yield job, try_to_train(store.path_of(job), job.settings, job.splits, progress)
 
 
-def try_to_train(folder: Path, settings: Settings, splits: Splits, progress: Progress) -> str:
+def try_to_train(folder: Path, settings: Settings, splits: JobData, progress: Progress) -> str:
     try:
-        finish_run(folder, with_splits(settings, splits), progress)
+        finish_run(folder, settings, (splits.train, splits.validation, splits.test), progress)
     except Exception as error:  # one run's fault, of any kind, must not stop the others
         return reason_of(error)
     finally:
         gc.collect()
-    (folder / CHECKPOINT_FILE).unlink()  # more epochs would be another key
+    (folder / CHECKPOINT_FILE).unlink()  # more epochs would be another run
     return ""
 
 

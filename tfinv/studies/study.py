@@ -58,7 +58,7 @@ class Study:
     def runs(self) -> list[tuple[Configuration, Settings]]:
         """Each run once, though several experiments may need it."""
         every = [(c, run) for e in self.experiments for c in e.configurations for run in c.runs]
-        return list({repr(run): (configuration, run) for configuration, run in every}.values())
+        return list({run.key: (configuration, run) for configuration, run in every}.values())
 
     @property
     def cuts(self) -> list[str]:

@@ -15,7 +15,7 @@ from tfinv.options import Count, Switch, checked
 from tfinv.results.selector import Planned
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
-from tfinv.studies.budget import Budget, cut, describe_cuts, rules_of
+from tfinv.studies.budget import BudgetName, cut, describe_cuts, rules_of
 from tfinv.studies.claims import Claim, Published, Scope
 from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
@@ -49,11 +49,11 @@ def read_study(
         raise unknown("study", str(name_or_path), builtin)
     path = builtin[str(name_or_path)] if is_builtin else path
     budget = budget or ("quick" if is_builtin else "paper")
-    checked("budget", budget, Budget)
+    checked("budget", budget, BudgetName)
 
     top = StudyFile.read(path)
     top = top.model_copy(update={"protocol": top.protocol or protocol})
-    reader = _Reader(top, path, data or {}, budget)
+    reader = _StudyReader(top, path, data or {}, budget)
     tables: list[tuple[Grid, str, str]] = [
         (table, table.name, f"{path.name}, experiments[{number}].")
         for number, table in enumerate(top.experiments, 1)
@@ -81,8 +81,8 @@ def read_study(
     return Study(path.stem, top.title or path.stem, budget, experiments)
 
 
-class _Reader:
-    """An experiment takes from the top of the file whatever it does not say itself.
+class _StudyReader:
+    """Reads the experiments of a file. Each takes from its top what it does not say itself.
 
     Attributes:
         unplaced: For each claim or published table at the top, why no experiment so far fits it.
@@ -91,7 +91,10 @@ class _Reader:
     def __init__(
         self, top: StudyFile, path: Path, replacements: Mapping[str, PathLike], budget: str
     ) -> None:
-        self.top, self.path, self.replacements, self.budget = top, path, replacements, budget
+        self.top = top
+        self.path = path
+        self.replacements = replacements
+        self.budget = budget
         self.rules = rules_of(budget, top)
         self.scopes: dict[str, Scope] = {}
         self.sources: dict[str, Dataset] = {}

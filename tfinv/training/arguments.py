@@ -2,23 +2,31 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError
-from tfinv.loading.formats import ANY_KERAS_MODEL, HubModel, locate
+from tfinv.loading.adapters.keras_model import HubAdapter
+from tfinv.loading.adapters.table import any_keras_model
+from tfinv.loading.finding import find
 from tfinv.loading.hub.client import Repository, is_hub_name
-from tfinv.loading.input_spec import FeedingOptions, InputSpec
+from tfinv.loading.input_spec import InputSpec
 from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
-from tfinv.runs.settings import Settings
+from tfinv.runs.settings import DataChoices, Settings
 from tfinv.spelling import spell
 from tfinv.transforms.ranges import with_protocol
 
 Arguments: TypeAlias = Mapping[str, Any]
 """The arguments of `tfinv.train` that are not None."""
+
+FEEDING_OPTIONS = tuple(
+    name
+    for name in InputSpec.model_fields
+    if name not in DataChoices.model_fields and name != "class_names"  # those are the data's
+)
+"""The options of `tfinv.load` that say how to feed a model that is fine-tuned."""
 
 # A run may be made longer, and its data may have moved.
 _FREE_ON_RESUME = ("epochs", "max_epochs", "source", "imports")
@@ -36,14 +44,14 @@ def new_settings(given: Arguments) -> Settings:
     options = _options(name, given.get("options", {}))
     source = Dataset.parse(given["data"], given.get("skip_bad_files", False))
     defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
-    stored = None if preset else locate(name)
+    stored = None if preset else find(name)
     if stored and (known := stored.card.preprocessing):
         defaults = {"image_size": known.image_size, "resize": known.resize, "pad": known.pad}
-    defaults["recipe"] = "transfer" if stored and isinstance(stored.source, HubModel) else "gti"
+    defaults["recipe"] = "transfer" if stored and stored.adapter is HubAdapter else "gti"
     # Asking tensorflow-datasets would start TensorFlow before the devices are chosen.
-    if source.kind != "tfds" and source.has_validation_split():
+    if not source.needs_tensorflow and source.has_validation_split():
         defaults["validation"] = "own"
-    elif source.kind != "tfds" and given.get("validation") == "own":
+    elif not source.needs_tensorflow and given.get("validation") == "own":
         raise InputError(
             f"{spell('validation', 'own')} needs data with both a val and a test split."
         )
@@ -60,9 +68,6 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     options = _options(preset, {**stored.options, **given.get("options", {})})
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     source = Dataset.parse(given["data"], skips) if "data" in given else stored.source
-    if source.kind != "memory":  # it is read by the rules that the run began with
-        first_rules = stored.source.first_rules and source.has_files
-        source = replace(source, first_rules=first_rules, early_rules=stored.source.early_rules)
     before = _as_arguments(stored)
     values = {**before, **with_protocol(given)}
     recipe = Recipe.of(values | {"name": values["recipe"]}).as_recorded()
@@ -93,9 +98,9 @@ def _as_arguments(settings: Settings) -> dict[str, Any]:
 def _settings(
     given: Arguments, preset: str, options: Arguments, source: Dataset, recipe: Recipe
 ) -> Settings:
-    feeding = {key: given[key] for key in FeedingOptions.__annotations__ if key in given}
+    feeding = {key: given[key] for key in FEEDING_OPTIONS if key in given}
     described = [key for key in feeding if key != "imports"]
-    if described and (preset in PRESETS or locate(preset).card.preprocessing):
+    if described and (preset in PRESETS or find(preset).card.preprocessing):
         raise InputError(
             f"{spell(described[0])} is for a model that does not record its input. Leave it out."
         )
@@ -113,12 +118,12 @@ def _preset_name(preset: object) -> str:
         return name
     if is_hub_name(path):
         return str(Repository(path))
-    stored = locate(path)
-    if not stored.source.gives_keras_model:
+    stored = find(path)
+    if not stored.adapter.gives_keras_model:
         raise InputError(
-            f"{name} is {stored.source.words}, which cannot be trained. Give {ANY_KERAS_MODEL}."
+            f"{name} is {stored.adapter.words}, which cannot be trained. Give {any_keras_model()}."
         )
-    return str(stored.path.resolve())
+    return str((stored.path or path).resolve())
 
 
 def _options(preset: str, changes: Arguments) -> Arguments:

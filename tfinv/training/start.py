@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from tfinv.backend import prefer_onednn
 from tfinv.data.image_set import ImageSet, describe_shape
@@ -36,13 +36,15 @@ from tfinv.training.starting_point import (
     read_data,
     starting_model,
 )
-from tfinv.transforms.augmentation import leaves_gaps
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
     import keras
 
     from tfinv.training.fit import Fitting
+
+_Splits: TypeAlias = tuple[ImageSet, ImageSet | None, ImageSet]
+"""The training images, the data's own validation images if they are used, and the test images."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +107,13 @@ def _resume(folder: Path, given: Arguments, call: CallOptions) -> Run:
     return _train(folder, settings, earlier, checkpoint, call)
 
 
-def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
-    """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
+def finish_run(folder: Path, settings: Settings, splits: _Splits, progress: Progress) -> Run:
+    """Trains on data that is already read, from wherever an earlier try in `folder` stopped."""
     with locked(folder):
-        if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
-            return _train(folder, settings, None, Checkpoint(), CallOptions(progress))
-        earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
-        return _train(folder, settings, earlier, checkpoint, CallOptions(progress))
+        has_epochs = is_run(folder) and (folder / CHECKPOINT_FILE).exists()
+        earlier = Run.read(folder) if has_epochs else None
+        checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
+        return _train(folder, settings, earlier, checkpoint, CallOptions(progress), splits)
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -134,6 +136,7 @@ def _train(
     earlier: Run | None,
     checkpoint: Checkpoint,
     call: CallOptions,
+    splits: _Splits | None = None,
 ) -> Run:
     progress = call.progress
     if settings.recipe.batch_size > settings.recipe.devices:
@@ -143,13 +146,10 @@ def _train(
 
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
     loaded = load_starting_file(settings)
-    data, validation, test = read_data(settings, loaded, progress)
+    data, validation, test = splits or read_data(settings, loaded, progress)
     fingerprint = fingerprint_of(settings, loaded, data)
     if earlier and earlier.fingerprint != fingerprint:
-        raise InputError(
-            f"The data or the starting model has changed since {folder} was started. Restore it, "
-            f"or start again with {spell('overwrite', True)}."
-        )
+        raise _changed_since(earlier)
     height, width, channels = data.image_shape
     size = settings.image_size or (height, width)
     form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
@@ -161,8 +161,8 @@ def _train(
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)
-    recipe, choice = settings.recipe.fitted_to(data.images, settings.pad)
-    decided = {"image_size": preprocessing.image_size, "recipe": with_suitable_rate(recipe, start)}
+    settings, choice = settings.fitted_to(data)
+    decided = {"resize": preprocessing.resize, "recipe": with_suitable_rate(settings.recipe, start)}
     run = Run(
         path=folder,
         settings=settings.model_copy(update=decided),
@@ -173,12 +173,23 @@ def _train(
         fingerprint=fingerprint,
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
-        marks=data.marks,
+        sample_hashes=data.sample_hashes,
+        validation_fingerprint=validation.fingerprint() if validation else None,
     )
     with deterministic_kernels(call.deterministic):  # Keras decides on XLA as it compiles
         fitting = Fitting(run, start, data, validation, devices, progress, call.callbacks)
         _announce(fitting, test, choice, progress)
         return _fit(fitting, checkpoint, test, call)
+
+
+def _changed_since(run: Run) -> InputError:
+    release = run.versions.get("tfinv")
+    is_other_release = release != library_versions()["tfinv"]
+    other_cause = f", or tfinv {release} split the data in another way" if is_other_release else ""
+    return InputError(
+        f"The data or the starting model has changed since {run.path} was started{other_cause}. "
+        f"Restore it, or start again with {spell('overwrite', True)}."
+    )
 
 
 def _announce(fitting: "Fitting", test: ImageSet, choice: str, progress: Progress) -> None:
@@ -189,7 +200,7 @@ def _announce(fitting: "Fitting", test: ImageSet, choice: str, progress: Progres
         f"Training {Path(run.settings.preset).name} ({start.model.count_params():,} parameters) on "
         f"{len(fitting.training):,} images of {run.data_name}, canvas "
         f"{describe_shape(run.preprocessing.canvas)}, on the {fitting.devices.description}"
-        + (f". {choice}" if leaves_gaps(fitting.recipe) else "")
+        + (f". {choice}" if fitting.recipe.leaves_gaps else "")
     )
     if start.is_trained:
         progress.say(fitting.describe_fine_tuning())
