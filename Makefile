@@ -3,7 +3,8 @@ VENV ?= .venv
 # keras-hub needs an older Keras than the rest is tested with.
 HUB_VENV ?= .venv-hub
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt
+INSTALLER ?= $(BIN)/python -m pip install
+INSTALL := $(INSTALLER) --quiet --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py

@@ -35,8 +35,16 @@ TINY = {
     "capsnet": _CAPSNET,
     "capsnet-small": _CAPSNET,
 }
-# The others have the same kinds of layer as one of these.
-ARCHITECTURES = [name for name in TINY if not name.endswith(("-cifar", "-small"))]
+# Exporting is slow, so only these presets are. Together they hold each kind of layer of the rest.
+EXPORTED = {
+    "cnn-blurpool": _CNN,
+    "cnn-aps": {**_CNN, "filters": (4, 4), "subsampling": 4},
+    "cnn-gap": TINY["cnn-gap"],
+    "cnn-normalized": _CNN,
+    "cnn-steerable": TINY["cnn-steerable"],
+    "stn": _STN,
+    "capsnet": _CAPSNET,
+}
 
 
 def array(tensor):

@@ -34,6 +34,7 @@ def test_models_lists_every_preset_and_option():
     assert "subsampling" not in tfinv_command("models mlp").stdout
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_train_evaluate_gti_export(tmp_path):
     trained = tfinv_command(
         "train mlp --data digits --out 'my [run]' --limit 100 --epochs 2 --set units=16 "
@@ -57,6 +58,7 @@ def test_train_evaluate_gti_export(tmp_path):
     assert tfinv_command("export 'my [run]' --out served").stdout == "served/1\n"
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_folder_of_photos_goes_from_train_to_report(tmp_path, random):
     for name, colour in (("=red", 0), ("grün <b>", 1), ("$blue$", 2)):
         (tmp_path / "photos" / name).mkdir(parents=True)

@@ -6,15 +6,15 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
-from support import ARCHITECTURES, TINY, assert_close
+from support import EXPORTED, assert_close
 
 import tfinv
 from tfinv import InputError, layers
 
 
-@pytest.mark.parametrize("preset", ARCHITECTURES)
-def test_every_preset_converts(preset, tmp_path, random):
-    model = tfinv.models.build(preset, (20, 20, 3), **TINY[preset])
+@pytest.mark.parametrize("preset", EXPORTED)
+def test_presets_convert(preset, tmp_path, random):
+    model = tfinv.models.build(preset, (20, 20, 3), **EXPORTED[preset])
     model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])
     images = np.pad(random.random((5, 9, 12, 3), "float32"), [(0, 0), (1, 8), (5, 1), (0, 0)])
     expected = model(np.pad(images, [(0,), (1,), (1,), (0,)]))

@@ -100,7 +100,7 @@ def test_every_command_in_the_manual_has_only_real_options(page):
 
 
 @pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
-@pytest.mark.usefixtures("counted_time")
+@pytest.mark.usefixtures("blank_figures", "counted_time")
 def test_the_tutorial_runs(tmp_path, monkeypatch, random):
     """A tiny model stands in for the one that it downloads, and blots for the photos."""
     monkeypatch.chdir(tmp_path)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import TINY, assert_close, run_python, select
+from support import EXPORTED, TINY, assert_close, run_python, select
 
 import tfinv
 from tfinv import InputError
@@ -16,6 +16,7 @@ from tfinv.data.image_files import decode
 from tfinv.data.image_form import ImageForm
 from tfinv.exporting.export import _next_version
 from tfinv.graph.capsule_parts import without_decoder
+from tfinv.graph.copying import sublayers
 from tfinv.graph.plain_convolutions import with_plain_convolutions
 
 # The session loader is what TensorFlow Serving and saved_model_cli use.
@@ -43,12 +44,28 @@ def stored_values(path):
     return sum(np.prod(shape, dtype=int) for key, shape in shapes.items() if "GRAPH" not in key)
 
 
-def test_every_preset_gives_its_scores_in_a_process_without_tfinv(tmp_path, random):
+def test_the_presets_that_are_exported_hold_every_kind_of_layer_of_the_others():
+    def kinds(presets):
+        models = (
+            tfinv.models.build(name, (20, 20, 3), **options, dropout=0.5)
+            for name, options in presets.items()
+        )
+        return {
+            (type(layer), getattr(layer, "activation", None))
+            for model in models
+            for layer in sublayers(model)
+        }
+
+    others = {name: TINY[name] for name in tfinv.models.PRESETS if name not in EXPORTED}
+    assert kinds(others) <= kinds(EXPORTED)
+
+
+def test_presets_give_their_scores_in_a_process_without_tfinv(tmp_path, random):
     images = random.random((5, 18, 18, 3), "float32")
     np.save(tmp_path / "images.npy", images)
     expected = {}
-    for preset in tfinv.models.PRESETS:
-        model = tfinv.models.build(preset, (20, 20, 3), **TINY[preset], dropout=0.5)
+    for preset, options in EXPORTED.items():
+        model = tfinv.models.build(preset, (20, 20, 3), **options, dropout=0.5)
         model.set_weights([w + random.normal(0, 0.05, w.shape) for w in model.get_weights()])
         expected[preset] = model(np.pad(images, [(0,), (1,), (1,), (0,)]))
         path = tfinv.export(model, tmp_path / preset, pad=1)

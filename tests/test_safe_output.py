@@ -23,7 +23,10 @@ from tfinv.cli import app
 from tfinv.interrupts import deferred
 from tfinv.repair import folder as repair_folder
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")  # the models are toys
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning"),  # the models are toys
+    pytest.mark.usefixtures("blank_figures"),
+]
 
 QUICK = ["--translate", "1", "--rotate", "0", "--no-subpixel", "--no-flip", "--no-turns"]
 PRIVATE = "Ann O'Private"

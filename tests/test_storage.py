@@ -1,6 +1,7 @@
 """No kill, full disk or second writer costs what is stored, whichever command writes it."""
 
 import errno
+import itertools
 import json
 import os
 import shutil
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -22,10 +23,14 @@ import tfinv
 from tfinv import InputError
 from tfinv.api.antialias import antialias_file
 from tfinv.cli import app
+from tfinv.loading.finding import find
 from tfinv.repair import folder as repair_folder
 from tfinv.results.row import Row
 from tfinv.storage import Busy, current, locked, read_whole, updating
 from tfinv.training.fit import Fitting
+from tfinv.training.loop.fit_loop import FitLoop
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 _GREYS = np.r_[0:50, 206:256] / 255  # no image is a copy of another
 DATA = _GREYS[:, None, None, None] * np.ones((1, 4, 4, 1)), np.repeat([0, 1], 50)
@@ -84,7 +89,7 @@ class Results:
             loaded.rows[0]["value"],
             int(loaded.arrays["kind/m"][0]),
             in_page,
-            int(",1,0,1" in table),
+            int(",1.0,0.0,1.0" in table),
         }
 
 
@@ -94,13 +99,13 @@ class Training:
     def write(self, out, version):
         epoch = {"loss": 1.0, "accuracy": 0.5}, 1e-3
         with (
-            patch.object(Fitting, "_train_epoch", return_value=epoch),
+            patch.object(FitLoop, "_train_epoch", return_value=epoch),
             patch.object(Fitting, "_right", return_value=np.ones(10, bool)),
         ):
             train(out, seed=version, epochs=1 + version, overwrite=True)
 
     def read(self, out):
-        card = tfinv.loading.formats.locate(out).card
+        card = find(out).card
         epochs = len(current(out / "history.csv").read_text().splitlines()) - 1
         with np.load(current(out / "checkpoint.npz")) as checkpoint:
             saved_epochs = len(json.loads(str(checkpoint["header"]))["history"])
@@ -126,7 +131,7 @@ class Fixing:
         repair_folder.save(replace(self.repair, card=card, splits={"test": [version]}), out)
 
     def read(self, out):
-        seed = tfinv.loading.formats.locate(out).card.seed
+        seed = find(out).card.seed
         record, split = (
             json.loads(current(out / f"{name}.json").read_text()) for name in ("run", "split")
         )
@@ -142,7 +147,7 @@ class ExportingAVersion:
         tfinv.export(self.model, out)
 
     def read(self, out):
-        newest = tfinv.loading.formats.locate(out)
+        newest = find(out)
         assert (newest.path / "variables" / "variables.index").exists()
         assert newest.card.class_names == ("0", "1")
         return {min(int(newest.path.name) - 1, 1)}
@@ -175,6 +180,45 @@ class Antialiasing:
         return {(np.ravel(size)[0] - 3) // 2}
 
 
+@dataclass
+class Updating:
+    """The one writer that all of those go through, with no command around it."""
+
+    files: tuple
+    only: str = ""
+    removed: str = ""
+
+    def write(self, out, version):
+        ours = [Path(name).parts[0] for name in (*self.files, self.removed) if name]
+        with updating(out, ours, self.only) as staging:
+            for name in self.files:
+                plant(staging, name, str(version))
+            if self.removed and version == 0:
+                plant(staging, self.removed, "0")
+
+    def read(self, out):
+        parts = (Path(name).parts for name in self.files)
+        found = {int(current(out / first).joinpath(*rest).read_text()) for first, *rest in parts}
+        return found | {int(not current(out / self.removed).exists())} if self.removed else found
+
+
+class AddingAVersion:
+    def write(self, out, version):
+        with updating(out, only=str(version + 1)) as staging:
+            for name in ("saved_model.pb", "variables/variables.index"):
+                plant(staging, f"{version + 1}/{name}", str(version))
+
+    def read(self, out):
+        newest = max(out.glob("[0-9]"))
+        names = ("saved_model.pb", "variables/variables.index")
+        return {int((newest / name).read_text()) for name in names}
+
+
+STORAGE = [
+    Updating(("run.json", "model.keras", "replacement/run.json"), removed="measured.json"),
+    Updating(("m.onnx", "m.onnx.card.json"), only="m.onnx"),
+    AddingAVersion(),
+]
 WRITERS = [Results, Training, Fixing, ExportingAVersion, ExportingAFile, Antialiasing]
 
 
@@ -188,19 +232,37 @@ def contents(folder):
     }
 
 
+def assert_a_full_disk_costs_nothing(writer, old, out, failing):
+    """Fails one write or rename of a change to a copy of `old`, and returns what is then read."""
+    shutil.rmtree(out)
+    shutil.copytree(old, out)
+    writes = itertools.count()
+
+    def fail():
+        if next(writes) == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with before_each_write(out, fail), suppress(OSError):
+        writer.write(out, 1)
+    assert next(writes) > failing
+    found = writer.read(out)
+    assert found in ({0}, {1})
+    assert (out / "notes.txt").read_text() == "mine"
+    return found
+
+
 @pytest.mark.parametrize("writer", WRITERS)
-def test_a_kill_or_a_full_disk_at_any_write_leaves_all_of_the_old_or_all_of_the_new(
-    writer, tmp_path
-):
+def test_a_kill_at_any_write_leaves_all_of_the_old_or_all_of_the_new(writer, tmp_path):
     writer, old, out = writer(), tmp_path / "old", tmp_path / "out"
     writer.write(old, 0)
     (old / "notes.txt").write_text("mine")
 
     # A kill leaves the folder just as it is before some write.
-    moments = []
+    moments, writes = [], []
     shutil.copytree(old, out)
 
     def remember():
+        writes.append(1)
         if not moments or contents(out) != contents(moments[-1]):
             moments.append(shutil.copytree(out, tmp_path / f"killed-{len(moments)}"))
 
@@ -225,23 +287,24 @@ def test_a_kill_or_a_full_disk_at_any_write_leaves_all_of_the_old_or_all_of_the_
         writer.write(moment, 1)
         assert (writer.read(moment), leftovers(moment)) == ({1}, [])
 
-    # A failure also runs the code that cleans up. Each write and rename fails in turn.
-    for failing in range(1000):
-        shutil.rmtree(out)
-        shutil.copytree(old, out)
-        writes = iter(range(1000))
+    # A failure also runs the command's code that cleans up.
+    assert len(writes) > 5
+    for failing in (len(writes) // 3, 2 * len(writes) // 3):
+        assert_a_full_disk_costs_nothing(writer, old, out, failing)
 
-        def fail(writes=writes, failing=failing):
-            if next(writes) == failing:
-                raise OSError(errno.ENOSPC, "No space left on device")
 
-        with before_each_write(out, fail), suppress(OSError):
-            writer.write(out, 1)
-        assert writer.read(out) in ({0}, {1})
-        assert (out / "notes.txt").read_text() == "mine"
-        if next(writes) <= failing:
-            break
-    assert failing > 5
+@pytest.mark.parametrize("writer", STORAGE, ids=["folder", "file", "version"])
+def test_a_full_disk_at_any_write_leaves_all_of_the_old_or_all_of_the_new(writer, tmp_path):
+    old, out, writes = tmp_path / "old", tmp_path / "out", []
+    writer.write(old, 0)
+    (old / "notes.txt").write_text("mine")
+    with before_each_write(shutil.copytree(old, out), lambda: writes.append(1)):
+        writer.write(out, 1)
+    found = [
+        assert_a_full_disk_costs_nothing(writer, old, out, failing)
+        for failing in range(len(writes))
+    ]
+    assert set.union(*found) == {0, 1}
 
 
 @pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")  # one epoch teaches it nothing

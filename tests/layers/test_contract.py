@@ -212,12 +212,15 @@ def test_config_round_trip(case):
         assert getattr(copy.layers[1], name) == getattr(model.layers[1], name)
 
 
-def test_saved_models_reload_in_a_new_process(tmp_path):
+def test_saved_models_reload_in_a_new_process_that_imports_only_tfinv(tmp_path):
     for case in CASES:
         case.model().save(tmp_path / f"{case}.keras")
         np.save(tmp_path / f"{case}.npy", case.batch())
     run_python(
-        "import pathlib, sys, keras, numpy, tfinv.layers\n"
+        "import pathlib, sys, numpy, tfinv\n"
+        "assert 'keras' not in sys.modules\n"
+        "import keras\n"
+        "assert keras.saving.get_registered_object('tfinv>Recenter').__name__ == 'Recenter'\n"
         "for path in pathlib.Path(sys.argv[1]).glob('*.keras'):\n"
         "    outputs = keras.saving.load_model(path)(numpy.load(path.with_suffix('.npy')))\n"
         "    numpy.save(path.with_suffix('.out.npy'), keras.ops.convert_to_numpy(outputs))",

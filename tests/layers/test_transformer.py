@@ -100,7 +100,10 @@ def test_it_learns_to_undo_a_shift():
         [keras.Input((16, 16, 1)), SpatialTransformer(transform="translation")]
     )
     model.compile(keras.optimizers.Adam(3e-3), "mse")
-    history = model.fit(blobs(shifts), blobs(0 * shifts), epochs=60, verbose=0).history["loss"]
+    history = []
+    for _ in range(60):
+        model.reset_metrics()
+        history.append(model.train_on_batch(blobs(shifts), blobs(0 * shifts)))
     assert history[-1] < history[0] / 10
 
 
