@@ -103,7 +103,7 @@ def start():
 
 
 if __name__ == "__main__":
-    from tfinv.data.digits import read_digits
+    from tfinv.data.readers.digits import read_digits
 
     data = read_digits("train", IMAGES)
     canvases = np.pad(data.images.astype(np.float32) / 255, [(0,), (6,), (6,), (0,)])

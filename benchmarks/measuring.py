@@ -9,7 +9,7 @@ import numpy as np
 from timing import race, report, require_agreement
 
 import tfinv
-from tfinv.data.digits import read_digits
+from tfinv.data.readers.digits import read_digits
 
 
 def _digits(count, pad=0):

@@ -98,7 +98,7 @@ def _as_it_would_run(
     """Reads the study by the protocol that `out` was begun with, and downloads nothing."""
     from tfinv.progress import Progress
     from tfinv.studies.jobs import SplitCache
-    from tfinv.studies.running import protocol_of
+    from tfinv.studies.store import protocol_of
     from tfinv.studies.study_file import read_study
 
     read = functools.partial(read_study, name, budget, sources)

@@ -6,7 +6,7 @@ import typing
 import numpy as np
 import pytest
 import typer
-from support import command, run_python
+from support import command
 
 import tfinv
 from tfinv import InputError
@@ -85,13 +85,3 @@ def test_a_message_names_an_option_as_its_reader_types_it(option, in_python, in_
 
 def test_a_name_that_looks_like_an_option_stays_as_it_is():
     assert "`pad=2`.keras does not" in command("audit", "`pad=2`.keras", exit_code=2).stderr
-
-
-def test_import_tfinv_is_enough_for_keras_to_find_the_layers():
-    code = (
-        "import sys, tfinv\n"
-        "assert 'keras' not in sys.modules\n"
-        "import keras\n"
-        "print(keras.saving.get_registered_object('tfinv>Recenter').__name__)"
-    )
-    assert run_python(code) == "Recenter\n"

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from tfinv.data.image_set import Images
+from tfinv.data.spool import Images
 from tfinv.transforms.ranges import Edge, Ranges
 
 IMAGES_TO_LOOK_AT = 64

@@ -25,7 +25,7 @@ def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
         copies = Doubt("copies", finding, "Give test images that are no copies.")
         return {group.name: copies for group in evaluator.comparison.groups}
     found: dict[str, Doubt] = {}
-    distinct = len(np.unique(evaluator.data.digests()))
+    distinct = len(np.unique(evaluator.data.pixel_ids()))
     for group in evaluator.comparison.groups:
         for index in range(group.index.start, group.index.stop):
             model, canvases = evaluator.scorer.models[index], evaluator.scorer.canvases

@@ -22,7 +22,6 @@ from tfinv.files import PathLike
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.folder import stored_record
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.record import Record
 from tfinv.results.results import Results
@@ -32,8 +31,8 @@ from tfinv.storage import locked
 from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
 from tfinv.studies.evidence import gather, is_drawn, stored_metric
-from tfinv.studies.jobs import Job, SplitCache, held_out
-from tfinv.studies.store import Store, reason_of, train_here
+from tfinv.studies.jobs import Job, SplitCache, held_out, jobs_of
+from tfinv.studies.store import Store, protocol_of, reason_of, train_here
 from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
 from tfinv.studies.verdicts import beside_the_paper
@@ -105,34 +104,6 @@ def study(
         return _run(plan, protocol, Store(Path(out)), cache, train, progress)
 
 
-def protocol_of(
-    out: Path, read: Callable[[ProtocolName | None], Study], cache: SplitCache
-) -> ProtocolName | None:
-    """Returns "mouton" for a folder that was begun when a file that names no protocol meant that.
-
-    Its results tell or, if it never came to any, a run that only that protocol asks for.
-    """
-    if (record := stored_record(out)) and record.study:
-        return record.study.default_protocol
-
-    def stored_runs(protocol: ProtocolName | None) -> set[Path]:
-        try:
-            jobs = _jobs(read(protocol), cache).values()
-        except InputError:  # a claim may compare experiments under only one of the two
-            return set()
-        return set(filter(Path.exists, map(Store(out).path_of, jobs)))
-
-    is_begun = any(out.glob("runs/*"))
-    return "mouton" if is_begun and stored_runs("mouton") - stored_runs(None) else None
-
-
-def _jobs(plan: Study, cache: SplitCache) -> dict[str, Job]:
-    return {
-        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
-        for configuration, run in plan.runs
-    }
-
-
 def _run(
     plan: Study,
     protocol: ProtocolName | None,
@@ -141,7 +112,7 @@ def _run(
     train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
     progress: Progress,
 ) -> Results:
-    jobs = _jobs(plan, cache)
+    jobs = jobs_of(plan, cache)
     distinct = {job.key: job for job in jobs.values()}
     missing = [job for job in distinct.values() if not store.adopt(job)]
     progress.say(f"{plan.name}: {len(distinct)} runs, of which {len(missing)} are still to train")
@@ -175,7 +146,7 @@ def _run(
     results.record = Record(
         "study",
         title=plan.title,
-        data=", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
+        data=", ".join({job.splits.test.name: None for job in jobs.values()}),
         notes=results.record.notes,
         doubts=results.record.doubts,
         study=replace(
@@ -190,7 +161,7 @@ def _models(experiment: Experiment, paths: Mapping[str, Path]) -> dict[str, list
     models = {
         configuration.name: seeds
         for configuration in experiment.configurations
-        if (seeds := [paths[name] for name in map(repr, configuration.runs) if name in paths])
+        if (seeds := [paths[run.key] for run in configuration.runs if run.key in paths])
     }
     if not models:
         raise InputError("None of its runs finished.")

@@ -1,6 +1,6 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pydantic import create_model, model_validator
@@ -51,9 +51,6 @@ class Ranges(_TransformOptions):
         "MODE",
     )
     interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
-
-    def __repr_args__(self) -> Iterator[tuple[str | None, object]]:  # SHIM
-        return (pair for pair in super().__repr_args__() if pair[0] != "edge" or self.names_edge)
 
     @property
     def transforms(self) -> list[Transform]:
