@@ -73,6 +73,18 @@ def test_a_run_is_trained_once_resumed_and_never_stale(run, tmp_path):
     assert len(run(one_seed, "second")[1]) == 2
 
 
+def test_a_run_is_trained_anew_for_other_validation_images_but_not_for_other_tests(run, tmp_path):
+    def epochs_with(**seeds):
+        arrays = {}
+        for split, seed in ({"train": 0, "val": 1, "test": 2} | seeds).items():
+            arrays[f"x_{split}"] = np.random.default_rng(seed).random((16, 6, 6))
+            arrays[f"y_{split}"] = np.arange(16) % 2
+        np.savez(tmp_path / "set.npz", **arrays)
+        return len(run(STUDY.replace("[0, 1]", "[0]"))[1])
+
+    assert [epochs_with(), epochs_with(test=3), epochs_with(val=3), epochs_with()] == [2, 0, 2, 0]
+
+
 def test_a_claim_across_experiments_is_paired_over_four_draws(run):
     results, _ = run(
         STUDY
