@@ -1,5 +1,6 @@
 """Files of more than 8 bits get one scale for the whole set, and undecodable ones their cause."""
 
+import json
 import struct
 
 import numpy as np
@@ -89,7 +90,7 @@ def test_a_file_that_cannot_be_used_gets_its_true_cause(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*near chance", "ignore:The 16-bit and float files")
-def test_a_run_keeps_its_scale(tmp_path):
+def test_a_run_keeps_its_scale_and_one_of_the_first_release_keeps_that_of_the_type(tmp_path):
     for name, level in (("dark", 200), ("light", 4000)):
         write_greys(tmp_path / "scans" / name, "uint16", a=[level, 1], b=[level, 2], c=[level, 3])
     dark, folder = tmp_path / "scans" / "dark" / "a.tif", tmp_path / "run"
@@ -105,3 +106,13 @@ def test_a_run_keeps_its_scale(tmp_path):
     ).card.preprocessing.pixel_range
     assert_scaled_by(4095)
     assert_scaled_by(255, pixel_range=(0, 255))
+
+    run = tfinv.train(
+        "mlp", tmp_path / "scans", out=folder, overwrite=True, pixel_range=(0, 65535), **given
+    )
+    record = json.loads((folder / "run.json").read_text())
+    del record["data"]["marks"], record["preprocessing"]["pixel_range"]
+    (folder / "run.json").write_text(json.dumps({**record, "format": 1}))
+    resumed = tfinv.train(data=tmp_path / "scans", out=folder, resume=True, epochs=2, verbose=False)
+    assert_scaled_by(65535)
+    assert resumed.fingerprint == run.fingerprint

@@ -197,7 +197,7 @@ def test_tfinvs_own_folders_are_no_classes(tmp_path, monkeypatch):
         tfinv.evaluate(run, translate=1, skip="all", verbose=False).save(out)
     export = tmp_path / "set" / "d" / "1"
     (export / "assets.extra").mkdir(parents=True)
-    (export / "assets.extra" / "model_card.json").write_text(json.dumps(run.card.to_dict()))
+    (export / "assets.extra" / "model_card.json").write_bytes(run.card.to_bytes())
     (export / "saved_model.pb").touch()
     assert tfinv.train(out=run.path, resume=True, epochs=2, verbose=False).class_names == (
         "a",

@@ -2,9 +2,9 @@
 
 import functools
 import os
-from dataclasses import InitVar, asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,14 +43,7 @@ class Dataset:
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
 
-    if TYPE_CHECKING:  # SHIM
-        first_rules: bool = False
-        early_rules: bool = False
-    else:
-        first_rules: InitVar[bool] = False
-        early_rules: InitVar[bool] = False
-
-    def __post_init__(self, *shim: bool) -> None:
+    def __post_init__(self) -> None:
         if self.kind not in READERS:
             raise unknown("kind of data", self.kind, READERS)
 
@@ -103,10 +96,9 @@ class Dataset:
             )
 
     def read(self, split: Split, *args: Any, **choices: Any) -> ImageSet:  # SHIM
-        progress = next((each for each in args if isinstance(each, Progress)), SILENT)
-        progress = choices.pop("progress", progress)
-        given = [each for each in args if isinstance(each, Selection)]
-        return self._read(split, replace(given[0] if given else _ALL, **choices), progress)
+        if choices.get("announce"):
+            return self._read(split, Selection(**choices), *args)
+        return self._read(split, *args, **choices)
 
     def _read(
         self, split: Split, selection: Selection = _ALL, progress: Progress = SILENT
@@ -136,12 +128,6 @@ class Dataset:
         labels = labels_or_zeros(data.labels, len(data))
         _, first_of_class, classes = np.unique(labels, return_index=True, return_inverse=True)
         return self.reader.fingerprint(replace(data, labels=first_of_class[classes]))
-
-    def to_dict(self) -> dict[str, object]:  # SHIM
-        return asdict(self)
-
-    def as_recorded(self, marks: object) -> "Dataset":  # SHIM
-        return self
 
 
 Data: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike | None] | TfDataset | Dataset

@@ -10,10 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
 from tfinv.data.image_form import ImageForm, PixelRange
-from tfinv.data.splits import Mask, Positions, set_aside
+from tfinv.data.splits import Mask, Positions, sample_each_class, sample_positions, set_aside
 from tfinv.data.splits import Split as Split  # SHIM
-from tfinv.data.splits import sample_each_class as sample_each_class  # SHIM
-from tfinv.data.splits import sample_positions as sample_positions  # SHIM
 from tfinv.data.spool import Images as Images  # SHIM
 from tfinv.data.spool import Spool
 from tfinv.data.text import some
@@ -125,10 +123,6 @@ class ImageSet:
     is_all_copies: bool = False
     positions: Positions | None = None
     decoder: Decoder | None = None
-
-    @property
-    def marks(self) -> SampleHashes | None:  # SHIM
-        return self.sample_hashes
 
     def __len__(self) -> int:
         return len(self.images)
