@@ -23,7 +23,7 @@ from tfinv.training.loop.stopping import ByClock
 from tfinv.training.trainer import Trainer
 
 SIDE = 12
-pytestmark = pytest.mark.usefixtures("counted_time")
+pytestmark = pytest.mark.usefixtures("counted_time", "blank_figures")
 QUIET = {"verbose": False}
 
 

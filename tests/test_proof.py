@@ -19,7 +19,7 @@ from tfinv import InputError
 from tfinv.cli import app
 
 pytestmark = [
-    pytest.mark.usefixtures("counted_time"),
+    pytest.mark.usefixtures("counted_time", "blank_figures"),
     pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning"),
 ]
 SIDE = 12

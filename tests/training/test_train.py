@@ -30,8 +30,9 @@ def test_a_run_learns_and_records_what_later_commands_need(trained, preset):
     assert run.outcome.test_accuracy > 0.5
     assert Run.read(run.path) == run
     record = json.loads((run.path / "run.json").read_text())
-    assert (record["format"], record["preset"], record["finished"]) == (1, preset, True)
-    assert record["preprocessing"] == {"image_size": [28, 28], "channels": 1, "pad": 2}
+    assert (record["format"], record["preset"], record["finished"]) == (3, preset, True)
+    canvas = {key: record["preprocessing"][key] for key in ("image_size", "channels", "pad")}
+    assert canvas == {"image_size": [28, 28], "channels": 1, "pad": 2}
     assert record["versions"]["keras"] == keras.__version__
     assert [row["epoch"] for row in history(run)] == [1, 2]
 
@@ -239,7 +240,7 @@ def test_training_sees_just_the_views_that_were_asked_for(options, expected, tmp
     seen = views_in_training(np.array([[1, 2], [3, 4]]) / 4, tmp_path, monkeypatch, **options)
     assert np.array_equal(np.unique(seen * 4, axis=0), np.unique(expected, axis=0))
     record = json.loads((tmp_path / "run.json").read_text())
-    assert (record["format"], record["recipe"] | options) == (2, record["recipe"])
+    assert (record["format"], record["recipe"] | options) == (3, record["recipe"])
 
 
 def test_training_crops_and_blends_as_measuring_does(tmp_path, monkeypatch):

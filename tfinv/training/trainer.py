@@ -13,7 +13,7 @@ from tfinv.graph.copying import copy_at_precision
 from tfinv.graph.winograd import tiled_convolutions
 from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
-from tfinv.runs.card import OutputKind
+from tfinv.tasks.class_scores import OutputKind
 from tfinv.training.devices import ONE_DEVICE, Devices
 
 RECONSTRUCTION_WEIGHT = 0.0005
