@@ -15,7 +15,6 @@ import numpy as np
 from tfinv.files import PathLike, stored_json, write_text
 from tfinv.paths import shareable
 from tfinv.results import folder as folders
-from tfinv.results.folder import own_files as own_files  # SHIM
 from tfinv.results.per_image import Array, CurvePoint, ImageColumns
 from tfinv.results.record import Check, Record, VerdictWord
 from tfinv.results.requirements import Requirement
