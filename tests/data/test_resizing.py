@@ -63,7 +63,7 @@ def test_a_run_records_its_crop_and_every_reader_of_files_honours_it(tmp_path, r
     options = {"options": {"units": (8,)}, "epochs": 1, "image_size": (6, 6), "verbose": False}
     run = tfinv.train("mlp", tmp_path / "data", out=tmp_path / "run", resize="crop", **options)
     record = json.loads((run.path / "run.json").read_text())
-    assert (record["format"], record["preprocessing"]["resize"]) == (2, "crop")
+    assert (record["format"], record["preprocessing"]["resize"]) == (3, "crop")
     with pytest.raises(InputError, match="started with `resize='crop'`"):
         tfinv.train(out=run, resume=True, resize="stretch")
 

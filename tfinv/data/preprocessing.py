@@ -1,7 +1,7 @@
 """How a model is fed: the one rule for training, measuring, exports and the server."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -44,7 +44,6 @@ NORMALISATION: Mapping[str, Any] = {
     "bgr": False,
 }
 """The fields that say which values a model takes, each with the value that changes nothing."""
-FIRST_FIELDS = frozenset({"image_size", "channels", "pad"})  # SHIM
 
 
 @dataclass(frozen=True)
@@ -92,18 +91,6 @@ class Preprocessing:
             self.resampling,
             pixel_range=self.pixel_range,
         )
-
-    def to_dict(self) -> dict[str, object]:  # SHIM
-        """Leaves out the later fields that are not used, so that stored digests stay the same."""
-        return {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if field.name in FIRST_FIELDS or getattr(self, field.name) != field.default
-        }
-
-    @property
-    def needs_second_format(self) -> bool:  # SHIM
-        return self.to_dict().keys() != FIRST_FIELDS
 
     @property
     def image_shape(self) -> tuple[int, int, int]:

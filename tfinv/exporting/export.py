@@ -16,7 +16,6 @@ from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.probe import Probe
 from tfinv.exporting.signatures import ExportGraph
-from tfinv.files import to_json, write_text
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions
@@ -39,7 +38,7 @@ def export_version(model: Model, folder: Path, file_format: str, invariance: Seq
         with _as_os_errors():
             tf.saved_model.save(module, str(export), signatures)
         (export / EXPORT_CARD).parent.mkdir()
-        write_text(export / EXPORT_CARD, _card_text(probe.model, invariance))
+        _write_card(probe.model, invariance, export / EXPORT_CARD)
         loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
         if file_name:
@@ -53,7 +52,7 @@ def export_file(model: Model, path: Path, file_format: str, invariance: Sequence
     card = card_beside(path).name
     with updating(path.parent, [path.name, card], only=path.name) as staging:
         _write_checked_file(ExportGraph(probe.model), probe, file_format, staging / path.name)
-        write_text(staging / card, _card_text(probe.model, invariance))
+        _write_card(probe.model, invariance, staging / card)
     return path
 
 
@@ -70,7 +69,7 @@ def _write_checked_file(graph: ExportGraph, probe: Probe, file_format: str, path
     probe.require_match(adapter.predict)
 
 
-def _card_text(model: Model, invariance: Sequence[Any]) -> str:
+def _write_card(model: Model, invariance: Sequence[Any], path: Path) -> None:
     about = {
         "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
         "invariance": invariance,
@@ -79,7 +78,7 @@ def _card_text(model: Model, invariance: Sequence[Any]) -> str:
     card = model.standard_card
     # Its sample hashes, and not a path, tell its training data.
     card = replace(card, source=card.source and replace(card.source, tfds_data_dir=None))
-    return to_json(card.to_dict() | about)
+    path.write_bytes(card.to_bytes(keep_paths=False, **about))
 
 
 @contextlib.contextmanager

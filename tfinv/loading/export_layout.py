@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from tfinv.files import read_versioned_json
-from tfinv.runs.card import CARD_FORMAT, Card
+from tfinv.runs.card import Card
 from tfinv.storage import CARD_SUFFIX
 
 EXPORT_CARD = Path("assets.extra", "model_card.json")
@@ -26,4 +25,4 @@ def card_beside(path: Path) -> Path:
 
 def read_export_card(path: Path) -> Card:
     """Returns an empty card if there is none: tfinv did not export the model."""
-    return Card.from_dict(read_versioned_json(path, CARD_FORMAT), path) if path.exists() else Card()
+    return Card.read(path) if path.exists() else Card()

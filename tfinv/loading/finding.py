@@ -1,5 +1,6 @@
 """Finds a model and reads its card. Neither needs TensorFlow, so bad input is named at once."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -101,7 +102,7 @@ def _find_stored(model: PathLike, given: InputSpec) -> LazyModel:
     if is_run(path):
         return read_whole(lambda *_: _find_run(path, given), path / RECORD_FILE, path / MODEL_FILE)
     if adapter := read_whole(lambda file: _adapter_of(path, path if file.is_dir() else file), path):
-        return _describe(adapter, path, given)
+        return _with_configuration_of_its_run(_describe(adapter, path, given))
     if str(model) in PRESETS and not path.exists():
         raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
     problem = "is no model" if path.exists() else "does not exist"
@@ -117,6 +118,15 @@ def _find_run(folder: Path, given: InputSpec) -> LazyModel:
             f"{folder} has not finished training. Finish it: tfinv train --out {folder} --resume"
         )
     return replace(_describe(KerasAdapter, folder / MODEL_FILE, given), card=run.card)
+
+
+def _with_configuration_of_its_run(model: LazyModel) -> LazyModel:
+    """The digest in a file of an earlier release would not equal that of a new seed."""
+    if model.card.configuration and (folder := model.run_folder):
+        with contextlib.suppress(InputError):  # the file can be used without its run's record
+            configuration = Run.read(folder).card.configuration
+            return replace(model, card=replace(model.card, configuration=configuration))
+    return model
 
 
 def _adapter_of(path: Path, content: Path) -> type[Adapter] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Self, TypeAlias, TypedDict
+from typing import Annotated, Self, TypeAlias
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -18,7 +18,6 @@ from tfinv.data.preprocessing import (
     Preprocessing,
 )
 from tfinv.errors import InputError
-from tfinv.files import PathLike
 from tfinv.loading.class_labels import Labels, label_lines
 from tfinv.options import Options, Switch, between, expecting, option, split_list, two
 from tfinv.spelling import spell
@@ -107,15 +106,3 @@ class InputSpec(Options):
         size = self.image_size or (height, width)
         preprocessing = Preprocessing.of(self.image_form, size, channels, self.pad)
         return replace(preprocessing, layout=layout, **self.model_dump(include=set(NORMALISATION)))
-
-
-class FeedingOptions(TypedDict, total=False):  # SHIM
-    """The part of `InputSpec` that training takes too, as keyword arguments."""
-
-    input_range: tuple[float, float] | None
-    mean: float | Sequence[float] | None
-    std: float | Sequence[float] | None
-    bgr: bool | None
-    output: str | int | None
-    scores: str | None
-    imports: Sequence[PathLike] | None

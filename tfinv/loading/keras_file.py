@@ -4,7 +4,6 @@ The card is one more member of the archive, which Keras ignores.
 """
 
 import importlib
-import json
 import sys
 import zipfile
 from collections.abc import Sequence
@@ -12,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from tfinv.errors import InputError, first_line
-from tfinv.files import check_format, damaged
-from tfinv.runs.card import CARD_FORMAT, CARD_MEMBER, Card
+from tfinv.files import damaged
+from tfinv.runs.card import CARD_MEMBER, Card
 from tfinv.spelling import spell
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ def save_model(model: "keras.Model", path: Path, card: Card) -> None:
     model.save(path)
     # Given a path that it fails to open, ZipFile would start an empty archive in its place.
     with path.open("r+b") as file, zipfile.ZipFile(file, "a") as archive:
-        archive.writestr(CARD_MEMBER, json.dumps(card.to_dict(), indent=2))
+        archive.writestr(CARD_MEMBER, card.to_bytes(keep_paths=True))
 
 
 def is_whole(path: Path) -> bool:
@@ -44,12 +43,10 @@ def read_card(path: Path) -> Card:
         with zipfile.ZipFile(path) as archive:
             if CARD_MEMBER not in archive.namelist():
                 return Card()
-            content = json.loads(archive.read(CARD_MEMBER))
-        version = int(content["format"])
-    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            content = archive.read(CARD_MEMBER)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise damaged(path, error) from error
-    check_format(path, version, CARD_FORMAT)
-    return Card.from_dict(content, path)
+    return Card.parse(content, path)
 
 
 def custom_objects(modules: Sequence[str]) -> CustomObjects:
