@@ -6,6 +6,7 @@ from released.comparing import assert_holds, stored
 from released.probes import V1, V2
 
 import tfinv
+from tfinv.paths import shareable
 
 FOLDERS = [V1 / "results", V1 / "study", V2 / "study", V2 / "repair", *sorted(V2.glob("audits/*"))]
 
@@ -19,9 +20,11 @@ def test_results_load_and_are_saved_again(folder, tmp_path):
     released, loaded = stored(folder / "results.json"), tfinv.Results.load(folder)
     assert released["results"][0]["model"] in loaded.save(tmp_path).read_text("utf-8")
     assert columns(tmp_path) >= columns(folder)
-    for results in (loaded, tfinv.Results.load(tmp_path)):
+    again = tfinv.Results.load(tmp_path)
+    assert_holds(loaded.about, released["about"])
+    assert_holds(again.about, shareable(released["about"]))  # saving takes out absolute paths
+    for results in (loaded, again):
         assert_holds(results.rows, released["results"])
-        assert_holds(results.about, released["about"])
         assert results.misses("accuracy>1")
         assert not results.misses("accuracy>0.001")
         if (folder / "arrays.npz").exists():

@@ -37,7 +37,7 @@ def kill_one_worker():
                 if "_train_remotely" in " ".join(child.cmdline()) and is_on(child, node):
                     child.kill()
                     killed.append(child.pid)
-        time.sleep(0.02)
+        time.sleep(0.1)
 
 def is_on(worker, node):
     return raylets[node.name] in [parent.pid for parent in worker.parents()]

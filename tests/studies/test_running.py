@@ -30,7 +30,7 @@ def write_data(folder, brightness=1.0):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, blank_figures):
     """Returns a function that runs a study, and gives its results and the epochs it trained."""
     epochs, epoch_batches = [], Fitting.epoch_batches
 

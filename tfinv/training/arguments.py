@@ -21,7 +21,7 @@ from tfinv.transforms.ranges import with_protocol
 Arguments: TypeAlias = Mapping[str, Any]
 """The arguments of `tfinv.train` that are not None."""
 
-FEEDING_OPTIONS = tuple(
+_FEEDING_OPTIONS = tuple(
     name
     for name in InputSpec.model_fields
     if name not in DataChoices.model_fields and name != "class_names"  # those are the data's
@@ -98,7 +98,7 @@ def _as_arguments(settings: Settings) -> dict[str, Any]:
 def _settings(
     given: Arguments, preset: str, options: Arguments, source: Dataset, recipe: Recipe
 ) -> Settings:
-    feeding = {key: given[key] for key in FEEDING_OPTIONS if key in given}
+    feeding = {key: given[key] for key in _FEEDING_OPTIONS if key in given}
     described = [key for key in feeding if key != "imports"]
     if described and (preset in PRESETS or find(preset).card.preprocessing):
         raise InputError(
