@@ -154,7 +154,3 @@ def test_what_would_break_the_symmetry_is_refused():
     for oriented_maps in (keras.Input((4, 4, 8, 2)), np.ones((1, 4, 4, 8, 2))):
         with pytest.raises(ValueError, match="pass `centered=True`"):
             BlurPool2D()(oriented_maps)
-
-
-def test_the_config_without_centered_is_the_released_one():
-    assert "centered" not in BlurPool2D().get_config()

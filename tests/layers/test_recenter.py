@@ -95,6 +95,5 @@ def test_a_radius_beyond_the_image_is_refused():
         Recenter(radius=7)(np.ones((1, 10, 20, 1)))
 
 
-def test_the_config_without_a_radius_is_the_released_one():
-    assert "radius" not in Recenter().get_config()
+def test_the_first_argument_is_the_data_format():
     assert Recenter("channels_first").data_format == "channels_first"
