@@ -62,18 +62,6 @@ def parse_stored(kind: RecordKind, text: str | bytes, path: Path) -> StoredRecor
         raise damaged(path, error) from error
 
 
-def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:  # SHIM
-    """Reads a JSON object whose `format` this release understands."""
-    try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise damaged(path, error) from error
-    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-        raise InputError(f"{path} has no format number, so tfinv did not write it. Check the path.")
-    check_format(path, content.pop("format"), newest_format)
-    return content
-
-
 def read_as(kind: type[_Record], content: object, path: Path) -> _Record:
     """Checks what was read from `path` against the type that it should have."""
     try:

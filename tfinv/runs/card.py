@@ -2,17 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.preprocessing import Preprocessing
 from tfinv.files import dumped, parse_stored, read_as, read_stored, stored_json
-from tfinv.migrations import current_format, migrate
-from tfinv.tasks.class_scores import OutputKind as OutputKind  # SHIM
+from tfinv.tasks.class_scores import OutputKind
 
-CARD_FORMAT = current_format("card")  # SHIM
 CARD_MEMBER = "tfinv.json"
 """The name of the card inside a `.keras` archive."""
 
@@ -61,10 +59,3 @@ class Card:
     def parse(content: bytes, path: Path) -> "Card":
         """Reads a card that lay inside the file `path`."""
         return read_as(Card, parse_stored("card", content, path), path)
-
-    def to_dict(self) -> dict[str, Any]:  # SHIM
-        return {"format": CARD_FORMAT, **dumped(self)}
-
-    @staticmethod
-    def from_dict(content: Any, path: Path) -> "Card":  # SHIM
-        return read_as(Card, migrate("card", content, content.get("format", 1)), path)

@@ -32,10 +32,6 @@ class JobData:
     def validation_fingerprint(self) -> str | None:
         return self.validation.fingerprint() if self.validation else None
 
-    @property
-    def sets(self) -> dict[str, ImageSet]:  # SHIM
-        return {"test": self.test}
-
     def in_memory(self) -> Self:
         """Returns a copy that can be sent to another machine."""
 
