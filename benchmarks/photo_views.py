@@ -29,7 +29,7 @@ def rotated(images, quarters):
 
 def score_views(comparison):
     """Returns logits of shape `(photos, 4, classes)`."""
-    (classifier,), (photos,) = comparison.classifiers, comparison.images
+    (classifier,), (photos,) = comparison.models, comparison.images
     batches = []
     for first in range(0, len(photos), 16):
         canvases = np.asarray(classifier.preprocessing(photos[first : first + 16]))
@@ -81,7 +81,7 @@ def main():
         is_right = answers == test.data.labels
         print(f"| {name} | {is_right[0].mean():.1%} | {is_right.all(axis=0).mean():.1%} |")
 
-    (classifier,), (photos,) = test.classifiers, test.images
+    (classifier,), (photos,) = test.models, test.images
     canvases = classifier.feed(classifier.preprocessing(photos[:CHECKED_PHOTOS]))
     real = Canonicalize(classifier.model)
     real.build(canvases.shape)

@@ -1,6 +1,6 @@
 """Renders the ten GTI glyphs. Their bitmaps are shipped, so that every machine has the same set.
 
-    python scripts/render_glyphs.py texgyreheros-regular.otf > tfinv/evaluation/glyphs.txt
+    python scripts/render_glyphs.py texgyreheros-regular.otf > tfinv/evaluation/measures/glyphs.txt
 
 TeX Gyre Heros is a free Helvetica clone by the GUST e-foundry (Debian: fonts-texgyre).
 """

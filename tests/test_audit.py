@@ -11,7 +11,9 @@ from support import command, select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.evaluation.evaluator import Evaluator
+from tfinv.evaluation.scoring.evaluator import Evaluator
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 LABELS = np.arange(200) % 2
 # Class 0 is a blot in the middle, and class 1 an empty image.

@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv.cli import app
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 MOVES = {"translate": 4, "rotate": 40, "scale": (0.6, 1.2)}
 LABELS = np.arange(60) % 2
 

@@ -12,8 +12,8 @@ from support import EXPORTED, TINY, assert_close, run_python, select
 
 import tfinv
 from tfinv import InputError
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import ImageForm
 from tfinv.exporting.export import _next_version
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.copying import sublayers

@@ -20,7 +20,7 @@ from tfinv.repair.remedies import REMEDIES, tuning
 from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.training.fine_tuning import blended
 from tfinv.training.loop.stopping import ByClock
-from tfinv.training.trainer import Trainer
+from tfinv.training.loop.trainer import Trainer
 
 SIDE = 12
 pytestmark = pytest.mark.usefixtures("counted_time", "blank_figures")

@@ -15,7 +15,7 @@ from tfinv.layers import Recenter
 from tfinv.report import findings as report_findings
 from tfinv.report.opening import Opening
 from tfinv.results.row import Row
-from tfinv.results.statistics import wilson_interval
+from tfinv.statistics import wilson_interval
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

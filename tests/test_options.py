@@ -16,6 +16,8 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.runs.recipe import Recipe
 from tfinv.spelling import spell, spelling
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 PUBLIC = [tfinv.evaluate, tfinv.gti, tfinv.inspect, tfinv.load, tfinv.export, tfinv.train]
 
 

@@ -12,8 +12,8 @@ import tensorflow_datasets as tfds
 
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Selection
+from tfinv.data.images.image_form import ImageForm
 from tfinv.data.readers import tfds_set
 
 

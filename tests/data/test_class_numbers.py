@@ -42,7 +42,7 @@ def check(data, positions, outputs, names=None, limit=None):
     spec = InputSpec.of(image_size=(4, 4), class_names=names)
     groups = find_groups(reader_of_greys(outputs), spec)
     comparison = match(groups, Dataset.parse(data), limit, SILENT)
-    found, answers = comparison.data, comparison.classifiers[0].score_all(comparison.images[0])
+    found, answers = comparison.data, comparison.models[0].score_all(comparison.images[0])
     assert found.labels.tolist() == answers.argmax(axis=1).tolist()
     counts = dict.fromkeys(range(len(found.class_names)), 0)
     counts |= {position: count for count, position in enumerate(positions.values(), 1)}

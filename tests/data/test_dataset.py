@@ -9,8 +9,8 @@ from image_trees import contents, warnings_of, write_images
 import tfinv
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import Selection
+from tfinv.data.images.image_form import ImageForm
 from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
 from tfinv.data.readers.files.folder import FolderReader
 from tfinv.data.readers.table import READERS

@@ -13,9 +13,9 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.api.predict import predict_files
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.exporting.decoding import decode_batch
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress

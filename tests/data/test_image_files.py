@@ -11,8 +11,8 @@ from support import assert_close
 
 from tfinv import InputError, TfinvWarning
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm, resize_batch
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import ImageForm, resize_batch
 
 
 def decoded(image, path, channels=3, **saving):

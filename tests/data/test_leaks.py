@@ -168,7 +168,7 @@ def test_partial_hashes_never_pass_a_changed_folder_in_silence(tmp_path):
 @pytest.mark.parametrize("kind", ["npz", "folder"])
 def test_a_run_with_a_limit_and_few_hashes_is_checked_by_its_record(tmp_path, kind):
     data, run = write(tmp_path, kind, train=range(60)), tmp_path / "run"
-    hashes = tfinv.train("mlp", data, out=run, epochs=1, limit=30, **TINY).card.marks
+    hashes = tfinv.train("mlp", data, out=run, epochs=1, limit=30, **TINY).card.sample_hashes
     held_out = rows_of(measured(run, data))
     few = tuple(each for each in hashes if ":" not in each) or None
     record = json.loads((run / "run.json").read_text())

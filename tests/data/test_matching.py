@@ -12,8 +12,8 @@ from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.data import image_files
 from tfinv.data.dataset import Dataset
+from tfinv.data.images import image_files
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import match

@@ -3,10 +3,10 @@ import pytest
 from support import array, assert_close
 
 from tfinv import InputError
-from tfinv.data.arrays import from_arrays
-from tfinv.data.canvases import Warping
-from tfinv.data.pipeline import batches
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.feeding.canvases import Warping
+from tfinv.data.feeding.pipeline import batches
+from tfinv.data.images.arrays import from_arrays
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.sampling import sample_together
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tfinv import InputError
-from tfinv.data.arrays import from_arrays
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import Selection
+from tfinv.data.images.arrays import from_arrays
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 6, 5), "uint8")
 LABELS = np.arange(20, dtype="uint8") % 3

@@ -11,12 +11,12 @@ from support import assert_close
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.api.predict import predict_files
-from tfinv.data.canvases import Warping
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import resize_in_graph
+from tfinv.data.feeding.canvases import Warping
 from tfinv.data.image_set import Selection
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import resize_in_graph
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.input_spec import InputSpec
 from tfinv.server.uploads import decode_uploads
 

@@ -6,8 +6,8 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 from support import select
 
 import tfinv
-from tfinv.evaluation.evaluator import Trial
 from tfinv.evaluation.protocol import Protocol
+from tfinv.evaluation.scoring.evaluator import Trial
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from support import select
 
 import tfinv
-from tfinv.evaluation import fast_paths
+from tfinv.evaluation.scoring import fast_paths
 from tfinv.runs.measured import measured_rows
 
 OPTIONS = {"rotate": 20, "skip": "all", "verbose": False}

@@ -7,9 +7,9 @@ from hand_built import SAMPLING_ERROR, dots, watcher
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.evaluation.evaluator import Trial
 from tfinv.evaluation.protocol import Protocol
-from tfinv.results.statistics import cosine_similarity, wilson_interval
+from tfinv.evaluation.scoring.evaluator import Trial
+from tfinv.statistics import cosine_similarity, wilson_interval
 
 # Hand-built models and one-class data are often no better than guessing.
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")

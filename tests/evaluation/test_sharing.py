@@ -9,8 +9,8 @@ from keras import layers
 from support import TINY, assert_close
 
 import tfinv
-from tfinv.evaluation import sharing
-from tfinv.evaluation.shifts import Shifter
+from tfinv.evaluation.scoring import sharing
+from tfinv.evaluation.scoring.shifts import Shifter
 from tfinv.graph.prefix import cut_after_prefix
 from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp

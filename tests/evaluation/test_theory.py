@@ -7,7 +7,12 @@ from keras import layers
 from support import array, assert_close, select
 
 import tfinv
-from tfinv.evaluation.theory import dense_blur, dense_max_pool, local_homogeneity, signal_match
+from tfinv.evaluation.inspection.theory import (
+    dense_blur,
+    dense_max_pool,
+    local_homogeneity,
+    signal_match,
+)
 from tfinv.layers import BlurPool1D, BlurPool2D, SpatialTransformer
 from tfinv.report.profiles import layer_profiles
 from tfinv.results.row import Row

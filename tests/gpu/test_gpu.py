@@ -16,7 +16,7 @@ from support import BACKEND, TINY, array, assert_close, needs_tensorflow
 import tfinv
 from tfinv.backend import full_float32
 from tfinv.graph.capsule_parts import without_decoder
-from tfinv.training.devices import gpu_name, why_no_gpu
+from tfinv.training.loop.devices import gpu_name, why_no_gpu
 
 sys.path.append(str(Path(__file__).parents[1] / "layers"))
 from test_contract import cases, one_training_step

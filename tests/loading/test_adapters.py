@@ -11,7 +11,7 @@ from support import assert_close
 
 import tfinv
 from tfinv import InputError
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.adapters.adapter import Adapter
 from tfinv.loading.adapters.table import ADAPTERS
 

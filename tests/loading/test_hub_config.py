@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tfinv import InputError
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.finding import find
 from tfinv.loading.hub.client import HubRepository
 from tfinv.loading.hub.config import read_hub_config

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfinv.evaluation.fast_paths import frozen
+from tfinv.evaluation.scoring.fast_paths import frozen
 from tfinv.graph import winograd
-from tfinv.training.trainer import Objective, Trainer
+from tfinv.training.loop.trainer import Objective, Trainer
 
 RANDOM = np.random.default_rng(0)
 

@@ -13,9 +13,9 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 import tfinv
-from tfinv.data.edges import fitting_edge
-from tfinv.data.image_files import decode
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.feeding.edges import fitting_edge
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
 

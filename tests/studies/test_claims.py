@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 import tfinv
 from tfinv.cli import app
-from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.results.metrics import METRICS
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.record import Evidence
 from tfinv.results.row import Row
-from tfinv.results.statistics import summarise
+from tfinv.statistics import summarise
 from tfinv.studies.claims import Claim, Scope
 from tfinv.studies.evidence import gather
 from tfinv.studies.schema import ClaimTable
@@ -55,7 +55,7 @@ ROWS = [
 
 
 def claim_that(test, figure="translate.ptop1"):
-    scope = Scope("", [*VALUES, "failed"], Plan.of(translate=10, rotate=1).figures())
+    scope = Scope("", [*VALUES, "failed"], Protocol.of(translate=10, rotate=1).figures())
     return Claim.read(ClaimTable(text="So", figure=figure, holds_if=test), "", scope, [scope])
 
 
@@ -110,7 +110,7 @@ def test_a_claim_with_no_transform_shows_each_curve():
 
 
 def test_rows_of_two_experiments_give_no_verdict_on_images_that_they_do_not_share():
-    scopes = [Scope(name, ["a", "b"], Plan.of(translate=10).figures()) for name in "xy"]
+    scopes = [Scope(name, ["a", "b"], Protocol.of(translate=10).figures()) for name in "xy"]
     table = ClaimTable(text="So", figure="ptop1", holds_if="a < y: b")
     rows = [row.changed(experiment=name) for name in "xy" for row in ROWS]
     claim = Claim.read(table, "", scopes[0], scopes)
@@ -204,7 +204,7 @@ def reproduce(plan, sign, images=10_000):
             figure, where = table.figure, {"experiment": experiment.name or None}
             alike = [t for t in experiment.published if t.figure == figure]
             published = [value for each in alike for value in each.values.values()]
-            planned = Plan.of(experiment.measure).figures()
+            planned = Protocol.of(experiment.measure).figures()
             ends = {each.transform: each.range for each in planned} | {"gti": 0}
             reach = figure.range or ends[figure.transform]
             for model, value in table.values.items():

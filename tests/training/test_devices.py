@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 import tfinv
 from tfinv.cli import app
 from tfinv.layers import Recenter, affine_grid, bilinear_sample
-from tfinv.training import devices
 from tfinv.training.fit import Fitting
+from tfinv.training.loop import devices
 from tfinv.transforms.warp import warp
 
 DATA = np.random.default_rng(0).random((20, 4, 4, 1)), np.arange(20) % 2

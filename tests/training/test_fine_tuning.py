@@ -9,7 +9,7 @@ from training.tiny_runs import interrupt_in_epoch, train, weights
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.layers import SpatialTransformer
 from tfinv.loading.keras_file import save_model
 from tfinv.runs.card import Card

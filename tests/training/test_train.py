@@ -14,10 +14,10 @@ from tfinv.layers import MarginLoss
 from tfinv.progress import SILENT
 from tfinv.runs.run import Run
 from tfinv.training.checkpoint import Checkpoint
-from tfinv.training.devices import choose_devices
 from tfinv.training.fit import Fitting
+from tfinv.training.loop.devices import choose_devices
+from tfinv.training.loop.trainer import Objective, make_trainer
 from tfinv.training.starting_point import Start
-from tfinv.training.trainer import Objective, make_trainer
 
 
 def contents(folder):

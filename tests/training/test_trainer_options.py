@@ -8,7 +8,7 @@ from training.tiny_runs import history, interrupt_in_epoch, train, weights
 
 import tfinv
 from tfinv.training.fit import Fitting
-from tfinv.training.trainer import Objective
+from tfinv.training.loop.trainer import Objective
 
 
 def logged(run, tag):

@@ -40,6 +40,6 @@ def augment(
     if not ranges.transforms:
         raise InputError(f"Name a transform to augment with, such as {spell('translate', 4)}.")
 
-    from tfinv.data.augmenting import augmented
+    from tfinv.data.feeding.augmenting import augmented
 
     return augmented(dataset, ranges, checked("seed", seed, Seed), Progress(verbose))

@@ -10,11 +10,11 @@ from tfinv.api.signatures import takes
 from tfinv.data.dataset import Data, Dataset, one_source
 from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError
-from tfinv.evaluation.draws import Draw
 from tfinv.evaluation.driver import set_up
-from tfinv.evaluation.evaluator import Evaluator, Trial
+from tfinv.evaluation.measures.draws import Draw
 from tfinv.evaluation.protocol import Protocol
-from tfinv.evaluation.scorer import Scorer
+from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
+from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import SILENT, Progress

@@ -18,7 +18,7 @@ from tfinv.progress import Progress
 from tfinv.repair import remedies
 from tfinv.repair.job import RepairJob
 from tfinv.repair.repairing import Repair, repair
-from tfinv.repair.request import Limits, RepairPlan
+from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.report.repair import verdict_on
 
 
@@ -53,10 +53,10 @@ def fix(
         OSError: If `out` cannot be written. Its attribute `repair` is what would be returned.
     """
     own = FixOptions.of(options)
-    limits = Limits.of(options)
+    limits = RepairLimits.of(options)
     clock = Clock(limits.minutes)
-    given = RepairPlan.own(options)
-    planned, allowed = RepairPlan.choose(given).figures(), remedies.named(own.remedy)
+    given = ProofProtocol.own(options)
+    planned, allowed = ProofProtocol.choose(given).figures(), remedies.named(own.remedy)
     requirements = own.requirements
     for requirement in requirements:
         requirement.require_among(planned)

@@ -36,7 +36,7 @@ def gti(
     source = None if data is None else Dataset.parse(data, own.skip_bad_files)
     comparison = match(groups, source, own.limit, progress) if source else None
 
-    from tfinv.evaluation.gti import gti_of_data, gti_of_digits
+    from tfinv.evaluation.measures.gti import gti_of_data, gti_of_digits
 
     if comparison is None:
         results, name = gti_of_digits(groups, progress), "the GTI set"

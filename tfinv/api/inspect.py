@@ -5,9 +5,10 @@ from dataclasses import replace
 from tfinv.api.options import INSPECT, InspectOptions
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, Dataset
+from tfinv.data.image_set import Selection
 from tfinv.errors import InputError
 from tfinv.evaluation.driver import record_origin
-from tfinv.evaluation.homogeneity import MOST_IMAGES, homogeneity_rows
+from tfinv.evaluation.inspection.homogeneity import MOST_IMAGES, homogeneity_rows
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import choose_source, match
@@ -41,9 +42,8 @@ def inspect(
         if data is None:
             raise InputError(f"Give a model to inspect, or {spell('data')}, or both.")
         form = replace(input_spec.image_form, keeps_own_size=False)
-        images = Dataset.parse(data, own.skip_bad_files).read(
-            "test", progress, announce=True, limit=MOST_IMAGES, form=form, whole=True
-        )
+        selection = Selection(limit=MOST_IMAGES, form=form, whole=True, announce=True)
+        images = Dataset.parse(data, own.skip_bad_files).read("test", selection, progress)
         progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
         results = Results(homogeneity_rows(images), record=Record("inspection"))
         record_origin(results.record, {}, images.name)
@@ -52,7 +52,7 @@ def inspect(
     source = choose_source(groups, data, own.skip_bad_files)
     comparison = match(groups, source, MOST_IMAGES, progress)
 
-    from tfinv.evaluation.inspection import inspect_models
+    from tfinv.evaluation.inspection.inspecting import inspect_models
 
     results = inspect_models(comparison, own.rotate)
     record_origin(results.record, groups, comparison.data.name)

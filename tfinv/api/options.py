@@ -15,7 +15,7 @@ from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.input_spec import InputSpec
 from tfinv.options import Count, Options, Switch, between, option
 from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.request import Limits, RepairPlan
+from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.results.requirements import Requirement
 from tfinv.runs.recipe import RECIPES, Recipe
 from tfinv.runs.settings import DataChoices
@@ -137,7 +137,8 @@ EVALUATE = OptionSet(
 GTI = OptionSet([GtiOptions], {_FOREIGN: InputSpec})
 INSPECT = OptionSet([InspectOptions], {_FOREIGN: InputSpec})
 FIX = OptionSet(
-    [FixOptions], {"Limits": Limits, "Transforms": Ranges, "Test": RepairPlan, _FOREIGN: InputSpec}
+    [FixOptions],
+    {"Limits": RepairLimits, "Transforms": Ranges, "Test": ProofProtocol, _FOREIGN: InputSpec},
 )
 TRAIN = OptionSet(
     [TrainOptions],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfinv.data.given_images import expand, read_all
 from tfinv.data.image_set import describe_shape
-from tfinv.data.spool import Spool
+from tfinv.data.images.spool import Spool
 from tfinv.errors import warn
 from tfinv.files import PathLike
 from tfinv.loading.finding import find

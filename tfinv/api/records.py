@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tfinv.evaluation.driver import Part
-from tfinv.evaluation.weighting import Weighting
+from tfinv.evaluation.measures.weighting import Weighting
 from tfinv.loading.groups import Groups
 from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results

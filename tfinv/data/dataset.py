@@ -4,13 +4,13 @@ import functools
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfinv.data.image_form import PixelRange
 from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros
+from tfinv.data.images.image_form import PixelRange
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.memory import TfDataset
 from tfinv.data.readers.reader import Reader, no_images
@@ -95,12 +95,7 @@ class Dataset:
                 f"{spell('pixel_range')} is for image files. Leave it out, or scale the arrays."
             )
 
-    def read(self, split: Split, *args: Any, **choices: Any) -> ImageSet:  # SHIM
-        if choices.get("announce"):
-            return self._read(split, Selection(**choices), *args)
-        return self._read(split, *args, **choices)
-
-    def _read(
+    def read(
         self, split: Split, selection: Selection = _ALL, progress: Progress = SILENT
     ) -> ImageSet:
         """Decodes a split, or the part of it that the selection asks for."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tfinv.data.decoding import decode_all, with_pixel_range
-from tfinv.data.image_form import ImageForm
+from tfinv.data.images.decoding import decode_all, with_pixel_range
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.spool import Images
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.files.walking import image_names, missed_files
 from tfinv.data.readers.npz import NpzReader
-from tfinv.data.spool import Images
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 

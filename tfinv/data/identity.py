@@ -30,8 +30,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.images.spool import Images
 from tfinv.data.splits import Mask, Positions, sample_positions
-from tfinv.data.spool import Images
 from tfinv.data.text import plain_text
 from tfinv.errors import InputError
 

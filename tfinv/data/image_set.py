@@ -9,11 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
-from tfinv.data.image_form import ImageForm, PixelRange
+from tfinv.data.images.image_form import ImageForm, PixelRange
+from tfinv.data.images.spool import Images, Spool
 from tfinv.data.splits import Mask, Positions, sample_each_class, sample_positions, set_aside
-from tfinv.data.splits import Split as Split  # SHIM
-from tfinv.data.spool import Images as Images  # SHIM
-from tfinv.data.spool import Spool
 from tfinv.data.text import some
 from tfinv.errors import InputError, unknown
 from tfinv.progress import SILENT, Progress
@@ -198,9 +196,6 @@ class ImageSet:
     def pixel_ids(self) -> Ids:
         """Returns a number for each image, which its copies share."""
         return pixel_ids(self.images, np.arange(len(self)))
-
-    def digests(self) -> Ids:  # SHIM
-        return self.pixel_ids()
 
     def fingerprint(self) -> str:
         """Returns a hash that changes when any pixel or label does."""

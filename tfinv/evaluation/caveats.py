@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from tfinv.data.edges import fitting_edge
+from tfinv.data.feeding.edges import fitting_edge
 from tfinv.errors import warn
-from tfinv.evaluation.evaluator import Evaluator
 from tfinv.evaluation.protocol import Protocol
+from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.matching.comparison import warn_of_unlike_canvases
 from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample

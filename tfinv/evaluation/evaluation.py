@@ -9,24 +9,25 @@ from numpy.typing import NDArray
 from tfinv.backend import full_float32
 from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
-from tfinv.evaluation import caveats, sensitivity
-from tfinv.evaluation.draws import Draw, pooled, repeated
-from tfinv.evaluation.evaluator import Evaluator, Trial
-from tfinv.evaluation.fast_paths import sped_up
-from tfinv.evaluation.forecast import forecast
-from tfinv.evaluation.gallery import Gallery
-from tfinv.evaluation.layer_profile import profile_rows
+from tfinv.evaluation import caveats
+from tfinv.evaluation.inspection.shift_profile import profile_rows
+from tfinv.evaluation.measures import sensitivity
+from tfinv.evaluation.measures.draws import Draw, pooled, repeated
+from tfinv.evaluation.measures.gallery import Gallery
+from tfinv.evaluation.measures.weighting import Weighting
+from tfinv.evaluation.measures.worst_case import GridSearch
 from tfinv.evaluation.protocol import Protocol
-from tfinv.evaluation.scorer import Scorer
-from tfinv.evaluation.weighting import Weighting
-from tfinv.evaluation.worst_case import GridSearch
+from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
+from tfinv.evaluation.scoring.fast_paths import sped_up
+from tfinv.evaluation.scoring.forecast import forecast
+from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
-from tfinv.results.statistics import Weights
 from tfinv.spelling import spell
+from tfinv.statistics import Weights
 from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.steps import Step
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
-from tfinv.data.edges import fitted
+from tfinv.data.feeding.edges import fitted
 from tfinv.errors import InputError
 from tfinv.options import Count, Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS

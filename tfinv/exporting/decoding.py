@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from tfinv.backend import Tensor
-from tfinv.data.image_files import LUMA
-from tfinv.data.image_form import PixelRange, resize_in_graph
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.image_files import LUMA
+from tfinv.data.images.image_form import PixelRange, resize_in_graph
+from tfinv.data.images.preprocessing import Preprocessing
 
 _PNG_BIT_DEPTH_AT = 24
 

@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from tfinv.data.arrays import MOST_CLASSES
+from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.text import plain_text, read_text
 from tfinv.errors import InputError, first_line, warn
 from tfinv.files import PathLike

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from tfinv.data.image_form import ImageForm
+from tfinv.data.images.image_form import ImageForm
 from tfinv.errors import InputError
 from tfinv.files import PathLike
 from tfinv.loading.adapters.adapter import Adapter

@@ -7,8 +7,8 @@ from typing import Annotated, Self, TypeAlias
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from tfinv.data.image_form import ImageForm, Resize
-from tfinv.data.preprocessing import (
+from tfinv.data.images.image_form import ImageForm, Resize
+from tfinv.data.images.preprocessing import (
     NORMALISATION,
     PIXEL_RANGE_HELP,
     BlackAndWhite,

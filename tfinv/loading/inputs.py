@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import describe_shape
-from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.spool import Images
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, warn
 from tfinv.loading.adapters.adapter import InputShape
 from tfinv.spelling import spell

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.arrays import standard_images
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.spool import Images
+from tfinv.data.images.arrays import standard_images
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
 from tfinv.loading.input_spec import InputSpec

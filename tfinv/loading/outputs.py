@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.image_set import describe_shape
-from tfinv.data.spool import Images
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line, unknown
 from tfinv.spelling import spell
 from tfinv.tasks.class_scores import (

@@ -9,13 +9,13 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import ImageSet, describe_shape
-from tfinv.data.spool import Images
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row
-from tfinv.results.statistics import Weights, summarise
 from tfinv.spelling import spell
+from tfinv.statistics import Weights, summarise
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,6 @@ class Comparison:
     @functools.cached_property
     def models(self) -> list[Model]:
         return [model for group in self.groups for model in group.seeds]
-
-    @property
-    def classifiers(self) -> list[Model]:  # SHIM
-        return self.models
 
     @property
     def canvas(self) -> tuple[int, int]:

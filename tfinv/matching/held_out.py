@@ -35,7 +35,7 @@ def held_out_hashes(model: LazyModel, dataset: Dataset) -> SampleHashes:
 
     If its hashes do not tell, it is measured on the usual split, after a check of that.
     """
-    hashes = model.card.marks or ()
+    hashes = model.card.sample_hashes or ()
     if are_partial(hashes):
         _check_usual_split(model, dataset)
     return hashes
@@ -45,8 +45,8 @@ def warn_of_training_images(
     models: Sequence[LazyModel], dataset: Dataset, test: ImageSet, selection: Selection
 ) -> None:
     """Finds them in data that was renamed file by file, or split anew."""
-    for model in {model.card.marks: model for model in models}.values():
-        hashes = model.card.marks
+    for model in {model.card.sample_hashes: model for model in models}.values():
+        hashes = model.card.sample_hashes
         if hashes and (found := dataset.reader.trained_test_images(hashes, test, selection)):
             warn(
                 f"{model.name} was trained on some of the test images, such as {found[0]}, which "
@@ -65,10 +65,10 @@ def _comparable_reader(own: Dataset, dataset: Dataset) -> ListingReader | None:
 
 def _hashes_of(card: Card) -> SampleHashes | None:
     """A card may have none, while its data is still where it was."""
-    if card.marks is None and card.source:
+    if card.sample_hashes is None and card.source:
         with contextlib.suppress(InputError):
             return replace(card.source).read("train", Selection(SAMPLE_SIZE)).sample_hashes
-    return card.marks
+    return card.sample_hashes
 
 
 def _may_be_its_data(card: Card, dataset: Dataset) -> bool:
@@ -87,7 +87,7 @@ def _check_usual_split(model: LazyModel, dataset: Dataset) -> None:
     if not reader:
         return
     # Without any hashes, nothing shows that files were sorted into splits as they are now.
-    if "test" in reader.splits and (card.marks is not None or not dataset.has_files):
+    if "test" in reader.splits and (card.sample_hashes is not None or not dataset.has_files):
         return
     is_the_same = _is_split_as_in_training(model, dataset, reader)
     if is_the_same is False and not dataset.has_files:
@@ -107,8 +107,8 @@ def _is_split_as_in_training(
     run = _run_of(model)
     selection = Selection(run.settings.limit, run.settings.classes) if run else Selection()
     with contextlib.suppress(InputError):  # such as a class that is gone
-        if model.card.marks is not None:
-            return reader.is_split_as(model.card.marks, selection)
+        if model.card.sample_hashes is not None:
+            return reader.is_split_as(model.card.sample_hashes, selection)
         if run is None or dataset.has_files:  # decoding all its files would take too long
             return None
         return run.fingerprint.startswith(dataset.read("train", selection).fingerprint())

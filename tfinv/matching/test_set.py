@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tfinv.data.dataset import Data, Dataset
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.images.image_form import ImageForm
 from tfinv.data.splits import Split
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel
@@ -77,7 +77,7 @@ def match(
     """
     models = members(groups)
     source.require_files_for(models[0].input_spec.pixel_range)
-    distinct = {(model.card.source, model.card.marks): model for model in models}.values()
+    distinct = {(model.card.source, model.card.sample_hashes): model for model in models}.values()
     own = [model for model in distinct if was_trained_on(model.card, source)]
     whole = not own if whole is None else whole
     selection = Selection(

@@ -11,15 +11,15 @@ from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
 from tfinv.results.record import Doubt
-from tfinv.results.statistics import (
+from tfinv.results.verdicts import FEWEST_IMAGES
+from tfinv.spelling import format_value, spell
+from tfinv.statistics import (
     beats_chance,
     chance_of,
     class_weights,
     mean_over_classes,
     sign_test,
 )
-from tfinv.results.verdicts import FEWEST_IMAGES
-from tfinv.spelling import format_value, spell
 
 _REPEATED_IMAGES = 8
 _ROUNDING = 1e-3  # of the largest score

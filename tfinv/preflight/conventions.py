@@ -9,7 +9,7 @@ from scipy import special
 
 from tfinv.data.splits import sample_each_class, sample_positions
 from tfinv.preflight.sample import Sample
-from tfinv.results.statistics import beats_chance, mean_over_classes, sign_test
+from tfinv.statistics import beats_chance, mean_over_classes, sign_test
 
 Convention: TypeAlias = Mapping[str, object]
 """Options of `tfinv.load`."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.spool import Images
+from tfinv.data.images.spool import Images
 from tfinv.loading.model import Model, batch_slices
 
 _SCENES = 12

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.spool import Images
+from tfinv.data.images.spool import Images
 from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike

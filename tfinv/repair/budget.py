@@ -11,8 +11,8 @@ from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.loading.model import Model, batch_slices
-from tfinv.repair.request import RepairPlan
-from tfinv.repair.validation import PASSES_AN_IMAGE
+from tfinv.repair.request import ProofProtocol
+from tfinv.repair.search.validation import PASSES_AN_IMAGE
 from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
 
@@ -69,7 +69,7 @@ class RepairBudget:
         cost: How many times as long a repaired model is expected to take.
     """
 
-    plan: RepairPlan
+    protocol: ProofProtocol
     canvas: tuple[int, int]
     seconds: float
     pace: float
@@ -82,14 +82,14 @@ class RepairBudget:
         share = _FOR_THE_TEST_UNTRAINED if self._needs_no_training else _FOR_THE_TEST
         affordable = self._images(share, (1 + self.cost) * self._passes_a_test_image)
         readable = self._decodable // _READINGS_OF_THE_TEST
-        return self.plan.limit or min(affordable, readable, self.plan.audited_images)
+        return self.protocol.limit or min(affordable, readable, self.protocol.audited_images)
 
     @property
     def searched_images(self) -> int:
         """The test images of the worst case, whose search stops at an image's first error."""
-        if not self.plan.joint:
+        if not self.protocol.joint:
             return self.test_images
-        shifts, angles = self.plan.joint
+        shifts, angles = self.protocol.joint
         return min(self._images(_FOR_THE_JOINT_GRID, self.cost * shifts**2 * angles), 1000)
 
     @property
@@ -113,7 +113,7 @@ class RepairBudget:
         """Refuses a time in which the repair would rest on a handful of images, or not end."""
         tested = max(self.test_images, FEWEST_IMAGES)
         seconds = max(self.seconds, 1)
-        may_take_more = self.plan.limit or self._needs_no_training
+        may_take_more = self.protocol.limit or self._needs_no_training
         share = _FOR_THE_TEST_UNTRAINED if may_take_more else _FOR_THE_TEST
         testing = tested * (1 + self.cost) * self._passes_a_test_image * self.pace * _WARPING
         reading = tested * _READINGS_OF_THE_TEST * self.decoding
@@ -124,13 +124,13 @@ class RepairBudget:
         }
         if needs_tuning:
             needs[f"fine-tune this model, {rate}"] = self.least_tuning / _FOR_TUNING_AT_LEAST
-        if self.plan.joint:
+        if self.protocol.joint:
             searching = seconds * FEWEST_IMAGES / max(self.searched_images, 1)
             needs[f"search the grid of {spell('joint')}, {rate}"] = searching
         cause = max(needs, key=needs.__getitem__)
-        if needs[cause] > seconds * (1.1 if self.plan.limit else 1):
+        if needs[cause] > seconds * (1.1 if self.protocol.limit else 1):
             needed = math.ceil((60 * minutes - self.seconds + needs[cause]) / 60)
-            fewer = f", or a lower {spell('limit')}" if self.plan.limit else ""
+            fewer = f", or a lower {spell('limit')}" if self.protocol.limit else ""
             raise InputError(
                 f"{spell('minutes', minutes)} is too short to {cause}. Give "
                 f"{spell('minutes', needed)} or more{fewer}."
@@ -138,12 +138,14 @@ class RepairBudget:
 
     @property
     def _needs_no_training(self) -> bool:
-        return self.cost > 1 and all(each.may_change_class for each in self.plan.transforms)
+        return self.cost > 1 and all(each.may_change_class for each in self.protocol.transforms)
 
     @property
     def _passes_a_test_image(self) -> int:
-        draws = sum(map(len, self.plan.curves(self.canvas).values())) + self.plan.further_passes
-        return 1 + draws + 2 * self.plan.has("turns")
+        draws = (
+            sum(map(len, self.protocol.curves(self.canvas).values())) + self.protocol.further_passes
+        )
+        return 1 + draws + 2 * self.protocol.has("turns")
 
     @property
     def _decodable(self) -> int:

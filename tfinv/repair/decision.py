@@ -129,6 +129,3 @@ def _rounded_up(count: float) -> int:
     count = min(max(count, 10), _MOST_IMAGES_TO_ASK_FOR)
     step: int = max(10, 10 ** (int(math.log10(count)) - 1))
     return step * math.ceil(count / step)
-
-
-Evidence = RepairEvidence  # SHIM

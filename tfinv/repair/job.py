@@ -9,7 +9,7 @@ from tfinv.data.dataset import Data
 from tfinv.loading.finding import LazyModel
 from tfinv.progress import Progress
 from tfinv.repair.remedies.remedy import Remedy
-from tfinv.repair.request import Limits
+from tfinv.repair.request import RepairLimits
 from tfinv.results.requirements import Requirement
 
 
@@ -19,7 +19,7 @@ class RepairJob:
 
     Attributes:
         data: None for the data that the model's card records.
-        given: The options of `RepairPlan` that were named.
+        given: The options of `ProofProtocol` that were named.
         remedies: Those that may be tried.
         are_remedies_named: Whether the user chose them, and so wants them even if they seem
             needless.
@@ -31,7 +31,7 @@ class RepairJob:
     data: Data | None
     skip_bad_files: bool
     given: Mapping[str, object]
-    limits: Limits
+    limits: RepairLimits
     remedies: Sequence[Remedy]
     are_remedies_named: bool
     requirements: Sequence[Requirement]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.dataset import Dataset
-from tfinv.data.edges import fitting_edge
+from tfinv.data.feeding.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.loading.finding import LazyModel, find
@@ -23,7 +23,7 @@ from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy
 from tfinv.repair.remedies.targets import Targets
-from tfinv.repair.request import RepairPlan
+from tfinv.repair.request import ProofProtocol
 from tfinv.repair.splits import RepairSplits, audit_sample
 from tfinv.results.record import BEFORE
 from tfinv.results.results import Results
@@ -47,7 +47,7 @@ class Prepared:
     dataset: Dataset
     model: Model
     original: Model
-    plan: RepairPlan
+    protocol: ProofProtocol
     budget: RepairBudget
     splits: RepairSplits
     stopwatch: Stopwatch
@@ -58,8 +58,8 @@ class Prepared:
         shown = audit.record.classes[BEFORE].shown
         return RepairContext(
             original=self.original,
-            traits=ModelTraits.of(self.original, self.plan, training.images, self.job.limits),
-            plan=self.plan,
+            traits=ModelTraits.of(self.original, self.protocol, training.images, self.job.limits),
+            protocol=self.protocol,
             limits=self.job.limits,
             training=training,
             targets=Targets(self.original, training),
@@ -81,28 +81,28 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
             "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
         )
     canvas = model.preprocessing.canvas
-    plan = RepairPlan.choose(job.given)
-    _require_possible(job, plan, canvas, has_labels=look.labels is not None)
-    traits = ModelTraits.of(original, plan, look.images, job.limits)
+    protocol = ProofProtocol.choose(job.given)
+    _require_possible(job, protocol, canvas, has_labels=look.labels is not None)
+    traits = ModelTraits.of(original, protocol, look.images, job.limits)
     usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, traits)]
 
     stopwatch = Stopwatch.of(model, look)
     (pace,) = stopwatch.seconds_a_pass(original)
-    budget = RepairBudget(plan, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
+    budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
     needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
     budget.require_enough(job.limits.minutes, needs_tuning)
 
     splits = RepairSplits.read(find(model), dataset, budget, look)
     edge, reason = fitting_edge(splits.test.images, model.preprocessing.pad)
-    plan = RepairPlan.choose(job.given, edge=edge, searched_images=budget.searched_images)
-    job.progress.say(f"{'' if 'edge' in job.given else reason} {plan.describe(canvas)}".strip())
+    protocol = ProofProtocol.choose(job.given, edge=edge, searched_images=budget.searched_images)
+    job.progress.say(f"{'' if 'edge' in job.given else reason} {protocol.describe(canvas)}".strip())
     job.progress.say(
         f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
     original = replace(original, card=_card(original, splits, dataset))
-    return Prepared(job, dataset, model, original, plan, budget, splits, stopwatch)
+    return Prepared(job, dataset, model, original, protocol, budget, splits, stopwatch)
 
 
 def is_needless(prepared: Prepared, audit: Results) -> bool:
@@ -119,10 +119,10 @@ def is_needless(prepared: Prepared, audit: Results) -> bool:
     if verdict.is_sure:
         return True
     # The test may be a part of an audit's images, and the two must not contradict each other.
-    whole = audit_sample(find(prepared.model), prepared.dataset, prepared.plan)
+    whole = audit_sample(find(prepared.model), prepared.dataset, prepared.protocol)
     if len(whole) == len(prepared.splits.test):
         return True
-    whole_audit = Proof(prepared.model, whole, prepared.plan, job.progress).before
+    whole_audit = Proof(prepared.model, whole, prepared.protocol, job.progress).before
     return verdict_of(whole_audit).word == "stable"
 
 
@@ -167,15 +167,15 @@ def _obstacle(job: RepairJob, remedy: Remedy, traits: ModelTraits) -> str | None
 
 
 def _require_possible(
-    job: RepairJob, plan: RepairPlan, canvas: tuple[int, int], has_labels: bool
+    job: RepairJob, protocol: ProofProtocol, canvas: tuple[int, int], has_labels: bool
 ) -> None:
-    if plan.has("turns") and canvas[0] != canvas[1]:
+    if protocol.has("turns") and canvas[0] != canvas[1]:
         raise InputError(
             f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
             f"{spell('turns')}, or give a square {spell('image_size')}."
         )
     for requirement in job.requirements:
-        requirement.require_among(plan.figures(canvas), has_labels)
+        requirement.require_among(protocol.figures(canvas), has_labels)
 
 
 def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
@@ -188,6 +188,6 @@ def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
         class_names=original.card.class_names or tuple(names),
         source=dataset,
         data_name=test.name,
-        marks=splits.training.sample_hashes,
+        sample_hashes=splits.training.sample_hashes,
         **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
     )

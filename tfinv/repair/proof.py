@@ -7,22 +7,22 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
-from tfinv.evaluation.draws import weights_of
 from tfinv.evaluation.evaluation import Evaluation
+from tfinv.evaluation.measures.draws import weights_of
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.repair.decision import RepairEvidence, credited_labels
-from tfinv.repair.request import RepairPlan
+from tfinv.repair.request import ProofProtocol
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, paired_gap
 from tfinv.results.record import AFTER, BEFORE, Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, select
-from tfinv.results.statistics import summarise
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import done
+from tfinv.statistics import summarise
 from tfinv.transforms.table import TRANSFORMS
 
 _SECONDS_TO_WRITE = 5
@@ -46,12 +46,12 @@ class Proof:
     """Audits the original at once. The search is told only how long that took."""
 
     def __init__(
-        self, original: Model, test: ImageSet, plan: RepairPlan, progress: Progress
+        self, original: Model, test: ImageSet, protocol: ProofProtocol, progress: Progress
     ) -> None:
         self.test = test
-        self.plan = plan
+        self.protocol = protocol
         self.progress = progress
-        self._original = Evaluation(Comparison.of_one(original, test, BEFORE), plan)
+        self._original = Evaluation(Comparison.of_one(original, test, BEFORE), protocol)
         started, earlier_passes = now(), original.tally.passes
         self.before = self._original.run(progress, on_doubt="refuse")
         pace = (now() - started) / (self.before.record.passes - earlier_passes)
@@ -73,7 +73,7 @@ class Proof:
             labels = credited_labels(test.labels, self._original.evaluator.predictions[0], favoured)
             test = replace(test if test.class_counts else test.counted(), labels=labels)
         comparison = Comparison.of_one(repaired, test)
-        evaluation = Evaluation(comparison, self.plan, self._original.weighting)
+        evaluation = Evaluation(comparison, self.protocol, self._original.weighting)
         before = self.before
         after = evaluation.run(self.progress, on_doubt="unchecked")
         pairs = list(checks.paired(after, before, on_their_images=True))

@@ -23,7 +23,7 @@ def _without_percent_sign(value: object) -> object:
     return re.sub(r"\s*%$", "", value) if isinstance(value, str) else value
 
 
-class Limits(Options):
+class RepairLimits(Options):
     """What a repair may spend, and what the repaired model may lose."""
 
     minutes: Annotated[float, between(0.1, 10_000)] = option(
@@ -40,7 +40,7 @@ class Limits(Options):
     )
 
 
-class RepairPlan(AuditProtocol):
+class ProofProtocol(AuditProtocol):
     """The protocol of the proof: audits before and after, of each transform and of all at once."""
 
     is_repeatable = False
@@ -61,8 +61,10 @@ class RepairPlan(AuditProtocol):
         """Takes the transforms that are named or, with none, those that an audit judges by."""
         given = cls.own(given)
         is_named = given.keys() & {*TRANSFORM_OPTIONS, "joint"}
-        plan = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
-        return plan.model_copy(update={"audited_images": AuditProtocol.choose(given).image_count})
+        protocol = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
+        return protocol.model_copy(
+            update={"audited_images": AuditProtocol.choose(given).image_count}
+        )
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:

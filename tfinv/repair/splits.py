@@ -17,7 +17,7 @@ from tfinv.matching.held_out import was_trained_on
 from tfinv.matching.test_set import match
 from tfinv.progress import SILENT
 from tfinv.repair.budget import RepairBudget
-from tfinv.repair.request import RepairPlan
+from tfinv.repair.request import ProofProtocol
 from tfinv.results.verdicts import FEWEST_IMAGES
 
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
@@ -105,12 +105,12 @@ class RepairSplits:
         }
 
 
-def audit_sample(model: LazyModel, source: Dataset, plan: RepairPlan) -> ImageSet:
+def audit_sample(model: LazyModel, source: Dataset, protocol: ProofProtocol) -> ImageSet:
     """Returns the images that an audit of this model measures."""
     groups = {model.name: [model]}
-    limit = plan.audited_images
+    limit = protocol.audited_images
     return match(
-        groups, source, limit, SILENT, ignore_labels=plan.ignore_labels, by_class=True
+        groups, source, limit, SILENT, ignore_labels=protocol.ignore_labels, by_class=True
     ).data
 
 
@@ -169,7 +169,7 @@ class _DistinctImages:
             self.source,
             limit,
             SILENT,
-            ignore_labels=self.budget.plan.ignore_labels,
+            ignore_labels=self.budget.protocol.ignore_labels,
             by_class=split != "train",
             split=split,
             whole=whole,

@@ -6,9 +6,9 @@ Requirements, claims and reports all read this table.
 import functools
 from collections.abc import Mapping
 
-from tfinv.results.statistics import normal_interval, signed_interval, unit_interval
-from tfinv.tasks import TASKS
-from tfinv.tasks.task import Metric as Metric  # SHIM
+from tfinv.statistics import normal_interval, signed_interval, unit_interval
+from tfinv.tasks.table import TASKS
+from tfinv.tasks.task import Metric
 
 METRICS: Mapping[str, Metric] = {
     **{name: metric for task in TASKS.values() for name, metric in task.metrics.items()},

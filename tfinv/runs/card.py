@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.files import dumped, parse_stored, read_as, read_stored, stored_json
 from tfinv.tasks.class_scores import OutputKind
 
@@ -31,7 +31,7 @@ class Card:
         seed: The seed of its run.
         test_accuracy: Its accuracy at the end of that run.
         class_aliases: For each class, what else data may call it, such as its WordNet id.
-        marks: Hashes of some of its images, by which its training data is known again.
+        sample_hashes: Hashes of some of images, by which its training data is known again.
     """
 
     output: OutputKind | None = None
@@ -44,7 +44,7 @@ class Card:
     seed: int | None = None
     test_accuracy: float | None = None
     class_aliases: tuple[tuple[str, ...], ...] | None = None
-    marks: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
+    sample_hashes: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""

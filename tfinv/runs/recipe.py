@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import PlainValidator, model_validator
 
-from tfinv.data.edges import describe_choice, fitted
-from tfinv.data.image_set import Images
+from tfinv.data.feeding.edges import describe_choice, fitted
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, unknown
 from tfinv.models.presets import Preset
 from tfinv.options import Count, between, checked, option

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.files import damaged, dumped, read_as, read_stored, stored_json, write_text
 from tfinv.migrations import StoredRecord
@@ -124,7 +124,7 @@ class Run:
             configuration=settings.configuration(self.fingerprint),
             seed=settings.seed,
             test_accuracy=self.outcome.test_accuracy if self.outcome else None,
-            marks=self.sample_hashes,
+            sample_hashes=self.sample_hashes,
         )
 
     def write(self, folder: Path) -> None:

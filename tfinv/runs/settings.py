@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_form import ImageForm, Resize
 from tfinv.data.image_set import ImageSet
-from tfinv.data.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
+from tfinv.data.images.image_form import ImageForm, Resize
+from tfinv.data.images.preprocessing import PIXEL_RANGE_HELP, BlackAndWhite, ImageSize, Pad
 from tfinv.errors import InputError
 from tfinv.models.presets import PRESETS
 from tfinv.options import Count, Options, Seed, option

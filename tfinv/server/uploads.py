@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tfinv.data.image_files import decode, open_image, why_unreadable
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.image_files import decode, open_image, why_unreadable
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.server.limits import MOST_PIXELS_A_REQUEST, bad_request
 
 _MARGIN = 0.5

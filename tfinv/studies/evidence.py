@@ -12,7 +12,7 @@ from tfinv.results.per_image import Array, CurvePoint
 from tfinv.results.record import Evidence
 from tfinv.results.results import Results
 from tfinv.results.row import Row
-from tfinv.results.statistics import Z_95
+from tfinv.statistics import Z_95
 from tfinv.studies.claims import ClaimCase
 
 

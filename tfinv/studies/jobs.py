@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet, Selection, Split
+from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.splits import Split
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.run import Run
 from tfinv.runs.settings import Settings, short_digest

@@ -11,9 +11,9 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from tfinv.data.text_files import read_text
+from tfinv.data.text import read_text
 from tfinv.errors import InputError, first_line, unknown
-from tfinv.evaluation.plan import Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import check_format
 from tfinv.models.options import OPTIONS
 from tfinv.models.presets import find_preset
@@ -120,7 +120,7 @@ class Grid(TomlTable):
     models: Listed[_Model] = Field(default_factory=list)
     transforms: Listed[Transforms] = Field(default_factory=list)
     train: Train = Field(default_factory=dict)
-    measure: Annotated[dict[str, Any], _keys(*Plan.model_fields, "limit", "gti", "inspect")] = (
+    measure: Annotated[dict[str, Any], _keys(*Protocol.model_fields, "limit", "gti", "inspect")] = (
         Field(default_factory=dict)
     )
     published: Listed[PublishedTable] = Field(default_factory=list)

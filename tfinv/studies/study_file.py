@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError, first_line, unknown
-from tfinv.evaluation.plan import TRANSFORM_OPTIONS, Plan
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
 from tfinv.options import Count, Switch, checked
 from tfinv.results.selector import Planned
@@ -21,7 +21,7 @@ from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
 from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
 from tfinv.training.arguments import new_settings
-from tfinv.transforms.ranges import ProtocolName
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolName
 
 _FOLDER = Path(__file__).parent
 _Statement = TypeVar("_Statement", Claim, Published)
@@ -190,12 +190,12 @@ def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Pl
         table["translate"] = 0  # accuracy alone
     table["limit"] = checked("limit", table.get("limit"), Count | None)
     gti = [Planned("gti", "accuracy", 0)] if "gti" in also else []
-    return table, also, Plan.of(table).figures() + gti
+    return table, also, Protocol.of(table).figures() + gti
 
 
 def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[str, object]:
     """Returns all that decides an experiment's test images and the transforms that they get."""
-    plan = Plan.of(measure)
+    plan = Protocol.of(measure)
     return {
         "data": configuration.data,
         "classes": configuration.runs[0].classes,

@@ -1,3 +1,1 @@
 """A task says what a model's output means, and how two outputs are compared."""
-
-from tfinv.tasks.table import TASKS as TASKS  # SHIM

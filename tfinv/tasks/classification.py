@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.results.statistics import cosine_similarity, signed_interval, unit_interval
+from tfinv.statistics import cosine_similarity, signed_interval, unit_interval
 from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, Task
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.results.statistics import Interval, wilson_interval
+from tfinv.statistics import Interval, wilson_interval
 from tfinv.transforms.transform import Amounts
 
 Outputs: TypeAlias = NDArray[Any]

@@ -10,7 +10,7 @@ from tfinv.errors import InputError
 from tfinv.loading.adapters.keras_model import HubAdapter
 from tfinv.loading.adapters.table import any_keras_model
 from tfinv.loading.finding import find
-from tfinv.loading.hub.client import Repository, is_hub_name
+from tfinv.loading.hub.client import HubRepository, is_hub_name
 from tfinv.loading.input_spec import InputSpec
 from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
@@ -117,7 +117,7 @@ def _preset_name(preset: object) -> str:
         find_preset(name)  # names the nearest one, if there is no such preset
         return name
     if is_hub_name(path):
-        return str(Repository(path))
+        return str(HubRepository(path))
     stored = find(path)
     if not stored.adapter.gives_keras_model:
         raise InputError(

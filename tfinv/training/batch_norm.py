@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from tfinv.backend import as_graph
-from tfinv.data.pipeline import Batches
+from tfinv.data.feeding.pipeline import Batches
 from tfinv.graph.copying import sublayers
 
 # A first variance of 1 swamps a true one of 0.001 unless its share of the average is this small.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph
 from tfinv.clock import now
-from tfinv.data.canvases import Warping
+from tfinv.data.feeding.canvases import Warping
+from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.data.image_set import ImageSet
-from tfinv.data.pipeline import Batches, batches
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import save_model
 from tfinv.progress import Progress, duration
@@ -34,14 +34,14 @@ from tfinv.tasks.classification import Classification
 from tfinv.training.batch_norm import BatchNorm
 from tfinv.training.callbacks import Callbacks
 from tfinv.training.checkpoint import Checkpoint
-from tfinv.training.devices import Devices, is_out_of_memory
 from tfinv.training.fine_tuning import freeze_first
 from tfinv.training.head import MOST_HEAD_IMAGES, fit_head
 from tfinv.training.health import compare_with_start, warn_of_lost_transformer
+from tfinv.training.loop.devices import Devices, is_out_of_memory
 from tfinv.training.loop.fit_loop import Epoch, FitLoop, Logs, Observer
 from tfinv.training.loop.stopping import ByEpochs
+from tfinv.training.loop.trainer import Objective, make_trainer
 from tfinv.training.starting_point import Start
-from tfinv.training.trainer import Objective, make_trainer
 from tfinv.transforms.sampling import sample_together
 from tfinv.transforms.table import take
 from tfinv.transforms.transform import Amounts

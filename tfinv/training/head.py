@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from tfinv.backend import Tensor
 from tfinv.graph.taps import can_tap, replay
-from tfinv.training.trainer import Objective
+from tfinv.training.loop.trainer import Objective
 
 MOST_HEAD_IMAGES = 20_000
 _WEIGHT_PENALTY = 0.03

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from tfinv.backend import prefer_onednn
 from tfinv.data.image_set import ImageSet, describe_shape
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import is_whole
 from tfinv.progress import Progress
@@ -142,7 +142,7 @@ def _train(
     if settings.recipe.batch_size > settings.recipe.devices:
         prefer_onednn()
     if settings.recipe.devices > 1:
-        from tfinv.training.devices import choose_devices
+        from tfinv.training.loop.devices import choose_devices
 
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
     loaded = load_starting_file(settings)
@@ -155,9 +155,9 @@ def _train(
     form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
     preprocessing = Preprocessing.of(form, size, channels, settings.pad)
 
-    from tfinv.training.devices import choose_devices, deterministic_kernels
     from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
+    from tfinv.training.loop.devices import choose_devices, deterministic_kernels
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Selection, describe_shape
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.data.splits import Split
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import find

@@ -19,16 +19,8 @@ MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
 TRANSFORM_OPTIONS = {each.option.name: each.option for each in TRANSFORMS.values()}
 _SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixels
 
-if TYPE_CHECKING:
-
-    class _TransformOptions(Options):
-        def __getattr__(self, name: str) -> Any: ...  # SHIM
-
-        @property
-        def flip(self) -> bool: ...  # SHIM
-
-        @property
-        def turns(self) -> bool: ...  # SHIM
+if TYPE_CHECKING:  # a type checker cannot see these fields, so `Ranges.value_of` reads them
+    _TransformOptions = Options
 else:
     _TransformOptions = create_model(
         "TransformOptions",
@@ -40,7 +32,7 @@ else:
 class Ranges(_TransformOptions):
     """The option of each transform in the table, and how a moved image is sampled.
 
-    An `edge` that is not named is yet to be chosen, by `tfinv.data.edges.fitted`.
+    An `edge` that is not named is yet to be chosen, by `tfinv.data.feeding.edges.fitted`.
     """
 
     edge: Edge = option(

@@ -75,10 +75,3 @@ def tidy(value: float) -> float:
     """Returns 0.3 for 0.30000000000000004, and a whole number as an int."""
     value = round(value, 9)
     return int(value) if value == int(value) else value
-
-
-def draw_together(
-    parts: Mapping[Transform, float], uniform: Floats, key: object
-) -> Amounts:  # SHIM
-    columns = {"rotate": uniform[:, 2:], "upscale": uniform[:, 3:]}
-    return amounts_from({p.name: columns.get(p.name, uniform[:, :2]) for p in parts}, parts)

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from tfinv.transforms import geometric
 from tfinv.transforms.matrices import compose
-from tfinv.transforms.transform import Amounts, GeometricTransform, PixelTransform, Words
-from tfinv.transforms.transform import Transform as Transform  # SHIM
+from tfinv.transforms.transform import Amounts, GeometricTransform, PixelTransform, Transform, Words
 
 _Stage = TypeVar("_Stage", bound=Transform)
 
@@ -85,11 +84,3 @@ def of_stage(stage: type[_Stage], amounts: Amounts) -> list[_Stage]:
     """Returns the transforms of one stage that have amounts, in the order of applying them."""
     in_order = reversed(list(TRANSFORMS.values()))
     return [each for each in in_order if each.name in amounts and isinstance(each, stage)]
-
-
-def transforms_in(ranges: Any) -> list[Transform]:  # SHIM
-    return list(ranges.transforms)
-
-
-def interpolation_for(kinds: list[Transform], asked: Any) -> Any:  # SHIM
-    return "bilinear" if any(kind.needs_bilinear for kind in kinds) else asked

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.arrays import from_arrays, infer_class_names
 from tfinv.data.image_set import ImageSet, check_array_size
+from tfinv.data.images.arrays import from_arrays, infer_class_names
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.readers.digits import DigitsReader
 from tfinv.data.splits import Split

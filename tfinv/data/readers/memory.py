@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tfinv.data.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
-from tfinv.data.image_form import ImageForm, resize_plane
 from tfinv.data.image_set import ImageSet, Selection, count_classes
+from tfinv.data.images.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
+from tfinv.data.images.image_form import ImageForm, resize_plane
+from tfinv.data.images.spool import Spool
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import Split
-from tfinv.data.spool import Spool
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 from tfinv.spelling import spell

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.arrays import as_text, from_arrays, infer_class_names
 from tfinv.data.image_set import ImageSet, check_array_size
+from tfinv.data.images.arrays import as_text, from_arrays, infer_class_names
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import Split
 from tfinv.errors import InputError

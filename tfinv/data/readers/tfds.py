@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tfinv.backend import require_tensorflow
-from tfinv.data.image_form import ImageForm
 from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.spool import Images
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.npz import NpzReader
 from tfinv.data.readers.reader import Reader
 from tfinv.data.splits import Positions, Split
-from tfinv.data.spool import Images
 from tfinv.progress import Progress
 
 if TYPE_CHECKING:

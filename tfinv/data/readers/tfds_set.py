@@ -18,8 +18,15 @@ import tensorflow_datasets as tfds
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.image_form import PRESET_IMAGE_SIZE, ImageForm, Size, resize_in_graph, usual_size
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes
+from tfinv.data.images.image_form import (
+    PRESET_IMAGE_SIZE,
+    ImageForm,
+    Size,
+    resize_in_graph,
+    usual_size,
+)
+from tfinv.data.images.spool import Spool
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.listing import Copies
 from tfinv.data.splits import (
@@ -30,7 +37,6 @@ from tfinv.data.splits import (
     sample_each_class,
     serving,
 )
-from tfinv.data.spool import Spool
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
 from tfinv.spelling import spell

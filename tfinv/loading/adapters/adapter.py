@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import never_alone
-from tfinv.data.arrays import has_channels_first
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import Layout, Preprocessing
+from tfinv.data.images.arrays import has_channels_first
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Layout, Preprocessing
 from tfinv.files import damaged
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from tfinv.backend import never_alone
-from tfinv.data.image_form import ImageForm
+from tfinv.data.images.image_form import ImageForm
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes
 from tfinv.loading.adapters.input_range import range_of

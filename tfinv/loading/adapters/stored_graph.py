@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout
 from tfinv.loading.export_layout import (

@@ -74,9 +74,6 @@ class HubRepository:
         )
 
 
-Repository = HubRepository  # SHIM
-
-
 def import_keras_hub() -> ModuleType:
     return _import("keras_hub")
 

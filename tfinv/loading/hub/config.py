@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 from tfinv.loading.class_labels import IMAGENET_CLASSES, Labels, imagenet_lines, lines_of_map
 from tfinv.loading.hub.architectures import timm_obstacle, transformers_obstacle

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from tfinv.clock import Clock
-from tfinv.data.edges import fitting_edge
+from tfinv.data.feeding.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
-from tfinv.data.spool import Images
+from tfinv.data.images.spool import Images
 from tfinv.loading.model import Model
 from tfinv.progress import Progress
 from tfinv.repair.remedies.targets import Targets
-from tfinv.repair.request import Limits, RepairPlan
+from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.transform import Transform
 
@@ -36,9 +36,11 @@ class ModelTraits:
     max_cost: float
 
     @classmethod
-    def of(cls, model: Model, ranges: Ranges, images: Images, limits: Limits | None = None) -> Self:
+    def of(
+        cls, model: Model, ranges: Ranges, images: Images, limits: RepairLimits | None = None
+    ) -> Self:
         is_empty = fitting_edge(images, pad=0)[0] == "zeros"
-        return cls(model, ranges, is_empty, (limits or Limits()).max_cost)
+        return cls(model, ranges, is_empty, (limits or RepairLimits()).max_cost)
 
     def asks_for(self, *transforms: str) -> bool:
         return any(transform.name in transforms for transform in self.ranges.transforms)
@@ -56,8 +58,8 @@ class RepairContext:
 
     original: Model
     traits: ModelTraits
-    plan: RepairPlan
-    limits: Limits
+    protocol: ProofProtocol
+    limits: RepairLimits
     training: ImageSet
     targets: Targets
     shown_classes: Sequence[int]
@@ -73,7 +75,7 @@ class RepairContext:
     @property
     def to_learn(self) -> dict[Transform, float]:
         """The transforms that training must teach, each with its largest magnitude."""
-        asked = self.plan.max_magnitudes(self.canvas)
+        asked = self.protocol.max_magnitudes(self.canvas)
         return {each: end for each, end in asked.items() if each.name not in self.exact_transforms}
 
     @property

@@ -9,7 +9,7 @@ from tfinv.loading.model import Model
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 
 if TYPE_CHECKING:
-    from tfinv.repair.validation import Validation
+    from tfinv.repair.search.validation import Validation
 
 
 class Stage(Enum):

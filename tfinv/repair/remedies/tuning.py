@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 from tfinv.backend import fastest_precision
-from tfinv.data.canvases import Warping
-from tfinv.data.pipeline import Batches, batches
+from tfinv.data.feeding.canvases import Warping
+from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.errors import InputError
 from tfinv.graph.copying import copy_weights, sublayers
 from tfinv.interrupts import deferred
@@ -20,7 +20,7 @@ from tfinv.spelling import spell
 from tfinv.training.fine_tuning import typical_weight
 from tfinv.training.loop.fit_loop import DivergenceError, FitLoop, Logs, Observer
 from tfinv.training.loop.stopping import ByClock
-from tfinv.training.trainer import Objective, make_trainer
+from tfinv.training.loop.trainer import Objective, make_trainer
 from tfinv.transforms.sampling import sample_together
 
 _MOST_VISITS = 60  # to each image; a small set has no more to teach
@@ -113,7 +113,7 @@ def _share_of_the_rate(position: float) -> float:
 def _batches(context: RepairContext, size: int, epoch: int) -> Batches:
     """Returns an epoch of transformed canvases, which goes through a small set several times."""
     data = context.training
-    random = np.random.default_rng([context.plan.seed, epoch])
+    random = np.random.default_rng([context.protocol.seed, epoch])
     steps = math.ceil(len(data) / size)
     rounds = min(math.ceil(_LEAST_STEPS_AN_EPOCH / steps), _MOST_VISITS + 1)
     # Every batch is whole, so that the step is compiled once.
@@ -123,5 +123,5 @@ def _batches(context: RepairContext, size: int, epoch: int) -> Batches:
     amounts = sample_together(
         context.to_learn, len(order), random, _SHARE_AT_THE_ENDS, _SHARE_UNMOVED
     )
-    warping = Warping.of(context.original.preprocessing, context.plan)
+    warping = Warping.of(context.original.preprocessing, context.protocol)
     return batches(data, warping, size, order, amounts, context.targets.values)

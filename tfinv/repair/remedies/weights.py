@@ -7,7 +7,7 @@ from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
 
 if TYPE_CHECKING:
-    from tfinv.repair.validation import Validation
+    from tfinv.repair.search.validation import Validation
 
 _LEAST_CHANGES_FROM_ALIASING = 0.01
 
@@ -52,7 +52,7 @@ class Antialiasing(Remedy):
         return None if would_change(traits.model.model) else "it has no stride to blur"
 
     def needless_because(self, validation: "Validation") -> str | None:
-        changes = validation.flips_within_a_pixel()
+        changes = validation.changes_within_a_pixel()
         is_steady = changes < _LEAST_CHANGES_FROM_ALIASING
         return f"only {changes:.1%} of predictions change within one pixel" if is_steady else None
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from tfinv.loading.model import Model
 from tfinv.repair.remedies.context import RepairContext
 from tfinv.repair.remedies.remedy import Remedy, in_words
-from tfinv.repair.validation import Standing, Validation
+from tfinv.repair.search.validation import Validation, ValidationMetrics
 from tfinv.results.record import Attempt
 from tfinv.spelling import spell
 
@@ -31,7 +31,7 @@ class Judged:
     """A candidate, and how it does on the validation images."""
 
     candidate: Candidate
-    metrics: Standing
+    metrics: ValidationMetrics
 
 
 @dataclass
@@ -50,10 +50,10 @@ class Ranking:
     def judge(self, candidate: Candidate) -> Judged:
         model = replace(candidate.model, name=candidate.words)
         favoured = self.context.favoured_by(candidate.remedies)
-        metrics = self.validation.standing_of(model, favoured)
+        metrics = self.validation.metrics_of(model, favoured)
         self.judged.append(Judged(candidate, metrics))
         self.context.progress.say(
-            f"{candidate.words}: {metrics.flips:.1%} of predictions change, accuracy "
+            f"{candidate.words}: {metrics.changes:.1%} of predictions change, accuracy "
             f"{-100 * metrics.accuracy_loss.value:+z.1f} points, cost {candidate.cost:.1f}x."
         )
         return self.judged[-1]
@@ -69,7 +69,7 @@ class Ranking:
             metrics = each.metrics
             excess = self.excess_loss(metrics)
             doubts = (not metrics.is_real_gain, excess > 0)
-            return *doubts, metrics.flips, excess, each.candidate.cost
+            return *doubts, metrics.changes, excess, each.candidate.cost
 
         sound = (each for each in self.judged if not self._fault(each.metrics))
         return min(sound, key=rank, default=None)
@@ -82,9 +82,9 @@ class Ranking:
     def is_settled(self) -> bool:
         """Nothing can beat a model that removes every prediction change, at no loss."""
         best = self.best and self.best.metrics
-        return bool(best and best.is_real_gain and not best.flips and not self.excess_loss(best))
+        return bool(best and best.is_real_gain and not best.changes and not self.excess_loss(best))
 
-    def excess_loss(self, metrics: Standing) -> float:
+    def excess_loss(self, metrics: ValidationMetrics) -> float:
         """Returns the share of accuracy that it loses beyond the limit, or 0."""
         return max(round(metrics.accuracy_loss.value - self._limit, 9), 0)
 
@@ -93,7 +93,7 @@ class Ranking:
             Attempt(
                 each.candidate.words,
                 None if each is self.best else self._fault(each.metrics) or "another does better",
-                each.metrics.flips,
+                each.metrics.changes,
                 each.metrics.accuracy_loss.value,
                 each.candidate.cost,
             )
@@ -105,7 +105,7 @@ class Ranking:
     def _limit(self) -> float:
         return self.context.limits.max_accuracy_loss / 100
 
-    def _fault(self, metrics: Standing) -> str | None:
+    def _fault(self, metrics: ValidationMetrics) -> str | None:
         loss = metrics.accuracy_loss
         if loss.p_above(self._limit) < _CHANCE_OF_A_FALSE_LOSS:
             points = f"{self.context.limits.max_accuracy_loss:g}%"
@@ -113,6 +113,6 @@ class Ranking:
                 f"it loses {100 * loss.value:.1f} points of accuracy, more than "
                 f"{spell('max_accuracy_loss', points)} allows"
             )
-        if metrics.flips >= self.validation.original_flips and metrics.flips:
+        if metrics.changes >= self.validation.original_changes and metrics.changes:
             return "it changes no fewer predictions than the original"
         return None

@@ -10,7 +10,7 @@ from tfinv.repair.preparing import Prepared
 from tfinv.repair.remedies.context import RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage, in_words
 from tfinv.repair.search.ranking import Candidate, Judged, Ranking
-from tfinv.repair.validation import Validation
+from tfinv.repair.search.validation import Validation
 from tfinv.spelling import spell
 from tfinv.training.fine_tuning import blended
 
@@ -31,7 +31,7 @@ def search(
     """
     job = prepared.job
     images = prepared.splits.validation
-    validation = Validation(context.original, images, context.plan, job.progress)
+    validation = Validation(context.original, images, context.protocol, job.progress)
     ranking = Ranking(context, validation)
     usable = []
     for remedy in job.remedies:
@@ -45,7 +45,7 @@ def search(
             usable.append(remedy)
     job.progress.say(
         "On the validation images, under all transforms at once, "
-        f"{validation.original_flips:.1%} of predictions change."
+        f"{validation.original_changes:.1%} of predictions change."
     )
     _StagedSearch(context, ranking, usable, seconds_to_prove, prepared.budget.least_tuning).run()
     return ranking
@@ -151,7 +151,7 @@ class _StagedSearch:
             for start in starts:
                 if not self._is_over and (trial := self._trained(trainer, start, seconds)):
                     metrics = self._finish(trial).metrics
-                    trials[metrics.flips + self._ranking.excess_loss(metrics)] = (start, trial)
+                    trials[metrics.changes + self._ranking.excess_loss(metrics)] = (start, trial)
         else:
             self._ranking.passed_over |= {s.words: NO_TIME for s in starts[1:] if s.remedies}
         return trials[min(trials)] if trials else (starts[0], starts[0])

@@ -9,12 +9,12 @@ import keras
 import numpy as np
 
 from tfinv.backend import Tensor
-from tfinv.data.pipeline import Batches
+from tfinv.data.feeding.pipeline import Batches
 from tfinv.errors import InputError
 from tfinv.graph.copying import copy_weights
 from tfinv.spelling import spell
 from tfinv.training.loop.stopping import StoppingRule
-from tfinv.training.trainer import Trainer
+from tfinv.training.loop.trainer import Trainer
 
 Logs: TypeAlias = dict[str, float]
 

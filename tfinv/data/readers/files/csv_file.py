@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfinv.data.arrays import MOST_CLASSES
-from tfinv.data.image_files import IMAGE_SUFFIXES, is_image_name
+from tfinv.data.images.arrays import MOST_CLASSES
+from tfinv.data.images.image_files import IMAGE_SUFFIXES, is_image_name
 from tfinv.data.readers.files.csv_finder import ImageFinder
 from tfinv.data.readers.files.csv_table import Columns, CsvTable, cell, find_table, plain_number
 from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
-from tfinv.data.image_files import is_image_name
+from tfinv.data.images.image_files import is_image_name
 from tfinv.data.readers.files.file_reader import Entry
 from tfinv.data.readers.files.split_names import parse_split
 from tfinv.data.readers.files.walking import image_names

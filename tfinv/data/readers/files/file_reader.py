@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data import identity
-from tfinv.data.decoding import decode_all, with_pixel_range
 from tfinv.data.identity import Ids, SampleHashes
-from tfinv.data.image_form import ImageForm, PixelRange
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes, labels_or_zeros
+from tfinv.data.images.decoding import decode_all, with_pixel_range
+from tfinv.data.images.image_form import ImageForm, PixelRange
+from tfinv.data.images.spool import Spool
 from tfinv.data.readers.listing import Copies, Listing, ListingReader
 from tfinv.data.splits import Mask, Positions, Split, sample_positions, tenth_of_each_class
-from tfinv.data.spool import Spool
 from tfinv.data.text import gist, some
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress

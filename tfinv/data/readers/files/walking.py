@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tfinv.data.image_files import is_image_name
+from tfinv.data.images.image_files import is_image_name
 from tfinv.data.text import some
 
 _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")

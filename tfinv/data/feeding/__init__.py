@@ -1,0 +1,1 @@
+"""From decoded images to the batches that a model is fed."""

@@ -1,2 +1,0 @@
-# SHIM
-from tfinv.data.text import read_text as read_text

@@ -1,0 +1,1 @@
+"""Looks inside a Keras model, layer by layer, and at its data."""

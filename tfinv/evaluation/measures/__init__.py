@@ -1,0 +1,1 @@
+"""The measures that a protocol asks for, and the GTI test."""

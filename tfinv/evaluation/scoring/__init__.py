@@ -1,0 +1,1 @@
+"""Runs models on transformed images, and does each piece of that work once."""

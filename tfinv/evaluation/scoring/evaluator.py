@@ -1,0 +1,151 @@
+"""Compares each model's output for a transformed image with its output for the image itself."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.errors import InputError
+from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
+from tfinv.statistics import Weights
+from tfinv.tasks.task import BeforeAndAfter
+from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
+from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS, take
+from tfinv.transforms.transform import Amounts
+
+Values: TypeAlias = dict[str, NDArray[Any]]
+"""`(models, images)` values, by the names that `Task.compare` gives them."""
+
+_SPAN = 2 * LARGEST_SHIFT + 1
+_MOST_VIEWS = 4
+
+
+class Trial(NamedTuple):
+    """Images, and the transform that each gets."""
+
+    positions: Positions
+    amounts: Amounts
+
+    @staticmethod
+    def sampled(step: Step, count: int, seed: int, repeat: int = 0) -> "Trial":
+        """Returns a draw for all images. Only the first is compared with the image itself."""
+        numbers = step.random_numbers(count, seed, repeat)
+        return Trial(np.arange(count), step.sample(numbers, must_change=not repeat))
+
+
+class Evaluator:
+    """Scores the untransformed images at once. Arrays have one row a model.
+
+    It remembers whole-pixel shifts, mirrors and quarter turns, which repeat in grids and maps.
+
+    Attributes:
+        clean: Each model's untransformed outputs.
+        untransformed: Their values, such as `accuracy` and `prediction`.
+        is_shared: The images that every model gets right untransformed; without labels, all.
+        weights: How much each image counts in accuracy and PTop1, unless all count alike.
+    """
+
+    def __init__(self, scorer: Scorer, weights: Weights = None) -> None:
+        self.scorer = scorer
+        self.weights = weights
+        self.comparison = scorer.comparison
+        self.data = scorer.data
+        self.tasks = [model.task for model in scorer.models]
+        self.clean = self._clean_outputs()
+
+        everyone = np.arange(len(self.data))
+        unmoved = Trial(everyone, {"translate": np.zeros((len(everyone), 2))})
+        outputs = ((index, everyone, clean) for index, clean in enumerate(self.clean))
+        self._names = list(self._compare(0, everyone[:1], self.clean[0][:1]))
+        self._shift_keys = _shift_keys(unmoved)
+        self._of_shifts = self._compared(unmoved, outputs)
+        self._of_views: dict[str, NDArray[np.float64]] = {}
+
+        self.untransformed = self.values(unmoved, "")
+        self.is_shared = self.right_by_all(np.s_[:])
+
+    @property
+    def predictions(self) -> NDArray[np.int64]:
+        """Those of the untransformed images."""
+        return self.untransformed["prediction"].astype(np.int64)
+
+    def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Returns which images all these models get right untransformed. Without labels, all."""
+        if self.data.labels is None:
+            return np.ones(len(self.data), bool)
+        return np.asarray(self.untransformed["accuracy"][models].all(axis=0))
+
+    def values(self, trial: Trial, status: str, among: NDArray[np.bool_] | None = None) -> Values:
+        """`among` marks the values that are needed. The others may be NaN."""
+        name, *others = trial.amounts
+        if name == "translate" and not others:
+            self.learn_shifts([trial], status)
+            values = self._of_shifts[..., np.searchsorted(self._shift_keys, _shift_keys(trial))]
+        elif isinstance(TRANSFORMS[name], Symmetry) and not others:
+            values = self._of_symmetry(trial, status)
+        else:
+            values = self._compared(trial, self.scorer.scores(*trial, status, among))
+        return dict(zip(self._names, values, strict=True))
+
+    def learn_shifts(self, trials: Sequence[Trial], status: str) -> None:
+        """Computes the new ones together, so that an image's shifts can share its convolutions."""
+        known = self._shift_keys
+        keys = np.unique(np.concatenate([_shift_keys(trial) for trial in trials]))
+        places = np.searchsorted(known, keys)
+        is_new = known[np.minimum(places, len(known) - 1)] != keys
+        if not is_new.any():
+            return
+        positions, *moves = np.unravel_index(keys[is_new], (len(self.data), _SPAN, _SPAN))
+        shifts = np.stack(moves, axis=1) - LARGEST_SHIFT
+        new = Trial(positions, {"translate": shifts.astype(float)})
+        values = self._compared(new, self.scorer.shifted_scores(positions, shifts, status))
+        self._shift_keys = np.insert(known, places[is_new], keys[is_new])
+        self._of_shifts = np.insert(self._of_shifts, places[is_new], values, axis=-1)
+
+    def _clean_outputs(self) -> list[NDArray[np.float32]]:
+        parts: list[list[NDArray[np.float32]]] = [[] for _ in self.tasks]
+        for index, _, scores in self.scorer.scores(np.arange(len(self.data)), {}, "untransformed"):
+            self._require_known_labels(scores, self.scorer.models[index].name)
+            parts[index].append(scores)
+        return [np.concatenate(batches) for batches in parts]
+
+    def _of_symmetry(self, trial: Trial, status: str) -> NDArray[np.float64]:
+        ((name, amounts),) = trial.amounts.items()
+        if name not in self._of_views:
+            shape = (len(self._names), len(self.clean), len(self.data), _MOST_VIEWS)
+            self._of_views[name] = np.full(shape, np.nan)
+        known = self._of_views[name]
+        views = amounts.astype(np.int64)
+        is_new = np.isnan(known[0, 0, trial.positions, views])
+        new = Trial(trial.positions[is_new], take(trial.amounts, is_new))
+        values = self._compared(new, self.scorer.scores(*new, status))
+        known[:, :, new.positions, views[is_new]] = values
+        return known[:, :, trial.positions, views]
+
+    def _compared(self, trial: Trial, scores: Scores) -> NDArray[np.float64]:
+        """Returns `(name, model, image)` values."""
+        values = np.full((len(self._names), len(self.clean), len(trial.positions)), np.nan)
+        for index, places, outputs in scores:
+            after = self.tasks[index].map_back(outputs, take(trial.amounts, places))
+            compared = self._compare(index, trial.positions[places], after)
+            values[:, index, places] = list(compared.values())
+        return values
+
+    def _compare(self, index: int, images: Positions, after: NDArray[np.float32]) -> Values:
+        labels = None if self.data.labels is None else self.data.labels[images]
+        return self.tasks[index].compare(BeforeAndAfter(self.clean[index][images], after, labels))
+
+    def _require_known_labels(self, scores: NDArray[np.float32], name: str) -> None:
+        if self.data.labels is not None and (highest := self.data.labels.max()) >= scores.shape[1]:
+            raise InputError(
+                f"{name} has {scores.shape[1]} outputs, but {self.data.name} has labels up to "
+                f"{highest}. Use the data that it was trained for."
+            )
+
+
+def _shift_keys(trial: Trial) -> NDArray[np.int64]:
+    """Returns one number for each image and shift."""
+    right, down = trial.amounts["translate"].astype(np.int64).T + LARGEST_SHIFT
+    return np.asarray((trial.positions * _SPAN + right) * _SPAN + down)

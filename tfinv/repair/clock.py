@@ -1,2 +1,0 @@
-from tfinv.clock import Clock as Clock  # SHIM
-from tfinv.clock import now as now  # SHIM

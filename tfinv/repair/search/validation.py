@@ -1,0 +1,104 @@
+"""How a candidate does on the validation images, which alone decide what is kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import full_float32
+from tfinv.clock import now
+from tfinv.data.image_set import ImageSet
+from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
+from tfinv.evaluation.scoring.scorer import Scorer
+from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
+from tfinv.progress import Progress
+from tfinv.repair.decision import credited_labels
+from tfinv.repair.request import ProofProtocol
+from tfinv.results.paired import Gap, paired_gap
+from tfinv.statistics import class_weights
+from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS
+
+ByImage: TypeAlias = NDArray[np.float64]
+
+_DRAWS = 2
+PASSES_AN_IMAGE = 1 + _DRAWS
+_CHANCE_OF_A_FALSE_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class ValidationMetrics:
+    """A model against the original.
+
+    Attributes:
+        changes: The share of moved images that get another prediction than the image itself.
+        accuracy_loss: On untransformed images, as a share. Negative for a gain.
+        is_real_gain: Whether it changes fewer predictions than the original by more than chance.
+    """
+
+    changes: float
+    accuracy_loss: Gap
+    is_real_gain: bool
+
+
+class Validation:
+    """Shows every model the same images under the same transforms.
+
+    Attributes:
+        seconds: How long that took for the original.
+    """
+
+    def __init__(
+        self, original: Model, data: ImageSet, protocol: ProofProtocol, progress: Progress
+    ) -> None:
+        self.data, self.protocol, self.progress = data, protocol, progress
+        self._weights = np.ones(len(data)) if data.labels is None else class_weights(data.labels)
+        self._original, started = original, now()
+        self._evaluator, self._changes = self._measure(original)
+        self.seconds = now() - started
+
+    @property
+    def original_changes(self) -> float:
+        return float(np.average(self._changes[0], weights=self._weights))
+
+    def changes_within_a_pixel(self) -> float:
+        """Returns how often the original's answer changes under the smallest shifts."""
+        step = Step("translate", 1, {TRANSFORMS["translate"]: 1})
+        trial = Trial.sampled(step, len(self.data), self.protocol.seed)
+        return float(self._evaluator.values(trial, "")["ptop1"].mean())
+
+    def metrics_of(self, classifier: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
+        """`favoured` are the classes that it was tuned on, if those are not all."""
+        evaluator, changes = self._measure(classifier)
+        losses = self._losses(evaluator.predictions[0], favoured)
+        weights = self._weights[None]
+        loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
+        is_real_gain = (
+            paired_gap(changes, self._changes, weights).p_below() < _CHANCE_OF_A_FALSE_GAIN
+        )
+        return ValidationMetrics(
+            float(np.average(changes[0], weights=self._weights)), loss, is_real_gain
+        )
+
+    def _measure(self, classifier: Model) -> tuple[Evaluator, ByImage]:
+        """Also returns each image's share of changes."""
+        comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
+        step = self.protocol.whole_range(comparison.canvas)
+        with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
+            evaluator = Evaluator(Scorer(comparison, self.protocol, advance))
+            trials = [Trial.sampled(step, count, self.protocol.seed + 1, n) for n in range(_DRAWS)]
+            draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
+        return evaluator, np.mean(draws, axis=0)
+
+    def _losses(self, answers: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
+        """Without labels, it takes the original's probabilities as the chances of being right."""
+        earlier = self._evaluator.predictions[0]
+        if (labels := self.data.labels) is not None:
+            is_right = answers == credited_labels(labels, earlier, favoured)
+            return np.asarray((earlier == labels) * 1.0 - is_right)
+        chances = self._original.task.probabilities(self._evaluator.clean[0])
+        images = np.arange(len(answers))
+        return np.asarray(chances[images, earlier] - chances[images, answers])
