@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tfinv.results.results import Results
     from tfinv.studies.running import study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "InputError",

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeAlias
 
-import rich.progress
-
 from tfinv.terminal import Console
 
 Advance: TypeAlias = Callable[[int, str], None]
@@ -32,6 +30,8 @@ class Progress:
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[Advance]:
         """Shows how much of `total` is done, and the time left."""
+        import rich.progress
+
         bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(bar_width=20),

@@ -3,16 +3,17 @@
 import functools
 import math
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy  # it loads `scipy.special` on first use, which keeps `--help` quick
 from numpy.typing import NDArray
-from scipy import special
 
 Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
 Weights: TypeAlias = NDArray[np.float64] | None
 
-Z_95 = float(special.ndtri(0.975))
+Z_95 = NormalDist().inv_cdf(0.975)
 _LEAST_GAIN_OVER_CHANCE = 0.1  # as a part of the way from chance to every image right
 
 
@@ -55,7 +56,7 @@ def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
     """Returns an exact one-sided p-value: a small one shows that `first` is true more often."""
     wins = int((first & ~second).sum())
     losses = int((second & ~first).sum())
-    return float(special.bdtr(losses, wins + losses, 0.5))
+    return float(scipy.special.bdtr(losses, wins + losses, 0.5))
 
 
 def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[float, float]:
@@ -86,7 +87,7 @@ def interval_over_seeds(shares: NDArray[np.float64]) -> tuple[float, float]:
     mean = float(shares.mean())
     count = len(shares)
     half_width = (
-        float(special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
+        float(scipy.special.stdtrit(count - 1, 0.975)) * standard_error(shares) if count > 1 else 0
     )
     return max(mean - half_width, 0.0), min(mean + half_width, 1.0)
 

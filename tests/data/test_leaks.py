@@ -62,7 +62,9 @@ def trained_on(data, partial=False):
     """Returns a model with the card that a run on the data gives it, and the rows that it saw."""
     source = Dataset.parse(data)
     train = source.read("train")
-    card = Card(source=source, marks=partial_hashes(train) if partial else train.sample_hashes)
+    card = Card(
+        source=source, sample_hashes=partial_hashes(train) if partial else train.sample_hashes
+    )
     return replace(tfinv.load(untrained), card=card), set(rows_of(train))
 
 
@@ -175,7 +177,7 @@ def test_a_run_with_a_limit_and_few_hashes_is_checked_by_its_record(tmp_path, ki
     record["data"]["marks"] = few
     (run / "run.json").write_text(json.dumps(record))
     (lazy,) = find_groups(run, InputSpec())["run"]
-    groups = {"run": [replace(lazy, card=replace(lazy.card, marks=few))]}
+    groups = {"run": [replace(lazy, card=replace(lazy.card, sample_hashes=few))]}
     assert rows_of(match(groups, Dataset.parse(data), None, SILENT).data) == held_out
     write(tmp_path, kind, train=range(70))
     with (

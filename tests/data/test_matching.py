@@ -73,7 +73,7 @@ def test_what_was_found_is_said_once(tmp_path, capsys):
 def trained_on(data):
     """Returns a model with the card that a run on this data gives it."""
     source = Dataset.parse(data)
-    card = Card(source=source, marks=source.read("train").sample_hashes)
+    card = Card(source=source, sample_hashes=source.read("train").sample_hashes)
     return replace(tfinv.load(lambda batch: batch[:, 0, :2, 0]), card=card)
 
 
@@ -89,7 +89,7 @@ def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_hash
     write_classes(tmp_path / "other" / "photos", 1, a=20, b=20)
     model = trained_on(tmp_path / "photos")
     if not has_hashes:
-        model = replace(model, card=replace(model.card, marks=None))
+        model = replace(model, card=replace(model.card, sample_hashes=None))
     copy = shutil.copytree(tmp_path / "photos", tmp_path / "renamed")
     unsure = ["does not tell which images of photos", "does not tell which images of renamed"]
     with contextlib.nullcontext() if has_hashes else warnings_of(*unsure):

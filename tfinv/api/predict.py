@@ -36,7 +36,7 @@ def predict_files(
         if not is_checked:
             require_usable(fitted, progress, sample)
             is_checked = True
-        shares = fitted.task.probabilities(sample.scores)
+        shares = fitted.classification.probabilities(sample.scores)
         class_names = fitted.class_names or tuple(map(str, range(shares.shape[1])))
         for name, prediction, row in zip(names, sample.predictions, shares, strict=True):
             yield {

@@ -24,7 +24,7 @@ def add_advice(results: Results, parts: Sequence[Part], given: Mapping[str, obje
         is_uneven = Weighting.of(comparison.data).by_image is not None
         arguments = {**given, "skip_bad_files": part.dataset.skip_bad_files}
         for group in comparison.groups:
-            if verdict := verdicts.get(group.name):
+            if group.name in record.classes and (verdict := verdicts.get(group.name)):
                 classes, images = record.classes[group.name], comparison.images[group.index.start]
                 subject = Subject(
                     group.seeds[0], images, len(classes.shown), classes.outputs, is_uneven

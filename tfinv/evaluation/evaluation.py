@@ -16,7 +16,7 @@ from tfinv.evaluation.measures.draws import Draw, pooled, repeated
 from tfinv.evaluation.measures.gallery import Gallery
 from tfinv.evaluation.measures.weighting import Weighting
 from tfinv.evaluation.measures.worst_case import GridSearch
-from tfinv.evaluation.protocol import Protocol
+from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.evaluation.scoring.fast_paths import sped_up
 from tfinv.evaluation.scoring.forecast import forecast
@@ -28,6 +28,7 @@ from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
 from tfinv.spelling import spell
 from tfinv.statistics import Weights
+from tfinv.tasks.classification import Classification
 from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.steps import Step
 
@@ -57,13 +58,14 @@ class Evaluation:
             Weighting.of(data) if protocol.balances_classes else Weighting()
         )
         self._require_labels_where_needed()
+        self._classifies = all(isinstance(each.task, Classification) for each in comparison.models)
 
         self._ends = {name: steps[-1] for name, steps in self.curves.items()}
         self._largest_shift = self._ends["translate"].range if "translate" in self._ends else 0
         self._searches = {
             name: GridSearch.along(end, protocol.grid)
             for name, end in self._ends.items()
-            if protocol.is_searched(name) and data.labels is not None
+            if protocol.is_searched(name) and self._classifies and data.labels is not None
         }
         searched_count = protocol.worst_case_images(len(data), self._searched_points)
         self._searched = sample_positions(len(data), searched_count)
@@ -86,14 +88,14 @@ class Evaluation:
     def most_passes(self) -> int:
         """Shifts that repeat, and images that leave a search, make it fewer."""
         protocol = self.protocol
-        draws = len(self.curves) * protocol.includes("consistency")
+        draws = len(self.curves) * self._includes("consistency")
         for steps in self.curves.values():
             for step in steps:
                 is_known = all(isinstance(part, Symmetry) for part in step.parts)
                 draws += 1 + (0 if is_known else len(protocol.further_seeds(step is steps[-1])))
         passes = len(self.comparison.data) * (1 + draws)
         passes += self._searched_points * len(self._searched)
-        if protocol.includes("map") and self._largest_shift:
+        if self._includes("map") and self._largest_shift:
             images, side = sensitivity.map_size(self.comparison, self._largest_shift)
             passes += images * side**2
         return passes * len(self.comparison.models)
@@ -127,12 +129,18 @@ class Evaluation:
         if data.labels is None and not self.curves:
             raise InputError(f"{data.name} has no labels, so name a transform to measure.")
 
+    def _includes(self, extra: Extra) -> bool:
+        """All but the layer profile rest on class scores."""
+        return self.protocol.includes(extra) and (self._classifies or extra == "layers")
+
     @property
     def _searched_points(self) -> int:
         return sum(len(search.points) for search in self._searches.values())
 
     def _check_models(self, on_doubt: OnDoubt) -> None:
         record, evaluator = self._results.record, self.evaluator
+        if not self._classifies:
+            return
         if on_doubt != "unchecked":
             record.doubts = caveats.doubts(evaluator)
         for doubt in record.doubts.values():
@@ -151,7 +159,7 @@ class Evaluation:
         protocol, evaluator, results = self.protocol, self.evaluator, self._results
         clean = self._measure_untransformed()
         gallery = Gallery(evaluator)
-        if protocol.includes("gallery") and self.curves:
+        if self._includes("gallery") and self.curves:
             results.arrays |= gallery.examples(list(self._ends.values()))
         at_the_ends: list[Draw] = []
         # A worst case counts every transform that was tried within its range, the draws too.
@@ -159,7 +167,7 @@ class Evaluation:
         for name, steps in self.curves.items():
             draws, of_the_end = self._measure_curve(steps)
             at_the_ends += of_the_end
-            if protocol.includes("gallery") and not protocol.is_apart(name):
+            if self._includes("gallery") and not protocol.is_apart(name):
                 for draw in draws:
                     gallery.consider(draw)
                 results.arrays |= gallery.arrays()
@@ -172,7 +180,7 @@ class Evaluation:
             self._search("joint", survivors["translate"] & survivors["rotate"])
         if self._has_map:
             results.arrays |= sensitivity.sensitivity_maps(evaluator, self._largest_shift)
-        if protocol.includes("layers") and self._largest_shift:
+        if self._includes("layers") and self._largest_shift:
             results.figures += profile_rows(evaluator.scorer)
         if protocol.pools_draws:
             self._add(*pooled(at_the_ends), self.weighting.by_class)
@@ -180,7 +188,7 @@ class Evaluation:
     def _measure_untransformed(self) -> Draw:
         clean = Draw.untransformed(self.evaluator)
         self._results.figures += clean.rows()
-        if (weights := self.weighting.by_image) is not None:
+        if self._classifies and (weights := self.weighting.by_image) is not None:
             for group in self.comparison.groups:
                 is_right = clean.values["accuracy"][group.index]
                 row = group.row("none", 0, "accuracy_by_image", is_right, weights)
@@ -202,7 +210,7 @@ class Evaluation:
             if further and not protocol.pools_draws:
                 self._add([], repeated([first, *further]))
             draws.append(first)
-        if protocol.includes("consistency"):
+        if self._includes("consistency"):
             draws.append(Draw.at(evaluator, first.step, self._second_trial(first.step)))
             figures += first.consistency_rows(draws[-1])
         if protocol.misclassified:
@@ -259,14 +267,14 @@ class Evaluation:
 
     @property
     def _has_map(self) -> bool:
-        is_asked = self.protocol.includes("map") and self._largest_shift
+        is_asked = self._includes("map") and self._largest_shift
         return bool(is_asked and self.evaluator.is_shared.any())
 
     def _planned_shifts(self) -> list[Trial]:
         """Returns the shifts that the curve, its worst case and the map will ask for."""
         steps = self.curves["translate"]
         trials = list(map(self._first_trial, steps))
-        if self.protocol.includes("consistency"):
+        if self._includes("consistency"):
             trials.append(self._second_trial(steps[-1]))
         if self._has_map:
             trials.append(sensitivity.map_trial(self.evaluator, self._largest_shift))

@@ -58,7 +58,7 @@ class ExportGraph:
 
     def _numbers(self, canvases: Tensor) -> dict[str, Tensor]:
         scores = tf.cast(self.network(canvases, training=False), tf.float32)
-        return exported_outputs(scores, self.model.output)
+        return exported_outputs(scores, self.model.classification.output)
 
 
 def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:

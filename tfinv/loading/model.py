@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,8 +20,9 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, file_form_of, for_small_values, preprocessing_for
 from tfinv.loading.outputs import read_outputs, recognise_task
 from tfinv.runs.card import Card
-from tfinv.tasks.class_scores import OutputKind
 from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import task_of
+from tfinv.tasks.task import Task
 
 if TYPE_CHECKING:
     import keras
@@ -77,11 +78,21 @@ class Model:
         return self.card.preprocessing
 
     @property
-    def task(self) -> Classification:
-        return Classification(self.output)
+    def task(self) -> Task:
+        return task_of(self.output)
 
     @property
-    def output(self) -> OutputKind | None:
+    def classification(self) -> Classification:
+        """Its task, for work that only a classifier allows."""
+        self.require_classifier()
+        return cast(Classification, self.task)
+
+    def require_classifier(self) -> None:
+        if not isinstance(self.task, Classification):
+            raise InputError(f"{self.name} gives {self.task.name}, and this takes a classifier.")
+
+    @property
+    def output(self) -> str | None:
         return self.card.output
 
     @property

@@ -1,10 +1,9 @@
-"""Reads what a model returns. Only this file asks which task that is."""
+"""Reads what a model returns: picks its output, and hands that to its task."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.image_set import describe_shape
@@ -12,12 +11,11 @@ from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line, unknown
 from tfinv.spelling import spell
 from tfinv.tasks.class_scores import (
-    OutputKind,
     checked_scores,
-    joined_trials,
-    output_kind,
-    two_class_scores,
 )
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import TASKS, task_of
+from tfinv.tasks.task import Outputs, OutputSample
 
 if TYPE_CHECKING:
     from tfinv.loading.model import Model
@@ -26,23 +24,32 @@ if TYPE_CHECKING:
 _TRIAL_BATCHES = (13, 3)
 
 
-def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[OutputKind, bool]:
-    """Tries a few images. Returns the kind of its scores, and whether it gives just one."""
+def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, bool]:
+    """Tries a few images. Returns the kind of its output, and whether that is a single number."""
     positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
-    first, second = (
-        _class_scores(model, _try_out(model, model.preprocessing(images[part])), len(part))
+    returned = {
+        len(part): _try_out(model, model.preprocessing(images[part]))
         for part in np.split(positions, _TRIAL_BATCHES[:1])
-    )
-    scores = joined_trials(first, second, model.name)
+    }
     classes = len(model.class_names or ()) or data_classes
-    kind = model.input_spec.scores or output_kind(scores, model.adapter.head, classes)
-    return kind, scores.shape[1] == 1
+    sample = OutputSample(
+        model.name, returned, model.adapter.head, classes, model.input_spec.scores
+    )
+    kind = next(filter(None, (task.recognise(sample) for task in TASKS)))
+    if not isinstance(task_of(kind), Classification):
+        return kind, False
+    count = _TRIAL_BATCHES[0]
+    width = checked_scores(returned[count], count, model.name).shape[1]
+    _require_a_name_each(model, width)
+    return kind, width == 1
 
 
-def read_outputs(model: "Model", answer: object, count: int) -> NDArray[np.float32]:
+def read_outputs(model: "Model", returned: object, count: int) -> Outputs:
     """Returns what the model's task works on, from what the model gave for `count` images."""
-    scores = _class_scores(model, _only_output(model, answer), count)
-    return two_class_scores(scores, model.output, model.name) if scores.shape[1] == 1 else scores
+    outputs = model.task.read(_only_output(model, returned), count, model.name)
+    if isinstance(model.task, Classification):
+        _require_a_name_each(model, outputs.shape[1])
+    return outputs
 
 
 def pick_output(model: "Model", outputs: Mapping[str, Tensor] | Sequence[Tensor]) -> Tensor:
@@ -87,12 +94,10 @@ def _only_output(model: "Model", answer: Any) -> object:
     return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
 
 
-def _class_scores(model: "Model", output: object, count: int) -> NDArray[np.float32]:
-    scores = checked_scores(output, count, model.name)
-    if model.class_names and len(model.class_names) != max(scores.shape[1], 2):
+def _require_a_name_each(model: "Model", outputs: int) -> None:
+    if model.class_names and len(model.class_names) != max(outputs, 2):
         source = spell("class_names") if model.input_spec.class_names else "its record"
         raise InputError(
-            f"{model.name} has {scores.shape[1]:,} outputs, but {source} lists "
+            f"{model.name} has {outputs:,} outputs, but {source} lists "
             f"{len(model.class_names):,} classes. Give one name for each output, in order."
         )
-    return scores

@@ -96,7 +96,7 @@ def describe(model: Model) -> str:
 
 def _unrepeatable(sample: Sample) -> Doubt | None:
     name = sample.model.name
-    task = sample.model.task
+    task = sample.model.classification
     batch = np.linspace(0, len(sample) - 1, _REPEATED_IMAGES).astype(int)
     first, second, pair = (sample.score(each) for each in (batch, batch, batch[:2]))
     if np.abs(first - second).max() > _ROUNDING * np.abs(first).max():

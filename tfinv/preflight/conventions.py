@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from tfinv.data.splits import sample_each_class, sample_positions
 from tfinv.preflight.sample import Sample
@@ -93,7 +93,7 @@ def by_predictions(sample: Sample) -> Rival | None:
 def if_blind(sample: Sample) -> Rival | None:
     """To a model that takes bytes, every picture in 0 to 1 looks black."""
     positions = sample_positions(len(sample), _UNLABELLED_IMAGES)
-    shares = sample.model.task.probabilities(sample.scores[positions])
+    shares = sample.model.classification.probabilities(sample.scores[positions])
     logits = np.log(shares + np.finfo(np.float32).tiny)
     is_flat = (logits - logits.mean(axis=1, keepdims=True)).std(axis=0).mean() < _FLAT_LOGITS
     is_saturated = shares.max(axis=1).min() > 1 - 1e-6
@@ -128,7 +128,7 @@ def _may_win(right: NDArray[np.bool_], own: NDArray[np.bool_]) -> bool:
 
 def _variety_and_confidence(sample: Sample, scores: NDArray[np.float32]) -> tuple[float, float]:
     """Variety is the number of equally common classes that would have the predictions' entropy."""
-    task = sample.model.task
-    entropy = special.entr(np.bincount(task.decode(scores)) / len(scores)).sum()
+    task = sample.model.classification
+    entropy = scipy.special.entr(np.bincount(task.decode(scores)) / len(scores)).sum()
     confidence = task.probabilities(scores).max(axis=1).mean()
     return float(np.exp(entropy)), float(confidence)

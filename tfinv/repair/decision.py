@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from tfinv.results.paired import Gap
 from tfinv.results.verdicts import FEWEST_IMAGES
@@ -121,7 +121,7 @@ def _against_the_accuracy(evidence: RepairEvidence, points: float) -> list[tuple
 
 def _factor(gap: Gap, distance: float, level: float) -> float:
     """An error shrinks with the square root of the number of images."""
-    errors = float(special.ndtri(1 - level) + special.ndtri(_POWER))
+    errors = float(scipy.special.ndtri(1 - level) + scipy.special.ndtri(_POWER))
     return (errors * gap.error / max(distance, 1e-9)) ** 2
 
 

@@ -73,6 +73,7 @@ class Prepared:
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
     model, look, decoding = _first_look(job, dataset)
+    model.require_classifier()
     job.progress.say(describe(model))
     original = model.copy()
     if job.out and original.why_unsavable:

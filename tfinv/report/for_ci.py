@@ -10,8 +10,9 @@ from tfinv.report.view import Chapter, Report
 from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
+from tfinv.results.verdicts import is_main
 
-_IN_THE_SUMMARY = ("accuracy", "accuracy_by_image", "ptop1")
+_IN_THE_SUMMARY = ("accuracy", "accuracy_by_image")
 
 
 def junit_xml(report: Report) -> str:
@@ -49,7 +50,7 @@ def markdown_summary(report: Report) -> str:
     record = report.record
     opening = Opening.of(results)
     has_doubt = any(verdict.doubt for verdict in results.verdicts.values())
-    rows = [row for row in results.figures if row.metric in _IN_THE_SUMMARY]
+    rows = [row for row in results.figures if (row.metric in _IN_THE_SUMMARY or is_main(row))]
     brief = Chapter("", Results(rows, record=record))
     blocks = [
         f"## Audit of {_text(', '.join(record.audit))} on {_text(record.data)}",

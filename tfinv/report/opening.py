@@ -10,7 +10,7 @@ from tfinv.results.record import Advice
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.verdicts import FRAGILE_PTOP1, is_fragile, is_judged
+from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
 from tfinv.results.wording import Wording, fragility, listed
 from tfinv.transforms.table import WORDS
 
@@ -61,7 +61,7 @@ class Opening:
 
 def _unjudged(wording: Wording) -> tuple[str, str] | None:
     """Only transforms that are shown apart were measured."""
-    if not (changes := select(overall(wording.rows), metric="ptop1")):
+    if not (changes := list(filter(is_main, overall(wording.rows)))):
         return None
     row = max(changes, key=lambda row: (row.n, row.value))
     return row.model, f"{row.model} {wording.changes(row)}."
@@ -100,7 +100,7 @@ def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:
 
 def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
     rows = at_curve_ends(overall(wording.rows))
-    shown = [*select(rows, transform="none"), *select(rows, metric="ptop1")]
+    shown = [*select(rows, transform="none"), *filter(is_main, rows)]
     shown += map(as_error, select(rows, transform="gti"))
     if not shown:
         return None
@@ -122,7 +122,7 @@ def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
 
 
 def _title(row: Row) -> str:
-    if row.metric != "ptop1":
+    if not is_main(row):
         return METRICS[row.metric].title if row.transform == "none" else "Misread at any position"
     return WORDS[row.transform].condition.format(row.range) + "*" * bool(row.apart)
 
@@ -133,13 +133,15 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
     sentences = [f"Accuracy is over all {row.n:,} images{how}." for row in plain[:1]]
     if select(shown, metric="accuracy_by_image"):
         sentences.append("By image, each class counts as often as the data has it.")
-    if select(shown, metric="ptop1"):
+    if changes := list(filter(is_main, shown)):
         which = wording.who_is_right.replace(" it ", " the model ")
         which += ", each class counting alike" * any(row.weighting for row in shown)
         sentences.append(
             f"Each change shows how often the prediction changes, among all images{which}. From "
-            f"{FRAGILE_PTOP1:.0%} on, that counts as fragile."
+            f"{fragile_from(changes[0]):.0%} on, that counts as fragile."
         )
+    if select(shown, transform="mixed"):
+        sentences.append("All at once is shown, but not judged.")
     if select(shown, apart=True):
         sentences.append("* These can change the true class, so they are not judged.")
     return " ".join(sentences)

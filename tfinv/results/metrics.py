@@ -11,10 +11,10 @@ from tfinv.tasks.table import TASKS
 from tfinv.tasks.task import Metric
 
 METRICS: Mapping[str, Metric] = {
-    **{name: metric for task in TASKS.values() for name, metric in task.metrics.items()},
+    **{name: metric for task in TASKS for name, metric in task.metrics.items()},
     "consistency": Metric("Consistency", "how often two random transforms get the same prediction"),
     "worst_accuracy": Metric(
-        "Worst case",
+        "Worst-case accuracy",
         "the share that is right under every transform tried",
         needs_labels=True,
         is_compared=True,

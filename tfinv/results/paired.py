@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from tfinv.results.row import Row
 
@@ -33,7 +33,7 @@ class Gap:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval."""
-        half_width = self.error * float(special.stdtrit(self.freedom, 0.975))
+        half_width = self.error * float(scipy.special.stdtrit(self.freedom, 0.975))
         return self.value - half_width, self.value + half_width
 
     @property
@@ -51,7 +51,7 @@ class Gap:
     def _tail(self, excess: float) -> float:
         if not self.error:
             return float(excess <= 0)
-        return float(special.stdtr(self.freedom, -excess / self.error))
+        return float(scipy.special.stdtr(self.freedom, -excess / self.error))
 
 
 def paired_gap(

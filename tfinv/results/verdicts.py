@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tfinv.results.metrics import METRICS
 from tfinv.results.record import Doubt, Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
 from tfinv.transforms.table import TRANSFORMS
 
-FRAGILE_PTOP1 = 0.05
 FEWEST_IMAGES = 30
 """A figure over fewer gives no verdict and no finding."""
 
@@ -16,10 +16,10 @@ FEWEST_IMAGES = 30
 class Verdict:
     """What is concluded of one model.
 
-    It is fragile if some transform changes its prediction on 5% of the images or more.
+    A classifier is fragile if some transform changes its prediction on 5% of the images or more.
 
     Attributes:
-        weakest: The highest PTop1 along each curve that it is judged by, the highest first.
+        weakest: The highest main metric along each curve that it is judged by, the highest first.
         doubt: The reason, if the verdict is none.
     """
 
@@ -31,8 +31,8 @@ class Verdict:
     def is_sure(self) -> bool:
         """Whether the intervals, too, lie on that side of the line."""
         if self.word == "fragile":
-            return any(row.ci_low >= FRAGILE_PTOP1 for row in self.weakest)
-        return all(row.ci_high < FRAGILE_PTOP1 for row in self.weakest)
+            return any(row.ci_low >= fragile_from(row) for row in self.weakest)
+        return all(row.ci_high < fragile_from(row) for row in self.weakest)
 
 
 def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
@@ -50,8 +50,18 @@ def is_judged(row: Row) -> bool:
     return row.transform in TRANSFORMS and not row.apart
 
 
+def is_main(row: Row) -> bool:
+    """Tells whether a row has the metric that its model's task is judged by, such as PTop1."""
+    return row.metric in METRICS and METRICS[row.metric].fragile_from is not None
+
+
+def fragile_from(row: Row) -> float:
+    """Returns the line between stable and fragile, for a row of a main metric."""
+    return METRICS[row.metric].fragile_from or 0
+
+
 def is_fragile(row: Row) -> bool:
-    return row.metric == "ptop1" and row.value >= FRAGILE_PTOP1 and row.n >= FEWEST_IMAGES
+    return is_main(row) and row.value >= fragile_from(row) and row.n >= FEWEST_IMAGES
 
 
 def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verdict | None:
@@ -59,7 +69,7 @@ def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verd
         return Verdict("none", doubt=doubt)
     name = rows[0].model
     judged = list(filter(is_judged, rows))
-    changes = select(judged, metric="ptop1")
+    changes = list(filter(is_main, judged))
     if judged and (count := max((row.n for row in changes), default=0)) < FEWEST_IMAGES:
         which = " that are classified rightly" if select(rows, metric="accuracy") else ""
         finding = (

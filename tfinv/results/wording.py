@@ -8,7 +8,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.record import Doubt
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
-from tfinv.results.verdicts import FRAGILE_PTOP1, Verdict
+from tfinv.results.verdicts import Verdict, fragile_from
 from tfinv.transforms.table import WORDS
 
 _MOST_REASONS = 2
@@ -96,7 +96,7 @@ def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "")
     stands_out = others and all(worst.ci_low > row.ci_high for row in others)
     ending = ", more than under any other change." if stands_out else "."
     if not judged[name].is_sure:
-        ending += f" The line is at {FRAGILE_PTOP1:.0%}, so more images could move it below."
+        ending += f" The line is at {fragile_from(worst):.0%}, so more images could move it below."
     if len(judged) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
     some = f"{len(fragile)} of the {len(judged)} {other}models"

@@ -9,7 +9,6 @@ from pydantic import Field
 from tfinv.data.dataset import Dataset
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.files import dumped, parse_stored, read_as, read_stored, stored_json
-from tfinv.tasks.class_scores import OutputKind
 
 CARD_MEMBER = "tfinv.json"
 """The name of the card inside a `.keras` archive."""
@@ -31,10 +30,10 @@ class Card:
         seed: The seed of its run.
         test_accuracy: Its accuracy at the end of that run.
         class_aliases: For each class, what else data may call it, such as its WordNet id.
-        sample_hashes: Hashes of some of images, by which its training data is known again.
+        sample_hashes: Hashes of some images, by which its training data is known again.
     """
 
-    output: OutputKind | None = None
+    output: str | None = None
     preprocessing: Preprocessing | None = None
     class_names: tuple[str, ...] | None = None
     preset: str | None = None

@@ -1,7 +1,6 @@
 """A classifier's output: the check that it is a row of scores an image, and what kind they are."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor
 from tfinv.errors import InputError
 from tfinv.spelling import spell
+from tfinv.tasks.task import Head
 
 OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths", "sigmoids", "values"]
 
@@ -18,22 +18,6 @@ _FEWEST_FEATURES = 32
 _USUAL_STEP_OF_FEATURES = 64
 _LARGEST_BINARY_LOGIT = 30
 _REGRESSION_LOSS = re.compile(r"^m(s|a|ap|sl)e$|mean.*error|huber|log_?cosh|cosine")
-
-
-@dataclass(frozen=True)
-class Head:
-    """What a model's last layer and its loss say of its output, as far as they can be seen.
-
-    Attributes:
-        is_linear: Whether that layer has weights and no activation.
-        gives_lengths: Whether it takes the lengths of capsules.
-        loss: The name of what the model was trained with, in lower case.
-    """
-
-    activation: str | None = None
-    is_linear: bool = False
-    gives_lengths: bool = False
-    loss: str = ""
 
 
 def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:

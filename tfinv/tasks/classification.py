@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.statistics import cosine_similarity, signed_interval, unit_interval
-from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, Task
+from tfinv.tasks.class_scores import (
+    OutputKind,
+    checked_scores,
+    joined_trials,
+    output_kind,
+    two_class_scores,
+)
+from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, OutputSample, Task
 
 
 @dataclass(frozen=True)
 class Classification(Task):
-    """`output` says what the scores are, such as `"logits"`."""
+    """The task of a model that gives each image one class."""
 
-    output: str | None
+    output: OutputKind | None
 
     name = "classes"
+    outputs = get_args(OutputKind)
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": Metric(
             "Accuracy",
@@ -33,6 +41,7 @@ class Classification(Task):
             over="shared",
             better="lower",
             unchanged=0,
+            fragile_from=0.05,
             is_compared=True,
         ),
         "mcs": Metric(
@@ -57,11 +66,22 @@ class Classification(Task):
         ),
     }
 
+    @classmethod
+    def recognise(cls, sample: OutputSample) -> str:
+        """Takes any model that no other task has taken, and refuses one that gives no scores."""
+        first, second = (
+            checked_scores(returned, count, sample.model)
+            for count, returned in sample.by_batch_size.items()
+        )
+        scores = joined_trials(first, second, sample.model)
+        return sample.stated or output_kind(scores, sample.head, sample.class_count)
+
+    def read(self, returned: object, count: int, model: str) -> Outputs:
+        scores = checked_scores(returned, count, model)
+        return two_class_scores(scores, self.output, model) if scores.shape[1] == 1 else scores
+
     def decode(self, outputs: Outputs) -> NDArray[np.int64]:
         return np.asarray(outputs.argmax(axis=-1))
-
-    def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.asarray(self.decode(outputs) == labels)
 
     def probabilities(self, outputs: Outputs) -> NDArray[np.float64]:
         """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""

@@ -16,6 +16,40 @@ Outputs: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True)
+class Head:
+    """What a model's last layer and its loss say of its output, as far as they can be seen.
+
+    Attributes:
+        is_linear: Whether that layer has weights and no activation.
+        gives_lengths: Whether it takes the lengths of capsules.
+        loss: The name of what the model was trained with, in lower case.
+    """
+
+    activation: str | None = None
+    is_linear: bool = False
+    gives_lengths: bool = False
+    loss: str = ""
+
+
+@dataclass(frozen=True)
+class OutputSample:
+    """What a model's task is told from.
+
+    Attributes:
+        model: Its name, for errors.
+        by_batch_size: What it returned for a batch of each size.
+        class_count: How many classes its names or the data have, or 0.
+        stated: The kind of output that the user named, if any.
+    """
+
+    model: str
+    by_batch_size: Mapping[int, object]
+    head: Head
+    class_count: int
+    stated: str | None
+
+
+@dataclass(frozen=True)
 class BeforeAndAfter:
     """A batch's outputs without and with a transform, and its labels if it has any."""
 
@@ -34,6 +68,7 @@ class Metric:
             that takes several transforms has none, and the evaluation computes it.
         over: `"all"` the images, or the `"shared"` ones that every model gets right untransformed.
         unchanged: Its value with no transform. None if that is the model's accuracy.
+        fragile_from: For the main metric of a task: the value from which a model is fragile.
         is_compared: Whether each pair of models gets a row with their difference.
         is_headline: Whether the summary tables show it.
         depends_on_output: Whether logits, probabilities and capsule lengths give unlike values.
@@ -46,6 +81,7 @@ class Metric:
     interval: Interval = wilson_interval
     better: Literal["higher", "lower"] = "higher"
     unchanged: float | None = None
+    fragile_from: float | None = None
     needs_labels: bool = False
     is_share: bool = True
     is_compared: bool = False
@@ -53,23 +89,40 @@ class Metric:
     depends_on_output: bool = False
 
 
+@dataclass(frozen=True)
 class Task(ABC):
     """What a model's output means.
 
     Attributes:
-        metrics: What is measured of each image under each transform, by name.
+        output: Which of its `outputs` this model gives.
+        outputs: The kinds of output that it works on, such as `"logits"`.
+        metrics: What is measured of each image under each transform, by name. The one that has a
+            `fragile_from` decides the verdict.
     """
 
+    output: str | None
+
     name: ClassVar[str]
+    outputs: ClassVar[tuple[str, ...]]
     metrics: ClassVar[Mapping[str, Metric]]
+
+    @classmethod
+    @abstractmethod
+    def recognise(cls, sample: OutputSample) -> str | None:
+        """Returns the kind of output, or None if the model has another task."""
+
+    def read(self, returned: object, count: int, model: str) -> Outputs:
+        """Returns the outputs of `count` images, from what the model of this name returned."""
+        return np.asarray(returned, np.float32)
 
     @abstractmethod
     def decode(self, outputs: Outputs) -> NDArray[Any]:
         """Returns each image's prediction."""
 
-    @abstractmethod
     def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
         """Scores each image's output against its label."""
+        is_equal = np.reshape(self.decode(outputs) == labels, (len(labels), -1))
+        return np.asarray(is_equal.all(axis=1))
 
     def map_back(self, outputs: Outputs, amounts: Amounts) -> Outputs:
         """Undoes the transforms in outputs that move with the image. Most do not move."""

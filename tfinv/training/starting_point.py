@@ -160,5 +160,5 @@ def starting_model(
             f"{fitted.name} was trained on other classes than {data.name} has; it will relearn "
             f"them. {spell('recipe', 'transfer')} would give it a new head."
         )
-    output = fitted.output or "logits"
+    output = fitted.classification.output or "logits"
     return Start(model, _AFTER_TRAINING.get(output, output), is_trained=True)

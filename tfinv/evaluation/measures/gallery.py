@@ -44,7 +44,7 @@ class Gallery:
             moved = pixels_moved(take(draw.amounts, changed), model.preprocessing.image_size)
             # Moves within a pixel count alike. Among those, a confident prediction surprises most.
             pixels = np.maximum(moved.round(), 1)
-            doubt = -model.task.probabilities(evaluator.clean[index][changed]).max(axis=1)
+            doubt = -model.classification.probabilities(evaluator.clean[index][changed]).max(axis=1)
             new = [
                 _Change(
                     (pixels[n], doubt[n]),

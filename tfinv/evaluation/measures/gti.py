@@ -85,8 +85,8 @@ def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
         evaluator = Evaluator(Scorer(comparison, advance=advance))
     sureness = np.min(
         [
-            task.probabilities(scores)[np.arange(len(labels)), labels]
-            for scores, task in zip(evaluator.clean, evaluator.tasks, strict=True)
+            model.classification.probabilities(scores)[np.arange(len(labels)), labels]
+            for scores, model in zip(evaluator.clean, models, strict=True)
         ],
         axis=0,
     )

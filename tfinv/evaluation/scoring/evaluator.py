@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError
 from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
 from tfinv.statistics import Weights
+from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import BeforeAndAfter
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
@@ -73,7 +74,7 @@ class Evaluator:
 
     def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
         """Returns which images all these models get right untransformed. Without labels, all."""
-        if self.data.labels is None:
+        if "accuracy" not in self.untransformed:
             return np.ones(len(self.data), bool)
         return np.asarray(self.untransformed["accuracy"][models].all(axis=0))
 
@@ -107,7 +108,8 @@ class Evaluator:
     def _clean_outputs(self) -> list[NDArray[np.float32]]:
         parts: list[list[NDArray[np.float32]]] = [[] for _ in self.tasks]
         for index, _, scores in self.scorer.scores(np.arange(len(self.data)), {}, "untransformed"):
-            self._require_known_labels(scores, self.scorer.models[index].name)
+            if isinstance(self.tasks[index], Classification):
+                self._require_known_labels(scores, self.scorer.models[index].name)
             parts[index].append(scores)
         return [np.concatenate(batches) for batches in parts]
 

@@ -16,7 +16,7 @@ from tfinv.files import damaged
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects
 from tfinv.runs.card import Card
-from tfinv.tasks.class_scores import Head
+from tfinv.tasks.task import Head
 
 if TYPE_CHECKING:
     import keras

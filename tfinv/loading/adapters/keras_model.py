@@ -19,7 +19,7 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects, read_card, save_model
 from tfinv.runs.card import Card
 from tfinv.storage import read_whole
-from tfinv.tasks.class_scores import Head
+from tfinv.tasks.task import Head
 
 if TYPE_CHECKING:
     import keras

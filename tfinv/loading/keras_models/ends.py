@@ -13,7 +13,7 @@ from tfinv.errors import InputError
 from tfinv.graph.copying import sublayers
 from tfinv.layers import CapsuleLength
 from tfinv.loading.adapters.input_range import Reached
-from tfinv.tasks.class_scores import Head
+from tfinv.tasks.task import Head
 
 _SCALING_LAYERS = (layers.Normalization, layers.BatchNormalization)
 _RESHAPING = (layers.Flatten, layers.Reshape, layers.Dropout, layers.Identity)

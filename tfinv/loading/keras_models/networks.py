@@ -76,4 +76,4 @@ def _scores(answer: Tensor, model: "Model") -> Tensor:
         answer = layers.Flatten(name="class_scores")(answer)
     if answer.shape[1] != 1:
         return answer
-    return ops.concatenate(both_classes(answer, model.output), axis=1)
+    return ops.concatenate(both_classes(answer, model.classification.output), axis=1)

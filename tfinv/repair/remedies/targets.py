@@ -34,7 +34,7 @@ class Targets:
         scores = self.original.score_all(self.training.images)
         if self.original.output == "lengths":  # the margin loss takes one class
             return self.original.task.decode(scores)
-        return self.original.task.probabilities(scores).astype(np.float32)
+        return self.original.classification.probabilities(scores).astype(np.float32)
 
     @functools.cached_property
     def label_smoothing(self) -> float:
@@ -42,7 +42,9 @@ class Targets:
         if not self.are_labels or self.original.output == "lengths":
             return 0
         scores = self.original.score_all(self.training.sample(_IMAGES_FOR_THE_SMOOTHING).images)
-        confidence = float(np.median(self.original.task.probabilities(scores).max(axis=1)))
+        confidence = float(
+            np.median(self.original.classification.probabilities(scores).max(axis=1))
+        )
         return min((1 - confidence) / (1 - 1 / self.original.class_count), _MOST_SMOOTHING)
 
     def work_out(self) -> None:

@@ -44,7 +44,9 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
     result = model.trainable_copy()
     student = _student(model)
-    objective = Objective(model.output or "logits", label_smoothing=context.targets.label_smoothing)
+    objective = Objective(
+        model.classification.output or "logits", label_smoothing=context.targets.label_smoothing
+    )
     highest_rate = context.limits.learning_rate or _rate_for(student, images)
     loop = FitLoop(
         student,

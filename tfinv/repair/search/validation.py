@@ -99,6 +99,6 @@ class Validation:
         if (labels := self.data.labels) is not None:
             is_right = answers == credited_labels(labels, earlier, favoured)
             return np.asarray((earlier == labels) * 1.0 - is_right)
-        chances = self._original.task.probabilities(self._evaluator.clean[0])
+        chances = self._original.classification.probabilities(self._evaluator.clean[0])
         images = np.arange(len(answers))
         return np.asarray(chances[images, earlier] - chances[images, answers])
