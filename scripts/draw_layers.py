@@ -52,7 +52,7 @@ def rotation_convolution():
     pooled = run(RotationPooling(), maps)
     rows = [[images[n], *np.moveaxis(maps[n], 2, 0), pooled[n]] for n in range(2)]
     columns = ["input", *(f"filter at {angle}°" for angle in range(0, 360, 45)), "pooled"]
-    return sheet(rows, ["upright", "turned 90°"], columns)[0]
+    return sheet(rows, ["upright", "rotated 90°"], columns)[0]
 
 
 def centered_blur():
@@ -62,7 +62,7 @@ def centered_blur():
         upright, of_turned = run(layer, [image, np.rot90(image, 2)])
         turned_back = np.rot90(of_turned, 2)
         rows.append([image, upright, turned_back, np.abs(upright - turned_back).round(5)])
-    columns = ["input", "pooled", "turned, pooled,\nturned back", "difference"]
+    columns = ["input", "pooled", "rotated, pooled,\nrotated back", "difference"]
     return sheet(rows, ["usual grid", "centered"], columns)[0]
 
 
@@ -91,7 +91,7 @@ def canonicalize():
 
     inputs = [np.rot90(letter(text), turns) for turns, text in enumerate("RGF", start=1)]
     rows = [[np.rot90(image, turns) for turns in range(4)] for image in inputs]
-    figure, axes = sheet(rows, [""] * 3, ["input", "turned 90°", "turned 180°", "turned 270°"])
+    figure, axes = sheet(rows, [""] * 3, ["input", "rotated 90°", "rotated 180°", "rotated 270°"])
     for views, answer, cells in zip(rows, run(layer, inputs), axes, strict=True):
         for scores, cell in zip(run(model, views), cells, strict=True):
             is_chosen = np.allclose(scores, answer, atol=1e-4)

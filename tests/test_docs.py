@@ -77,7 +77,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_entries_in_the_development_guide_are_the_real_ones():
-    source = "".join(map(text_of, (ROOT / "tfinv").rglob("*.py")))
+    files = [*(ROOT / "tfinv").rglob("*.py"), *(ROOT / "tests").rglob("*.py")]
+    source = "".join(map(text_of, files))
     entries = re.findall(r"```python\n(.*?)```", text_of(DOCS / "development.md"), re.DOTALL)
     assert len(entries) >= 3
     assert [entry for entry in entries if entry not in source] == []

@@ -45,7 +45,7 @@ def require_tensorflow(purpose: str, as_back_end: bool = False) -> None:
 
 @contextmanager
 def full_float32() -> Iterator[None]:
-    """Switches off TF32, to which recent NVIDIA cards round by default. It flips close answers."""
+    """Switches off TF32, to which NVIDIA cards round by default. It changes close predictions."""
     import keras
 
     with ExitStack() as restoring:

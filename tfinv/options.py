@@ -67,8 +67,8 @@ def between(least: float, most: float | None = None) -> pydantic.GetPydanticSche
 def two(example: str) -> pydantic.BeforeValidator:
     """Words the error for what is no pair, and leaves each number to its own check."""
     words = expecting(f"two numbers, such as {example}")
-    pair = pydantic.TypeAdapter[Any](Annotated[tuple[object, object], words])
-    return pydantic.BeforeValidator(pair.validate_python)
+    pair = Annotated[tuple[object, object], words]
+    return pydantic.BeforeValidator(lambda value: _adapter(pair).validate_python(value))
 
 
 def split_list(value: object) -> object:

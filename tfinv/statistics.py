@@ -36,20 +36,20 @@ def mean_over_classes(values: NDArray[Any], labels: NDArray[np.int64]) -> float:
     return float(np.average(values, weights=class_weights(labels)))
 
 
-def chance_of(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> float:
-    """Returns the mean accuracy over the classes that these answers would have, if shuffled."""
+def chance_of(predictions: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> float:
+    """Returns the mean accuracy over the classes that these predictions would have, if shuffled."""
     classes = np.unique(labels)
     if len(classes) == 1:  # shuffling would change nothing
         return 1 / outputs
-    return max(mean_over_classes(np.isin(answers, classes), labels) / len(classes), 1 / outputs)
+    return max(mean_over_classes(np.isin(predictions, classes), labels) / len(classes), 1 / outputs)
 
 
-def beats_chance(answers: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> bool:
-    chance = chance_of(answers, labels, outputs)
+def beats_chance(predictions: NDArray[np.int64], labels: NDArray[np.int64], outputs: int) -> bool:
+    chance = chance_of(predictions, labels, outputs)
     weights = class_weights(labels)
     margin = min(_LEAST_GAIN_OVER_CHANCE * (1 - chance), chance)
-    is_notable = np.average(answers == labels, weights=weights) >= chance + margin
-    return bool(is_notable and wilson_interval(answers == labels, weights)[0] > chance)
+    is_notable = np.average(predictions == labels, weights=weights) >= chance + margin
+    return bool(is_notable and wilson_interval(predictions == labels, weights)[0] > chance)
 
 
 def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:

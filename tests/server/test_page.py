@@ -3,6 +3,7 @@
 import base64
 import shutil
 import signal
+from dataclasses import asdict
 
 import keras
 import numpy as np
@@ -198,7 +199,7 @@ def test_a_webp_is_turned_and_resized_as_in_training(browser, server, photo, ori
         assert ImageOps.exif_transpose(image).size == ((37, 29) if orientation < 5 else (29, 37))
     preprocessing = Preprocessing((6, 8), 3, 0, "crop", resampling="bicubic")
     encoded = base64.b64encode(path.read_bytes()).decode()
-    prepared = browser.execute_script(PREPARE, encoded, preprocessing.to_dict())
+    prepared = browser.execute_script(PREPARE, encoded, asdict(preprocessing))
     assert prepared == pytest.approx(decode(path, preprocessing.form).ravel(), abs=2e-3)
 
 

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.text import plain_text, read_text
 from tfinv.errors import InputError, first_line, warn
 from tfinv.files import PathLike
-from tfinv.runs.card import Card
+
+if TYPE_CHECKING:
+    from tfinv.runs.card import Card
 
 IMAGENET_CLASSES = 1000
 LARGEST_LABEL_FILE_BYTES = 16 * 2**20
@@ -65,7 +67,7 @@ class Labels:
         return cls(tuple(names), tuple(aliases) if any(aliases) else None)
 
 
-def with_labels(card: Card, labels: Labels | None) -> Card:
+def with_labels(card: "Card", labels: Labels | None) -> "Card":
     return replace(card, class_names=labels.names, class_aliases=labels.aliases) if labels else card
 
 

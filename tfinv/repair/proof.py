@@ -82,8 +82,8 @@ class Proof:
         results.figures += rows
         results.arrays |= after.arrays
         if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
-            answers = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
-            names = map(self._original.comparison.class_name, answers)
+            predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
+            names = map(self._original.comparison.class_name, predictions)
             results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
         return Test(after, results, self._evidence(pairs, evaluation))
 

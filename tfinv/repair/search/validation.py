@@ -65,7 +65,7 @@ class Validation:
         return float(np.average(self._changes[0], weights=self._weights))
 
     def changes_within_a_pixel(self) -> float:
-        """Returns how often the original's answer changes under the smallest shifts."""
+        """Returns how often the original's prediction changes under the smallest shifts."""
         step = Step("translate", 1, {TRANSFORMS["translate"]: 1})
         trial = Trial.sampled(step, len(self.data), self.protocol.seed)
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
@@ -93,12 +93,12 @@ class Validation:
             draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
         return evaluator, np.mean(draws, axis=0)
 
-    def _losses(self, answers: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
+    def _losses(self, predictions: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
         """Without labels, it takes the original's probabilities as the chances of being right."""
         earlier = self._evaluator.predictions[0]
         if (labels := self.data.labels) is not None:
-            is_right = answers == credited_labels(labels, earlier, favoured)
+            is_right = predictions == credited_labels(labels, earlier, favoured)
             return np.asarray((earlier == labels) * 1.0 - is_right)
         chances = self._original.classification.probabilities(self._evaluator.clean[0])
-        images = np.arange(len(answers))
-        return np.asarray(chances[images, earlier] - chances[images, answers])
+        images = np.arange(len(predictions))
+        return np.asarray(chances[images, earlier] - chances[images, predictions])
