@@ -50,7 +50,7 @@ def test_train_evaluate_gti_export(tmp_path):
         ).stdout
     )
     assert printed == json.loads((tmp_path / "a" / "results.json").read_text())
-    assert (printed["format"], len(printed["results"])) == (1, 5)
+    assert (printed["format"], len(printed["results"])) == (2, 5)
 
     table = tfinv_command("gti 'my [run]' --out b").stdout
     assert "my [run]" in table
@@ -98,7 +98,7 @@ def test_antialias_writes_a_model_that_trains_with_no_flag_repeated(trained):
     assert tuned.model.layers[2].kernel_size == (5, 5)
 
 
-@pytest.mark.usefixtures("counted_time")
+@pytest.mark.usefixtures("blank_figures", "counted_time")
 def test_the_demo_ends_on_a_repair_with_the_papers_families_after_it(tmp_path, monkeypatch):
     for preset, options in demo._FAMILIES.values():
         resolve_options(preset, options)

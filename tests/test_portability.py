@@ -39,7 +39,7 @@ def run(line, code=0):
     assert done.exit_code == code, done.output
     return done.output
 
-train = "train mlp --set units=8 --data set.npz --pad 0 --batch-size 40"
+train = "train mlp --set units=8 --data set.npz --pad 0 --batch-size 10"
 train += " --learning-rate 0.05 --decay 0.5 --shear 5"
 run(f"{train} --epochs 3 --out whole")
 run(f"{train} --epochs 1 --out resumed")
