@@ -95,7 +95,7 @@ def test_a_run_and_its_export_answer_and_measure_alike(tmp_path, trained, preset
         == list(scores.argmax(1))
     )
     card = json.loads((path / "assets.extra" / "model_card.json").read_text())
-    assert (card["format"], card["test_accuracy"]) == (1, run.outcome.test_accuracy)
+    assert (card["format"], card["test_accuracy"]) == (3, run.outcome.test_accuracy)
 
     rows = tfinv.evaluate(
         [run, path.parent], translate=2, rotate=1, limit=50, skip="layers", verbose=False

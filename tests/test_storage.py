@@ -457,9 +457,7 @@ def test_a_reader_starts_again_if_a_writer_overtakes_it(tmp_path):
     assert read_whole(read, tmp_path / "results.json", tmp_path / "arrays.npz") == (1, 1)
 
 
-def test_the_leftovers_of_the_first_release_are_cleared_and_a_users_own_stay(tmp_path):
-    (tmp_path / ".partial-0123abcd").mkdir()
-    (tmp_path / ".partial-0123abcd.keras").touch()
+def test_a_users_own_hidden_file_stays(tmp_path):
     (tmp_path / ".partial-download").touch()
     results(1).save(tmp_path)
     assert leftovers(tmp_path) == [".partial-download"]

@@ -208,3 +208,19 @@ def test_tfinvs_own_folders_are_no_classes(tmp_path, monkeypatch):
     assert tfinv.train("mlp", ".", out="runs/next", epochs=1, **TINY).class_names == ("a", "runs")
     everything = measured(untrained, ".")
     assert (len(everything), everything.class_names) == (20, ("a", "runs"))
+
+
+def test_a_stored_baseline_on_arrays_with_a_validation_split_still_compares(tmp_path, random):
+    def model(images):
+        return images[:, 0, :3, 0]
+
+    images = random.integers(0, 256, (120, 8, 8, 1), dtype=np.uint8)
+    labels = model(images).argmax(axis=1)
+    arrays = {"x_train": images[:80], "y_train": labels[:80]}
+    np.savez(path := tmp_path / "data.npz", **arrays)
+    baseline = tfinv.audit(model, data=path, input_range=(0, 1), verbose=False)
+    # As commit ed06a97 stored it, for which the further arrays made no difference.
+    baseline.record.audit["model"] = replace(baseline.record.audit["model"], keep_copies=True)
+    np.savez(path, **arrays, x_val=images[80:], y_val=labels[80:])
+    again = tfinv.audit(model, data=path, input_range=(0, 1), baseline=baseline, verbose=False)
+    assert {row["value"] for row in again.rows if "against" in row} == {0}
