@@ -143,8 +143,9 @@ def test_a_record_without_sampling_resumes_on_photos_as_the_papers_did(tmp_path)
     options = {"rotate": 20, "protocol": "mouton"}
     whole = trained_on(photos(), tmp_path / "whole", epochs=2, **options)
     part = trained_on(photos(), tmp_path / "part", **options)
-    stored = json.loads((part.path / "run.json").read_text())["recipe"]
-    assert not stored.keys() & {"edge", "interpolation", "protocol"}
+    stored = json.loads((part.path / "run.json").read_text())
+    del stored["recipe"]["edge"], stored["recipe"]["interpolation"]
+    (part.path / "run.json").write_text(json.dumps(stored | {"format": 2}))
     resumed = trained_on(photos(), part.path, resume=True, epochs=2)
     assert resumed.card.configuration == whole.card.configuration
     assert np.array_equal(*(tfinv.load(run).predict(photos()) for run in (resumed, whole)))
@@ -193,7 +194,7 @@ def test_a_study_fits_its_images_unless_its_folder_was_begun_by_the_papers_proto
 
     for out, first_line, expected in (
         ("new", "", ["reflect", {("reflect", "bilinear")}]),
-        ("old", 'protocol = "mouton"\n', [None, {("zeros", "nearest")}]),
+        ("old", 'protocol = "mouton"\n', ["zeros", {("zeros", "nearest")}]),
     ):
         assert list(studied(out, first_line)[1:]) == expected
         results, *chosen = studied(out)  # only its run tells

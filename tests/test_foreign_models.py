@@ -11,6 +11,8 @@ from support import assert_close
 import tfinv
 from tfinv import InputError, TfinvWarning
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 IMAGES = np.random.default_rng(0).random((5, 6, 8, 3), "float32")
 MEANS = IMAGES.mean(axis=(1, 2))
 

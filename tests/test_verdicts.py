@@ -16,7 +16,10 @@ from support import command, select
 import tfinv
 from tfinv import InputError, TfinvWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning"),
+    pytest.mark.usefixtures("blank_figures"),
+]
 SHIFTS = {"translate": 1, "rotate": 0, "scale": (1, 1), "subpixel": False}
 QUICK = {**SHIFTS, "flip": False, "turns": False, "verbose": False}
 

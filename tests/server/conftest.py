@@ -125,7 +125,7 @@ def save_tensorflow_1_model(path):
         builder.save()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(tmp_path_factory, models):
     root = tmp_path_factory.mktemp("served")
     for name, model in models.items():

@@ -71,6 +71,7 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(tmp_path):
             RAY_TMPDIR=short,
             RAY_USAGE_STATS_ENABLED="0",
             RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",
+            RAY_worker_niceness="0",  # or the other tests leave its workers no time
             RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
         )
     *events, rows = json.loads(printed.splitlines()[-1])
