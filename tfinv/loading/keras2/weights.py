@@ -8,10 +8,10 @@ import keras
 import numpy as np
 
 from tfinv.graph.copying import refresh_statistics
-from tfinv.loading.keras2.wiring import Part
+from tfinv.loading.keras2.wiring import GraphPart
 
 
-def load_h5_weights(model: Part, file: h5py.File) -> None:
+def load_h5_weights(model: GraphPart, file: h5py.File) -> None:
     """An `.h5` file has one list for each outermost layer: what trains, and then the rest."""
     datasets = _datasets(file)
     for part in model.inner:
@@ -23,7 +23,7 @@ def load_h5_weights(model: Part, file: h5py.File) -> None:
     refresh_statistics(model.layer)
 
 
-def load_archive_weights(model: Part, file: h5py.File) -> None:
+def load_archive_weights(model: GraphPart, file: h5py.File) -> None:
     """A `.keras` file has a folder for each layer, named by its class and a count."""
     datasets = {_plain(name): dataset for name, dataset in _datasets(file).items()}
     for folder, layer, variables in _folders(model, ""):
@@ -32,7 +32,7 @@ def load_archive_weights(model: Part, file: h5py.File) -> None:
     refresh_statistics(model.layer)
 
 
-def _variables(part: Part) -> tuple[list[keras.Variable], list[keras.Variable]]:
+def _variables(part: GraphPart) -> tuple[list[keras.Variable], list[keras.Variable]]:
     """Recounts those that train and those that do not, in the order that the file has."""
     if part.layer is None:
         return [], []
@@ -48,7 +48,7 @@ def _variables(part: Part) -> tuple[list[keras.Variable], list[keras.Variable]]:
 _Folder = tuple[str, keras.Layer, list[keras.Variable]]
 
 
-def _folders(model: Part, above: str) -> Iterator[_Folder]:
+def _folders(model: GraphPart, above: str) -> Iterator[_Folder]:
     counts: Counter[str] = Counter()
     for part in model.inner:
         kind = part.entry["class_name"]

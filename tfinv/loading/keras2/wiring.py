@@ -12,7 +12,7 @@ from tfinv.loading.keras_file import CustomObjects
 
 
 @dataclass(frozen=True)
-class Part:
+class GraphPart:
     """What one entry of the file became.
 
     Attributes:
@@ -22,7 +22,7 @@ class Part:
 
     entry: Entry
     steps: list[Function]
-    inner: list["Part"] = field(default_factory=list)
+    inner: list["GraphPart"] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -42,21 +42,21 @@ class _Source:
     output: int
 
 
-def build(entry: Entry, objects: CustomObjects, is_keras2: bool) -> Part:
+def build(entry: Entry, objects: CustomObjects, is_keras2: bool) -> GraphPart:
     kind = entry["class_name"]
     config = entry["config"]
     if kind == "InputLayer":
-        return Part(entry, [])
+        return GraphPart(entry, [])
     if kind not in ("Sequential", "Functional", "Model"):
         operation = operation_of(entry)
-        return Part(entry, [operation] if operation else layers_of(entry, objects, is_keras2))
+        return GraphPart(entry, [operation] if operation else layers_of(entry, objects, is_keras2))
     parts = [build(inner, objects, is_keras2) for inner in config["layers"]]
     if kind != "Sequential":
-        return Part(entry, [_functional(config, parts)], parts)
+        return GraphPart(entry, [_functional(config, parts)], parts)
     shape = _input_shape(entry)
     start = [keras.Input(shape[1:])] if shape else []
     chain = [*start, *(step for part in parts for step in part.steps)]
-    return Part(entry, [keras.Sequential(chain, name=config["name"])], parts)
+    return GraphPart(entry, [keras.Sequential(chain, name=config["name"])], parts)
 
 
 def _input_shape(entry: Entry) -> Any:
@@ -67,7 +67,7 @@ def _input_shape(entry: Entry) -> Any:
     return own or first or config.get("build_input_shape")
 
 
-def _functional(config: dict[str, Any], parts: list[Part]) -> keras.Model:
+def _functional(config: dict[str, Any], parts: list[GraphPart]) -> keras.Model:
     names = {part.name for part in parts}
     waiting = {
         part.name: [_arguments(node, names) for node in part.entry["inbound_nodes"]]
