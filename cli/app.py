@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import tfinv
-from tfinv.cli import antialias, export, fix, measure, models, predict, serve, study, train
-from tfinv.cli.failures import reporting_failures
+from tfinv.cli import deploy, fix, measure, study, train
+from tfinv.cli.output import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
 from tfinv.terminal import show
 
@@ -29,16 +29,16 @@ for command in (
     measure.demo,
     measure.audit,
     fix.fix,
-    models.models,
+    train.models,
     train.train,
     measure.evaluate,
     measure.gti,
     measure.inspect,
     study.study,
-    predict.predict,
-    antialias.antialias,
-    export.export,
-    serve.serve,
+    deploy.predict,
+    fix.antialias,
+    deploy.export,
+    deploy.serve,
 ):
     app.command()(reporting_failures(command))
 

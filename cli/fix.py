@@ -1,5 +1,6 @@
-"""`tfinv fix`."""
+"""`tfinv fix` and `tfinv antialias`, which make a less fragile copy of a model."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,12 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.api.options import (
-    FIX,
-)
-from tfinv.cli.failures import INTERRUPTED, THRESHOLD_MISSED
+from tfinv.api.options import ANTIALIAS, FIX
 from tfinv.cli.options import AsJson, Data, with_options
-from tfinv.cli.output import deliver, print_results
+from tfinv.cli.output import INTERRUPTED, THRESHOLD_MISSED, deliver, print_results
+from tfinv.loading.adapters.table import any_keras_model
 from tfinv.repair.folder import report_folder
 from tfinv.terminal import show
 
@@ -49,3 +48,22 @@ def fix(
         raise typer.Exit(INTERRUPTED)
     if misses or not (repair.proved or repair.record.needless):
         raise typer.Exit(THRESHOLD_MISSED)
+
+
+@with_options(ANTIALIAS)
+def antialias(
+    model: Annotated[Path, typer.Argument(help=f"One of: {any_keras_model()}.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The new .keras file.")],
+    kernel_size: Annotated[int, typer.Option(metavar="N", help="Size of the blur.")] = 3,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    **options: list[str],
+) -> None:
+    """Copy a model so that it blurs before each subsampling, with its weights kept."""
+    from tfinv.api.antialias import antialias_file
+
+    changes = antialias_file(model, out, kernel_size, overwrite, **options)
+    show("\n".join(map(str, changes)) or "The model does not subsample, so the copy is the same.")
+    tuning = f"tfinv train {shlex.quote(str(out))} --data SRC --out RUN"
+    show(
+        f"Wrote {out}. The blur changes its activations, so fine-tune it: {tuning}", file=sys.stderr
+    )

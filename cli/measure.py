@@ -11,17 +11,9 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.api.options import (
-    AUDIT,
-    EVALUATE,
-    GTI,
-    INSPECT,
-    OptionSet,
-    Thresholds,
-)
-from tfinv.cli.failures import THRESHOLD_MISSED
+from tfinv.api.options import AUDIT, EVALUATE, GTI, INSPECT, OptionSet, Thresholds
 from tfinv.cli.options import AsJson, Data, Models, ReportFolder, with_options
-from tfinv.cli.output import deliver
+from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.evaluation.protocol import Protocol
 from tfinv.results.folder import replaces_baseline, reserving, stored_record
 from tfinv.results.requirements import Requirement

@@ -9,10 +9,10 @@ import typer
 
 import tfinv
 from tfinv.backend import prefer_onednn
-from tfinv.cli.failures import THRESHOLD_MISSED
 from tfinv.cli.options import AsJson
-from tfinv.cli.output import deliver
+from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.errors import InputError
+from tfinv.progress import Progress, duration
 from tfinv.report.terminal import console, plain_table
 from tfinv.results.folder import reserving
 from tfinv.terminal import show
@@ -96,7 +96,6 @@ def _as_it_would_run(
     name: str, out: Path | None, budget: str | None, sources: dict[str, str]
 ) -> "Study":
     """Reads the study by the protocol that `out` was begun with, and downloads nothing."""
-    from tfinv.progress import Progress
     from tfinv.studies.jobs import SplitCache
     from tfinv.studies.store import protocol_of
     from tfinv.studies.study_file import read_study
@@ -113,18 +112,14 @@ def _as_it_would_run(
 
 
 def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
-    from tfinv.progress import Progress, duration
-
     prefer_onednn()  # so that the timed steps use the kernels of the real run
     plan = _as_it_would_run(name, out, budget, sources)
 
     from tfinv.studies.estimate import estimate
 
-    estimates, table = estimate(plan, out, Progress()), plain_table()
-    for heading in ("Model", "Data", "Trained on", "Seed"):
-        table.add_column(heading, overflow="fold")
-    for heading in ("Images", "Epochs", "Time"):
-        table.add_column(heading, justify="right")
+    estimates = estimate(plan, out, Progress())
+    of_text = ["Model", "Data", "Trained on", "Seed"]
+    table = plain_table([*of_text, "Images", "Epochs", "Time"], of_text)
     for run in estimates:
         recipe = run.settings.recipe
         table.add_row(

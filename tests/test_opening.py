@@ -169,3 +169,20 @@ def test_a_black_frame_is_named_and_every_range_has_a_picture(random):
     assert "is filled by black" in results._repr_html_()
     frame = results.to_pandas()
     assert frame["value"].tolist() == [row["value"] for row in results.rows]
+
+
+def test_the_picture_of_all_at_once_shows_what_the_model_is_shown():
+    def model(batch):
+        seen.update(image.tobytes() for image in np.uint8(np.round(255 * batch)))
+        return watcher(np.s_[:10])(batch)
+
+    seen = set()
+    images = dots(3, 5, count=1000)
+    options = {"translate": 1, "subpixel": False, "rotate": 0, "scale": (1, 1), "mixed": True}
+    results = tfinv.audit({"m": model}, images, limit=1000, verbose=False, **options)
+    words = "all at once: 1 px right, 1 px down, mirrored left to right, rotated 270°"
+    assert results.arrays["example_text/m"][-1] == words
+    as_it_is, *_, all_at_once = results.arrays["example_images/m"]
+    expected = np.roll(np.rot90(as_it_is)[:, ::-1], (1, 1), axis=(0, 1))
+    np.testing.assert_array_equal(all_at_once, expected)
+    assert all_at_once.tobytes() in seen

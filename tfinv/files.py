@@ -1,24 +1,20 @@
 """Writing text and JSON, and the one reader of the records that tfinv stores."""
 
-import functools
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
-
-from pydantic import TypeAdapter
+from typing import TypeAlias, TypeVar
 
 from tfinv.errors import InputError, first_line
 from tfinv.migrations import RecordKind, StoredRecord, current_format, migrate
-from tfinv.options import checked
+from tfinv.options import checked, type_adapter
 from tfinv.paths import shareable
 from tfinv.spelling import spelling
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _Record = TypeVar("_Record")
-_adapter: Callable[[type], TypeAdapter[Any]] = functools.lru_cache(TypeAdapter)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -74,7 +70,7 @@ def read_as(kind: type[_Record], content: object, path: Path) -> _Record:
 
 def dumped(record: object) -> StoredRecord:
     """Returns every field of a typed record, in the form that `read_as` reads."""
-    return dict(_adapter(type(record)).dump_python(record, by_alias=True))
+    return dict(type_adapter(type(record)).dump_python(record, by_alias=True))
 
 
 def check_format(path: Path, found: int, newest: int) -> None:

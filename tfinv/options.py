@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -68,7 +68,7 @@ def two(example: str) -> pydantic.BeforeValidator:
     """Words the error for what is no pair, and leaves each number to its own check."""
     words = expecting(f"two numbers, such as {example}")
     pair = Annotated[tuple[object, object], words]
-    return pydantic.BeforeValidator(lambda value: _adapter(pair).validate_python(value))
+    return pydantic.BeforeValidator(lambda value: type_adapter(pair).validate_python(value))
 
 
 def split_list(value: object) -> object:
@@ -81,13 +81,13 @@ Seed: TypeAlias = Annotated[int, between(0, 2**31 - 1)]
 Switch: TypeAlias = Annotated[bool, expecting("true or false", refused=str)]
 
 
-_adapter = functools.lru_cache(pydantic.TypeAdapter)
+type_adapter: Callable[[Any], pydantic.TypeAdapter[Any]] = functools.lru_cache(pydantic.TypeAdapter)
 
 
 def checked(name: str | None, value: object, kind: object) -> Any:
     """Checks a value against a type. Without a name, an error names the key that is wrong."""
     with as_input_errors(name):
-        return _adapter(kind).validate_python(value)
+        return type_adapter(kind).validate_python(value)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from tfinv.evaluation.inspection.theory import (
 from tfinv.layers import BlurPool1D, BlurPool2D, SpatialTransformer
 from tfinv.report.profiles import layer_profiles
 from tfinv.results.row import Row
-from tfinv.transforms.matrices import affine, compose
+from tfinv.transforms.geometric import affine, compose
 from tfinv.transforms.warp import warp
 
 

@@ -8,7 +8,7 @@ from tfinv.data.dataset import Data, Dataset
 from tfinv.data.image_set import Selection
 from tfinv.errors import InputError
 from tfinv.evaluation.driver import record_origin
-from tfinv.evaluation.inspection.homogeneity import MOST_IMAGES, homogeneity_rows
+from tfinv.evaluation.inspection.theory import MOST_IMAGES, homogeneity_rows
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import choose_source, match

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from tfinv.evaluation.audit_protocol import Weighting
 from tfinv.evaluation.driver import Part
-from tfinv.evaluation.measures.weighting import Weighting
 from tfinv.loading.groups import Groups
 from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results

@@ -1,12 +1,16 @@
 """The protocol of an audit: ranges that fit the images, within a budget of forward passes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
 from pydantic import Field
 
+from tfinv.data.image_set import ImageSet
 from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.options import Count, Switch, option
+from tfinv.statistics import Weights, class_weights
 from tfinv.transforms.steps import Step, tidy
 from tfinv.transforms.table import TRANSFORMS, WORDS
 
@@ -25,6 +29,7 @@ _PASSES_FOR_DRAWS = 5500
 _PASSES_FOR_THE_REST = 900
 _FEWEST_WORST_CASE_IMAGES = 20
 _MOST_DEFAULT_IMAGES = 1000
+_NOTABLE_UNEVENNESS = 1.5  # the commonest class's images over the rarest's
 
 
 class AuditProtocol(Protocol):
@@ -123,3 +128,27 @@ class AuditProtocol(Protocol):
     def _passes_an_image(self) -> int:
         """At most: a small canvas has fewer shifts."""
         return 1 + sum(map(len, self.curves((1000, 1000)).values()))
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """An audit spreads its sample over the classes, but a rare one may not fill its part.
+
+    Attributes:
+        by_class: For the mean over the classes. None if the sample is as even as can be.
+        by_image: For the data's own mix of classes. None if that is about even.
+    """
+
+    by_class: Weights = None
+    by_image: Weights = None
+
+    @classmethod
+    def of(cls, data: ImageSet) -> Self:
+        if (labels := data.labels) is None:
+            return cls()
+        by_class = class_weights(labels)
+        sizes = np.array(data.class_counts or np.bincount(labels))[labels]
+        return cls(
+            by_class if np.ptp(np.unique(labels, return_counts=True)[1]) > 1 else None,
+            by_class * sizes if sizes.max() > _NOTABLE_UNEVENNESS * sizes.min() else None,
+        )

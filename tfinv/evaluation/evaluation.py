@@ -1,6 +1,8 @@
 """One run of a protocol on loaded models: the check, each curve, and then the other measures."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,19 +12,20 @@ from tfinv.backend import full_float32
 from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
 from tfinv.evaluation import caveats
+from tfinv.evaluation.audit_protocol import Weighting
 from tfinv.evaluation.inspection.shift_profile import profile_rows
 from tfinv.evaluation.measures import sensitivity
 from tfinv.evaluation.measures.draws import Draw, pooled, repeated
 from tfinv.evaluation.measures.gallery import Gallery
-from tfinv.evaluation.measures.weighting import Weighting
 from tfinv.evaluation.measures.worst_case import GridSearch
 from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.evaluation.scoring.fast_paths import sped_up
-from tfinv.evaluation.scoring.forecast import forecast
 from tfinv.evaluation.scoring.scorer import Scorer
+from tfinv.loading.model import batch_slices
 from tfinv.matching.comparison import Comparison
-from tfinv.progress import Progress
+from tfinv.preflight.checking import describe
+from tfinv.progress import Progress, duration
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.row import Row
@@ -33,6 +36,7 @@ from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.steps import Step
 
 OnDoubt: TypeAlias = Literal["no verdict", "refuse", "unchecked"]
+_MOST_TIMED_IMAGES = 64
 
 
 class Evaluation:
@@ -110,7 +114,7 @@ class Evaluation:
                     self.comparison, passes // len(self.comparison.models), protocol.precision
                 )
                 if protocol.forecasts and progress.is_shown:
-                    for line in forecast(Scorer(fast, protocol), passes):
+                    for line in _forecast(Scorer(fast, protocol), passes):
                         progress.say(line)
                 with progress.task("Measuring", passes) as advance:
                     scorer = Scorer(fast, protocol, advance)
@@ -205,8 +209,10 @@ class Evaluation:
         for step in steps:
             first = Draw.at(evaluator, step, self._first_trial(step))
             figures += first.rows()
-            seeds = protocol.further_seeds(step is steps[-1])
-            further = [Draw.at(evaluator, step, self._trial(step, seed)) for seed in seeds]
+            further = [
+                Draw.at(evaluator, step, Trial.sampled(step, len(evaluator.data), seed))
+                for seed in protocol.further_seeds(step is steps[-1])
+            ]
             if further and not protocol.pools_draws:
                 self._add([], repeated([first, *further]))
             draws.append(first)
@@ -258,9 +264,6 @@ class Evaluation:
     def _first_trial(self, step: Step) -> Trial:
         return Trial(np.arange(len(self.comparison.data)), step.sample(self._random_numbers))
 
-    def _trial(self, step: Step, seed: int) -> Trial:
-        return Trial.sampled(step, len(self.comparison.data), seed)
-
     def _second_trial(self, step: Step) -> Trial:
         """Returns the independent draw that consistency compares the first with."""
         return Trial.sampled(step, len(self.comparison.data), self.protocol.seed, repeat=1)
@@ -303,3 +306,24 @@ class Evaluation:
 
 def _numbers_name(name: str, model: str) -> str:
     return f"random.{name}/{model}"
+
+
+def _forecast(scorer: Scorer, passes: int) -> Iterator[str]:
+    """Says what the models take, and for how long, from a warm batch of each group's first seed."""
+    groups = scorer.comparison.groups
+    yield from (describe(replace(group.seeds[0], name=group.name)) for group in groups)
+    pace = sum(len(group.seeds) * _seconds_a_pass(scorer, group.index.start) for group in groups)
+    seconds = passes * pace / len(scorer.models)
+    yield (
+        f"Measuring {len(scorer.data):,} images in at most {passes:,} forward passes, which take "
+        f"about {duration(max(seconds, 1))}. Ctrl-C keeps what is finished."
+    )
+
+
+def _seconds_a_pass(scorer: Scorer, index: int) -> float:
+    model, count = scorer.models[index], min(len(scorer.data), _MOST_TIMED_IMAGES)
+    positions = np.arange(next(batch_slices(count, model.preprocessing.canvas)).stop)
+    for _ in ("cold", "warm"):
+        started = time.perf_counter()
+        model.score(scorer.canvases(index, positions, {"rotate": np.zeros(len(positions))}))
+    return (time.perf_counter() - started) / len(positions)

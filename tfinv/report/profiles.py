@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from tfinv.report.summary import Cell, cell
 from tfinv.results.row import Row, distinct, select
@@ -16,18 +17,24 @@ _MOST_LINES = 24
 
 @dataclass(frozen=True)
 class LayerLine:
+    """A layer's similarity and movement or, under rotation, its error. `bar` is from 0 to 1."""
+
     name: str
     kind: str
     stride: float
-    similarity: Cell
-    movement: Cell
+    cells: Sequence[Cell]
     bar: float
     breaks: bool
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], bar: float, breaks: bool) -> Self:
+        row = rows[0]
+        return cls(str(row.layer), str(row.kind), row.stride or 1, [*map(cell, rows)], bar, breaks)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A line for every layer under shifts or, of a deep model, for those around each stride."""
+    """A line for every layer or, of a deep model, for its ends, its strides and its break."""
 
     lines: list[LayerLine]
     layer_count: int
@@ -39,17 +46,9 @@ def layer_profiles(rows: Sequence[Row]) -> dict[str, Profile]:
 
 
 def _profile(rows: Sequence[Row]) -> Profile:
-    breaking = breaking_layer(rows)
+    breaking, _ = breaking_layer(rows) or (None, None)
     lines = [
-        LayerLine(
-            str(row.layer),
-            str(row.kind),
-            row.stride or 1,
-            cell(row),
-            cell(movement),
-            max(row.value, 0),
-            breaking is not None and row is breaking[0],
-        )
+        LayerLine.of([row, movement], max(row.value, 0), row is breaking)
         for row, movement in zip(
             select(rows, metric="signal_similarity"),
             select(rows, metric="signal_movement"),
@@ -65,43 +64,26 @@ def _profile(rows: Sequence[Row]) -> Profile:
     return Profile([lines[n] for n in shown], len(lines))
 
 
-@dataclass(frozen=True)
-class RotationLine:
-    name: str
-    kind: str
-    error: Cell
-    bar: float
-    breaks: bool
-
-
-@dataclass(frozen=True)
-class RotationProfile:
-    """A line for every layer under rotation or, of a deep model, for its ends and the break."""
-
-    lines: list[RotationLine]
-    layer_count: int
-
-
-def rotation_profiles(rows: Sequence[Row]) -> dict[str, RotationProfile]:
+def rotation_profiles(rows: Sequence[Row]) -> dict[str, Profile]:
     measured = select(rows, metric="turn_error")
     models = distinct(measured, "model")
     return {model: _rotation_profile(select(measured, model=model)) for model in models}
 
 
-def _rotation_profile(rows: Sequence[Row]) -> RotationProfile:
+def _rotation_profile(rows: Sequence[Row]) -> Profile:
     breaking = first_layer_without_equivariance(rows)
     lines = [
-        RotationLine(str(row.layer), str(row.kind), cell(row), row.value / 2, row is breaking)
+        LayerLine.of([row], row.value / 2, row is breaking)
         for row in rows  # the error is at most 2
     ]
     if len(lines) <= _MOST_LINES:
-        return RotationProfile(lines, len(lines))
+        return Profile(lines, len(lines))
     shown = [
         line
         for n, line in enumerate(lines)
         if n in (0, len(lines) - 1) or any(near.breaks for near in lines[n - 1 : n + 2])
     ]
-    return RotationProfile(shown, len(lines))
+    return Profile(shown, len(lines))
 
 
 def breaking_layer(rows: Sequence[Row]) -> tuple[Row, Row | None] | None:

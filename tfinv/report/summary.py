@@ -59,11 +59,6 @@ def summarise(rows: Sequence[Row], is_audit: bool = False) -> Summary:
     return Summary(table.metrics, table.sections, _footnotes(rows, is_audit))
 
 
-def summarise_apart(rows: Sequence[Row]) -> Summary:
-    """Returns the transforms under which the true class may change."""
-    return tabulate(select(overall(rows), apart=True), lambda row: row.model)
-
-
 def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
     """Returns the ends of the curves, with a line for each name that `line_of` gives."""
     rows = at_curve_ends([row for row in rows if row.metric in _HEADLINES])

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tfinv.report.opening import Glance
-from tfinv.report.profiles import Profile, RotationProfile
+from tfinv.report.profiles import Profile
 from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import Summary, cell, tabulate
 from tfinv.report.view import Chapter, Report
@@ -24,8 +24,13 @@ def console() -> Console:
     return Console(width=width)
 
 
-def plain_table() -> Table:
-    return Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+def plain_table(headings: Iterable[str] = (), of_text: Collection[str] = ()) -> Table:
+    """The first column and those `of_text` are set to the left, and figures to the right."""
+    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(headings):
+        is_text = index == 0 or heading in of_text
+        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
+    return table
 
 
 def print_report(results: Results) -> None:
@@ -83,7 +88,7 @@ def _print_claims(study: StudyRecord, terminal: Console) -> None:
     if study.cuts:
         terminal.print(f"\nThis is the {study.budget} budget:", *study.cuts, sep="\n- ")
     if study.claims:
-        table = _table(["Claim", "Verdict"], of_text=["Verdict"])
+        table = plain_table(["Claim", "Verdict"], of_text=["Verdict"])
         for claim in study.claims:
             table.add_row(claim.text, claim.verdict)
         terminal.print("", table)
@@ -92,13 +97,13 @@ def _print_claims(study: StudyRecord, terminal: Console) -> None:
 def _print_repair(report: Report, repair: RepairSummary, terminal: Console) -> None:
     if repair.tried:
         headings = ["On validation images", "Prediction changes", "Accuracy", "Cost", "Outcome"]
-        tried = _table(headings, of_text=["Outcome"])
+        tried = plain_table(headings, of_text=["Outcome"])
         for each in repair.tried:
             tried.add_row(*each, style="bold" if each.outcome == "kept" else None)
         terminal.print(tried, "", sep="\n")
     headings = ["On test images", "Figure", "Images", "Before"]
     headings += ["After", "Change", "95% interval", "Outcome"] * repair.has_after
-    figures = _table(headings, of_text=["Figure", "Outcome"])
+    figures = plain_table(headings, of_text=["Figure", "Outcome"])
     for line in repair.lines:
         figures.add_row(*map(str, line[: len(headings)]))
     terminal.print(figures)
@@ -117,17 +122,8 @@ def _print_advice(advice: Advice, terminal: Console) -> None:
         terminal.print(f"  {advice.command}", soft_wrap=True)
 
 
-def _table(headings: Iterable[str], of_text: Collection[str] = ()) -> Table:
-    """The first column and those `of_text` are set to the left, and figures to the right."""
-    table = plain_table()
-    for index, heading in enumerate(headings):
-        is_text = index == 0 or heading in of_text
-        table.add_column(heading, justify="left" if is_text else "right", overflow="fold")
-    return table
-
-
 def _glance_table(glance: Glance) -> Table:
-    table = _table(["", *glance.headings])
+    table = plain_table(["", *glance.headings])
     for name, shares in glance.lines.items():
         table.add_row(name, *(share.text for share in shares))
     return table
@@ -136,7 +132,7 @@ def _glance_table(glance: Glance) -> Table:
 def _metrics_table(heading: str, summary: Summary) -> Table:
     with_intervals = len(summary.metrics) == 1
     titles = [METRICS[metric].title for metric in summary.metrics]
-    table = _table([heading, *titles, *["95% interval"] * with_intervals])
+    table = plain_table([heading, *titles, *["95% interval"] * with_intervals])
     for section in summary.sections:
         table.add_row(section.title, style="bold")
         for name, cells in section.cells.items():
@@ -147,25 +143,25 @@ def _metrics_table(heading: str, summary: Summary) -> Table:
 
 
 def _profile_table(model: str, profile: Profile) -> Table:
-    table = _table([f"Layer of {model}", "Stride", "Similarity", "Movement", ""])
+    table = plain_table([f"Layer of {model}", "Stride", "Similarity", "Movement", ""])
     for line in profile.lines:
-        figures = (f"{line.stride:g}", line.similarity.value, line.movement.value)
+        figures = (f"{line.stride:g}", *(each.value for each in line.cells))
         mark = "<- breaks most" if line.breaks else ""
         table.add_row(line.name, *figures, mark, style="bold" if line.breaks else None)
     return table
 
 
-def _rotation_table(model: str, profile: RotationProfile) -> Table:
-    table = _table([f"Layer of {model}", "Rotation error", ""])
+def _rotation_table(model: str, profile: Profile) -> Table:
+    table = plain_table([f"Layer of {model}", "Rotation error", ""])
     for line in profile.lines:
         mark = "<- breaks first" if line.breaks else ""
-        table.add_row(line.name, line.error.value, mark, style="bold" if line.breaks else None)
+        table.add_row(line.name, line.cells[0].value, mark, style="bold" if line.breaks else None)
     return table
 
 
 def _homogeneity_table(by_filter: Mapping[str, Sequence[Row]]) -> Table:
     windows = dict.fromkeys(str(row.range) for rows in by_filter.values() for row in rows)
-    table = _table(["Homogeneity by window", *windows])
+    table = plain_table(["Homogeneity by window", *windows])
     for name, rows in by_filter.items():
         table.add_row(name, *(cell(row).value for row in rows))
     return table

@@ -5,11 +5,11 @@ from functools import cached_property
 
 from tfinv.report.findings import findings
 from tfinv.report.opening import Opening
-from tfinv.report.profiles import Profile, RotationProfile, layer_profiles, rotation_profiles
+from tfinv.report.profiles import Profile, layer_profiles, rotation_profiles
 from tfinv.report.repair import RepairSummary
-from tfinv.report.summary import Summary, summarise, summarise_apart, tabulate
+from tfinv.report.summary import Summary, summarise, tabulate
 from tfinv.results.results import Results
-from tfinv.results.row import Row, array_name, distinct, select
+from tfinv.results.row import Row, array_name, distinct, overall, select
 from tfinv.results.wording import listed
 
 
@@ -38,7 +38,8 @@ class Chapter:
 
     @cached_property
     def apart(self) -> Summary:
-        return summarise_apart(self.rows)
+        """The transforms under which the true class may change."""
+        return tabulate(select(overall(self.rows), apart=True), lambda row: row.model)
 
     @cached_property
     def misclassified(self) -> Summary:
@@ -57,7 +58,7 @@ class Chapter:
         return layer_profiles(self.rows)
 
     @cached_property
-    def rotation_profiles(self) -> dict[str, RotationProfile]:
+    def rotation_profiles(self) -> dict[str, Profile]:
         return rotation_profiles(self.rows)
 
     @property

@@ -1,4 +1,8 @@
-"""The transforms that move pixels: shifts, rotations, zooms, shear, mirrors and quarter turns."""
+"""The transforms that move pixels: shifts, rotations, zooms, shear, mirrors and quarter turns.
+
+Each is an affine matrix of shape `(2, 3)`, which maps an output pixel to the input pixel that it
+shows, both as `(x, y)` from the centre of the canvas. Right, down and clockwise are positive.
+"""
 
 import math
 import re
@@ -6,18 +10,45 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import AfterValidator, PlainValidator
 
 from tfinv.errors import InputError
 from tfinv.options import Switch, between, checked, option, two
 from tfinv.spelling import spell
-from tfinv.transforms.matrices import affine, rotation
 from tfinv.transforms.transform import Floats, GeometricTransform, Transform, TransformOption, Words
 
 LARGEST_SHIFT = 4096
 
 _Pixels: TypeAlias = Annotated[int, between(0, LARGEST_SHIFT)]
 _Factor: TypeAlias = Annotated[float, between(0.01, 100)]
+
+
+def affine(
+    xx: ArrayLike = 1,
+    xy: ArrayLike = 0,
+    x: ArrayLike = 0,
+    yx: ArrayLike = 0,
+    yy: ArrayLike = 1,
+    y: ArrayLike = 0,
+) -> NDArray[np.float64]:
+    """Returns a batch of `[[xx, xy, x], [yx, yy, y]]`. Each entry is a number, or one an image."""
+    entries = np.broadcast_arrays(*np.atleast_1d(xx, xy, x, yx, yy, y))
+    return np.stack(entries, axis=-1, dtype=np.float64).reshape(-1, 2, 3)
+
+
+def rotation(degrees: ArrayLike) -> NDArray[np.float64]:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return affine(xx=cos, xy=sin, yx=-sin, yy=cos)
+
+
+def compose(*transforms: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Returns the matrices that do these transforms to an image one after the other."""
+    total = affine()
+    for matrices in transforms:
+        total = total[..., :2] @ matrices + total * (0, 0, 1)
+    # Rounding clears the 1e-17 that a right angle leaves, which could tip a pixel over.
+    return total.round(9).astype(np.float32)
 
 
 def _pixels_or_share(value: object) -> int | str:

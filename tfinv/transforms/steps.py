@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from tfinv.transforms.sampling import amounts_from, uniform_numbers
 from tfinv.transforms.transform import Amounts, Floats, Transform
 
@@ -40,6 +42,11 @@ class Step:
             return amounts_from(uniform, self.parts)
         ((part, max_magnitude),) = self.parts.items()
         return {part.name: part.sample_change(uniform[part.name], max_magnitude)}
+
+    def farthest(self) -> Amounts:
+        """Returns the amounts of one image that draws the far end of every part's range."""
+        highest = np.full((1, 2), np.nextafter(1, 0))
+        return self.sample(dict.fromkeys(map(self._name_of, self.parts), highest))
 
     def _name_of(self, part: Transform) -> str:
         return f"mixed.{part.name}" if self.transform == "mixed" else part.name

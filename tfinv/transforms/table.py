@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.transforms import geometric
-from tfinv.transforms.matrices import compose
 from tfinv.transforms.transform import Amounts, GeometricTransform, PixelTransform, Transform, Words
 
 _Stage = TypeVar("_Stage", bound=Transform)
@@ -63,7 +62,7 @@ def matrices_of(amounts: Amounts) -> NDArray[np.float32] | None:
     """Returns the geometric transforms as one matrix an image, or None if there are none."""
     transforms = of_stage(GeometricTransform, amounts)
     matrices = [each.matrices(np.asarray(amounts[each.name])) for each in transforms]
-    return compose(*matrices) if matrices else None
+    return geometric.compose(*matrices) if matrices else None
 
 
 def pixels_moved(amounts: Amounts, size: tuple[int, int]) -> NDArray[Any]:

@@ -100,7 +100,7 @@ class GeometricTransform(Transform):
 
     @abstractmethod
     def matrices(self, amounts: Floats) -> Floats:
-        """Returns an affine matrix for each amount, as matrices.py defines them."""
+        """Returns an affine matrix for each amount, as geometric.py defines them."""
 
 
 class PixelTransform(Transform):

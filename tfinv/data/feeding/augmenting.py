@@ -13,7 +13,7 @@ from tfinv.data.images.arrays import has_channels_first
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.progress import Progress
-from tfinv.transforms.matrices import affine, compose
+from tfinv.transforms.geometric import affine, compose
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.sampling import sample_together
 from tfinv.transforms.table import apply_to_pixels, matrices_of

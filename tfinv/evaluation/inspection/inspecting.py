@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor
 from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
-from tfinv.evaluation.inspection.homogeneity import homogeneity_rows
 from tfinv.evaluation.inspection.rotation_profile import rotation_rows
 from tfinv.evaluation.inspection.shift_profile import example_maps, profile_rows, shiftability_map
+from tfinv.evaluation.inspection.theory import homogeneity_rows
 from tfinv.evaluation.measures.gallery import as_bytes
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scoring.scorer import Scorer

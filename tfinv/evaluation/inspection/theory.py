@@ -8,6 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tfinv.data.image_set import ImageSet
+from tfinv.results.metrics import metric_named
+from tfinv.results.row import Row
+from tfinv.statistics import summarise
+
+WINDOWS = (2, 3, 4, 5, 6, 7, 8)
+MOST_IMAGES = 256
+
 
 def signal_match(
     before: NDArray[Any],
@@ -101,3 +109,39 @@ def dense_blur(images: NDArray[Any], size: int) -> NDArray[Any]:
     for axis in (1, 2):
         images = sliding_window_view(images, size, axis) @ kernel
     return images
+
+
+_FILTERS = {
+    "unfiltered": (dense_max_pool, 1),
+    "max pool 2": (dense_max_pool, 2),
+    "max pool 3": (dense_max_pool, 3),
+    "max pool 5": (dense_max_pool, 5),
+    "blur 5": (dense_blur, 5),
+}
+
+
+def homogeneity_rows(data: ImageSet) -> list[Row]:
+    """Returns rows in which `model` is the data, `range` the window and `layer` the filter."""
+    sample, side = data.sample(MOST_IMAGES), min(data.image_shape[:2])
+    rows = []
+    for name, (apply, size) in _FILTERS.items():
+        windows = [window for window in WINDOWS if window <= side - size + 1]
+        parts = []
+        for start in range(0, len(sample) if windows else 0, 16):
+            filtered = apply(sample.images[start : start + 16], size)
+            parts.append([local_homogeneity(filtered, window) for window in windows])
+        for index, window in enumerate(windows):
+            values = np.concatenate([part[index] for part in parts])[None]
+            rows.append(
+                Row(
+                    model=data.name,
+                    transform="inspect",
+                    range=window,
+                    metric="local_homogeneity",
+                    canvas=list(data.image_shape[:2]),
+                    output=None,
+                    layer=name,
+                    **summarise(values, metric_named("local_homogeneity").interval),
+                )
+            )
+    return rows

@@ -75,14 +75,12 @@ class Gallery:
 
     def examples(self, ends: Sequence[Step]) -> dict[str, NDArray[Any]]:
         """Returns one image as it is, and then at the far end of each range."""
-        image, pictures, words = np.array([0]), [], []
+        pictures, words = [], []
         for end in (None, *ends):
-            parts = end.parts.items() if end else ()
-            amounts = {part.name: part.grid(max_magnitude, 2)[-1:] for part, max_magnitude in parts}
-            if "upscale" in amounts:  # both together would cancel
-                amounts.pop("downscale", None)
-            pictures.append(as_bytes(self.evaluator.scorer.canvases(0, image, amounts))[0])
-            words.append(_in_words(amounts) or "as it is")
+            amounts = end.farthest() if end else {}
+            pictures.append(as_bytes(self.evaluator.scorer.canvases(0, np.array([0]), amounts))[0])
+            title = "all at once: " if end and end.transform == "mixed" else ""
+            words.append(title + (_in_words(amounts) or "as it is"))
         name = self.comparison.groups[0].name
         return {
             f"example_images/{name}": np.stack(pictures),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from tfinv.backend import Tensor
 from tfinv.data.images.image_form import resize_batch
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.measures.gallery import as_bytes
-from tfinv.evaluation.measures.gti_set import gti_images
 from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.evaluation.scoring.shifts import Shifter
@@ -32,6 +32,22 @@ _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "
 _SHARE_OF_A_FULL_CANVAS = 0.75
 _MOST_RECONSTRUCTED_BYTES = 2**28
 _LEAST_GAIN_OVER_CHANCE = 0.25
+SIDE = 28
+ROWS, COLUMNS = 14, 18
+
+
+def gti_images() -> NDArray[np.uint8]:
+    """Returns the 2,520 images as `(digit, row, column, 28, 28, 1)`, the same on every machine.
+
+    `row` and `column` are the top-left corner of the glyph's box, which is 15 high and 11 wide.
+    """
+    height, width = SIDE - ROWS + 1, SIDE - COLUMNS + 1
+    lines = (resources.files(__package__) / "glyphs.txt").read_text("ascii").splitlines()
+    glyphs = np.loadtxt(lines, np.uint8).reshape(10, height, width, 1)
+    images = np.zeros((10, ROWS, COLUMNS, SIDE, SIDE, 1), np.uint8)
+    for row, column in np.ndindex(ROWS, COLUMNS):
+        images[:, row, column, row : row + height, column : column + width] = glyphs
+    return images
 
 
 @dataclass(frozen=True)
