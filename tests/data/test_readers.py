@@ -1,6 +1,7 @@
 import gzip
 import struct
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from tfinv import InputError
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import Selection
 from tfinv.data.images.arrays import from_arrays
+from tfinv.data.readers import digits
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 6, 5), "uint8")
 LABELS = np.arange(20, dtype="uint8") % 3
@@ -179,6 +181,16 @@ def test_synthetic_digits_are_varied_centred_and_say_what_they_are():
     assert len(np.unique(np.concatenate([train.images, test.images]), axis=0)) == 200
     ink = train.images[..., 0] / train.images.sum(axis=(1, 2))[:, None]
     assert np.abs(np.einsum("bij,kij->bk", ink, np.mgrid[:28, :28]) - 14).max() < 2
+
+
+def test_each_synthetic_digit_is_drawn_once_and_the_same_whatever_came_before(monkeypatch):
+    monkeypatch.setattr(digits, "_DRAWN", {})
+    at_once = read("digits", limit=25).images
+    monkeypatch.setattr(digits, "_DRAWN", {})
+    monkeypatch.setattr(digits, "_draw", draw := mock.Mock(wraps=digits._draw))
+    for limit in (7, 3, 25, 12):
+        assert np.array_equal(read("digits", limit=limit).images, at_once[:limit])
+    assert draw.call_count == 25
 
 
 def test_real_mnist_and_cifar(real_data, monkeypatch):

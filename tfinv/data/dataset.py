@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros
+from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros, require_classes
 from tfinv.data.images.image_form import PixelRange
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.memory import TfDataset
@@ -106,7 +106,10 @@ class Dataset:
                 "data."
             )
         data = self.reader.read(split, selection, progress)
-        data = data.only_classes(selection.classes).sample(selection.limit, selection.by_class)
+        if selection.classes is not None:
+            require_classes(selection.classes, data.class_names)
+            data = data.with_classes(selection.classes)
+        data = data.sample(selection.limit, selection.by_class)
         if selection.announce and not self.has_files:  # files say it before they are decoded
             progress.say(data.contents.describe(data.name))
         if selection.ignore_labels:

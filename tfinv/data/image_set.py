@@ -186,13 +186,6 @@ class ImageSet:
         counts = self.class_counts and (*self.class_counts, *[0] * len(names))[: len(names)]
         return replace(self, class_names=tuple(names), class_counts=counts)
 
-    def only_classes(self, names: Sequence[str] | None) -> Self:
-        """Like `with_classes`, for names that a user typed."""
-        if names is None:
-            return self
-        require_classes(names, self.class_names)
-        return self.with_classes(names)
-
     def pixel_ids(self) -> Ids:
         """Returns a number for each image, which its copies share."""
         return pixel_ids(self.images, np.arange(len(self)))

@@ -1,13 +1,14 @@
-"""Which images land in which split or sample.
+"""What splits are called, and which images land in which split or sample.
 
 There is one rule. The images are put in a fixed order that no seed changes, and the first few are
 set aside, of all or of each class. Stored runs and baselines count on that order.
 """
 
 import math
+import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +28,40 @@ EARLIER_SPLITS: Mapping[Split, tuple[Split, ...]] = {
 
 ONE_IN = 10
 """Data that has no test split gives one image in so many for testing."""
+
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "validation"),
+    **dict.fromkeys(("eval", "evaluation"), "validation"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
+}
+_FILLER = "(?:data)?sets?|data|images?|imgs?|split"
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_A-Za-z]+")
+_SPLIT_WORD = re.compile(f"({'|'.join(_SPLITS)})(?:{_FILLER})?")
+
+
+class SplitName(NamedTuple):
+    """`qualifier` is what else the name says: `seg` in `seg_train`."""
+
+    split: Split
+    qualifier: str
+
+
+def parse_split(name: str) -> SplitName | None:
+    """Reads a name such as `train`, `training_set`, `seg_train`, `TestData` or `val2017`."""
+    splits, others = set(), []
+    for word in map(str.lower, _WORD.findall(name)):
+        if match := _SPLIT_WORD.fullmatch(word):
+            splits.add(_SPLITS[match[1]])
+        elif not re.fullmatch(_FILLER, word):
+            others.append(word)
+    return SplitName(splits.pop(), " ".join(others)) if len(splits) == 1 else None
+
+
+def plain_split(name: str) -> Split | None:
+    """Returns the split of a name that says nothing else."""
+    parsed = parse_split(name)
+    return parsed.split if parsed and not parsed.qualifier else None
 
 
 def serving(stored: Collection[Split]) -> dict[Split, Split]:

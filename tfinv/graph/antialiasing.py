@@ -92,8 +92,7 @@ def antialias(
 def would_change(model: keras.Model) -> bool:
     """Tells whether `antialias` finds a stride in it to blur."""
     return has_graph(model) and any(
-        would_change(layer) or (subsamples(layer) and _reason_to_leave(layer) is None)
-        for layer in model.layers
+        would_change(layer) or _is_converted(layer) for layer in model.layers
     )
 
 
@@ -128,7 +127,7 @@ class _Converter:
             if after:
                 detail = f"stride 1, then BlurPool after {', '.join(dict.fromkeys(after))}"
                 self._note(prefix, strided, True, detail)
-            elif subsamples(strided) and _reason_to_leave(strided) is None:
+            elif _is_converted(strided):
                 self._note(prefix, strided, True, "MaxBlurPool2D")
             elif not _is_rewired(strided):
                 self._note_what_is_left(strided, prefix)
@@ -185,7 +184,7 @@ class _Converter:
             config = operation.get_config()
             if _needs_blur(operation):
                 return type(operation).from_config({**config, "strides": 1})
-            if subsamples(operation) and _reason_to_leave(operation) is None:
+            if _is_converted(operation):
                 return MaxBlurPool2D(**config, kernel_size=self._kernel_for(operation))
             return type(operation).from_config(config)
         except Exception as error:  # a custom layer may raise anything
@@ -230,12 +229,10 @@ class _Converter:
 
 def _is_rewired(operation: Any) -> bool:
     """A model of a class of its own is copied whole if nothing in it changes."""
-    return has_graph(operation) and (is_from_keras(operation) or _has_changes(operation))
+    return has_graph(operation) and (is_from_keras(operation) or would_change(operation))
 
 
-def _has_changes(operation: Any) -> bool:
-    if has_graph(operation):
-        return any(map(_has_changes, operation.layers))
+def _is_converted(operation: Any) -> bool:
     return subsamples(operation) and _reason_to_leave(operation) is None
 
 
@@ -254,8 +251,7 @@ def _reason_to_leave(layer: layers.Layer) -> str | None:
 
 def _needs_blur(operation: Any) -> bool:
     """A 2D max pool needs none: MaxBlurPool2D takes its place whole."""
-    is_converted = subsamples(operation) and _reason_to_leave(operation) is None
-    return is_converted and type(operation) is not layers.MaxPooling2D
+    return _is_converted(operation) and type(operation) is not layers.MaxPooling2D
 
 
 def _goes_before_blur(operation: Any, strided: layers.Layer) -> bool:

@@ -10,21 +10,45 @@ from typing import TypeAlias
 from tfinv.data.images.image_form import ImageForm
 from tfinv.errors import InputError
 from tfinv.files import PathLike
-from tfinv.loading.adapters.adapter import Adapter
+from tfinv.loading.adapters.adapter import Adapter, first_bytes
 from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.table import ADAPTERS, adapter_of_object, any_model
 from tfinv.loading.class_labels import with_labels
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.keras_file import custom_objects
+from tfinv.loading.keras_file import archive_members, custom_objects
 from tfinv.loading.model import Model, Tally
-from tfinv.loading.unreadable import why_unreadable
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import Card
 from tfinv.runs.run import MODEL_FILE, RECORD_FILE, Run, is_repair, is_run
+from tfinv.spelling import spell
 from tfinv.storage import read_whole
 
 ModelLike: TypeAlias = PathLike | Model | Callable[..., object]
 """A stored model's path, a loaded model, a Keras or PyTorch model, or a function."""
+
+# Files that people give as a model and that tfinv does not read: what each is, and what to do.
+_FROM_PYTORCH = "Export the model to ONNX, or pass its PyTorch module to tfinv in Python."
+_FROM_WEIGHTS = "Load them into the model in Python, and pass that model to tfinv."
+_PYTORCH = f"is a PyTorch file or another pickle, and reading one can run code. {_FROM_PYTORCH}"
+_CORE_ML = "is a Core ML model. Give the model that it was converted from."
+
+_BY_START = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the model. Run `git lfs pull`.",
+    b"<!doctype html": "is a web page, not the model. Download the raw file.",
+    b"<html": "is a web page, not the model. Download the raw file.",
+    b"\x1f\x8b": "is a compressed archive. Unpack it, and give the model in it.",
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), _PYTORCH),
+}
+_BY_ENDING = {
+    "saved_model.pb": "is one part of a SavedModel. Give the folder that holds it.",
+    ".pb": "is a bare TensorFlow graph, with no word on its input and output. Convert it to ONNX.",
+    "model.json": "belongs to a TensorFlow.js model. Export the model for Keras or LiteRT.",
+    ".safetensors": f"holds only weights. If a config.json lies beside it, give the folder. "
+    f"Otherwise: {_FROM_WEIGHTS}",
+    ".index": f"belongs to a checkpoint, which holds only weights. {_FROM_WEIGHTS}",
+    ".mlmodel": _CORE_ML,
+    ".mlpackage": _CORE_ML,
+}
 
 
 @dataclass(frozen=True)
@@ -134,10 +158,28 @@ def _adapter_of(path: Path, content: Path) -> type[Adapter] | None:
     for adapter in ADAPTERS:
         if adapter.recognises_file(content):
             return adapter
-    if reason := why_unreadable(content):
+    if reason := _why_unreadable(content):
         raise InputError(f"{path} {reason}")
     by_name = (adapter for adapter in ADAPTERS if path.suffix in adapter.suffixes)
     return next(by_name, None) if content.is_file() else None
+
+
+def _why_unreadable(path: Path) -> str | None:
+    """Returns the rest of a sentence that starts with the path, if it is of a known kind."""
+    if (names := archive_members(path)) is not None:
+        return _why_not_this_archive(names)
+    start = first_bytes(path).lower()
+    reasons = [reason for known, reason in _BY_START.items() if start.startswith(known)]
+    reasons += [reason for ending, reason in _BY_ENDING.items() if path.name.endswith(ending)]
+    return reasons[0] if reasons and path.exists() else None
+
+
+def _why_not_this_archive(names: list[str]) -> str:
+    if any(name.endswith("data.pkl") for name in names):
+        return _PYTORCH
+    if all(name.endswith(".npy") for name in names):
+        return f"holds NumPy arrays, not a model. If they are images, give them as {spell('data')}."
+    return "is a zip archive. Unpack it, and give the model in it."
 
 
 def _describe(adapter: type[Adapter], path: Path, given: InputSpec) -> LazyModel:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 import numpy as np
 
 from tfinv.data.image_set import describe_shape
-from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, warn
@@ -18,20 +17,6 @@ if TYPE_CHECKING:
 
 Feeding: TypeAlias = Literal["recorded", "given", "read", "assumed"]
 """How its input's range is known: from its card, from the user, from its graph, or not at all."""
-
-
-def file_form_of(model: "Model") -> ImageForm:
-    if recorded := model.card.preprocessing:
-        return recorded.form
-    height, width, channels = model.input_shape
-    given = model.input_spec
-    size = given.image_size
-    if size is None and height and width:
-        size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
-    form = replace(given.image_form, image_size=size, channels=channels)
-    if size is None and not given.pad and (own := model.adapter.own_resizing()):
-        return replace(form, image_size=own.image_size, resize=given.resize or own.resize)
-    return form
 
 
 def preprocessing_for(
@@ -68,7 +53,7 @@ def for_small_values(model: "Model") -> Preprocessing:
     if ends == (0, 1) or model.model is None:
         return model.preprocessing
 
-    from tfinv.loading.keras_models.ends import has_scaling_layer
+    from tfinv.loading.keras_ends import has_scaling_layer
 
     if has_scaling_layer(model.model):
         return model.preprocessing

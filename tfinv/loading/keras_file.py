@@ -28,6 +28,17 @@ def save_model(model: "keras.Model", path: Path, card: Card) -> None:
         archive.writestr(CARD_MEMBER, card.to_bytes(keep_paths=True))
 
 
+def archive_members(path: Path) -> list[str] | None:
+    """Returns None for what is no zip archive."""
+    if not zipfile.is_zipfile(path):
+        return None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.namelist()
+    except zipfile.BadZipFile as error:
+        raise damaged(path, error) from error
+
+
 def is_whole(path: Path) -> bool:
     """Tells by its checksums."""
     try:

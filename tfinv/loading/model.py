@@ -17,7 +17,7 @@ from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.inputs import Feeding, file_form_of, for_small_values, preprocessing_for
+from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
 from tfinv.loading.outputs import read_outputs, recognise_task
 from tfinv.runs.card import Card
 from tfinv.tasks.classification import Classification
@@ -151,7 +151,17 @@ class Model:
 
     def file_form(self) -> ImageForm:
         """Returns how to decode image files for it. What it leaves open goes by the files."""
-        return file_form_of(self)
+        if recorded := self.card.preprocessing:
+            return recorded.form
+        height, width, channels = self.input_shape
+        given = self.input_spec
+        size = given.image_size
+        if size is None and height and width:
+            size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
+        form = replace(given.image_form, image_size=size, channels=channels)
+        if size is None and not given.pad and (own := self.adapter.own_resizing()):
+            return replace(form, image_size=own.image_size, resize=given.resize or own.resize)
+        return form
 
     def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
         """Returns the model with a preprocessing for these images, and with its task known."""
@@ -198,7 +208,7 @@ class Model:
 
     def copy(self) -> "Model":
         """Returns a model with the same scores and, unless it says why not, weights of its own."""
-        from tfinv.loading.keras_models.networks import calling
+        from tfinv.loading.keras_networks import calling
 
         if not (reason := self.why_untrainable):
             try:

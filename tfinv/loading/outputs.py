@@ -10,9 +10,7 @@ from tfinv.data.image_set import describe_shape
 from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line, unknown
 from tfinv.spelling import spell
-from tfinv.tasks.class_scores import (
-    checked_scores,
-)
+from tfinv.tasks.class_scores import checked_scores
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.table import TASKS, task_of
 from tfinv.tasks.task import Outputs, OutputSample

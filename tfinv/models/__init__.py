@@ -1,6 +1,5 @@
 """The papers' architectures, for any image size, channel count and class count."""
 
-from tfinv.models.builder import build
-from tfinv.models.presets import PRESETS
+from tfinv.models.presets import PRESETS, build
 
 __all__ = ["PRESETS", "build"]

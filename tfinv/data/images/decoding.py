@@ -1,5 +1,6 @@
 """Decodes a set of image files to one size, one number of channels and one scale."""
 
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -11,9 +12,15 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from tfinv.data.images.deep_images import range_for
-from tfinv.data.images.image_files import decode, extremes_of, is_deep, open_image, why_unreadable
-from tfinv.data.images.image_form import PRESET_IMAGE_SIZE, ImageForm, usual_size
+from tfinv.data.images.image_files import (
+    SIXTEEN_BITS,
+    decode,
+    extremes_of,
+    is_deep,
+    open_image,
+    why_unreadable,
+)
+from tfinv.data.images.image_form import PRESET_IMAGE_SIZE, ImageForm, PixelRange, usual_size
 from tfinv.data.images.spool import Spool
 from tfinv.data.text import some
 from tfinv.errors import InputError, warn
@@ -23,6 +30,9 @@ from tfinv.spelling import spell
 _LARGEST_SIDE_KEPT = 128
 _FILES_AT_ONCE = 64
 _MOST_NAMED = 5
+# Floats to 1, and integers of 8, 10, 12, 14 and 16 bits.
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
 
 def decode_all(
@@ -81,7 +91,7 @@ def with_pixel_range(
         return form
     low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
     found = f"The 16-bit and float files hold values from {low:g} to {high:g}"
-    black, white = form.pixel_range or range_for(low, high)
+    black, white = form.pixel_range or _range_for(low, high)
     reading = f"{found}, and are read with {black:g} as black and {white:g} as white."
     span = white - black
     if max(black - low, high - white) > span / 20 or 0 < high - black < span / 16:
@@ -101,13 +111,9 @@ def _completed(form: ImageForm, paths: Sequence[Path]) -> ImageForm:
             size = image.height, image.width
             # A PNG would be decoded to look for its EXIF data.
             has_exif = form.keeps_own_size and "exif" in image.info
-            is_on_its_side = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (
-                5,
-                6,
-                7,
-                8,
-            )
-            return size[::-1] if is_on_its_side else size, Image.getmodebase(image.mode) == "L"
+            if has_exif and image.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE:
+                size = size[::-1]
+            return size, Image.getmodebase(image.mode) == "L"
 
     headers = [found for found in _each(header, paths) if not isinstance(found, Exception)]
     sizes = [size for size, _ in headers] or [PRESET_IMAGE_SIZE]
@@ -129,3 +135,19 @@ def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[An
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         for start in range(0, len(paths), _FILES_AT_ONCE):
             yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
+
+
+def _range_for(low: float, high: float) -> PixelRange:
+    """Returns black and white for a set with these extremes. Nothing is clipped."""
+    black = -_rounded_up(-low, usual=(1,)) if low < 0 else 0.0
+    white = _rounded_up(high, _USUAL_WHITES) if high > 0 else 0.0
+    return (black, white) if black < white else SIXTEEN_BITS
+
+
+def _rounded_up(extreme: float, usual: Sequence[int]) -> float:
+    """Rounds to a usual level that the values fill a quarter of, or else to three digits."""
+    for level in usual:
+        if level / 4 < extreme <= level:
+            return float(level)
+    step = 10.0 ** (math.floor(math.log10(extreme)) - 2)
+    return float(f"{math.ceil(round(extreme / step, 3)) * step:.3g}")

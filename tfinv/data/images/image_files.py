@@ -1,10 +1,15 @@
-"""Decodes an image file as a person sees it."""
+"""Decodes an image file as a person sees it.
+
+A *deep* file has more than 8 bits a value, and does not say what stands for black and white.
+"""
 
 import contextlib
 import io
+import re
 import struct
+import sys
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,13 +23,6 @@ from PIL import (
     UnidentifiedImageError,
 )
 
-from tfinv.data.images.deep_images import (
-    SIXTEEN_BITS,
-    choose_low_bytes,
-    is_deep_colour,
-    is_deep_grey,
-    require_finite,
-)
 from tfinv.data.images.image_form import ImageForm, resize_plane
 from tfinv.errors import first_line
 
@@ -35,10 +33,12 @@ IMAGE_SUFFIXES = (
 )
 MOST_PIXELS = 160_000_000
 LUMA = (0.299, 0.587, 0.114)
+SIXTEEN_BITS = (0.0, 65535.0)
 
 File: TypeAlias = Path | IO[bytes]
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
 _TAG = ExifTags.Base
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SAMPLE_FORMATS = {1: "integers", 2: "signed integers", 3: "floats"}
@@ -59,9 +59,9 @@ def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
     """Returns an upright image in [0, 1], with transparency laid on white, in that form."""
     channels = form.channels or 3
     with open_image(file) as opened:
-        needs_low_bytes = is_deep_colour(opened) and form.pixel_range not in (None, SIXTEEN_BITS)
+        needs_low_bytes = _is_deep_colour(opened) and form.pixel_range not in (None, SIXTEEN_BITS)
         image = ImageOps.exif_transpose(opened)
-    if is_deep_grey(image) or needs_low_bytes:
+    if _is_deep_grey(image) or needs_low_bytes:
         values = _deep_values(image, file)
         by_type = 65535 if image.mode != "F" else 255 if values.max() > 1 else 1
         black, white = form.pixel_range or (0, by_type)
@@ -81,7 +81,7 @@ def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
 
 def is_deep(file: File) -> bool:
     with open_image(file) as image:
-        return is_deep_grey(image) or is_deep_colour(image)
+        return _is_deep_grey(image) or _is_deep_colour(image)
 
 
 def extremes_of(file: File) -> tuple[float, float] | None:
@@ -110,12 +110,39 @@ def open_image(file: File) -> ImageFile.ImageFile:
     return image
 
 
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Tells a 16-bit RGB file, of which Pillow keeps the high bytes. Ask before it is loaded."""
+    return any(_DEEP_COLOUR.fullmatch(str(_arguments(tile)[0])) for tile in image.tile[:1])
+
+
+def _choose_low_bytes(image: ImageFile.ImageFile) -> None:
+    """Makes Pillow load the bytes that it would drop, by naming the other byte order."""
+
+    def swapped(tile: Any) -> Any:
+        layout, *rest = _arguments(tile)
+        order = sys.byteorder[0].upper() if layout.endswith("N") else layout[-1]
+        return tile._replace(args=(layout[:-1] + ("L" if order == "B" else "B"), *rest))
+
+    image.tile = list(map(swapped, image.tile))
+
+
+def _arguments(tile: Any) -> tuple[Any, ...]:
+    return tile.args if isinstance(tile.args, tuple) and tile.args else (tile.args,)
+
+
 def _deep_values(upright: Image.Image, file: File) -> NDArray[np.float32]:
     """Returns `(height, width, 1 or 3)` values as the file stores them."""
-    if is_deep_grey(upright):
-        return require_finite(np.asarray(upright, np.float32))[..., None]
+    if _is_deep_grey(upright):
+        values = np.asarray(upright, np.float32)
+        if not np.isfinite(values).all():
+            raise ValueError("it holds NaN or infinite values")
+        return values[..., None]
     with open_image(file) as opened:
-        choose_low_bytes(opened)
+        _choose_low_bytes(opened)
         low_bytes = np.asarray(ImageOps.exif_transpose(opened), np.float32)
     return (256 * np.asarray(upright, np.float32) + low_bytes)[..., :3]
 

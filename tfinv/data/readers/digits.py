@@ -5,7 +5,7 @@ stretched and inked at a random width. As in MNIST, it fits a 20-pixel box on a 
 its centre of mass in the middle.
 """
 
-import functools
+import copy
 from dataclasses import replace
 from typing import Self
 
@@ -22,6 +22,8 @@ _SIZES = {"train": 10_000, "test": 2_000}
 _SIDE = 28
 _BOX = 20
 _POINTS_PER_SEGMENT = 12
+# By split: the images that were drawn so far, and the stream from which the next ones follow.
+_DRAWN: dict[Split, tuple[list[NDArray[np.uint8]], np.random.RandomState]] = {}
 
 # A style is strokes separated by "|". A stroke is a smooth curve through "xy" points on a grid
 # of 0 to 9, with y down. Strokes that name the same point stay joined under jitter.
@@ -55,17 +57,24 @@ class DigitsReader(Reader):
         return read_digits(split, 10 * limit if selection.classes and limit else limit)
 
 
-@functools.lru_cache(maxsize=4)
 def read_digits(split: Split, limit: int | None = None) -> ImageSet:
     """Draws a split. Image `i` depends only on the split and `i`, so a limit takes a prefix."""
     count = min(_SIZES[split], limit or _SIZES[split])
     labels = np.arange(count, dtype=np.int64) % 10
-    # RandomState, because NumPy promises that its stream never changes.
-    random = np.random.RandomState(list(_SIZES).index(split))
-    images = np.stack([_draw(digit, random) for digit in labels.tolist()])
+    images = _first_images(split, count)
     contents = Contents(_SIZES, tuple("0123456789"), "test")
     data = ImageSet(images[..., None], labels, contents.class_names, NAME, contents=contents)
     return replace(data, class_counts=(_SIZES[split] // 10,) * 10)
+
+
+def _first_images(split: Split, count: int) -> NDArray[np.uint8]:
+    # RandomState, because NumPy promises that its stream never changes.
+    images, random = _DRAWN.get(split) or ([], np.random.RandomState(list(_SIZES).index(split)))
+    if len(images) < count:
+        random = copy.deepcopy(random)  # so that Ctrl-C or another thread leaves the pair in step
+        images = images + [_draw(index % 10, random) for index in range(len(images), count)]
+        _DRAWN[split] = images, random
+    return np.stack(images[:count])
 
 
 def _draw(digit: int, random: np.random.RandomState) -> NDArray[np.uint8]:

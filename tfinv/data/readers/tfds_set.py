@@ -45,6 +45,7 @@ _SECONDS_TO_REACH_HOST = 5
 _IMAGES_TO_SIZE_UP = 100
 _RECORDS_A_BATCH = 512
 _MOST_BYTES_TO_SURVEY = 2**29
+_READ_CONFIG = tfds.ReadConfig(try_autocache=False)
 _NETWORK_ERRORS = (
     requests.RequestException,
     urllib.error.URLError,
@@ -73,7 +74,7 @@ class TfdsSet:
     def splits(self) -> dict[Split, Split]:
         """Of a prepared set. A split whose labels are withheld cannot serve for testing."""
         stored = [split for split in EARLIER_SPLITS if split in self._builder.info.splits]
-        with _blaming_the_copy(self._builder, self.name):
+        with self._blaming_the_copy():
             for split in ("test", "validation"):
                 if split in stored and self._is_labelled(split):
                     break
@@ -98,7 +99,7 @@ class TfdsSet:
                 progress.say(
                     f"{self.name} is too large to be searched for copies between its splits."
                 )
-        with _blaming_the_copy(self._builder, self.name):
+        with self._blaming_the_copy():
             is_copy, copy_hashes = self._copies(own, earlier)
             is_all_copies = Copies(is_copy).report(self.name, split, selection)
             if is_all_copies:
@@ -110,7 +111,7 @@ class TfdsSet:
             if not selection.limit:
                 class_counts = count_classes(labels, len(self._class_names))
             elif selection.by_class or self._is_quick_to_survey(own):
-                every_label = _survey(self._builder, own, self._label_key, tf.int64)
+                every_label = self._survey(own, self._label_key, tf.int64)
                 class_counts = count_classes(every_label[~is_copy], len(self._class_names))
         counts = {key: part.num_examples for key, part in self._builder.info.splits.items()}
         return ImageSet(
@@ -136,7 +137,7 @@ class TfdsSet:
         return tuple(self._builder.info.features[self._label_key].names)
 
     def _is_labelled(self, stored: Split) -> bool:
-        first = self._builder.as_dataset(split=f"{stored}[:1]", read_config=_read_config())
+        first = self._builder.as_dataset(split=f"{stored}[:1]", read_config=_READ_CONFIG)
         return all(example[self._label_key] >= 0 for example in first)
 
     def _slices(self, whole: bool) -> Mapping[Split, str]:
@@ -149,13 +150,36 @@ class TfdsSet:
         splits = self._builder.info.splits
         return bool(sum(splits[name].num_bytes for name in slice_names) <= _MOST_BYTES_TO_SURVEY)
 
+    @contextlib.contextmanager
+    def _blaming_the_copy(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise InputError(
+                f"The copy of {self.name} in {self._builder.data_dir} is damaged or cut off "
+                f"({first_line(error)}). Delete that folder to download it again."
+            ) from error
+
+    def _survey(self, slice_name: str, key: str, dtype: tf.DType) -> NDArray[np.int64]:
+        """Returns every label of a split, or a hash of every encoded image, in the files' order.
+
+        It parses the records in batches, which is many times quicker than `as_dataset`.
+        """
+        found = [np.zeros(0, np.int64)]
+        for part in self._builder.info.splits[slice_name].file_instructions:
+            records = tf.data.TFRecordDataset(part.filename).skip(part.skip).take(part.take)
+            for batch in records.batch(_RECORDS_A_BATCH):
+                values = tf.io.parse_example(batch, {key: tf.io.FixedLenFeature([], dtype)})[key]
+                found.append((_hashes(values) if dtype == tf.string else values).numpy())
+        return np.concatenate(found)
+
     def _copies(self, own: str, earlier: Sequence[str]) -> tuple[Mask, NDArray[np.int64]]:
         """Returns which images are in an earlier split too, and the hashes of those."""
         if not earlier:
             count = self._builder.info.splits[own].num_examples
             return np.zeros(count, bool), np.zeros(0, np.int64)
         hashes, *others = (
-            _survey(self._builder, name, self._image_key, tf.string) for name in (own, *earlier)
+            self._survey(name, self._image_key, tf.string) for name in (own, *earlier)
         )
         is_copy = np.isin(hashes, np.concatenate(others))
         return is_copy, hashes[is_copy]
@@ -167,7 +191,7 @@ class TfdsSet:
         image_key, label_key = self._image_key, self._label_key
         examples = self._builder.as_dataset(
             split=slice_name,
-            read_config=_read_config(),
+            read_config=_READ_CONFIG,
             decoders={image_key: tfds.decode.SkipDecoding()},
         )
         if len(copy_hashes):
@@ -210,31 +234,6 @@ class TfdsSet:
         return spool, labels
 
 
-@contextlib.contextmanager
-def _blaming_the_copy(builder: Any, name: str) -> Iterator[None]:
-    try:
-        yield
-    except tf.errors.OpError as error:
-        raise InputError(
-            f"The copy of {name} in {builder.data_dir} is damaged or cut off "
-            f"({first_line(error)}). Delete that folder to download it again."
-        ) from error
-
-
-def _survey(builder: Any, slice_name: str, key: str, dtype: tf.DType) -> NDArray[np.int64]:
-    """Returns every label of a split, or a hash of every encoded image, in the files' order.
-
-    It parses the records in batches, which is many times quicker than `as_dataset`.
-    """
-    found = [np.zeros(0, np.int64)]
-    for part in builder.info.splits[slice_name].file_instructions:
-        records = tf.data.TFRecordDataset(part.filename).skip(part.skip).take(part.take)
-        for batch in records.batch(_RECORDS_A_BATCH):
-            values = tf.io.parse_example(batch, {key: tf.io.FixedLenFeature([], dtype)})[key]
-            found.append((_hashes(values) if dtype == tf.string else values).numpy())
-    return np.concatenate(found)
-
-
 def _hashes(encoded_images: Tensor) -> Tensor:
     return tf.strings.to_hash_bucket_fast(encoded_images, 2**63 - 1)
 
@@ -259,10 +258,6 @@ def _own_size(
     first = examples.take(_IMAGES_TO_SIZE_UP)
     sizes = [tuple(feature.decode_example(example[image_key]).shape[:2]) for example in first]
     return usual_size(sizes or [PRESET_IMAGE_SIZE])
-
-
-def _read_config() -> Any:
-    return tfds.ReadConfig(try_autocache=False)
 
 
 def _find_builder(name: str, data_dir: str | None) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import never_alone
+from tfinv.backend import Function, never_alone
 from tfinv.data.images.arrays import has_channels_first
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Layout, Preprocessing
@@ -29,6 +29,10 @@ LayerAround: TypeAlias = Callable[["keras.Model"], "keras.Layer"]
 """Makes the layer that holds a network and calls it."""
 
 NO_KERAS_MODEL = "it is no Keras model"
+_GREY_LEVELS = (0, 128, 256)
+# A model that divides its pixels by more than this, or subtracts more, was written for bytes.
+_LEAST_SCALE_OF_BYTES = 20
+_LARGEST_SCALE_OF_BYTES = 400
 
 
 class Adapter(ABC):
@@ -120,7 +124,7 @@ class Adapter(ABC):
 
     def as_keras(self, model: "Model") -> "keras.Model":
         """Returns a Keras network from canvases in [0, 1] to the model's scores."""
-        from tfinv.loading.keras_models.networks import calling
+        from tfinv.loading.keras_networks import calling
 
         return calling(model)
 
@@ -132,7 +136,7 @@ class Adapter(ABC):
         self, model: "Model", suffix: str, front: "keras.Layer | None", around: LayerAround | None
     ) -> "Adapter":
         """Returns the adapter of the model with these layers. By default Keras joins them."""
-        from tfinv.loading.keras_models.networks import chained
+        from tfinv.loading.keras_networks import chained
 
         inner = self.as_keras(model)
         steps = [] if front is None else [front]
@@ -193,6 +197,34 @@ def first_bytes(path: Path) -> bytes:
         return b""
     try:
         with path.open("rb") as file:
-            return file.read(8)
+            return file.read(32)
     except OSError as error:
         raise damaged(path, error) from error
+
+
+class Reached(BaseException):
+    """Carries a layer's input out of a call. Keras would rewrap an `Exception`."""
+
+
+def range_of(stem: Function, shape: tuple[int, ...]) -> tuple[float, float] | None:
+    """Returns black and white, or None if the model's scaling does not tell them.
+
+    `stem` gives what the model's first learned layer gets of a batch. Going by values and not by
+    layer types covers `Rescaling`, `Normalization`, `preprocess_input` and a plain `x / 255` alike.
+    """
+    greys = np.stack([np.full(shape, level, np.float32) for level in _GREY_LEVELS])
+    try:
+        black, middle, end = stem(greys)
+    except Exception:  # a user's model may raise anything, and scoring will say what
+        return None
+    gain = np.abs(end - black).max() / _GREY_LEVELS[-1]
+    offset = np.abs(black).max()
+    is_linear = np.allclose(2 * middle, black + end, rtol=0, atol=10 * gain)
+    if not gain or not is_linear or np.allclose((gain, offset), (1, 0), atol=1e-2):
+        return None
+    if gain * _LARGEST_SCALE_OF_BYTES < 1:  # more bits, unless it divides by 255 twice
+        is_plain = not offset and not np.isclose(gain * 255**2, 1, rtol=1e-3)
+        return (0, round(1 / float(gain))) if is_plain else None
+    if max(1, offset) > _LEAST_SCALE_OF_BYTES * gain:
+        return 0, 255
+    return (0, 1) if gain >= 1 else None

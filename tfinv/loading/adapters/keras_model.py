@@ -2,21 +2,18 @@
 
 import functools
 import sys
-import zipfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from tfinv.backend import never_alone
 from tfinv.data.images.image_form import ImageForm
-from tfinv.files import damaged
-from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes
-from tfinv.loading.adapters.input_range import range_of
+from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes, range_of
 from tfinv.loading.class_labels import with_labels
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository, is_hub_name
 from tfinv.loading.hub.config import read_hub_config
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.keras_file import CustomObjects, read_card, save_model
+from tfinv.loading.keras_file import CustomObjects, archive_members, read_card, save_model
 from tfinv.runs.card import Card
 from tfinv.storage import read_whole
 from tfinv.tasks.task import Head
@@ -41,7 +38,7 @@ class KerasAdapter(Adapter):
 
     def __init__(self, model: "keras.Model") -> None:
         from tfinv.graph.hub_tasks import without_preprocessor
-        from tfinv.loading.keras_models.ends import declared_shape
+        from tfinv.loading.keras_ends import declared_shape
 
         super().__init__(model)
         self.keras_model = without_preprocessor(model)
@@ -67,7 +64,7 @@ class KerasAdapter(Adapter):
 
     @classmethod
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
-        from tfinv.loading.keras_models.opening import load_model
+        from tfinv.loading.keras_opening import load_model
 
         def load(file: Path) -> "keras.Model":
             return load_model(file, custom_objects, _is_hdf5(file, path))
@@ -75,12 +72,12 @@ class KerasAdapter(Adapter):
         return cls(read_whole(load, path))
 
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
-        from tfinv.loading.keras_models.ends import run_stem
+        from tfinv.loading.keras_ends import run_stem
 
         return range_of(functools.partial(run_stem, self.keras_model), shape)
 
     def own_resizing(self) -> ImageForm | None:
-        from tfinv.loading.keras_models.ends import first_resizing
+        from tfinv.loading.keras_ends import first_resizing
 
         if (layer := first_resizing(self.keras_model)) is None:
             return None
@@ -89,12 +86,12 @@ class KerasAdapter(Adapter):
 
     @functools.cached_property
     def head(self) -> Head:
-        from tfinv.loading.keras_models.ends import head_of
+        from tfinv.loading.keras_ends import head_of
 
         return head_of(self.keras_model)
 
     def as_keras(self, model: "Model") -> "keras.Model":
-        from tfinv.loading.keras_models.networks import standardised
+        from tfinv.loading.keras_networks import standardised
 
         return standardised(self.keras_model, model)
 
@@ -102,7 +99,7 @@ class KerasAdapter(Adapter):
         return KerasAdapter(network)
 
     def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
-        from tfinv.loading.keras_models.networks import functional_copy
+        from tfinv.loading.keras_networks import functional_copy
 
         return functional_copy(self.as_keras(model), model.preprocessing.canvas_shape, precision)
 
@@ -142,13 +139,7 @@ class HubAdapter(KerasAdapter):
 
 
 def _is_archive(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return any(name.startswith("model.weights.") for name in archive.namelist())
-    except zipfile.BadZipFile as error:
-        raise damaged(path, error) from error
+    return any(name.startswith("model.weights.") for name in archive_members(path) or ())
 
 
 def _starts_as_hdf5(path: Path) -> bool:

@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tfinv.backend import Tensor
-from tfinv.loading.adapters.adapter import Adapter, Batch
-from tfinv.loading.adapters.input_range import Reached, range_of
+from tfinv.loading.adapters.adapter import Adapter, Batch, Reached, range_of
 
 
 class PyTorchAdapter(Adapter):

@@ -2,8 +2,8 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
@@ -30,13 +30,12 @@ def load_saved_model(path: Path, tags: Sequence[str] | None = None) -> Any:
         return tf.saved_model.load(str(path), tags=list(tags))
     session = tf.compat.v1.Session(graph=tf.Graph())
     definitions = tf.compat.v1.saved_model.load(session, list(tags), str(path)).signature_def
-    return _SessionModel(
-        {
-            name: _SessionSignature(session, definition)
-            for name, definition in definitions.items()
-            if name != _INIT_SIGNATURE and _is_dense(definition)
-        }
-    )
+    signatures = {
+        name: _SessionSignature(session, definition)
+        for name, definition in definitions.items()
+        if name != _INIT_SIGNATURE and _is_dense(definition)
+    }
+    return SimpleNamespace(signatures=signatures)
 
 
 def _needs_session(graph: Any) -> bool:
@@ -77,11 +76,6 @@ class _SessionSignature:
         """Leaves shapes to the graph, as TensorFlow Serving does. No public call does that."""
         options = CallableOptions(feed=self._feeds.values(), fetch=self._fetches.values())
         return self._session._make_callable_from_options(options)
-
-
-@dataclass(frozen=True)
-class _SessionModel:
-    signatures: dict[str, _SessionSignature]
 
 
 def _specs(tensors: Mapping[str, Any]) -> dict[str, tf.TensorSpec]:

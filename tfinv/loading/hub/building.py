@@ -9,6 +9,7 @@ from tfinv.backend import Tensor
 from tfinv.errors import first_line
 from tfinv.graph.copying import sublayers
 from tfinv.graph.hub_tasks import with_front
+from tfinv.graph.layer_kinds import window_of
 from tfinv.graph.taps import replay
 from tfinv.loading.hub.client import WEIGHTS_FILE, HubRepository, import_keras_hub
 from tfinv.loading.hub.config import read_hub_config, unconvertible
@@ -58,7 +59,7 @@ def _call(operation: Any, *args: Tensor, **kwargs: Tensor) -> Tensor:
     (maps,) = args
     if _is_asymmetric(operation):
         # Zeros are right for a max pool too, since the models that load have a ReLU before theirs.
-        margins = [side // 2 for side in _window(operation)]
+        margins = [side // 2 for side in window_of(operation)]
         operation.padding = "valid"
         return operation(layers.ZeroPadding2D(margins, name=f"{operation.name}_pad")(maps))
     graph = operation
@@ -77,9 +78,5 @@ def _is_asymmetric(layer: Any) -> bool:
     return (
         isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D | layers.MaxPooling2D)
         and layer.padding == "same"
-        and min(max(layer.strides), max(_window(layer))) > 1
+        and min(max(layer.strides), max(window_of(layer))) > 1
     )
-
-
-def _window(layer: layers.Layer) -> tuple[int, ...]:
-    return tuple(getattr(layer, "kernel_size", None) or layer.pool_size)

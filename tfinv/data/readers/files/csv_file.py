@@ -11,7 +11,7 @@ from tfinv.data.images.image_files import IMAGE_SUFFIXES, is_image_name
 from tfinv.data.readers.files.csv_finder import ImageFinder
 from tfinv.data.readers.files.csv_table import Columns, CsvTable, cell, find_table, plain_number
 from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
-from tfinv.data.readers.files.split_names import plain_split
+from tfinv.data.splits import plain_split
 from tfinv.data.text import gist, plain_text, read_text
 from tfinv.errors import InputError
 
@@ -26,27 +26,25 @@ class CsvReader(FileReader):
     suffixes = (".csv", ".tsv", ".txt")
 
     def list_files(self) -> FileIndex:
-        return _list_csv(self.path)
-
-
-def _list_csv(path: Path) -> FileIndex:
-    text = read_text(path)
-    finder = ImageFinder(path)
-    table = find_table(text, path, is_image_name, by_id=False)
-    by_id = table is None
-    if (table := table or find_table(text, path, finder.has_id, by_id=True)) is None:
-        raise InputError(
-            f"{path} names no image files. It needs a column of paths that end in .jpg, .png or "
-            "the like, or of the ids of images in or below its folder."
-        )
-    columns = table.columns(finder.has_id if by_id else is_image_name)
-    rows = _rows(table, columns, by_id)
-    _require_labels(rows, columns, path)
-    entries = [replace(rows[number], name=name) for number, name in finder.find_all(rows).items()]
-    class_names = _class_names(entries, path)
-    if class_names and columns.one_hot:
-        class_names = _classes_of_columns(table, columns.one_hot)
-    return FileIndex(path.parent, entries, class_names)
+        path = self.path
+        text = read_text(path)
+        finder = ImageFinder(path)
+        table = find_table(text, path, is_image_name, by_id=False)
+        by_id = table is None
+        if (table := table or find_table(text, path, finder.has_id, by_id=True)) is None:
+            raise InputError(
+                f"{path} names no image files. It needs a column of paths that end in .jpg, .png "
+                "or the like, or of the ids of images in or below its folder."
+            )
+        columns = table.columns(finder.has_id if by_id else is_image_name)
+        rows = _rows(table, columns, by_id)
+        _require_labels(rows, columns, path)
+        found = finder.find_all(rows)
+        entries = [replace(rows[number], name=name) for number, name in found.items()]
+        class_names = _class_names(entries, path)
+        if class_names and columns.one_hot:
+            class_names = _classes_of_columns(table, columns.one_hot)
+        return FileIndex(path.parent, entries, class_names)
 
 
 def _rows(table: CsvTable, columns: Columns, by_id: bool) -> dict[int, Entry]:

@@ -10,9 +10,8 @@ from typing import TypeAlias
 
 from tfinv.data.images.image_files import is_image_name
 from tfinv.data.readers.files.file_reader import Entry
-from tfinv.data.readers.files.split_names import parse_split
 from tfinv.data.readers.files.walking import image_names
-from tfinv.data.splits import Split
+from tfinv.data.splits import Split, parse_split
 from tfinv.data.text import plain_text
 from tfinv.errors import InputError
 

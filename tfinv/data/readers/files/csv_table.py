@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tfinv.data.readers.files.split_names import plain_split
+from tfinv.data.splits import plain_split
 from tfinv.data.text import some
 from tfinv.errors import InputError, first_line
 
@@ -194,11 +194,8 @@ def _header(above: Sequence[list[str]], first_row: list[str]) -> list[str]:
     """Returns the header, which is known by a name or else by its width."""
     known = (row for row in reversed(above) if _is_header(row))
     wide = (row for row in reversed(above) if sum(map(bool, row)) >= sum(map(bool, first_row)))
-    return next(known, None) or next(wide, None) or next(_of_ids(above), [])
-
-
-def _of_ids(above: Sequence[list[str]]) -> Iterator[list[str]]:
-    return (row for row in reversed(above) if len(row) > 1 and _is_header(row, _ID_HEADERS))
+    of_ids = (row for row in reversed(above) if len(row) > 1 and _is_header(row, _ID_HEADERS))
+    return next(itertools.chain(known, wide, of_ids), [])
 
 
 def _is_header(row: Sequence[str], more_names: Sequence[str] = ()) -> bool:

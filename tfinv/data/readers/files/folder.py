@@ -28,33 +28,30 @@ class FolderReader(FileReader):
         return path.is_dir() and holds_images(path)
 
     def list_files(self) -> FileIndex:
-        return _list_folder(self.path)
+        root = self.path
+        found = _Found(root)
+        doubt = None
+        top = layouts.unwrapped(root, stops_at_split=True)
+        if splits := layouts.split_folders(top):
+            found.add_splits(top, splits)
+        elif splits := layouts.splits_below_classes(top):
+            for folder, split in splits.items():
+                found.add_class(folder, folder.parent.name, split)
+            found.note_loose(top)
+        else:
+            found.add(top, _class_folders(top), None)
+            doubt = layouts.doubt_about_classes(top)
+        if not found.entries:
+            raise InputError(f"{root} holds no images. Check the path.")
+        if empty := sorted(set(map(plain_text, found.classes)) - {e.label for e in found.entries}):
+            found.notes.append(f"{root} has classes with no image: {some(empty)}.")
+        class_names = tuple(dict.fromkeys(map(plain_text, sorted(found.classes))))
+        return FileIndex(root, found.entries, class_names, _titles(splits), found.notes, doubt)
 
     def review(self, selection: Selection) -> Iterator[str]:
         if missed := missed_files(self.index.root):
             yield f"Left out of {self.name}: {'; '.join(missed)}."
         yield from super().review(selection)
-
-
-def _list_folder(root: Path) -> FileIndex:
-    found = _Found(root)
-    doubt = None
-    top = layouts.unwrapped(root, stops_at_split=True)
-    if splits := layouts.split_folders(top):
-        found.add_splits(top, splits)
-    elif splits := layouts.splits_below_classes(top):
-        for folder, split in splits.items():
-            found.add_class(folder, folder.parent.name, split)
-        found.note_loose(top)
-    else:
-        found.add(top, _class_folders(top), None)
-        doubt = layouts.doubt_about_classes(top)
-    if not found.entries:
-        raise InputError(f"{root} holds no images. Check the path.")
-    if empty := sorted(set(map(plain_text, found.classes)) - {e.label for e in found.entries}):
-        found.notes.append(f"{root} has classes with no image: {some(empty)}.")
-    class_names = tuple(dict.fromkeys(map(plain_text, sorted(found.classes))))
-    return FileIndex(root, found.entries, class_names, _titles(splits), found.notes, doubt)
 
 
 @dataclass

@@ -4,9 +4,8 @@ import itertools
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tfinv.data.readers.files.split_names import parse_split, plain_split
 from tfinv.data.readers.files.walking import holds_images, subfolders
-from tfinv.data.splits import Split
+from tfinv.data.splits import Split, parse_split, plain_split
 from tfinv.data.text import some
 from tfinv.errors import InputError
 from tfinv.spelling import spell

@@ -12,7 +12,7 @@ from tfinv.backend import Tensor
 from tfinv.errors import InputError
 from tfinv.graph.copying import sublayers
 from tfinv.layers import CapsuleLength
-from tfinv.loading.adapters.input_range import Reached
+from tfinv.loading.adapters.adapter import Reached
 from tfinv.tasks.task import Head
 
 _SCALING_LAYERS = (layers.Normalization, layers.BatchNormalization)

@@ -1,1 +1,0 @@
-"""The work of the Keras adapter that needs Keras imported."""
