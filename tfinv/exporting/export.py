@@ -4,24 +4,71 @@ import contextlib
 import errno
 import itertools
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
 from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
-from tfinv.exporting.probe import Probe
 from tfinv.exporting.signatures import ExportGraph
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions
 from tfinv.loading.model import Model
+from tfinv.preflight.checking import require_usable
+from tfinv.progress import Progress
+from tfinv.spelling import spell
 from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
+
+_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """Random images to try an export on, the model fitted to them, and its scores."""
+
+    model: Model
+    images: NDArray[np.float32]
+    scores: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        form = model.file_form()
+        if form.image_size is None:
+            raise InputError(f"{model.name} takes any image size. Pass {spell('image_size')}.")
+        images = np.random.default_rng(0).random((3, *form.image_size, form.channels or 3), "f")
+        try:
+            fitted = model.fitted_to(images, "the export")
+        except InputError:
+            if form.channels:
+                raise
+            images = images[..., :1]  # a subclassed model declares no input
+            fitted = model.fitted_to(images, "the export")
+        require_usable(fitted, progress := Progress())
+        if fitted.preprocessing.normalises:
+            progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
+        scores = fitted.score_all(images)
+        names = fitted.class_names or tuple(map(str, range(scores.shape[1])))
+        return cls(replace(fitted, card=replace(fitted.card, class_names=names)), images, scores)
+
+    def require_match(self, run: Callable[[NDArray[np.float32]], Any]) -> None:
+        """Compares a reloaded export at two batch sizes. `run` maps images to its outputs."""
+        allowed = _TOLERANCE * max(1, np.abs(self.scores).max())
+        for count in (len(self.images), 1):
+            difference = np.abs(run(self.images[:count])["scores"] - self.scores[:count]).max()
+            if not difference <= allowed:
+                raise InputError(
+                    f"The export of {self.model.name} differs from the model by "
+                    f"{difference:.2g}, so it was discarded. Look for a layer that is random "
+                    "outside training, or that computes in half precision."
+                )
 
 
 def export_version(model: Model, folder: Path, file_format: str, invariance: Sequence[Any]) -> Path:
@@ -29,7 +76,7 @@ def export_version(model: Model, folder: Path, file_format: str, invariance: Seq
 
     A file of another format goes beside a SavedModel: a version without one would stop a server.
     """
-    probe = Probe.of(model)
+    probe = _Probe.of(model)
     graph = ExportGraph(probe.model)
     module, signatures = graph.saved_module()
     file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
@@ -48,7 +95,7 @@ def export_version(model: Model, folder: Path, file_format: str, invariance: Seq
 
 def export_file(model: Model, path: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Writes one ONNX or LiteRT file, with its card beside it."""
-    probe = Probe.of(model)
+    probe = _Probe.of(model)
     card = card_beside(path).name
     with updating(path.parent, [path.name, card], only=path.name) as staging:
         _write_checked_file(ExportGraph(probe.model), probe, file_format, staging / path.name)
@@ -56,7 +103,7 @@ def export_file(model: Model, path: Path, file_format: str, invariance: Sequence
     return path
 
 
-def _write_checked_file(graph: ExportGraph, probe: Probe, file_format: str, path: Path) -> None:
+def _write_checked_file(graph: ExportGraph, probe: _Probe, file_format: str, path: Path) -> None:
     with _as_os_errors():
         write_file(graph.numeric_function(), probe.model.name, file_format, path)
     try:

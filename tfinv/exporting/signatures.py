@@ -25,22 +25,23 @@ class ExportGraph:
     def saved_module(self) -> tuple[tf.Module, dict[str, Tensor]]:
         """Returns the object to save, and its signatures."""
         preprocessing = self.preprocessing
+        canvases_spec = _float_batch("canvases", preprocessing.canvas_shape)
+        # The other signatures call this one, so that the network is traced and stored once.
+        answer = _traced(self._answer, canvases_spec)
         signatures = {
             DEFAULT_SIGNATURE: _traced(
-                lambda images: self._answer(preprocessing(images)), self.images_spec
+                lambda images: answer(preprocessing(images)), self.images_spec
             ),
-            CANVAS_SIGNATURE: _traced(
-                self._answer, _float_batch("canvases", preprocessing.canvas_shape)
-            ),
+            CANVAS_SIGNATURE: answer,
         }
         if preprocessing.channels in (1, 3):
             signatures[BYTES_SIGNATURE] = _traced(
-                lambda encoded: self._answer(preprocessing(decode_batch(encoded, preprocessing))),
+                lambda encoded: answer(preprocessing(decode_batch(encoded, preprocessing))),
                 tf.TensorSpec((None,), tf.string, name="image_bytes"),
             )
         module = tf.Module()
         # TensorFlow's own variables: tracking Keras' wrappers too would store each weight twice.
-        module.weights = list(signatures[CANVAS_SIGNATURE].variables)
+        module.weights = list(answer.variables)
         return module, signatures
 
     def numeric_function(self) -> Tensor:

@@ -7,24 +7,20 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.dataset import Dataset
-from tfinv.data.feeding.edges import fitting_edge
+from tfinv.data.feeding.edges import fitted
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError, TfinvWarning
-from tfinv.loading.finding import LazyModel, find
+from tfinv.loading.finding import find
 from tfinv.loading.model import Model
-from tfinv.matching.comparison import Comparison
-from tfinv.matching.test_set import match
 from tfinv.preflight.checking import describe
-from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import RepairBudget, Stopwatch
 from tfinv.repair.job import RepairJob
 from tfinv.repair.proof import Proof, verdict_of
 from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.context import ModelTraits, RepairContext, Targets
 from tfinv.repair.remedies.remedy import Remedy
-from tfinv.repair.remedies.targets import Targets
 from tfinv.repair.request import ProofProtocol
-from tfinv.repair.splits import RepairSplits, audit_sample
+from tfinv.repair.splits import RepairSplits, read_split
 from tfinv.results.record import BEFORE
 from tfinv.results.results import Results
 from tfinv.runs.card import Card
@@ -72,7 +68,8 @@ class Prepared:
 
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    model, look, decoding = _first_look(job, dataset)
+    protocol = ProofProtocol.choose(job.given)
+    model, look, decoding = _first_look(job, dataset, protocol)
     model.require_classifier()
     job.progress.say(describe(model))
     original = model.copy()
@@ -82,7 +79,6 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
             "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
         )
     canvas = model.preprocessing.canvas
-    protocol = ProofProtocol.choose(job.given)
     _require_possible(job, protocol, canvas, has_labels=look.labels is not None)
     traits = ModelTraits.of(original, protocol, look.images, job.limits)
     usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, traits)]
@@ -94,9 +90,9 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     budget.require_enough(job.limits.minutes, needs_tuning)
 
     splits = RepairSplits.read(find(model), dataset, budget, look)
-    edge, reason = fitting_edge(splits.test.images, model.preprocessing.pad)
-    protocol = ProofProtocol.choose(job.given, edge=edge, searched_images=budget.searched_images)
-    job.progress.say(f"{'' if 'edge' in job.given else reason} {protocol.describe(canvas)}".strip())
+    protocol, reason = fitted(protocol, splits.test.images, model.preprocessing.pad)
+    protocol = protocol.model_copy(update={"searched_images": budget.searched_images})
+    job.progress.say(f"{reason} {protocol.describe(canvas)}".strip())
     job.progress.say(
         f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
@@ -120,10 +116,13 @@ def is_needless(prepared: Prepared, audit: Results) -> bool:
     if verdict.is_sure:
         return True
     # The test may be a part of an audit's images, and the two must not contradict each other.
-    whole = audit_sample(find(prepared.model), prepared.dataset, prepared.protocol)
+    protocol = prepared.protocol
+    limit = protocol.audited_images
+    model = find(prepared.model)
+    whole = read_split(model, prepared.dataset, protocol, "test", limit, whole=None).data
     if len(whole) == len(prepared.splits.test):
         return True
-    whole_audit = Proof(prepared.model, whole, prepared.protocol, job.progress).before
+    whole_audit = Proof(prepared.model, whole, protocol, job.progress).before
     return verdict_of(whole_audit).word == "stable"
 
 
@@ -134,30 +133,20 @@ def _expected_cost(traits: ModelTraits) -> float:
     return min(max(costs, default=1), traits.max_cost)
 
 
-def _first_look(job: RepairJob, dataset: Dataset) -> tuple[Model, ImageSet, float]:
+def _first_look(
+    job: RepairJob, dataset: Dataset, protocol: ProofProtocol
+) -> tuple[Model, ImageSet, float]:
     """Returns the fitted model, some training images, and the seconds that reading one took."""
     # A dataset is read once, so its first reading must take all that the repair will use.
     limit = _MOST_IMAGES_OF_A_DATASET if dataset.is_in_memory else _IMAGES_FOR_A_FIRST_LOOK
-
-    def read(model: LazyModel, progress: Progress) -> Comparison:
-        return match(
-            {model.name: [model]},
-            dataset,
-            limit,
-            progress,
-            ignore_labels=bool(job.given.get("ignore_labels")),
-            split="train",
-            whole=False,
-        )
-
-    comparison = read(job.model, job.progress)
-    (fitted,) = comparison.models
+    comparison = read_split(job.model, dataset, protocol, "train", limit, progress=job.progress)
+    (model,) = comparison.models
     started = now()
     if dataset.has_files:
         with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given just now
-            read(find(fitted), SILENT)
+            read_split(find(model), dataset, protocol, "train", limit)
     look = comparison.data.sample(_IMAGES_FOR_A_FIRST_LOOK)
-    return fitted, look, (now() - started) / len(look)
+    return model, look, (now() - started) / len(look)
 
 
 def _obstacle(job: RepairJob, remedy: Remedy, traits: ModelTraits) -> str | None:

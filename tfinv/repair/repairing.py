@@ -95,8 +95,8 @@ def repair(job: RepairJob) -> Repair:
         results = findings.results(decision)
         results.record.add_notes(warned)
         results = results if job.pictures else results.without_pictures()
-        repaired = _as_repair(kept.model if kept else context.original, results)
-        repaired = replace(repaired, splits=prepared.splits.names())
+        model = kept.model if kept else context.original
+        repaired = _as_repair(model, results, prepared.splits.names())
         place = job.out and folder.report_folder(repaired, job.out)
         results.record.advice = {AFTER: after_repair(repaired.record, place)}
         return folder.saved(repaired, job.out) if job.out else repaired
@@ -113,9 +113,9 @@ def _tested(kept: "Candidate", proof: "Proof", context: "RepairContext") -> "Tes
         return None
 
 
-def _as_repair(model: Model, results: Results) -> Repair:
+def _as_repair(model: Model, results: Results, splits: Mapping[str, Sequence[str]]) -> Repair:
     own = {each.name: getattr(model, each.name) for each in fields(model)}
-    plain = Repair(**own, results=results)
+    plain = Repair(**own, results=results, splits=splits)
     name = plain.record.model
     remedies = plain.record.remedies
     return replace(plain, name=f"{name}-repaired" if remedies else name, remedies=remedies)

@@ -57,11 +57,11 @@ class ProofProtocol(AuditProtocol):
     """How many an audit with the same options takes."""
 
     @classmethod
-    def choose(cls, given: Mapping[str, object], **for_these_images: object) -> Self:
+    def choose(cls, given: Mapping[str, object]) -> Self:
         """Takes the transforms that are named or, with none, those that an audit judges by."""
         given = cls.own(given)
         is_named = given.keys() & {*TRANSFORM_OPTIONS, "joint"}
-        protocol = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
+        protocol = cls.of({**({} if is_named else PHOTO_RANGES), **given})
         return protocol.model_copy(
             update={"audited_images": AuditProtocol.choose(given).image_count}
         )

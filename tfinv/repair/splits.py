@@ -13,9 +13,10 @@ from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import ONE_IN, Split, one_in_each_class, places_in_class
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel
+from tfinv.matching.comparison import Comparison
 from tfinv.matching.held_out import was_trained_on
 from tfinv.matching.test_set import match
-from tfinv.progress import SILENT
+from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import RepairBudget
 from tfinv.repair.request import ProofProtocol
 from tfinv.results.verdicts import FEWEST_IMAGES
@@ -105,13 +106,26 @@ class RepairSplits:
         }
 
 
-def audit_sample(model: LazyModel, source: Dataset, protocol: ProofProtocol) -> ImageSet:
-    """Returns the images that an audit of this model measures."""
-    groups = {model.name: [model]}
-    limit = protocol.audited_images
+def read_split(
+    model: LazyModel,
+    source: Dataset,
+    protocol: ProofProtocol,
+    split: Split,
+    limit: int,
+    whole: bool | None = False,
+    progress: Progress = SILENT,
+) -> Comparison:
+    """Reads images as the model takes them. All but training images are sampled as an audit's."""
     return match(
-        groups, source, limit, SILENT, ignore_labels=protocol.ignore_labels, by_class=True
-    ).data
+        {model.name: [model]},
+        source,
+        limit,
+        progress,
+        ignore_labels=protocol.ignore_labels,
+        by_class=split != "train",
+        split=split,
+        whole=whole,
+    )
 
 
 @dataclass(frozen=True)
@@ -127,7 +141,7 @@ class _DistinctImages:
 
     def has_more(self) -> bool:
         """Tells whether `limit` has left some of the test split unread."""
-        return len(self._read("test", self.budget.test_images + 1, False)) > self.budget.test_images
+        return len(self._read("test", self.budget.test_images + 1)) > self.budget.test_images
 
     def third_of_all(self, count: int) -> ImageSet:
         """Leaves at least half of each class to train and choose on."""
@@ -163,17 +177,8 @@ class _DistinctImages:
             "gives other figures. A validation split would leave it whole.",
         )
 
-    def _read(self, split: Split, limit: int | None, whole: bool) -> ImageSet:
-        return match(
-            {self.model.name: [self.model]},
-            self.source,
-            limit,
-            SILENT,
-            ignore_labels=self.budget.protocol.ignore_labels,
-            by_class=split != "train",
-            split=split,
-            whole=whole,
-        ).data
+    def _read(self, split: Split, limit: int, whole: bool = False) -> ImageSet:
+        return read_split(self.model, self.source, self.budget.protocol, split, limit, whole).data
 
     def _named(self, data: ImageSet, split: Split) -> ImageSet:
         """Names an array's images by their positions in it."""

@@ -17,8 +17,9 @@ from tfinv.options import between, checked
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
-from tfinv.studies.jobs import Job, JobData
+from tfinv.studies.jobs import Job
 from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
+from tfinv.training.starting_point import RunData
 
 _TRIES_AFTER_A_LOST_WORKER = 3
 _SECONDS_TO_REACH_THE_HEAD = 5
@@ -115,7 +116,7 @@ def _portable(settings: Settings) -> Settings:
 
 
 def _train_remotely(
-    settings: Settings, splits: JobData, version: str, variables: dict[str, str]
+    settings: Settings, splits: RunData, version: str, variables: dict[str, str]
 ) -> tuple[str, dict[str, bytes]]:
     if version != tfinv.__version__:
         return f"A node has tfinv {tfinv.__version__}. Install {version} on every node.", {}

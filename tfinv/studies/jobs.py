@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, replace
-from typing import Self
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet, Selection
@@ -12,35 +11,9 @@ from tfinv.progress import SILENT, Progress
 from tfinv.runs.run import Run
 from tfinv.runs.settings import Settings, short_digest
 from tfinv.studies.study import Study
-from tfinv.training.starting_point import read_data
+from tfinv.training.starting_point import RunData, read_data
 
 _EVERYTHING = Selection()
-
-
-@dataclass(frozen=True)
-class JobData:
-    """The splits that a run reads. `validation` is the data's own, if the run uses that."""
-
-    train: ImageSet
-    validation: ImageSet | None
-    test: ImageSet
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        return self.train.fingerprint()
-
-    @functools.cached_property
-    def validation_fingerprint(self) -> str | None:
-        return self.validation.fingerprint() if self.validation else None
-
-    def in_memory(self) -> Self:
-        """Returns a copy that can be sent to another machine."""
-
-        def loaded(data: ImageSet) -> ImageSet:
-            return replace(data, images=data.images[:])
-
-        validation = loaded(self.validation) if self.validation else None
-        return type(self)(loaded(self.train), validation, loaded(self.test))
 
 
 @dataclass(frozen=True)
@@ -49,7 +22,7 @@ class Job:
 
     title: str
     settings: Settings
-    splits: JobData
+    splits: RunData
 
     @functools.cached_property
     def identity(self) -> str:
@@ -81,13 +54,13 @@ class SplitCache:
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._splits: dict[Hashable, JobData] = {}
+        self._splits: dict[Hashable, RunData] = {}
 
-    def splits_for(self, settings: Settings) -> JobData:
+    def splits_for(self, settings: Settings) -> RunData:
         has_own = settings.recipe.validation == "own"
         form = (settings.source, settings.limit, settings.classes, settings.image_form, has_own)
         if form not in self._splits:
-            self._splits[form] = JobData(*read_data(settings, None, self._progress))
+            self._splits[form] = read_data(settings, None, self._progress)
         return self._splits[form]
 
 

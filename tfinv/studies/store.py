@@ -14,9 +14,10 @@ from tfinv.results.folder import stored_record
 from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
 from tfinv.runs.settings import Settings
 from tfinv.storage import link_or_copy, updating
-from tfinv.studies.jobs import Job, JobData, SplitCache, identity_of, jobs_of
+from tfinv.studies.jobs import Job, SplitCache, identity_of, jobs_of
 from tfinv.studies.study import Study
 from tfinv.training.start import finish_run
+from tfinv.training.starting_point import RunData
 from tfinv.transforms.ranges import ProtocolName
 
 RUN_FILES = (MODEL_FILE, HISTORY_FILE, RECORD_FILE)
@@ -115,9 +116,9 @@ def train_here(jobs: Sequence[Job], store: Store, progress: Progress) -> Iterato
         yield job, try_to_train(store.path_of(job), job.settings, job.splits, progress)
 
 
-def try_to_train(folder: Path, settings: Settings, splits: JobData, progress: Progress) -> str:
+def try_to_train(folder: Path, settings: Settings, splits: RunData, progress: Progress) -> str:
     try:
-        finish_run(folder, settings, (splits.train, splits.validation, splits.test), progress)
+        finish_run(folder, settings, splits, progress)
     except Exception as error:  # one run's fault, of any kind, must not stop the others
         return reason_of(error)
     finally:

@@ -1,19 +1,24 @@
-"""A user's Keras callbacks, which see one `fit` of the run's own model, and may set its rate."""
+"""What watches a training at the user's wish: Keras callbacks, and a log for TensorBoard."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
+from pathlib import Path
+from typing import Any, Self
 
 import keras
 
+from tfinv.backend import require_tensorflow
 from tfinv.errors import InputError
+from tfinv.runs.folder import LOG_FOLDER, LOG_SUFFIX, event_files
+from tfinv.runs.recipe import History
 from tfinv.spelling import spell
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.loop.fit_loop import FitLoop, Logs
 
 
 class Callbacks:
-    """Shows them the loop's epochs as one `fit`.
+    """Shows a user's callbacks the loop's epochs as one `fit`. They may set its rate.
 
     Args:
         loop: Its trainer is fitted an epoch at a time, and is no model that a callback could save
@@ -80,3 +85,47 @@ class Callbacks:
         added = {key: value for key, value in self._last_logs.items() if key not in logs}
         added = {key: value for key, value in added.items() if key not in ("epoch", "seconds")}
         return {key: float(value) for key, value in added.items() if isinstance(value, Real)}
+
+
+class TensorBoardLog:
+    """A run's history as event files. Writing them needs only TensorFlow.
+
+    They hold each epoch once, however often the run was resumed and whenever this was switched on.
+    """
+
+    def __init__(self, run_folder: Path, is_on: bool) -> None:
+        if is_on or event_files(run_folder):
+            require_tensorflow("A log for TensorBoard")
+        self._run_folder = run_folder
+        self._is_on = is_on
+        self._writer: Any = None
+        self._written = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer:
+            self._writer.close()
+
+    def catch_up(self, history: History) -> None:
+        """Writes the epochs that are new. A run that has a log keeps it up, even unasked."""
+        if not (self._is_on or event_files(self._run_folder)):
+            return
+
+        import tensorflow as tf
+
+        if self._writer is None:
+            for file in event_files(self._run_folder):
+                file.unlink()
+            folder = str(self._run_folder / LOG_FOLDER)
+            self._writer = tf.summary.create_file_writer(folder, filename_suffix=LOG_SUFFIX)
+        with self._writer.as_default():
+            for row in history[self._written :]:
+                # `tf.summary.scalar` would need the tensorboard package.
+                summary = tf.compat.v1.Summary()
+                for name in row.keys() - {"epoch"}:
+                    summary.value.add(tag=name, simple_value=row[name])
+                tf.summary.experimental.write_raw_pb(summary.SerializeToString(), int(row["epoch"]))
+        self._writer.flush()
+        self._written = len(history)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -13,7 +14,7 @@ from tfinv.backend import Tensor, as_graph
 from tfinv.clock import now
 from tfinv.data.feeding.canvases import Warping
 from tfinv.data.feeding.pipeline import Batches, batches
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import save_model
 from tfinv.progress import Progress, duration
@@ -87,18 +88,28 @@ class Fitting:
         self.callbacks = Callbacks(callbacks, self.loop)
         self._score = as_graph(lambda x: model(x, training=False))
 
-    def describe_fine_tuning(self) -> str:
-        training = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
-        return (
-            f"{training:,} of {self.model.count_params():,} weights train, at a rate of up to "
-            f"{self.recipe.learning_rate:g}, by the recipe {self.recipe.name}."
+    def announce(self, test: ImageSet, sampling: str) -> None:
+        """Says what will be trained, and on what. `sampling` words the transforms' choices."""
+        run = self.run
+        say = self.progress.say
+        parameters = self.model.count_params()
+        validating = f"Validating on {len(self.validation):,} images. " if self.validation else ""
+        say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
+        say(
+            f"Training {Path(run.settings.preset).name} ({parameters:,} parameters) on "
+            f"{len(self.training):,} images of {run.data_name}, canvas "
+            f"{describe_shape(run.preprocessing.canvas)}, on the {self.devices.description}"
+            + (f". {sampling}" if self.recipe.leaves_gaps else "")
         )
+        if self.start.is_trained:
+            training = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
+            say(
+                f"{training:,} of {parameters:,} weights train, at a rate of up to "
+                f"{self.recipe.learning_rate:g}, by the recipe {self.recipe.name}."
+            )
 
     def train(
-        self,
-        checkpoint: Checkpoint,
-        test: ImageSet,
-        after_save: Callable[[History], None],
+        self, checkpoint: Checkpoint, test: ImageSet, after_save: Callable[[History], None]
     ) -> None:
         """Trains the epochs that are left, then gives `model` the weights to keep."""
         history = checkpoint.history

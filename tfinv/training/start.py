@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
-from tfinv.data.image_set import ImageSet, describe_shape
+from tfinv.data.image_set import ImageSet
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import is_whole
@@ -17,19 +17,14 @@ from tfinv.runs.folder import (
     require_run_or_nothing,
     take_place,
 )
-from tfinv.runs.run import (
-    CHECKPOINT_FILE,
-    MODEL_FILE,
-    RECORD_FILE,
-    Run,
-    is_run,
-)
+from tfinv.runs.run import CHECKPOINT_FILE, MODEL_FILE, RECORD_FILE, Run, is_run
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
 from tfinv.storage import locked, updating
 from tfinv.training.arguments import Arguments, new_settings, resumed_settings
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.starting_point import (
+    RunData,
     fingerprint_of,
     image_form,
     load_starting_file,
@@ -42,9 +37,6 @@ if TYPE_CHECKING:
     import keras
 
     from tfinv.training.fit import Fitting
-
-_Splits: TypeAlias = tuple[ImageSet, ImageSet | None, ImageSet]
-"""The training images, the data's own validation images if they are used, and the test images."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +74,12 @@ def train_run(
                 f"more {spell('epochs')}."
             )
         if not is_run(folder):
-            return _train(folder, settings, None, Checkpoint(), call)
+            return _train(folder, settings, call)
         require_run_or_nothing(replacement)
         drop_replacement(folder)
         try:
             with locked(replacement):
-                run = _train(replacement, settings, None, Checkpoint(), call)
+                run = _train(replacement, settings, call)
         finally:
             drop_replacement(folder, only_if_untrained=True)
         return take_place(run, folder)
@@ -104,16 +96,16 @@ def _resume(folder: Path, given: Arguments, call: CallOptions) -> Run:
     checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
     if (done := len(checkpoint.history)) > settings.recipe.planned_epochs(checkpoint.history):
         raise InputError(f"{folder} already has {done} epochs. Ask for at least as many.")
-    return _train(folder, settings, earlier, checkpoint, call)
+    return _train(folder, settings, call, earlier, checkpoint)
 
 
-def finish_run(folder: Path, settings: Settings, splits: _Splits, progress: Progress) -> Run:
+def finish_run(folder: Path, settings: Settings, splits: RunData, progress: Progress) -> Run:
     """Trains on data that is already read, from wherever an earlier try in `folder` stopped."""
     with locked(folder):
         has_epochs = is_run(folder) and (folder / CHECKPOINT_FILE).exists()
         earlier = Run.read(folder) if has_epochs else None
-        checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
-        return _train(folder, settings, earlier, checkpoint, CallOptions(progress), splits)
+        checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else None
+        return _train(folder, settings, CallOptions(progress), earlier, checkpoint, splits)
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -133,10 +125,10 @@ def _require_free(folder: Path, overwrite: bool) -> None:
 def _train(
     folder: Path,
     settings: Settings,
-    earlier: Run | None,
-    checkpoint: Checkpoint,
     call: CallOptions,
-    splits: _Splits | None = None,
+    earlier: Run | None = None,
+    checkpoint: Checkpoint | None = None,
+    splits: RunData | None = None,
 ) -> Run:
     progress = call.progress
     if settings.recipe.batch_size > settings.recipe.devices:
@@ -146,8 +138,9 @@ def _train(
 
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
     loaded = load_starting_file(settings)
-    data, validation, test = splits or read_data(settings, loaded, progress)
-    fingerprint = fingerprint_of(settings, loaded, data)
+    splits = splits or read_data(settings, loaded, progress)
+    data = splits.train
+    fingerprint = fingerprint_of(settings, loaded, splits)
     if earlier and earlier.fingerprint != fingerprint:
         raise _changed_since(earlier)
     height, width, channels = data.image_shape
@@ -174,12 +167,12 @@ def _train(
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
         sample_hashes=data.sample_hashes,
-        validation_fingerprint=validation.fingerprint() if validation else None,
+        validation_fingerprint=splits.validation_fingerprint,
     )
     with deterministic_kernels(call.deterministic):  # Keras decides on XLA as it compiles
-        fitting = Fitting(run, start, data, validation, devices, progress, call.callbacks)
-        _announce(fitting, test, choice, progress)
-        return _fit(fitting, checkpoint, test, call)
+        fitting = Fitting(run, start, data, splits.validation, devices, progress, call.callbacks)
+        fitting.announce(splits.test, choice)
+        return _fit(fitting, checkpoint or Checkpoint(), splits.test, call)
 
 
 def _changed_since(run: Run) -> InputError:
@@ -192,22 +185,8 @@ def _changed_since(run: Run) -> InputError:
     )
 
 
-def _announce(fitting: "Fitting", test: ImageSet, choice: str, progress: Progress) -> None:
-    run, start = fitting.run, fitting.start
-    validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
-    progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
-    progress.say(
-        f"Training {Path(run.settings.preset).name} ({start.model.count_params():,} parameters) on "
-        f"{len(fitting.training):,} images of {run.data_name}, canvas "
-        f"{describe_shape(run.preprocessing.canvas)}, on the {fitting.devices.description}"
-        + (f". {choice}" if fitting.recipe.leaves_gaps else "")
-    )
-    if start.is_trained:
-        progress.say(fitting.describe_fine_tuning())
-
-
 def _fit(fitting: "Fitting", checkpoint: Checkpoint, test: ImageSet, call: CallOptions) -> Run:
-    from tfinv.training.tensorboard_log import TensorBoardLog
+    from tfinv.training.callbacks import TensorBoardLog
 
     run, folder = fitting.run, fitting.run.path
     if checkpoint.history:

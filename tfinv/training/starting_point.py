@@ -1,8 +1,9 @@
 """The data and the model that a run starts from, checked against each other."""
 
+import functools
 import hashlib
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -26,6 +27,32 @@ if TYPE_CHECKING:
 
 # Training on one label an image makes a classifier of any model.
 _AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "values": "logits"}
+
+
+@dataclass(frozen=True)
+class RunData:
+    """The splits that a run reads. `validation` is the data's own, if the run uses that."""
+
+    train: ImageSet
+    validation: ImageSet | None
+    test: ImageSet
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return self.train.fingerprint()
+
+    @functools.cached_property
+    def validation_fingerprint(self) -> str | None:
+        return self.validation.fingerprint() if self.validation else None
+
+    def in_memory(self) -> Self:
+        """Returns a copy that can be sent to another machine."""
+
+        def loaded(data: ImageSet) -> ImageSet:
+            return replace(data, images=data.images[:])
+
+        validation = loaded(self.validation) if self.validation else None
+        return type(self)(loaded(self.train), validation, loaded(self.test))
 
 
 class StartingFile(NamedTuple):
@@ -81,11 +108,8 @@ def image_form(settings: Settings, loaded: StartingFile | None) -> ImageForm:
     return form if settings.source.has_files else replace(form, image_size=settings.image_size)
 
 
-def read_data(
-    settings: Settings, loaded: StartingFile | None, progress: Progress
-) -> tuple[ImageSet, ImageSet | None, ImageSet]:
-    """Returns the training split, the data's own validation split if it is used, and the test
-    split. All are read now, so that a fault in one shows before training and not after."""
+def read_data(settings: Settings, loaded: StartingFile | None, progress: Progress) -> RunData:
+    """Reads every split now, so that a fault in one shows before training and not after."""
     source = settings.source
     form = image_form(settings, loaded)
 
@@ -111,12 +135,12 @@ def read_data(
             f"{data.name} has training images of {describe_shape(data.image_shape)} and test "
             f"images of {describe_shape(test.image_shape)}. Give both one shape."
         )
-    return data, read("validation") if settings.recipe.validation == "own" else None, test
+    return RunData(data, read("validation") if settings.recipe.validation == "own" else None, test)
 
 
-def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: ImageSet) -> str:
+def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: RunData) -> str:
     if loaded is None:
-        return data.fingerprint()
+        return data.fingerprint
     if settings.model_file and settings.model_file.is_file():
         with settings.model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
@@ -125,7 +149,7 @@ def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: ImageS
         digest = hashlib.sha256()
         for weight in model.weights:
             digest.update(weight.numpy().tobytes())
-    return f"{data.fingerprint()}-{digest.hexdigest()[:16]}"
+    return f"{data.fingerprint}-{digest.hexdigest()[:16]}"
 
 
 def starting_model(

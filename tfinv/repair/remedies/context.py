@@ -1,8 +1,12 @@
 """What a remedy is told: of the model, to say if it applies, and of the repair, to do its work."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.clock import Clock
 from tfinv.data.feeding.edges import fitting_edge
@@ -10,7 +14,6 @@ from tfinv.data.image_set import ImageSet
 from tfinv.data.images.spool import Images
 from tfinv.loading.model import Model
 from tfinv.progress import Progress
-from tfinv.repair.remedies.targets import Targets
 from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.transform import Transform
@@ -18,6 +21,9 @@ from tfinv.transforms.transform import Transform
 if TYPE_CHECKING:
     from tfinv.repair.budget import Stopwatch
     from tfinv.repair.remedies.remedy import Remedy
+
+_IMAGES_FOR_THE_SMOOTHING = 128
+_MOST_SMOOTHING = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,48 @@ class ModelTraits:
 
     def asks_for(self, *transforms: str) -> bool:
         return any(transform.name in transforms for transform in self.ranges.transforms)
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What fine-tuning teaches: the labels, or else the original's own outputs on unmoved images.
+
+    They take passes of the original, so each is worked out once, and only if it is needed.
+    """
+
+    original: Model
+    training: ImageSet
+
+    @property
+    def are_labels(self) -> bool:
+        """Labels of only some classes would teach a model to forget the others."""
+        labels = self.training.labels
+        return labels is not None and len(np.unique(labels)) == self.original.class_count
+
+    @functools.cached_property
+    def values(self) -> NDArray[np.int64] | NDArray[np.float32]:
+        """A class for each image, or a row of probabilities."""
+        if self.are_labels:
+            return self.training.known_labels
+        scores = self.original.score_all(self.training.images)
+        if self.original.output == "lengths":  # the margin loss takes one class
+            return self.original.task.decode(scores)
+        return self.original.classification.probabilities(scores).astype(np.float32)
+
+    @functools.cached_property
+    def label_smoothing(self) -> float:
+        """The amount that keeps the model as sure of itself as it was."""
+        if not self.are_labels or self.original.output == "lengths":
+            return 0
+        scores = self.original.score_all(self.training.sample(_IMAGES_FOR_THE_SMOOTHING).images)
+        confidence = float(
+            np.median(self.original.classification.probabilities(scores).max(axis=1))
+        )
+        return min((1 - confidence) / (1 - 1 / self.original.class_count), _MOST_SMOOTHING)
+
+    def work_out(self) -> None:
+        """Makes the passes now, so that no training's time pays for them."""
+        _ = self.values, self.label_smoothing
 
 
 @dataclass(frozen=True)

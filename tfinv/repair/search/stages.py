@@ -1,7 +1,7 @@
 """The order in which remedies are tried and combined, and the time that each gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from tfinv.clock import now
 from tfinv.errors import InputError
@@ -51,6 +51,7 @@ def search(
     return ranking
 
 
+@dataclass
 class _StagedSearch:
     """Tries the remedies stage by stage, and has `ranking` judge each candidate.
 
@@ -58,68 +59,59 @@ class _StagedSearch:
     2. Each remedy in front of the model, and each that needs training, gives a start.
     3. The time that is left goes to training, from the start that does best in a short trial.
 
-    Args:
+    Attributes:
         remedies: Those that apply.
         least_training: The seconds under which training is not worth starting.
     """
 
-    def __init__(
-        self,
-        context: RepairContext,
-        ranking: Ranking,
-        remedies: Sequence[Remedy],
-        seconds_to_prove: Callable[[float], float],
-        least_training: float,
-    ) -> None:
-        self._context = context
-        self._clock = context.clock
-        self._ranking = ranking
-        self._remedies = remedies
-        self._seconds_to_prove = seconds_to_prove
-        self._least_training = least_training
-        self._original = Candidate(context.original)
-        self._wrapper: Remedy | None = None
-        self._cost_of_wrapper = 1.0
-        self._seconds_to_wrap = 0.0
+    context: RepairContext
+    ranking: Ranking
+    remedies: Sequence[Remedy]
+    seconds_to_prove: Callable[[float], float]
+    least_training: float
+    _wrapper: Remedy | None = None
+    _cost_of_wrapper: float = 1.0
+    _seconds_to_wrap: float = 0.0
 
     def run(self) -> None:
         """Ctrl-C stops the clock, and leaves the ranking as far as it got."""
-        trainers = [remedy for remedy in self._remedies if remedy.trains]
+        original = Candidate(self.context.original)
+        trainers = [remedy for remedy in self.remedies if remedy.trains]
         try:
-            self._try_wrappers()
-            starts = [] if self._ranking.is_settled else self._starts()
+            self._try_wrappers(original)
+            starts = [] if self.ranking.is_settled else self._starts(original)
             for index, trainer in enumerate(trainers):
-                if not self._is_over and self._context_after(self._original).to_learn:
+                if not self._is_over and self._context_after(original).to_learn:
                     self._try_training(trainer, starts, share=1 / (len(trainers) - index))
         except KeyboardInterrupt:
-            self._clock.stop()
+            self.context.clock.stop()
 
-    def _try_wrappers(self) -> None:
-        traits = self._context.traits
-        wrappers = [remedy for remedy in self._remedies if remedy.stage is Stage.AROUND]
+    def _try_wrappers(self, original: Candidate) -> None:
+        traits = self.context.traits
+        wrappers = [remedy for remedy in self.remedies if remedy.stage is Stage.AROUND]
         for remedy in wrappers:
-            self._ranking.passed_over |= remedy.left_out(traits)
-            if self._ranking.best and self._spare(remedy.cost(traits) or 1) < 0:
-                self._ranking.passed_over[in_words([remedy])] = NO_TIME
+            self.ranking.passed_over |= remedy.left_out(traits)
+            if self.ranking.best and self._spare(remedy.cost(traits) or 1) < 0:
+                self.ranking.passed_over[in_words([remedy])] = NO_TIME
                 continue
             started = now()
-            seconds = _SHARE_TO_ADAPT * self._clock.total
-            candidate = self._applied(remedy, self._original, seconds)
+            seconds = _SHARE_TO_ADAPT * self.context.clock.total
+            candidate = self._applied(remedy, original, seconds)
             seconds = now() - started
             if not self._is_affordable(candidate, candidate.cost):
                 continue
-            if self._ranking.judge(candidate) is self._ranking.best:
+            if self.ranking.judge(candidate) is self.ranking.best:
                 self._wrapper = remedy
                 self._cost_of_wrapper = candidate.cost
                 self._seconds_to_wrap = seconds
 
-    def _starts(self) -> list[Candidate]:
+    def _starts(self, original: Candidate) -> list[Candidate]:
         """Returns the models that training could start from, the most promising first."""
-        starts = [self._original]
-        for remedy in self._remedies:
+        starts = [original]
+        for remedy in self.remedies:
             if remedy.stage is Stage.AROUND or remedy.trains:
                 continue
-            start = self._applied(remedy, self._original, _SHARE_TO_ADAPT * self._clock.total)
+            start = self._applied(remedy, original, _SHARE_TO_ADAPT * self.context.clock.total)
             if not self._is_affordable(start, self._final_cost(start)):
                 continue
             if remedy.needs_training:
@@ -131,7 +123,7 @@ class _StagedSearch:
 
     def _try_training(self, trainer: Remedy, starts: Sequence[Candidate], share: float) -> None:
         """`share` is this trainer's part of the time that is left."""
-        self._context.targets.work_out()
+        self.context.targets.work_out()
         start, leader = self._after_trials(trainer, starts, share)
         if self._is_over:
             return
@@ -147,44 +139,44 @@ class _StagedSearch:
         cost = max(map(self._final_cost, starts))
         seconds = share * _SHARE_FOR_A_TRIAL * self._spare(cost)
         trials = {}
-        if len(starts) > 1 and seconds > max(self._seconds_to_finish(cost), self._least_training):
+        if len(starts) > 1 and seconds > max(self._seconds_to_finish(cost), self.least_training):
             for start in starts:
                 if not self._is_over and (trial := self._trained(trainer, start, seconds)):
                     metrics = self._finish(trial).metrics
-                    trials[metrics.changes + self._ranking.excess_loss(metrics)] = (start, trial)
+                    trials[metrics.changes + self.ranking.excess_loss(metrics)] = (start, trial)
         else:
-            self._ranking.passed_over |= {s.words: NO_TIME for s in starts[1:] if s.remedies}
+            self.ranking.passed_over |= {s.words: NO_TIME for s in starts[1:] if s.remedies}
         return trials[min(trials)] if trials else (starts[0], starts[0])
 
     def _finish_with_blends(self, start: Candidate, trained: Candidate) -> None:
         """A model that lost too much accuracy often regains it part of the way back."""
         metrics = self._finish(trained).metrics
-        overtime = _OVERTIME_FOR_A_BLEND * self._clock.total
+        overtime = _OVERTIME_FOR_A_BLEND * self.context.clock.total
         for share in _BLENDS:
             has_time = self._spare(self._final_cost(start)) >= -overtime
-            if self._ranking.excess_loss(metrics) and has_time and not self._clock.is_stopped:
+            if self.ranking.excess_loss(metrics) and has_time and not self.context.clock.is_stopped:
                 model = blended(start.model, trained.model, share)
                 detail = f"{trained.detail}, {share:.0%} of the change"
                 metrics = self._finish(replace(trained, model=model, detail=detail)).metrics
 
     def _trained(self, trainer: Remedy, start: Candidate, seconds: float) -> Candidate | None:
         words = in_words([*start.remedies, trainer])
-        if seconds < self._least_training:
-            self._ranking.passed_over[words] = NO_TIME
+        if seconds < self.least_training:
+            self.ranking.passed_over[words] = NO_TIME
             return None
         started = now()
-        self._context.progress.say(f"{words}, for up to {duration(seconds)}.")
+        self.context.progress.say(f"{words}, for up to {duration(seconds)}.")
         try:
             trained = self._applied(trainer, start, seconds)
         except InputError as error:
-            self._ranking.passed_over[words] = str(error)
+            self.ranking.passed_over[words] = str(error)
             return None
         return replace(trained, detail=f"{now() - started:.0f} s")
 
     def _applied(self, remedy: Remedy, start: Candidate, seconds: float) -> Candidate:
         model = remedy.apply(start.model, self._context_after(start), seconds)
-        if (cost := remedy.cost(self._context.traits)) is None:
-            before, after = self._context.stopwatch.seconds_a_pass(start.model, model)
+        if (cost := remedy.cost(self.context.traits)) is None:
+            before, after = self.context.stopwatch.seconds_a_pass(start.model, model)
             cost = max(after / before, 1.0)
         return Candidate(model, (*start.remedies, remedy), start.cost * cost, start.detail)
 
@@ -192,34 +184,34 @@ class _StagedSearch:
         """Adds the best wrapper, if one helps, and judges the result."""
         if self._wrapper:
             candidate = self._applied(self._wrapper, candidate, self._seconds_to_wrap)
-        return self._ranking.judge(candidate)
+        return self.ranking.judge(candidate)
 
     def _context_after(self, start: Candidate) -> RepairContext:
         """Returns the context, with the transforms that `start` or the wrapper makes exact."""
         remedies = [*start.remedies, *([self._wrapper] if self._wrapper else [])]
-        exact = (remedy.exact_transforms(self._context.traits) for remedy in remedies)
-        return replace(self._context, exact_transforms=frozenset().union(*exact))
+        exact = (remedy.exact_transforms(self.context.traits) for remedy in remedies)
+        return replace(self.context, exact_transforms=frozenset().union(*exact))
 
     def _is_affordable(self, candidate: Candidate, cost: float) -> bool:
         """Notes the reason if it is not."""
-        max_cost = self._context.limits.max_cost
+        max_cost = self.context.limits.max_cost
         if cost > max_cost:
             reason = f"it would cost {cost:.1f}x, more than {spell('max_cost', max_cost)}"
-            self._ranking.passed_over[candidate.words] = reason
+            self.ranking.passed_over[candidate.words] = reason
         return cost <= max_cost
 
     @property
     def _is_over(self) -> bool:
-        return self._clock.is_stopped or self._ranking.is_settled
+        return self.context.clock.is_stopped or self.ranking.is_settled
 
     def _final_cost(self, candidate: Candidate) -> float:
         return candidate.cost * self._cost_of_wrapper
 
     def _seconds_to_finish(self, cost: float) -> float:
-        return self._seconds_to_wrap + cost * self._ranking.validation.seconds
+        return self._seconds_to_wrap + cost * self.ranking.validation.seconds
 
     def _spare(self, cost: float) -> float:
         """Returns the seconds left over once one more model of this cost is judged and proved."""
-        kept = self._ranking.kept
-        proof = self._seconds_to_prove(max(cost, kept.cost if kept else 1))
-        return self._clock.left - self._seconds_to_finish(cost) - proof
+        kept = self.ranking.kept
+        proof = self.seconds_to_prove(max(cost, kept.cost if kept else 1))
+        return self.context.clock.left - self._seconds_to_finish(cost) - proof

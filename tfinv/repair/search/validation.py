@@ -70,9 +70,9 @@ class Validation:
         trial = Trial.sampled(step, len(self.data), self.protocol.seed)
         return float(self._evaluator.values(trial, "")["ptop1"].mean())
 
-    def metrics_of(self, classifier: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
+    def metrics_of(self, model: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
         """`favoured` are the classes that it was tuned on, if those are not all."""
-        evaluator, changes = self._measure(classifier)
+        evaluator, changes = self._measure(model)
         losses = self._losses(evaluator.predictions[0], favoured)
         weights = self._weights[None]
         loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
@@ -83,9 +83,9 @@ class Validation:
             float(np.average(changes[0], weights=self._weights)), loss, is_real_gain
         )
 
-    def _measure(self, classifier: Model) -> tuple[Evaluator, ByImage]:
+    def _measure(self, model: Model) -> tuple[Evaluator, ByImage]:
         """Also returns each image's share of changes."""
-        comparison, count = Comparison.of_one(classifier, self.data), len(self.data)
+        comparison, count = Comparison.of_one(model, self.data), len(self.data)
         step = self.protocol.whole_range(comparison.canvas)
         with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             evaluator = Evaluator(Scorer(comparison, self.protocol, advance))

@@ -114,11 +114,6 @@ class FitLoop:
             rule.count_epoch()
             yield Epoch(number, logs, highest_rate)
 
-    def update_model(self) -> None:
-        """Gives `model` the trainer's weights, if that trains a copy."""
-        if self.trainer.classifier is not self.model:
-            copy_weights(self.trainer.classifier, self.model)
-
     def _train_epoch(
         self, number: int, batches: Batches, rule: StoppingRule, observer: Observer
     ) -> tuple[Logs, float]:
@@ -141,7 +136,8 @@ class FitLoop:
             on_train_batch_begin=before_step, on_train_batch_end=after_step
         )
         history = self.trainer.fit(batches, shuffle=False, verbose=0, callbacks=[callback])
-        self.update_model()
+        if self.trainer.classifier is not self.model:
+            copy_weights(self.trainer.classifier, self.model)
         # The loss does not show the last step, nor a NaN that a ReLU turns into 0.
         _require_finite(self.model.get_weights(), "a weight", number, max(rates))
         return {key: history.history[key][0] for key in ("loss", "accuracy")}, max(rates)
