@@ -82,6 +82,10 @@ def _with_shares(rows: Sequence[Row]) -> str:
     return listed((f"{row.model} at {share(row)}" for row in rows), most=3)
 
 
+def _with_interval(row: Row) -> str:
+    return f"{row.value:.2f} ({row.ci_low:.2f} to {row.ci_high:.2f})"
+
+
 def _worst_case(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     for plain in Selector("accuracy", "none").pick(rows):
         for row in select(overall(rows), metric="worst_accuracy", apart=None):
@@ -128,7 +132,7 @@ def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     yield Finding(
         f"Inside {row.model}, the feature maps follow a shifted image least well from the layer "
         f"{row.layer} ({row.kind}) on: their similarity falls there from {earlier:.2f} to "
-        f"{row.value:.2f} ({row.ci_low:.2f} to {row.ci_high:.2f}). {cause}",
+        f"{_with_interval(row)}. {cause}",
         (earlier - row.value) * (row.kind not in MOVING_LAYERS),
     )
 
@@ -157,19 +161,13 @@ def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Fi
         return
     is_steerable = select(profile[: profile.index(row)], kind="RotationConv2D")
     remedy = (
-        " Give each RotationConv2D the same rotations, subsample with BlurPool2D(centered=True), "
+        "Give each RotationConv2D the same rotations, subsample with BlurPool2D(centered=True), "
         "and end with RotationPooling and a global pool."
+        if is_steerable
+        else "Canonicalize can make its predictions invariant all the same."
     )
     yield Finding(
-        (
-            f"{row.model} loses equivariance to {rotations} at the layer {row.layer} "
-            f"({row.kind}), where the rotation error reaches {row.value:.2f} ({row.ci_low:.2f} to "
-            f"{row.ci_high:.2f})."
-        )
-        + (
-            remedy
-            if is_steerable
-            else " Canonicalize can make its predictions invariant all the same."
-        ),
+        f"{row.model} loses equivariance to {rotations} at the layer {row.layer} ({row.kind}), "
+        f"where the rotation error reaches {_with_interval(row)}. {remedy}",
         row.value + 2 * bool(is_steerable),  # there it is a mistake, and elsewhere expected
     )

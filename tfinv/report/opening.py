@@ -79,15 +79,12 @@ def _gti(rows: Sequence[Row]) -> tuple[str, str] | None:
 
 
 def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
-    models = distinct(select(rows, metric="signal_similarity"), "model")
+    if not (models := distinct(select(rows, metric="signal_similarity"), "model")):
+        return None
     breaks = {model: breaking_layer(select(rows, model=model)) for model in models}
     places = [f"{model}'s layer {found[0].layer}" for model, found in breaks.items() if found]
     if not places:
-        return (
-            (models[0], "The feature maps of every layer follow a shifted image.")
-            if models
-            else None
-        )
+        return models[0], "The feature maps of every layer follow a shifted image."
     subject = next(filter(breaks.get, breaks))
     return subject, f"The feature maps lose track of a shifted image most at {listed(places)}."
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from tfinv.errors import InputError
 from tfinv.files import damaged, read_as, read_stored
-from tfinv.interrupts import deferred
 from tfinv.results.per_image import Array
 from tfinv.results.record import Record
 from tfinv.results.row import Row, read_rows
 from tfinv.spelling import spell
-from tfinv.storage import current, locked, read_whole, require_absent, updating
+from tfinv.storage import current, locked, read_whole, require_absent
 
 JSON_FILE = "results.json"
 CSV_FILE = "results.csv"
@@ -77,13 +76,6 @@ def reserving(folder: Path, is_audit: bool = False) -> Iterator[None]:
         require_no_repair(folder)
         require_room(folder, is_audit)
         yield
-
-
-@contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """Yields an empty folder, whose files then replace the results in `folder`, whosever."""
-    with deferred(), updating(folder, own_files(folder)) as staging:
-        yield staging
 
 
 def identity(folder: Path) -> object:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from tfinv.errors import InputError
+from tfinv.results.metrics import METRICS
 from tfinv.results.record import Check
 from tfinv.results.row import Row
 from tfinv.results.selector import Planned, Selector
@@ -49,7 +50,7 @@ class Requirement:
 
     def require_among(self, planned: Sequence[Planned], has_labels: bool = True) -> None:
         """Refuses, before any work, a figure that will not be measured."""
-        if self.figure.needs_labels and not has_labels:
+        if METRICS[self.figure.metric].needs_labels and not has_labels:
             raise InputError(f"{self.text!r} needs labels, and the images have none.")
         self.figure.require_among(planned)
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from tfinv.files import PathLike, stored_json, write_text
+from tfinv.interrupts import deferred
 from tfinv.paths import shareable
 from tfinv.results import folder as folders
 from tfinv.results.per_image import Array, CurvePoint, ImageColumns
@@ -20,7 +21,7 @@ from tfinv.results.record import Check, Record, VerdictWord
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows, select
 from tfinv.results.verdicts import Verdict, judge
-from tfinv.storage import locked
+from tfinv.storage import locked, updating
 
 if TYPE_CHECKING:
     import pandas
@@ -63,7 +64,13 @@ class Results:
     @property
     def about(self) -> dict[str, object]:
         """A copy of the record as a dict, with each model's `verdict`."""
-        return self._stored_record()
+        if self.record.study:  # its experiments may call different models alike
+            return self.record.to_dict()
+        if self.record.repair:
+            words: dict[str, VerdictWord] = dict(self.record.repair.verdict)
+        else:
+            words = {model: verdict.word for model, verdict in self.verdicts.items()}
+        return self.record.to_dict() | {"verdict": words}
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -97,7 +104,7 @@ class Results:
         """Returns the rows as a frame. It needs pandas, which tfinv does not install."""
         import pandas
 
-        return pandas.DataFrame(map(Row.to_dict, self.figures))
+        return pandas.DataFrame(self.rows)
 
     def misses(self, *requirements: str) -> list[str]:
         """Returns a sentence for each figure that misses a threshold such as `"ptop1<0.05"`."""
@@ -117,11 +124,10 @@ class Results:
 
     def to_json(self) -> str:
         shared = self._for_sharing()
-        rows = [row.to_dict() for row in shared.figures]
-        return stored_json("results", {"results": rows, "about": shared._stored_record()})
+        return stored_json("results", {"results": shared.rows, "about": shared.about})
 
     def to_csv(self) -> str:
-        rows = [row.to_dict() for row in self._for_sharing().figures]
+        rows = self._for_sharing().rows
         table = io.StringIO()
         writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
         writer.writeheader()
@@ -147,15 +153,6 @@ class Results:
         results._loaded_from = folders.identity(Path(folder))
         return results
 
-    def _stored_record(self) -> dict[str, object]:
-        if self.record.study:  # its experiments may call different models alike
-            return self.record.to_dict()
-        if self.record.repair:
-            words: dict[str, VerdictWord] = dict(self.record.repair.verdict)
-        else:
-            words = {model: verdict.word for model, verdict in self.verdicts.items()}
-        return self.record.to_dict() | {"verdict": words}
-
     def _for_sharing(self) -> "Results":
         """Returns a copy with no absolute path."""
         models = {row.model for row in self.figures}
@@ -165,7 +162,7 @@ class Results:
             if kind.endswith("gallery_text") and array.size:  # a line starts with an image's name
                 array = np.array([[shareable(name), *rest] for name, *rest in array.tolist()])
             arrays[kind + slash + shareable(model, models)] = array
-        rows = shareable([row.to_dict() for row in self.figures], models)
+        rows = shareable(self.rows, models)
         record = shareable(self.record.to_dict(), models)
         path = Path(folders.JSON_FILE)
         return Results(read_rows(rows, path), arrays, Record.from_dict(record, path))
@@ -189,7 +186,7 @@ def protect_baseline(results: Results, baseline: Results) -> None:
 
 def replace_results(results: Results, folder: Path) -> Path:
     """Saves without asking whose results are there, as `fix` does into its own folder."""
-    with folders.replacing(folder) as staging:
+    with deferred(), updating(folder, folders.own_files(folder)) as staging:
         write_results(results, staging)
     return folder / folders.PAGE_FILE
 

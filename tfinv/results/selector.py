@@ -49,10 +49,6 @@ class Selector:
         at = "" if self.range is None else f"@{self.range:g}"
         return f"{self.transform}.{self.metric}{at}" if self.transform else f"{self.metric}{at}"
 
-    @property
-    def needs_labels(self) -> bool:
-        return METRICS[self.metric].needs_labels
-
     def pick(self, rows: Sequence[Row]) -> list[Row]:
         """Returns the matching rows of every model."""
         rows = [row for row in overall(rows) if self.transform or not row.apart]

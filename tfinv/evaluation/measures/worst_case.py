@@ -29,9 +29,9 @@ class GridSearch:
 
     @staticmethod
     def along(end: Step, points: int) -> "GridSearch":
-        ((kind, max_magnitude),) = end.parts.items()
+        ((part, max_magnitude),) = end.parts.items()
         return GridSearch(
-            end, _largest_first([{kind.name: x} for x in kind.grid(max_magnitude, points)])
+            end, _largest_first([{part.name: x} for x in part.grid(max_magnitude, points)])
         )
 
     @staticmethod
