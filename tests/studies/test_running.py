@@ -84,6 +84,14 @@ def test_a_run_is_trained_anew_for_other_validation_images_but_not_for_other_tes
 
     assert [epochs_with(), epochs_with(test=3), epochs_with(val=3), epochs_with()] == [2, 0, 2, 0]
 
+    # A run of an earlier release does not record its validation images, so it serves no others.
+    for number, folder in enumerate(list((tmp_path / "first/runs").glob("mlp-*"))):
+        record = json.loads((folder / "run.json").read_text())
+        del record["data"]["validation_fingerprint"]
+        (folder / "run.json").write_text(json.dumps(record))
+        folder.rename(folder.with_name(f"mlp-{number:016x}"))
+    assert [epochs_with(val=4), epochs_with(val=4)] == [2, 0]
+
 
 def test_a_claim_across_experiments_is_paired_over_four_draws(run):
     results, _ = run(

@@ -7,11 +7,11 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.dataset import Dataset
-from tfinv.data.feeding.edges import fitted
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.loading.finding import find
 from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
 from tfinv.preflight.checking import describe
 from tfinv.repair.budget import RepairBudget, Stopwatch
 from tfinv.repair.job import RepairJob
@@ -90,9 +90,9 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     budget.require_enough(job.limits.minutes, needs_tuning)
 
     splits = RepairSplits.read(find(model), dataset, budget, look)
-    protocol, reason = fitted(protocol, splits.test.images, model.preprocessing.pad)
     protocol = protocol.model_copy(update={"searched_images": budget.searched_images})
-    job.progress.say(f"{reason} {protocol.describe(canvas)}".strip())
+    protocol, choices = protocol.fitted_to(Comparison.of_one(model, splits.test))
+    job.progress.say(choices)
     job.progress.say(
         f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "

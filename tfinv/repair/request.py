@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal, NewType, Self
+from typing import TYPE_CHECKING, Annotated, Literal, NewType, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
-from tfinv.evaluation.protocol import Extra
+from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.options import Count, Options, between, option
 from tfinv.spelling import spell
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS
+
+if TYPE_CHECKING:
+    from tfinv.matching.comparison import Comparison
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
 _FEWEST_DRAWS = 3
@@ -78,6 +81,10 @@ class ProofProtocol(AuditProtocol):
                 "photos."
             )
         return self
+
+    def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
+        """Fits only the edge. The minutes decide its images, and quarter turns are no default."""
+        return Protocol.fitted_to(self, comparison)
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         together = self.model_copy(update={"mixed": len(self.transforms) > 1})

@@ -92,7 +92,7 @@ class Run:
         finished: False while there are epochs left to train.
         outcome: None until the first finish. A run that is being trained further keeps its own.
         sample_hashes: Of some of its images. By them its training data is known again.
-        validation_fingerprint: A digest of the data's own validation images, if it is known.
+        validation_fingerprint: A digest of the data's own validation images, if it records one.
     """
 
     path: Path

@@ -36,8 +36,8 @@ class _RunIndex:
 
     def folders_for(self, job: Job) -> list[Path]:
         """Returns those of the runs that were begun for it, the finished ones first."""
-        validation = (job.splits.validation_fingerprint, None)
-        runs = [run for run in self._runs[job.identity] if run.validation_fingerprint in validation]
+        validation = job.splits.validation_fingerprint
+        runs = [run for run in self._runs[job.identity] if run.validation_fingerprint == validation]
         return [run.path for run in sorted(runs, key=lambda run: not run.finished)]
 
 
