@@ -57,7 +57,7 @@ def _flag(option: DeclaredOption, is_negatable: bool) -> inspect.Parameter:
         text += f" Default {'on' if field.default is True else field.default}."
     flag = as_flag(name)
     if is_negatable or field.default is True:
-        flag += f"/{as_flag(name, False)}"
+        flag += f"/--no-{flag[2:]}"
     shown = typer.Option(flag, help=text, metavar=field.title, rich_help_panel=heading)
     annotation = Annotated[kind | None, shown]  # type: ignore[valid-type]
     return inspect.Parameter(

@@ -9,6 +9,8 @@ from support import select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
+from tfinv.evaluation.measures.worst_case import GridSearch
+from tfinv.transforms.steps import curve
 from tfinv.transforms.table import TRANSFORMS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*near chance")
@@ -46,6 +48,11 @@ def test_sub_pixel_shifts_are_bilinear_and_uniform_to_half_a_pixel():
     within = right_if(lambda right, down: np.maximum(abs(right), abs(down)) <= 0.5)
     results = measure(within, dots(10, 10, count=50), subpixel=True)
     assert end(results, "subpixel", "worst_accuracy")["value"] == 1
+
+
+def test_the_worst_case_tries_the_corners_first():
+    search = GridSearch.along(curve(TRANSFORMS["translate"], 1)[-1], 3)
+    assert [np.abs(point["translate"]).sum() for point in search.points] == [2] * 4 + [1] * 4
 
 
 def test_every_image_is_flipped_from_left_to_right():

@@ -46,7 +46,22 @@ try:
     tfinv.fix(models["lopsided"], images, flip=True)
 except tfinv.InputError as error:
     refusal = str(error)
+
+def refusal_of(verb, *arguments, **options):
+    try:
+        verb(*arguments, verbose=False, **options)
+    except tfinv.InputError as error:
+        return str(error)
+
+labelled = (models["exact"], images, np.arange(40) % 2)
+extras = [{"joint": (2, 2)}, {"misclassified": True}, {"per_class": True}]
+is_light = lambda x: np.stack([x.mean(axis=(1, 2, 3)), 1 - x.mean(axis=(1, 2, 3))], axis=1)
 print(json.dumps({
+    "extras": [refusal_of(tfinv.evaluate, *labelled, **extra) for extra in extras],
+    "requirements": [
+        refusal_of(tfinv.audit, models["exact"], images, require="ptop1<0.1"),
+        refusal_of(tfinv.audit, is_light, images, require="changed<0.1"),
+    ],
     "rows": {row["model"]: [row["metric"], row["value"]] for row in results.rows},
     "verdict": results.about["verdict"],
     "misses": results.misses("changed<0.5"),
@@ -63,3 +78,7 @@ def test_a_new_task_is_recognised_mapped_back_and_judged(tmp_path):
     assert [miss.split()[0] for miss in found["misses"]] == ["lopsided"]
     assert "From 10% on, that counts as fragile" in found["page"]
     assert "gives masks, and this takes a classifier" in found["refusal"]
+    assert all("gives masks, and this takes a classifier" in each for each in found["extras"])
+    of_masks, of_classes = found["requirements"]
+    assert of_masks == "ptop1 will not be measured. Choose from: changed."
+    assert of_classes.startswith("changed will not be measured.")

@@ -58,7 +58,15 @@ try:
     tfinv.evaluate(is_light, np.ones((4, 8, 8)), cropped=True)
 except tfinv.InputError as error:
     refusal = str(error)
+import tensorflow as tf
+try:
+    tfinv.augment(tf.data.Dataset.from_tensors(np.full((4, 8, 8, 1), 200.0)), brightness=0.4)
+except tfinv.InputError as error:
+    not_augmented = str(error)
+lit = tfinv.evaluate(is_light, data=photos, image_size=(8, 8), brightness=0.4, edge="zeros")
 print(json.dumps({
+    "not_augmented": not_augmented,
+    "notes": lit.about["notes"],
     "changes": {row["transform"]: row["value"] for row in results.rows if row["metric"] == "ptop1"},
     "page": results.save(out).read_text("utf-8"),
     "help": CliRunner().invoke(app, ["train", "--help"]).output,
@@ -80,3 +88,5 @@ def test_a_new_transform_is_measured_reported_and_offered(tmp_path):
     assert "Light to 0.4" in found["page"]
     assert "--brightness" in found["help"]
     assert "`cropped` needs image files" in found["refusal"]
+    assert "Leave `brightness` out" in found["not_augmented"]
+    assert "black frame" not in " ".join(found["notes"])

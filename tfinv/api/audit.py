@@ -50,7 +50,7 @@ def audit(
     progress = Progress(verbose)
     groups = find_groups(models, InputSpec.of(options))
     data = one_source(images, labels, data)
-    earlier = None if baseline is None else Baseline.open(baseline, groups)
+    earlier = None if baseline is None else Baseline.open(baseline, groups, protocol)
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, requirements, earlier)
     results = driver.measure(parts, progress)

@@ -24,6 +24,7 @@ from tfinv.transforms.ranges import ProtocolRanges, Ranges
 _OneOrMore: TypeAlias = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
+_OVERWRITE = option(False, "Replace the run that is there.")
 _FOREIGN = "For a model that tfinv did not train"
 
 
@@ -69,14 +70,14 @@ class FixOptions(ReportOptions, Thresholds):
     """The options of `fix` that neither limit the repair nor shape its test."""
 
     remedy: _OneOrMore = option((), f"Try only these: {', '.join(REMEDIES)}.", "NAME")
-    overwrite: Switch = option(False, "Replace the run that is there.")
+    overwrite: Switch = _OVERWRITE
 
 
 class TrainOptions(FileOptions):
     """The options of `train` that a run's record does not keep as they are."""
 
     resume: Switch = option(False, "Go on from the last finished epoch.")
-    overwrite: Switch = option(False, "Replace the run that is there.")
+    overwrite: Switch = _OVERWRITE
     recipe: str | None = option(
         None,
         "Whose defaults to use. Default gti, and transfer for a hub's model.",

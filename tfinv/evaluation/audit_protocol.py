@@ -68,10 +68,6 @@ class AuditProtocol(Protocol):
         apart = [name for name in self.of(choices).apart if name not in own]
         return self.choose({**choices, **own, "apart": apart})
 
-    def choices(self) -> dict[str, object]:
-        """Returns all that decides the images, and the transform that each gets."""
-        return self.model_dump(mode="json", exclude={"per_class", "misclassified", "grid", "skip"})
-
     @property
     def image_count(self) -> int:
         return self.limit or self._default_count

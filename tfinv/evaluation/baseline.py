@@ -16,15 +16,23 @@ from tfinv.spelling import spell
 
 @dataclass(frozen=True)
 class Baseline:
-    """An earlier audit. `counterparts` gives each model of the new one its name there."""
+    """An earlier audit.
+
+    Attributes:
+        counterparts: Each model of the new audit, with its name in this one.
+        protocol: That of the new audit, as it was asked for.
+    """
 
     name: str
     results: Results
     setups: Mapping[str, AuditSetup]
     counterparts: Mapping[str, str]
+    protocol: AuditProtocol
 
     @classmethod
-    def open(cls, baseline: PathLike | Results, models: Collection[str]) -> Self:
+    def open(
+        cls, baseline: PathLike | Results, models: Collection[str], protocol: AuditProtocol
+    ) -> Self:
         """Pairs models by name, and a single model with a single one whatever each is called."""
         results = baseline if isinstance(baseline, Results) else Results.load(baseline)
         name = "the baseline" if results is baseline else f"the baseline {baseline}"
@@ -35,7 +43,7 @@ class Baseline:
             )
         setups = results.record.audit
         if len(models) == len(setups) == 1:
-            return cls(name, results, setups, dict(zip(models, setups, strict=True)))
+            return cls(name, results, setups, dict(zip(models, setups, strict=True)), protocol)
         # A model that is named by its path was stored under a shorter name.
         stored = {model: model if model in setups else shareable(model, models) for model in models}
         if strangers := [model for model in models if stored[model] not in setups]:
@@ -43,7 +51,7 @@ class Baseline:
                 f"There is no {strangers[0]} in {name}, which has {', '.join(setups)}. Give the "
                 "models the same names, or audit one at a time."
             )
-        return cls(name, results, setups, stored)
+        return cls(name, results, setups, stored, protocol)
 
     def setup_of(self, model: str) -> AuditSetup:
         return self.setups[self.counterparts[model]]

@@ -70,7 +70,8 @@ def warn_of_all(evaluator: Evaluator, protocol: Protocol) -> list[str]:
 def _black_frame(evaluator: Evaluator, protocol: Protocol) -> Iterator[str]:
     """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
-        not each.may_change_class and each.name != "upscale" for each in protocol.transforms
+        each.leaves_gaps and not each.may_change_class and each.name != "upscale"
+        for each in protocol.transforms
     )
     pad = min(each.preprocessing.pad for each in evaluator.comparison.models)
     if (

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Data, Dataset
-from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.baseline import Baseline
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.groups import Groups, members
@@ -55,8 +54,8 @@ def set_up(
     With no `data`, the models are measured on the test split of what they were trained on.
     """
     prefer_onednn()
-    is_audit = isinstance(protocol, AuditProtocol)
-    together = [{name: seeds} for name, seeds in groups.items()] if is_audit else [groups]
+    one_by_one = [{name: seeds} for name, seeds in groups.items()]
+    together = one_by_one if protocol.is_repeatable else [groups]
     shared = None if data is None else Dataset.parse(data, skip_bad_files)
     datasets = [choose_source(models, shared, skip_bad_files) for models in together]
     return [
@@ -101,10 +100,11 @@ def _part(
     baseline: Baseline | None,
 ) -> Part:
     name = next(iter(groups))
-    earlier = baseline.setup_of(name) if baseline else None
-    keep_copies = bool(earlier and earlier.keep_copies)
-    if earlier and isinstance(protocol, AuditProtocol):
-        protocol = protocol.repeating(earlier.choices)
+    keep_copies = False
+    if baseline:
+        earlier = baseline.setup_of(name)
+        protocol = baseline.protocol.repeating(earlier.choices)
+        keep_copies = earlier.keep_copies
     for requirement in requirements:
         requirement.require_among(protocol.figures())
     comparison = match(
@@ -119,10 +119,11 @@ def _part(
     )
     protocol, choices = protocol.fitted_to(comparison)
     has_labels = comparison.data.labels is not None
+    planned = protocol.figures(comparison.canvas, comparison.models[0].task)
     for requirement in requirements:
-        requirement.require_among(protocol.figures(comparison.canvas), has_labels)
+        requirement.require_among(planned, has_labels)
     setup = None
-    if isinstance(protocol, AuditProtocol):
+    if protocol.is_repeatable:
         setup = AuditSetup(protocol.choices(), dataset.hash_of(comparison.data), keep_copies)
     if baseline and setup:
         baseline.require_same(name, setup)

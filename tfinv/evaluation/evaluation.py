@@ -62,6 +62,9 @@ class Evaluation:
             Weighting.of(data) if protocol.balances_classes else Weighting()
         )
         self._require_labels_where_needed()
+        if protocol.joint or protocol.misclassified or protocol.per_class:
+            for model in comparison.models:
+                model.require_classifier()
         self._classifies = all(isinstance(each.task, Classification) for each in comparison.models)
 
         self._ends = {name: steps[-1] for name, steps in self.curves.items()}

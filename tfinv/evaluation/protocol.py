@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
-from tfinv.data.feeding.edges import fitted
+from tfinv.data.feeding.edges import describe_choice, fitted
 from tfinv.errors import InputError
 from tfinv.options import Count, Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
 from tfinv.results.selector import Planned
 from tfinv.spelling import spell
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import Task
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
 from tfinv.transforms.steps import Step, curve, mixed_curve
 from tfinv.transforms.table import TRANSFORMS
@@ -34,7 +36,8 @@ class Protocol(ProtocolRanges):
 
     Attributes:
         balances_classes: Whether the sample is spread over the classes, and each counts alike.
-        is_repeatable: Whether the results keep the random numbers, so that they can be a baseline.
+        is_repeatable: Whether the results can be a baseline. Each model is then measured by itself,
+            and its `choices` and random numbers are kept.
         forecasts: Whether it first says how long it will take.
         pools_draws: Whether it adds one figure over the draws at the ends of all curves.
     """
@@ -106,8 +109,12 @@ class Protocol(ProtocolRanges):
         choices = protocol.describe(comparison.canvas)
         return protocol, choices and f"{reason} {choices}".strip()
 
+    def choices(self) -> dict[str, object]:
+        """Returns all that decides the images, and the transform that each gets."""
+        return self.model_dump(mode="json", exclude={"per_class", "misclassified", "grid", "skip"})
+
     def describe(self, canvas: tuple[int, int]) -> str:
-        return f"Transforms use {self.describe_sampling()}." if self.transforms else ""
+        return describe_choice(self, reason="") if self.transforms else ""
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         """Returns the steps of each transform, for images of this size."""
@@ -134,11 +141,14 @@ class Protocol(ProtocolRanges):
         """Returns on how many of `count` images to search a grid of so many points."""
         return min(count, _MOST_WORST_CASE_IMAGES)
 
-    def figures(self, canvas: tuple[int, int] | None = None) -> list[Planned]:
-        """Returns all that it measures on labelled images."""
+    def figures(
+        self, canvas: tuple[int, int] | None = None, task: Task | None = None
+    ) -> list[Planned]:
+        """Returns all that it measures on labelled images, of a model with this task or any."""
         figures = [Planned("none", "accuracy", 0)]
         awaits_canvas = not canvas and isinstance(self.value_of("translate"), str)
-        drawn = [metric for metric in METRICS if METRICS[metric].per_image]
+        metrics = task.metrics if task else METRICS
+        drawn = [metric for metric in metrics if metrics[metric].per_image]
         for name, steps in self.curves(canvas or (100, 100)).items():
             is_unknown = name == "translate" and awaits_canvas
             ranges = [None if is_unknown else step.range for step in steps]
@@ -147,4 +157,6 @@ class Protocol(ProtocolRanges):
                 figures.append(Planned(name, "consistency", ranges[-1]))
             if self.is_searched(name):
                 figures.append(Planned(name, "worst_accuracy", ranges[-1]))
+        if task and not isinstance(task, Classification):  # the other figures rest on class scores
+            return [figure for figure in figures if figure.metric in metrics]
         return [*figures, Planned("joint", "worst_accuracy", 1)] if self.joint else figures

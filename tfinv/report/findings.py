@@ -38,14 +38,7 @@ def findings(results: Results) -> list[str]:
     doubted = {model for model, verdict in results.verdicts.items() if verdict.doubt}
     rows = [row for row in results.figures if row.model not in doubted]
     comparisons = _by_weight(_comparisons(rows))
-    of_each_model = (
-        _worst_case,
-        _smallest_shifts,
-        _gti,
-        _layers,
-        _shown_apart,
-        _rotation_equivariance,
-    )
+    of_each_model = (_worst_case, _smallest_shifts, _layers, _shown_apart, _rotation_equivariance)
     found = comparisons[:1]
     for kind in of_each_model:
         own = (select(rows, model=model) for model in distinct(rows, "model"))
@@ -105,17 +98,6 @@ def _smallest_shifts(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]
             yield Finding(
                 f"Even the smallest shift matters: {row.model} {wording.changes(row)}.", row.value
             )
-
-
-def _gti(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
-    """Position cannot be blamed for a class that is misread wherever it stands."""
-    by_class = [row for row in select(rows, transform="gti") if row.class_name is not None]
-    if lost := [str(row.class_name) for row in by_class if not row.value]:
-        yield Finding(
-            f"{rows[0].model} misreads {listed(lost)} at every position, which is a matter of "
-            "shape and not of position.",
-            len(lost),
-        )
 
 
 def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:

@@ -65,13 +65,13 @@ def matrices_of(amounts: Amounts) -> NDArray[np.float32] | None:
     return geometric.compose(*matrices) if matrices else None
 
 
-def pixels_moved(amounts: Amounts, size: tuple[int, int]) -> NDArray[Any]:
-    """Returns how far each image's points halfway to the corners move, at most, along an axis."""
+def pixels_moved(amounts: Amounts, size: tuple[int, int], norm: float = np.inf) -> NDArray[Any]:
+    """Returns how far each image's points halfway to the corners move at most, in this norm."""
     if (matrices := matrices_of(amounts)) is None:
         return np.zeros(len(next(iter(amounts.values()))))
     points = np.array([[-1, -1, 1, 1], [-1, 1, -1, 1]]) * np.array(size[::-1])[:, None] / 4
     moved = matrices[..., :2] @ points + matrices[..., 2:] - points
-    return np.asarray(np.abs(moved).max(axis=(1, 2), initial=0))
+    return np.asarray(np.linalg.norm(moved, norm, axis=1).max(axis=1, initial=0))
 
 
 def take(amounts: Amounts, images: slice | NDArray[Any]) -> Amounts:

@@ -13,11 +13,11 @@ from tfinv.data.images.arrays import has_channels_first
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.progress import Progress
-from tfinv.transforms.geometric import affine, compose
+from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.sampling import sample_together
-from tfinv.transforms.table import apply_to_pixels, matrices_of
-from tfinv.transforms.transform import FileTransform
+from tfinv.transforms.table import matrices_of
+from tfinv.transforms.transform import FileTransform, GeometricTransform
 
 
 def augmented(
@@ -27,24 +27,26 @@ def augmented(
     for each in ranges.transforms:
         if isinstance(each, FileTransform):
             raise needs_files(each)
+        if not isinstance(each, GeometricTransform):
+            raise InputError(
+                "`augment` takes pixels in any range, so it can only move them. Leave "
+                f"{spell(each.option.name)} out."
+            )
     if ranges.leaves_gaps and not ranges.names_edge:
         ranges, reason = fitted(ranges, _first_images(dataset))
         progress.say(describe_choice(ranges, reason))
     warping = Warping.of(Preprocessing((height, width), channels), ranges)
     max_magnitudes = ranges.max_magnitudes((height, width))
 
-    def sample(images: NDArray[np.float32], key: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        amounts = sample_together(max_magnitudes, len(images), np.random.default_rng(int(key)))
-        matrices = matrices_of(amounts)
-        unmoved = compose(affine(x=np.zeros(len(images))))
-        return apply_to_pixels(images, amounts), unmoved if matrices is None else matrices
+    def sample(count: int, key: int) -> NDArray[np.float32] | None:
+        random = np.random.default_rng(int(key))
+        return matrices_of(sample_together(max_magnitudes, int(count), random))
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def transform(batch: Any, key: Tensor) -> Any:
         images, *rest = batch if isinstance(batch, tuple) else [batch]
-        inputs = [tf.cast(images, tf.float32), key]
-        pixels, matrices = tf.numpy_function(sample, inputs, [tf.float32] * 2, stateful=False)
-        pixels = tf.ensure_shape(pixels, images.shape)
+        pixels = tf.cast(images, tf.float32)
+        matrices = tf.numpy_function(sample, [tf.shape(pixels)[0], key], tf.float32, stateful=False)
         moved = warping.canvases(pixels, tf.ensure_shape(matrices, (None, 2, 3)))
         moved = tf.ensure_shape(moved, images.shape)
         return (moved, *rest) if rest else moved

@@ -66,10 +66,10 @@ class Gallery:
             index = group.index.start
             if changes := self.changes[index]:
                 arrays[f"gallery_images/{group.name}"] = np.stack(
-                    [self._pair(f, index) for f in changes]
+                    [self._pair(change, index) for change in changes]
                 )
                 arrays[f"gallery_text/{group.name}"] = np.array(
-                    [self._text(f, index) for f in changes]
+                    [self._text(change, index) for change in changes]
                 )
         return arrays
 

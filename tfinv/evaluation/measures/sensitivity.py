@@ -13,7 +13,7 @@ from tfinv.statistics import Z_95
 _PIXELS = 32 * 40 * 40
 _IMAGES = (4, 32)
 # The map has neighbouring pixels, since a coarser grid would alias the pattern of the strides.
-_REACH = 10
+_LARGEST_SHIFT = 10
 
 
 def few_images(canvas: tuple[int, int]) -> int:
@@ -24,7 +24,7 @@ def few_images(canvas: tuple[int, int]) -> int:
 def map_size(comparison: Comparison, largest_shift: float) -> tuple[int, int]:
     """Returns the number of images, and of shifts along each axis."""
     count = min(few_images(model.preprocessing.canvas) for model in comparison.models)
-    return min(count, len(comparison.data)), 2 * min(int(largest_shift), _REACH) + 1
+    return min(count, len(comparison.data)), 2 * min(int(largest_shift), _LARGEST_SHIFT) + 1
 
 
 def map_trial(evaluator: Evaluator, largest_shift: float) -> Trial:

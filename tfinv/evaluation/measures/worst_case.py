@@ -79,7 +79,7 @@ def _trial(point: Amounts, positions: Positions) -> Trial:
 def _largest_first(points: Sequence[Amounts]) -> list[Amounts]:
     """Drops the identity. An image that fails at all mostly fails at once in this order."""
     amounts = {name: np.array([point[name] for point in points]) for name in points[0]}
-    order = np.argsort(-pixels_moved(amounts, _TYPICAL_CANVAS), kind="stable")
+    order = np.argsort(-pixels_moved(amounts, _TYPICAL_CANVAS, norm=1), kind="stable")
     return [points[index] for index in order if not _is_identity(points[index])]
 
 
