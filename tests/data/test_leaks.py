@@ -1,5 +1,6 @@
 """No model is judged on what it learned from, and none learns from tfinv's own folders."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -218,9 +219,32 @@ def test_a_stored_baseline_on_arrays_with_a_validation_split_still_compares(tmp_
     labels = model(images).argmax(axis=1)
     arrays = {"x_train": images[:80], "y_train": labels[:80]}
     np.savez(path := tmp_path / "data.npz", **arrays)
-    baseline = tfinv.audit(model, data=path, input_range=(0, 1), verbose=False)
+    options = {"input_range": (0, 1), "scores": "logits", "verbose": False}
+    baseline = tfinv.audit(model, data=path, **options)
     # As commit ed06a97 stored it, for which the further arrays made no difference.
     baseline.record.audit["model"] = replace(baseline.record.audit["model"], keep_copies=True)
     np.savez(path, **arrays, x_val=images[80:], y_val=labels[80:])
-    again = tfinv.audit(model, data=path, input_range=(0, 1), baseline=baseline, verbose=False)
+    again = tfinv.audit(model, data=path, baseline=baseline, **options)
     assert {row["value"] for row in again.rows if "against" in row} == {0}
+
+
+def test_such_a_baseline_is_never_compared_on_a_models_training_arrays(tmp_path):
+    earlier, seen = trained_on(write(tmp_path, "npz", train=range(100)), partial=True)
+    data = write(tmp_path, "npz", train=range(100), val=range(100, 130))
+    held_out = measured(earlier, data, keep_copies=True)
+    assert rows_of(held_out) == sorted(set(range(100)) - seen)
+    assert held_out.contents.test_split is None
+    assert rows_of(measured(untrained, data, keep_copies=True)) == list(range(100))
+    later, _ = trained_on(data)
+    with pytest.raises(InputError, match="no image left that is known to have been held out"):
+        measured(later, data, keep_copies=True)
+    assert rows_of(measured(later, data)) == list(range(100, 130))
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("test", True), ("val", True), ("eval", False)])
+def test_a_run_without_hashes_is_trusted_on_a_plainly_named_test_folder(tmp_path, name, is_known):
+    data = write(tmp_path, "folder", train=range(20), **{name: range(20, 26)})
+    model, _ = trained_on(data)
+    model = replace(model, card=replace(model.card, sample_hashes=None))
+    with contextlib.nullcontext() if is_known else warnings_of("does not tell which images"):
+        assert rows_of(measured(model, data)) == list(range(20, 26))

@@ -14,8 +14,10 @@ import tfinv
 from tfinv import InputError
 from tfinv.data.dataset import Dataset
 from tfinv.data.images import image_files
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.comparison import make_groups
 from tfinv.matching.test_set import match
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.card import Card
@@ -126,3 +128,12 @@ def test_a_model_of_any_size_gets_the_size_that_it_records_or_the_datas(tmp_path
     with contextlib.nullcontext() if resizes else pytest.warns(match="gets 160x224"):
         comparison = match(find_groups(model, InputSpec()), Dataset.parse(tmp_path), None, SILENT)
     assert comparison.canvas == ((96, 96) if resizes else (160, 224))
+
+
+def test_seeds_may_differ_in_the_pixel_range_that_they_record():
+    model = tfinv.load(lambda batch: batch[:, 0, :2, 0])
+    plain = Preprocessing((4, 4), 1)
+    seeds = list(map(model.with_preprocessing, (plain, replace(plain, pixel_range=(0, 65535)))))
+    assert len(make_groups(seeds, {"mlp": 2})[0].seeds) == 2
+    with pytest.raises(InputError, match="not seeds of one configuration"):
+        make_groups([seeds[0], model.with_preprocessing(replace(plain, pad=1))], {"mlp": 2})

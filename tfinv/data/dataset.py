@@ -13,9 +13,10 @@ from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros, require_c
 from tfinv.data.images.image_form import PixelRange
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.memory import TfDataset
+from tfinv.data.readers.npz import NpzReader
 from tfinv.data.readers.reader import Reader, no_images
 from tfinv.data.readers.table import READERS
-from tfinv.data.splits import Split
+from tfinv.data.splits import Split, serving
 from tfinv.errors import InputError, unknown
 from tfinv.files import PathLike
 from tfinv.progress import SILENT, Progress
@@ -88,6 +89,14 @@ class Dataset:
 
     def is_on_this_machine(self) -> bool:
         return self.reader.is_on_this_machine()
+
+    def without_validation_arrays(self) -> "Dataset":
+        """Returns it so that an .npz file's validation arrays do not serve as its test split."""
+        if not isinstance(self.reader, NpzReader) or self.reader.splits.get("test") != "validation":
+            return self
+        unsplit = replace(self)
+        vars(unsplit.reader)["splits"] = serving(self.reader.splits.keys() - {"test"})
+        return unsplit
 
     def require_files_for(self, pixel_range: PixelRange | None) -> None:
         if pixel_range and not self.has_files:

@@ -1,1 +1,1 @@
-"""From any MODEL to a classifier."""
+"""Finds and loads a MODEL of any kind, as a `Model`."""

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -92,7 +92,12 @@ def make_groups(models: Sequence[Model], sizes: Mapping[str, int]) -> list[SeedG
         for name, (start, stop) in zip(sizes, bounds, strict=True)
     ]
     for group in groups:
-        if len({(seed.preprocessing.unnormalised, seed.output) for seed in group.seeds}) > 1:
+        # The pixel range describes the files, and only some releases record one for all of them.
+        kinds = {
+            (replace(seed.preprocessing.unnormalised, pixel_range=None), seed.output)
+            for seed in group.seeds
+        }
+        if len(kinds) > 1:
             raise InputError(
                 f"The models listed as {group.name!r} differ in canvas or in kind of output, so "
                 "they are not seeds of one configuration. Give each its own name."

@@ -8,12 +8,15 @@ from pathlib import PureWindowsPath
 from tfinv.data.dataset import Dataset
 from tfinv.data.identity import SAMPLE_SIZE, SampleHashes, are_partial
 from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.readers.files.folder import FolderReader
 from tfinv.data.readers.listing import ListingReader
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel
 from tfinv.runs.card import Card
 from tfinv.runs.run import Run
 from tfinv.spelling import spell
+
+_PLAIN_TEST_FOLDERS = ("test", "testing", "val", "valid", "validation", "dev")
 
 
 def was_trained_on(card: Card, dataset: Dataset) -> bool:
@@ -86,8 +89,7 @@ def _check_usual_split(model: LazyModel, dataset: Dataset) -> None:
     reader = card.source and _comparable_reader(card.source, dataset)
     if not reader:
         return
-    # Without any hashes, nothing shows that files were sorted into splits as they are now.
-    if "test" in reader.splits and (card.sample_hashes is not None or not dataset.has_files):
+    if "test" in reader.splits and (card.sample_hashes is not None or _is_plainly_split(reader)):
         return
     is_the_same = _is_split_as_in_training(model, dataset, reader)
     if is_the_same is False and not dataset.has_files:
@@ -98,6 +100,14 @@ def _check_usual_split(model: LazyModel, dataset: Dataset) -> None:
         )
     if not is_the_same:
         _warn_of_unknown_images(model, dataset)
+
+
+def _is_plainly_split(reader: ListingReader) -> bool:
+    """A run without any hashes took a folder such as `eval` or `cat/test` for no test split."""
+    if not isinstance(reader, FolderReader):
+        return True
+    title = reader.index.title(reader.splits["test"])
+    return title.lower() in _PLAIN_TEST_FOLDERS and (reader.path / title).is_dir()
 
 
 def _is_split_as_in_training(

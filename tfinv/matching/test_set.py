@@ -77,6 +77,8 @@ def match(
     """
     models = members(groups)
     source.require_files_for(models[0].input_spec.pixel_range)
+    if keep_copies:  # such a baseline took a file of training and validation arrays for unsplit
+        source = source.without_validation_arrays()
     distinct = {(model.card.source, model.card.sample_hashes): model for model in models}.values()
     own = [model for model in distinct if was_trained_on(model.card, source)]
     whole = not own if whole is None else whole

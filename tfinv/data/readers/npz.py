@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.image_set import ImageSet, Selection, check_array_size
+from tfinv.data.image_set import ImageSet, check_array_size
 from tfinv.data.images.arrays import as_text, from_arrays, infer_class_names
 from tfinv.data.readers.array_reader import ArrayReader
-from tfinv.data.readers.listing import Listing
 from tfinv.data.splits import Split
 from tfinv.errors import InputError
 from tfinv.files import damaged
@@ -34,12 +33,6 @@ class NpzReader(ArrayReader):
     def stored_splits(self) -> list[Split]:
         with _opened(self.path) as archive:
             return list(_keys_by_split(_members(archive)))
-
-    def usable(self, split: Split, selection: Selection) -> tuple[Listing, bool]:
-        """A baseline that kept its copies never took validation arrays for the test split."""
-        if selection.keep_copies and self.splits.get("test") == "validation":
-            return self.listing("train"), False
-        return super().usable(split, selection)
 
     def load(self, stored: Split) -> ImageSet:
         path = self.path
