@@ -182,6 +182,16 @@ def test_a_baseline_of_something_else_is_refused(changes, message):
         audit(**{"models": STEADY, **changes}, baseline=audit(STEADY))
 
 
+def test_a_baselines_way_to_resize_is_not_dropped_in_silence():
+    images, labels = photos(shape=(20, 30, 3))
+    baseline = audit(by_brightness, images, labels, image_size=(10, 10), resize="crop")
+    again = {"image_size": (10, 10), "baseline": baseline}
+    with pytest.raises(InputError, match=r"it was `resize='crop'`.*or `resize='stretch'` if"):
+        audit(by_brightness, images, labels, **again)
+    for resize in ("crop", "stretch"):
+        assert audit(by_brightness, images, labels, resize=resize, **again).about["checks"]
+
+
 def test_a_baseline_must_be_an_audit():
     with pytest.raises(InputError, match="no whole audit"):
         audit(STEADY, baseline=tfinv.evaluate(STEADY, BLOTS, LABELS, translate=1, verbose=False))

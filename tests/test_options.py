@@ -41,6 +41,7 @@ def test_a_public_signature_is_whole_and_typed(function):
     ("arguments", "message"),
     [
         ({"translat": 1}, "Unknown argument 'translat'. Did you mean 'translate'?"),
+        ({"out": "report"}, "There is no argument `out`. Call `.save(folder)`"),
         ({"translate": -1}, "`translate` must be a whole number from 0 to 4,096, not -1."),
         ({"rotate": True}, "`rotate` must be a number from 0 to 180, not True."),
         ({"scale": 2}, "`scale` must be two numbers, such as 0.5 and 2, not 2."),
@@ -58,6 +59,11 @@ def test_a_python_caller_reads_argument_names(arguments, message):
     with pytest.raises(InputError) as caught:
         tfinv.evaluate(np.sum, np.zeros((1, 4, 4)), **arguments)
     assert str(caught.value).startswith(message)
+
+
+def test_a_state_dict_is_called_weights():
+    with pytest.raises(InputError, match="These are weights"):
+        tfinv.audit({"conv.weight": np.zeros((2, 2))}, np.zeros((1, 4, 4)))
 
 
 def test_numpys_own_numbers_are_taken():

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Literal, TypeAlias
 
@@ -35,6 +35,12 @@ def spell(option: str, value: object = _NO_VALUE) -> str:
     if value is not _NO_VALUE:
         text += f"={value:g}" if isinstance(value, float) else f"={value!r}"
     return text if _style == "keys" else f"`{text}`"
+
+
+def spell_all(options: Mapping[str, object]) -> str:
+    """Returns several options with their values, as `spell` does one."""
+    separator = " " if _style == "flags" else ", "
+    return separator.join(spell(option, value) for option, value in options.items())
 
 
 def as_flag(option: str, value: object = _NO_VALUE) -> str:

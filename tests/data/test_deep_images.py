@@ -16,7 +16,7 @@ from tfinv.api.predict import predict_files
 from tfinv.data.images.image_files import decode
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Preprocessing
-from tfinv.exporting.decoding import decode_batch
+from tfinv.exporting.signatures import decode_batch
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
 

@@ -8,7 +8,7 @@ from support import select
 
 import tfinv
 from tfinv.evaluation.scoring import fast_paths
-from tfinv.runs.measured import measured_rows
+from tfinv.runs.folder import measured_rows
 
 OPTIONS = {"rotate": 20, "skip": "all", "verbose": False}
 

@@ -13,7 +13,7 @@ from tfinv.loading.finding import LazyModel, ModelLike
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.results.folder import stored_record
-from tfinv.runs.measured import measured_rows
+from tfinv.runs.folder import measured_rows
 from tfinv.spelling import spell
 from tfinv.storage import require_free_name, require_writable
 

@@ -55,11 +55,11 @@ def fix(
     own = FixOptions.of(options)
     limits = RepairLimits.of(options)
     clock = Clock(limits.minutes)
-    given = ProofProtocol.own(options)
-    planned, allowed = ProofProtocol.choose(given).figures(), remedies.named(own.remedy)
+    protocol = ProofProtocol.choose(options)
+    allowed = remedies.named(own.remedy)
     requirements = own.requirements
     for requirement in requirements:
-        requirement.require_among(planned)
+        requirement.require_among(protocol.figures())
     groups = find_groups(model, InputSpec.of(options))
     (original, *seeds), *others = groups.values()
     if seeds or others:
@@ -68,7 +68,7 @@ def fix(
         model=original,
         data=one_source(images, labels, data),
         skip_bad_files=own.skip_bad_files,
-        given=given,
+        protocol=protocol,
         limits=limits,
         remedies=allowed,
         are_remedies_named=bool(own.remedy),

@@ -8,7 +8,7 @@ from tfinv.loading.groups import Groups
 from tfinv.repair.advice import Adviser, Subject
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
-from tfinv.runs.measured import record_rows
+from tfinv.runs.folder import record_rows
 from tfinv.transforms.table import TRANSFORMS
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from tfinv.api.options import OptionSet, ReportOptions
-from tfinv.errors import noting_warnings, unknown
+from tfinv.errors import InputError, noting_warnings, unknown
 from tfinv.results.results import Interrupted, Results
 from tfinv.transforms.ranges import Ranges
 
@@ -29,6 +29,10 @@ def takes(options: OptionSet) -> Callable[[Callable[P, R]], Callable[P, R]]:
         @functools.wraps(function)
         def checked(*args: P.args, **kwargs: P.kwargs) -> R:
             for name in kwargs.keys() - signature.parameters.keys():
+                if name == "out" and signature.return_annotation is Results:
+                    raise InputError(
+                        "There is no argument `out`. Call `.save(folder)` on the results."
+                    )
                 raise unknown("argument", name, signature.parameters)
             return function(*args, **kwargs)
 

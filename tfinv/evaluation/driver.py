@@ -119,14 +119,18 @@ def _part(
     )
     protocol, choices = protocol.fitted_to(comparison)
     has_labels = comparison.data.labels is not None
-    planned = protocol.figures(comparison.canvas, comparison.models[0].task)
+    model = comparison.models[0]
+    planned = protocol.figures(comparison.canvas, model.task)
     for requirement in requirements:
         requirement.require_among(planned, has_labels)
     setup = None
     if protocol.is_repeatable:
-        setup = AuditSetup(protocol.choices(), dataset.hash_of(comparison.data), keep_copies)
+        images = dataset.hash_of(comparison.data)
+        setup = AuditSetup(
+            protocol.choices(), images, keep_copies, groups[name][0].input_spec.resize
+        )
     if baseline and setup:
-        baseline.require_same(name, setup)
+        baseline.require_same(name, setup, model.preprocessing.resize)
         choices = f"The choices are the baseline's. {choices}"
 
     from tfinv.evaluation.evaluation import Evaluation

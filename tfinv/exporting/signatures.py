@@ -1,11 +1,13 @@
-"""The graph of an export: its signatures, and each weight once."""
+"""The graph of an export: its signatures, the decoding of PNG and JPEG, and each weight once."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from tfinv.backend import Tensor
-from tfinv.exporting.decoding import decode_batch
+from tfinv.data.images.image_files import LUMA
+from tfinv.data.images.image_form import PixelRange, resize_in_graph
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.plain_convolutions import with_plain_convolutions
 from tfinv.loading.export_layout import BYTES_SIGNATURE, CANVAS_SIGNATURE, DEFAULT_SIGNATURE
@@ -68,3 +70,51 @@ def _float_batch(name: str, shape: tuple[int, ...]) -> tf.TensorSpec:
 
 def _traced(function: Callable[[Tensor], Tensor], spec: tf.TensorSpec) -> Tensor:
     return tf.function(function, autograph=False).get_concrete_function(spec)
+
+
+_PNG_BIT_DEPTH_AT = 24
+
+
+def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Returns images in [0, 1] at the data's size. TensorFlow cannot read an EXIF rotation."""
+    pixel_range = preprocessing.pixel_range
+
+    def decode(content: Tensor) -> Tensor:
+        pixels = tf.cond(
+            tf.io.is_jpeg(content), lambda: _jpeg(content), lambda: _png(content, pixel_range)
+        )
+        if preprocessing.channels == 1:
+            is_grey = tf.reduce_all(pixels == pixels[..., :1], axis=-1, keepdims=True)
+            luma = _to_eight_bits(tf.reduce_sum(pixels * LUMA, axis=-1, keepdims=True))
+            pixels = tf.where(is_grey, pixels[..., :1], luma)  # grey may have 16 bits
+        return tf.clip_by_value(resize_in_graph(pixels, preprocessing.form), 0, 1)
+
+    spec = tf.TensorSpec(preprocessing.image_shape, tf.float32)
+    return tf.map_fn(decode, encoded, fn_output_signature=spec)
+
+
+def _jpeg(content: Tensor) -> Tensor:
+    # TensorFlow's default is a fast, approximate transform; Pillow's is this one.
+    pixels = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
+    return tf.cast(pixels, tf.float32) / 255
+
+
+def _png(content: Tensor, pixel_range: PixelRange | None) -> Tensor:
+    def read(channels: int) -> Tensor:
+        return tf.io.decode_png(content, channels, tf.uint16)
+
+    # Asked to add an alpha channel to a file of under 8 bits, TensorFlow makes it transparent.
+    bit_depth = tf.io.decode_raw(tf.strings.substr(content, _PNG_BIT_DEPTH_AT, 1), tf.uint8)
+    is_shallow = tf.reduce_any(bit_depth < 8)
+    pixels = tf.cast(tf.cond(is_shallow, lambda: read(0), lambda: read(4)), tf.float32) / 65535
+    channels = tf.shape(pixels)[-1]
+    colour = tf.gather(pixels, tf.where(channels < 3, [0, 0, 0], [0, 1, 2]), axis=2)
+    if pixel_range:
+        black, white = pixel_range
+        colour = tf.where(bit_depth[0] == 16, (65535 * colour - black) / (white - black), colour)
+    alpha = tf.where(channels % 2 == 0, pixels[..., -1:], 1.0)
+    return tf.where(alpha == 1, colour, _to_eight_bits(colour * alpha + 1 - alpha))
+
+
+def _to_eight_bits(values: Tensor) -> Tensor:
+    return tf.floor(values * 255 + 0.5) / 255

@@ -19,6 +19,8 @@ Groups: TypeAlias = Mapping[str, Sequence[LazyModel]]
 
 def find_groups(models: Models, given: InputSpec) -> Groups:
     """Names and groups the models. A mapping does so itself; a list is grouped by its cards."""
+    if isinstance(models, Mapping) and any(map(_is_array, models.values())):
+        raise InputError("These are weights, as in a state dict. Pass the model that they fit.")
     if isinstance(models, Mapping):
         groups = {
             str(name): [replace(find(model, given), name=str(name)) for model in _as_list(seeds)]
@@ -36,6 +38,10 @@ def find_groups(models: Models, given: InputSpec) -> Groups:
 
 def members(groups: Groups) -> list[LazyModel]:
     return [model for seeds in groups.values() for model in seeds]
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "shape") and not callable(value)
 
 
 def _as_list(models: ModelLike | Sequence[ModelLike]) -> Sequence[ModelLike]:

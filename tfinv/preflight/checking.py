@@ -12,7 +12,7 @@ from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
 from tfinv.results.record import Doubt
 from tfinv.results.verdicts import FEWEST_IMAGES
-from tfinv.spelling import format_value, spell
+from tfinv.spelling import format_value, spell, spell_all
 from tfinv.statistics import (
     beats_chance,
     chance_of,
@@ -207,7 +207,7 @@ def _rival(sample: Sample) -> Rival | None:
 
 def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
     """With no other symptom the model may be fed rightly after all, and the user can say so."""
-    options = " ".join(spell(name, value) for name, value in rival.options.items())
+    options = spell_all(rival.options)
     own = spell("input_range", tuple(map(round, model.preprocessing.input_range)))
     return Doubt(
         "wrongly fed",

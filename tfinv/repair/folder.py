@@ -15,8 +15,13 @@ from tfinv.results import folder as results
 from tfinv.results.record import AFTER
 from tfinv.results.results import write_results
 from tfinv.results.row import overall, select
-from tfinv.runs.folder import REPLACEMENT_FOLDER, SPLIT_FILE, own_files, require_run_or_nothing
-from tfinv.runs.measured import write_measured
+from tfinv.runs.folder import (
+    REPLACEMENT_FOLDER,
+    SPLIT_FILE,
+    own_files,
+    require_run_or_nothing,
+    write_measured,
+)
 from tfinv.runs.run import RECORD_FILE, is_run
 from tfinv.spelling import spell
 from tfinv.storage import locked, updating

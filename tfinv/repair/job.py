@@ -1,6 +1,6 @@
 """All that `tfinv.fix` was asked, once its options are checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from tfinv.data.dataset import Data
 from tfinv.loading.finding import LazyModel
 from tfinv.progress import Progress
 from tfinv.repair.remedies.remedy import Remedy
-from tfinv.repair.request import RepairLimits
+from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.results.requirements import Requirement
 
 
@@ -19,7 +19,7 @@ class RepairJob:
 
     Attributes:
         data: None for the data that the model's card records.
-        given: The options of `ProofProtocol` that were named.
+        protocol: That of its proof, not yet fitted to the images.
         remedies: Those that may be tried.
         are_remedies_named: Whether the user chose them, and so wants them even if they seem
             needless.
@@ -30,7 +30,7 @@ class RepairJob:
     model: LazyModel
     data: Data | None
     skip_bad_files: bool
-    given: Mapping[str, object]
+    protocol: ProofProtocol
     limits: RepairLimits
     remedies: Sequence[Remedy]
     are_remedies_named: bool

@@ -68,7 +68,7 @@ class Prepared:
 
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    protocol = ProofProtocol.choose(job.given)
+    protocol = job.protocol
     model, look, decoding = _first_look(job, dataset, protocol)
     model.require_classifier()
     job.progress.say(describe(model))

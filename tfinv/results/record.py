@@ -85,11 +85,13 @@ class AuditSetup:
         choices: The options that decide the images and their transforms.
         images: A digest of the images and their labels.
         keep_copies: Whether test images that are copies of training images were counted too.
+        resize: The way to resize that the caller named, if any.
     """
 
     choices: dict[str, object]
     images: str
     keep_copies: bool = False
+    resize: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
-"""Which files of a folder belong to a run, and how one run replaces another."""
+"""A run's folder: which files are its own, how a run replaces another, and its measured rows."""
 
+import contextlib
 import shutil
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tfinv.errors import InputError
+from tfinv.files import read_stored, stored_json, write_text
 from tfinv.results.folder import own_files as files_of_results
+from tfinv.results.row import Row, distinct, read_rows, select
 from tfinv.runs.card import CARD_MEMBER
 from tfinv.runs.run import (
     CHECKPOINT_FILE,
@@ -20,7 +24,7 @@ from tfinv.runs.run import (
     read_record,
 )
 from tfinv.spelling import spell
-from tfinv.storage import is_empty, link_or_copy, updating
+from tfinv.storage import is_empty, link_or_copy, locked, read_whole, updating
 
 SPLIT_FILE = "split.json"
 LOG_FOLDER, LOG_SUFFIX = "tensorboard", ".tfinv"
@@ -90,3 +94,40 @@ def event_files(folder: Path) -> list[Path]:
 
 def _has_card(model: Path) -> bool:
     return zipfile.is_zipfile(model) and zipfile.Path(model, CARD_MEMBER).exists()
+
+
+def measured_rows(run: Path | None) -> list[Row]:
+    return [] if run is None else read_whole(_read, run / MEASURED_FILE)
+
+
+def _read(path: Path) -> list[Row]:
+    if not path.exists():
+        return []
+    return read_rows(read_stored("measured", path).get("results", ()), path)
+
+
+def write_measured(folder: Path, rows: Sequence[Row]) -> None:
+    content = {"results": [row.to_dict() for row in rows]}
+    write_text(folder / MEASURED_FILE, stored_json("measured", content))
+
+
+def record_rows(run: Path, rows: Sequence[Row]) -> None:
+    """Keeps, for each transform, the measurement of more images, or else of more metrics.
+
+    Of two equal ones, the newer stays. A run that is read-only, busy or half changed is left as
+    it is, and so is a repair, whose figures are its proof.
+    """
+
+    def worth(measurement: Sequence[Row]) -> tuple[int, int]:
+        return max((row.n for row in measurement), default=0), len(measurement)
+
+    with contextlib.suppress(OSError, InputError):
+        if is_repair(run):
+            return
+        with locked(run, may_recover=False), updating(run, [MEASURED_FILE]) as staging:
+            earlier, kept = measured_rows(run), list[Row]()
+            for name in distinct([*earlier, *rows], "transform"):
+                kept += max(
+                    select(rows, transform=name), select(earlier, transform=name), key=worth
+                )
+            write_measured(staging, kept)
