@@ -1,4 +1,4 @@
-"""How often a large model is right at all four turns of a photo, alone and inside `Canonicalize`.
+"""How often a large model is right at all quarter turns of a photo, alone and in `Canonicalize`.
 
 python benchmarks/photo_views.py MODEL FITTING_FOLDER TEST_FOLDER
 
@@ -13,27 +13,27 @@ import numpy as np
 from timing import require_agreement
 
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.test_set import match
 from tfinv.progress import Progress
 
 FITTING_PHOTOS = 300
 CHECKED_PHOTOS = 4
 
 
-def turned(images, quarters):
+def rotated(images, quarters):
     return np.rot90(images, quarters, axes=(1, 2)).copy()
 
 
 def score_views(comparison):
     """Returns logits of shape `(photos, 4, classes)`."""
-    (classifier,), (photos,) = comparison.classifiers, comparison.images
+    (classifier,), (photos,) = comparison.models, comparison.images
     batches = []
     for first in range(0, len(photos), 16):
         canvases = np.asarray(classifier.preprocessing(photos[first : first + 16]))
-        batches.append(np.stack([classifier.score(turned(canvases, k)) for k in range(4)], axis=1))
+        batches.append(np.stack([classifier.score(rotated(canvases, k)) for k in range(4)], axis=1))
     return np.concatenate(batches)
 
 
@@ -63,30 +63,30 @@ def main():
     from tfinv.layers import Canonicalize
 
     groups = find_groups(arguments.model, InputSpec())
-    fitting = match(groups, Source.parse(arguments.fitting), FITTING_PHOTOS, Progress(False))
-    test = match(groups, Source.parse(arguments.test), None, Progress(False))
+    fitting = match(groups, Dataset.parse(arguments.fitting), FITTING_PHOTOS, Progress(False))
+    test = match(groups, Dataset.parse(arguments.test), None, Progress(False))
     table, stand_ins = table_model(np.concatenate([score_views(fitting), score_views(test)]))
     for_fitting, for_test = np.split(stand_ins, [len(fitting.data)])
 
     adapted = Canonicalize(table)
     adapted.adapt(for_fitting)
-    print("| | Upright | Right at all four turns |")
+    print("| | Upright | Right at all four quarter turns |")
     for name, model in {
         "The model": table,
-        "The mean of the views": Canonicalize(table, combine="mean"),
-        "The surest view": Canonicalize(table),
-        "The most upright view, after `adapt`": adapted,
+        "Test-time augmentation": Canonicalize(table, combine="mean"),
+        "Canonicalisation, by confidence": Canonicalize(table),
+        "Canonicalisation, after `adapt`": adapted,
     }.items():
-        answers = np.array([np.argmax(model(turned(for_test, k)), axis=1) for k in range(4)])
+        answers = np.array([np.argmax(model(rotated(for_test, k)), axis=1) for k in range(4)])
         is_right = answers == test.data.labels
         print(f"| {name} | {is_right[0].mean():.1%} | {is_right.all(axis=0).mean():.1%} |")
 
-    (classifier,), (photos,) = test.classifiers, test.images
+    (classifier,), (photos,) = test.models, test.images
     canvases = classifier.feed(classifier.preprocessing(photos[:CHECKED_PHOTOS]))
     real = Canonicalize(classifier.model)
     real.build(canvases.shape)
     real.scorer.assign(adapted.scorer)
-    require_agreement([real(turned(canvases, 1))], [adapted(for_test[:CHECKED_PHOTOS])])
+    require_agreement([real(rotated(canvases, 1))], [adapted(for_test[:CHECKED_PHOTOS])])
 
 
 if __name__ == "__main__":

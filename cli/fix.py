@@ -1,5 +1,6 @@
-"""`tfinv fix`."""
+"""`tfinv fix` and `tfinv antialias`, which make a less fragile copy of a model."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,21 +8,15 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.cli.failures import INTERRUPTED, THRESHOLD_MISSED
-from tfinv.cli.options import FOREIGN, AsJson, Data, Pictures, Require, SkipBadFiles, with_options
-from tfinv.cli.output import deliver, print_results
+from tfinv.api.options import ANTIALIAS, FIX
+from tfinv.cli.options import AsJson, Data, with_options
+from tfinv.cli.output import INTERRUPTED, THRESHOLD_MISSED, deliver, print_results
+from tfinv.loading.adapters.table import any_keras_model
 from tfinv.repair.folder import report_folder
-from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.request import Limits, RepairPlan
 from tfinv.terminal import show
-from tfinv.transforms.ranges import Ranges
 
 
-@with_options(
-    {"Limits": Limits, "Transforms": Ranges, "Test": RepairPlan, FOREIGN: InputSpec},
-    without=("mixed", "per_class", "misclassified", "grid", "skip", "precision"),
-)
+@with_options(FIX)
 def fix(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A run folder, a Keras file or hf://OWNER/NAME.")
@@ -31,17 +26,7 @@ def fix(
         Path, typer.Option(metavar="RUN", help="The folder for the model and its report.")
     ],
     data: Data = None,
-    remedy: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help=f"Try only this: {', '.join(REMEDIES)}. Can be repeated."
-        ),
-    ] = None,
-    require: Require = None,
     as_json: AsJson = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run.")] = False,
-    skip_bad_files: SkipBadFiles = False,
-    pictures: Pictures = True,
     **options: Any,
 ) -> None:
     """Repair a fragile model, and prove the repair on images that it has not seen.
@@ -49,20 +34,36 @@ def fix(
     It repairs the transforms that you name or, with none named,
     `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25`. Your model is never changed.
     """
-    options |= {"remedy": remedy or (), "require": require or (), "overwrite": overwrite}
-    options |= {"skip_bad_files": skip_bad_files, "pictures": pictures}
     try:
         repair = tfinv.fix(model, data=data, out=out, **options)
     except OSError as error:
         if unsaved := getattr(error, "repair", None):
-            del unsaved.results.about["advice"]
+            unsaved.results.record.advice.clear()
             print_results(unsaved.results, as_json)
         raise
     deliver(repair.results, repair.path or report_folder(repair, out), as_json)
-    about = repair.results.about
-    if misses := [check["detail"] for check in about["checks"] if not check["passed"]]:
+    if misses := [check.detail for check in repair.results.record.failed_checks]:
         show(*misses, file=sys.stderr)
-    if about["repair"]["was_interrupted"]:
+    if repair.record.was_interrupted:
         raise typer.Exit(INTERRUPTED)
-    if misses or not (repair.proved or about["repair"]["needless"]):
+    if misses or not (repair.proved or repair.record.needless):
         raise typer.Exit(THRESHOLD_MISSED)
+
+
+@with_options(ANTIALIAS)
+def antialias(
+    model: Annotated[Path, typer.Argument(help=f"One of: {any_keras_model()}.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The new .keras file.")],
+    kernel_size: Annotated[int, typer.Option(metavar="N", help="Size of the blur.")] = 3,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    **options: list[str],
+) -> None:
+    """Copy a model so that it blurs before each subsampling, with its weights kept."""
+    from tfinv.api.antialias import antialias_file
+
+    changes = antialias_file(model, out, kernel_size, overwrite, **options)
+    show("\n".join(map(str, changes)) or "The model does not subsample, so the copy is the same.")
+    tuning = f"tfinv train {shlex.quote(str(out))} --data SRC --out RUN"
+    show(
+        f"Wrote {out}. The blur changes its activations, so fine-tune it: {tuning}", file=sys.stderr
+    )

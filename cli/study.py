@@ -9,14 +9,13 @@ import typer
 
 import tfinv
 from tfinv.backend import prefer_onednn
-from tfinv.cli.failures import THRESHOLD_MISSED
-from tfinv.cli.flags import as_flags
 from tfinv.cli.options import AsJson
-from tfinv.cli.output import console, deliver, plain_table
+from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.errors import InputError
-from tfinv.results.results import reserving
+from tfinv.progress import Progress, duration
+from tfinv.report.terminal import console, plain_table
+from tfinv.results.folder import reserving
 from tfinv.terminal import show
-from tfinv.transforms.augmentation import describe
 from tfinv.transforms.ranges import ProtocolName
 
 if TYPE_CHECKING:
@@ -67,8 +66,8 @@ def study(
     with reserving(out):
         results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
         deliver(results, out, as_json)
-    if failures := results.about["failures"]:
-        show(*(f"Failed: {as_flags(failure)}" for failure in failures), file=sys.stderr)
+    if results.record.study and (failures := results.record.study.failures):
+        show(*(f"Failed: {failure}" for failure in failures), file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None
 
@@ -97,9 +96,8 @@ def _as_it_would_run(
     name: str, out: Path | None, budget: str | None, sources: dict[str, str]
 ) -> "Study":
     """Reads the study by the protocol that `out` was begun with, and downloads nothing."""
-    from tfinv.progress import Progress
     from tfinv.studies.jobs import SplitCache
-    from tfinv.studies.running import protocol_of
+    from tfinv.studies.store import protocol_of
     from tfinv.studies.study_file import read_study
 
     read = functools.partial(read_study, name, budget, sources)
@@ -114,22 +112,18 @@ def _as_it_would_run(
 
 
 def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
-    from tfinv.progress import Progress, duration
-
     prefer_onednn()  # so that the timed steps use the kernels of the real run
     plan = _as_it_would_run(name, out, budget, sources)
 
     from tfinv.studies.estimate import estimate
 
-    estimates, table = estimate(plan, out, Progress()), plain_table()
-    for heading in ("Model", "Data", "Trained on", "Seed"):
-        table.add_column(heading, overflow="fold")
-    for heading in ("Images", "Epochs", "Time"):
-        table.add_column(heading, justify="right")
+    estimates = estimate(plan, out, Progress())
+    of_text = ["Model", "Data", "Trained on", "Seed"]
+    table = plain_table([*of_text, "Images", "Epochs", "Time"], of_text)
     for run in estimates:
         recipe = run.settings.recipe
         table.add_row(
-            *(run.name, run.data, describe(recipe), str(run.settings.seed)),
+            *(run.name, run.data, recipe.describe_ranges(), str(run.settings.seed)),
             *(f"{run.images:,}", f"{recipe.epochs}{'+' if recipe.extend else ''}"),
             duration(run.seconds) if run.seconds else "trained",
         )

@@ -1,4 +1,4 @@
-"""`tfinv train`."""
+"""`tfinv train`, and `tfinv models`, which lists what it can train."""
 
 import shlex
 from pathlib import Path
@@ -7,31 +7,23 @@ from typing import Annotated, Any
 import typer
 
 import tfinv
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import ANY_KERAS_MODEL
-from tfinv.cli.options import FOREIGN, SOURCES, SkipBadFiles, with_options
+from tfinv.api.options import TRAIN
+from tfinv.cli.options import SOURCES, with_options
 from tfinv.errors import InputError
+from tfinv.loading.adapters.table import any_keras_model
+from tfinv.models.options import OPTIONS
+from tfinv.models.presets import PRESETS, find_preset
+from tfinv.report.terminal import console, plain_table
 from tfinv.runs.folder import can_resume
-from tfinv.runs.recipe import RECIPES, Recipe
-from tfinv.runs.settings import DataChoices
+from tfinv.spelling import format_value
 from tfinv.terminal import show
-from tfinv.transforms.ranges import ProtocolRanges
 
 
-@with_options(
-    {
-        "Data": DataChoices,
-        "Training transforms": ProtocolRanges,
-        "Recipe": Recipe,
-        FOREIGN: InputSpec,
-    },
-    without=["class_names"],
-    negatable=["flip"],
-)
+@with_options(TRAIN)
 def train(
     preset: Annotated[
         str | None,
-        typer.Argument(help=f"A name from `tfinv models` or, to fine-tune, {ANY_KERAS_MODEL}."),
+        typer.Argument(help=f"A name from `tfinv models` or, to fine-tune, {any_keras_model()}."),
     ] = None,
     *,
     out: Annotated[Path, typer.Option(help="The run folder.", metavar="RUN")],
@@ -39,33 +31,13 @@ def train(
         list[str] | None,
         typer.Option("--set", help="Change an option of the preset.", metavar="KEY=VALUE"),
     ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the last finished epoch.")
-    ] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run.")] = False,
     data: Annotated[str | None, typer.Option(help=SOURCES, metavar="SRC")] = None,
-    skip_bad_files: SkipBadFiles = False,
-    recipe: Annotated[
-        str | None,
-        typer.Option(
-            help="Whose defaults to use. Default gti, and transfer for a hub's model.",
-            metavar="|".join(RECIPES),
-        ),
-    ] = None,
-    tensorboard: Annotated[
-        bool, typer.Option("--tensorboard", help="Log each epoch in RUN/tensorboard.")
-    ] = False,
-    deterministic: Annotated[
-        bool, typer.Option(help="On a GPU, use only kernels that give one result for one seed.")
-    ] = True,
     **settings: Any,
 ) -> None:
     """Train a model into a run folder."""
-    settings |= {"recipe": recipe, "skip_bad_files": skip_bad_files, "tensorboard": tensorboard}
-    settings["deterministic"] = deterministic
     settings["options"] = dict(map(_key_and_value, options or ()))
     try:
-        run = tfinv.train(preset, data, out=out, resume=resume, overwrite=overwrite, **settings)
+        run = tfinv.train(preset, data, out=out, **settings)
     except KeyboardInterrupt as interrupt:
         if can_resume(out):
             interrupt.add_note(f"To go on: tfinv train --out {shlex.quote(str(out))} --resume")
@@ -82,3 +54,26 @@ def _key_and_value(text: str) -> tuple[str, str]:
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, such as dropout=0.2, not {text!r}.")
     return key.strip(), value.strip()
+
+
+def models(
+    preset: Annotated[str | None, typer.Argument(help="Show only this preset.")] = None,
+) -> None:
+    """List the presets and their --set options."""
+    shown = PRESETS if preset is None else {preset: find_preset(preset)}
+    presets = plain_table()
+    presets.add_column("Preset", style="bold", no_wrap=True)
+    presets.add_column("Pad", justify="right")
+    presets.add_column("What it is, and its options with their defaults", overflow="fold")
+    for name, entry in shown.items():
+        defaults = "  ".join(f"{key}={format_value(value)}" for key, value in entry.options.items())
+        presets.add_row(name, str(entry.pad), entry.summary)
+        presets.add_row("", "", defaults, style="cyan")
+
+    options = plain_table()
+    options.add_column("--set KEY=VALUE", style="cyan", no_wrap=True)
+    options.add_column("Meaning")
+    for key, option in OPTIONS.items():
+        if any(key in entry.options for entry in shown.values()):
+            options.add_row(key, option.meaning)
+    console().print(presets, "", options)

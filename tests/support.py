@@ -4,14 +4,13 @@ import os
 import subprocess
 import sys
 
-import keras
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from tfinv.cli import app
 
-BACKEND = keras.backend.backend()
+BACKEND = os.environ["KERAS_BACKEND"]
 needs_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="tests a TensorFlow feature")
 
 _CNN = {"filters": (4, 4, 8), "units": (16,)}
@@ -36,12 +35,22 @@ TINY = {
     "capsnet": _CAPSNET,
     "capsnet-small": _CAPSNET,
 }
-# The others have the same kinds of layer as one of these.
-ARCHITECTURES = [name for name in TINY if not name.endswith(("-cifar", "-small"))]
+# Exporting is slow, so only these presets are. Together they hold each kind of layer of the rest.
+EXPORTED = {
+    "cnn-blurpool": _CNN,
+    "cnn-aps": {**_CNN, "filters": (4, 4), "subsampling": 4},
+    "cnn-gap": TINY["cnn-gap"],
+    "cnn-normalized": _CNN,
+    "cnn-steerable": TINY["cnn-steerable"],
+    "stn": _STN,
+    "capsnet": _CAPSNET,
+}
 
 
 def array(tensor):
     """Returns a float64 NumPy copy of a tensor."""
+    import keras
+
     wide = keras.ops.cast(keras.ops.stop_gradient(keras.ops.convert_to_tensor(tensor)), "float32")
     return np.array(keras.ops.convert_to_numpy(wide), "float64")
 
@@ -55,6 +64,8 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 def compiled(function):
     """Returns a function of a batch that JAX compiles whole, rather than operation by operation."""
+    import keras
+
     if BACKEND == "jax":
         import jax
 
@@ -84,6 +95,8 @@ def exact_symmetries(mirrors=True):
 
 def gradient(function, value):
     """Returns the back end's gradient of a scalar function."""
+    import keras
+
     value = keras.ops.convert_to_tensor(value)
     if BACKEND == "jax":
         import jax
@@ -104,6 +117,8 @@ def gradient(function, value):
 
 def assert_gradient_matches(function, value, step=2e-3, tolerance=2e-2):
     """Compares the gradient of a random projection with central differences in four directions."""
+    import keras
+
     random = np.random.default_rng(1)
     weights = random.normal(size=function(value).shape).astype("float32")
     analytic = gradient(lambda x: keras.ops.sum(function(x) * keras.ops.array(weights)), value)

@@ -11,7 +11,9 @@ from support import command, select
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.measure.evaluator import Evaluator
+from tfinv.evaluation.scoring.evaluator import Evaluator
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 LABELS = np.arange(200) % 2
 # Class 0 is a blot in the middle, and class 1 an empty image.
@@ -76,7 +78,7 @@ def test_flips_and_turns_judge_only_those_who_ask():
     assert not results.misses("ptop1<0.05")
     assert results.misses("flip.ptop1<0.05")
     assert audit(left, images, None, flip=True).misses("ptop1<0.05") == [
-        "m misses ptop1<0.05: 1 (Flip (bilinear))"
+        "m misses ptop1<0.05: 1 (Mirror (bilinear))"
     ]
 
 
@@ -170,7 +172,7 @@ def test_only_a_real_regression_fails_against_a_baseline(tmp_path):
     [
         ({"images": BLOTS[:, ::-1] * 0.5}, "not the images of the baseline"),
         ({"limit": 50}, "not the images of the baseline"),
-        ({"rotate": 5}, r"it was `rotate=30.0`, not `rotate=5.0`"),
+        ({"rotate": 5}, r"it was `rotate=30`, not `rotate=5`"),
         ({"seed": 1}, "it was `seed=0`"),
         ({"models": {"a": STEADY, "b": STEADY}}, "There is no a in the baseline"),
     ],
@@ -178,6 +180,16 @@ def test_only_a_real_regression_fails_against_a_baseline(tmp_path):
 def test_a_baseline_of_something_else_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         audit(**{"models": STEADY, **changes}, baseline=audit(STEADY))
+
+
+def test_a_baselines_way_to_resize_is_not_dropped_in_silence():
+    images, labels = photos(shape=(20, 30, 3))
+    baseline = audit(by_brightness, images, labels, image_size=(10, 10), resize="crop")
+    again = {"image_size": (10, 10), "baseline": baseline}
+    with pytest.raises(InputError, match=r"it was `resize='crop'`.*or `resize='stretch'` if"):
+        audit(by_brightness, images, labels, **again)
+    for resize in ("crop", "stretch"):
+        assert audit(by_brightness, images, labels, resize=resize, **again).about["checks"]
 
 
 def test_a_baseline_must_be_an_audit():
@@ -218,7 +230,7 @@ def folder(tmp_path, monkeypatch):
 def test_the_command_gates_ci(folder):
     first = command("audit", "good.keras", "--data", "photos", "--out", "base", "--no-turns")
     assert "--edge reflect and --interpolation bilinear" in first.stderr
-    assert "Flip*" in first.stdout
+    assert "Mirror*" in first.stdout
     assert "* These can change the true class" in " ".join(first.stdout.split())
     assert "Quarter turns" not in first.stdout
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", "--require", "mcs>0")

@@ -77,7 +77,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_entries_in_the_development_guide_are_the_real_ones():
-    source = "".join(map(text_of, (ROOT / "tfinv").rglob("*.py")))
+    files = [*(ROOT / "tfinv").rglob("*.py"), *(ROOT / "tests").rglob("*.py")]
+    source = "".join(map(text_of, files))
     entries = re.findall(r"```python\n(.*?)```", text_of(DOCS / "development.md"), re.DOTALL)
     assert len(entries) >= 3
     assert [entry for entry in entries if entry not in source] == []
@@ -100,7 +101,7 @@ def test_every_command_in_the_manual_has_only_real_options(page):
 
 
 @pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
-@pytest.mark.usefixtures("counted_time")
+@pytest.mark.usefixtures("blank_figures", "counted_time")
 def test_the_tutorial_runs(tmp_path, monkeypatch, random):
     """A tiny model stands in for the one that it downloads, and blots for the photos."""
     monkeypatch.chdir(tmp_path)

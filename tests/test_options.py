@@ -6,25 +6,24 @@ import typing
 import numpy as np
 import pytest
 import typer
-from support import run_python
+from support import command
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
 from tfinv.cli import app
-from tfinv.cli.flags import as_flags
-from tfinv.measure.plan import Plan
+from tfinv.evaluation.protocol import Protocol
+from tfinv.loading.input_spec import InputSpec
 from tfinv.runs.recipe import Recipe
-from tfinv.transforms.ranges import RangeOptions, Ranges
+from tfinv.spelling import spell, spelling
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 PUBLIC = [tfinv.evaluate, tfinv.gti, tfinv.inspect, tfinv.load, tfinv.export, tfinv.train]
 
 
 def test_python_and_the_commands_take_every_declared_option():
-    assert {*RangeOptions.__annotations__, "edge", "interpolation"} == Ranges.model_fields.keys()
-    assert ModelOptions.__annotations__.keys() == InputSpec.model_fields.keys()
     commands = typer.main.get_group(app).commands
-    for verb, declared in (("evaluate", Plan), ("train", Recipe), ("export", InputSpec)):
+    for verb, declared in (("evaluate", Protocol), ("train", Recipe), ("export", InputSpec)):
         names, function = declared.model_fields.keys() - {"name"}, getattr(tfinv, verb)
         assert names <= inspect.signature(function).parameters.keys()
         assert names <= {parameter.name for parameter in commands[verb].params}
@@ -42,6 +41,7 @@ def test_a_public_signature_is_whole_and_typed(function):
     ("arguments", "message"),
     [
         ({"translat": 1}, "Unknown argument 'translat'. Did you mean 'translate'?"),
+        ({"out": "report"}, "There is no argument `out`. Call `.save(folder)`"),
         ({"translate": -1}, "`translate` must be a whole number from 0 to 4,096, not -1."),
         ({"rotate": True}, "`rotate` must be a number from 0 to 180, not True."),
         ({"scale": 2}, "`scale` must be two numbers, such as 0.5 and 2, not 2."),
@@ -61,33 +61,35 @@ def test_a_python_caller_reads_argument_names(arguments, message):
     assert str(caught.value).startswith(message)
 
 
+def test_a_state_dict_is_called_weights():
+    with pytest.raises(InputError, match="These are weights"):
+        tfinv.audit({"conv.weight": np.zeros((2, 2))}, np.zeros((1, 4, 4)))
+
+
 def test_numpys_own_numbers_are_taken():
-    plan = Plan.of(translate=np.int64(2), scale=np.array([0.5, 2]), mixed=np.True_, skip={"map"})
+    plan = Protocol.of(
+        translate=np.int64(2), scale=np.array([0.5, 2]), mixed=np.True_, skip={"map"}
+    )
     assert (plan.translate, plan.scale, plan.mixed, plan.skip) == (2, (0.5, 2), True, ("map",))
 
 
 @pytest.mark.parametrize(
-    ("message", "shown"),
+    ("option", "in_python", "in_a_command"),
     [
-        (
-            "Lower `batch_size`, or pass `overwrite=True`.",
-            "Lower --batch-size, or pass --overwrite.",
-        ),
-        ("`image_size=(8, 9)` `mean=(0.5, 1)`", "--image-size 8 9 --mean 0.5,1"),
-        ("`imports` and `options={'blur': 3}`", "--import and --set blur=3"),
-        ("`output='my scores'`", "--output 'my scores'"),
-        ("Run `tfinv train` on `digits`, `pad=x y`", "Run `tfinv train` on `digits`, `pad=x y`"),
+        (("batch_size",), "`batch_size`", "--batch-size"),
+        (("overwrite", True), "`overwrite=True`", "--overwrite"),
+        (("image_size", (8, 9)), "`image_size=(8, 9)`", "--image-size 8 9"),
+        (("mean", (0.5, 1)), "`mean=(0.5, 1)`", "--mean 0.5,1"),
+        (("imports",), "`imports`", "--import"),
+        (("options", {"blur": 3}), "`options={'blur': 3}`", "--set blur=3"),
+        (("output", "my scores"), "`output='my scores'`", "--output 'my scores'"),
     ],
 )
-def test_a_command_shows_flags(message, shown):
-    assert as_flags(message) == shown
+def test_a_message_names_an_option_as_its_reader_types_it(option, in_python, in_a_command):
+    with spelling("flags"):
+        assert spell(*option) == in_a_command
+    assert spell(*option) == in_python
 
 
-def test_import_tfinv_is_enough_for_keras_to_find_the_layers():
-    code = (
-        "import sys, tfinv\n"
-        "assert 'keras' not in sys.modules\n"
-        "import keras\n"
-        "print(keras.saving.get_registered_object('tfinv>Recenter').__name__)"
-    )
-    assert run_python(code) == "Recenter\n"
+def test_a_name_that_looks_like_an_option_stays_as_it_is():
+    assert "`pad=2`.keras does not" in command("audit", "`pad=2`.keras", exit_code=2).stderr

@@ -16,7 +16,10 @@ from support import command, select
 import tfinv
 from tfinv import InputError, TfinvWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning"),
+    pytest.mark.usefixtures("blank_figures"),
+]
 SHIFTS = {"translate": 1, "rotate": 0, "scale": (1, 1), "subpixel": False}
 QUICK = {**SHIFTS, "flip": False, "turns": False, "verbose": False}
 
@@ -330,7 +333,7 @@ def test_a_mirror_that_is_named_beside_a_baseline_is_judged():
     images[:, :, :4] += 0.1
     options = {"verbose": False, "translate": 0, "rotate": 0, "scale": (1, 1), "turns": False}
     baseline = tfinv.audit(by_colour, images, LABELS, **options)
-    for named, regressions in (({}, []), ({"flip": True}, ["Flip"])):
+    for named, regressions in (({}, []), ({"flip": True}, ["Mirror"])):
         results = tfinv.audit(lopsided, images, LABELS, baseline=baseline, verbose=False, **named)
         failed = [check["name"] for check in results.about["checks"] if not check["passed"]]
         assert sorted({name.split("(")[1].strip() for name in failed}) == regressions
@@ -381,6 +384,7 @@ def test_logits_of_64_classes_are_no_embedding():
 def test_a_stored_baseline_that_was_noted_to_be_at_chance_passes_nothing(tmp_path):
     audit(by_colour).save(tmp_path)
     stored = json.loads((tmp_path / "results.json").read_text())
+    stored["format"] = 1
     del stored["about"]["verdict"], stored["about"]["doubts"]
     for notes, passes in (([], True), (["The accuracy of m, 33.3%, is at or near chance"], False)):
         stored["about"]["notes"] = notes

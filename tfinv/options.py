@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -10,12 +10,18 @@ import pydantic
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tfinv.errors import InputError, unknown
+from tfinv.spelling import spell
 
 
 class Options(pydantic.BaseModel):
     """Checked settings that cannot change."""
 
     model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def own(cls, given: Mapping[str, object]) -> dict[str, object]:
+        """Returns those of the given options that are its own, and not None."""
+        return {name: given[name] for name in cls.model_fields if given.get(name) is not None}
 
     @classmethod
     def of(cls, given: Mapping[str, object] | None = None, /, **more: object) -> Self:
@@ -61,8 +67,8 @@ def between(least: float, most: float | None = None) -> pydantic.GetPydanticSche
 def two(example: str) -> pydantic.BeforeValidator:
     """Words the error for what is no pair, and leaves each number to its own check."""
     words = expecting(f"two numbers, such as {example}")
-    pair = pydantic.TypeAdapter[Any](Annotated[tuple[object, object], words])
-    return pydantic.BeforeValidator(pair.validate_python)
+    pair = Annotated[tuple[object, object], words]
+    return pydantic.BeforeValidator(lambda value: type_adapter(pair).validate_python(value))
 
 
 def split_list(value: object) -> object:
@@ -75,13 +81,13 @@ Seed: TypeAlias = Annotated[int, between(0, 2**31 - 1)]
 Switch: TypeAlias = Annotated[bool, expecting("true or false", refused=str)]
 
 
-_adapter = functools.lru_cache(pydantic.TypeAdapter)
+type_adapter: Callable[[Any], pydantic.TypeAdapter[Any]] = functools.lru_cache(pydantic.TypeAdapter)
 
 
 def checked(name: str | None, value: object, kind: object) -> Any:
     """Checks a value against a type. Without a name, an error names the key that is wrong."""
     with as_input_errors(name):
-        return _adapter(kind).validate_python(value)
+        return type_adapter(kind).validate_python(value)
 
 
 @contextmanager
@@ -99,11 +105,11 @@ def explain(mistake: ErrorDetails, name: str) -> InputError:
     value, details = mistake["input"], mistake.get("ctx", {})
     match mistake["type"]:
         case "expected":
-            return InputError(f"`{name}` must be {details['words']}, not {value!r}.")
+            return InputError(f"{spell(name)} must be {details['words']}, not {value!r}.")
         case "literal_error":
-            return unknown(f"`{name}`", value, re.findall(r"\b(?!or\b)\w+", details["expected"]))
+            return unknown(spell(name), value, re.findall(r"\b(?!or\b)\w+", details["expected"]))
         case "value_error":
             return InputError(str(details["error"]))
         case "missing":
-            return InputError(f"`{name}` is missing.")
-    return InputError(f"`{name}`: {mistake['msg']}, not {value!r}.")
+            return InputError(f"{spell(name)} is missing.")
+    return InputError(f"{spell(name)}: {mistake['msg']}, not {value!r}.")

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeAlias
 
-import rich.progress
-
 from tfinv.terminal import Console
 
 Advance: TypeAlias = Callable[[int, str], None]
@@ -19,9 +17,6 @@ _SECONDS_BETWEEN_LOG_LINES = 30
 class Progress:
     """Tells the user what is going on, unless `enabled` is false."""
 
-    reword: Callable[[str], str] = str
-    """The commands set it, to show the names of arguments as flags."""
-
     def __init__(self, enabled: bool = True) -> None:
         self._console = Console(stderr=True, quiet=not enabled)
 
@@ -30,11 +25,13 @@ class Progress:
         return not self._console.quiet
 
     def say(self, text: str) -> None:
-        self._console.print(Progress.reword(text), soft_wrap=True)
+        self._console.print(text, soft_wrap=True)
 
     @contextmanager
     def task(self, title: str, total: int) -> Iterator[Advance]:
         """Shows how much of `total` is done, and the time left."""
+        import rich.progress
+
         bar = rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(bar_width=20),

@@ -20,12 +20,12 @@ from tfinv import Results
 from tfinv.files import write_text
 from tfinv.results.row import select
 from tfinv.results.selector import Selector
-from tfinv.results.smoke_tests import SMOKE_TEST
 from tfinv.studies import verdicts
 from tfinv.studies.study_file import builtin_studies
 
 DOCS = tables.RESULTS.parent
-README, FIGURES = DOCS.parent / "README.md", tables.RESULTS / "figures"
+README = DOCS.parent / "README.md"
+FIGURES = tables.RESULTS / "figures"
 IN_THE_PAPERS_ORDER = [
     *("gti", "subsampling", "antialiasing", "global-pooling", "dense-weights", "learned"),
     *("architectures", "translation", "rotation", "scale", "generalisation"),
@@ -43,7 +43,7 @@ def collect(folder, into=tables.RESULTS):
         if name != "pictures":
             tables.store(name, results, into)
         # A quick study leaves the pictures of the cpu budget in place.
-        if results.about["budget"] == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
+        if results.record.study.budget == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
             pictures.save(name, results, into / FIGURES.name)
 
 
@@ -59,7 +59,7 @@ def claims_of(study):
     for index, claim in enumerate(stated):
         judged = [run["claims"][index] | {"budget": b} for b, run in study.records.items()]
         chosen = next(filter(is_measured, judged), judged[-1])
-        is_judged = chosen["verdict"] not in (SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
+        is_judged = chosen["verdict"] not in (verdicts.SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
         brief = in_brief(claim, chosen) if claim.source and is_judged else []
         claims.append(chosen | {"study": study.plan.name, "brief": brief, "is_judged": is_judged})
     return claims
@@ -91,7 +91,8 @@ def papers_claims(studies):
 def tally(claims):
     """Returns how many hold, fail, stay open and have not been judged."""
     count = Counter(claim["verdict"] for claim in claims if claim["is_judged"])
-    holds, fails = count[verdicts.HOLDS], count[verdicts.FAILS]
+    holds = count[verdicts.HOLDS]
+    fails = count[verdicts.FAILS]
     return holds, fails, count.total() - holds - fails, len(claims) - count.total()
 
 
@@ -107,7 +108,8 @@ def count_of_verdicts(studies):
 
 def gaps_to_gtis_cnn(gti):
     """Returns by how many points each CNN errs more on MNIST than the paper's."""
-    (experiment,), error = gti.plan.experiments, Selector.parse("none.error")
+    (experiment,) = gti.plan.experiments
+    error = Selector.parse("none.error")
     return {
         row.model: 100 * (row.value - printed)
         for row in error.pick(gti.rows.get("cpu") or gti.rows["quick"])

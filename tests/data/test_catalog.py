@@ -11,9 +11,10 @@ import pytest
 import tensorflow_datasets as tfds
 
 from tfinv import InputError
-from tfinv.data import catalog
-from tfinv.data.image_form import ImageForm
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.readers import tfds_set
 
 
 class TfinvPhotos(tfds.core.GeneratorBasedBuilder):
@@ -48,21 +49,24 @@ def data_dir(tmp_path, monkeypatch):
 
 
 def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatch, capsys):
-    source = Source.parse("tfinv_photos")
-    train = source.read("train", form=ImageForm((4, 6)))
+    source = Dataset.parse("tfinv_photos")
+    train = source.read("train", Selection(form=ImageForm((4, 6))))
     assert (train.images.shape, train.class_names) == ((18, 4, 6, 3), ("dark", "light"))
     assert (train.images[:] == 200 * train.labels[:, None, None, None]).all()
     assert capsys.readouterr().out == ""
 
     monkeypatch.delenv("TFDS_DATA_DIR")  # the source remembers it
     assert source.read("test").images.shape == (2, 64, 64, 3)
-    assert source.read("train", limit=3, classes=["light"]).images[:].min() == 200
-    assert len(source.read("test", whole=True)) == 20
+    assert source.read("train", Selection(limit=3, classes=["light"])).images[:].min() == 200
+    assert len(source.read("test", Selection(whole=True))) == 20
     with pytest.raises(InputError, match="no validation split"):
         source.read("validation")
-    spread = source.read("test", whole=True, limit=6, by_class=True)
+    spread = source.read("test", Selection(whole=True, limit=6, by_class=True))
     assert np.bincount(spread.labels).tolist() == [3, 3]
-    own = source.read("test", whole=True, form=ImageForm(keeps_own_size=True))
+    again = spread.take(np.array([4, 1])).decoded_as(ImageForm((2, 3)))
+    assert again.images.shape == (2, 2, 3, 3)
+    assert (again.images[:] == 200 * spread.labels[[4, 1], None, None, None]).all()
+    own = source.read("test", Selection(whole=True, form=ImageForm(keeps_own_size=True)))
     assert own.image_shape == (14, 9, 3)
 
     (records,) = data_dir.glob("tfinv_photos/*/*-train.tfrecord*")
@@ -74,7 +78,7 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(catalog, "_SECONDS_TO_REACH_HOST", 0.2)
+    monkeypatch.setattr(tfds_set, "_SECONDS_TO_REACH_HOST", 0.2)
     with socket.socket() as host:
         host.bind(("127.0.0.1", 0))
         if listens:
@@ -82,7 +86,7 @@ def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
         url = f"http://127.0.0.1:{host.getsockname()[1]}/photos.zip"
         monkeypatch.setattr(TfinvPhotos, "url_infos", {url: None})
         with pytest.raises(InputError, match=r"downloading it failed .* set TFDS_DATA_DIR"):
-            Source.parse("tfinv_photos").read("train")
+            Dataset.parse("tfinv_photos").read("train")
     assert not list(data_dir.iterdir())
 
 
@@ -92,7 +96,7 @@ def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
 )
 def test_a_wrong_name_is_refused_before_any_download(data_dir, name, message):
     with pytest.raises(InputError, match=message):
-        Source.parse(name).read("train")
+        Dataset.parse(name).read("train")
 
 
 def test_a_manual_download_gets_the_librarys_instructions(data_dir, monkeypatch):
@@ -101,14 +105,14 @@ def test_a_manual_download_gets_the_librarys_instructions(data_dir, monkeypatch)
         TfinvPhotos, "_split_generators", lambda _, dl_manager: dl_manager.manual_dir
     )
     with pytest.raises(InputError, match=r"(?s)manual.*Sign up.*Fetch photos\.zip\.$"):
-        Source.parse("tfinv_photos").read("train")
+        Dataset.parse("tfinv_photos").read("train")
 
 
 def test_a_missing_package_is_not_blamed_on_the_connection(data_dir, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
     monkeypatch.setattr(TfinvPhotos, "_generate_examples", lambda *_: tfds.core.lazy_imports.scipy)
     with pytest.raises(InputError, match=r"(?s)cannot prepare tfinv_photos.*pip install scipy"):
-        Source.parse("tfinv_photos").read("train")
+        Dataset.parse("tfinv_photos").read("train")
 
 
 def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypatch):
@@ -127,7 +131,7 @@ def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypa
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/photos.zip"
         monkeypatch.setenv("ALL_PROXY", f"http://127.0.0.1:{proxy.server_port}")  # not urllib's
         threading.Thread(target=proxy.handle_request, daemon=True).start()
-        catalog._reach(url)
+        tfds_set._reach(url)
     assert asked == [url]
 
 
@@ -144,11 +148,11 @@ def test_a_validation_split_is_read_and_copies_leave_the_later_split(data_dir, m
         return sorted(data.images[:][:, 0, 0, 0].tolist())
 
     monkeypatch.setattr(TfinvPhotos, "_split_generators", splits)
-    source = Source.parse("tfinv_photos")
+    source = Dataset.parse("tfinv_photos")
     with pytest.warns(match="Left out 1 of the 3 validation images"):
         assert greys(source.read("validation")) == [3, 4]
     assert source.has_validation_split()
     with pytest.warns(match="Left out 2 of the 5 test images"):
         assert greys(source.read("test")) == [5, 5, 6]
     with pytest.warns(match="Left out 2"):
-        assert source.read("test", limit=1).class_counts == (1, 2)
+        assert source.read("test", Selection(limit=1)).class_counts == (1, 2)

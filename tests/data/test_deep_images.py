@@ -13,12 +13,11 @@ from support import assert_close
 import tfinv
 from tfinv import InputError
 from tfinv.api.predict import predict_files
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
-from tfinv.exporting.decoding import decode_batch
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.exporting.signatures import decode_batch
+from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
 
 
@@ -102,14 +101,18 @@ def test_a_run_keeps_its_scale_and_one_of_the_first_release_keeps_that_of_the_ty
         scores = tfinv.load(folder).predict(np.array([[[200, 1]]]) / white)
         assert_close(answer["probabilities"], tf.nn.softmax(scores)[0], 1e-5)
 
-    assert tfinv.train("mlp", tmp_path / "scans", out=folder, **given).card.marks
+    assert tfinv.train(
+        "mlp", tmp_path / "scans", out=folder, **given
+    ).card.preprocessing.pixel_range
     assert_scaled_by(4095)
     assert_scaled_by(255, pixel_range=(0, 255))
 
-    first = Source.parse(tmp_path / "scans").as_recorded(marks=None)
-    with pytest.warns(tfinv.TfinvWarning, match="scaled by its type"):
-        run = tfinv.train("mlp", first, out=folder, overwrite=True, **given)
+    run = tfinv.train(
+        "mlp", tmp_path / "scans", out=folder, overwrite=True, pixel_range=(0, 65535), **given
+    )
+    record = json.loads((folder / "run.json").read_text())
+    del record["data"]["marks"], record["preprocessing"]["pixel_range"]
+    (folder / "run.json").write_text(json.dumps({**record, "format": 1}))
     resumed = tfinv.train(data=tmp_path / "scans", out=folder, resume=True, epochs=2, verbose=False)
     assert_scaled_by(65535)
     assert resumed.fingerprint == run.fingerprint
-    assert json.loads((folder / "run.json").read_text())["format"] == 1

@@ -10,10 +10,9 @@ from PIL import Image
 from support import assert_close
 
 from tfinv import InputError, TfinvWarning
-from tfinv.data.image_files import decode
-from tfinv.data.image_form import ImageForm
-from tfinv.data.preprocessing import resize
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import ImageForm, resize_batch
 
 
 def decoded(image, path, channels=3, **saving):
@@ -63,7 +62,7 @@ def test_files_and_arrays_are_resized_by_one_rule(tmp_path, size, random):
     Image.fromarray(pixels).save(tmp_path / "image.png")
     assert_close(
         decode(tmp_path / "image.png", ImageForm(size, 3)),
-        resize(tf.constant(pixels[None] / 255, "float32"), size)[0],
+        resize_batch(tf.constant(pixels[None] / 255, "float32"), size)[0],
     )
 
 
@@ -95,12 +94,13 @@ def test_bad_files_are_named_before_work_or_skipped(tmp_path, random):
 
 def test_split_folders(tmp_path):
     write_images(tmp_path, "Train/a/0.png", "Train/b/1.png", "val/b/2.png", "test/3.png")
-    source = Source.parse(tmp_path)
+    source = Dataset.parse(tmp_path)
     assert contents(source.read("train")) == [(0, "a"), (1, "b")]
     assert contents(source.read("test")) == [(2, "b")]  # the test folder has no labels
     assert not source.has_validation_split()
     (tmp_path / "test" / "a").mkdir()
     (tmp_path / "test" / "3.png").rename(tmp_path / "test" / "a" / "3.png")
+    source = Dataset.parse(tmp_path)
     assert (contents(source.read("test")), contents(source.read("validation"))) == (
         [(3, "a")],
         [(2, "b")],

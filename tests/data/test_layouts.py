@@ -1,13 +1,12 @@
 """Folders as people arrange them: read as they are meant, or refused with the cause."""
 
 import shutil
-import warnings
 
 import pytest
 from image_trees import read, warnings_of, write_images
 
 from tfinv import InputError
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 
 
 def write_layout(root, folders):
@@ -92,7 +91,7 @@ def test_what_is_left_out_is_named(tmp_path, folders, message, test_split):
     with warnings_of(message):
         data = read(tmp_path, "train", whole=False)
     assert (data.class_names, data.contents.test_split) == (("day", "night"), test_split)
-    assert not Source.parse(tmp_path).has_validation_split()
+    assert not Dataset.parse(tmp_path).has_validation_split()
 
 
 def test_a_class_that_training_lacks_is_named(tmp_path):
@@ -121,14 +120,3 @@ def test_an_image_in_two_splits_is_found_by_content(tmp_path):
     shutil.copy(tmp_path / "train/night/1.png", tmp_path / "test/day/copy.png")
     with warnings_of(r"Left out 1 of the \d test images .*test/day/copy.png = train/night/1.png"):
         assert "test/day/copy.png" not in read(tmp_path).files
-
-
-def test_the_first_releases_runs_read_their_folders_as_they_did(tmp_path):
-    write_layout(tmp_path, "train/* eval/*")
-    write_images(tmp_path, "train/day/new.jp2")
-    source = Source.parse(tmp_path).as_recorded(marks=None)
-    with warnings.catch_warnings(action="error"):
-        train, test = (source.read(split, announce=True) for split in ("train", "test"))
-    assert sorted([*train.files, *test.files]) == [
-        f"train/{name}/{n}.png" for name in ("day", "night") for n in range(2)
-    ]

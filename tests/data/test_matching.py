@@ -7,15 +7,18 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
+from image_trees import warnings_of
 from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data import image_files
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.images import image_files
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
+from tfinv.matching.comparison import make_groups
+from tfinv.matching.test_set import match
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.card import Card
 
@@ -32,7 +35,7 @@ def write_classes(root, seed=0, **counts):
 def matched(data, limit=None, progress=SILENT, class_names=None, **choices):
     spec = InputSpec.of(image_size=(4, 4), class_names=class_names)
     groups = find_groups(lambda batch: batch[:, 0, :3, 0], spec)
-    return match(groups, Source.parse(data), limit, progress, **choices).data
+    return match(groups, Dataset.parse(data), limit, progress, **choices).data
 
 
 def test_a_sample_by_class_is_even_fixed_and_all_that_is_decoded(tmp_path, monkeypatch):
@@ -70,33 +73,31 @@ def test_what_was_found_is_said_once(tmp_path, capsys):
 
 
 def trained_on(data):
-    """Returns a function with the card that a run on this data gives its model."""
-    source = Source.parse(data)
-
-    def model(batch):
-        return batch[:, 0, :2, 0]
-
-    model.card = Card(source=source, marks=source.read("train").marks)
-    return model
+    """Returns a model with the card that a run on this data gives it."""
+    source = Dataset.parse(data)
+    card = Card(source=source, sample_hashes=source.read("train").sample_hashes)
+    return replace(tfinv.load(lambda batch: batch[:, 0, :2, 0]), card=card)
 
 
 def measured(model, data):
     return match(
-        find_groups(model, InputSpec.of(image_size=(4, 4))), Source.parse(data), None, SILENT
+        find_groups(model, InputSpec.of(image_size=(4, 4))), Dataset.parse(data), None, SILENT
     ).data
 
 
-@pytest.mark.parametrize("has_marks", [True, False], ids=["with marks", "of the first release"])
-def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_marks):
+@pytest.mark.parametrize("has_hashes", [True, False])
+def test_a_folder_is_known_by_its_content_and_not_by_its_name(tmp_path, has_hashes):
     write_classes(tmp_path / "photos", a=20, b=20)
     write_classes(tmp_path / "other" / "photos", 1, a=20, b=20)
     model = trained_on(tmp_path / "photos")
-    if not has_marks:
-        model.card = Card.from_dict(replace(model.card, marks=None).to_dict(), tmp_path)
-    held_out = list(measured(model, tmp_path / "photos").files)
-    assert len(held_out) == 4
+    if not has_hashes:
+        model = replace(model, card=replace(model.card, sample_hashes=None))
     copy = shutil.copytree(tmp_path / "photos", tmp_path / "renamed")
-    assert list(measured(model, copy).files) == held_out
+    unsure = ["does not tell which images of photos", "does not tell which images of renamed"]
+    with contextlib.nullcontext() if has_hashes else warnings_of(*unsure):
+        held_out = list(measured(model, tmp_path / "photos").files)
+        assert list(measured(model, copy).files) == held_out
+    assert len(held_out) == 4
     assert len(measured(model, tmp_path / "other" / "photos")) == 40
 
 
@@ -125,5 +126,14 @@ def test_a_model_of_any_size_gets_the_size_that_it_records_or_the_datas(tmp_path
     front = [keras.layers.Resizing(96, 96, crop_to_aspect_ratio=True)] * resizes
     model = keras.Sequential([keras.Input((None, None, 3)), *front, keras.layers.GlobalMaxPool2D()])
     with contextlib.nullcontext() if resizes else pytest.warns(match="gets 160x224"):
-        comparison = match(find_groups(model, InputSpec()), Source.parse(tmp_path), None, SILENT)
+        comparison = match(find_groups(model, InputSpec()), Dataset.parse(tmp_path), None, SILENT)
     assert comparison.canvas == ((96, 96) if resizes else (160, 224))
+
+
+def test_seeds_may_differ_in_the_pixel_range_that_they_record():
+    model = tfinv.load(lambda batch: batch[:, 0, :2, 0])
+    plain = Preprocessing((4, 4), 1)
+    seeds = list(map(model.with_preprocessing, (plain, replace(plain, pixel_range=(0, 65535)))))
+    assert len(make_groups(seeds, {"mlp": 2})[0].seeds) == 2
+    with pytest.raises(InputError, match="not seeds of one configuration"):
+        make_groups([seeds[0], model.with_preprocessing(replace(plain, pad=1))], {"mlp": 2})

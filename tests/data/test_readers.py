@@ -1,13 +1,16 @@
 import gzip
 import struct
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from tfinv import InputError
-from tfinv.data.arrays import from_arrays
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
+from tfinv.data.images.arrays import from_arrays
+from tfinv.data.readers import digits
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 6, 5), "uint8")
 LABELS = np.arange(20, dtype="uint8") % 3
@@ -25,7 +28,7 @@ def write_idx(folder, name="{split}-{kind}-idx{rank}-ubyte.gz", pack=gzip.compre
 
 
 def read(path, split="train", **choices):
-    return Source.parse(path).read(split, **choices)
+    return Dataset.parse(path).read(split, Selection(**choices))
 
 
 @pytest.mark.parametrize(
@@ -164,10 +167,10 @@ def test_a_limit_spreads_over_a_sorted_set_and_classes_are_renumbered(tmp_path):
 def test_what_is_no_source_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mnist").mkdir()
-    assert Source.parse("mnist").kind == Source.parse("emnist/letters").kind == "tfds"
+    assert Dataset.parse("mnist").kind == Dataset.parse("emnist/letters").kind == "tfds"
     for text in ("missing.npz", "mnist/typo", "./nowhere", ""):
         with pytest.raises(InputError, match="`data` takes"):
-            Source.parse(text)
+            Dataset.parse(text)
 
 
 def test_synthetic_digits_are_varied_centred_and_say_what_they_are():
@@ -178,6 +181,16 @@ def test_synthetic_digits_are_varied_centred_and_say_what_they_are():
     assert len(np.unique(np.concatenate([train.images, test.images]), axis=0)) == 200
     ink = train.images[..., 0] / train.images.sum(axis=(1, 2))[:, None]
     assert np.abs(np.einsum("bij,kij->bk", ink, np.mgrid[:28, :28]) - 14).max() < 2
+
+
+def test_each_synthetic_digit_is_drawn_once_and_the_same_whatever_came_before(monkeypatch):
+    monkeypatch.setattr(digits, "_DRAWN", {})
+    at_once = read("digits", limit=25).images
+    monkeypatch.setattr(digits, "_DRAWN", {})
+    monkeypatch.setattr(digits, "_draw", draw := mock.Mock(wraps=digits._draw))
+    for limit in (7, 3, 25, 12):
+        assert np.array_equal(read("digits", limit=limit).images, at_once[:limit])
+    assert draw.call_count == 25
 
 
 def test_real_mnist_and_cifar(real_data, monkeypatch):

@@ -11,12 +11,13 @@ from support import assert_close
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.api.predict import predict_files
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.data.canvases import Warping
-from tfinv.data.graph_resizing import resize_in_graph
-from tfinv.data.image_files import decode
-from tfinv.data.preprocessing import Preprocessing
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.feeding.canvases import Warping
+from tfinv.data.image_set import Selection
+from tfinv.data.images.image_files import decode
+from tfinv.data.images.image_form import resize_in_graph
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.loading.input_spec import InputSpec
 from tfinv.server.uploads import decode_uploads
 
 
@@ -62,7 +63,7 @@ def test_a_run_records_its_crop_and_every_reader_of_files_honours_it(tmp_path, r
     options = {"options": {"units": (8,)}, "epochs": 1, "image_size": (6, 6), "verbose": False}
     run = tfinv.train("mlp", tmp_path / "data", out=tmp_path / "run", resize="crop", **options)
     record = json.loads((run.path / "run.json").read_text())
-    assert (record["format"], record["preprocessing"]["resize"]) == (2, "crop")
+    assert (record["format"], record["preprocessing"]["resize"]) == (3, "crop")
     with pytest.raises(InputError, match="started with `resize='crop'`"):
         tfinv.train(out=run, resume=True, resize="stretch")
 
@@ -96,4 +97,4 @@ def test_a_model_of_any_size_gets_the_datas_own_and_a_preset_gets_64(tmp_path, s
             lambda batch: batch[:, 0, :2, 0], data=tmp_path, translate=1, skip="all", verbose=False
         )
     assert tuple(results.rows[0]["canvas"]) == own
-    assert Source.parse(tmp_path).read("train", whole=True).image_shape == (64, 64, 1)
+    assert Dataset.parse(tmp_path).read("train", Selection(whole=True)).image_shape == (64, 64, 1)

@@ -1,5 +1,6 @@
 """Running studies here: each run once, resumed, never stale, and failures set apart."""
 
+import json
 import re
 import shutil
 
@@ -29,15 +30,15 @@ def write_data(folder, brightness=1.0):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, blank_figures):
     """Returns a function that runs a study, and gives its results and the epochs it trained."""
-    epochs, train_epoch = [], Fitting._train_epoch
+    epochs, epoch_batches = [], Fitting.epoch_batches
 
-    def counted(self, epoch, planned):
+    def counted(self, epoch):
         if len(epochs) == studied.stop_after:
             raise KeyboardInterrupt
         epochs.append((self.run.settings.seed, epoch))
-        return train_epoch(self, epoch, planned)
+        return epoch_batches(self, epoch)
 
     def studied(text=STUDY, out="first", stop_after=None):
         epochs.clear()
@@ -45,7 +46,7 @@ def run(tmp_path, monkeypatch):
         (tmp_path / "study.toml").write_text(text)
         return tfinv.study(tmp_path / "study.toml", tmp_path / out, verbose=False), epochs
 
-    monkeypatch.setattr(Fitting, "_train_epoch", counted)
+    monkeypatch.setattr(Fitting, "epoch_batches", counted)
     write_data(tmp_path)
     return studied
 
@@ -70,6 +71,26 @@ def test_a_run_is_trained_once_resumed_and_never_stale(run, tmp_path):
     assert len(run(one_seed.replace("0.05", "0.04"), "second")[1]) == 2
     write_data(tmp_path, brightness=0.9)
     assert len(run(one_seed, "second")[1]) == 2
+
+
+def test_a_run_is_trained_anew_for_other_validation_images_but_not_for_other_tests(run, tmp_path):
+    def epochs_with(**seeds):
+        arrays = {}
+        for split, seed in ({"train": 0, "val": 1, "test": 2} | seeds).items():
+            arrays[f"x_{split}"] = np.random.default_rng(seed).random((16, 6, 6))
+            arrays[f"y_{split}"] = np.arange(16) % 2
+        np.savez(tmp_path / "set.npz", **arrays)
+        return len(run(STUDY.replace("[0, 1]", "[0]"))[1])
+
+    assert [epochs_with(), epochs_with(test=3), epochs_with(val=3), epochs_with()] == [2, 0, 2, 0]
+
+    # A run of an earlier release does not record its validation images, so it serves no others.
+    for number, folder in enumerate(list((tmp_path / "first/runs").glob("mlp-*"))):
+        record = json.loads((folder / "run.json").read_text())
+        del record["data"]["validation_fingerprint"]
+        (folder / "run.json").write_text(json.dumps(record))
+        folder.rename(folder.with_name(f"mlp-{number:016x}"))
+    assert [epochs_with(val=4), epochs_with(val=4)] == [2, 0]
 
 
 def test_a_claim_across_experiments_is_paired_over_four_draws(run):
@@ -155,8 +176,9 @@ def test_a_dry_run_finds_the_runs_of_a_folder_begun_by_the_papers_protocol(run, 
         return re.findall(r"54 +2 +(trained|0:00)", shown)
 
     assert (listed("first"), listed("new")) == (["trained"], ["0:00"])
-    del results.about["default_protocol"]  # as in the results of earlier releases
-    results.save(tmp_path / "first")
+    stored = json.loads(results.to_json()) | {"format": 1}
+    del stored["about"]["default_protocol"]  # as in the results of earlier releases
+    (tmp_path / "first" / "results.json").write_text(json.dumps(stored))
     assert listed("first") == ["trained"]
     assert run(turned)[1] == []
 

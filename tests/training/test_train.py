@@ -8,15 +8,16 @@ from training.tiny_runs import history, interrupt_in_epoch, train, weights
 
 import tfinv
 from tfinv import InputError, TfinvWarning
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.layers import MarginLoss
 from tfinv.progress import SILENT
 from tfinv.runs.run import Run
 from tfinv.training.checkpoint import Checkpoint
-from tfinv.training.devices import choose_devices
 from tfinv.training.fit import Fitting
+from tfinv.training.loop.devices import choose_devices
+from tfinv.training.loop.trainer import Objective, make_trainer
 from tfinv.training.starting_point import Start
-from tfinv.training.trainer import Objective, make_trainer
 
 
 def contents(folder):
@@ -29,12 +30,13 @@ def test_a_run_learns_and_records_what_later_commands_need(trained, preset):
     assert run.outcome.test_accuracy > 0.5
     assert Run.read(run.path) == run
     record = json.loads((run.path / "run.json").read_text())
-    assert (record["format"], record["preset"], record["finished"]) == (1, preset, True)
-    assert record["preprocessing"] == {"image_size": [28, 28], "channels": 1, "pad": 2}
+    assert (record["format"], record["preset"], record["finished"]) == (3, preset, True)
+    canvas = {key: record["preprocessing"][key] for key in ("image_size", "channels", "pad")}
+    assert canvas == {"image_size": [28, 28], "channels": 1, "pad": 2}
     assert record["versions"]["keras"] == keras.__version__
     assert [row["epoch"] for row in history(run)] == [1, 2]
 
-    test = Source.parse("digits").read("test", limit=300)
+    test = Dataset.parse("digits").read("test", Selection(limit=300))
     canvases = np.pad(test.images / 255, [(0,), (2,), (2,), (0,)])
     scores = keras.saving.load_model(run.path / "model.keras").predict_on_batch(canvases)
     assert np.mean(scores.argmax(axis=1) == test.labels) == run.outcome.test_accuracy
@@ -127,7 +129,7 @@ def test_the_best_validation_epoch_is_kept_and_training_extends(tmp_path, monkey
 
 @pytest.mark.parametrize(("draw", "distinct"), [("once", 8), ("epoch", 16)])
 def test_warps_are_drawn_once_an_image_or_afresh_each_epoch(tmp_path, draw, distinct):
-    one_image = Source.parse("digits").read("train", limit=60).take(np.zeros(8, int))
+    one_image = Dataset.parse("digits").read("train", Selection(limit=60)).take(np.zeros(8, int))
     run = train(tmp_path, translate=5, rotate=90, draw=draw)
     start = Start(tfinv.load(run).model, run.output)
     fitting = Fitting(run, start, one_image, None, choose_devices(1), SILENT)
@@ -238,7 +240,7 @@ def test_training_sees_just_the_views_that_were_asked_for(options, expected, tmp
     seen = views_in_training(np.array([[1, 2], [3, 4]]) / 4, tmp_path, monkeypatch, **options)
     assert np.array_equal(np.unique(seen * 4, axis=0), np.unique(expected, axis=0))
     record = json.loads((tmp_path / "run.json").read_text())
-    assert (record["format"], record["recipe"] | options) == (2, record["recipe"])
+    assert (record["format"], record["recipe"] | options) == (3, record["recipe"])
 
 
 def test_training_crops_and_blends_as_measuring_does(tmp_path, monkeypatch):

@@ -1,17 +1,14 @@
 """`load`."""
 
-from typing import TYPE_CHECKING, Unpack
-
-from tfinv.api.signatures import spelled_out
-from tfinv.classifiers.groups import Model, find
-from tfinv.classifiers.input_spec import InputSpec, ModelOptions
-
-if TYPE_CHECKING:
-    from tfinv.classifiers.classifier import Classifier
+from tfinv.api.options import LOAD
+from tfinv.api.signatures import takes
+from tfinv.loading.finding import ModelLike, find
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model
 
 
-@spelled_out(InputSpec)
-def load(model: Model, **options: Unpack[ModelOptions]) -> "Classifier":
+@takes(LOAD)
+def load(model: ModelLike, **options: object) -> Model:
     """Makes any model ready to score and measure.
 
     A model that tfinv trained records how to feed it. The options say that of any other.
@@ -22,7 +19,7 @@ def load(model: Model, **options: Unpack[ModelOptions]) -> "Classifier":
             `(count, height, width, channels)` to scores.
 
     Returns:
-        A classifier with `predict(images)`, `class_names`, `preprocessing`, and as `model` the
-        Keras model if there is one.
+        A `Model`, with `predict(images)`, `class_names`, `preprocessing`, and as `model` the Keras
+        model if there is one.
     """
     return find(model, InputSpec.of(options)).load()

@@ -4,35 +4,80 @@ import contextlib
 import errno
 import itertools
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.runtimes import DEFAULT_SIGNATURE, open_litert, open_onnx
-from tfinv.classifiers.sources import EXPORT_CARD, card_beside, export_versions
 from tfinv.errors import InputError, first_line
 from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
-from tfinv.exporting.probe import Probe
-from tfinv.exporting.signatures import Graph
-from tfinv.files import to_json, write_text
+from tfinv.exporting.signatures import ExportGraph
+from tfinv.loading.adapters.litert import LiteRtAdapter
+from tfinv.loading.adapters.onnx_file import OnnxAdapter
+from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions
+from tfinv.loading.model import Model
+from tfinv.preflight.checking import require_usable
+from tfinv.progress import Progress
+from tfinv.spelling import spell
 from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
 
+_TOLERANCE = 1e-4
 
-def export_version(
-    classifier: Classifier, folder: Path, file_format: str, invariance: Sequence[Any]
-) -> Path:
+
+@dataclass(frozen=True)
+class _Probe:
+    """Random images to try an export on, the model fitted to them, and its scores."""
+
+    model: Model
+    images: NDArray[np.float32]
+    scores: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        form = model.file_form()
+        if form.image_size is None:
+            raise InputError(f"{model.name} takes any image size. Pass {spell('image_size')}.")
+        images = np.random.default_rng(0).random((3, *form.image_size, form.channels or 3), "f")
+        try:
+            fitted = model.fitted_to(images, "the export")
+        except InputError:
+            if form.channels:
+                raise
+            images = images[..., :1]  # a subclassed model declares no input
+            fitted = model.fitted_to(images, "the export")
+        require_usable(fitted, progress := Progress())
+        if fitted.preprocessing.normalises:
+            progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
+        scores = fitted.score_all(images)
+        names = fitted.class_names or tuple(map(str, range(scores.shape[1])))
+        return cls(replace(fitted, card=replace(fitted.card, class_names=names)), images, scores)
+
+    def require_match(self, run: Callable[[NDArray[np.float32]], Any]) -> None:
+        """Compares a reloaded export at two batch sizes. `run` maps images to its outputs."""
+        allowed = _TOLERANCE * max(1, np.abs(self.scores).max())
+        for count in (len(self.images), 1):
+            difference = np.abs(run(self.images[:count])["scores"] - self.scores[:count]).max()
+            if not difference <= allowed:
+                raise InputError(
+                    f"The export of {self.model.name} differs from the model by "
+                    f"{difference:.2g}, so it was discarded. Look for a layer that is random "
+                    "outside training, or that computes in half precision."
+                )
+
+
+def export_version(model: Model, folder: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Adds a version in TensorFlow Serving's layout, and returns the path of what was asked for.
 
     A file of another format goes beside a SavedModel: a version without one would stop a server.
     """
-    probe = Probe.of(classifier)
-    graph = Graph(probe.classifier)
+    probe = _Probe.of(model)
+    graph = ExportGraph(probe.model)
     module, signatures = graph.saved_module()
     file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
     with _next_version(folder) as version, updating(folder, only=version) as staging:
@@ -40,7 +85,7 @@ def export_version(
         with _as_os_errors():
             tf.saved_model.save(module, str(export), signatures)
         (export / EXPORT_CARD).parent.mkdir()
-        write_text(export / EXPORT_CARD, _card_text(probe.classifier, invariance))
+        _write_card(probe.model, invariance, export / EXPORT_CARD)
         loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
         if file_name:
@@ -48,39 +93,39 @@ def export_version(
     return folder / version / file_name
 
 
-def export_file(
-    classifier: Classifier, path: Path, file_format: str, invariance: Sequence[Any]
-) -> Path:
+def export_file(model: Model, path: Path, file_format: str, invariance: Sequence[Any]) -> Path:
     """Writes one ONNX or LiteRT file, with its card beside it."""
-    probe, card = Probe.of(classifier), card_beside(path).name
+    probe = _Probe.of(model)
+    card = card_beside(path).name
     with updating(path.parent, [path.name, card], only=path.name) as staging:
-        _write_checked_file(Graph(probe.classifier), probe, file_format, staging / path.name)
-        write_text(staging / card, _card_text(probe.classifier, invariance))
+        _write_checked_file(ExportGraph(probe.model), probe, file_format, staging / path.name)
+        _write_card(probe.model, invariance, staging / card)
     return path
 
 
-def _write_checked_file(graph: Graph, probe: Probe, file_format: str, path: Path) -> None:
+def _write_checked_file(graph: ExportGraph, probe: _Probe, file_format: str, path: Path) -> None:
     with _as_os_errors():
-        write_file(graph.numeric_function(), probe.classifier.name, file_format, path)
+        write_file(graph.numeric_function(), probe.model.name, file_format, path)
     try:
-        runtime = (open_onnx if file_format == "onnx" else open_litert)(path)
+        adapter = OnnxAdapter(path) if file_format == "onnx" else LiteRtAdapter(path)
     except InputError as error:
         raise InputError(
-            f"{probe.classifier.name} uses an operation that {file_format} lacks "
+            f"{probe.model.name} uses an operation that {file_format} lacks "
             f"({first_line(error.__cause__ or error)}). Replace its layer, or export a SavedModel."
         ) from error
-    probe.require_match(runtime.run)
+    probe.require_match(adapter.predict)
 
 
-def _card_text(classifier: Classifier, invariance: Sequence[Any]) -> str:
+def _write_card(model: Model, invariance: Sequence[Any], path: Path) -> None:
     about = {
         "input": "images: float32 (batch, *image_size, channels) in [0, 1]; the model pads them",
         "invariance": invariance,
         "versions": library_versions(),
     }
-    card = classifier.card  # its marks, and not a path, tell its training data
+    card = model.standard_card
+    # Its sample hashes, and not a path, tell its training data.
     card = replace(card, source=card.source and replace(card.source, tfds_data_dir=None))
-    return to_json(card.to_dict() | about)
+    path.write_bytes(card.to_bytes(keep_paths=False, **about))
 
 
 @contextlib.contextmanager

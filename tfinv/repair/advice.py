@@ -6,29 +6,24 @@ import shlex
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from tfinv.classifiers.groups import LazyModel
-from tfinv.classifiers.hub_client import Repository, is_hub_name
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.sources import StoredModel
-from tfinv.data.image_set import Images
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
+from tfinv.data.images.spool import Images
+from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
-from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
+from tfinv.loading.finding import LazyModel
+from tfinv.loading.hub.client import HubRepository, is_hub_name
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.model import Model
 from tfinv.repair.remedies import REMEDIES
-from tfinv.repair.remedy import Situation, only_some_classes
-from tfinv.report.flags import as_flag
-from tfinv.report.wording import listed
-from tfinv.results.attempts import RepairRecord
-from tfinv.results.verdicts import Doubt, Verdict
-
-if TYPE_CHECKING:
-    from tfinv.classifiers.classifier import Classifier
-
-Advice = dict[str, str]
-"""`words` and `command`, as `about["advice"]` holds them for each model."""
+from tfinv.repair.remedies.context import ModelTraits, only_some_classes
+from tfinv.results.record import AFTER, Advice, Doubt, RepairRecord
+from tfinv.results.verdicts import Verdict
+from tfinv.results.wording import listed
+from tfinv.spelling import as_flag, spell
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 
 _IN_MEMORY = object()
 
@@ -36,7 +31,7 @@ _IN_MEMORY = object()
 class Subject(NamedTuple):
     """A model that was measured, its images, how many of its classes those show, and if evenly."""
 
-    classifier: "Classifier"
+    model: Model
     images: Images
     shown_classes: int
     classes: int
@@ -51,23 +46,30 @@ class Adviser:
     """
 
     def __init__(
-        self, model: LazyModel, source: Source | None, given: Mapping[str, object]
+        self, model: LazyModel, dataset: Dataset | None, given: Mapping[str, object]
     ) -> None:
-        self.model, self.source, self.given = model, source, given
+        self.model = model
+        self.dataset = dataset
+        self.given = given
 
-    def after_measuring(self, verb: str, verdict: Verdict, plan: Plan, subject: Subject) -> Advice:
-        """`verb` is the command that measured, and `plan` has the transforms that were judged."""
+    def after_measuring(
+        self, verb: str, verdict: Verdict, protocol: Protocol, subject: Subject
+    ) -> Advice:
+        """`verb` is the command that measured, and `protocol` has the judged transforms."""
         if doubt := verdict.doubt:
             return self._to_settle(verb, doubt)
         if verdict.word == "fragile":
-            return self._to_repair(plan, subject)
+            return self._to_repair(protocol, subject)
         if not verdict.is_sure:
-            more = "To be sure, measure it on more images: raise `limit`, or add some to the data."
-            return {"words": f"It probably needs no repair. {more}"}
-        if subject.is_uneven and not isinstance(plan, AuditPlan):
+            more = (
+                f"To be sure, measure it on more images: raise {spell('limit')}, or add some to "
+                "the data."
+            )
+            return Advice(f"It probably needs no repair. {more}")
+        if subject.is_uneven and not isinstance(protocol, AuditProtocol):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
-        if subject.classifier.model is None:
-            return {"words": "It needs no repair."}
+        if subject.model.model is None:
+            return Advice("It needs no repair.")
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
     def to_run(self, verb: str, words: str, **options: object) -> Advice:
@@ -75,68 +77,63 @@ class Adviser:
         arguments = self._arguments(verb) | options
         has_list = isinstance(arguments.get("class_names"), list | tuple)
         if self._path is None or arguments.get("data") is _IN_MEMORY or has_list:
-            return {"words": words, "command": self._call(verb, arguments)}
+            return Advice(words, self._call(verb, arguments))
         arguments |= {"out": self._new_run()} if verb == "fix" else {}
         flags = (as_flag(name, value) for name, value in arguments.items())
-        return {
-            "words": words,
-            "command": " ".join(["tfinv", verb, shlex.quote(self._path), *flags]),
-        }
+        return Advice(words, " ".join(["tfinv", verb, shlex.quote(self._path), *flags]))
 
     def _to_settle(self, verb: str, doubt: Doubt) -> Advice:
         """Repeats the user's command, with the options that fit in the place of its own."""
         if doubt.cause != "wrongly fed":
-            return {"words": doubt.remedy}
+            return Advice(doubt.remedy)
         replaced = ("input_range", "mean", "std", "bgr")
         kept = {name: value for name, value in self.given.items() if name not in replaced}
-        measuring = {name: kept.get(name) for name in AuditPlan.model_fields}
+        measuring = {name: kept.get(name) for name in AuditProtocol.model_fields}
         options = {name: value for name, value in measuring.items() if value is not None}
         options = {k: v for k, v in options.items() if v is not False or k in TRANSFORM_OPTIONS}
-        adviser = Adviser(self.model, self.source, kept)
+        adviser = Adviser(self.model, self.dataset, kept)
         return adviser.to_run(verb, doubt.remedy, **{**options, **doubt.options})
 
-    def _to_repair(self, plan: Plan, subject: Subject) -> Advice:
-        model = subject.classifier.model
-        why_opaque = "it is no Keras model" if model is None else None
-        situation = Situation.of(plan, subject.images, model, why_opaque)
-        remedies = [each for each in REMEDIES.values() if not each.obstacle(situation)]
+    def _to_repair(self, protocol: Protocol, subject: Subject) -> Advice:
+        traits = ModelTraits.of(subject.model, protocol, subject.images)
+        remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
         if not remedies:
-            return {"words": "These changes need fine-tuning, so run tfinv fix on its Keras model."}
+            return Advice("These changes need fine-tuning, so run tfinv fix on its Keras model.")
         if subject.shown_classes < subject.classes:
             remedies = [each for each in remedies if not each.changes_weights]
         if not remedies:
             reason = only_some_classes(subject.shown_classes, subject.classes)
-            return {
-                "words": f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
+            return Advice(
+                f"These changes need fine-tuning, but {reason}. Run tfinv fix on images "
                 "of every class, or make a model of these classes with tfinv train and repair that."
-            }
-        named = plan.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
+            )
+        named = protocol.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
-        options |= self._of_the_sample(plan, AuditPlan.choose(options).image_count)
+        options |= self._of_the_sample(protocol, AuditProtocol.choose(options).image_count)
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
         tried = listed((each.words for each in remedies), most=9)
         words = f"Repair it. This tries {tried}, and keeps {kept}."
-        if why_opaque:  # the command always saves, which it then cannot
+        if subject.model.why_unsavable:  # the command always saves, which it then cannot
             words += " Run it in Python, since only a Keras model's repair can be saved."
-            return {"words": words, "command": self._call("fix", self._arguments("fix") | options)}
+            return Advice(words, self._call("fix", self._arguments("fix") | options))
         return self.to_run("fix", words, **options)
 
-    def _of_the_sample(self, plan: Plan, default_count: int) -> dict[str, object]:
+    def _of_the_sample(self, protocol: Protocol, default_count: int) -> dict[str, object]:
         """Returns what a repair needs to test on the images and the draws of this audit."""
-        if not isinstance(plan, AuditPlan):
+        if not isinstance(protocol, AuditProtocol):
             return {}
         options = {name: self.given.get(name) for name in ("interpolation", "seed")}
-        options["edge"] = None if plan.edge == "crop" else self.given.get("edge")
-        options["limit"] = None if plan.image_count == default_count else plan.image_count
+        options["edge"] = None if protocol.edge == "crop" else self.given.get("edge")
+        options["limit"] = None if protocol.image_count == default_count else protocol.image_count
         return {name: value for name, value in options.items() if value is not None}
 
     def _arguments(self, verb: str) -> dict[str, object]:
         feeding = {name: self.given.get(name) for name in InputSpec.model_fields}
         reading = {name: self.given.get(name) for name in ("ignore_labels", "skip_bad_files")}
-        if source := self.source:
-            is_path = Path(source.location).is_absolute()
-            location = _short(source.location) if is_path else source.location
-            reading = {"data": _IN_MEMORY if source.kind == "memory" else location, **reading}
+        if dataset := self.dataset:
+            is_path = Path(dataset.location).is_absolute()
+            location = _short(dataset.location) if is_path else dataset.location
+            reading = {"data": _IN_MEMORY if dataset.is_in_memory else location, **reading}
         arguments = feeding if verb == "export" else reading | feeding
         return {
             name: value
@@ -153,11 +150,10 @@ class Adviser:
 
     @property
     def _path(self) -> str | None:
-        stored = self.model.origin
-        if not isinstance(stored, StoredModel):
+        if self.model.path is None:
             return None
-        path = self.model.run_folder or stored.path
-        return str(Repository(path)) if is_hub_name(path) else _short(path)
+        path = self.model.run_folder or self.model.path
+        return str(HubRepository(path)) if is_hub_name(path) else _short(path)
 
     def _new_run(self) -> str:
         stem = re.sub(r"[^\w.-]+", "-", self.model.name).strip("-.") + "-fixed"
@@ -165,32 +161,36 @@ class Adviser:
         return str(next(name for name in names if not name.exists()))
 
 
-def after_repair(record: RepairRecord, is_stable: bool, folder: Path | None) -> Advice:
+def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
     """`folder` holds the repaired model, if one was saved."""
     if record.needless:
-        words = "To lower its figures all the same, name a `remedy`, or a threshold with `require`."
-        return {"words": words}
+        words = (
+            f"To lower its figures all the same, name a {spell('remedy')}, or a threshold with "
+            f"{spell('require')}."
+        )
+        return Advice(words)
     if record.more_images:
         limit = record.images["test"] + record.more_images
-        again = f"Repeat the repair with `limit={limit}`, which takes {record.data_needed}."
-        return {"words": f"Do not deploy it yet. {again}"}
+        again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
+        return Advice(f"Do not deploy it yet. {again}")
     if not record.proved:
         words = "Do not deploy it. " if record.remedies else ""
         is_tried = any(attempt.flips is not None for attempt in record.attempts)
         hint = "More training images, more minutes or wider limits may let a remedy win."
-        return {"words": (words + hint * (is_tried and not record.was_interrupted)).strip()}
+        return Advice((words + hint * (is_tried and not record.was_interrupted)).strip())
     if folder is None:
-        return {}
+        return Advice()
     words = "Export the repaired model, to serve it."
-    if not is_stable:
+    if record.verdict.get(AFTER) != "stable":
         words = "It is better, but still fragile. Export it, or repair it for more minutes."
     if record.scope:
         words = "Export it only if it will see no other class than those of these images."
-    return {"words": words, "command": shlex.join(["tfinv", "export", _short(folder)])}
+    return Advice(words, shlex.join(["tfinv", "export", _short(folder)]))
 
 
 def _short(path: PathLike) -> str:
     """Returns a path from the working directory, if it lies below that."""
-    full, here = Path(path).absolute(), Path.cwd()
+    full = Path(path).absolute()
+    here = Path.cwd()
     text = str(full.relative_to(here)) if full.is_relative_to(here) else str(full)
     return f"./{text}" if text.startswith(("-", "~")) or text == "digits" else text

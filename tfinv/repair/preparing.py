@@ -1,148 +1,183 @@
 """What comes before a repair: load the model, look at the data, and share out the minutes."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from tfinv.classifiers.classifier import Classifier
-from tfinv.classifiers.comparison import Comparison
-from tfinv.classifiers.groups import LazyModel, find
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.edges import fitting_edge
+import numpy as np
+
+from tfinv.clock import now
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
-from tfinv.data.sources import Source
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.loading.finding import find
+from tfinv.loading.model import Model
+from tfinv.matching.comparison import Comparison
 from tfinv.preflight.checking import describe
-from tfinv.progress import SILENT, Progress
-from tfinv.repair.budget import Budget
-from tfinv.repair.clock import Clock, now
-from tfinv.repair.original import Original
-from tfinv.repair.remedy import Remedy, Situation
-from tfinv.repair.request import Limits, RepairPlan
-from tfinv.repair.splits import Splits
-from tfinv.repair.views import Symmetries
-from tfinv.results.requirements import Requirement
+from tfinv.repair.budget import RepairBudget, Stopwatch
+from tfinv.repair.job import RepairJob
+from tfinv.repair.proof import Proof, verdict_of
+from tfinv.repair.remedies import REMEDIES
+from tfinv.repair.remedies.context import ModelTraits, RepairContext, Targets
+from tfinv.repair.remedies.remedy import Remedy
+from tfinv.repair.request import ProofProtocol
+from tfinv.repair.splits import RepairSplits, read_split
+from tfinv.results.record import BEFORE
+from tfinv.results.results import Results
 from tfinv.runs.card import Card
+from tfinv.spelling import spell
 
 _IMAGES_FOR_A_FIRST_LOOK = 64
 _MOST_IMAGES_OF_A_DATASET = 20_000
 
 
 @dataclass(frozen=True)
-class Job:
-    """What `tfinv.fix` was asked. `given` holds the options of `RepairPlan` that were named."""
-
-    model: LazyModel
-    source: Source
-    given: Mapping[str, object]
-    limits: Limits
-    remedies: Sequence[Remedy]
-    are_remedies_named: bool
-    requirements: Sequence[Requirement]
-    must_be_saved: bool
-    clock: Clock
-    progress: Progress
-
-
-@dataclass(frozen=True)
 class Prepared:
-    """`classifier` is the user's model as an audit runs it, and `original` as remedies take it."""
+    """A repair that is ready to start.
 
-    classifier: Classifier
-    original: Original
-    plan: RepairPlan
-    budget: Budget
-    splits: Splits
+    Attributes:
+        model: The user's model, as an audit runs it.
+        original: The copy of it that remedies get, with the card that a repair of it will have.
+    """
+
+    job: RepairJob
+    dataset: Dataset
+    model: Model
+    original: Model
+    protocol: ProofProtocol
+    budget: RepairBudget
+    splits: RepairSplits
+    stopwatch: Stopwatch
+
+    def context(self, audit: Results) -> RepairContext:
+        """Without labels, the original's `audit` tells which classes the images show."""
+        training = self.splits.training
+        shown = audit.record.classes[BEFORE].shown
+        return RepairContext(
+            original=self.original,
+            traits=ModelTraits.of(self.original, self.protocol, training.images, self.job.limits),
+            protocol=self.protocol,
+            limits=self.job.limits,
+            training=training,
+            targets=Targets(self.original, training),
+            shown_classes=shown if training.labels is None else np.unique(training.labels).tolist(),
+            stopwatch=self.stopwatch,
+            clock=self.job.clock,
+            progress=self.job.progress,
+        )
 
 
-def prepare(job: Job) -> Prepared:
+def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    classifier, look, decoding = _first_look(job)
-    job.progress.say(describe(classifier))
-    original = Original.of(classifier, look)
-    if original.why_opaque and job.must_be_saved:
+    protocol = job.protocol
+    model, look, decoding = _first_look(job, dataset, protocol)
+    model.require_classifier()
+    job.progress.say(describe(model))
+    original = model.copy()
+    if job.out and original.why_unsavable:
         raise InputError(
-            f"A repair of {original.name} cannot be saved, as {original.why_opaque}. Give a "
+            f"A repair of {model.name} cannot be saved, as {original.why_unsavable}. Give a "
             "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
         )
-    canvas, plan = classifier.preprocessing.canvas, RepairPlan.choose(job.given)
-    _require_possible(job, plan, canvas, has_labels=look.labels is not None)
-    situation = Situation.of(plan, look.images, original.model, original.why_opaque, job.limits)
-    usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, situation)]
+    canvas = model.preprocessing.canvas
+    _require_possible(job, protocol, canvas, has_labels=look.labels is not None)
+    traits = ModelTraits.of(original, protocol, look.images, job.limits)
+    usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, traits)]
 
-    (pace,) = original.seconds_a_pass(original.model)
-    views = Symmetries.affordable(plan, job.limits.max_cost).views
-    budget = Budget(plan, canvas, job.clock.left, pace, decoding, views)
-    needs_tuning = all(remedy.changes_weights for remedy in usable)
-    budget.require_enough(job.limits.minutes, needs_tuning and bool(usable))
+    stopwatch = Stopwatch.of(model, look)
+    (pace,) = stopwatch.seconds_a_pass(original)
+    budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
+    needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
+    budget.require_enough(job.limits.minutes, needs_tuning)
 
-    splits = Splits.read(find(classifier, InputSpec()), job.source, budget, look)
-    edge, reason = fitting_edge(splits.test.images, classifier.preprocessing.pad)
-    plan = RepairPlan.choose(job.given, edge=edge, searched_images=budget.searched_images)
-    job.progress.say(f"{'' if 'edge' in job.given else reason} {plan.describe(canvas)}".strip())
+    splits = RepairSplits.read(find(model), dataset, budget, look)
+    protocol = protocol.model_copy(update={"searched_images": budget.searched_images})
+    protocol, choices = protocol.fitted_to(Comparison.of_one(model, splits.test))
+    job.progress.say(choices)
     job.progress.say(
         f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
-    card = _card(original, splits, job.source)
-    return Prepared(classifier, replace(original, card=card), plan, budget, splits)
+    original = replace(original, card=_card(original, splits, dataset))
+    return Prepared(job, dataset, model, original, protocol, budget, splits, stopwatch)
 
 
-def _first_look(job: Job) -> tuple[Classifier, ImageSet, float]:
+def is_needless(prepared: Prepared, audit: Results) -> bool:
+    """Tells whether the original's audit leaves nothing to repair.
+
+    One who names a remedy, or a threshold that the model misses, wants more than stable.
+    """
+    job = prepared.job
+    verdict = verdict_of(audit)
+    checks = audit.checks([requirement.text for requirement in job.requirements])
+    is_enough = all(check.passed for check in checks)
+    if verdict.word != "stable" or job.are_remedies_named or not is_enough:
+        return False
+    if verdict.is_sure:
+        return True
+    # The test may be a part of an audit's images, and the two must not contradict each other.
+    protocol = prepared.protocol
+    limit = protocol.audited_images
+    model = find(prepared.model)
+    whole = read_split(model, prepared.dataset, protocol, "test", limit, whole=None).data
+    if len(whole) == len(prepared.splits.test):
+        return True
+    whole_audit = Proof(prepared.model, whole, protocol, job.progress).before
+    return verdict_of(whole_audit).word == "stable"
+
+
+def _expected_cost(traits: ModelTraits) -> float:
+    """Goes by the whole table, so that naming a remedy changes no test image."""
+    usable = (remedy for remedy in REMEDIES.values() if not remedy.obstacle(traits))
+    costs = (remedy.cost(traits) or 1 for remedy in usable)
+    return min(max(costs, default=1), traits.max_cost)
+
+
+def _first_look(
+    job: RepairJob, dataset: Dataset, protocol: ProofProtocol
+) -> tuple[Model, ImageSet, float]:
     """Returns the fitted model, some training images, and the seconds that reading one took."""
     # A dataset is read once, so its first reading must take all that the repair will use.
-    limit = _MOST_IMAGES_OF_A_DATASET if job.source.kind == "memory" else _IMAGES_FOR_A_FIRST_LOOK
-
-    def read(model: LazyModel, progress: Progress) -> Comparison:
-        return match(
-            {model.name: [model]},
-            job.source,
-            limit,
-            progress,
-            ignore_labels=bool(job.given.get("ignore_labels")),
-            split="train",
-            whole=False,
-        )
-
-    comparison = read(job.model, job.progress)
-    (classifier,), started = comparison.classifiers, now()
-    if job.source.has_files:
+    limit = _MOST_IMAGES_OF_A_DATASET if dataset.is_in_memory else _IMAGES_FOR_A_FIRST_LOOK
+    comparison = read_split(job.model, dataset, protocol, "train", limit, progress=job.progress)
+    (model,) = comparison.models
+    started = now()
+    if dataset.has_files:
         with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given just now
-            read(find(classifier, InputSpec()), SILENT)
+            read_split(find(model), dataset, protocol, "train", limit)
     look = comparison.data.sample(_IMAGES_FOR_A_FIRST_LOOK)
-    return classifier, look, (now() - started) / len(look)
+    return model, look, (now() - started) / len(look)
 
 
-def _obstacle(job: Job, remedy: Remedy, situation: Situation) -> str | None:
-    reason = remedy.obstacle(situation)
+def _obstacle(job: RepairJob, remedy: Remedy, traits: ModelTraits) -> str | None:
+    reason = remedy.obstacle(traits)
     if reason and job.are_remedies_named:
-        raise InputError(f"`remedy={remedy.name!r}` does not apply, as {reason}.")
+        raise InputError(f"{spell('remedy', remedy.name)} does not apply, as {reason}.")
     return reason
 
 
 def _require_possible(
-    job: Job, plan: RepairPlan, canvas: tuple[int, int], has_labels: bool
+    job: RepairJob, protocol: ProofProtocol, canvas: tuple[int, int], has_labels: bool
 ) -> None:
-    if plan.turns and canvas[0] != canvas[1]:
+    if protocol.has("turns") and canvas[0] != canvas[1]:
         raise InputError(
             f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
-            "`turns`, or give a square `image_size`."
+            f"{spell('turns')}, or give a square {spell('image_size')}."
         )
     for requirement in job.requirements:
-        requirement.require_among(plan.figures(canvas), has_labels)
+        requirement.require_among(protocol.figures(canvas), has_labels)
 
 
-def _card(original: Original, splits: Splits, source: Source) -> Card:
+def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
     """The repaired model reads files like the original, and remembers the data of its repair."""
-    classes, test = original.classes, splits.test
+    classes = original.class_count
+    test = splits.test
     names = test.class_names if len(test.class_names) == classes else map(str, range(classes))
     return replace(
         original.card,
         class_names=original.card.class_names or tuple(names),
-        source=source,
+        source=dataset,
         data_name=test.name,
-        marks=splits.training.marks,
+        sample_hashes=splits.training.sample_hashes,
         **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
     )

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, NewType, Self
+from typing import TYPE_CHECKING, Annotated, Literal, NewType, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfinv.errors import InputError
-from tfinv.measure.audit_plan import PHOTO_RANGES, AuditPlan
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Extra
+from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
+from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.options import Count, Options, between, option
-from tfinv.transforms.kinds import KINDS, kinds_in
+from tfinv.spelling import spell
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 from tfinv.transforms.steps import Step
+from tfinv.transforms.table import TRANSFORMS
+
+if TYPE_CHECKING:
+    from tfinv.matching.comparison import Comparison
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
 _FEWEST_DRAWS = 3
@@ -21,7 +26,7 @@ def _without_percent_sign(value: object) -> object:
     return re.sub(r"\s*%$", "", value) if isinstance(value, str) else value
 
 
-class Limits(Options):
+class RepairLimits(Options):
     """What a repair may spend, and what the repaired model may lose."""
 
     minutes: Annotated[float, between(0.1, 10_000)] = option(
@@ -38,44 +43,62 @@ class Limits(Options):
     )
 
 
-class RepairPlan(AuditPlan):
-    """The audit that is made before and after: of each transform, and of all of them at once."""
+class ProofProtocol(AuditProtocol):
+    """The protocol of the proof: audits before and after, of each transform and of all at once."""
+
+    is_repeatable = False
+    forecasts = False
+    pools_draws = True
 
     skip: tuple[Extra, ...] = ("consistency", "map", "layers")
+    mixed: bool = False
+    per_class: bool = False
+    precision: Literal["float32"] = "float32"
     limit: Count | None = option(None, "Test images. Default: an audit's, if the time allows.", "N")
     searched_images: Count = 1000
     audited_images: Count = Field(500, exclude=True)
     """How many an audit with the same options takes."""
 
     @classmethod
-    def choose(cls, given: Mapping[str, object], **for_these_images: object) -> Self:
+    def choose(cls, given: Mapping[str, object]) -> Self:
         """Takes the transforms that are named or, with none, those that an audit judges by."""
-        given = {name: value for name, value in given.items() if value is not None}
+        given = cls.own(given)
         is_named = given.keys() & {*TRANSFORM_OPTIONS, "joint"}
-        plan = cls.of({**({} if is_named else PHOTO_RANGES), **for_these_images, **given})
-        return plan.model_copy(update={"audited_images": AuditPlan.choose(given).image_count})
+        protocol = cls.of({**({} if is_named else PHOTO_RANGES), **given})
+        return protocol.model_copy(
+            update={"audited_images": AuditProtocol.choose(given).image_count}
+        )
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
-        if not kinds_in(self):
-            raise InputError("There is nothing to repair. Name a transform, such as `rotate=30`.")
+        if not self.transforms:
+            raise InputError(
+                f"There is nothing to repair. Name a transform, such as {spell('rotate', 30)}."
+            )
         if self.edge == "crop":
-            raise InputError('A repair cannot use `edge="crop"`. Use `edge="reflect"` for photos.')
+            raise InputError(
+                f"A repair cannot use {spell('edge', 'crop')}. Use {spell('edge', 'reflect')} for "
+                "photos."
+            )
         return self
 
-    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
-        together = self.model_copy(update={"mixed": len(kinds_in(self)) > 1})
-        return AuditPlan.curves(together, canvas)
+    def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
+        """Fits only the edge. The minutes decide its images, and quarter turns are no default."""
+        return Protocol.fitted_to(self, comparison)
 
-    @property
-    def further_seeds(self) -> range:
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        together = self.model_copy(update={"mixed": len(self.transforms) > 1})
+        return AuditProtocol.curves(together, canvas)
+
+    def further_seeds(self, is_end: bool) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
-        return range(self.seed + 1, self.seed + (_FEWEST_DRAWS if len(kinds_in(self)) == 1 else 1))
+        draws = _FEWEST_DRAWS if is_end and len(self.transforms) == 1 else 1
+        return range(self.seed + 1, self.seed + draws)
 
     @property
     def further_passes(self) -> int:
         """For each image. The worst case has already seen every mirror image and quarter turn."""
-        return 0 if self.flip or self.turns else len(self.further_seeds)
+        return 0 if self.has("flip") or self.has("turns") else len(self.further_seeds(is_end=True))
 
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""
@@ -83,7 +106,7 @@ class RepairPlan(AuditPlan):
         return steps[-1]
 
     def is_searched(self, transform: str) -> bool:
-        return transform in KINDS and KINDS[transform].may_change_class
+        return transform in TRANSFORMS and TRANSFORMS[transform].may_change_class
 
     def worst_case_images(self, count: int, points: int) -> int:
         return min(count, self.searched_images)

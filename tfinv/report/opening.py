@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from tfinv.report.weakness import breaking_layer
-from tfinv.report.wording import Wording, listed
+from tfinv.report.profiles import breaking_layer
 from tfinv.results.metrics import METRICS
+from tfinv.results.record import Advice
+from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.verdicts import FRAGILE_PTOP1, Doubt, Verdict, is_fragile, is_judged, verdicts
-from tfinv.transforms.kinds import WORDS
-
-_MOST_REASONS = 2
+from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
+from tfinv.results.wording import Wording, fragility, listed
+from tfinv.transforms.table import WORDS
 
 
 class Share(NamedTuple):
@@ -31,96 +31,37 @@ class Glance:
 
 @dataclass(frozen=True)
 class Opening:
-    """`subject` is the model that the picture is about."""
+    """The verdict, a small table and the advice. `subject` is the model that the picture shows."""
 
     verdict: str
     subject: str | None
     glance: Glance | None
-    advice: str
-    command: str
+    advice: Advice
 
     @classmethod
-    def of(cls, rows: Sequence[Row], about: Mapping[str, Any]) -> Self:
-        wording, found = Wording(rows, "audit" in about), verdicts(rows, about)
+    def of(cls, results: Results) -> Self:
+        rows = results.figures
+        wording = Wording.of(results)
+        found = results.verdicts
         subject, verdict = (
-            _fragility(found, wording)
+            fragility(found, wording)
             or _unjudged(wording)
             or _gti(rows)
             or _inspection(rows)
             or _accuracy(rows)
         )
         doubted = [model for model in found if found[model].doubt]
-        advice = about.get("advice", {}).get(subject, {})
         return cls(
             verdict,
             None if subject in doubted else subject,
             _glance(wording, doubted),
-            advice.get("words", ""),
-            advice.get("command", ""),
+            results.record.advice.get(subject or "", Advice()),
         )
-
-
-def caveats(about: Mapping[str, Any]) -> list[str]:
-    """Returns the notes, less those that the verdict and its advice already say."""
-    said = [Doubt(**doubt).in_full for doubt in about.get("doubts", {}).values()]
-    return [note for note in about.get("notes", ()) if [note] != said]
-
-
-def verdict_on_claims(about: Mapping[str, Any]) -> str:
-    """Returns what a study's report opens with, if it has claims."""
-    verdicts = [claim["verdict"] for claim in about.get("claims", ())]
-    counts = (f"{verdicts.count(verdict)} “{verdict}”" for verdict in dict.fromkeys(verdicts))
-    budget = f" at the {about['budget']} budget" if about.get("cuts") else ""
-    if len(verdicts) == 1:
-        return f"The verdict on its one claim{budget} is “{verdicts[0]}”."
-    several = f"The verdicts on its {len(verdicts)} claims{budget}: {listed(counts, 9)}."
-    return several if verdicts else ""
-
-
-def verdict_in_words(name: str, verdict: Verdict, wording: Wording) -> str:
-    """Returns the verdict on one model, with its reason."""
-    if verdict.doubt:
-        return f"{name} gets no verdict. {verdict.doubt.finding}"
-    return _of_judged({name: verdict}, wording)[1]
-
-
-def _fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str] | None:
-    """A model with no verdict comes first, since nothing can be done until that is mended."""
-    doubted = [name for name, verdict in found.items() if verdict.doubt]
-    sentences = [verdict_in_words(name, found[name], wording) for name in doubted[:_MOST_REASONS]]
-    if more := doubted[_MOST_REASONS:]:
-        sentences.append(f"There is no verdict on {listed(more)} either.")
-    if judged := {name: verdict for name, verdict in found.items() if not verdict.doubt}:
-        weakest, words = _of_judged(judged, wording, "other " * bool(doubted))
-        return (*doubted, weakest)[0], " ".join([*sentences, words])
-    return (doubted[0], " ".join(sentences)) if doubted else None
-
-
-def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
-    name = max(judged, key=lambda model: judged[model].weakest[0].value)
-    worst, *others = judged[name].weakest
-    fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
-    everyone = f"Both {other}models" if len(judged) == 2 else f"All {len(judged)} {other}models"
-    if not fragile:
-        is_sure = all(verdict.is_sure for verdict in judged.values())
-        who = f"{name} is" if len(judged) == 1 else f"{everyone} are"
-        doubt = "stable" if is_sure else "probably stable, though more images would tell"
-        it = "it" if len(judged) == 1 else name
-        return name, f"{who} {doubt}: at the weakest point, {it} {wording.changes(worst)}."
-    stands_out = others and all(worst.ci_low > row.ci_high for row in others)
-    ending = ", more than under any other change." if stands_out else "."
-    if not judged[name].is_sure:
-        ending += f" The line is at {FRAGILE_PTOP1:.0%}, so more images could move it below."
-    if len(judged) == 1:
-        return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
-    some = f"{len(fragile)} of the {len(judged)} {other}models"
-    who, verb = everyone if len(fragile) == len(judged) else some, "are" if fragile[1:] else "is"
-    return name, f"{who} {verb} fragile: {name} {wording.changes(worst)}{ending}"
 
 
 def _unjudged(wording: Wording) -> tuple[str, str] | None:
     """Only transforms that are shown apart were measured."""
-    if not (changes := select(overall(wording.rows), metric="ptop1")):
+    if not (changes := list(filter(is_main, overall(wording.rows)))):
         return None
     row = max(changes, key=lambda row: (row.n, row.value))
     return row.model, f"{row.model} {wording.changes(row)}."
@@ -138,15 +79,12 @@ def _gti(rows: Sequence[Row]) -> tuple[str, str] | None:
 
 
 def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
-    models = distinct(select(rows, metric="signal_similarity"), "model")
+    if not (models := distinct(select(rows, metric="signal_similarity"), "model")):
+        return None
     breaks = {model: breaking_layer(select(rows, model=model)) for model in models}
     places = [f"{model}'s layer {found[0].layer}" for model, found in breaks.items() if found]
     if not places:
-        return (
-            (models[0], "The feature maps of every layer follow a shifted image.")
-            if models
-            else None
-        )
+        return models[0], "The feature maps of every layer follow a shifted image."
     subject = next(filter(breaks.get, breaks))
     return subject, f"The feature maps lose track of a shifted image most at {listed(places)}."
 
@@ -159,7 +97,7 @@ def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:
 
 def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
     rows = at_curve_ends(overall(wording.rows))
-    shown = [*select(rows, transform="none"), *select(rows, metric="ptop1")]
+    shown = [*select(rows, transform="none"), *filter(is_main, rows)]
     shown += map(as_error, select(rows, transform="gti"))
     if not shown:
         return None
@@ -181,7 +119,7 @@ def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
 
 
 def _title(row: Row) -> str:
-    if row.metric != "ptop1":
+    if not is_main(row):
         return METRICS[row.metric].title if row.transform == "none" else "Misread at any position"
     return WORDS[row.transform].condition.format(row.range) + "*" * bool(row.apart)
 
@@ -192,13 +130,15 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
     sentences = [f"Accuracy is over all {row.n:,} images{how}." for row in plain[:1]]
     if select(shown, metric="accuracy_by_image"):
         sentences.append("By image, each class counts as often as the data has it.")
-    if select(shown, metric="ptop1"):
+    if changes := list(filter(is_main, shown)):
         which = wording.who_is_right.replace(" it ", " the model ")
         which += ", each class counting alike" * any(row.weighting for row in shown)
         sentences.append(
-            f"Each change shows how often the answer changes, among all images{which}. From "
-            f"{FRAGILE_PTOP1:.0%} on, that counts as fragile."
+            f"Each change shows how often the prediction changes, among all images{which}. From "
+            f"{fragile_from(changes[0]):.0%} on, that counts as fragile."
         )
+    if select(shown, transform="mixed"):
+        sentences.append("All at once is shown, but not judged.")
     if select(shown, apart=True):
         sentences.append("* These can change the true class, so they are not judged.")
     return " ".join(sentences)

@@ -2,17 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
-from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row
-from tfinv.results.selector import Selector
 
 Mask: TypeAlias = NDArray[Any] | None
 
@@ -35,8 +33,8 @@ class Gap:
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval."""
-        reach = self.error * float(special.stdtrit(self.freedom, 0.975))
-        return self.value - reach, self.value + reach
+        half_width = self.error * float(scipy.special.stdtrit(self.freedom, 0.975))
+        return self.value - half_width, self.value + half_width
 
     @property
     def p_value(self) -> float:
@@ -53,7 +51,7 @@ class Gap:
     def _tail(self, excess: float) -> float:
         if not self.error:
             return float(excess <= 0)
-        return float(special.stdtr(self.freedom, -excess / self.error))
+        return float(scipy.special.stdtr(self.freedom, -excess / self.error))
 
 
 def paired_gap(
@@ -76,16 +74,19 @@ def paired_gap(
     """
     ours, our_weights = _weighted(first, first_right)
     theirs, their_weights = _weighted(second, second_right)
-    our_weight, their_weight = our_weights.mean(axis=0), their_weights.mean(axis=0)
-    counted, images = float(our_weight @ their_weight), len(our_weight)
+    our_weight = our_weights.mean(axis=0)
+    their_weight = their_weights.mean(axis=0)
+    counted = float(our_weight @ their_weight)
+    images = len(our_weight)
     if not counted or images < 2:
         value = float(ours.mean() - theirs.mean()) if counted else 0.0
         return Gap(value, math.inf, 1, round(counted))
-    our_mean, their_mean = ours.mean(axis=0), theirs.mean(axis=0)
+    our_mean = ours.mean(axis=0)
+    their_mean = theirs.mean(axis=0)
     differences = our_mean * their_weight - their_mean * our_weight
     gap = float(differences.sum()) / counted
 
-    # How much each seed's answer on each image moves the gap. Both have the same column means.
+    # How much each seed's prediction on each image moves the gap. Both have the same column means.
     residuals = [
         (ours * their_weight - our_weights * (their_mean + gap * their_weight)) * images / counted,
         (their_weights * (our_mean - gap * our_weight) - theirs * our_weight) * images / counted,
@@ -93,7 +94,8 @@ def paired_gap(
     by_images = float(residuals[0].mean(axis=0).var(ddof=1)) / images
     if is_share:  # Agresti and Min's half an image each way, so that no event still leaves doubt
         by_images += _typical_square(differences) / counted**2
-    variance, spread = by_images, by_images**2 / (images - 1)
+    variance = by_images
+    spread = by_images**2 / (images - 1)
     for side in residuals:
         if (seeds := len(side)) > 1:
             by_seeds = float(side.mean(axis=1).var(ddof=1)) / seeds
@@ -137,27 +139,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     raised = ((count - rank) * p_values[index] for rank, index in enumerate(order))
     by_index = dict(zip(order, itertools.accumulate(raised, max), strict=True))
     return [min(by_index[index], 1.0) for index in range(count)]
-
-
-def per_image_name(transform: str, reach: float, metric: str, model: str) -> str:
-    """Names the `(seeds, images)` values behind a row, among the arrays of its results."""
-    return f"{Selector(metric, transform, reach)}/{model}"
-
-
-def weights_name(row: Row) -> str:
-    """Names the weight of each image in a row that has a `weighting`."""
-    return f"weights_{per_image_name(row.transform, row.range, row.metric, row.model)}"
-
-
-def per_image(
-    arrays: Mapping[str, NDArray[Any]], row: Row
-) -> tuple[NDArray[Any], NDArray[np.bool_] | None] | None:
-    """Returns a row's side of `paired_gap`, its values and its mask, if the arrays have it."""
-    values = arrays.get(per_image_name(row.transform, row.range, row.metric, row.model))
-    if values is None:
-        return None
-    right = arrays.get(per_image_name("none", 0, "accuracy", row.model))
-    return values, right if METRICS[row.metric].over == "shared" else None
 
 
 def _weighted(values: NDArray[Any], right: Mask) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -7,11 +7,11 @@ from typing import Any, Self
 import pydantic
 
 from tfinv.files import read_as
-from tfinv.transforms.kinds import WORDS, identity_of
+from tfinv.transforms.table import WORDS, identity_of
 
 
 class Row(pydantic.BaseModel):
-    """A column that does not apply is None here, and absent from the stored row."""
+    """One figure. A column that does not apply is None here, and absent from the stored row."""
 
     # Columns from a later release are kept.
     model_config = pydantic.ConfigDict(

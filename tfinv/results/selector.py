@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from tfinv.errors import InputError, unknown
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
-from tfinv.transforms.kinds import WORDS
+from tfinv.transforms.table import WORDS
 
 _FORM = re.compile(r"(?:(?P<transform>\w+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
 
@@ -24,10 +24,10 @@ class Planned(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    """With no range it means the end of a curve, and with no transform every curve that is not
-    shown apart.
+    """Names some figures of results.
 
-    A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
+    With no range it means the end of a curve, and with no transform every curve that is not shown
+    apart. A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
     """
 
     metric: str
@@ -42,16 +42,12 @@ class Selector:
             raise unknown("metric", match["metric"], METRICS)
         if match["transform"] not in (None, *WORDS):
             raise unknown("transform", match["transform"], WORDS)
-        reach = float(match["range"]) if match["range"] else None
-        return cls(match["metric"], match["transform"], reach)
+        max_magnitude = float(match["range"]) if match["range"] else None
+        return cls(match["metric"], match["transform"], max_magnitude)
 
     def __str__(self) -> str:
         at = "" if self.range is None else f"@{self.range:g}"
         return f"{self.transform}.{self.metric}{at}" if self.transform else f"{self.metric}{at}"
-
-    @property
-    def needs_labels(self) -> bool:
-        return METRICS[self.metric].needs_labels
 
     def pick(self, rows: Sequence[Row]) -> list[Row]:
         """Returns the matching rows of every model."""
@@ -76,7 +72,8 @@ class Selector:
         raise InputError(f"{self} will not be measured. {remedy}")
 
     def _matches(self, figures: Sequence[Planned]) -> list[bool]:
-        metric, transform = "accuracy" if self.metric == "error" else self.metric, self.transform
+        metric = "accuracy" if self.metric == "error" else self.metric
+        transform = self.transform
         if metric == "accuracy" and transform is None and self.range is None:
             transform = "none" if any(figure.transform == "none" for figure in figures) else "gti"
         return [
@@ -88,6 +85,7 @@ class Selector:
 
 
 def as_error(row: Row) -> Row:
-    """Turns a row of accuracy into one of error."""
-    low, high = 1 - row.ci_high, 1 - row.ci_low
+    """Returns a row of accuracy as one of error."""
+    low = 1 - row.ci_high
+    high = 1 - row.ci_low
     return row.changed(metric="error", value=1 - row.value, ci_low=low, ci_high=high)

@@ -1,51 +1,29 @@
 """The verdict on a model, which the terminal, pages, advice, checks and exit code all read."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from tfinv.results.metrics import METRICS
+from tfinv.results.record import Doubt, Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
-from tfinv.transforms.kinds import KINDS
+from tfinv.transforms.table import TRANSFORMS
 
-FRAGILE_PTOP1 = 0.05
 FEWEST_IMAGES = 30
 """A figure over fewer gives no verdict and no finding."""
-
-_NOTE_ON_CHANCE = re.compile(r"The accuracy of (?P<model>.+), [\d.]+%, is at or near chance")
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """Why a model gets no verdict. `about["doubts"]` holds one for each such model.
-
-    Attributes:
-        cause: A few words for a program to go by, such as `"wrongly fed"`.
-        finding: What was seen, in sentences.
-        remedy: What to do about it.
-        options: Those with which to run the command again, if any would help.
-    """
-
-    cause: str
-    finding: str
-    remedy: str
-    options: Mapping[str, object] = field(default_factory=dict)
-
-    @property
-    def in_full(self) -> str:
-        return f"{self.finding} {self.remedy}"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A model is fragile if some transform changes its answer on 5% of the images or more.
+    """What is concluded of one model.
+
+    A classifier is fragile if some transform changes its prediction on 5% of the images or more.
 
     Attributes:
-        weakest: The highest PTop1 along each curve that it is judged by, the highest first.
+        weakest: The highest main metric along each curve that it is judged by, the highest first.
         doubt: The reason, if the verdict is none.
     """
 
-    word: Literal["fragile", "stable", "none"]
+    word: VerdictWord
     weakest: Sequence[Row] = ()
     doubt: Doubt | None = None
 
@@ -53,46 +31,45 @@ class Verdict:
     def is_sure(self) -> bool:
         """Whether the intervals, too, lie on that side of the line."""
         if self.word == "fragile":
-            return any(row.ci_low >= FRAGILE_PTOP1 for row in self.weakest)
-        return all(row.ci_high < FRAGILE_PTOP1 for row in self.weakest)
+            return any(row.ci_low >= fragile_from(row) for row in self.weakest)
+        return all(row.ci_high < fragile_from(row) for row in self.weakest)
 
 
-def verdicts(rows: Sequence[Row], about: Mapping[str, Any]) -> dict[str, Verdict]:
+def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
     """Judges each model. A sound one that was not measured under any transform is left out."""
     found = {}
     for model in distinct(overall(rows), "model"):
         own = select(overall(rows), model=model)
-        stored = about.get("doubts", {}).get(array_name(own[0].experiment or "", model))
-        if verdict := _verdict(own, stored and Doubt(**stored), about.get("partial", False)):
+        doubt = record.doubts.get(array_name(own[0].experiment or "", model))
+        if verdict := _verdict(own, doubt, record.partial):
             found[model] = verdict
     return found
 
 
-def with_stored_doubts(about: dict[str, Any]) -> dict[str, Any]:
-    """Migrates results that were stored before there were verdicts, and had only a note."""
-    if "verdict" in about or "doubts" in about:
-        return about
-    found = filter(None, map(_NOTE_ON_CHANCE.match, about.get("notes", ())))
-    doubts = {
-        note["model"]: asdict(Doubt("at chance", f"{note[0]}.", "Measure it again."))
-        for note in found
-    }
-    return {**about, "doubts": doubts} if doubts else about
-
-
 def is_judged(row: Row) -> bool:
-    return row.transform in KINDS and not row.apart
+    return row.transform in TRANSFORMS and not row.apart
+
+
+def is_main(row: Row) -> bool:
+    """Tells whether a row has the metric that its model's task is judged by, such as PTop1."""
+    return row.metric in METRICS and METRICS[row.metric].fragile_from is not None
+
+
+def fragile_from(row: Row) -> float:
+    """Returns the line between stable and fragile, for a row of a main metric."""
+    return METRICS[row.metric].fragile_from or 0
 
 
 def is_fragile(row: Row) -> bool:
-    return row.metric == "ptop1" and row.value >= FRAGILE_PTOP1 and row.n >= FEWEST_IMAGES
+    return is_main(row) and row.value >= fragile_from(row) and row.n >= FEWEST_IMAGES
 
 
 def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verdict | None:
     if doubt:
         return Verdict("none", doubt=doubt)
-    name, judged = rows[0].model, list(filter(is_judged, rows))
-    changes = select(judged, metric="ptop1")
+    name = rows[0].model
+    judged = list(filter(is_judged, rows))
+    changes = list(filter(is_main, judged))
     if judged and (count := max((row.n for row in changes), default=0)) < FEWEST_IMAGES:
         which = " that are classified rightly" if select(rows, metric="accuracy") else ""
         finding = (

@@ -14,8 +14,9 @@ from typing import Annotated
 from tfinv.errors import InputError
 from tfinv.options import between, checked
 from tfinv.progress import Progress
-from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, Limits
+from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, ServerLimits
 from tfinv.server.repository import Repository
+from tfinv.spelling import spell
 
 _LIBRARIES = ("fastapi", "uvicorn", "msgspec", "prometheus_client")
 
@@ -24,7 +25,7 @@ def serve(
     root: Path,
     host: str,
     port: int,
-    limits: Limits,
+    limits: ServerLimits,
     batching: bool | None,
     poll: float,
     access_log: bool = False,
@@ -35,7 +36,8 @@ def serve(
         raise InputError(
             f"Serving needs {', '.join(_LIBRARIES)}. Install tfinv with its `serve` extra."
         )
-    root, progress = _checked_root(root), Progress()
+    root = _checked_root(root)
+    progress = Progress()
     with _bound(host, checked("port", port, Annotated[int, between(0, 65_535)])) as listener:
         import uvicorn
 
@@ -97,7 +99,8 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
             listener.bind((host, port))
         except OSError as error:
             raise InputError(
-                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another `port`."
+                f"Cannot listen on {host}:{port} ({error.strerror}). Choose another "
+                f"{spell('port')}."
             ) from error
         yield listener
 
@@ -112,7 +115,8 @@ def _watching(repository: Repository, seconds: float, progress: Progress) -> Ite
             try:
                 before = repository.models
                 repository.refresh()
-                has_changed, last_problem = repository.models != before, ""
+                has_changed = repository.models != before
+                last_problem = ""
                 del before
                 if has_changed:
                     gc.collect()  # a dropped model is a reference cycle that holds its weights

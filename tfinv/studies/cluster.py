@@ -6,7 +6,7 @@ import re
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
@@ -16,8 +16,10 @@ from tfinv.errors import InputError, first_line, warn
 from tfinv.options import between, checked
 from tfinv.progress import SILENT, Progress
 from tfinv.runs.settings import Settings
-from tfinv.studies.jobs import Job, Splits
+from tfinv.spelling import spell
+from tfinv.studies.jobs import Job
 from tfinv.studies.store import RUN_FILES, Store, reason_of, try_to_train
+from tfinv.training.starting_point import RunData
 
 _TRIES_AFTER_A_LOST_WORKER = 3
 _SECONDS_TO_REACH_THE_HEAD = 5
@@ -35,7 +37,9 @@ class Cluster:
         checked("cpus", self.cpus, Annotated[float, between(0.01, 4096)])
         checked("gpus", self.gpus, Annotated[float, between(0, 64)])
         if importlib.util.find_spec("ray") is None:
-            raise InputError("`ray` needs Ray. Install tfinv with its extra of that name.")
+            raise InputError(
+                f"{spell('ray')} needs Ray. Install tfinv with its extra of that name."
+            )
 
     def train(
         self, jobs: Sequence[Job], store: Store, progress: Progress
@@ -85,7 +89,7 @@ class Cluster:
         if not any(n.get("CPU", 0) >= self.cpus and n.get("GPU", 0) >= self.gpus for n in nodes):
             warn(
                 f"No node has {self.cpus:g} CPUs and {self.gpus:g} GPUs, so the runs wait until "
-                "one joins. Lower `cpus` or `gpus`."
+                f"one joins. Lower {spell('cpus')} or {spell('gpus')}."
             )
         task = ray.remote(
             num_cpus=self.cpus,
@@ -99,13 +103,20 @@ class Cluster:
         if not self.gpus:  # Ray hides no card from a task that asks for none
             variables["CUDA_VISIBLE_DEVICES"] = ""
         return {
-            task.remote(job.settings, sent[id(job.splits)], tfinv.__version__, variables): job
+            task.remote(
+                _portable(job.settings), sent[id(job.splits)], tfinv.__version__, variables
+            ): job
             for job in jobs
         }
 
 
+def _portable(settings: Settings) -> Settings:
+    """Returns them with a new `Dataset`, which holds nothing that was read on this machine."""
+    return settings.model_copy(update={"source": replace(settings.source)})
+
+
 def _train_remotely(
-    settings: Settings, splits: Splits, version: str, variables: dict[str, str]
+    settings: Settings, splits: RunData, version: str, variables: dict[str, str]
 ) -> tuple[str, dict[str, bytes]]:
     if version != tfinv.__version__:
         return f"A node has tfinv {tfinv.__version__}. Install {version} on every node.", {}

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +14,54 @@ from tfinv.api.evaluate import evaluate
 from tfinv.api.gti import gti
 from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.groups import find_groups
-from tfinv.classifiers.input_spec import InputSpec
-from tfinv.classifiers.matching_data import match
-from tfinv.data.sources import Source
-from tfinv.errors import InputError
+from tfinv.data.dataset import Dataset
+from tfinv.errors import InputError, TfinvWarning
+from tfinv.evaluation.driver import set_up
+from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.files import PathLike
-from tfinv.measure.plan import Plan
+from tfinv.loading.groups import find_groups
+from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.results import Results, stored_about
+from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.record import Record
+from tfinv.results.results import Results
 from tfinv.results.row import Row, array_name, select
 from tfinv.runs.run import Run
 from tfinv.storage import locked
 from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
-from tfinv.studies.evidence import Evidence, draws_name, is_drawn, stored_metric
-from tfinv.studies.jobs import Job, SplitCache, held_out
-from tfinv.studies.store import Store, reason_of, train_here
+from tfinv.studies.evidence import gather, is_drawn, stored_metric
+from tfinv.studies.jobs import Job, SplitCache, held_out, jobs_of
+from tfinv.studies.store import Store, protocol_of, reason_of, train_here
 from tfinv.studies.study import Experiment, Study
 from tfinv.studies.study_file import read_study
 from tfinv.studies.verdicts import beside_the_paper
 from tfinv.transforms.ranges import ProtocolName
+from tfinv.transforms.steps import Step
 from tfinv.versions import library_versions
 
 _DRAWS = 4  # of each transform that a claim is about
+
+
+class _ClaimsProtocol(Protocol):
+    """Only the steps that claims are about, each drawn several times."""
+
+    forecasts = False
+
+    steps: frozenset[tuple[str, float]]
+
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        return {
+            name: cited
+            for name, steps in super().curves(canvas).items()
+            if (cited := [step for step in steps if (name, step.range) in self.steps])
+        }
+
+    def further_seeds(self, is_end: bool) -> range:
+        return range(self.seed + 1, self.seed + _DRAWS)
+
+    def includes(self, extra: Extra) -> bool:
+        return False
 
 
 def study(
@@ -75,47 +101,18 @@ def study(
         progress.say(f"{out} was begun by the protocol {protocol}, which stays its default.")
     prefer_onednn()
     with locked(Path(out)):
-        results = _run(plan, Store(Path(out)), cache, train, progress)
-    results.about["default_protocol"] = protocol
-    return results
-
-
-def protocol_of(
-    out: Path, read: Callable[[ProtocolName | None], Study], cache: SplitCache
-) -> ProtocolName | None:
-    """Returns "mouton" for a folder that was begun when a file that names no protocol meant that.
-
-    Its results tell or, if it never came to any, a run that only that protocol asks for.
-    """
-    if (about := stored_about(out)) and "budget" in about:
-        return "mouton" if about.get("default_protocol", "mouton") else None
-
-    def stored_runs(protocol: ProtocolName | None) -> set[Path]:
-        try:
-            jobs = _jobs(read(protocol), cache).values()
-        except InputError:  # a claim may compare experiments under only one of the two
-            return set()
-        return set(filter(Path.exists, map(Store(out).path_of, jobs)))
-
-    is_begun = any(out.glob("runs/*"))
-    return "mouton" if is_begun and stored_runs("mouton") - stored_runs(None) else None
-
-
-def _jobs(plan: Study, cache: SplitCache) -> dict[str, Job]:
-    return {
-        repr(run): Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
-        for configuration, run in plan.runs
-    }
+        return _run(plan, protocol, Store(Path(out)), cache, train, progress)
 
 
 def _run(
     plan: Study,
+    protocol: ProtocolName | None,
     store: Store,
     cache: SplitCache,
     train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
     progress: Progress,
 ) -> Results:
-    jobs = _jobs(plan, cache)
+    jobs = jobs_of(plan, cache)
     distinct = {job.key: job for job in jobs.values()}
     missing = [job for job in distinct.values() if not store.adopt(job)]
     progress.say(f"{plan.name}: {len(distinct)} runs, of which {len(missing)} are still to train")
@@ -138,27 +135,25 @@ def _run(
             with measuring(experiment.name or plan.name):
                 for part in _measured(experiment, paths, progress.is_shown):
                     _join(results, part, experiment.name)
-    rows = results.table()
+    rows = results.figures
     cases = [case for e in plan.experiments for claim in e.claims for case in claim.cases(rows)]
     cited = [row for case in cases if case.is_measured for row in case.rows if is_drawn(row)]
     for experiment in plan.experiments:
         if own := select(cited, experiment=experiment.name or None):
             with measuring(f"the claims of {experiment.name or plan.name}"):
                 results.arrays |= _drawn(experiment, paths, own, progress)
-    evidence = Evidence.gather(cases, results.arrays)
-    results.about = {
-        "title": plan.title,
-        "data": ", ".join({job.splits.sets["test"].name: None for job in jobs.values()}),
-        "notes": list(dict.fromkeys(results.about.get("notes", ()))),
-        "doubts": results.about.get("doubts", {}),
-        "failures": failures,
-        "budget": plan.budget,
-        "cuts": plan.cuts,
-        **beside_the_paper(plan, rows, evidence),
-        "evidence": evidence.to_dict(),
-        "processor": processor("model name"),
-        "versions": library_versions(),
-    }
+    outcome = beside_the_paper(plan, rows, gather(cases, results))
+    results.record = Record(
+        "study",
+        title=plan.title,
+        data=", ".join({job.splits.test.name: None for job in jobs.values()}),
+        notes=results.record.notes,
+        doubts=results.record.doubts,
+        study=replace(
+            outcome, failures=failures, processor=processor("model name"), default_protocol=protocol
+        ),
+        versions=library_versions(),
+    )
     return results
 
 
@@ -166,14 +161,14 @@ def _models(experiment: Experiment, paths: Mapping[str, Path]) -> dict[str, list
     models = {
         configuration.name: seeds
         for configuration in experiment.configurations
-        if (seeds := [paths[name] for name in map(repr, configuration.runs) if name in paths])
+        if (seeds := [paths[run.key] for run in configuration.runs if run.key in paths])
     }
     if not models:
         raise InputError("None of its runs finished.")
     return models
 
 
-def _test_data(experiment: Experiment) -> Source:
+def _test_data(experiment: Experiment) -> Dataset:
     """It is named, because a run that was taken over may record where the data used to be."""
     return held_out(experiment.configurations[0].runs[0].source)
 
@@ -182,18 +177,19 @@ def _drawn(
     experiment: Experiment, paths: Mapping[str, Path], rows: Sequence[Row], progress: Progress
 ) -> dict[str, NDArray[Any]]:
     """Returns the figure of each of these rows for every seed, draw and image."""
-    from tfinv.measure.protocol import repeated_draws
-
-    plan, limit = Plan.of(experiment.measure), experiment.measure["limit"]
-    groups = find_groups(_models(experiment, paths), InputSpec.of({}))
-    comparison = match(groups, _test_data(experiment), limit, progress, plan.margin)
     steps = {(row.transform, row.range) for row in rows}
-    values = repeated_draws(comparison, plan.fitted_to(comparison)[0], steps, _DRAWS, progress)
-    index = {group.name: group.index for group in comparison.groups}
-    return {
-        draws_name(row): values[row.transform, row.range][stored_metric(row)][index[row.model]]
-        for row in rows
-    }
+    protocol = _ClaimsProtocol.of(experiment.measure, steps=steps)
+    protocol = protocol.model_copy(update={"joint": None, "misclassified": False})
+    groups = find_groups(_models(experiment, paths), InputSpec())
+    with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given with the curves
+        (part,) = set_up(protocol, groups, _test_data(experiment), progress)
+        drawn = part.evaluation.run(progress, on_doubt="unchecked")
+    arrays: dict[str, NDArray[Any]] = {}
+    for row in rows:
+        metric, point = stored_metric(row), CurvePoint.of(row)
+        draws = drawn.per_image(point._replace(experiment=None)).draws[metric]
+        arrays |= ImageColumns(draws={metric: draws}).to_arrays(point)
+    return arrays
 
 
 def _measured(
@@ -213,14 +209,14 @@ def _measured(
 
 def _join(results: Results, part: Results, experiment: str) -> None:
     where = {"experiment": experiment} if experiment else {}
-    inspected = select(results.table(), transform="inspect", **where)
+    inspected = select(results.figures, transform="inspect", **where)
     profiled = {(row.model, row.metric) for row in inspected}
-    results.rows += [
-        where | row
-        for row in part.rows
-        if not (row["transform"] == "inspect" and (row["model"], row["metric"]) in profiled)
+    results.figures += [
+        row.changed(**where)
+        for row in part.figures
+        if not (row.transform == "inspect" and (row.model, row.metric) in profiled)
     ]
     results.arrays |= {array_name(experiment, name): array for name, array in part.arrays.items()}
-    results.about.setdefault("notes", []).extend(part.about["notes"])
-    for model, doubt in part.about.get("doubts", {}).items():
-        results.about.setdefault("doubts", {})[array_name(experiment, model)] = doubt
+    results.record.add_notes(part.record.notes)
+    for model, doubt in part.record.doubts.items():
+        results.record.doubts[array_name(experiment, model)] = doubt

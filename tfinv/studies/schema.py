@@ -11,15 +11,16 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from tfinv.data.text_files import read_text
+from tfinv.data.text import read_text
 from tfinv.errors import InputError, first_line, unknown
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import check_format
-from tfinv.measure.plan import Plan
 from tfinv.models.options import OPTIONS
 from tfinv.models.presets import find_preset
 from tfinv.options import Count, Options, Seed, between, explain
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.settings import DataChoices
+from tfinv.spelling import spelling
 from tfinv.transforms.ranges import ProtocolName, ProtocolRanges
 
 STUDY_FORMAT = 2
@@ -64,28 +65,28 @@ Train: TypeAlias = Annotated[dict[str, Any], _keys("recipe", "skip_bad_files", *
 Transforms: TypeAlias = Annotated[dict[str, Any], _keys(*ProtocolRanges.model_fields)]
 
 
-class Table(Options):
+class TomlTable(Options):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _no_other_key(cls, content: object) -> object:
         return _known_keys(content, cls.model_fields)
 
 
-class ModelTable(Table):
+class ModelTable(TomlTable):
     preset: Preset
     name: str | None = None
     set: Set = Field(default_factory=dict)
     train: Train = Field(default_factory=dict)
 
 
-class PublishedTable(Table):
+class PublishedTable(TomlTable):
     source: Text
     figure: Text
     values: dict[str, Annotated[float, between(-1, 1)]] = Field(default_factory=dict)
     spreads: dict[str, Annotated[float, between(0, 1)]] = Field(default_factory=dict)
 
 
-class ClaimTable(Table):
+class ClaimTable(TomlTable):
     text: Text
     source: str = ""
     note: str = ""
@@ -93,7 +94,7 @@ class ClaimTable(Table):
     holds_if: Listed[str]
 
 
-class Rule(Table):
+class Rule(TomlTable):
     """What a budget changes, for the `data` and `presets` that it names or for all."""
 
     data: Listed[str] = Field(default_factory=list)
@@ -110,7 +111,7 @@ _Model: TypeAlias = Annotated[
 ]
 
 
-class Grid(Table):
+class Grid(TomlTable):
     """What the top of the file and an experiment may both say."""
 
     data: Text | None = None
@@ -119,7 +120,7 @@ class Grid(Table):
     models: Listed[_Model] = Field(default_factory=list)
     transforms: Listed[Transforms] = Field(default_factory=list)
     train: Train = Field(default_factory=dict)
-    measure: Annotated[dict[str, Any], _keys(*Plan.model_fields, "limit", "gti", "inspect")] = (
+    measure: Annotated[dict[str, Any], _keys(*Protocol.model_fields, "limit", "gti", "inspect")] = (
         Field(default_factory=dict)
     )
     published: Listed[PublishedTable] = Field(default_factory=list)
@@ -154,7 +155,8 @@ class StudyFile(Grid):
         if isinstance(content.get("format"), int):  # before its keys, which may be new
             check_format(path, content["format"], STUDY_FORMAT)
         try:
-            return StudyFile.model_validate(content)
+            with spelling("keys"):
+                return StudyFile.model_validate(content)
         except pydantic.ValidationError as error:
             mistake = error.errors()[0]
         keys = [*mistake["loc"], *filter(None, [mistake.get("ctx", {}).get("key")])]
@@ -173,6 +175,7 @@ class StudyFile(Grid):
 def at(place: str) -> Iterator[None]:
     """Puts a place before an error. Arguments are keys there, so they are not shown as flags."""
     try:
-        yield
+        with spelling("keys"):
+            yield
     except InputError as error:
-        raise InputError(f"{place}: {str(error).replace('`', '')}") from error
+        raise InputError(f"{place}: {error}") from error

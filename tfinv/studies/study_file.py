@@ -7,20 +7,21 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tfinv.data.sources import Source
+from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError, first_line, unknown
+from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
-from tfinv.measure.plan import TRANSFORM_OPTIONS, Plan
 from tfinv.options import Count, Switch, checked
 from tfinv.results.selector import Planned
 from tfinv.runs.settings import Settings
-from tfinv.studies.budget import Budget, cut, describe_cuts, rules_of
+from tfinv.spelling import spell
+from tfinv.studies.budget import BudgetName, cut, describe_cuts, rules_of
 from tfinv.studies.claims import Claim, Published, Scope
 from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
 from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
 from tfinv.training.arguments import new_settings
-from tfinv.transforms.ranges import ProtocolName
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolName
 
 _FOLDER = Path(__file__).parent
 _Statement = TypeVar("_Statement", Claim, Published)
@@ -48,11 +49,11 @@ def read_study(
         raise unknown("study", str(name_or_path), builtin)
     path = builtin[str(name_or_path)] if is_builtin else path
     budget = budget or ("quick" if is_builtin else "paper")
-    checked("budget", budget, Budget)
+    checked("budget", budget, BudgetName)
 
     top = StudyFile.read(path)
     top = top.model_copy(update={"protocol": top.protocol or protocol})
-    reader = _Reader(top, path, data or {}, budget)
+    reader = _StudyReader(top, path, data or {}, budget)
     tables: list[tuple[Grid, str, str]] = [
         (table, table.name, f"{path.name}, experiments[{number}].")
         for number, table in enumerate(top.experiments, 1)
@@ -69,17 +70,19 @@ def read_study(
         for grid, table in zip(grids, tables, strict=True)
     ]
     if not any(experiment.configurations for experiment in experiments):
-        raise InputError(f'The cpu budget leaves out all of {path.stem}. Use `budget="quick"`.')
+        raise InputError(
+            f"The cpu budget leaves out all of {path.stem}. Use {spell('budget', 'quick')}."
+        )
     for name in reader.replacements.keys() - reader.sources.keys() - PAPERS_DATA.keys():
-        raise unknown("name in `data`", name, reader.sources)
+        raise unknown(f"name in {spell('data')}", name, reader.sources)
     for error in reader.unplaced.values():
         if error:
             raise error
     return Study(path.stem, top.title or path.stem, budget, experiments)
 
 
-class _Reader:
-    """An experiment takes from the top of the file whatever it does not say itself.
+class _StudyReader:
+    """Reads the experiments of a file. Each takes from its top what it does not say itself.
 
     Attributes:
         unplaced: For each claim or published table at the top, why no experiment so far fits it.
@@ -88,10 +91,13 @@ class _Reader:
     def __init__(
         self, top: StudyFile, path: Path, replacements: Mapping[str, PathLike], budget: str
     ) -> None:
-        self.top, self.path, self.replacements, self.budget = top, path, replacements, budget
+        self.top = top
+        self.path = path
+        self.replacements = replacements
+        self.budget = budget
         self.rules = rules_of(budget, top)
         self.scopes: dict[str, Scope] = {}
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, Dataset] = {}
         self.unplaced: dict[str, InputError | None] = {}
         self.run_count = 0
 
@@ -146,14 +152,14 @@ class _Reader:
         if name is None:
             raise InputError('It is missing. Name the data, as in data = "mnist".')
         if name in self.replacements:
-            self.sources[name] = Source.parse(self.replacements[name])
+            self.sources[name] = Dataset.parse(self.replacements[name])
         elif name not in self.sources:
             try:
                 beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
                 is_path = name != "digits" and beside.exists()
             except (OSError, RuntimeError, ValueError) as error:  # too long, or no such ~user
                 raise InputError(f"It is no usable path: {first_line(error)}") from error
-            self.sources[name] = Source.parse(str(beside) if is_path else name)
+            self.sources[name] = Dataset.parse(str(beside) if is_path else name)
         return name
 
     def _configuration(
@@ -184,12 +190,12 @@ def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Pl
         table["translate"] = 0  # accuracy alone
     table["limit"] = checked("limit", table.get("limit"), Count | None)
     gti = [Planned("gti", "accuracy", 0)] if "gti" in also else []
-    return table, also, Plan.of(table).figures() + gti
+    return table, also, Protocol.of(table).figures() + gti
 
 
 def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[str, object]:
     """Returns all that decides an experiment's test images and the transforms that they get."""
-    plan = Plan.of(measure)
+    plan = Protocol.of(measure)
     return {
         "data": configuration.data,
         "classes": configuration.runs[0].classes,

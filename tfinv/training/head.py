@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from tfinv.backend import Tensor
 from tfinv.graph.taps import can_tap, replay
-from tfinv.training.trainer import Objective
+from tfinv.training.loop.trainer import Objective
 
 MOST_HEAD_IMAGES = 20_000
 _WEIGHT_PENALTY = 0.03
@@ -80,7 +80,8 @@ def fit_head(
         gradient[:-1] += _WEIGHT_PENALTY * kernel
         return loss + _WEIGHT_PENALTY / 2 * np.sum(kernel**2), gradient.ravel()
 
-    zeros, limit = np.zeros(standard.shape[1] * head.units), {"maxiter": _ITERATIONS}
+    zeros = np.zeros(standard.shape[1] * head.units)
+    limit = {"maxiter": _ITERATIONS}
     found = minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=limit)
     weights = found.x.reshape(-1, head.units)
     kernel = weights[:-1] / spread

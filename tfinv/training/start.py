@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
-from tfinv.classifiers.keras_file import is_whole
-from tfinv.data.image_set import ImageSet, describe_shape
-from tfinv.data.preprocessing import Preprocessing
+from tfinv.data.image_set import ImageSet
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
+from tfinv.loading.keras_file import is_whole
 from tfinv.progress import Progress
 from tfinv.runs.folder import (
     REPLACEMENT_FOLDER,
@@ -17,25 +17,20 @@ from tfinv.runs.folder import (
     require_run_or_nothing,
     take_place,
 )
-from tfinv.runs.run import (
-    CHECKPOINT_FILE,
-    MODEL_FILE,
-    RECORD_FILE,
-    Run,
-    is_run,
-)
+from tfinv.runs.run import CHECKPOINT_FILE, MODEL_FILE, RECORD_FILE, Run, is_run
 from tfinv.runs.settings import Settings
+from tfinv.spelling import spell
 from tfinv.storage import locked, updating
 from tfinv.training.arguments import Arguments, new_settings, resumed_settings
 from tfinv.training.checkpoint import Checkpoint
 from tfinv.training.starting_point import (
+    RunData,
     fingerprint_of,
     image_form,
     load_starting_file,
     read_data,
     starting_model,
 )
-from tfinv.transforms.augmentation import leaves_gaps
 from tfinv.versions import library_versions
 
 if TYPE_CHECKING:
@@ -58,7 +53,9 @@ def train_run(
     folder: Path, given: Arguments, resume: bool, overwrite: bool, call: CallOptions
 ) -> Run:
     if resume and overwrite:
-        raise InputError("`resume` keeps a run and `overwrite` replaces it. Pass only one.")
+        raise InputError(
+            f"{spell('resume')} keeps a run and {spell('overwrite')} replaces it. Pass only one."
+        )
     with locked(folder):
         replacement = folder / REPLACEMENT_FOLDER
         drop_replacement(folder, only_if_untrained=True)
@@ -67,21 +64,22 @@ def train_run(
         if resume and is_run(folder):
             return _resume(folder, given, call)
         if resume and "preset" not in given:
-            raise InputError(f"There is no run in {folder} to resume. Check `out`.")
+            raise InputError(f"There is no run in {folder} to resume. Check {spell('out')}.")
         settings = new_settings(given)
         _require_free(folder, overwrite)
         if settings.model_file == (folder / MODEL_FILE).resolve():
             raise InputError(
                 f"Overwriting {folder} would delete the model that training starts from. Choose "
-                "another `out`, or train it further with `resume=True` and more `epochs`."
+                f"another {spell('out')}, or train it further with {spell('resume', True)} and "
+                f"more {spell('epochs')}."
             )
         if not is_run(folder):
-            return _train(folder, settings, None, Checkpoint(), call)
+            return _train(folder, settings, call)
         require_run_or_nothing(replacement)
         drop_replacement(folder)
         try:
             with locked(replacement):
-                run = _train(replacement, settings, None, Checkpoint(), call)
+                run = _train(replacement, settings, call)
         finally:
             drop_replacement(folder, only_if_untrained=True)
         return take_place(run, folder)
@@ -98,16 +96,16 @@ def _resume(folder: Path, given: Arguments, call: CallOptions) -> Run:
     checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else Checkpoint()
     if (done := len(checkpoint.history)) > settings.recipe.planned_epochs(checkpoint.history):
         raise InputError(f"{folder} already has {done} epochs. Ask for at least as many.")
-    return _train(folder, settings, earlier, checkpoint, call)
+    return _train(folder, settings, call, earlier, checkpoint)
 
 
-def finish_run(folder: Path, settings: Settings, progress: Progress) -> Run:
-    """Trains settings that are checked, from wherever an earlier try in `folder` stopped."""
+def finish_run(folder: Path, settings: Settings, splits: RunData, progress: Progress) -> Run:
+    """Trains on data that is already read, from wherever an earlier try in `folder` stopped."""
     with locked(folder):
-        if not is_run(folder) or not (folder / CHECKPOINT_FILE).exists():
-            return _train(folder, settings, None, Checkpoint(), CallOptions(progress))
-        earlier, checkpoint = Run.read(folder), Checkpoint.load(folder / CHECKPOINT_FILE)
-        return _train(folder, settings, earlier, checkpoint, CallOptions(progress))
+        has_epochs = is_run(folder) and (folder / CHECKPOINT_FILE).exists()
+        earlier = Run.read(folder) if has_epochs else None
+        checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else None
+        return _train(folder, settings, CallOptions(progress), earlier, checkpoint, splits)
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -115,49 +113,49 @@ def _require_free(folder: Path, overwrite: bool) -> None:
     if is_run(folder) and not overwrite:
         if Run.read(folder).finished:
             raise InputError(
-                f"{folder} holds a finished run. Choose another `out`, or pass `overwrite=True`."
+                f"{folder} holds a finished run. Choose another {spell('out')}, or pass "
+                f"{spell('overwrite', True)}."
             )
         raise InputError(
-            f"{folder} holds an unfinished run. Pass `resume=True` to go on, or "
-            "`overwrite=True` to restart."
+            f"{folder} holds an unfinished run. Pass {spell('resume', True)} to go on, or "
+            f"{spell('overwrite', True)} to restart."
         )
 
 
 def _train(
     folder: Path,
     settings: Settings,
-    earlier: Run | None,
-    checkpoint: Checkpoint,
     call: CallOptions,
+    earlier: Run | None = None,
+    checkpoint: Checkpoint | None = None,
+    splits: RunData | None = None,
 ) -> Run:
     progress = call.progress
     if settings.recipe.batch_size > settings.recipe.devices:
         prefer_onednn()
     if settings.recipe.devices > 1:
-        from tfinv.training.devices import choose_devices
+        from tfinv.training.loop.devices import choose_devices
 
         choose_devices(settings.recipe.devices)  # before a reader starts TensorFlow with one CPU
     loaded = load_starting_file(settings)
-    data, validation, test = read_data(settings, loaded, progress)
-    fingerprint = fingerprint_of(settings, loaded, data)
+    splits = splits or read_data(settings, loaded, progress)
+    data = splits.train
+    fingerprint = fingerprint_of(settings, loaded, splits)
     if earlier and earlier.fingerprint != fingerprint:
-        raise InputError(
-            f"The data or the starting model has changed since {folder} was started. Restore it, "
-            "or start again with `overwrite=True`."
-        )
+        raise _changed_since(earlier)
     height, width, channels = data.image_shape
     size = settings.image_size or (height, width)
     form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
     preprocessing = Preprocessing.of(form, size, channels, settings.pad)
 
-    from tfinv.training.devices import choose_devices, deterministic_kernels
     from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
+    from tfinv.training.loop.devices import choose_devices, deterministic_kernels
 
     devices = choose_devices(settings.recipe.devices)
     start = starting_model(settings, loaded, data, preprocessing)
-    recipe, choice = settings.recipe.fitted_to(data.images, settings.pad)
-    decided = {"image_size": preprocessing.image_size, "recipe": with_suitable_rate(recipe, start)}
+    settings, choice = settings.fitted_to(data)
+    decided = {"resize": preprocessing.resize, "recipe": with_suitable_rate(settings.recipe, start)}
     run = Run(
         path=folder,
         settings=settings.model_copy(update=decided),
@@ -168,30 +166,27 @@ def _train(
         fingerprint=fingerprint,
         versions=library_versions(),
         outcome=earlier.outcome if earlier else None,
-        marks=data.marks,
+        sample_hashes=data.sample_hashes,
+        validation_fingerprint=splits.validation_fingerprint,
     )
     with deterministic_kernels(call.deterministic):  # Keras decides on XLA as it compiles
-        fitting = Fitting(run, start, data, validation, devices, progress, call.callbacks)
-        _announce(fitting, test, choice, progress)
-        return _fit(fitting, checkpoint, test, call)
+        fitting = Fitting(run, start, data, splits.validation, devices, progress, call.callbacks)
+        fitting.announce(splits.test, choice)
+        return _fit(fitting, checkpoint or Checkpoint(), splits.test, call)
 
 
-def _announce(fitting: "Fitting", test: ImageSet, choice: str, progress: Progress) -> None:
-    run, start = fitting.run, fitting.start
-    validating = f"Validating on {len(fitting.validation):,} images. " if fitting.validation else ""
-    progress.say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
-    progress.say(
-        f"Training {Path(run.settings.preset).name} ({start.model.count_params():,} parameters) on "
-        f"{len(fitting.training):,} images of {run.data_name}, canvas "
-        f"{describe_shape(run.preprocessing.canvas)}, on the {fitting.devices.description}"
-        + (f". {choice}" if leaves_gaps(fitting.recipe) else "")
+def _changed_since(run: Run) -> InputError:
+    release = run.versions.get("tfinv")
+    is_other_release = release != library_versions()["tfinv"]
+    other_cause = f", or tfinv {release} split the data in another way" if is_other_release else ""
+    return InputError(
+        f"The data or the starting model has changed since {run.path} was started{other_cause}. "
+        f"Restore it, or start again with {spell('overwrite', True)}."
     )
-    if start.is_trained:
-        progress.say(fitting.describe_fine_tuning())
 
 
 def _fit(fitting: "Fitting", checkpoint: Checkpoint, test: ImageSet, call: CallOptions) -> Run:
-    from tfinv.training.tensorboard_log import TensorBoardLog
+    from tfinv.training.callbacks import TensorBoardLog
 
     run, folder = fitting.run, fitting.run.path
     if checkpoint.history:

@@ -1,1 +1,0 @@
-"""From any MODEL to a classifier."""

@@ -1,0 +1,94 @@
+"""An earlier audit, which a new one repeats exactly so that the two can be compared."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from tfinv.errors import InputError
+from tfinv.evaluation.audit_protocol import AuditProtocol
+from tfinv.files import PathLike
+from tfinv.paths import shareable
+from tfinv.results import checks
+from tfinv.results.record import AuditSetup
+from tfinv.results.results import Results, protect_baseline
+from tfinv.spelling import spell
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """An earlier audit.
+
+    Attributes:
+        counterparts: Each model of the new audit, with its name in this one.
+        protocol: That of the new audit, as it was asked for.
+    """
+
+    name: str
+    results: Results
+    setups: Mapping[str, AuditSetup]
+    counterparts: Mapping[str, str]
+    protocol: AuditProtocol
+
+    @classmethod
+    def open(
+        cls, baseline: PathLike | Results, models: Collection[str], protocol: AuditProtocol
+    ) -> Self:
+        """Pairs models by name, and a single model with a single one whatever each is called."""
+        results = baseline if isinstance(baseline, Results) else Results.load(baseline)
+        name = "the baseline" if results is baseline else f"the baseline {baseline}"
+        if results.record.kind != "audit" or results.record.partial or not results.arrays:
+            raise InputError(
+                f"There is no whole audit in {name}. Give the folder, with its arrays.npz, that a "
+                "finished `tfinv audit` wrote."
+            )
+        setups = results.record.audit
+        if len(models) == len(setups) == 1:
+            return cls(name, results, setups, dict(zip(models, setups, strict=True)), protocol)
+        # A model that is named by its path was stored under a shorter name.
+        stored = {model: model if model in setups else shareable(model, models) for model in models}
+        if strangers := [model for model in models if stored[model] not in setups]:
+            raise InputError(
+                f"There is no {strangers[0]} in {name}, which has {', '.join(setups)}. Give the "
+                "models the same names, or audit one at a time."
+            )
+        return cls(name, results, setups, stored, protocol)
+
+    def setup_of(self, model: str) -> AuditSetup:
+        return self.setups[self.counterparts[model]]
+
+    def compare(self, results: Results) -> None:
+        """Adds to an audit its differences from this one, and a check of each figure."""
+        now, then = results.verdicts, self.results.verdicts
+        pairs: list[checks.Pair] = []
+        for name, earlier in self.counterparts.items():
+            if failure := checks.incomparable(name, now.get(name), then.get(earlier)):
+                results.record.checks.append(failure)
+            else:
+                pairs += checks.paired(results.of_model(name), self.results.of_model(earlier))
+        results.figures += [
+            pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs
+        ]
+        results.record.checks += checks.against_baseline(pairs)
+        protect_baseline(results, self.results)
+
+    def require_same(self, model: str, setup: AuditSetup, resize: str) -> None:
+        """Refuses an audit of other images or transforms. `resize` is how the model is fed now."""
+        earlier = self.setup_of(model)
+        if earlier.resize not in (None, resize) and setup.resize is None:
+            raise InputError(
+                f"In {self.name} it was {spell('resize', earlier.resize)}, so {model} would be "
+                f"shown other pixels. Pass that again, or {spell('resize', resize)} if the change "
+                "is meant."
+            )
+        for name, was in AuditProtocol.of(earlier.choices).choices().items():
+            # Another limit does no harm if it gives the same images.
+            if (value := setup.choices[name]) != was and name not in ("apart", "limit"):
+                raise InputError(
+                    f"In {self.name} it was {spell(name, was)}, not {spell(name, value)}. Leave "
+                    "that out to repeat its choices, or make a new baseline."
+                )
+        if setup.images != earlier.images:
+            raise InputError(
+                f"These are not the images of {self.name}, so the two cannot be compared. Give the "
+                f"same {spell('data')} and no other {spell('limit')}, or make a new baseline."
+            )

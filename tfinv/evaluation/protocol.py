@@ -1,0 +1,162 @@
+"""A protocol says what is measured, on which images. Checking one needs no TensorFlow."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, model_validator
+
+from tfinv.data.feeding.edges import describe_choice, fitted
+from tfinv.errors import InputError
+from tfinv.options import Count, Seed, Switch, between, option, split_list, two
+from tfinv.results.metrics import METRICS
+from tfinv.results.selector import Planned
+from tfinv.spelling import spell
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import Task
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
+from tfinv.transforms.steps import Step, curve, mixed_curve
+from tfinv.transforms.table import TRANSFORMS
+
+if TYPE_CHECKING:
+    from tfinv.matching.comparison import Comparison
+
+MOUTON_RANGES = {"translate": 10, "rotate": 70, "scale": (0.5, 2)}
+ENGSTROM_RANGES = {"translate": "10%", "rotate": 30}
+_MOST_WORST_CASE_IMAGES = 1000
+
+Extra: TypeAlias = Literal["consistency", "worst", "map", "gallery", "layers", "all"]
+_Points: TypeAlias = Annotated[int, between(2, 65)]
+_Angles: TypeAlias = Annotated[int, between(2, 361)]
+
+
+class Protocol(ProtocolRanges):
+    """What `evaluate` measures: a whole curve for each transform, for all models side by side.
+
+    An audit, the proof of a repair and a study each change some of this in a subclass.
+
+    Attributes:
+        balances_classes: Whether the sample is spread over the classes, and each counts alike.
+        is_repeatable: Whether the results can be a baseline. Each model is then measured by itself,
+            and its `choices` and random numbers are kept.
+        forecasts: Whether it first says how long it will take.
+        pools_draws: Whether it adds one figure over the draws at the ends of all curves.
+    """
+
+    balances_classes: ClassVar[bool] = False
+    is_repeatable: ClassVar[bool] = False
+    forecasts: ClassVar[bool] = True
+    pools_draws: ClassVar[bool] = False
+
+    limit: Count | None = option(None, "At most this many images.", "N")
+    mixed: Switch = option(False, "Also apply the transforms all at once.")
+    joint: Annotated[tuple[_Points, _Angles], two("5 and 31")] | None = option(
+        None,
+        "The worst case over SHIFTS x SHIFTS x ANGLES together. Unless they are named, its ranges "
+        "are Engstrom's: shifts to 10% and rotations to 30 degrees.",
+        "SHIFTS ANGLES",
+    )
+    per_class: Switch = option(False, "Add rows for each class.")
+    misclassified: Switch = option(False, "Add rows for the images that a model gets wrong.")
+    grid: _Points = option(5, "Worst-case points along each axis.", "N")
+    skip: Annotated[tuple[Extra, ...], BeforeValidator(split_list)] = option(
+        (), "Leave out any of consistency, worst, map, gallery and layers, or all.", "LIST"
+    )
+    seed: Seed = option(0, "Decides the draws. Default 0.", "N")
+    precision: Literal["float32", "mixed_bfloat16"] = option(
+        "float32",
+        "mixed_bfloat16 can be twice as fast, but its rounding changes predictions too.",
+        "POLICY",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_default_ranges(cls, given: Mapping[str, object]) -> Mapping[str, object]:
+        if given.get("joint") is not None:
+            return {**ENGSTROM_RANGES, **given}
+        if any(given.get(name, False) is not False for name in TRANSFORM_OPTIONS):
+            return given
+        is_cropped = given.get("edge") == "crop"
+        return {**given, **({"translate": 10} if is_cropped else MOUTON_RANGES)}
+
+    @model_validator(mode="after")
+    def _can_be_measured(self) -> Self:
+        self.require_shifts_if_cropped()
+        least, largest = self.value_of("upscale")
+        if not least <= 1 <= largest:
+            raise InputError(
+                f"{spell('scale')} takes a factor up to 1, then one from 1, such as "
+                f"{spell('scale', (0.5, 2))}, not {least:g} and {largest:g}."
+            )
+        if self.joint and not (self.has("translate") and self.has("rotate")):
+            raise InputError(
+                f"{spell('joint')} needs a {spell('translate')} and a {spell('rotate')} above 0."
+            )
+        return self
+
+    @property
+    def image_count(self) -> int | None:
+        """The most images to measure on."""
+        return self.limit
+
+    @property
+    def reads_labels(self) -> bool:
+        return True
+
+    def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
+        """Returns the protocol with an edge that fits the images, and its choices in words."""
+        pad = min(model.preprocessing.pad for model in comparison.models)
+        protocol, reason = fitted(self, comparison.images[0], pad)
+        choices = protocol.describe(comparison.canvas)
+        return protocol, choices and f"{reason} {choices}".strip()
+
+    def choices(self) -> dict[str, object]:
+        """Returns all that decides the images, and the transform that each gets."""
+        return self.model_dump(mode="json", exclude={"per_class", "misclassified", "grid", "skip"})
+
+    def describe(self, canvas: tuple[int, int]) -> str:
+        return describe_choice(self, reason="") if self.transforms else ""
+
+    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
+        """Returns the steps of each transform, for images of this size."""
+        ends = self.max_magnitudes(canvas)
+        curves = {transform.name: curve(transform, end) for transform, end in ends.items()}
+        return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
+
+    def further_seeds(self, is_end: bool) -> range:
+        """Returns the seeds of the draws that a step of a curve gets after its first."""
+        return range(0)
+
+    def includes(self, extra: Extra) -> bool:
+        return not {extra, "all"} & set(self.skip)
+
+    def is_searched(self, transform: str) -> bool:
+        """Tells whether its worst case is measured."""
+        return self.includes("worst") and transform in TRANSFORMS
+
+    def is_apart(self, transform: str) -> bool:
+        """Tells whether it is only shown, and no model is judged by it."""
+        return False
+
+    def worst_case_images(self, count: int, points: int) -> int:
+        """Returns on how many of `count` images to search a grid of so many points."""
+        return min(count, _MOST_WORST_CASE_IMAGES)
+
+    def figures(
+        self, canvas: tuple[int, int] | None = None, task: Task | None = None
+    ) -> list[Planned]:
+        """Returns all that it measures on labelled images, of a model with this task or any."""
+        figures = [Planned("none", "accuracy", 0)]
+        awaits_canvas = not canvas and isinstance(self.value_of("translate"), str)
+        metrics = task.metrics if task else METRICS
+        drawn = [metric for metric in metrics if metrics[metric].per_image]
+        for name, steps in self.curves(canvas or (100, 100)).items():
+            is_unknown = name == "translate" and awaits_canvas
+            ranges = [None if is_unknown else step.range for step in steps]
+            figures += [Planned(name, metric, each) for each in ranges for metric in drawn]
+            if self.includes("consistency"):
+                figures.append(Planned(name, "consistency", ranges[-1]))
+            if self.is_searched(name):
+                figures.append(Planned(name, "worst_accuracy", ranges[-1]))
+        if task and not isinstance(task, Classification):  # the other figures rest on class scores
+            return [figure for figure in figures if figure.metric in metrics]
+        return [*figures, Planned("joint", "worst_accuracy", 1)] if self.joint else figures

@@ -1,0 +1,1 @@
+"""Finds and loads a MODEL of any kind, as a `Model`."""

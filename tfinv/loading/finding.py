@@ -1,0 +1,193 @@
+"""Finds a model and reads its card. Neither needs TensorFlow, so bad input is named at once."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from tfinv.data.images.image_form import ImageForm
+from tfinv.errors import InputError
+from tfinv.files import PathLike
+from tfinv.loading.adapters.adapter import Adapter, first_bytes
+from tfinv.loading.adapters.keras_model import KerasAdapter
+from tfinv.loading.adapters.table import ADAPTERS, adapter_of_object, any_model
+from tfinv.loading.class_labels import with_labels
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.keras_file import archive_members, custom_objects
+from tfinv.loading.model import Model, Tally
+from tfinv.models.presets import PRESETS
+from tfinv.runs.card import Card
+from tfinv.runs.run import MODEL_FILE, RECORD_FILE, Run, is_repair, is_run
+from tfinv.spelling import spell
+from tfinv.storage import read_whole
+
+ModelLike: TypeAlias = PathLike | Model | Callable[..., object]
+"""A stored model's path, a loaded model, a Keras or PyTorch model, or a function."""
+
+# Files that people give as a model and that tfinv does not read: what each is, and what to do.
+_FROM_PYTORCH = "Export the model to ONNX, or pass its PyTorch module to tfinv in Python."
+_FROM_WEIGHTS = "Load them into the model in Python, and pass that model to tfinv."
+_PYTORCH = f"is a PyTorch file or another pickle, and reading one can run code. {_FROM_PYTORCH}"
+_CORE_ML = "is a Core ML model. Give the model that it was converted from."
+
+_BY_START = {
+    b"version https://git-lfs": "is a Git LFS pointer, not the model. Run `git lfs pull`.",
+    b"<!doctype html": "is a web page, not the model. Download the raw file.",
+    b"<html": "is a web page, not the model. Download the raw file.",
+    b"\x1f\x8b": "is a compressed archive. Unpack it, and give the model in it.",
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), _PYTORCH),
+}
+_BY_ENDING = {
+    "saved_model.pb": "is one part of a SavedModel. Give the folder that holds it.",
+    ".pb": "is a bare TensorFlow graph, with no word on its input and output. Convert it to ONNX.",
+    "model.json": "belongs to a TensorFlow.js model. Export the model for Keras or LiteRT.",
+    ".safetensors": f"holds only weights. If a config.json lies beside it, give the folder. "
+    f"Otherwise: {_FROM_WEIGHTS}",
+    ".index": f"belongs to a checkpoint, which holds only weights. {_FROM_WEIGHTS}",
+    ".mlmodel": _CORE_ML,
+    ".mlpackage": _CORE_ML,
+}
+
+
+@dataclass(frozen=True)
+class LazyModel:
+    """A model that was found, and whose name and card are known. `load` makes a `Model` of it.
+
+    Attributes:
+        input_spec: The options that were given for it.
+        path: Its file or folder, if it is stored.
+        instance: The object that was given, if it is not.
+    """
+
+    name: str
+    card: Card
+    adapter: type[Adapter]
+    input_spec: InputSpec
+    path: Path | None = None
+    instance: object = None
+
+    @property
+    def image_form(self) -> ImageForm:
+        """As much of `Model.file_form` as is known without loading it, less the channels."""
+        if known := self.card.preprocessing:
+            return replace(known.form, channels=None)
+        own = self.instance.input_spec if isinstance(self.instance, Model) else InputSpec()
+        return own.filled_from(self.input_spec).image_form
+
+    @property
+    def run_folder(self) -> Path | None:
+        return self.path.parent if self.path and _lies_in_a_run(self.path) else None
+
+    @property
+    def unused_options(self) -> set[str]:
+        if self.card.preprocessing is None:
+            return set()
+        return self.input_spec.descriptions - set(self.adapter.adjustable if self.path else ())
+
+    def load(self) -> Model:
+        """The options apply if it records no preprocessing. Those of an earlier load stay."""
+        objects = custom_objects(self.input_spec.imports)
+        if isinstance(self.instance, Model):
+            model = replace(self.instance, name=self.name, card=self.card, tally=Tally())
+        elif self.path:
+            model = Model(self.name, self.adapter.open(self.path, self.card, objects), self.card)
+        else:
+            model = Model(self.name, self.adapter(self.instance), self.card)
+        if self.card.preprocessing:
+            return model
+        return replace(model, input_spec=model.input_spec.filled_from(self.input_spec))
+
+    def load_for_training(self, input_spec: InputSpec) -> Model:
+        """Loads it with an empty card, since a run chooses its size and its classes anew."""
+        model = replace(self, card=Card(), input_spec=input_spec).load()
+        # It was trained on 0 to 1, whatever its layers suggest.
+        return replace(model, feeding="recorded") if self.card.preprocessing else model
+
+
+def find(model: ModelLike, given: InputSpec | None = None) -> LazyModel:
+    """Recognises a model by the table of adapters. `given` are the user's options for it."""
+    given = given or InputSpec()
+    if isinstance(model, str | os.PathLike):
+        found = _find_stored(model, given)
+    elif isinstance(model, Model):
+        found = LazyModel(model.name, model.card, type(model.adapter), given, instance=model)
+    else:
+        adapter = adapter_of_object(model)
+        found = LazyModel(adapter.name_of_object(model), Card(), adapter, given, instance=model)
+    if found.card.class_names:
+        return found
+    return replace(found, card=with_labels(found.card, given.labels))
+
+
+def _find_stored(model: PathLike, given: InputSpec) -> LazyModel:
+    path = Path(model).expanduser()
+    if is_run(path):
+        return read_whole(lambda *_: _find_run(path, given), path / RECORD_FILE, path / MODEL_FILE)
+    if adapter := read_whole(lambda file: _adapter_of(path, path if file.is_dir() else file), path):
+        return _with_configuration_of_its_run(_describe(adapter, path, given))
+    if str(model) in PRESETS and not path.exists():
+        raise InputError(f"{model} is a preset, not a trained model. Run `tfinv train` first.")
+    problem = "is no model" if path.exists() else "does not exist"
+    raise InputError(f"{path} {problem}. Give {any_model()}.")
+
+
+def _find_run(folder: Path, given: InputSpec) -> LazyModel:
+    if is_repair(folder):
+        return _describe(KerasAdapter, folder / MODEL_FILE, given)
+    run = Run.read(folder)
+    if run.outcome is None:
+        raise InputError(
+            f"{folder} has not finished training. Finish it: tfinv train --out {folder} --resume"
+        )
+    return replace(_describe(KerasAdapter, folder / MODEL_FILE, given), card=run.card)
+
+
+def _with_configuration_of_its_run(model: LazyModel) -> LazyModel:
+    """The digest in a file of an earlier release would not equal that of a new seed."""
+    if model.card.configuration and (folder := model.run_folder):
+        with contextlib.suppress(InputError):  # the file can be used without its run's record
+            configuration = Run.read(folder).card.configuration
+            return replace(model, card=replace(model.card, configuration=configuration))
+    return model
+
+
+def _adapter_of(path: Path, content: Path) -> type[Adapter] | None:
+    """`content` is where the bytes of `path` are now."""
+    for adapter in ADAPTERS:
+        if adapter.recognises_file(content):
+            return adapter
+    if reason := _why_unreadable(content):
+        raise InputError(f"{path} {reason}")
+    by_name = (adapter for adapter in ADAPTERS if path.suffix in adapter.suffixes)
+    return next(by_name, None) if content.is_file() else None
+
+
+def _why_unreadable(path: Path) -> str | None:
+    """Returns the rest of a sentence that starts with the path, if it is of a known kind."""
+    if (names := archive_members(path)) is not None:
+        return _why_not_this_archive(names)
+    start = first_bytes(path).lower()
+    reasons = [reason for known, reason in _BY_START.items() if start.startswith(known)]
+    reasons += [reason for ending, reason in _BY_ENDING.items() if path.name.endswith(ending)]
+    return reasons[0] if reasons and path.exists() else None
+
+
+def _why_not_this_archive(names: list[str]) -> str:
+    if any(name.endswith("data.pkl") for name in names):
+        return _PYTORCH
+    if all(name.endswith(".npy") for name in names):
+        return f"holds NumPy arrays, not a model. If they are images, give them as {spell('data')}."
+    return "is a zip archive. Unpack it, and give the model in it."
+
+
+def _describe(adapter: type[Adapter], path: Path, given: InputSpec) -> LazyModel:
+    name, path = adapter.locate(path)
+    if _lies_in_a_run(path):
+        name = path.parent.resolve().name
+    return LazyModel(name, adapter.read_card(path, given), adapter, given, path)
+
+
+def _lies_in_a_run(path: Path) -> bool:
+    return path.name == MODEL_FILE and is_run(path.parent)

@@ -1,0 +1,81 @@
+"""Loads a Keras file of any age, or says why it cannot and what to do about it."""
+
+import functools
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import keras
+
+import tfinv.layers  # noqa: F401  (registers the layers)
+from tfinv.errors import InputError, first_line
+from tfinv.files import damaged
+from tfinv.loading.keras2.layer_configs import LAYERS_WITH_CODE
+from tfinv.loading.keras2.reading import Description
+from tfinv.loading.keras_file import CustomObjects
+from tfinv.spelling import spell
+
+_UNKNOWN_NAME = ("Could not locate", "Unknown layer", "Could not interpret", "Unknown activation")
+_AS_A_GRAPH = "export it as a SavedModel or to ONNX with the Keras that wrote it"
+
+
+def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> keras.Model:
+    """None of the file's code runs."""
+    description = Description.read(path, is_hdf5)
+    with_keras = functools.partial(_load_with_keras, path, ".h5" if is_hdf5 else ".keras")
+    # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
+    attempts = (description.rebuild, with_keras) if description.needs_rebuilding else (with_keras,)
+    errors = []
+    for attempt in attempts:
+        try:
+            model = attempt(custom_objects)
+        except Exception as error:  # Keras, h5py and zipfile each have their own kinds
+            errors.append(error)
+        else:
+            model.loss = description.loss  # it stays uncompiled, but this tells what it is for
+            return model
+    raise _explained(description, errors[0]) from errors[0]
+
+
+def _load_with_keras(path: Path, suffix: str, custom_objects: CustomObjects) -> keras.Model:
+    with tempfile.TemporaryDirectory() as folder:
+        # Keras goes by the file's name.
+        named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
+        return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
+
+
+def _explained(file: Description, error: BaseException) -> InputError:
+    cause = _root_cause(error)
+    if isinstance(cause, OSError | EOFError | zipfile.BadZipFile | zlib.error):
+        return damaged(file.path, cause)
+    reason = first_line(cause)
+    text = str(cause)
+    with_code = [entry for entry in file.entries() if entry["class_name"] in LAYERS_WITH_CODE]
+    if isinstance(cause, ImportError) or "cannot be imported" in text:
+        remedy = "Install the package of its layers. For keras-hub, that is tfinv's `hub` extra"
+    elif any(words in text for words in _UNKNOWN_NAME):
+        remedy = f"Name the module that defines this with {spell('imports')}, or {_AS_A_GRAPH}"
+    elif with_code:
+        kind = with_code[0]["class_name"]
+        name = with_code[0]["config"].get("name")
+        reason = f"its {kind} layer {name} holds code, and tfinv runs none from a file"
+        remedy = f"Load it yourself and pass the model in Python, or {_AS_A_GRAPH}"
+    elif _release(file.keras_version) > _release(keras.__version__):
+        remedy = f"Keras {file.keras_version} wrote it, and this is {keras.__version__}: upgrade"
+    else:
+        remedy = f"Keras {file.keras_version} wrote it. To measure it, {_AS_A_GRAPH}"
+    return InputError(f"Keras cannot load {file.path} ({reason}). {remedy}.")
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """Keras wraps the telling error in one for the layer, and one for each enclosing model."""
+    wrappings = ("could not be deserialized", "Error when deserializing")
+    while any(words in str(error) for words in wrappings) and error.__context__:
+        error = error.__context__
+    return error
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2] if part.isdecimal()]

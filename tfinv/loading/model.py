@@ -1,0 +1,246 @@
+"""`Model`: any model as tfinv uses it, whatever its framework."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tfinv.backend import Tensor
+from tfinv.data.images.arrays import standard_images
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.data.images.spool import Images
+from tfinv.errors import InputError, first_line
+from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
+from tfinv.loading.input_spec import InputSpec
+from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
+from tfinv.loading.outputs import read_outputs, recognise_task
+from tfinv.runs.card import Card
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import task_of
+from tfinv.tasks.task import Task
+
+if TYPE_CHECKING:
+    import keras
+
+_PIXELS_A_BATCH = 2**19
+_LARGEST_BATCH = 256
+
+Engine: TypeAlias = Callable[[Batch], object]
+"""Takes and returns what a model's `Adapter.predict` does."""
+
+
+@dataclass
+class Tally:
+    """How many images a model has been run on. Its fitted and faster forms share it."""
+
+    passes: int = 0
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model that is ready to score images. `tfinv.load` returns one.
+
+    A model that records no preprocessing gets one, and its task, from `fitted_to`.
+
+    Attributes:
+        name: What to call it in tables and messages.
+        adapter: What runs it in its own framework.
+        card: Its preprocessing, class names and origin, as far as they are known.
+        input_spec: The options that it was loaded with.
+        feeding: None until it is fitted to images.
+        has_one_output: Whether its two scores are made from a single one.
+        engine: A faster way to run it than its adapter's, if one was chosen.
+    """
+
+    name: str
+    adapter: Adapter = field(repr=False)
+    card: Card = field(default_factory=Card)
+    input_spec: InputSpec = field(default_factory=InputSpec, repr=False)
+    tally: Tally = field(default_factory=Tally, repr=False, compare=False)
+    feeding: Feeding | None = field(default=None, repr=False)
+    has_one_output: bool = field(default=False, repr=False)
+    engine: Engine | None = field(default=None, repr=False)
+
+    @property
+    def model(self) -> "keras.Model | None":
+        """The Keras model, if it is one."""
+        return self.adapter.keras_model
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        if self.card.preprocessing is None:
+            raise InputError(f"{self.name} does not record its preprocessing.")
+        return self.card.preprocessing
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.output)
+
+    @property
+    def classification(self) -> Classification:
+        """Its task, for work that only a classifier allows."""
+        self.require_classifier()
+        return cast(Classification, self.task)
+
+    def require_classifier(self) -> None:
+        if not isinstance(self.task, Classification):
+            raise InputError(f"{self.name} gives {self.task.name}, and this takes a classifier.")
+
+    @property
+    def output(self) -> str | None:
+        return self.card.output
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return self.card.class_names
+
+    @functools.cached_property
+    def class_count(self) -> int:
+        if self.class_names:
+            return len(self.class_names)
+        noise = np.random.default_rng(0).random((2, *self.preprocessing.canvas_shape), np.float32)
+        return int(self.score(noise).shape[1])
+
+    @property
+    def input_shape(self) -> InputShape:
+        """`(height, width, channels)` of its canvas; None where any size will do."""
+        return self.adapter.input_shape
+
+    # Scoring
+
+    def predict(self, images: ArrayLike) -> NDArray[np.float32]:
+        """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
+        pixels = standard_images(images, "the given images")
+        fitted = self.fitted_to(pixels, "the given images")
+        if self.feeding is None and fitted.feeding == "read" and np.max(images) <= 1:
+            fitted = fitted.with_preprocessing(for_small_values(fitted))
+        return fitted.score_all(pixels)
+
+    def score_all(self, images: Images) -> NDArray[np.float32]:
+        """Like `predict`, for images that it has been fitted to."""
+        batches = batch_slices(len(images), self.preprocessing.canvas)
+        return np.concatenate([self.score(self.preprocessing(images[batch])) for batch in batches])
+
+    def score(self, canvases: Tensor) -> NDArray[np.float32]:
+        """Returns the scores of one batch of canvases in [0, 1]. The model must be fitted."""
+        return self.read(self.run(canvases), len(canvases))
+
+    def feed(self, canvases: Tensor) -> Batch:
+        """Returns canvases in the range and layout that the model itself takes."""
+        return self.preprocessing.feed(canvases)
+
+    def run(self, canvases: Tensor) -> object:
+        """Returns what the model itself gives for one batch of canvases."""
+        return (self.engine or self.adapter.predict)(self.feed(canvases))
+
+    def read(self, answer: object, count: int) -> NDArray[np.float32]:
+        """Returns the scores in what the model itself gave for `count` images."""
+        self.tally.passes += count
+        return read_outputs(self, answer, count)
+
+    def with_engine(self, engine: Engine) -> Self:
+        """Returns the same model, run by this function in place of its adapter."""
+        return replace(self, engine=engine)
+
+    # Settling what its card leaves open
+
+    def file_form(self) -> ImageForm:
+        """Returns how to decode image files for it. What it leaves open goes by the files."""
+        if recorded := self.card.preprocessing:
+            return recorded.form
+        height, width, channels = self.input_shape
+        given = self.input_spec
+        size = given.image_size
+        if size is None and height and width:
+            size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
+        form = replace(given.image_form, image_size=size, channels=channels)
+        if size is None and not given.pad and (own := self.adapter.own_resizing()):
+            return replace(form, image_size=own.image_size, resize=given.resize or own.resize)
+        return form
+
+    def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
+        """Returns the model with a preprocessing for these images, and with its task known."""
+        preprocessing, feeding = preprocessing_for(self, images, data_name)
+        fitted = replace(self.with_preprocessing(preprocessing), feeding=feeding)
+        if fitted.output:
+            return fitted
+        output, has_one_output = recognise_task(fitted, images, data_classes)
+        card = replace(fitted.card, output=output)
+        return replace(fitted, card=card, has_one_output=has_one_output)
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        return replace(self, card=replace(self.card, preprocessing=preprocessing))
+
+    # Making other models of it. It must be fitted, and is itself never changed.
+
+    @property
+    def why_untrainable(self) -> str | None:
+        """A clause such as "it is no Keras model", or None if it has a `trainable_copy`."""
+        return self.adapter.why_untrainable
+
+    @property
+    def why_unsavable(self) -> str | None:
+        return self.adapter.why_unsavable
+
+    @property
+    def standard_card(self) -> Card:
+        """The card of `as_keras`, which normalises inside."""
+        return replace(self.card, preprocessing=self.preprocessing.unnormalised)
+
+    def as_keras(self) -> "keras.Model":
+        """Returns a Keras network that does what `score` does, with the model's own weights."""
+        return self.adapter.as_keras(self)
+
+    def trainable_copy(self, precision: str = "float32") -> "keras.Model":
+        """Like `as_keras`, with weights of its own, and less any decoder."""
+        if self.why_untrainable:
+            raise InputError(f"{self.name} cannot be trained, as {self.why_untrainable}.")
+        return self.adapter.trainable_copy(self, precision)
+
+    def with_network(self, network: "keras.Model") -> "Model":
+        """Returns the model for what was made of `as_keras` or `trainable_copy`."""
+        return self._derived(self.adapter.from_keras(network))
+
+    def copy(self) -> "Model":
+        """Returns a model with the same scores and, unless it says why not, weights of its own."""
+        from tfinv.loading.keras_networks import calling
+
+        if not (reason := self.why_untrainable):
+            try:
+                return self.with_network(self.trainable_copy())
+            except Exception as error:  # a custom layer may raise anything
+                reason = f"Keras cannot copy it ({first_line(error)})"
+        return self._derived(OpaqueAdapter(calling(self), reason))
+
+    def wrap(
+        self, suffix: str, front: "keras.Layer | None" = None, around: LayerAround | None = None
+    ) -> "Model":
+        """Returns the model with a layer that canvases pass first, or one that calls it, or both.
+
+        Args:
+            suffix: Tells the new network's name from that of the one within.
+        """
+        return self._derived(self.adapter.wrap(self, suffix, front, around))
+
+    def save(self, folder: Path) -> Path:
+        """Writes `model.keras` or the like, with its card, and returns that path."""
+        if self.why_unsavable:
+            raise InputError(f"{self.name} cannot be saved, as {self.why_unsavable}.")
+        path = folder / f"model{self.adapter.suffixes[0]}"
+        self.adapter.save(self, path)
+        return path
+
+    def _derived(self, adapter: Adapter) -> "Model":
+        """`adapter` takes canvases as they are, and returns the scores alone."""
+        return Model(self.name, adapter, self.standard_card, feeding="recorded")
+
+
+def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:
+    """Cuts `count` images into batches of about the same memory whatever their size."""
+    size = min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 1), _LARGEST_BATCH)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,187 @@
+"""The test images for a set of models: from the right data, and labelled as the models count."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from tfinv.data.dataset import Data, Dataset
+from tfinv.data.image_set import ImageSet, Selection
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.splits import Split
+from tfinv.errors import InputError, warn
+from tfinv.loading.finding import LazyModel
+from tfinv.loading.groups import Groups, members
+from tfinv.loading.model import Model
+from tfinv.matching.classes import (
+    at_output_positions,
+    class_numbers,
+    known_to_the_model,
+    relabelled,
+    shared_classes,
+)
+from tfinv.matching.held_out import held_out_hashes, warn_of_training_images, was_trained_on
+from tfinv.options import Count, checked
+from tfinv.progress import Progress
+from tfinv.spelling import spell
+
+if TYPE_CHECKING:
+    from tfinv.matching.comparison import Comparison
+
+
+def choose_source(groups: Groups, data: Data | None, skip_bad_files: bool) -> Dataset:
+    """Returns the data set that `data` names or, for None, the one the models were trained on."""
+    if data is not None:
+        return Dataset.parse(data, skip_bad_files)
+    models = members(groups)
+    sources = {(s.kind, s.location): s for model in models if (s := model.card.source)}
+    if not sources:
+        raise InputError(f"{models[0].name} does not record its data. Pass {spell('data')}.")
+    if len(sources) > 1:
+        listed = " and ".join(location for _, location in sources)
+        raise InputError(
+            f"The models were trained on {listed}. Pass {spell('data')} to pick one test set."
+        )
+    (source,) = sources.values()
+    # A new one, since the data may have changed since a loaded model's card last listed it.
+    return replace(source, skip_bad_files=source.skip_bad_files or skip_bad_files)
+
+
+def match(
+    groups: Groups,
+    source: Dataset,
+    limit: int | None,
+    progress: Progress,
+    margin: Callable[[tuple[int, int]], int] = lambda canvas: 0,
+    *,
+    ignore_labels: bool = False,
+    by_class: bool = False,
+    split: Split = "test",
+    whole: bool | None = None,
+    keep_copies: bool = False,
+) -> "Comparison":
+    """Loads the models and reads their test images.
+
+    Args:
+        groups: The models.
+        source: Their data.
+        limit: At most this many images, which are the same every time.
+        progress: Where to say what the data holds, and which part is used.
+        margin: From a canvas to the pixels that files are read with to spare, on each side.
+        ignore_labels: Read no labels, so that the data's classes need not be the models'.
+        by_class: Spread the `limit` evenly over the data's classes.
+        split: Which part of the data to read.
+        whole: Whether to read all of data that has no splits. By default it is, unless a model
+            was trained on most of it.
+        keep_copies: Leave in the test images that are also in another split, to draw the sample
+            of a baseline that has them.
+    """
+    models = members(groups)
+    source.require_files_for(models[0].input_spec.pixel_range)
+    if keep_copies:  # such a baseline took a file of training and validation arrays for unsplit
+        source = source.without_validation_arrays()
+    distinct = {(model.card.source, model.card.sample_hashes): model for model in models}.values()
+    own = [model for model in distinct if was_trained_on(model.card, source)]
+    whole = not own if whole is None else whole
+    selection = Selection(
+        limit=checked("limit", limit, Count | None),
+        whole=whole,
+        by_class=by_class,
+        ignore_labels=ignore_labels,
+        known_classes=(_names_if_alike if ignore_labels else shared_classes)(models) or (),
+        keep_copies=keep_copies,
+        trained=[] if whole else [held_out_hashes(model, source) for model in own],
+    )
+    test_set = _TestSet(models, source, split, selection, progress)
+    if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
+        takes_a_form = source.resizes or _resize_alike(models)
+        test_set.in_form(models[0].image_form if takes_a_form else ImageForm())
+
+    from tfinv.matching.comparison import Comparison, make_groups
+
+    fitted = []
+    images = []
+    forms = []
+    for model in models:
+        loaded = model.load()
+        forms.append(file_form(model, loaded) if source.has_files else model.image_form)
+        data = test_set.in_form(forms[-1])
+        fitted.append(loaded.fitted_to(data.images, data.name, len(data.class_names)))
+        images.append(data.images)
+    if not selection.known_classes and _may_be_positions(data):
+        pairs = zip(fitted, images, strict=True)
+        data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
+    sizes = {name: len(seeds) for name, seeds in groups.items()}
+    comparison = Comparison(make_groups(fitted, sizes), images, data)
+    if source.has_files and (spare := 2 * margin(comparison.canvas)):
+        for index, (_, height, width, channels) in enumerate(each.shape for each in images):
+            size = (height + spare, width + spare)
+            larger = replace(forms[index], image_size=size, channels=channels)
+            images[index] = test_set.in_form(larger).images
+    return comparison
+
+
+def file_form(model: LazyModel, loaded: Model) -> ImageForm:
+    """Returns how to decode files for it. `pixel_range` describes the data, so it always counts."""
+    form = loaded.file_form()
+    return replace(form, pixel_range=model.input_spec.pixel_range or form.pixel_range)
+
+
+@dataclass
+class _TestSet:
+    """Chooses the images once, and decodes them once for each form that is asked for."""
+
+    models: Sequence[LazyModel]
+    dataset: Dataset
+    split: Split
+    selection: Selection
+    progress: Progress
+    _by_form: dict[ImageForm, ImageSet] = field(default_factory=dict)
+
+    def in_form(self, form: ImageForm) -> ImageSet:
+        if form in self._by_form:
+            return self._by_form[form]
+        first = next(iter(self._by_form.values()), None)
+        data = self._read(form) if first is None else first.decoded_as(form, self.progress)
+        self._by_form[form] = data
+        if self.dataset.has_files and form.image_size is None:
+            height, width, _ = data.image_shape
+            warn(
+                f"The model takes any size, and gets {height}x{width}. {spell('image_size')} sets "
+                "it."
+            )
+        return data
+
+    def _read(self, form: ImageForm) -> ImageSet:
+        dataset = self.dataset
+        selection = replace(self.selection, form=form)
+        data = dataset.read(self.split, replace(selection, announce=True), self.progress)
+        names = tuple(selection.known_classes)
+        known = known_to_the_model(data, names)
+        has_further_classes = 0 < len(names) == len(known) < len(data.class_names)
+        if selection.limit and has_further_classes and not dataset.is_in_memory:
+            # The limit must count images of the models' classes.
+            selection = replace(selection, classes=known, is_repeat=True)
+            data = dataset.read(self.split, selection, self.progress)
+        if names:
+            data = relabelled(data, names, [model.card for model in self.models], dataset)
+        if self.split == "test":
+            used = data.contents.describe_test_set(len(data), selection.whole)
+            self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
+            warn_of_training_images(self.models, dataset, data, selection)
+        return data
+
+
+def _may_be_positions(data: ImageSet) -> bool:
+    """Tells whether its classes are numbers that differ from its labels."""
+    numbers = class_numbers(data.class_names)
+    return data.labels is not None and numbers not in (None, list(range(len(data.class_names))))
+
+
+def _resize_alike(models: Sequence[LazyModel]) -> bool:
+    return len({replace(model.image_form, keeps_own_size=True) for model in models}) == 1
+
+
+def _names_if_alike(models: Sequence[LazyModel]) -> tuple[str, ...] | None:
+    """Returns the names of the models' outputs, unless they disagree."""
+    names = {model.card.class_names for model in models} - {None}
+    return names.pop() if len(names) == 1 else None
