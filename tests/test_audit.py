@@ -192,6 +192,21 @@ def test_a_baselines_way_to_resize_is_not_dropped_in_silence():
         assert audit(by_brightness, images, labels, resize=resize, **again).about["checks"]
 
 
+def test_a_way_to_resize_that_was_given_to_load_counts_too():
+    images, labels = photos(shape=(20, 30, 3))
+    cropping = tfinv.load(by_brightness, image_size=(10, 10), resize="crop")
+    baseline = audit(cropping, images, labels)
+    assert audit(cropping, images, labels, baseline=baseline).about["checks"]
+    with pytest.raises(InputError, match="it was `resize='crop'`"):
+        audit(by_brightness, images, labels, image_size=(10, 10), baseline=baseline)
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+def test_a_way_to_resize_that_a_run_ignored_need_not_be_repeated(trained):
+    baseline = tfinv.audit(trained("mlp"), limit=40, resize="crop", verbose=False)
+    assert tfinv.audit(trained("mlp"), baseline=baseline, verbose=False).about["checks"]
+
+
 def test_a_baseline_must_be_an_audit():
     with pytest.raises(InputError, match="no whole audit"):
         audit(STEADY, baseline=tfinv.evaluate(STEADY, BLOTS, LABELS, translate=1, verbose=False))

@@ -71,15 +71,19 @@ class Baseline:
         results.record.checks += checks.against_baseline(pairs)
         protect_baseline(results, self.results)
 
-    def require_same(self, model: str, setup: AuditSetup, resize: str) -> None:
-        """Refuses an audit of other images or transforms. `resize` is how the model is fed now."""
+    def require_same_resize(self, model: str, resize: str) -> None:
+        """Refuses a model that is now resized in another way than the one that was named."""
         earlier = self.setup_of(model)
-        if earlier.resize not in (None, resize) and setup.resize is None:
+        if earlier.resize not in (None, resize):
             raise InputError(
                 f"In {self.name} it was {spell('resize', earlier.resize)}, so {model} would be "
                 f"shown other pixels. Pass that again, or {spell('resize', resize)} if the change "
                 "is meant."
             )
+
+    def require_same(self, model: str, setup: AuditSetup) -> None:
+        """Refuses an audit of other images or transforms."""
+        earlier = self.setup_of(model)
         for name, was in AuditProtocol.of(earlier.choices).choices().items():
             # Another limit does no harm if it gives the same images.
             if (value := setup.choices[name]) != was and name not in ("apart", "limit"):

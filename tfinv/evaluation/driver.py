@@ -123,14 +123,18 @@ def _part(
     planned = protocol.figures(comparison.canvas, model.task)
     for requirement in requirements:
         requirement.require_among(planned, has_labels)
+    used_resize = model.preprocessing.resize
+    named_resize = model.input_spec.resize or groups[name][0].input_spec.resize
     setup = None
     if protocol.is_repeatable:
         images = dataset.hash_of(comparison.data)
-        setup = AuditSetup(
-            protocol.choices(), images, keep_copies, groups[name][0].input_spec.resize
-        )
+        # A model that records its own preprocessing ignores the option.
+        resize = used_resize if used_resize == named_resize else None
+        setup = AuditSetup(protocol.choices(), images, keep_copies, resize)
     if baseline and setup:
-        baseline.require_same(name, setup, model.preprocessing.resize)
+        if not named_resize:
+            baseline.require_same_resize(name, used_resize)
+        baseline.require_same(name, setup)
         choices = f"The choices are the baseline's. {choices}"
 
     from tfinv.evaluation.evaluation import Evaluation

@@ -85,7 +85,7 @@ class AuditSetup:
         choices: The options that decide the images and their transforms.
         images: A digest of the images and their labels.
         keep_copies: Whether test images that are copies of training images were counted too.
-        resize: The way to resize that the caller named, if any.
+        resize: The way to resize that the caller named, if the model took it.
     """
 
     choices: dict[str, object]
