@@ -14,7 +14,7 @@ from tfinv import InputError
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import Selection
 from tfinv.data.images.image_form import ImageForm
-from tfinv.data.readers import tfds_set
+from tfinv.data.readers import tfds_download
 
 
 class TfinvPhotos(tfds.core.GeneratorBasedBuilder):
@@ -78,7 +78,7 @@ def test_a_set_of_mixed_sizes_is_prepared_resized_and_split(data_dir, monkeypatc
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "never answers"])
 def test_a_failed_download_names_the_remedies(data_dir, monkeypatch, listens):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(tfds_set, "_SECONDS_TO_REACH_HOST", 0.2)
+    monkeypatch.setattr(tfds_download, "_SECONDS_TO_REACH_HOST", 0.2)
     with socket.socket() as host:
         host.bind(("127.0.0.1", 0))
         if listens:
@@ -131,7 +131,7 @@ def test_the_host_is_asked_through_the_proxy_that_the_download_will_use(monkeypa
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/photos.zip"
         monkeypatch.setenv("ALL_PROXY", f"http://127.0.0.1:{proxy.server_port}")  # not urllib's
         threading.Thread(target=proxy.handle_request, daemon=True).start()
-        tfds_set._reach(url)
+        tfds_download._reach(url)
     assert asked == [url]
 
 

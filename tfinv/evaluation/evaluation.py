@@ -32,7 +32,6 @@ from tfinv.results.row import Row
 from tfinv.spelling import spell
 from tfinv.statistics import Weights
 from tfinv.tasks.classification import Classification
-from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.steps import Step
 
 OnDoubt: TypeAlias = Literal["no verdict", "refuse", "unchecked"]
@@ -94,12 +93,8 @@ class Evaluation:
     @property
     def most_passes(self) -> int:
         """Shifts that repeat, and images that leave a search, make it fewer."""
-        protocol = self.protocol
-        draws = len(self.curves) * self._includes("consistency")
-        for steps in self.curves.values():
-            for step in steps:
-                is_known = all(isinstance(part, Symmetry) for part in step.parts)
-                draws += 1 + (0 if is_known else len(protocol.further_seeds(step is steps[-1])))
+        draws = self.protocol.draws_an_image(self.comparison.canvas)
+        draws += len(self.curves) * self._includes("consistency")
         passes = len(self.comparison.data) * (1 + draws)
         passes += self._searched_points * len(self._searched)
         if self._includes("map") and self._largest_shift:

@@ -13,6 +13,7 @@ from tfinv.results.selector import Planned
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import Task
+from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
 from tfinv.transforms.steps import Step, curve, mixed_curve
 from tfinv.transforms.table import TRANSFORMS
@@ -125,6 +126,18 @@ class Protocol(ProtocolRanges):
     def further_seeds(self, is_end: bool) -> range:
         """Returns the seeds of the draws that a step of a curve gets after its first."""
         return range(0)
+
+    def draws_an_image(self, canvas: tuple[int, int]) -> int:
+        """Returns how many of the curves' draws take a forward pass.
+
+        The worst case has already seen every mirror image and quarter turn of a further draw.
+        """
+        draws = 0
+        for steps in self.curves(canvas).values():
+            for step in steps:
+                is_known = all(isinstance(part, Symmetry) for part in step.parts)
+                draws += 1 + (0 if is_known else len(self.further_seeds(step is steps[-1])))
+        return draws
 
     def includes(self, extra: Extra) -> bool:
         return not {extra, "all"} & set(self.skip)

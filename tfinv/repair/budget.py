@@ -142,9 +142,7 @@ class RepairBudget:
 
     @property
     def _passes_a_test_image(self) -> int:
-        draws = (
-            sum(map(len, self.protocol.curves(self.canvas).values())) + self.protocol.further_passes
-        )
+        draws = self.protocol.draws_an_image(self.canvas)
         return 1 + draws + 2 * self.protocol.has("turns")
 
     @property

@@ -95,11 +95,6 @@ class ProofProtocol(AuditProtocol):
         draws = _FEWEST_DRAWS if is_end and len(self.transforms) == 1 else 1
         return range(self.seed + 1, self.seed + draws)
 
-    @property
-    def further_passes(self) -> int:
-        """For each image. The worst case has already seen every mirror image and quarter turn."""
-        return 0 if self.has("flip") or self.has("turns") else len(self.further_seeds(is_end=True))
-
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""
         *_, steps = self.curves(canvas).values()

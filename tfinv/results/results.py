@@ -123,16 +123,10 @@ class Results:
         return bare
 
     def to_json(self) -> str:
-        shared = self._for_sharing()
-        return stored_json("results", {"results": shared.rows, "about": shared.about})
+        return _as_json(self._for_sharing())
 
     def to_csv(self) -> str:
-        rows = self._for_sharing().rows
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
-        writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-        return table.getvalue()
+        return _as_csv(self._for_sharing())
 
     def save(self, folder: PathLike) -> Path:
         """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last.
@@ -196,11 +190,24 @@ def write_results(results: Results, folder: Path) -> None:
     from tfinv.report.page import render_files
 
     shared = results._for_sharing()
-    texts = {folders.JSON_FILE: shared.to_json(), folders.CSV_FILE: shared.to_csv()}
+    texts = {folders.JSON_FILE: _as_json(shared), folders.CSV_FILE: _as_csv(shared)}
     for name, text in (texts | render_files(shared)).items():
         write_text(folder / name, text)
     if shared.arrays:
         np.savez_compressed(folder / folders.ARRAYS_FILE, allow_pickle=False, **shared.arrays)
+
+
+def _as_json(shared: Results) -> str:
+    return stored_json("results", {"results": shared.rows, "about": shared.about})
+
+
+def _as_csv(shared: Results) -> str:
+    rows = shared.rows
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+    return table.getvalue()
 
 
 def _cell(value: object) -> object:

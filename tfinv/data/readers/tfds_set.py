@@ -1,18 +1,13 @@
 """An image classification set of tensorflow-datasets, for `TfdsReader`. Imports TensorFlow."""
 
 import contextlib
-import difflib
 import functools
 import sys
-import threading
-import urllib.error
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import requests
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from numpy.typing import NDArray
@@ -27,8 +22,8 @@ from tfinv.data.images.image_form import (
     usual_size,
 )
 from tfinv.data.images.spool import Spool
-from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.listing import Copies
+from tfinv.data.readers.tfds_download import download, find_builder
 from tfinv.data.splits import (
     EARLIER_SPLITS,
     Mask,
@@ -39,20 +34,11 @@ from tfinv.data.splits import (
 )
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
-from tfinv.spelling import spell
 
-_SECONDS_TO_REACH_HOST = 5
 _IMAGES_TO_SIZE_UP = 100
 _RECORDS_A_BATCH = 512
 _MOST_BYTES_TO_SURVEY = 2**29
 _READ_CONFIG = tfds.ReadConfig(try_autocache=False)
-_NETWORK_ERRORS = (
-    requests.RequestException,
-    urllib.error.URLError,
-    ConnectionError,
-    TimeoutError,
-    tfds.download.DownloadError,
-)
 
 
 class TfdsSet:
@@ -60,7 +46,7 @@ class TfdsSet:
 
     def __init__(self, name: str, data_dir: str | None) -> None:
         self.name = name
-        self._builder = _find_builder(name, data_dir)
+        self._builder = find_builder(name, data_dir)
 
     def is_prepared(self) -> bool:
         return bool(self._builder.is_prepared())
@@ -68,7 +54,7 @@ class TfdsSet:
     def prepare(self, progress: Progress) -> None:
         _feature_keys(self._builder, self.name)  # refuses a set of another sort before a download
         if not self.is_prepared():
-            _download(self._builder, self.name, progress)
+            download(self._builder, self.name, progress)
 
     @functools.cached_property
     def splits(self) -> dict[Split, Split]:
@@ -260,32 +246,6 @@ def _own_size(
     return usual_size(sizes or [PRESET_IMAGE_SIZE])
 
 
-def _find_builder(name: str, data_dir: str | None) -> Any:
-    try:
-        return tfds.builder(name, data_dir=data_dir, try_gcs=False)
-    except tfds.core.registered.DatasetNotFoundError as error:
-        if Path(name).is_dir():
-            held = "".join(f", but {missed}" for missed in missed_files(Path(name)))
-            raise InputError(
-                f"The folder {name} holds no images that tfinv can read{held}. Check the path, or "
-                "convert them to PNG or JPEG."
-            ) from error
-        known = [*tfds.list_builders(with_community_datasets=False), "digits"]
-        nearest = difflib.get_close_matches(name.lower(), known, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise InputError(
-            f"{name!r} is no file, folder or tensorflow-datasets name.{hint} Check the path or "
-            "the name."
-        ) from error
-    except ImportError as error:
-        raise _cannot_prepare(name, error) from error
-    except Exception as error:  # each builder raises its own kind for a bad config or version
-        raise InputError(
-            f"tensorflow-datasets cannot open {name!r} ({first_line(error)}). Check the name, and "
-            "the copy under TFDS_DATA_DIR if there is one."
-        ) from error
-
-
 def _feature_keys(builder: Any, name: str) -> tuple[str, str]:
     features = builder.info.features
     for keys in (builder.info.supervised_keys, ("image", "label")):
@@ -299,53 +259,3 @@ def _feature_keys(builder: Any, name: str) -> tuple[str, str]:
         f"{name} is not an image classification set: it lacks an image with one class label. "
         "Choose another, such as mnist or cifar10."
     )
-
-
-def _download(builder: Any, name: str, progress: Progress) -> None:
-    try:
-        # TFDS retries for minutes and sets no time-out, so find out first whether it is worth it.
-        urls = [url for url in builder.url_infos or () if url.startswith("http")]
-        if urls and not builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
-            _reach(urls[0])
-        progress.say(f"Downloading {name} to {builder.data_dir}")
-        with contextlib.redirect_stdout(sys.stderr):
-            builder.download_and_prepare()
-    except _NETWORK_ERRORS as error:
-        raise InputError(
-            f"{name} is not in {builder.data_dir_root}, and downloading it failed "
-            f"({first_line(error)}). Check the connection and proxy, or set TFDS_DATA_DIR to a "
-            f"folder with a prepared copy, or pass {spell('data')} an IDX folder, an .npz file, "
-            "or `digits` (synthetic, no download)."
-        ) from error
-    except Exception as error:  # a missing package, a manual download, a checksum, a full disk
-        raise _cannot_prepare(name, error) from error
-
-
-def _cannot_prepare(name: str, error: Exception) -> InputError:
-    """Quotes the library whole, since its later lines hold the instructions."""
-    reason = str(error).strip() or type(error).__name__
-    return InputError(f"tensorflow-datasets cannot prepare {name}. It says: {reason}")
-
-
-def _reach(url: str) -> None:
-    """Raises unless the host answers in time. A thread, because a name look-up has no time-out.
-
-    It asks through requests, as the download will, so both use the same proxy and certificates.
-    """
-    outcome: list[OSError | None] = []
-
-    def ask() -> None:
-        try:
-            answer = requests.head(url, timeout=_SECONDS_TO_REACH_HOST)
-            if answer.status_code in (502, 503, 504):  # some hosts refuse HEAD and still serve GET
-                answer.raise_for_status()
-            outcome.append(None)
-        except OSError as error:
-            outcome.append(error)
-
-    thread = threading.Thread(target=ask, daemon=True)
-    thread.start()
-    thread.join(_SECONDS_TO_REACH_HOST)
-    failure = outcome[0] if outcome else TimeoutError(f"no answer from {url}")
-    if failure:
-        raise failure
