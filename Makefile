@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo docs bench bench-resnet bench-serving bench-memory study results test test-jax test-jax-short test-torch test-gpu test-hub lint format install
+.PHONY: demo docs bench bench-photos bench-serving bench-memory study results test test-jax test-jax-short test-torch test-gpu test-hub lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -37,11 +37,14 @@ test-hub: $(HUB_VENV)/.hub
 
 bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/speed.py $(ROWS)
-	$(if $(PHOTOS),$(MAKE) bench-resnet)
+	$(if $(PHOTOS),$(MAKE) bench-photos)
 
-bench-resnet: $(HUB_VENV)/.hub
-	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt torch
-	$(HUB_VENV)/bin/python benchmarks/resnet.py $(PHOTOS)
+bench-photos: $(HUB_VENV)/.hub
+	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt \
+		--editable '.[hub,onnx]' torch
+	$(HUB_VENV)/bin/python benchmarks/audits.py $(PHOTOS)
+	$(HUB_VENV)/bin/python benchmarks/training_steps.py
+	$(HUB_VENV)/bin/python benchmarks/memory.py --photos $(PHOTOS)
 
 bench-serving: $(VENV)/.dev
 	$(BIN)/python benchmarks/serving.py

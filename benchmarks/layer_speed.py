@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 from timing import print_row, race, require_agreement
 
-from tfinv.backend import as_fused
 from tfinv.layers import BlurPool2D, DenseCapsules, affine_grid, bilinear_sample, squash
 from tfinv.transforms.table import matrices_of
 from tfinv.transforms.warp import warp
@@ -135,12 +134,12 @@ def routing():
 
 def augmentation():
     images = tf.constant(RANDOM.random((128, 52, 52, 3), np.float32))
-    fused = as_fused(lambda images, matrices: warp(images, matrices, "bilinear"))
+    pixels = images.numpy()
 
     def ours():
         shifts, angles = RANDOM.uniform(-5, 5, (128, 2)), RANDOM.uniform(-45, 45, 128)
         amounts = {"translate": shifts, "rotate": angles, "upscale": RANDOM.uniform(0.8, 1.2, 128)}
-        return fused(images, matrices_of(amounts))
+        return warp(pixels, matrices_of(amounts), "bilinear")
 
     def three_layers(shift, rotation, zoom):
         stack = [
@@ -154,7 +153,8 @@ def augmentation():
     # Three layers blur and crop three times, so the check has one resampling and omits the strip
     # that the shift uncovers.
     fixed = three_layers((4 / 52, 4 / 52), (-30 / 360, -30 / 360), (0, 0))
-    once = fused(images, matrices_of({"translate": np.full((128, 2), 4), "rotate": [30]}))
+    moves = matrices_of({"translate": np.full((128, 2), 4), "rotate": [30]})
+    once = warp(pixels, moves, "bilinear")
     require_agreement([once[:, 4:, 4:]], [fixed(images)[:, 4:, 4:]], 1e-3)
     peer = three_layers(0.1, 0.125, 0.2)
     peer(images)

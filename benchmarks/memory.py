@@ -1,10 +1,12 @@
-"""Peak memory of `train` and `evaluate` on a folder of photos, and on ten times as many.
+"""Peak memory of each command on a folder of photos and on ten times as many, and at 1,024 px.
 
-    python benchmarks/memory.py [IMAGES]
+    python benchmarks/memory.py [IMAGES] [--photos PHOTOS]
 
 Each command runs in a process of its own, and the figure is its peak resident size. Needs Linux.
+With PHOTOS, of ImageNet's classes, it also audits resnet18, which needs the `hub` extra.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -47,6 +49,7 @@ def main(count: int) -> None:
         "--set filters=4 --translate 4 --protocol mouton --out run",
         # Under another name, so that all its images are measured and not a held-out tenth.
         "evaluate": "evaluate run --data same-photos --translate 1 --protocol mouton --out report",
+        "audit": "audit run --data same-photos --limit {quarter} --out audit",
     }
     peaks: dict[str, list[float]] = {name: [] for name in commands}
     lines = []
@@ -57,7 +60,7 @@ def main(count: int) -> None:
                 Path(scratch, "photos"), Path(scratch, "same-photos"), copy_function=os.link
             )
             for name, command in commands.items():
-                peak, seconds = peak_mebibytes(command, Path(scratch))
+                peak, seconds = peak_mebibytes(command.format(quarter=images // 4), Path(scratch))
                 peaks[name].append(peak)
                 lines.append(f"{name:9}{images:8,} images{peak:8,.0f} MiB{seconds:6.0f} s")
     print(*lines, sep="\n")
@@ -65,5 +68,19 @@ def main(count: int) -> None:
         print(f"{name}: {large / small:.2f} times the memory")
 
 
+def large_audit(photos: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "photos").symlink_to(photos.resolve())
+        command = "audit hf://timm/resnet18.a1_in1k --data photos --image-size 1024 1024"
+        peak, seconds = peak_mebibytes(f"{command} --limit 6 --out report", Path(scratch))
+    print(f"audit of resnet18 at 1,024 px: {peak:,.0f} MiB in {seconds:.0f} s")
+
+
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", nargs="?", type=int, default=2000)
+    parser.add_argument("--photos", type=Path)
+    arguments = parser.parse_args()
+    if arguments.photos:
+        large_audit(arguments.photos)
+    main(arguments.images)

@@ -1,8 +1,11 @@
 """The list of commands, and the process around them."""
 
+import gc
 import io
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -11,6 +14,7 @@ import tfinv
 from tfinv.cli import deploy, fix, measure, study, train
 from tfinv.cli.output import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
+from tfinv.import_hooks import around_import
 from tfinv.terminal import show
 
 _NEED_TENSORFLOW = ("demo", "export", "serve")
@@ -58,6 +62,17 @@ def _options(
     pass
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keras' millions of objects last to the end, and looking through them takes two seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -68,4 +83,5 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     hide_library_logs()
+    around_import("keras", _uncollected)
     app(prog_name="tfinv")

@@ -104,7 +104,7 @@ def _seeded():
 def _converting_in_this_process(request, monkeypatch):
     """Saves each conversion the import of TensorFlow. A test marked `apart` goes the real way."""
     if "tensorflow" in sys.modules and not request.node.get_closest_marker("apart"):
-        from tfinv.exporting import converters
+        from tfinv.graph import converters
 
         monkeypatch.setattr(converters, "_run_apart", converters.convert)
 

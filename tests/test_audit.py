@@ -270,10 +270,11 @@ def test_the_command_gates_ci(folder):
 def test_ctrl_c_saves_what_is_finished_and_replaces_no_whole_results(verb, folder, monkeypatch):
     line = [verb, "good.keras", "--data", "photos", "--translate", 1, "--rotate", 2, "--out"]
     command(*line, "whole")
-    values = Evaluator.values
+    values, rounds = Evaluator.values, {}
 
     def interrupted(evaluator, trial, *rest, **more):
-        if "rotate" in trial.amounts:
+        if "rotate" in trial.amounts and rounds.setdefault("first", evaluator) is not evaluator:
+            rounds.clear()
             raise KeyboardInterrupt
         return values(evaluator, trial, *rest, **more)
 
@@ -281,7 +282,9 @@ def test_ctrl_c_saves_what_is_finished_and_replaces_no_whole_results(verb, folde
     assert "partial" in command(*line, "new", exit_code=130).stdout
     saved = json.loads((folder / "new" / "results.json").read_text())
     assert saved["about"]["partial"]
-    assert {row["transform"] for row in saved["results"]} - {"subpixel"} == {"none", "translate"}
+    whole = tfinv.Results.load("whole").rows
+    assert {row["transform"] for row in saved["results"]} == {row["transform"] for row in whole}
+    assert saved["results"][0]["n"] < whole[0]["n"]
     assert "interrupted" in (folder / "new" / "report.html").read_text("utf-8")
     command(*line, "whole", exit_code=130)
     assert "partial" not in tfinv.Results.load("whole").about

@@ -46,21 +46,18 @@ def require_tensorflow(purpose: str, as_back_end: bool = False) -> None:
 @contextmanager
 def full_float32() -> Iterator[None]:
     """Switches off TF32, to which NVIDIA cards round by default. It changes close predictions."""
-    import keras
-
+    keras = sys.modules.get("keras")  # a model that needs it has imported it
+    back_end = keras and keras.backend.backend()
     with ExitStack() as restoring:
-        if is_tensorflow():
+        if back_end == "tensorflow":
             settings = importlib.import_module("tensorflow").config.experimental
             was_on = settings.tensor_float_32_execution_enabled()
             restoring.callback(settings.enable_tensor_float_32_execution, was_on)
             settings.enable_tensor_float_32_execution(False)
-        elif keras.backend.backend() == "jax":
-            restoring.enter_context(
-                importlib.import_module("jax").default_matmul_precision("highest")
-            )
-        elif keras.backend.backend() == "torch":
-            libraries = importlib.import_module("torch").backends
-            for library in (libraries.cudnn, libraries.cuda.matmul):
+        if back_end == "jax":
+            restoring.enter_context(sys.modules["jax"].default_matmul_precision("highest"))
+        if torch := sys.modules.get("torch"):  # a module of its own needs no Keras
+            for library in (torch.backends.cudnn, torch.backends.cuda.matmul):
                 restoring.callback(setattr, library, "allow_tf32", library.allow_tf32)
                 library.allow_tf32 = False
         yield
@@ -118,26 +115,22 @@ def fastest_precision() -> str:
     return "mixed_bfloat16" if seconds("bfloat16") < 0.8 * seconds("float32") else "float32"
 
 
+def with_signature(function: Function, shape: tuple[int | None, ...]) -> Function:
+    """Returns a `tf.function` from a float32 batch of this shape to a flat list of outputs."""
+    import tensorflow as tf
+
+    traced: Function = tf.function(
+        lambda batch: tf.nest.flatten(function(batch)), [tf.TensorSpec(shape)], autograph=False
+    )
+    return traced
+
+
 def as_graph(function: Function) -> Function:
     """Returns a function of tensors that runs as one graph, for any batch size."""
-    return _on_tensorflow(function, jit_compile=False)
-
-
-def as_fused(function: Function) -> Function:
-    """Like `as_graph`, through XLA. It compiles anew for each shape, and slows convolutions.
-
-    It is never used inside a layer, so that no model's export depends on XLA.
-    """
-    return _on_tensorflow(function, jit_compile=os.environ.get("TFINV_XLA") != "0")
-
-
-def _on_tensorflow(function: Function, jit_compile: bool) -> Function:
     if not is_tensorflow():
         return function
 
     import tensorflow as tf
 
-    traced: Function = tf.function(
-        function, jit_compile=jit_compile, autograph=False, reduce_retracing=not jit_compile
-    )
+    traced: Function = tf.function(function, autograph=False, reduce_retracing=True)
     return traced

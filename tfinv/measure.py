@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
-from keras import ops
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.image_set import check_array_size
@@ -46,7 +45,7 @@ def shift_sweep(
     scores = np.empty((len(pixels), span, span, classes), np.float32)
     shifter, shifts = Shifter(fitted), np.arange(-max_shift, max_shift + 1)
     for group in batch_slices(len(pixels), preprocessing.canvas):
-        canvases = ops.convert_to_numpy(preprocessing(pixels[group]))
+        canvases = preprocessing(pixels[group])
         for part, found in shifter.sweep(canvases, shifts, shifts):
             scores[group].reshape(-1, classes)[part] = found
     return scores

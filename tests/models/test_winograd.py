@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfinv.evaluation.scoring.fast_paths import frozen
+import tfinv
+from tfinv.engines.choosing import choose_engine
+from tfinv.engines.table import EngineOptions
 from tfinv.graph import winograd
+from tfinv.graph.copying import sublayers
 from tfinv.training.loop.trainer import Objective, Trainer
 
 RANDOM = np.random.default_rng(0)
@@ -72,12 +75,18 @@ def network():
 
 
 def test_a_frozen_model_tiles_only_what_suits_and_is_left_as_it_was(tiled_kernels, monkeypatch):
-    model, images = network(), noise(2, 8, 8, 1)
-    found = frozen(model, (8, 8, 1))(images)
-    assert_close(found, model.predict_on_batch(images))
+    model, images = tfinv.load(network()), RANDOM.random((2, 8, 8, 1), np.float32)
+    model = model.fitted_to(images, "noise")
+
+    def frozen():
+        choice = choose_engine(model, images, 1, EngineOptions(engine="tensorflow"))
+        assert choice.engine == "tensorflow"  # so its scores are the plain model's
+
+    frozen()
+    assert not any("convolution_op" in vars(layer) for layer in sublayers(model.model))
     assert tiled_kernels == [(3, 3, 96, 128)]
     monkeypatch.setenv("TFINV_WINOGRAD", "0")
-    frozen(model, (8, 8, 1))(images)
+    frozen()
     assert len(tiled_kernels) == 1
 
 

@@ -12,7 +12,6 @@ from tfinv.cli import app
 from tfinv.layers import Recenter, affine_grid, bilinear_sample
 from tfinv.training.fit import Fitting
 from tfinv.training.loop import devices
-from tfinv.transforms.warp import warp
 
 DATA = np.random.default_rng(0).random((20, 4, 4, 1)), np.arange(20) % 2
 
@@ -49,7 +48,6 @@ def test_an_operation_with_no_deterministic_kernel_names_the_flag(monkeypatch, t
     "function",
     [
         lambda images, theta: bilinear_sample(images, affine_grid(theta, (5, 5)), "reflect"),
-        lambda images, theta: warp(images, theta),
         lambda images, theta: Recenter(radius=1)(Recenter()(images)),
     ],
 )

@@ -2,11 +2,12 @@
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.options import AUDIT, FileOptions, Thresholds
+from tfinv.api.options import AUDIT, FileOptions, Thresholds, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, one_source
 from tfinv.data.readers.memory import TfDataset
+from tfinv.errors import InputError
 from tfinv.evaluation import driver
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.baseline import Baseline
@@ -15,6 +16,7 @@ from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
 from tfinv.results.results import Results
+from tfinv.spelling import spell
 
 
 @measuring
@@ -43,6 +45,12 @@ def audit(
         The results. `about["passes"]` counts the forward passes, and `about["checks"]` says of each
         requirement, and of each figure of the baseline, whether it `passed`.
     """
+    clock = TimeLimit.of(options).start_clock()
+    if clock and baseline is not None:
+        raise InputError(
+            f"A baseline is compared on all its images, and {spell('minutes')} may leave some out. "
+            f"Leave that out, or make a quicker baseline with {spell('limit')}."
+        )
     protocol = AuditProtocol.choose(options)
     thresholds = Thresholds.of(options)
     requirements = thresholds.requirements
@@ -53,7 +61,7 @@ def audit(
     earlier = None if baseline is None else Baseline.open(baseline, groups, protocol)
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, requirements, earlier)
-    results = driver.measure(parts, progress)
+    results = driver.measure(parts, progress, clock)
     results.record.checks = results.checks(thresholds.require)
     if earlier:
         earlier.compare(results)

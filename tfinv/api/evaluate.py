@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.options import EVALUATE, FileOptions
+from tfinv.api.options import EVALUATE, FileOptions, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, one_source
@@ -42,6 +42,7 @@ def evaluate(
             of the data that the models were trained on.
         verbose: Show progress on stderr.
     """
+    clock = TimeLimit.of(options).start_clock()
     protocol = Protocol.of(options)
     skip_bad_files = FileOptions.of(options).skip_bad_files
     progress = Progress(verbose)
@@ -49,7 +50,7 @@ def evaluate(
     groups = find_groups(models, InputSpec.of(options))
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files)
-    results = driver.measure(parts, progress)
+    results = driver.measure(parts, progress, clock)
     add_advice(results, parts, options)
     leave_with_runs(results, groups)
     return results

@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
+from tfinv.clock import Clock
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.input_spec import InputSpec
@@ -50,6 +51,17 @@ class Thresholds(Options):
     @property
     def requirements(self) -> list[Requirement]:
         return Requirement.parse_all(self.require)
+
+
+class TimeLimit(Options):
+    """When a measurement must end."""
+
+    minutes: Annotated[float, between(0.001, 10_000)] | None = option(
+        None, "End in time, with every figure over the images so far. Default: finish.", "N"
+    )
+
+    def start_clock(self) -> Clock | None:
+        return None if self.minutes is None else Clock(self.minutes)
 
 
 class GtiOptions(ReportOptions):
@@ -128,12 +140,13 @@ class OptionSet:
 
 
 AUDIT = OptionSet(
-    [Thresholds, ReportOptions],
+    [Thresholds, TimeLimit, ReportOptions],
     {"Transforms": Ranges, "Measures": AuditProtocol, _FOREIGN: InputSpec},
     negatable=["subpixel", "flip", "turns"],
 )
 EVALUATE = OptionSet(
-    [ReportOptions], {"Transforms": ProtocolRanges, "Measures": Protocol, _FOREIGN: InputSpec}
+    [TimeLimit, ReportOptions],
+    {"Transforms": ProtocolRanges, "Measures": Protocol, _FOREIGN: InputSpec},
 )
 GTI = OptionSet([GtiOptions], {_FOREIGN: InputSpec})
 INSPECT = OptionSet([InspectOptions], {_FOREIGN: InputSpec})

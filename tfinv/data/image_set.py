@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
 from tfinv.data.images.image_form import ImageForm, PixelRange
-from tfinv.data.images.spool import Images, Spool
+from tfinv.data.images.spool import Images, subset
 from tfinv.data.splits import Mask, Positions, sample_each_class, sample_positions, set_aside
 from tfinv.data.text import some
 from tfinv.errors import InputError, unknown
@@ -153,7 +153,7 @@ class ImageSet:
         return replace(self, images=images, pixel_range=pixel_range)
 
     def take(self, index: NDArray[Any]) -> Self:
-        images = self.images.subset(index) if isinstance(self.images, Spool) else self.images[index]
+        images = subset(self.images, index)
         columns = {name: getattr(self, name) for name in _COLUMNS}
         taken = {name: column[index] for name, column in columns.items() if column is not None}
         return replace(self, images=images, **taken)

@@ -126,6 +126,19 @@ def sample_each_class(labels: ArrayLike, limit: int | None) -> Positions:
     return np.sort(np.lexsort((order, places_in_class(labels, order)))[:limit])
 
 
+def visiting_order(labels: NDArray[np.int64]) -> Positions:
+    """Orders the images so that any number of the first is a fair sample, of each class too.
+
+    The very first is one that every sample of `sample_positions` has.
+    """
+    random = np.random.RandomState(1)
+    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    places = places_in_class(classes, random.permutation(len(labels)))
+    turns = (places + random.random_sample(len(sizes))[classes]) / sizes[classes]
+    turns[set_aside(len(labels), 1)] = -1
+    return np.argsort(turns, kind="stable")
+
+
 def places_in_class(labels: NDArray[Any], order: NDArray[np.int64] | None = None) -> Positions:
     """Counts each class's images from 0, as they come or from the lowest `order` up."""
     positions = np.arange(len(labels))

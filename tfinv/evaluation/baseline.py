@@ -41,6 +41,11 @@ class Baseline:
                 f"There is no whole audit in {name}. Give the folder, with its arrays.npz, that a "
                 "finished `tfinv audit` wrote."
             )
+        if results.record.out_of_time:
+            raise InputError(
+                f"{spell('minutes')} cut {name} short, so its images cannot be had again. Make a "
+                f"baseline without it: {spell('limit')} makes one quicker."
+            )
         setups = results.record.audit
         if len(models) == len(setups) == 1:
             return cls(name, results, setups, dict(zip(models, setups, strict=True)), protocol)

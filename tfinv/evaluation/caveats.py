@@ -9,7 +9,7 @@ from tfinv.data.feeding.edges import fitting_edge
 from tfinv.errors import warn
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.scoring.evaluator import Evaluator
-from tfinv.matching.comparison import warn_of_unlike_canvases
+from tfinv.matching.comparison import Comparison, warn_of_unlike_canvases
 from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample
 from tfinv.results.record import ClassCoverage, Doubt
@@ -51,33 +51,33 @@ def classes_shown(evaluator: Evaluator) -> dict[str, ClassCoverage]:
     return found
 
 
-def warn_of_all(evaluator: Evaluator, protocol: Protocol) -> list[str]:
-    """Warns, and returns the same for the report."""
-    notes = list(_other_class_count(evaluator))
-    if protocol.transforms and not evaluator.is_shared.any():
-        notes.append(_no_shared_image(evaluator))
-    height, width = evaluator.comparison.canvas
+def warn_of_the_setup(comparison: Comparison, checked: Evaluator, protocol: Protocol) -> list[str]:
+    """Warns, and returns the same for the report. `checked` has some of the images."""
+    notes = list(_other_class_count(checked))
+    height, width = comparison.canvas
     if protocol.has("turns") and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
-    if protocol.precision != "float32":
-        notes.append(
-            f"This is measured in {protocol.precision}, whose rounding also changes predictions."
-        )
-    warned = warn_of_unlike_canvases(evaluator.comparison.groups) + list(map(warn, notes))
-    return [*warned, *_black_frame(evaluator, protocol), *_unconfirmed_feeding(evaluator)]
+    warned = warn_of_unlike_canvases(comparison.groups) + list(map(warn, notes))
+    return [*warned, *_black_frame(comparison, protocol), *_unconfirmed_feeding(checked)]
 
 
-def _black_frame(evaluator: Evaluator, protocol: Protocol) -> Iterator[str]:
+def warn_of_no_shared_image(evaluator: Evaluator, protocol: Protocol) -> list[str]:
+    if not protocol.transforms or evaluator.is_shared.any():
+        return []
+    return [warn(_no_shared_image(evaluator))]
+
+
+def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
     """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
         each.leaves_gaps and not each.may_change_class and each.name != "upscale"
         for each in protocol.transforms
     )
-    pad = min(each.preprocessing.pad for each in evaluator.comparison.models)
+    pad = min(each.preprocessing.pad for each in comparison.models)
     if (
         protocol.edge == "zeros"
         and exposes_edges
-        and fitting_edge(evaluator.comparison.images[0], pad)[0] != "zeros"
+        and fitting_edge(comparison.images[0], pad)[0] != "zeros"
     ):
         yield (
             "A shifted, rotated or shrunk image here gets a black frame that the images "

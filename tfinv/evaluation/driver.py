@@ -5,12 +5,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
+from tfinv.clock import Clock
 from tfinv.data.dataset import Data, Dataset
 from tfinv.evaluation.baseline import Baseline
+from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.protocol import Protocol
+from tfinv.evaluation.schedule import run_together
 from tfinv.loading.groups import Groups, members
 from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
@@ -19,9 +21,6 @@ from tfinv.results.record import AuditSetup, Record
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
 from tfinv.versions import library_versions
-
-if TYPE_CHECKING:
-    from tfinv.evaluation.evaluation import Evaluation
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Part:
 
     groups: Groups
     dataset: Dataset
-    evaluation: "Evaluation"
+    evaluation: Evaluation
     choices: str
     setup: AuditSetup | None
 
@@ -64,22 +63,21 @@ def set_up(
     ]
 
 
-def measure(parts: Sequence[Part], progress: Progress) -> Results:
-    """Runs each part, and joins their results. Ctrl-C raises `Interrupted`, with those so far."""
-    finished: list[Results] = []
-    try:
-        for part in parts:
-            if part.choices:
-                progress.say(part.choices)
-            finished.append(part.evaluation.run(progress))
-    except KeyboardInterrupt as interrupt:
-        finished += [interrupt.results] if isinstance(interrupt, Interrupted) else []
-        raise Interrupted(_joined(finished, parts)) from None
-    results = _joined(finished, parts)
-    setups = results.record.audit
+def measure(parts: Sequence[Part], progress: Progress, clock: Clock | None = None) -> Results:
+    """Runs the parts and joins their results, which `clock` may cut short.
+
+    Ctrl-C raises `Interrupted`, with the results for the images so far.
+    """
+    for choices in filter(None, (part.choices for part in parts)):
+        progress.say(choices)
+    outcome = run_together([part.evaluation for part in parts], progress, clock=clock)
+    results = _joined(outcome.results, parts)
+    setups = {n: setup for n, setup in results.record.audit.items() if n in results.record.engines}
     for images in dict.fromkeys(setup.images for setup in setups.values()):
         alike = [results.of_model(name) for name in setups if setups[name].images == images]
         results.figures += checks.differences(alike)
+    if outcome.was_interrupted:
+        raise Interrupted(results)
     return results
 
 
@@ -136,9 +134,6 @@ def _part(
             baseline.require_same_resize(name, used_resize)
         baseline.require_same(name, setup)
         choices = f"The choices are the baseline's. {choices}"
-
-    from tfinv.evaluation.evaluation import Evaluation
-
     evaluation = Evaluation(comparison, protocol)
     if baseline:
         evaluation.replay(baseline.results, baseline.counterparts[name])
@@ -160,6 +155,8 @@ def _joined(finished: Sequence[Results], parts: Sequence[Part]) -> Results:
         results.figures += each.figures
         results.arrays |= each.arrays
         record.passes += each.record.passes
+        record.engines |= each.record.engines
+        record.out_of_time |= each.record.out_of_time
         record.doubts |= each.record.doubts
         record.classes |= each.record.classes
         record.add_notes(each.record.notes)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, model_validator
 
 from tfinv.data.feeding.edges import describe_choice, fitted
+from tfinv.engines.table import EngineOptions
 from tfinv.errors import InputError
 from tfinv.options import Count, Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
@@ -30,7 +31,7 @@ _Points: TypeAlias = Annotated[int, between(2, 65)]
 _Angles: TypeAlias = Annotated[int, between(2, 361)]
 
 
-class Protocol(ProtocolRanges):
+class Protocol(EngineOptions, ProtocolRanges):
     """What `evaluate` measures: a whole curve for each transform, for all models side by side.
 
     An audit, the proof of a repair and a study each change some of this in a subclass.
@@ -63,11 +64,6 @@ class Protocol(ProtocolRanges):
         (), "Leave out any of consistency, worst, map, gallery and layers, or all.", "LIST"
     )
     seed: Seed = option(0, "Decides the draws. Default 0.", "N")
-    precision: Literal["float32", "mixed_bfloat16"] = option(
-        "float32",
-        "mixed_bfloat16 can be twice as fast, but its rounding changes predictions too.",
-        "POLICY",
-    )
 
     @model_validator(mode="before")
     @classmethod
@@ -112,7 +108,8 @@ class Protocol(ProtocolRanges):
 
     def choices(self) -> dict[str, object]:
         """Returns all that decides the images, and the transform that each gets."""
-        return self.model_dump(mode="json", exclude={"per_class", "misclassified", "grid", "skip"})
+        others = {"per_class", "misclassified", "grid", "skip", *EngineOptions.model_fields}
+        return self.model_dump(mode="json", exclude=others)
 
     def describe(self, canvas: tuple[int, int]) -> str:
         return describe_choice(self, reason="") if self.transforms else ""

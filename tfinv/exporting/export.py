@@ -14,9 +14,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
-from tfinv.exporting.converters import write_file
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.signatures import ExportGraph
+from tfinv.graph.converters import write_file
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions

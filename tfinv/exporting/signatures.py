@@ -32,13 +32,15 @@ class ExportGraph:
         answer = _traced(self._answer, canvases_spec)
         signatures = {
             DEFAULT_SIGNATURE: _traced(
-                lambda images: answer(preprocessing(images)), self.images_spec
+                lambda images: answer(preprocessing.in_graph(images)), self.images_spec
             ),
             CANVAS_SIGNATURE: answer,
         }
         if preprocessing.channels in (1, 3):
             signatures[BYTES_SIGNATURE] = _traced(
-                lambda encoded: answer(preprocessing(decode_batch(encoded, preprocessing))),
+                lambda encoded: answer(
+                    preprocessing.in_graph(decode_batch(encoded, preprocessing))
+                ),
                 tf.TensorSpec((None,), tf.string, name="image_bytes"),
             )
         module = tf.Module()
@@ -49,7 +51,7 @@ class ExportGraph:
     def numeric_function(self) -> Tensor:
         """Returns the default signature less its text output, which other runtimes lack."""
         return tf.function(
-            lambda images: self._numbers(self.preprocessing(images)),
+            lambda images: self._numbers(self.preprocessing.in_graph(images)),
             [self.images_spec],
             autograph=False,
         )

@@ -36,6 +36,14 @@ def tiled_convolutions(model: keras.Model) -> Iterator[None]:
             del vars(layer)["convolution_op"]
 
 
+def has_tiles(model: keras.Model) -> bool:
+    """Tells whether `tiled_convolutions` would change a layer, at a usual size of its maps."""
+    suitable = filter(_suits, sublayers(model)) if tiling_pays() else ()
+    return any(
+        layer.built and _cheapest_tile(20, 20, *layer.kernel.shape[2:]) for layer in suitable
+    )
+
+
 def convolve(images: Tensor, kernel: Tensor, padding: str) -> Tensor:
     """Like `ops.conv` with a 3x3 kernel, a stride of 1 and channels last."""
     import tensorflow as tf

@@ -99,12 +99,12 @@ def imagenet_lines() -> list[str]:
         ids = "tensorflow_datasets/datasets/imagenet2012/labels.txt"
         package = importlib.metadata.distribution("tensorflow-datasets")
         return package.locate_file(ids).read_text().split()
-
-    from tfinv.loading.hub.client import import_keras_hub
-
-    decode = import_keras_hub().utils.decode_imagenet_predictions
-    rows = decode(np.eye(IMAGENET_CLASSES, dtype="f"), top=1, include_synset_ids=True)
-    return [f"{wordnet} {word.replace('_', ' ')}" for ((wordnet, word, _),) in rows]
+    # Importing keras-hub would import TensorFlow, so the table is read from its source.
+    table = "keras_hub/src/utils/imagenet/imagenet_utils.py"
+    source = importlib.metadata.distribution("keras-hub").locate_file(table).read_text()
+    entries = source.partition("\nIMAGENET_NAMES = {")[2].partition("}")[0]
+    classes = ast.literal_eval(f"{{{entries}}}")
+    return [f"{wordnet} {word.replace('_', ' ')}" for _, (wordnet, word) in sorted(classes.items())]
 
 
 def lines_of_map(labels: dict[str, object]) -> list[str]:

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 _PIXELS_A_BATCH = 2**19
 _LARGEST_BATCH = 256
 
-Engine: TypeAlias = Callable[[Batch], object]
-"""Takes and returns what a model's `Adapter.predict` does."""
+Scoring: TypeAlias = Callable[[Batch], NDArray[np.float32]]
+"""From a batch, as a model is fed, to its scores."""
 
 
 @dataclass
@@ -64,7 +64,7 @@ class Model:
     tally: Tally = field(default_factory=Tally, repr=False, compare=False)
     feeding: Feeding | None = field(default=None, repr=False)
     has_one_output: bool = field(default=False, repr=False)
-    engine: Engine | None = field(default=None, repr=False)
+    engine: Scoring | None = field(default=None, repr=False)
 
     @property
     def model(self) -> "keras.Model | None":
@@ -128,7 +128,10 @@ class Model:
 
     def score(self, canvases: Tensor) -> NDArray[np.float32]:
         """Returns the scores of one batch of canvases in [0, 1]. The model must be fitted."""
-        return self.read(self.run(canvases), len(canvases))
+        if self.engine is None:
+            return self.read(self.run(canvases), len(canvases))
+        self.tally.passes += len(canvases)
+        return self.engine(self.feed(canvases))
 
     def feed(self, canvases: Tensor) -> Batch:
         """Returns canvases in the range and layout that the model itself takes."""
@@ -136,15 +139,15 @@ class Model:
 
     def run(self, canvases: Tensor) -> object:
         """Returns what the model itself gives for one batch of canvases."""
-        return (self.engine or self.adapter.predict)(self.feed(canvases))
+        return self.adapter.predict(self.feed(canvases))
 
     def read(self, answer: object, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""
         self.tally.passes += count
         return read_outputs(self, answer, count)
 
-    def with_engine(self, engine: Engine) -> Self:
-        """Returns the same model, run by this function in place of its adapter."""
+    def with_engine(self, engine: Scoring | None) -> Self:
+        """Returns the same model, scored by this function or, for None, by its adapter."""
         return replace(self, engine=engine)
 
     # Settling what its card leaves open
@@ -240,7 +243,11 @@ class Model:
         return Model(self.name, adapter, self.standard_card, feeding="recorded")
 
 
+def batch_size(canvas: tuple[int, int]) -> int:
+    """Returns how many images are scored at once: about the same memory whatever their size."""
+    return min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 1), _LARGEST_BATCH)
+
+
 def batch_slices(count: int, canvas: tuple[int, int]) -> Iterator[slice]:
-    """Cuts `count` images into batches of about the same memory whatever their size."""
-    size = min(max(_PIXELS_A_BATCH // (canvas[0] * canvas[1]), 1), _LARGEST_BATCH)
+    size = batch_size(canvas)
     return (slice(start, min(start + size, count)) for start in range(0, count, size))

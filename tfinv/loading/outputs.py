@@ -1,9 +1,11 @@
 """Reads what a model returns: picks its output, and hands that to its task."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.image_set import describe_shape
@@ -20,15 +22,22 @@ if TYPE_CHECKING:
 
 # Two sizes, since an output that ignores the batch may fit one by chance.
 _TRIAL_BATCHES = (13, 3)
+_LARGE_CANVAS = 2**17  # pixels. A batch of 13 would take gigabytes, so such images go in pairs
+_IN_PAIRS = (14, 2)
 
 
 def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, bool]:
     """Tries a few images. Returns the kind of its output, and whether that is a single number."""
-    positions = np.linspace(0, len(images) - 1, sum(_TRIAL_BATCHES)).astype(int)
-    returned = {
-        len(part): _try_out(model, model.preprocessing(images[part]))
-        for part in np.split(positions, _TRIAL_BATCHES[:1])
-    }
+    is_large = math.prod(model.preprocessing.canvas) > _LARGE_CANVAS
+    counts = _IN_PAIRS if is_large else _TRIAL_BATCHES
+    positions = np.linspace(0, len(images) - 1, sum(counts)).astype(int)
+
+    def tried(part: NDArray[np.int64]) -> object:
+        if not is_large or len(part) == 2:
+            return _try_out(model, model.preprocessing(images[part]))
+        return np.concatenate([np.atleast_1d(np.asarray(tried(x))) for x in part.reshape(-1, 2)])
+
+    returned = {len(part): tried(part) for part in np.split(positions, counts[:1])}
     classes = len(model.class_names or ()) or data_classes
     sample = OutputSample(
         model.name, returned, model.adapter.head, classes, model.input_spec.scores
@@ -36,7 +45,7 @@ def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[s
     kind = next(filter(None, (task.recognise(sample) for task in TASKS)))
     if not isinstance(task_of(kind), Classification):
         return kind, False
-    count = _TRIAL_BATCHES[0]
+    count = counts[0]
     width = checked_scores(returned[count], count, model.name).shape[1]
     _require_a_name_each(model, width)
     return kind, width == 1

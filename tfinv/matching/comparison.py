@@ -9,7 +9,8 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import ImageSet, describe_shape
-from tfinv.data.images.spool import Images
+from tfinv.data.images.spool import Images, subset
+from tfinv.data.splits import Positions
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
 from tfinv.results.metrics import metric_named
@@ -78,6 +79,19 @@ class Comparison:
     def canvas(self) -> tuple[int, int]:
         """The smallest. A shift that is given as a share is a share of this."""
         return min((model.preprocessing.canvas for model in self.models), key=max)
+
+    def with_models(self, models: Sequence[Model]) -> Self:
+        """Returns it with other forms of the same models, in their order."""
+        groups = [replace(group, seeds=models[group.index]) for group in self.groups]
+        return replace(self, groups=groups)
+
+    def take(self, positions: Positions) -> Self:
+        """Returns it with only these images, in rising order. Models that shared them still do."""
+        if len(positions) == len(self.data):
+            return self
+        taken = {id(images): subset(images, positions) for images in self.images}
+        images = [taken[id(images)] for images in self.images]
+        return replace(self, images=images, data=self.data.take(positions))
 
     def class_name(self, index: int) -> str:
         names = self.data.class_names

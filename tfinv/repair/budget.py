@@ -1,7 +1,7 @@
 """How a repair's minutes are shared out. All follows from the seconds that one pass takes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
+from tfinv.engines.choosing import EngineChoice
 from tfinv.errors import InputError
 from tfinv.loading.model import Model, batch_slices
 from tfinv.repair.request import ProofProtocol
@@ -43,10 +44,8 @@ class Stopwatch:
 
     @classmethod
     def of(cls, model: Model, data: ImageSet) -> Self:
-        from keras import ops
-
         batch = next(batch_slices(min(len(data), _TIMED_IMAGES), model.preprocessing.canvas))
-        return cls(ops.convert_to_numpy(model.preprocessing(data.images[batch])))
+        return cls(model.preprocessing(data.images[batch]))
 
     def seconds_a_pass(self, *models: Model) -> list[float]:
         """Times the models alternately, so that a busy moment slows them alike."""
@@ -67,6 +66,7 @@ class RepairBudget:
         pace: The seconds that the original takes for one image.
         decoding: The seconds that reading one image takes.
         cost: How many times as long a repaired model is expected to take.
+        engine_pace: Like `pace`, on the engine that measures it, if that is known.
     """
 
     protocol: ProofProtocol
@@ -75,6 +75,17 @@ class RepairBudget:
     pace: float
     decoding: float
     cost: float
+    engine_pace: float | None = None
+
+    def on_engine(self, engine: EngineChoice, seconds: float) -> Self:
+        """A costlier repair chooses among views, and so is measured in float32."""
+        pace = engine.pace if self.cost == 1 else engine.float32_pace
+        return replace(self, seconds=seconds, engine_pace=pace)
+
+    @property
+    def passes_of_the_test(self) -> int:
+        """Those of the original."""
+        return self.test_images * self._passes_a_test_image
 
     @property
     def test_images(self) -> int:
@@ -101,7 +112,8 @@ class RepairBudget:
     @property
     def training_images(self) -> int:
         """No more than half the time could train on once."""
-        trainable = min(self._images(0.5, _PASSES_A_TRAINING_STEP), self._decodable)
+        affordable = int(0.5 * self.seconds / (_PASSES_A_TRAINING_STEP * self.pace * _WARPING))
+        trainable = min(affordable, self._decodable)
         return max(trainable, FEWEST_IMAGES)
 
     @property
@@ -115,7 +127,7 @@ class RepairBudget:
         seconds = max(self.seconds, 1)
         may_take_more = self.protocol.limit or self._needs_no_training
         share = _FOR_THE_TEST_UNTRAINED if may_take_more else _FOR_THE_TEST
-        testing = tested * (1 + self.cost) * self._passes_a_test_image * self.pace * _WARPING
+        testing = tested * (1 + self.cost) * self._passes_a_test_image * self._seconds_a_pass
         reading = tested * _READINGS_OF_THE_TEST * self.decoding
         rate = f"at {1 / self.pace:,.1f} images a second"
         needs = {
@@ -146,8 +158,12 @@ class RepairBudget:
         return 1 + draws + 2 * self.protocol.has("turns")
 
     @property
+    def _seconds_a_pass(self) -> float:
+        return (self.engine_pace or self.pace) * _WARPING
+
+    @property
     def _decodable(self) -> int:
         return int(_FOR_DECODING * self.seconds / max(self.decoding, 1e-9))
 
     def _images(self, share: float, passes_an_image: float) -> int:
-        return int(share * self.seconds / (passes_an_image * self.pace * _WARPING))
+        return int(share * self.seconds / (passes_an_image * self._seconds_a_pass))

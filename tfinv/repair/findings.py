@@ -74,6 +74,7 @@ class Findings:
             title=f"Repair of {self.prepared.model.name}",
             notes=results.record.notes,
             choices=[self.context.protocol.describe(self.context.canvas)],
+            engines=results.record.engines,
             partial=bool(self.kept and not self.test),
             checks=self._checks(),
             repair=self._record(decision),

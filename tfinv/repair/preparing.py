@@ -8,6 +8,7 @@ import numpy as np
 from tfinv.clock import now
 from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
+from tfinv.engines.choosing import EngineChoice, choose_engine
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.loading.finding import find
 from tfinv.loading.model import Model
@@ -36,12 +37,14 @@ class Prepared:
 
     Attributes:
         model: The user's model, as an audit runs it.
+        engine: The same on its fastest engine.
         original: The copy of it that remedies get, with the card that a repair of it will have.
     """
 
     job: RepairJob
     dataset: Dataset
     model: Model
+    engine: EngineChoice
     original: Model
     protocol: ProofProtocol
     budget: RepairBudget
@@ -87,6 +90,8 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     (pace,) = stopwatch.seconds_a_pass(original)
     budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
     needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
+    engine = choose_engine(model, look.images, budget.passes_of_the_test, protocol)
+    budget = budget.on_engine(engine, job.clock.left)
     budget.require_enough(job.limits.minutes, needs_tuning)
 
     splits = RepairSplits.read(find(model), dataset, budget, look)
@@ -99,7 +104,7 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
     original = replace(original, card=_card(original, splits, dataset))
-    return Prepared(job, dataset, model, original, protocol, budget, splits, stopwatch)
+    return Prepared(job, dataset, model, engine, original, protocol, budget, splits, stopwatch)
 
 
 def is_needless(prepared: Prepared, audit: Results) -> bool:
@@ -122,7 +127,7 @@ def is_needless(prepared: Prepared, audit: Results) -> bool:
     whole = read_split(model, prepared.dataset, protocol, "test", limit, whole=None).data
     if len(whole) == len(prepared.splits.test):
         return True
-    whole_audit = Proof(prepared.model, whole, protocol, job.progress).before
+    whole_audit = Proof(prepared.engine, whole, protocol, job.progress).before
     return verdict_of(whole_audit).word == "stable"
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
+from tfinv.engines.choosing import EngineChoice
+from tfinv.evaluation import schedule
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.measures.draws import weights_of
 from tfinv.loading.model import Model
@@ -46,15 +48,17 @@ class Proof:
     """Audits the original at once. The search is told only how long that took."""
 
     def __init__(
-        self, original: Model, test: ImageSet, protocol: ProofProtocol, progress: Progress
+        self, original: EngineChoice, test: ImageSet, protocol: ProofProtocol, progress: Progress
     ) -> None:
         self.test = test
         self.protocol = protocol
         self.progress = progress
-        self._original = Evaluation(Comparison.of_one(original, test, BEFORE), protocol)
-        started, earlier_passes = now(), original.tally.passes
-        self.before = self._original.run(progress, on_doubt="refuse")
+        comparison = Comparison.of_one(original.model.with_engine(None), test, BEFORE)
+        self._original = Evaluation(comparison, protocol, engines=[original])
+        started, earlier_passes = now(), original.model.tally.passes
+        self.before = schedule.run(self._original, progress, on_doubt="refuse")
         pace = (now() - started) / (self.before.record.passes - earlier_passes)
+        pace *= original.slowdown_in_float32  # a repair that chooses among views must not round
         self._seconds_a_cost: float = pace * self._original.most_passes
 
     def seconds_for(self, cost: float) -> float:
@@ -63,7 +67,11 @@ class Proof:
 
     def untested(self) -> Results:
         """Returns the original's side alone."""
-        record = Record("evaluation", notes=list(self.before.record.notes))
+        record = Record(
+            "evaluation",
+            notes=list(self.before.record.notes),
+            engines=dict(self.before.record.engines),
+        )
         return Results(_shown(self.before), dict(self.before.arrays), record)
 
     def of(self, repaired: Model, favoured: Sequence[int] | None) -> Test:
@@ -73,14 +81,15 @@ class Proof:
             labels = credited_labels(test.labels, self._original.evaluator.predictions[0], favoured)
             test = replace(test if test.class_counts else test.counted(), labels=labels)
         comparison = Comparison.of_one(repaired, test)
-        evaluation = Evaluation(comparison, self.protocol, self._original.weighting)
+        evaluation = Evaluation(comparison, self.protocol.for_repairs, self._original.weighting)
         before = self.before
-        after = evaluation.run(self.progress, on_doubt="unchecked")
+        after = schedule.run(evaluation, self.progress, on_doubt="unchecked")
         pairs = list(checks.paired(after, before, on_their_images=True))
         results = self.untested()
         rows = [*self._counterparts(after), *(pair.difference_row(BEFORE) for pair in pairs)]
         results.figures += rows
         results.arrays |= after.arrays
+        results.record.engines |= after.record.engines
         if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
             predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
             names = map(self._original.comparison.class_name, predictions)

@@ -71,7 +71,7 @@ def repair(job: RepairJob) -> Repair:
         prepared = prepare(job, dataset)
 
         # Audit the original on the test images.
-        proof = Proof(prepared.model, prepared.splits.test, prepared.protocol, job.progress)
+        proof = Proof(prepared.engine, prepared.splits.test, prepared.protocol, job.progress)
         job.progress.say(verdict_in_words(prepared.model.name, proof.before))
 
         # Search the remedies on the validation images.

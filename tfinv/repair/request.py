@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Literal, NewType, Self
+from typing import TYPE_CHECKING, Annotated, NewType, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from tfinv.engines.table import AUTO, PLAIN
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
 from tfinv.evaluation.protocol import Extra, Protocol
@@ -53,7 +54,6 @@ class ProofProtocol(AuditProtocol):
     skip: tuple[Extra, ...] = ("consistency", "map", "layers")
     mixed: bool = False
     per_class: bool = False
-    precision: Literal["float32"] = "float32"
     limit: Count | None = option(None, "Test images. Default: an audit's, if the time allows.", "N")
     searched_images: Count = 1000
     audited_images: Count = Field(500, exclude=True)
@@ -94,6 +94,11 @@ class ProofProtocol(AuditProtocol):
         """A single transform gets more draws than the audit's one. Several have enough."""
         draws = _FEWEST_DRAWS if is_end and len(self.transforms) == 1 else 1
         return range(self.seed + 1, self.seed + draws)
+
+    @property
+    def for_repairs(self) -> Self:
+        """An engine that was named may be unable to run a remedy's layers, and must not end it."""
+        return self if self.engine == PLAIN else self.model_copy(update={"engine": AUTO})
 
     def whole_range(self, canvas: tuple[int, int]) -> Step:
         """Returns the step that applies every transform, each up to its end."""

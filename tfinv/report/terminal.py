@@ -47,6 +47,8 @@ def _print_measurement(report: Report, terminal: Console) -> None:
     terminal.print(report.origin, style="bold")
     if record.partial:
         terminal.print("These results are partial.", style="bold")
+    elif record.out_of_time:
+        terminal.print("The minutes ran out, so these figures rest on fewer images.", style="bold")
     for chapter in report.chapters:
         if chapter.name:
             terminal.print(f"\n{chapter.name}", style="bold underline")

@@ -95,6 +95,28 @@ class AuditSetup:
 
 
 @dataclass(frozen=True)
+class EngineRecord:
+    """What ran a model while it was measured.
+
+    Attributes:
+        engine: Its name, or `"plain"` for the model's own framework.
+        rescored: The passes that were scored again: in float32 after bfloat16, or else by the
+            plain model.
+    """
+
+    engine: str
+    precision: str
+    rescored: int = 0
+
+    @property
+    def in_words(self) -> str:
+        """Empty for the plain model in float32, of which there is nothing to say."""
+        if self.precision != "float32":
+            return f"{self.engine} in bfloat16, with close calls scored again in float32"
+        return "" if self.engine == "plain" else self.engine
+
+
+@dataclass(frozen=True)
 class Attempt:
     """A remedy, or a combination, that a repair considered. One passed over has no figures.
 
@@ -251,7 +273,9 @@ class Record:
         notes: Caveats and warnings.
         choices: How the images were transformed and why, in sentences.
         passes: The number of forward passes.
+        engines: For each seed of a model.
         partial: Whether Ctrl-C ended the measurement.
+        out_of_time: Whether `minutes` ended it, so that the figures rest on fewer images.
         doubts: Only for the models that failed the check before measuring.
         audit: Only in an audit, as `repair` is only in a repair and `study` in a study.
     """
@@ -263,7 +287,9 @@ class Record:
     notes: list[str] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)
     passes: int = 0
+    engines: dict[str, list[EngineRecord]] = field(default_factory=dict)
     partial: bool = False
+    out_of_time: bool = False
     doubts: dict[str, Doubt] = field(default_factory=dict)
     classes: dict[str, ClassCoverage] = field(default_factory=dict)
     checks: list[Check] = field(default_factory=list)

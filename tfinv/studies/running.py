@@ -16,6 +16,7 @@ from tfinv.api.inspect import inspect
 from tfinv.backend import prefer_onednn
 from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.evaluation import schedule
 from tfinv.evaluation.driver import set_up
 from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.files import PathLike
@@ -41,6 +42,7 @@ from tfinv.transforms.steps import Step
 from tfinv.versions import library_versions
 
 _DRAWS = 4  # of each transform that a claim is about
+_IN_FLOAT32: dict[str, Any] = {"precision": "float32"}  # claims compare small differences in MCS
 
 
 class _ClaimsProtocol(Protocol):
@@ -178,12 +180,12 @@ def _drawn(
 ) -> dict[str, NDArray[Any]]:
     """Returns the figure of each of these rows for every seed, draw and image."""
     steps = {(row.transform, row.range) for row in rows}
-    protocol = _ClaimsProtocol.of(experiment.measure, steps=steps)
+    protocol = _ClaimsProtocol.of(_IN_FLOAT32 | dict(experiment.measure), steps=steps)
     protocol = protocol.model_copy(update={"joint": None, "misclassified": False})
     groups = find_groups(_models(experiment, paths), InputSpec())
     with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given with the curves
         (part,) = set_up(protocol, groups, _test_data(experiment), progress)
-        drawn = part.evaluation.run(progress, on_doubt="unchecked")
+        drawn = schedule.run(part.evaluation, progress, on_doubt="unchecked")
     arrays: dict[str, NDArray[Any]] = {}
     for row in rows:
         metric, point = stored_metric(row), CurvePoint.of(row)
@@ -197,7 +199,7 @@ def _measured(
 ) -> Iterator[Results]:
     models = _models(experiment, paths)
     shared: dict[str, Any] = {"data": _test_data(experiment), "verbose": verbose}
-    yield evaluate(models, **experiment.measure, **shared)
+    yield evaluate(models, **_IN_FLOAT32 | dict(experiment.measure), **shared)
     if "gti" in experiment.also:
         has_digits = all(
             set(Run.read(seeds[0]).class_names) <= set("0123456789") for seeds in models.values()

@@ -93,6 +93,20 @@ class Classification(Task):
         values = values + np.finfo(np.float64).tiny  # a blank image can give a CapsNet all zeros
         return np.asarray(values / values.sum(axis=-1, keepdims=True))
 
+    def margins(self, outputs: Outputs, predictions: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Returns by how much each prediction's score leads all others; below 0 if it does not.
+
+        Rounding grows with the scores, so it is a share of the largest. Logits near 0 are sums of
+        larger terms, so theirs is a share of at least 1.
+        """
+        scores = outputs.astype(np.float64)
+        least = 1 if self.output in ("logits", "values") else np.finfo(np.float64).tiny
+        scale = np.abs(scores).max(axis=1, initial=least)
+        predicted = np.arange(len(scores)), predictions
+        own = scores[predicted]
+        scores[predicted] = -np.inf
+        return np.asarray((own - scores.max(axis=1)) / scale)
+
     def compare(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
         """Adds the `prediction` after the transform, and the total variation `distance`."""
         change = np.abs(self.probabilities(batch.after) - self.probabilities(batch.before))

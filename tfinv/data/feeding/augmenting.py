@@ -38,16 +38,15 @@ def augmented(
     warping = Warping.of(Preprocessing((height, width), channels), ranges)
     max_magnitudes = ranges.max_magnitudes((height, width))
 
-    def sample(count: int, key: int) -> NDArray[np.float32] | None:
-        random = np.random.default_rng(int(key))
-        return matrices_of(sample_together(max_magnitudes, int(count), random))
+    def move(pixels: NDArray[np.float32], key: int) -> NDArray[np.float32]:
+        amounts = sample_together(max_magnitudes, len(pixels), np.random.default_rng(int(key)))
+        return warping.canvases(pixels, matrices_of(amounts))
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def transform(batch: Any, key: Tensor) -> Any:
         images, *rest = batch if isinstance(batch, tuple) else [batch]
         pixels = tf.cast(images, tf.float32)
-        matrices = tf.numpy_function(sample, [tf.shape(pixels)[0], key], tf.float32, stateful=False)
-        moved = warping.canvases(pixels, tf.ensure_shape(matrices, (None, 2, 3)))
+        moved = tf.numpy_function(move, [pixels, key], tf.float32, stateful=False)
         moved = tf.ensure_shape(moved, images.shape)
         return (moved, *rest) if rest else moved
 

@@ -1,13 +1,11 @@
 """From stored images to transformed canvases: what a model is shown in training and measuring."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor
 from tfinv.data.image_set import ImageSet
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
@@ -60,10 +58,8 @@ class Warping:
         margin = ranges.crop_margin(preprocessing.canvas)
         return cls(preprocessing, interpolation, ranges.edge, margin)
 
-    def canvases(
-        self, images: Tensor, matrices: Tensor | None, warp: Callable[..., Tensor] = warp
-    ) -> Tensor:
-        def moved(batch: Tensor) -> Tensor:
+    def canvases(self, images: NDArray[Any], matrices: NDArray[Any] | None) -> NDArray[np.float32]:
+        def moved(batch: NDArray[np.float32]) -> NDArray[np.float32]:
             edge = "zeros" if self.edge == "crop" else self.edge
             return batch if matrices is None else warp(batch, matrices, self.interpolation, edge)
 

@@ -9,17 +9,15 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor, as_fused, is_tensorflow
+from tfinv.backend import Tensor, is_tensorflow
 from tfinv.data.feeding.canvases import Warping, read_batch
 from tfinv.data.image_set import ImageSet
 from tfinv.transforms.table import matrices_of, take
 from tfinv.transforms.transform import Amounts
-from tfinv.transforms.warp import warp
 
 Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
-_Read: TypeAlias = Callable[[NDArray[np.int64]], NDArray[Any]]
+_Batch: TypeAlias = tuple[NDArray[np.float32], NDArray[Any]]
 
-fused_warp = as_fused(warp)
 _LOADERS = min(os.cpu_count() or 1, 8)
 
 
@@ -46,58 +44,54 @@ def batches(
     """
     order = np.arange(len(data)) if order is None else order
     targets = data.known_labels if targets is None else targets
-    columns: dict[str, Any] = {"visit": np.arange(len(order)), "target": targets[order]}
-    if (matrices := matrices_of(amounts or {})) is not None:
-        columns["matrix"] = matrices
+    matrices = matrices_of(amounts or {})
 
-    def read(visits: NDArray[np.int64]) -> NDArray[Any]:
-        return read_batch(data, order[visits], take(amounts or {}, visits), warping.preprocessing)
+    def batch(number: int) -> _Batch:
+        visits = np.arange(number * batch_size, min((number + 1) * batch_size, len(order)))
+        images = read_batch(data, order[visits], take(amounts or {}, visits), warping.preprocessing)
+        canvases = warping.canvases(images, None if matrices is None else matrices[visits])
+        return canvases, targets[order[visits]]
 
+    count = math.ceil(len(order) / batch_size)
     if is_tensorflow():
-        return _by_tf_data(data, read, warping, batch_size, columns)
-    plain: Batches = _PlainBatches(read, warping, batch_size, columns)
+        canvas_shape = (*warping.preprocessing.canvas, data.image_shape[2])
+        return _by_tf_data(batch, count, canvas_shape, targets)
+    plain: Batches = _PlainBatches(batch, count)
     return plain
 
 
 class _PlainBatches(keras.utils.PyDataset):
-    def __init__(
-        self, read: _Read, warping: Warping, batch_size: int, columns: dict[str, Any]
-    ) -> None:
+    def __init__(self, batch: Callable[[int], _Batch], count: int) -> None:
         super().__init__()
-        self._read = read
-        self._warping = warping
-        self._size = batch_size
-        self._columns = columns
+        self._batch = batch
+        self._count = count
 
     def __len__(self) -> int:
-        return math.ceil(len(self._columns["visit"]) / self._size)
+        return self._count
 
-    def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
-        batch = {
-            name: column[number * self._size :][: self._size]
-            for name, column in self._columns.items()
-        }
-        canvases = self._warping.canvases(self._read(batch["visit"]), batch.get("matrix"))
-        return keras.ops.convert_to_numpy(canvases), batch["target"]
+    def __getitem__(self, number: int) -> _Batch:
+        return self._batch(number)
 
 
 def _by_tf_data(
-    data: ImageSet, read: _Read, warping: Warping, batch_size: int, columns: dict[str, Any]
+    batch: Callable[[int], _Batch], count: int, canvas_shape: tuple[int, ...], targets: NDArray[Any]
 ) -> Batches:
     import tensorflow as tf
 
     @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def load(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        images = tf.numpy_function(read, [batch["visit"]], data.images.dtype, stateful=False)
-        images = tf.ensure_shape(images, (None, *data.image_shape))
-        return warping.canvases(images, batch.get("matrix"), fused_warp), batch["target"]
+    def load(number: Tensor) -> tuple[Tensor, Tensor]:
+        canvases, wanted = tf.numpy_function(
+            batch, [number], [tf.float32, targets.dtype], stateful=False
+        )
+        return (
+            tf.ensure_shape(canvases, (None, *canvas_shape)),
+            tf.ensure_shape(wanted, (None, *targets.shape[1:])),
+        )
 
     # The autotuner sleeps for ever longer spans, and an epoch's end can wait for it to wake: up
     # to twice the time in all.
     options = tf.data.Options()
     options.autotune.enabled = False
-    picked = tf.data.Dataset.from_tensor_slices(columns).batch(batch_size)
-    loaded: Batches = (
-        picked.map(load, _LOADERS, deterministic=True).prefetch(2).with_options(options)
-    )
-    return loaded
+    loaded = tf.data.Dataset.range(count).map(load, _LOADERS, deterministic=True)
+    ahead: Batches = loaded.prefetch(2).with_options(options)
+    return ahead

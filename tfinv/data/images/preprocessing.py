@@ -124,20 +124,29 @@ class Preprocessing:
         """What 0 and 1 become: two rows, with one value for all channels or one for each."""
         return self._normalised(np.array([[0.0], [1.0]]))
 
-    def __call__(self, images: Tensor) -> Tensor:
-        """Returns the float32 canvases of a batch that is uint8, or float in [0, 1]."""
+    def __call__(self, images: NDArray[Any]) -> NDArray[np.float32]:
+        """Returns the canvases of a batch that is uint8, or float in [0, 1].
+
+        Keras is imported only to resize.
+        """
+        canvases = images.astype(np.float32)
+        if images.dtype == np.uint8:
+            canvases /= 255
+        if images.shape[1:3] != self.image_size:
+            from keras import ops
+
+            canvases = ops.convert_to_numpy(self._resized(ops.convert_to_tensor(canvases)))
+        return np.asarray(self._padded(canvases, np))
+
+    def in_graph(self, images: Tensor) -> Tensor:
+        """Like calling it, for a tensor of an export's graph."""
         from keras import ops
 
-        images = ops.convert_to_tensor(images)
         full_scale = 255 if ops.dtype(images) == "uint8" else 1
-        images = ops.cast(images, "float32") / full_scale
+        canvases = ops.cast(images, "float32") / full_scale
         if tuple(images.shape[1:3]) != self.image_size:
-            size, (top, left) = self.form.placement(*images.shape[1:3])
-            height, width = self.image_size
-            images = resize_batch(images, size, self.resampling)
-            images = images[:, top : top + height, left : left + width]
-        margin = (self.pad, self.pad)
-        return ops.pad(images, ((0, 0), margin, margin, (0, 0))) if self.pad else images
+            canvases = self._resized(canvases)
+        return self._padded(canvases, ops)
 
     def feed(self, canvases: Tensor) -> NDArray[np.float32]:
         """Returns a new array of canvases, in the range and the layout that the model takes."""
@@ -168,6 +177,16 @@ class Preprocessing:
 
         black, white = self.black_and_white
         return layers.Rescaling((white - black).tolist(), black.tolist(), name=name)
+
+    def _resized(self, images: Tensor) -> Tensor:
+        size, (top, left) = self.form.placement(*images.shape[1:3])
+        height, width = self.image_size
+        resized = resize_batch(images, size, self.resampling)
+        return resized[:, top : top + height, left : left + width]
+
+    def _padded(self, images: Tensor, library: Any) -> Tensor:
+        margin = (self.pad, self.pad)
+        return library.pad(images, ((0, 0), margin, margin, (0, 0))) if self.pad else images
 
     def _normalised(self, values: NDArray[Any]) -> NDArray[Any]:
         """The one normaliser. Layers are derived from it."""

@@ -60,8 +60,12 @@ class Spool:
     def subset(self, index: Any) -> Self:
         """Returns some of the images without reading them."""
         view = copy(self)
-        view._rows = np.asarray(self._rows)[index]
+        view._rows = self._all_rows[index]
         return view
+
+    @property
+    def _all_rows(self) -> NDArray[np.int64]:
+        return np.arange(len(self)) if isinstance(self._rows, range) else self._rows
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         rows = self._rows[index] if isinstance(index, slice) else [self._rows[i] for i in index]
@@ -76,6 +80,11 @@ class Spool:
 
 
 Images: TypeAlias = NDArray[Any] | Spool
+
+
+def subset(images: Images, index: NDArray[Any]) -> Images:
+    """Returns some of the images, and reads none that are in a spool."""
+    return images.subset(index) if isinstance(images, Spool) else images[index]
 
 
 class _Store:

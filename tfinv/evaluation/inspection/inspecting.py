@@ -114,10 +114,11 @@ def _capsules(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     capsules = encoder.predict_on_batch(model.feed(canvases))
     longest, dim = np.linalg.norm(capsules[0], axis=-1).argmax(), capsules.shape[-1]
     nudges = (np.eye(dim, dtype=np.float32) * _CAPSULE_NUDGES[:, None, None]).reshape(-1, 1, dim)
-    nudged = as_bytes(head.reconstruct(capsules[:1] + nudges, np.full(len(nudges), longest)))
+    drawn = head.reconstruct(capsules[:1] + nudges, np.full(len(nudges), longest))
+    nudged = as_bytes(ops.convert_to_numpy(drawn))
     return {
         "capsule_reconstructions": np.stack(
-            [as_bytes(canvases), as_bytes(head.reconstruct(capsules))]
+            [as_bytes(canvases), as_bytes(ops.convert_to_numpy(head.reconstruct(capsules)))]
         ),
         "capsule_dimensions": nudged.reshape(len(_CAPSULE_NUDGES), dim, *nudged.shape[1:]),
     }

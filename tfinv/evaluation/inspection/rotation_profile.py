@@ -53,7 +53,7 @@ def _errors(
     groups = _groups_of(taps)
     errors = np.zeros((len(taps), len(positions)))
     for batch in batch_slices(len(positions) if taps else 0, canvas):
-        canvases = ops.convert_to_numpy(scorer.canvases(index, positions[batch]))
+        canvases = scorer.canvases(index, positions[batch])
         upright = run(model.feed(canvases))
         for quarters in turns:
             rotated = run(model.feed(np.rot90(canvases, quarters, axes=(1, 2)).copy()))

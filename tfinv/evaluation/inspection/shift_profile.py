@@ -93,7 +93,7 @@ def example_maps(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
         return {}
     step, image = min(_EXAMPLE_SHIFT, _largest_shift(scorer, index)), np.zeros(2, np.int64)
     canvases = scorer.canvases(index, image, {"translate": np.array([[0.0, 0.0], [step, step]])})
-    stages = {f"Input, shifted {step} px": ops.convert_to_numpy(canvases).mean(-1, keepdims=True)}
+    stages = {f"Input, shifted {step} px": canvases.mean(-1, keepdims=True)}
     sizes: set[tuple[int, ...]] = set()
     for tapped, maps in zip(taps, run(scorer.models[index].feed(canvases)), strict=True):
         is_new = (size := maps.shape[1:3]) not in sizes and len(sizes) < _MOST_EXAMPLE_LAYERS

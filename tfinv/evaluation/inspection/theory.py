@@ -49,7 +49,8 @@ def signal_match(
     moves = list(itertools.product(*choices))
     if search:
         moves += sorted(_correlation_peaks(before, after) - set(moves))
-    similarity = np.stack([_correlation(before, after, move, border) for move in moves])
+    old, new = (np.ascontiguousarray(np.moveaxis(maps, 3, 1)) for maps in (before, after))
+    similarity = np.stack([_correlation(old, new, move, border) for move in moves])
     best = similarity.round(6).argmax(axis=0)  # of equals, the least movement
     return similarity[best, np.arange(len(before))], np.array(moves, np.float64)[best]
 
@@ -67,21 +68,27 @@ def _correlation_peaks(before: NDArray[Any], after: NDArray[Any]) -> set[tuple[i
 def _correlation(
     before: NDArray[Any], after: NDArray[Any], move: tuple[int, ...], border: float
 ) -> NDArray[np.float64]:
+    """Takes maps with channels first, in which NumPy can work along whole rows."""
     old, new = [], []
-    for offset, side in zip(move, before.shape[1:3], strict=True):
+    for offset, side in zip(move, before.shape[2:], strict=True):
         trim = min(int(border * side), max((side - abs(offset) - 2) // 2, 0))
         start, stop = max(-offset, 0) + trim, side - max(offset, 0) - trim
         old.append(slice(start, stop))
         new.append(slice(start + offset, stop + offset))
-    first, second = before[:, old[0], old[1]], after[:, new[0], new[1]]
-    is_equal = (first == second).all(axis=(1, 2, 3))
-    first, second = (maps - maps.mean(axis=(1, 2), keepdims=True) for maps in (first, second))
+    first, second = (_as_rows(maps[:, :, *part]) for maps, part in ((before, old), (after, new)))
+    is_equal = (first == second).all(axis=(1, 2))
+    for rows in (first, second):
+        rows -= rows.mean(axis=2, keepdims=True)
     product, first_energy, second_energy = (
-        np.einsum("bijc,bijc->b", *factors, dtype=np.float64)
+        np.vecdot(*factors).sum(axis=1)
         for factors in ((first, second), (first, first), (second, second))
     )
     norm = np.sqrt(first_energy * second_energy)
     return np.where(is_equal, 1.0, (product / np.where(norm > 0, norm, 1)).clip(-1, 1))
+
+
+def _as_rows(maps: NDArray[Any]) -> NDArray[np.float64]:
+    return maps.astype(np.float64).reshape(*maps.shape[:2], -1)
 
 
 def local_homogeneity(images: NDArray[Any], window: int) -> NDArray[np.float64]:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from keras import ops
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor
 from tfinv.evaluation.measures.draws import Draw
 from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.transforms.steps import Step
@@ -29,9 +27,13 @@ class _Change:
 
 
 class Gallery:
-    """Keeps the best few changes of each group's first seed, as the draws go by."""
+    """Keeps the best few changes of each group's first seed, as the draws go by.
 
-    def __init__(self, evaluator: Evaluator) -> None:
+    `numbers` say where the evaluator's images stand in the whole sample.
+    """
+
+    def __init__(self, evaluator: Evaluator, numbers: NDArray[np.int64]) -> None:
+        self.numbers = numbers
         self.evaluator = evaluator
         self.comparison = evaluator.comparison
         self.changes: dict[int, list[_Change]] = {g.index.start: [] for g in self.comparison.groups}
@@ -95,7 +97,7 @@ class Gallery:
 
     def _text(self, change: _Change, index: int) -> list[str]:
         files = self.comparison.data.files
-        name = f"image {change.position}" if files is None else files[change.position]
+        name = f"image {self.numbers[change.position]}" if files is None else files[change.position]
         classes = (self.evaluator.predictions[index, change.position], change.after)
         shown = name.encode(errors="replace").decode()
         return [shown, _in_words(change.amounts), *map(self.comparison.class_name, classes)]
@@ -107,5 +109,5 @@ def _in_words(amounts: Amounts) -> str:
     )
 
 
-def as_bytes(images: Tensor) -> NDArray[np.uint8]:
-    return np.asarray(np.round(255 * np.clip(ops.convert_to_numpy(images), 0, 1)), np.uint8)
+def as_bytes(images: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(np.round(255 * np.clip(images, 0, 1)), np.uint8)

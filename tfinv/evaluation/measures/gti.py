@@ -163,7 +163,7 @@ def _top_classes(test: _Test, seed: Model, advance: Advance) -> NDArray[Any]:
     top, shifter = np.empty(test.shape, np.int64), Shifter(seed)
     for batch in batch_slices(count, seed.preprocessing.canvas):
         exemplars = np.arange(batch.start, batch.stop)
-        cornered = ops.convert_to_numpy(test.canvases(exemplars, 0 * exemplars, 0 * exemplars))
+        cornered = test.canvases(exemplars, 0 * exemplars, 0 * exemplars)
         for part, scores in shifter.sweep(cornered, np.arange(rows), np.arange(columns)):
             top[batch].reshape(-1)[part] = top_class(scores)
     return top
@@ -182,7 +182,8 @@ def _reconstructions(test: _Test) -> NDArray[np.uint8]:
     encoder, head = split_at_capsules(test.group.seeds[0].model)
 
     def draw(seed: Model, canvases: Tensor) -> NDArray[np.uint8]:
-        return as_bytes(head.reconstruct(encoder.predict_on_batch(seed.feed(canvases))))
+        capsules = encoder.predict_on_batch(seed.feed(canvases))
+        return as_bytes(ops.convert_to_numpy(head.reconstruct(capsules)))
 
     return _everywhere(test, test.group.seeds[0], draw)
 
@@ -226,7 +227,7 @@ def _digit_named(class_name: str, model_name: str) -> int:
 
 def _exemplar_test(evaluator: Evaluator, group: SeedGroup, chosen: NDArray[np.int64]) -> _Test:
     index, shape = group.index.start, group.seeds[0].preprocessing.canvas_shape
-    sprites = _sprites(ops.convert_to_numpy(evaluator.scorer.canvases(index, chosen)))
+    sprites = _sprites(evaluator.scorer.canvases(index, chosen))
     _, height, width, _ = sprites.shape
 
     def canvases(exemplar: NDArray[Any], row: NDArray[Any], column: NDArray[Any]) -> Tensor:

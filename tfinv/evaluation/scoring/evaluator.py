@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
 from tfinv.statistics import Weights
 from tfinv.tasks.classification import Classification
-from tfinv.tasks.task import BeforeAndAfter
+from tfinv.tasks.task import BeforeAndAfter, Outputs
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, take
@@ -36,10 +37,18 @@ class Trial(NamedTuple):
         return Trial(np.arange(count), step.sample(numbers, must_change=not repeat))
 
 
-class Evaluator:
-    """Scores the untransformed images at once. Arrays have one row a model.
+class KnownShifts(NamedTuple):
+    """What an evaluator remembers: a sorted key for each image and shift, and their values."""
 
-    It remembers whole-pixel shifts, mirrors and quarter turns, which repeat in grids and maps.
+    keys: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+class Evaluator:
+    """Scores the untransformed images at once, unless it is given those outputs.
+
+    Arrays have one row a model. It remembers whole-pixel shifts, mirrors and quarter turns, which
+    repeat in grids and maps.
 
     Attributes:
         clean: Each model's untransformed outputs.
@@ -48,13 +57,15 @@ class Evaluator:
         weights: How much each image counts in accuracy and PTop1, unless all count alike.
     """
 
-    def __init__(self, scorer: Scorer, weights: Weights = None) -> None:
+    def __init__(
+        self, scorer: Scorer, weights: Weights = None, clean: Sequence[Outputs] | None = None
+    ) -> None:
         self.scorer = scorer
         self.weights = weights
         self.comparison = scorer.comparison
         self.data = scorer.data
         self.tasks = [model.task for model in scorer.models]
-        self.clean = self._clean_outputs()
+        self.clean = list(clean or clean_outputs(scorer))
 
         everyone = np.arange(len(self.data))
         unmoved = Trial(everyone, {"translate": np.zeros((len(everyone), 2))})
@@ -105,13 +116,16 @@ class Evaluator:
         self._shift_keys = np.insert(known, places[is_new], keys[is_new])
         self._of_shifts = np.insert(self._of_shifts, places[is_new], values, axis=-1)
 
-    def _clean_outputs(self) -> list[NDArray[np.float32]]:
-        parts: list[list[NDArray[np.float32]]] = [[] for _ in self.tasks]
-        for index, _, scores in self.scorer.scores(np.arange(len(self.data)), {}, "untransformed"):
-            if isinstance(self.tasks[index], Classification):
-                self._require_known_labels(scores, self.scorer.models[index].name)
-            parts[index].append(scores)
-        return [np.concatenate(batches) for batches in parts]
+    def known_shifts(self, positions: Positions) -> KnownShifts:
+        """Returns them for an evaluator that has this one's images at these positions."""
+        images, shifts = np.divmod(self._shift_keys, _SPAN**2)
+        return KnownShifts(positions[images] * _SPAN**2 + shifts, self._of_shifts)
+
+    def recall(self, known: Sequence[KnownShifts]) -> None:
+        keys = np.concatenate([self._shift_keys, *(each.keys for each in known)])
+        values = np.concatenate([self._of_shifts, *(each.values for each in known)], axis=-1)
+        self._shift_keys, places = np.unique(keys, return_index=True)
+        self._of_shifts = values[..., places]
 
     def _of_symmetry(self, trial: Trial, status: str) -> NDArray[np.float64]:
         ((name, amounts),) = trial.amounts.items()
@@ -139,12 +153,23 @@ class Evaluator:
         labels = None if self.data.labels is None else self.data.labels[images]
         return self.tasks[index].compare(BeforeAndAfter(self.clean[index][images], after, labels))
 
-    def _require_known_labels(self, scores: NDArray[np.float32], name: str) -> None:
-        if self.data.labels is not None and (highest := self.data.labels.max()) >= scores.shape[1]:
-            raise InputError(
-                f"{name} has {scores.shape[1]} outputs, but {self.data.name} has labels up to "
-                f"{highest}. Use the data that it was trained for."
-            )
+
+def clean_outputs(scorer: Scorer) -> list[Outputs]:
+    """Returns each model's outputs for the untransformed images."""
+    parts: list[list[Outputs]] = [[] for _ in scorer.models]
+    for index, _, outputs in scorer.scores(np.arange(len(scorer.data)), {}, "untransformed"):
+        if isinstance(scorer.models[index].task, Classification):
+            _require_known_labels(scorer.data, outputs.shape[1], scorer.models[index].name)
+        parts[index].append(outputs)
+    return [np.concatenate(batches) for batches in parts]
+
+
+def _require_known_labels(data: ImageSet, outputs: int, name: str) -> None:
+    if data.labels is not None and (highest := data.labels.max()) >= outputs:
+        raise InputError(
+            f"{name} has {outputs} outputs, but {data.name} has labels up to {highest}. Use the "
+            "data that it was trained for."
+        )
 
 
 def _shift_keys(trial: Trial) -> NDArray[np.int64]:

@@ -1,16 +1,15 @@
 """Runs every model of a comparison over the same images, under any transform."""
 
-import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
-from keras import ops
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor, as_graph
 from tfinv.data.feeding.canvases import Warping, read_batch
 from tfinv.evaluation.scoring.shifts import Shifter
 from tfinv.loading.model import batch_slices
@@ -40,8 +39,19 @@ class Scorer:
         self.models = comparison.models
         self.data = comparison.data
         self.margin = self.ranges.crop_margin(comparison.canvas)
+        self._known_shifters: dict[int, Shifter] = {}
 
-    def canvases(self, index: int, positions: Positions, amounts: Amounts | None = None) -> Tensor:
+    def of_images(self, positions: Positions, advance: Advance | None = None) -> Self:
+        """Returns one for only these images, which keeps what this one learns of the models."""
+        scorer = copy(self)
+        scorer.comparison = self.comparison.take(positions)
+        scorer.data = scorer.comparison.data
+        scorer.advance = advance or self.advance
+        return scorer
+
+    def canvases(
+        self, index: int, positions: Positions, amounts: Amounts | None = None
+    ) -> NDArray[np.float32]:
         """Returns what one model is shown. `amounts` has one transform a position."""
         amounts = amounts or {}
         interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
@@ -49,9 +59,7 @@ class Scorer:
         warping = Warping(preprocessing.unnormalised, interpolation, self.ranges.edge, self.margin)
         data = replace(self.data, images=self.comparison.images[index])
         pixels = read_batch(data, positions, amounts, preprocessing)
-        if (matrices := matrices_of(amounts)) is None:
-            return warping.canvases(pixels, None)
-        return _traced(warping)(*map(ops.convert_to_tensor, (pixels, matrices)))
+        return warping.canvases(pixels, matrices_of(amounts))
 
     def scores(
         self,
@@ -61,9 +69,12 @@ class Scorer:
         among: NDArray[np.bool_] | None = None,
     ) -> Scores:
         """`among` marks, for each model, the positions that it scores. Default: all."""
-        for models, batch in self._batches(len(positions)):
-            own = take(amounts, batch)
-            canvases = ops.convert_to_numpy(self.canvases(models[0], positions[batch], own))
+
+        def prepared(models: list[int], batch: slice) -> NDArray[np.float32]:
+            return self.canvases(models[0], positions[batch], take(amounts, batch))
+
+        batches = list(self._batches(len(positions)))
+        for (models, batch), canvases in zip(batches, _one_ahead(prepared, batches), strict=True):
             for index in models:
                 chosen = np.s_[:] if among is None else among[index, batch]
                 if len(places := np.arange(batch.start, batch.stop)[chosen]):
@@ -77,21 +88,22 @@ class Scorer:
             return
         distinct, image = np.unique(positions, return_inverse=True)
         for models, batch in self._batches(len(distinct)):
-            canvases = ops.convert_to_numpy(self.canvases(models[0], distinct[batch]))
+            canvases = self.canvases(models[0], distinct[batch])
             places = np.arange(*np.searchsorted(image, [batch.start, batch.stop]))
             moves = (image[places] - batch.start, shifts[places, ::-1])
             for index in models:
-                for part, scores in self._shifters[index].scores(canvases, *moves):
+                for part, scores in self._shifter(index).scores(canvases, *moves):
                     yield index, places[part], scores
                     self.advance(len(part), status)
 
     @property
     def shares_convolutions(self) -> bool:
-        return not self.margin and all(shifter.shares for shifter in self._shifters)
+        return not self.margin and all(self._shifter(n).shares for n in range(len(self.models)))
 
-    @functools.cached_property
-    def _shifters(self) -> list[Shifter]:
-        return [Shifter(model, self.ranges.edge) for model in self.models]
+    def _shifter(self, index: int) -> Shifter:
+        if index not in self._known_shifters:
+            self._known_shifters[index] = Shifter(self.models[index], self.ranges.edge)
+        return self._known_shifters[index]
 
     def _batches(self, count: int) -> Iterator[tuple[list[int], slice]]:
         """Yields each batch once for each set of models that are shown the same canvases."""
@@ -102,6 +114,17 @@ class Scorer:
             yield from ((models, batch) for batch in batch_slices(count, preprocessing.canvas))
 
 
-@functools.lru_cache(maxsize=16)
-def _traced(warping: Warping) -> Callable[[Tensor, Tensor], Tensor]:
-    return as_graph(lambda pixels, matrices: warping.canvases(pixels, matrices))
+def _one_ahead(
+    prepare: Callable[[list[int], slice], NDArray[np.float32]],
+    batches: Sequence[tuple[list[int], slice]],
+) -> Iterator[NDArray[np.float32]]:
+    """Prepares the next batch while the caller scores this one, which leaves no core idle."""
+    if not batches:
+        return
+    ready = prepare(*batches[0])
+    with ThreadPoolExecutor(1) as pool:
+        for batch in batches[1:]:
+            coming = pool.submit(prepare, *batch)
+            yield ready
+            ready = coming.result()
+    yield ready

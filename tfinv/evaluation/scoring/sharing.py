@@ -13,10 +13,10 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tfinv.backend import as_graph, least_batch
+from tfinv.evaluation.scoring.shifts import windows_of
 from tfinv.graph.layer_kinds import CONVOLUTIONS
 from tfinv.graph.prefix import Cut, cut_after_prefix
 from tfinv.graph.taps import can_tap
@@ -35,11 +35,6 @@ def shared_pass(model: keras.Model | None) -> "SharedPass | None":
         has_gain = any(isinstance(layer, CONVOLUTIONS) for layer in cut.prefix)
         _cache[model] = SharedPass(cut) if has_gain else None
     return _cache[model]
-
-
-def windows_of(maps: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
-    """Returns a view `(map, top, left, *size, channels)` of every window of each map."""
-    return np.moveaxis(sliding_window_view(maps, size, axis=(1, 2)), 3, -1)
 
 
 class SharedPass:

@@ -1,29 +1,27 @@
 """A model's scores for many whole-pixel shifts of the same canvases. Each is a crop of one copy."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tfinv.evaluation.scoring.sharing import SharedPass, shared_pass, windows_of
+from tfinv.engines.engine import scores_agree
 from tfinv.loading.model import Model, batch_slices
+from tfinv.transforms.warp import NUMPY_MODES
+
+if TYPE_CHECKING:
+    from tfinv.evaluation.scoring.sharing import SharedPass
 
 Scores: TypeAlias = Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]
 
-_NUMPY_MODES: dict[str, Any] = {
-    "zeros": "constant",
-    "replicate": "edge",
-    "reflect": "reflect",
-    "circular": "wrap",
-}
 _TRIAL_SHIFTS = np.array([[0, 0], [1, -2], [-3, 3], [2, 1]])
-_TOLERANCE = 1e-4
 
 
-def scores_agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
-    """Tells whether a faster way gives the plain way's scores, up to rounding."""
-    return bool(np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max())
+def windows_of(maps: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
+    """Returns a view `(map, top, left, *size, channels)` of every window of each map."""
+    return np.moveaxis(sliding_window_view(maps, size, axis=(1, 2)), 3, -1)
 
 
 class Shifter:
@@ -52,7 +50,7 @@ class Shifter:
             for part, scores in self._by_sharing(self._shared, padded[pays], among, corner[chosen]):
                 yield chosen[part], scores
         rest = np.flatnonzero(~pays[image])
-        for part, scores in self._directly(padded, image[rest], corner[rest]):
+        for part, scores in _directly(self._model, padded, image[rest], corner[rest]):
             yield rest[part], scores
 
     def sweep(self, canvases: NDArray[Any], down: NDArray[Any], right: NDArray[Any]) -> Scores:
@@ -70,25 +68,23 @@ class Shifter:
             shifts = (shifts + period // 2) % period - period // 2
         before, after = shifts.max(axis=0, initial=0), -shifts.min(axis=0, initial=0)
         sides = [(0, 0), *zip(before, after, strict=True), (0, 0)]
-        return np.pad(canvases, sides, _NUMPY_MODES[self._edge]), before - shifts
-
-    def _directly(self, padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]) -> Scores:
-        canvas = self._model.preprocessing.canvas
-        crops = windows_of(padded, canvas)
-        for batch in batch_slices(len(image), canvas):
-            scores = self._model.score(crops[image[batch], *corner[batch].T])
-            yield np.arange(batch.start, batch.stop), scores
+        return np.pad(canvases, sides, NUMPY_MODES[self._edge]), before - shifts
 
     def _by_sharing(
-        self, shared: SharedPass, padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]
+        self, shared: "SharedPass", padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]
     ) -> Scores:
         model = self._model
         shape = model.preprocessing.canvas_shape
         for part, answer in shared.answers(model.feed(padded), shape, image, corner):
             yield part, model.read(answer, len(part))
 
-    def _tried_shared_pass(self) -> SharedPass | None:
+    def _tried_shared_pass(self) -> "SharedPass | None":
         """Trusts the model's graph only if a few shifts of noise come out as they do directly."""
+        if self._model.model is None:
+            return None
+
+        from tfinv.evaluation.scoring.sharing import shared_pass
+
         shape = self._model.preprocessing.canvas_shape
         noise = np.random.default_rng(0).random((1, *shape), np.float32)
         padded, corner = self._padded(noise, _TRIAL_SHIFTS)
@@ -97,11 +93,22 @@ class Shifter:
             shared = shared_pass(self._model.model)
             if not shared or shared.cost_in_crops(padded.shape[1:], shape) == np.inf:
                 return None
+            plain = self._model.with_engine(None)
             found, expected = (
                 np.concatenate([scores for _, scores in way])
-                for way in (self._by_sharing(shared, *crops), self._directly(*crops))
+                for way in (self._by_sharing(shared, *crops), _directly(plain, *crops))
             )
             agrees = scores_agree(found, expected)
         except Exception:  # a user's layer may refuse anything; the direct way will say if it must
             return None
         return shared if agrees else None
+
+
+def _directly(
+    model: Model, padded: NDArray[Any], image: NDArray[Any], corner: NDArray[Any]
+) -> Scores:
+    canvas = model.preprocessing.canvas
+    crops = windows_of(padded, canvas)
+    for batch in batch_slices(len(image), canvas):
+        scores = model.score(crops[image[batch], *corner[batch].T])
+        yield np.arange(batch.start, batch.stop), scores

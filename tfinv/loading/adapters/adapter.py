@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Batch: TypeAlias = NDArray[np.float32]
 InputShape: TypeAlias = tuple[int | None, int | None, int | None]
+GraphFormat: TypeAlias = Literal["tensorflow", "onnx", "pytorch"]
 LayerAround: TypeAlias = Callable[["keras.Model"], "keras.Layer"]
 """Makes the layer that holds a network and calls it."""
 
@@ -47,6 +48,9 @@ class Adapter(ABC):
             that a cut-off one is said to be so.
         adjustable: The options that may overrule what its files record.
         gives_keras_model: Whether its layers can be profiled, converted, trained and exported.
+        runtime: The engine that `predict` itself uses, if it is one of tfinv's.
+        graph_format: That of `graph`, or None if no engine can run it.
+        fixed_batch: The one batch size that its graph takes, if it takes no other.
         input_shape: `(height, width, channels)` of a canvas; None where any size will do.
         layout: The order of the axes that `predict` takes.
         output_names: The names of the outputs, if `predict` returns them in a list.
@@ -58,7 +62,10 @@ class Adapter(ABC):
     suffixes: ClassVar[tuple[str, ...]] = ()
     adjustable: ClassVar[tuple[str, ...]] = ()
     gives_keras_model: ClassVar[bool] = False
+    runtime: ClassVar[str | None] = None
 
+    graph_format: GraphFormat | None = None
+    fixed_batch: int | None = None
     input_shape: InputShape = (None, None, None)
     layout: Layout = "channels_last"
     output_names: Sequence[str] = ()
@@ -72,6 +79,14 @@ class Adapter(ABC):
     @abstractmethod
     def predict(self, batch: Batch) -> object:
         """Returns the model's own output, or a list or a mapping of several."""
+
+    def graph(self, shape: tuple[int | None, ...]) -> Any:
+        """Returns what `predict` computes on batches of this shape, for an engine.
+
+        By `graph_format`, that is a `tf.function` with an input signature, an ONNX file's path, or
+        a `torch.export.ExportedProgram`.
+        """
+        raise NotImplementedError
 
     # Finding and opening
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from tfinv.backend import never_alone
+from tfinv.backend import Function, is_tensorflow, never_alone, with_signature
 from tfinv.data.images.image_form import ImageForm
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes, range_of
 from tfinv.loading.class_labels import with_labels
@@ -45,9 +45,14 @@ class KerasAdapter(Adapter):
         self.input_shape, self.layout = canvas_and_layout(declared_shape(self.keras_model))
         self.output_names = getattr(self.keras_model, "output_names", None) or ()
         self._forward = never_alone(self.keras_model.predict_on_batch)
+        if is_tensorflow() and not self.keras_model.run_eagerly:
+            self.graph_format = "tensorflow"
 
     def predict(self, batch: Batch) -> object:
         return self._forward(batch)
+
+    def graph(self, shape: tuple[int | None, ...]) -> Function:
+        return with_signature(lambda batch: self.keras_model(batch, training=False), shape)
 
     @classmethod
     def recognises_object(cls, model: object) -> bool:

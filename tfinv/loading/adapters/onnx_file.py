@@ -27,15 +27,17 @@ _PREAMBLE = re.compile(r"^.*? failed:(\S+:\d+ .*?\) )?")
 class OnnxAdapter(GraphAdapter):
     words = "an .onnx file"
     suffixes = (".onnx",)
+    runtime = "onnxruntime"
 
     def __init__(self, path: Path) -> None:
-        self._session = _open_session(path)
+        self._session = open_session(path)
         inputs = self._session.get_inputs()
         super().__init__(path, {item.name: item.shape for item in inputs})
         self.output_names = [item.name for item in self._session.get_outputs()]
         declared = inputs[0].type
         dtype = _FLOAT_TYPES.get(declared, declared[len("tensor(") : -1])
         self.input_type = TensorType(np.dtype(dtype))
+        self.graph_format = "onnx" if dtype == "float32" else None
 
     @classmethod
     def recognises_file(cls, path: Path) -> bool:
@@ -46,8 +48,11 @@ class OnnxAdapter(GraphAdapter):
         outputs = self._session.run(None, {self.input_name: batch})
         return dict(zip(self.output_names, outputs, strict=True))
 
+    def graph(self, shape: tuple[int | None, ...]) -> Path:
+        return Path(self.source)
 
-def _open_session(path: Path) -> Any:
+
+def open_session(path: Path) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it calls out by default
     onnxruntime = import_runtime("onnxruntime", "onnx", path)
     options = onnxruntime.SessionOptions()

@@ -1,6 +1,8 @@
 """PyTorch modules. PyTorch is imported only by whoever made one."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,6 +13,7 @@ from tfinv.loading.adapters.adapter import Adapter, Batch, Reached, range_of
 
 class PyTorchAdapter(Adapter):
     layout = "channels_first"
+    graph_format = "pytorch"
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
@@ -32,21 +35,31 @@ class PyTorchAdapter(Adapter):
         return str(getattr(model, "name", None) or type(model).__name__)
 
     def predict(self, batch: Batch) -> object:
-        """Feeds it on its device and in its precision, and leaves its mode as it is."""
-        module = self.source
+        """Feeds it on its device and in its precision."""
         images = self._torch.from_numpy(batch)
-        weights = (weight for weight in module.parameters() if weight.is_floating_point())
-        modes = [(part, part.training) for part in module.modules()]
-        module.eval()
-        try:
-            with self._torch.no_grad():
-                return module(images.to(next(weights, images)))
-        finally:
-            for part, was_training in modes:
-                part.training = was_training
+        weights = (weight for weight in self.source.parameters() if weight.is_floating_point())
+        with self._evaluating():
+            return self.source(images.to(next(weights, images)))
+
+    def graph(self, shape: tuple[int | None, ...]) -> Any:
+        """An export refuses a branch on the pixels, of which a trace would keep one side."""
+        with self._evaluating():
+            return self._torch.export.export(self.source, (self._torch.zeros(shape),))
 
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
         return range_of(self._run_stem, shape)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """Leaves each part's mode as it was."""
+        modes = [(part, part.training) for part in self.source.modules()]
+        self.source.eval()
+        try:
+            with self._torch.no_grad():
+                yield
+        finally:
+            for part, was_training in modes:
+                part.training = was_training
 
     def _run_stem(self, batch: Batch) -> Batch:
         def stop(_: Any, inputs: tuple[Tensor, ...]) -> NoReturn:

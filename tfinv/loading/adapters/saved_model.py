@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import never_alone, require_tensorflow
+from tfinv.backend import Function, never_alone, require_tensorflow, with_signature
 from tfinv.errors import InputError
 from tfinv.files import damaged
 from tfinv.loading.adapters.stored_graph import (
@@ -29,6 +29,7 @@ class SavedModelAdapter(GraphAdapter):
     """One SavedModel, or a folder of its versions, which stands for the newest."""
 
     words = "a SavedModel"
+    runtime = "tensorflow"
 
     def __init__(self, path: Path) -> None:
         self._loaded = _load(path)  # a signature alone would not keep its variables alive
@@ -41,6 +42,7 @@ class SavedModelAdapter(GraphAdapter):
         super().__init__(path, shapes[key])
         self._signature = signatures[key]
         self.input_type = TensorType(np.dtype(inputs[key][self.input_name].dtype.as_numpy_dtype))
+        self.graph_format = "tensorflow" if self.input_type.dtype == np.float32 else None
 
     @classmethod
     def recognises_file(cls, path: Path) -> bool:
@@ -60,6 +62,9 @@ class SavedModelAdapter(GraphAdapter):
     def run(self, batch: NDArray[Any]) -> Arrays:
         run = self._run_signature if self.fixed_batch else never_alone(self._run_signature)
         return run(batch)
+
+    def graph(self, shape: tuple[int | None, ...]) -> Function:
+        return with_signature(lambda batch: self._signature(**{self.input_name: batch}), shape)
 
     def _run_signature(self, batch: NDArray[Any]) -> Arrays:
         import tensorflow as tf

@@ -1,5 +1,7 @@
 """Builds a Keras model from the files of a hub's model, with keras-hub's converters."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -11,26 +13,36 @@ from tfinv.graph.copying import sublayers
 from tfinv.graph.hub_tasks import with_front
 from tfinv.graph.layer_kinds import window_of
 from tfinv.graph.taps import replay
+from tfinv.loading.hub.cache import converted
 from tfinv.loading.hub.client import WEIGHTS_FILE, HubRepository, import_keras_hub
-from tfinv.loading.hub.config import read_hub_config, unconvertible
+from tfinv.loading.hub.config import HubConfig, read_hub_config, unconvertible
 
 
 def load_from_hub(repository: HubRepository) -> keras.Model:
     """Returns a model that takes pixels in [0, 1] or, for a preset of keras-hub, its own."""
-    config = read_hub_config(repository)
-    models = import_keras_hub().models
-    weights = repository.fetch(WEIGHTS_FILE) if config else None
-    if config and weights is None:
+    if (config := read_hub_config(repository)) is None:
+        with _converting(repository) as models:
+            return models.ImageClassifier.from_preset(str(repository))
+    if (weights := repository.fetch(WEIGHTS_FILE)) is None:
         reason = f"it has no {WEIGHTS_FILE}, and reading PyTorch's own format can run code"
         raise unconvertible(repository, reason)
-    location = str(weights.parent if weights else repository)
+    return converted(repository, weights, lambda: _convert(repository, config, str(weights.parent)))
+
+
+@contextmanager
+def _converting(repository: HubRepository) -> Iterator[Any]:
+    """Yields keras-hub's models."""
+    models = import_keras_hub().models
     try:
-        if config is None:
-            return models.ImageClassifier.from_preset(location)
-        backbone = models.Backbone.from_preset(location, **config.backbone_arguments)
-        task = models.ImageClassifier.from_preset(location, backbone=backbone, preprocessor=None)
+        yield models
     except Exception as error:  # keras-hub, safetensors and the client each have their own kinds
         raise unconvertible(repository, first_line(error)) from error
+
+
+def _convert(repository: HubRepository, config: HubConfig, folder: str) -> keras.Model:
+    with _converting(repository) as models:
+        backbone = models.Backbone.from_preset(folder, **config.backbone_arguments)
+        task = models.ImageClassifier.from_preset(folder, backbone=backbone, preprocessor=None)
     normalise = config.preprocessing.normalising_layer("normalise")
     model = _with_symmetric_padding(with_front(task, [normalise]))
     if config.is_multi_label:

@@ -53,6 +53,15 @@ class HubRepository:
         except Exception as error:  # the client lets its HTTP library's errors through
             raise self._out_of_reach(error) from error
 
+    def cache_folder(self) -> Path | None:
+        """Returns where to keep what is made of it. A user's own folder is copied nowhere."""
+        if not is_hub_name(self.path):
+            return None
+        try:
+            return Path(_import("huggingface_hub").cached_assets_path("tfinv", self._id, "keras"))
+        except OSError:  # a home that cannot be written
+            return None
+
     def read_json(self, name: str) -> dict[str, Any] | None:
         if (path := self.fetch(name)) is None:
             return None

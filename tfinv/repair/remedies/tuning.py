@@ -43,7 +43,7 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     size = int(np.clip(_PIXELS_A_BATCH // math.prod(context.canvas), *_BATCH_SIZES))
     rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
     result = model.trainable_copy()
-    student = _student(model)
+    student = student_of(model)
     objective = Objective(
         model.classification.output or "logits", label_smoothing=context.targets.label_smoothing
     )
@@ -94,7 +94,7 @@ class _WholeSteps(Observer):
         self._holding.enter_context(deferred())
 
 
-def _student(model: Model) -> keras.Model:
+def student_of(model: Model) -> keras.Model:
     """Every layer trains but batch norm: moved images would spoil its statistics of plain ones."""
     student = model.trainable_copy(fastest_precision())
     for layer in sublayers(student):  # a layer comes before those within it

@@ -105,8 +105,7 @@ class Canonicalisation(_ViewRemedy):
 
 
 def _learn_upright(layer: "Canonicalize", context: RepairContext, affordable: float) -> None:
-    from keras import ops
 
     sample = context.training.sample(int(np.clip(affordable, _FEWEST_IMAGES, _MOST_IMAGES)))
     context.progress.say(f"Learning the upright view from {len(sample):,} images.")
-    layer.adapt(ops.convert_to_numpy(context.original.preprocessing(sample.images[:])))
+    layer.adapt(context.original.preprocessing(sample.images[:]))

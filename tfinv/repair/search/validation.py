@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from tfinv.backend import full_float32
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
+from tfinv.engines.choosing import EngineChoice, choose_engine
+from tfinv.engines.rescoring import Trust
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.loading.model import Model
@@ -48,7 +50,7 @@ class Validation:
     """Shows every model the same images under the same transforms.
 
     Attributes:
-        seconds: How long that took for the original.
+        seconds: How long that took for the original, or would have in float32.
     """
 
     def __init__(
@@ -57,8 +59,8 @@ class Validation:
         self.data, self.protocol, self.progress = data, protocol, progress
         self._weights = np.ones(len(data)) if data.labels is None else class_weights(data.labels)
         self._original, started = original, now()
-        self._evaluator, self._changes = self._measure(original)
-        self.seconds = now() - started
+        self._evaluator, self._changes, engine = self._measure(original)
+        self.seconds = (now() - started) * engine.slowdown_in_float32
 
     @property
     def original_changes(self) -> float:
@@ -72,7 +74,7 @@ class Validation:
 
     def metrics_of(self, model: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
         """`favoured` are the classes that it was tuned on, if those are not all."""
-        evaluator, changes = self._measure(model)
+        evaluator, changes, _ = self._measure(model)
         losses = self._losses(evaluator.predictions[0], favoured)
         weights = self._weights[None]
         loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
@@ -83,15 +85,20 @@ class Validation:
             float(np.average(changes[0], weights=self._weights)), loss, is_real_gain
         )
 
-    def _measure(self, model: Model) -> tuple[Evaluator, ByImage]:
-        """Also returns each image's share of changes."""
-        comparison, count = Comparison.of_one(model, self.data), len(self.data)
-        step = self.protocol.whole_range(comparison.canvas)
-        with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
-            evaluator = Evaluator(Scorer(comparison, self.protocol, advance))
-            trials = [Trial.sampled(step, count, self.protocol.seed + 1, n) for n in range(_DRAWS)]
-            draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
-        return evaluator, np.mean(draws, axis=0)
+    def _measure(self, model: Model) -> tuple[Evaluator, ByImage, EngineChoice]:
+        """Also returns each image's share of changes, and the engine that ran it."""
+        count = len(self.data)
+        step = self.protocol.whole_range(model.preprocessing.canvas)
+        trials = [Trial.sampled(step, count, self.protocol.seed + 1, n) for n in range(_DRAWS)]
+        passes = count * PASSES_AN_IMAGE
+        with full_float32(), self.progress.task("Validating", passes) as advance:
+            engine = choose_engine(model, self.data.images, passes, self.protocol.for_repairs)
+            scorer = Scorer(Comparison.of_one(engine.model, self.data), self.protocol, advance)
+            while True:
+                evaluator = Evaluator(scorer)
+                draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
+                if Trust.take(engine.scorers).holds:
+                    return evaluator, np.mean(draws, axis=0), engine
 
     def _losses(self, predictions: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
         """Without labels, it takes the original's probabilities as the chances of being right."""

@@ -101,7 +101,10 @@ def picture(image: NDArray[Any]) -> str:
     if max(image.shape[:2]) <= _LARGEST_PIXELATED_SIDE or image.shape[-1] != 3:
         return png(image)
     encoded = io.BytesIO()
-    Image.fromarray(image.astype(np.uint8)).save(encoded, "WEBP", lossless=True)
+    # Little effort is ten times as fast as the default, for a sixth more bytes.
+    Image.fromarray(image.astype(np.uint8)).save(
+        encoded, "WEBP", lossless=True, method=1, quality=0
+    )
     return _data_uri("image/webp", encoded.getvalue())
 
 

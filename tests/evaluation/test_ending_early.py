@@ -1,0 +1,112 @@
+"""Ctrl-C and `minutes` leave every row, over fewer images, and those rows are right."""
+
+import numpy as np
+import pytest
+
+import tfinv
+from tfinv.data.splits import sample_positions, visiting_order
+from tfinv.results.results import Interrupted
+
+RANDOM = np.random.default_rng(0)
+WEIGHTS = RANDOM.normal(size=(2, 64, 4)).astype(np.float32)
+IMAGES = RANDOM.random((400, 8, 8, 1), np.float32)
+
+
+def linear(images):
+    return (images.reshape(-1, 64) - 0.5) @ WEIGHTS[0]
+
+
+def other(images):
+    return linear(images) + (images.reshape(-1, 64) - 0.5) @ WEIGHTS[1] / 4
+
+
+LABELS = linear(IMAGES).argmax(axis=1)
+KNOWN = {"input_range": (0, 1), "verbose": False}
+
+
+def interrupted_after(passes):
+    def model(images):
+        seen.append(len(images))
+        if sum(seen) > passes:
+            raise KeyboardInterrupt
+        return linear(images)
+
+    seen = []
+    return model
+
+
+def names(results):
+    keys = ("model", "transform", "range", "metric", "against")
+    return [tuple(row.get(key) for key in keys) for row in results.rows]
+
+
+def assert_is_part_of(whole, part, model):
+    """Each image has the same values as in the whole measurement, and the rows count those."""
+    assert names(part) == names(whole)
+    finished = part.arrays[f"finished_images/{model}"]
+    assert 30 < len(finished) < len(IMAGES)
+    columns = [key for key in whole.arrays if key.endswith(f"/{model}") and "ptop1@" in key]
+    assert columns
+    for key in (key for key in columns if not key.startswith("weights")):
+        assert (part.arrays[key] == whole.arrays[key][:, finished]).all()
+    assert part.rows[0]["n"] == len(finished)
+
+
+@pytest.mark.parametrize(("verb", "options"), [("audit", {}), ("evaluate", {"translate": 2})])
+def test_ctrl_c_leaves_every_row(verb, options):
+    def measure(model):
+        return getattr(tfinv, verb)({"linear": model}, IMAGES, LABELS, **KNOWN, **options)
+
+    whole = measure(linear)
+    with pytest.raises(Interrupted) as caught:
+        measure(interrupted_after(whole.about["passes"] // 3))
+    part = caught.value.results
+    assert_is_part_of(whole, part, "linear")
+    assert part.about["partial"]
+    assert "out_of_time" not in part.about
+
+
+@pytest.mark.usefixtures("counted_time")
+def test_minutes_end_two_models_in_time_and_on_the_same_images(counted_time, tmp_path):
+    models = {"linear": linear, "other": other}
+    whole = tfinv.audit(models, IMAGES, LABELS, **KNOWN)
+    seconds, started = counted_time[0] / 2, counted_time[0]
+    part = tfinv.audit(models, IMAGES, LABELS, minutes=seconds / 60, **KNOWN)
+    assert 0.75 * seconds < counted_time[0] - started < seconds
+    for model in models:
+        assert_is_part_of(whole, part, model)
+    assert (part.arrays["finished_images/linear"] == part.arrays["finished_images/other"]).all()
+    assert part.about["out_of_time"]
+    assert "partial" not in part.about
+    assert part.about["verdict"] == whole.about["verdict"]
+    assert any("of 400 images" in note for note in part.about["notes"])
+
+    with pytest.raises(tfinv.InputError, match="cut the baseline short"):
+        tfinv.audit(models, IMAGES, LABELS, baseline=part, **KNOWN)
+    with pytest.raises(tfinv.InputError, match="A baseline is compared on all its images"):
+        tfinv.audit(models, IMAGES, LABELS, baseline=whole, minutes=1, **KNOWN)
+
+
+def test_minutes_that_suffice_change_nothing():
+    plain, timed = (tfinv.audit(linear, IMAGES, LABELS, minutes=n, **KNOWN) for n in (None, 100))
+    assert (timed.rows, timed.arrays.keys()) == (plain.rows, plain.arrays.keys())
+    assert "out_of_time" not in timed.about
+
+
+@pytest.mark.usefixtures("counted_time")
+def test_minutes_that_are_gone_at_once_give_no_verdict():
+    results = tfinv.audit(linear, IMAGES, LABELS, minutes=0.001, **KNOWN)
+    assert results.about["verdict"] == {"linear": "none"}
+
+
+@pytest.mark.parametrize("sizes", [(50,) * 10, (400, 80, 20), (1,) * 300, (7,)])
+def test_any_start_of_the_order_is_a_fair_sample(sizes):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    order = visiting_order(labels)
+    assert sorted(order) == list(range(len(labels)))
+    assert order[0] == sample_positions(len(labels), 1)[0]
+    for count in range(1, len(labels)):
+        found = np.bincount(labels[order[:count]], minlength=len(sizes))
+        assert np.abs(found - np.array(sizes) * count / len(labels)).max() <= 2.5
+    if len(sizes) == 300:  # files come sorted by class
+        assert 100 < order[:60].mean() < 200

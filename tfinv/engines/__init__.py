@@ -1,0 +1,1 @@
+"""Faster ways to run a model while it is measured, which give the same predictions."""

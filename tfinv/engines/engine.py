@@ -1,0 +1,103 @@
+"""What an engine is: a runtime that a model's graph can be moved into."""
+
+import importlib.util
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.errors import InputError
+from tfinv.loading.adapters.adapter import Batch, GraphFormat
+from tfinv.loading.model import Model
+from tfinv.loading.outputs import read_outputs
+from tfinv.tasks.task import Outputs
+
+Precision: TypeAlias = Literal["float32", "mixed_bfloat16"]
+Forward: TypeAlias = Callable[[Batch], object]
+"""From a batch, as the model is fed, to the one of its outputs that is measured."""
+
+_TOLERANCE = 1e-4
+
+
+class DisagreementError(Exception):
+    """An engine does not give the plain model's scores."""
+
+
+def scores_agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+    """Tells whether a faster way gives the plain way's scores, up to rounding."""
+    if found.shape != expected.shape:
+        return False
+    return bool(np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max())
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One whole batch of real images, as the model is fed, and the plain model's scores."""
+
+    model: Model
+    batch: Batch
+    expected: Outputs
+
+    def place_among(self, outputs: Sequence[object]) -> int:
+        """Finds the measured output by its values, since converters rename and reorder them.
+
+        `outputs` are for the batch's first images.
+        """
+        for place, output in enumerate(outputs):
+            count = len(np.atleast_1d(np.asarray(output)))
+            try:
+                if scores_agree(read_outputs(self.model, output, count), self.expected[:count]):
+                    return place
+            except InputError:  # that one is no row of scores
+                continue
+        raise DisagreementError
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way in which an engine can run a model. Building it may raise anything.
+
+    Attributes:
+        seconds: About how long building takes, for a model of ResNet-50's size.
+        speedup: What it can gain at most, as a rule, over the plain model or an earlier variant.
+    """
+
+    build: Callable[[], Forward]
+    seconds: float
+    speedup: float
+    precision: Precision = "float32"
+
+
+class Engine(ABC):
+    """A runtime, with one model to run. Only a variant's `build` may take time.
+
+    Attributes:
+        packages: What must be installed.
+        formats: The graphs that it can take.
+    """
+
+    name: ClassVar[str]
+    packages: ClassVar[tuple[str, ...]]
+    formats: ClassVar[tuple[GraphFormat, ...]]
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe = probe
+        self.adapter = probe.model.adapter
+
+    @classmethod
+    def obstacle(cls, model: Model) -> str | None:
+        """Returns a clause that says why it cannot run the model, if that shows without trying."""
+        if model.adapter.graph_format not in cls.formats:
+            return "it takes no model of that kind"
+        missing = [name for name in cls.packages if importlib.util.find_spec(name) is None]
+        return f"{missing[0]} is not installed" if missing else None
+
+    @abstractmethod
+    def variants(self) -> Iterator[Variant]:
+        """Yields the plainest first, and those in float32 before any other.
+
+        Each may rest on the first, since none follows if that fails or is not worth building.
+        """

@@ -1,0 +1,138 @@
+"""A protocol on given images: which transforms each image gets, and in which order they go."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.data.image_set import labels_or_zeros
+from tfinv.data.splits import set_aside, visiting_order
+from tfinv.evaluation.measures import sensitivity
+from tfinv.evaluation.measures.worst_case import GridSearch
+from tfinv.evaluation.protocol import Extra, Protocol
+from tfinv.evaluation.scoring.evaluator import Trial
+from tfinv.evaluation.scoring.scorer import Positions
+from tfinv.matching.comparison import Comparison
+from tfinv.tasks.classification import Classification
+from tfinv.transforms.steps import Step
+from tfinv.transforms.table import take
+from tfinv.transforms.transform import Amounts
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedDraw:
+    """One random transform for each image, within a step's range."""
+
+    step: Step
+    amounts: Amounts
+
+    def trial(self, positions: Positions) -> Trial:
+        """Returns it for an evaluator of only these images."""
+        return Trial(np.arange(len(positions)), take(self.amounts, positions))
+
+
+@dataclass(frozen=True)
+class PlannedCurve:
+    """The draws of one transform.
+
+    Attributes:
+        steps: For each step, the draw that its figures rest on, and then any further ones.
+        second: The independent draw at the end that consistency compares the first with.
+    """
+
+    steps: Sequence[Sequence[PlannedDraw]]
+    second: PlannedDraw | None
+
+    @property
+    def counted(self) -> list[PlannedDraw]:
+        """Those that the gallery and the worst case look at."""
+        return [*(first for first, *_ in self.steps), *filter(None, [self.second])]
+
+    def __iter__(self) -> Iterator[PlannedDraw]:
+        for draws in self.steps:
+            yield from draws
+        yield from filter(None, [self.second])
+
+
+class Plan:
+    """All that is measured, settled before any pass. So no figure depends on the order of work.
+
+    Attributes:
+        ends: The last step of each curve.
+        is_searched: The images on which the worst case is searched.
+        order: The positions of the images, as they take their turns.
+    """
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        protocol: Protocol,
+        random_numbers: Mapping[str, NDArray[np.float64]] | None = None,
+    ) -> None:
+        """`random_numbers` are those of an earlier plan, by name, to use in place of new ones."""
+        data = comparison.data
+        self.comparison = comparison
+        self.protocol = protocol
+        self.classifies = all(isinstance(each.task, Classification) for each in comparison.models)
+        steps = protocol.curves(comparison.canvas)
+        self.ends = {name: curve[-1] for name, curve in steps.items()}
+        self.largest_shift = self.ends["translate"].range if "translate" in self.ends else 0
+        self.random_numbers = {
+            name: (random_numbers or {}).get(name, numbers)
+            for end in self.ends.values()
+            for name, numbers in end.random_numbers(len(data), protocol.seed).items()
+        }
+        self.curves = {name: self._curve(curve) for name, curve in steps.items()}
+        self.searches = {
+            name: GridSearch.along(end, protocol.grid)
+            for name, end in self.ends.items()
+            if protocol.is_searched(name) and self.classifies and data.labels is not None
+        }
+        searched_count = protocol.worst_case_images(len(data), self._searched_points)
+        self.is_searched = set_aside(len(data), searched_count or len(data))
+        if protocol.joint:
+            shifts, rotations = self.ends["translate"], self.ends["rotate"]
+            self.searches["joint"] = GridSearch.joint(shifts, rotations, *protocol.joint)
+        self.order = visiting_order(labels_or_zeros(data.labels, len(data)))
+
+    def includes(self, extra: Extra) -> bool:
+        """All but the layer profile rest on class scores. It and the map need a shift."""
+        if extra in ("layers", "map") and not self.largest_shift:
+            return False
+        return self.protocol.includes(extra) and (self.classifies or extra == "layers")
+
+    @property
+    def most_passes(self) -> int:
+        """For each model. Shifts that repeat, and images that leave a search, make it fewer."""
+        draws = self.protocol.draws_an_image(self.comparison.canvas)
+        draws += len(self.curves) * self.includes("consistency")
+        passes = len(self.order) * (1 + draws) + self._searched_points * self.is_searched.sum()
+        return int(passes) + self.map_passes
+
+    @property
+    def map_passes(self) -> int:
+        if not self.includes("map"):
+            return 0
+        images, side = sensitivity.map_size(self.comparison, self.largest_shift)
+        return images * side**2
+
+    @property
+    def _searched_points(self) -> int:
+        return sum(len(search.points) for search in self.searches.values())
+
+    def _curve(self, steps: Sequence[Step]) -> PlannedCurve:
+        count, end = len(self.comparison.data), steps[-1]
+
+        def drawn(step: Step, seed: int, repeat: int = 0) -> PlannedDraw:
+            return PlannedDraw(step, Trial.sampled(step, count, seed, repeat).amounts)
+
+        draws = [
+            [
+                PlannedDraw(step, step.sample(self.random_numbers)),
+                *(drawn(step, seed) for seed in self.protocol.further_seeds(step is end)),
+            ]
+            for step in steps
+        ]
+        second = drawn(end, self.protocol.seed, repeat=1) if self.includes("consistency") else None
+        return PlannedCurve(draws, second)

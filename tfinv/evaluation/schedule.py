@@ -1,0 +1,116 @@
+"""Runs evaluations side by side, until their images, the minutes or the user's patience end."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tfinv.backend import full_float32
+from tfinv.clock import Clock
+from tfinv.evaluation.evaluation import Evaluation, OnDoubt
+from tfinv.interrupts import deferred
+from tfinv.progress import Advance, Progress
+from tfinv.results.results import Interrupted, Results
+from tfinv.spelling import spell
+
+_SECONDS_FOR_THE_REPORT = 3
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The results of each evaluation that finished any image."""
+
+    results: list[Results]
+    was_interrupted: bool
+
+
+def run(evaluation: Evaluation, progress: Progress, on_doubt: OnDoubt) -> Results:
+    """Runs one evaluation to its end. Ctrl-C raises `Interrupted`."""
+    outcome = run_together([evaluation], progress, on_doubt)
+    if outcome.was_interrupted:
+        raise Interrupted(outcome.results[0] if outcome.results else Results([]))
+    return outcome.results[0]
+
+
+def run_together(
+    evaluations: Sequence[Evaluation],
+    progress: Progress,
+    on_doubt: OnDoubt = "no verdict",
+    clock: Clock | None = None,
+) -> Outcome:
+    """However it ends, models of the same images have figures over the same ones of them."""
+    was_interrupted = True
+    without_map: list[Evaluation] = []
+    with suppress(KeyboardInterrupt), full_float32():
+        for evaluation in evaluations:
+            seconds = _seconds_left(clock) / len(evaluations) if clock else None
+            evaluation.start(progress, on_doubt, seconds)
+        with progress.task("Measuring", sum(each.most_passes for each in evaluations)) as advance:
+            _measure_rounds(evaluations, clock, advance)
+            for evaluation in filter(lambda each: each.plan.map_passes, evaluations):
+                if _is_whole(evaluation) and _has_time_for_the_map(evaluation, clock):
+                    evaluation.measure_map(advance)
+                else:
+                    without_map.append(evaluation)
+        was_interrupted = False
+    results = []
+    try:
+        with deferred():
+            for evaluation in filter(lambda each: each.finished, evaluations):
+                count = _common_count(evaluation, evaluations)
+                results.append(evaluation.results(count))
+                _note_the_end(results[-1], evaluation, count, was_interrupted)
+                if evaluation in without_map:
+                    results[-1].record.add_notes(["There was no time for the sensitivity map."])
+    except KeyboardInterrupt:
+        was_interrupted = True
+    return Outcome(results, was_interrupted)
+
+
+def _measure_rounds(
+    evaluations: Sequence[Evaluation], clock: Clock | None, advance: Advance
+) -> None:
+    """The one that is furthest behind goes next. Each gets a round, however late it is."""
+    while waiting := [each for each in evaluations if not _is_whole(each)]:
+        behind = min(waiting, key=lambda each: each.finished / len(each.plan.order))
+        most_images = len(behind.plan.order)
+        if clock and (pace := sum(each.seconds_an_image for each in waiting)):
+            most_images = math.floor(_seconds_left(clock) / pace)
+        if most_images < 1 and behind.finished:
+            return
+        status = f"{behind.finished:,} of {len(behind.plan.order):,} images"
+        behind.measure_round(_with_status(advance, status), max(most_images, 1))
+
+
+def _with_status(advance: Advance, status: str) -> Advance:
+    return lambda amount, _: advance(amount, status)
+
+
+def _is_whole(evaluation: Evaluation) -> bool:
+    return evaluation.finished == len(evaluation.plan.order)
+
+
+def _has_time_for_the_map(evaluation: Evaluation, clock: Clock | None) -> bool:
+    pace = sum(choice.float32_pace or 0 for choice in evaluation.engines)
+    return clock is None or evaluation.plan.map_passes * pace < _seconds_left(clock)
+
+
+def _seconds_left(clock: Clock) -> float:
+    return max(clock.left - min(_SECONDS_FOR_THE_REPORT, clock.total / 10), 0)
+
+
+def _common_count(evaluation: Evaluation, evaluations: Sequence[Evaluation]) -> int:
+    alike = (each for each in evaluations if len(each.plan.order) == len(evaluation.plan.order))
+    return min(each.finished for each in alike if each.finished)
+
+
+def _note_the_end(results: Results, evaluation: Evaluation, count: int, by_ctrl_c: bool) -> None:
+    if count < (planned := len(evaluation.plan.order)):
+        results.record.out_of_time = not by_ctrl_c
+        cause = "Ctrl-C" if by_ctrl_c else spell("minutes")
+        results.record.add_notes(
+            [
+                f"{cause} ended the measurement after {count:,} of {planned:,} images, so the "
+                "intervals are wider."
+            ]
+        )
