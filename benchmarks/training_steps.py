@@ -16,9 +16,9 @@ from commands import run
 from timing import HEADER, report, seconds
 
 RESNET, RESNET_PARAMETERS = "hf://timm/resnet18.a1_in1k", 11_689_512
-RESNET_BATCH, RESNET_STEPS = 32, 6
+RESNET_BATCH, RESNET_STEPS = 32, 5
 STN_BATCH, STN_STEPS = 128, 30
-WARM_UP, ROUNDS = 2, 3
+WARM_UP, ROUNDS = 2, 2
 
 
 def tfinv_step(network, shape, batch, steps):
@@ -51,6 +51,7 @@ def tfinv_step(network, shape, batch, steps):
 
 
 def torch_step(model, images, steps, in_bfloat16=False):
+    """Returns the median seconds, in whichever of its two layouts is faster."""
     import torch
 
     weights = [weight for weight in model.parameters() if weight.requires_grad]
@@ -63,7 +64,12 @@ def torch_step(model, images, steps, in_bfloat16=False):
         loss.backward()
         optimizer.step()
 
-    return statistics.median([seconds(step) for _ in range(steps)][WARM_UP:])
+    medians = []
+    for layout in (torch.contiguous_format, torch.channels_last):
+        model.to(memory_format=layout)
+        images = images.contiguous(memory_format=layout)
+        medians.append(statistics.median([seconds(step) for _ in range(steps)][WARM_UP:]))
+    return min(medians)
 
 
 def torch_resnet18():
@@ -136,7 +142,7 @@ def stn_in_torch(parameters):
             grid = nn.functional.affine_grid(theta, images.shape, align_corners=False)
             return nn.functional.grid_sample(images, grid, align_corners=False)
 
-    dense = [nn.Flatten(), nn.Linear(1600, 32), nn.ReLU(), nn.Linear(32, 6)]
+    dense = [nn.Flatten(), nn.Linear(1600, 1024), nn.ReLU(), nn.Linear(1024, 6)]
     transformer = Transformer(*block(1, 8, 7), *block(8, 16, 5), *dense)
     nn.init.zeros_(transformer[-1].weight)
     head = [nn.Linear(3200, 400), nn.ReLU(), nn.Linear(400, 200), nn.ReLU(), nn.Linear(200, 10)]

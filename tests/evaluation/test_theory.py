@@ -7,6 +7,7 @@ from keras import layers
 from support import array, assert_close, select
 
 import tfinv
+from tfinv.evaluation.inspection import shift_profile
 from tfinv.evaluation.inspection.theory import (
     dense_blur,
     dense_max_pool,
@@ -213,3 +214,22 @@ def test_strides_count_custom_blocks_and_resizing():
         "resize": 2,
         "block": 4,
     }
+
+
+@pytest.mark.parametrize("side", [None, 640])
+def test_a_large_canvas_is_profiled_on_its_middle(side, monkeypatch, random):
+    layers = [keras.layers.Conv2D(1, 3, padding="same"), keras.layers.MaxPooling2D()]
+    head = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(2)]
+    model = keras.Sequential([keras.Input((side, side, 1)), *layers, *head])
+    widths, match = set(), shift_profile.signal_match
+
+    def watched(before, *rest):
+        widths.add(before.shape[2])
+        return match(before, *rest)
+
+    monkeypatch.setattr(shift_profile, "signal_match", watched)
+    images = random.random((1, 640, 640, 1), np.float32)
+    rows = tfinv.evaluate(model, images, translate=1, skip="map", verbose=False).rows
+    movement = [row["value"] for row in rows if row["metric"] == "signal_movement"]
+    assert movement == pytest.approx([1, 0.5], abs=0.06)
+    assert widths == {256, 128}

@@ -96,7 +96,7 @@ class Evaluation:
     # Starting
 
     def start(self, progress: Progress, on_doubt: OnDoubt, seconds: float | None) -> None:
-        """Chooses the engines, checks the models and profiles their layers.
+        """Profiles the models' layers, chooses their engines and checks them.
 
         Args:
             on_doubt: What becomes of a model that fails the check.
@@ -107,6 +107,7 @@ class Evaluation:
         if forecasts:
             for group in comparison.groups:
                 progress.say(describe(replace(group.seeds[0], name=group.name)))
+        self._profile = self._profile_layers()  # now, so that its memory is free for an engine
         self._choose_engines(needs_pace=forecasts or seconds is not None)
         if forecasts:
             progress.say(self._forecast(seconds))
@@ -115,11 +116,6 @@ class Evaluation:
             most = int(np.clip(seconds / self.seconds_an_image, fewest, most))
         if self.plan.classifies:
             self._check_models(self.plan.order[: min(most, count)], progress, on_doubt)
-        has_layers = any(each.model is not None for each in comparison.models)
-        if self.plan.includes("layers") and has_layers:
-            from tfinv.evaluation.inspection.shift_profile import profile_rows
-
-            self._profile = profile_rows(self._exact)
 
     def _require_labels_where_needed(self) -> None:
         data, protocol = self.comparison.data, self.protocol
@@ -128,6 +124,15 @@ class Evaluation:
             raise InputError(f"{spell(name)} needs labels, and {data.name} has none.")
         if data.labels is None and not protocol.curves(self.comparison.canvas):
             raise InputError(f"{data.name} has no labels, so name a transform to measure.")
+
+    def _profile_layers(self) -> list[Row]:
+        has_layers = any(each.model is not None for each in self.comparison.models)
+        if not (has_layers and self.plan.includes("layers")):
+            return []
+
+        from tfinv.evaluation.inspection.shift_profile import profile_rows
+
+        return profile_rows(Scorer(self.comparison, self.protocol))
 
     def _choose_engines(self, needs_pace: bool) -> None:
         comparison, passes = self.comparison, self.plan.most_passes

@@ -23,6 +23,8 @@ from tfinv.transforms.steps import tidy
 _METRICS = ("signal_similarity", "signal_movement")
 _LARGEST_SHIFT = 8
 _MOST_CHANNELS = 16
+_WIDEST_VIEW = 256  # in pixels of the canvas
+_LARGEST_WHOLE_CANVAS = 512
 _BORDER = 1 / 8
 _SHIFTABILITY_IMAGES = 4
 _EXAMPLE_SHIFT = 5  # odd, so that a stride of 2 cannot follow it
@@ -121,11 +123,13 @@ def _shifted_maps(
     shifts: Sequence[tuple[int, int]],
 ) -> Iterator[tuple[slice, tuple[int, int], list[Any], list[Any]]]:
     model = scorer.models[index]
+    takes_any_size = model.input_shape[:2] == (None, None) and not model.adapter.own_resizing()
 
     def maps(images: NDArray[np.int64], dy: int, dx: int) -> list[Any]:
         amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
         model.tally.passes += len(images)
-        return list(run(model.feed(scorer.canvases(index, images, amounts))))
+        canvases = scorer.canvases(index, images, amounts)
+        return list(run(model.feed(_middle(canvases, model) if takes_any_size else canvases)))
 
     for batch in batch_slices(len(positions) if shifts else 0, model.preprocessing.canvas):
         before = maps(positions[batch], 0, 0)
@@ -156,9 +160,18 @@ def _feature_maps(scorer: Scorer, index: int) -> Pick:
         if maps is None or maps.shape[1] == maps.shape[2] == 1:
             return None
         # A shift treats all orientations alike, so the first stands for them.
-        return maps[:, :, :, 0] if len(maps.shape) == 5 else maps
+        return _middle(maps[:, :, :, 0] if len(maps.shape) == 5 else maps, model)
 
     return pick
+
+
+def _middle(maps: Tensor, model: Model) -> Tensor:
+    """All of a large canvas's maps would take gigabytes, and their middle shifts as they do."""
+    side, (_, height, width, _) = min(model.preprocessing.canvas), maps.shape
+    if side <= _LARGEST_WHOLE_CANVAS or not (height and width):
+        return maps
+    top, left = (int(each * (1 - _WIDEST_VIEW / side) / 2) for each in (height, width))
+    return maps[:, top : height - top, left : width - left]
 
 
 def some_channels(layer: layers.Layer, output: Tensor, model: Model) -> Tensor:
