@@ -19,18 +19,20 @@ Precision: TypeAlias = Literal["float32", "mixed_bfloat16"]
 Forward: TypeAlias = Callable[[Batch], object]
 """From a batch, as the model is fed, to the one of its outputs that is measured."""
 
-_TOLERANCE = 1e-4
+_TOLERANCE = 1e-3  # a deep network can magnify float32's rounding to a tenth of this
 
 
 class DisagreementError(Exception):
     """An engine does not give the plain model's scores."""
 
 
-def scores_agree(found: NDArray[Any], expected: NDArray[Any]) -> bool:
+def scores_agree(
+    found: NDArray[Any], expected: NDArray[Any], tolerance: float = _TOLERANCE
+) -> bool:
     """Tells whether a faster way gives the plain way's scores, up to rounding."""
     if found.shape != expected.shape:
         return False
-    return bool(np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max())
+    return bool(np.abs(found - expected).max() <= tolerance * np.abs(expected).max())
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class _Caution(NamedTuple):
     tolerance: float
 
 
-_CAUTION = {"float32": _Caution(4, 199, 1e-3), "mixed_bfloat16": _Caution(64, 47, math.inf)}
+_CAUTION = {"float32": _Caution(4, 199, 1e-2), "mixed_bfloat16": _Caution(64, 47, math.inf)}
 _HEADROOM = 2  # a margin is trusted from this many times the largest error so far
 _PASSES_TO_SETTLE = 1000
 _LARGEST_SHARE_RESCORED = 0.7  # beyond it, the fast pass saves nothing

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Scores: TypeAlias = Iterator[tuple[NDArray[np.int64], NDArray[np.float32]]]
 
 _TRIAL_SHIFTS = np.array([[0, 0], [1, -2], [-3, 3], [2, 1]])
+_TOLERANCE = 1e-4
 
 
 def windows_of(maps: NDArray[Any], size: tuple[int, ...]) -> NDArray[Any]:
@@ -98,7 +99,7 @@ class Shifter:
                 np.concatenate([scores for _, scores in way])
                 for way in (self._by_sharing(shared, *crops), _directly(plain, *crops))
             )
-            agrees = scores_agree(found, expected)
+            agrees = scores_agree(found, expected, _TOLERANCE)
         except Exception:  # a user's layer may refuse anything; the direct way will say if it must
             return None
         return shared if agrees else None
