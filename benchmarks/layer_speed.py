@@ -16,10 +16,10 @@ from tfinv.transforms.warp import warp
 RANDOM = np.random.default_rng(0)
 
 
-def forward_and_backward(function, value, *others, weights=(), jit_compile=False):
+def forward_and_backward(function, value, *others, weights=()):
     """Returns a call that gives the output, and the gradients to `value` and the weights."""
 
-    @tf.function(autograph=False, jit_compile=jit_compile)
+    @tf.function(autograph=False)
     def step(value, *others):
         with tf.GradientTape() as tape:
             tape.watch(value)
@@ -68,28 +68,6 @@ def sampler_step():
     images = tf.image.resize(RANDOM.random((128, 6, 6, 3)), (52, 52), "bicubic").numpy()
     theta = (np.eye(2, 3) + RANDOM.normal(0, 0.2, (128, 2, 3))).astype(np.float32)
     return forward_and_backward(sample, theta, images), images, theta
-
-
-def sampler():
-    import torch
-    from torch.nn import functional
-
-    ours, images, theta = sampler_step()
-    planes = torch.from_numpy(images).permute(0, 3, 1, 2).contiguous()
-
-    def peer(theta):
-        grid = functional.affine_grid(theta, planes.shape, align_corners=False)
-        return functional.grid_sample(planes, grid, align_corners=False)
-
-    theirs = in_torch(peer, torch.from_numpy(theta))
-    output, gradient = theirs()
-    require_agreement(ours()[:1], [output.permute(0, 2, 3, 1)])
-    # A point that rounds across a pixel's edge takes the slope on the other side.
-    require_agreement(ours()[1:], [gradient], 1e-2)
-    race("Sampler, gradient to theta, 128x52x52x3", "torch `grid_sample`", ours, theirs)
-    compiled = forward_and_backward(sample, theta, images, jit_compile=True)
-    require_agreement(compiled()[:1], ours()[:1])
-    race("The same, in a step compiled with XLA", "torch `grid_sample`", compiled, theirs)
 
 
 def _routing_steps():

@@ -22,7 +22,7 @@ def main(names: list[str]) -> None:
 
     every = (
         *(measuring.sweep, measuring.evaluate),
-        *(layer_speed.blur, layer_speed.sampler, layer_speed.routing, layer_speed.augmentation),
+        *(layer_speed.blur, layer_speed.routing, layer_speed.augmentation),
         *(rotation_speed.rotation, rotation_speed.rotation_export),
         *(commands.train, commands.start),
     )

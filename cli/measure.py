@@ -71,7 +71,10 @@ def evaluate(
     `--translate 10 --rotate 70 --scale 0.5 2`.
     """
     require = options.pop("require", ())
-    planned = Protocol.of(options).figures()
+    protocol = Protocol.of(options)
+    planned = protocol.figures()
+    if (precise := protocol.precise_for(Requirement.parse_all(require))) is not protocol:
+        options["precision"] = precise.precision
     _report(lambda: tfinv.evaluate(models, data=data, **options), out, as_json, require, planned)
 
 
@@ -136,6 +139,8 @@ def _report(
             if interrupt.results.figures:
                 deliver(interrupt.results, out and _for_partial_results(out), as_json)
             raise
+        if out and results.record.out_of_time:
+            out = _for_partial_results(out)
         deliver(results, out, as_json)
     failed = [check.detail for check in results.record.failed_checks]
     if misses := failed + results.misses(*require):
@@ -151,4 +156,4 @@ def _is_same_folder(one: Path, other: Path) -> bool:
 def _for_partial_results(out: Path) -> Path:
     """Whole results that are already there stay."""
     earlier = stored_record(out)
-    return out if earlier is None or earlier.partial else out / "partial"
+    return out if earlier is None or earlier.partial or earlier.out_of_time else out / "partial"

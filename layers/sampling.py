@@ -1,7 +1,9 @@
 """Differentiable image sampling, with the conventions of PyTorch's `grid_sample`."""
 
+import importlib
 from collections.abc import Sequence
 
+import keras
 from keras import ops
 
 from tfinv.layers._common import (
@@ -20,6 +22,7 @@ from tfinv.layers.edges import PADDING_MODES, fold
 
 # float32 has no fractions left out here, and int32 still has room.
 _FARTHEST_PIXEL = 2.0**24
+_TORCH_MODES = {"zeros": "zeros", "replicate": "border", "reflect": "reflection"}
 
 
 def affine_grid(theta: Tensor, size: Sequence[Tensor], align_corners: bool = False) -> Tensor:
@@ -100,11 +103,30 @@ def bilinear_sample(
     _check_shapes(tuple(images.shape), tuple(grid.shape))
     images = to_channels_last(images, data_format)
     grid = ops.cast(grid, wide_dtype(grid))
+    if _has_native_sampler(images, grid, padding_mode):
+        sampled = _by_grid_sample(images, grid, padding_mode, align_corners)
+        return from_channels_last(sampled, data_format)
     _, height, width, _ = ops.shape(images)
     across, down = ops.unstack(ops.transpose(grid, (3, 0, 1, 2)), 2)
     x, y = _to_pixels(across, width, align_corners), _to_pixels(down, height, align_corners)
     mode = "symmetric" if padding_mode == "reflect" and not align_corners else padding_mode
     return from_channels_last(interpolate_pixels(images, x, y, mode), data_format)
+
+
+def _has_native_sampler(images: Tensor, grid: Tensor, padding_mode: str) -> bool:
+    """Only PyTorch has one with gradients for the grid, and not on Apple's GPUs."""
+    if keras.backend.backend() != "torch" or padding_mode not in _TORCH_MODES:
+        return False
+    return not any(map(keras.backend.is_keras_tensor, (images, grid))) and not images.is_mps
+
+
+def _by_grid_sample(images: Tensor, grid: Tensor, padding_mode: str, align_corners: bool) -> Tensor:
+    functional = importlib.import_module("torch.nn.functional")
+    planes = ops.cast(ops.transpose(images, (0, 3, 1, 2)), grid.dtype)
+    mode = _TORCH_MODES[padding_mode]
+    sampled = functional.grid_sample(planes, grid, "bilinear", mode, align_corners)
+    dtype = ops.dtype(images) if "float" in ops.dtype(images) else "float32"
+    return ops.cast(ops.transpose(sampled, (0, 2, 3, 1)), dtype)
 
 
 def interpolate_pixels(images: Tensor, x: Tensor, y: Tensor, mode: str) -> Tensor:

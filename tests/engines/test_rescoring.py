@@ -40,7 +40,7 @@ def test_every_prediction_is_the_exact_one(head, tails, random):
     expected = scores_of(logits).argmax(axis=1)
     assert (noisy(logits).argmax(axis=1) != expected).sum() > 5
     scorer = Rescoring(noisy, scores_of, Classification(kind), "mixed_bfloat16")
-    found = [(scorer(batch), Trust.take([scorer])) for batch in np.split(logits, 500)]
+    found = [(scorer(batch), Trust.collect([scorer])) for batch in np.split(logits, 500)]
     for (scores, trust), wanted in zip(found, np.split(expected, 500), strict=True):
         assert not trust.holds or (scores.argmax(axis=1) == wanted).all()
     assert np.mean([trust.holds for _, trust in found]) > 0.95
@@ -89,9 +89,9 @@ def rounding(monkeypatch):
     images = random.random((500, 8, 8, 1), np.float32)
     labels = logits(images, 0).argmax(axis=1)
 
-    def audit(**options):
+    def audit(verb=tfinv.audit, **options):
         model = {"linear": lambda images: logits(images, 0.01)}
-        return tfinv.audit(model, images, labels, verbose=False, **options)
+        return verb(model, images, labels, verbose=False, **options)
 
     return audit, noise
 
@@ -114,7 +114,29 @@ def test_an_audit_in_bfloat16_counts_what_one_in_float32_does(rounding):
     assert 0.02 < engine["rescored"] / plain.about["passes"] < 0.5
     for ours, theirs in zip(rounded.rows, plain.rows, strict=True):
         assert ours["value"] == pytest.approx(theirs["value"], abs=5e-3)
+    marked = {row["metric"] for row in rounded.rows if "precision" in row}
+    assert marked == {"mcs", "mean_absolute_change"}
     assert rounded.rows != plain.rows
+
+
+def test_a_threshold_on_mcs_is_measured_in_float32(rounding):
+    audit, _ = rounding
+    for threshold, precision in (("mcs>0.5", "float32"), ("ptop1<0.5", "mixed_bfloat16")):
+        results = audit(engine="rounding", require=threshold)
+        assert results.about["engines"]["linear"][0]["precision"] == precision
+
+
+def test_an_engine_that_goes_wrong_in_the_map_costs_no_row(rounding):
+    audit, noise = rounding
+    options = {"verb": tfinv.evaluate, "limit": 40, "precision": "float32", "translate": 3}
+    plain = audit(engine="plain", **options)
+    last = plain.about["passes"] - 500
+    noise["float32"] = lambda passes: 0 if passes < last else 1
+    found = audit(engine="rounding", **options)
+    assert found.about["engines"]["linear"][0]["engine"] == "plain"
+    assert [row["value"] for row in found.rows] == pytest.approx([r["value"] for r in plain.rows])
+    key = "sensitivity/linear"
+    assert found.arrays[key] == pytest.approx(plain.arrays[key], abs=1e-6)
 
 
 def test_float32_can_be_asked_for(rounding):

@@ -102,7 +102,7 @@ def test_minutes_that_are_gone_at_once_give_no_verdict():
 @pytest.mark.parametrize("sizes", [(50,) * 10, (400, 80, 20), (1,) * 300, (7,)])
 def test_any_start_of_the_order_is_a_fair_sample(sizes):
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    order = visiting_order(labels)
+    order = visiting_order(labels, by_class=False)
     assert sorted(order) == list(range(len(labels)))
     assert order[0] == sample_positions(len(labels), 1)[0]
     for count in range(1, len(labels)):
@@ -110,3 +110,33 @@ def test_any_start_of_the_order_is_a_fair_sample(sizes):
         assert np.abs(found - np.array(sizes) * count / len(labels)).max() <= 2.5
     if len(sizes) == 300:  # files come sorted by class
         assert 100 < order[:60].mean() < 200
+
+
+def test_an_audit_takes_rare_classes_early_however_they_are_numbered():
+    labels = np.repeat([0, 1, 2], [480, 10, 10])
+    order = visiting_order(labels, by_class=True)
+    assert np.bincount(labels[order[:30]]).min() >= 9
+    for by_class in (False, True):
+        assert (visiting_order(2 - labels, by_class) == visiting_order(labels, by_class)).all()
+
+
+@pytest.mark.usefixtures("counted_time")
+def test_few_images_neither_show_a_model_stable_nor_meet_a_threshold():
+    def brightest_channel(images):
+        return images.mean(axis=(1, 2)) * 9
+
+    images = np.ones((500, 20, 20, 1)) * np.random.default_rng(0).random((500, 1, 1, 3))
+    labels = brightest_channel(images).argmax(axis=1)
+
+    def audit(seconds):
+        model = {"steady": brightest_channel}
+        return tfinv.audit(model, images, labels, minutes=seconds / 60, **KNOWN)
+
+    short, longer = audit(0.8), audit(2.5)
+    assert 30 < short.rows[0]["n"] < 70 < longer.rows[0]["n"] < 200
+    assert (short.about["verdict"], longer.about["verdict"]) == (
+        {"steady": "none"},
+        {"steady": "stable"},
+    )
+    assert not longer.misses("ptop1<0.05")
+    assert "30 are needed" in longer.misses("worst_accuracy>0.9")[0]

@@ -32,9 +32,12 @@ def test_blurpool_equals_antialiased_cnns(kernel_size, stride, mode, their_mode,
 @pytest.mark.parametrize(
     ("mode", "their_mode"), [("zeros", "zeros"), ("replicate", "border"), ("reflect", "reflection")]
 )
+@pytest.mark.parametrize("is_native", [False, True])
 def test_the_sampler_equals_grid_sample_in_values_and_gradients(
-    mode, their_mode, align_corners, random
+    is_native, mode, their_mode, align_corners, random, monkeypatch
 ):
+    if not is_native:  # as on the other back ends
+        monkeypatch.setattr("tfinv.layers.sampling._TORCH_MODES", {})
     images, theta, weights = (
         torch.tensor(random.normal(size=shape).astype("float32"))
         for shape in ((3, 2, 5, 7), (3, 2, 3), (3, 2, 6, 4))

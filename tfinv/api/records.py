@@ -37,7 +37,7 @@ def leave_with_runs(results: Results, groups: Groups) -> None:
     """Leaves each run's headline figures with it. A mean over seeds belongs to no one run."""
     if results.record.out_of_time:  # they would replace figures over more images
         return
-    rows = overall(results.figures)
+    rows = select(overall(results.figures), precision=None)  # an export computes in float32
     doubted = [name for name, verdict in results.verdicts.items() if verdict.doubt]
     for name, (model, *other_seeds) in groups.items():
         if model.run_folder and not other_seeds and name not in doubted:

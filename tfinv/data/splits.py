@@ -126,15 +126,19 @@ def sample_each_class(labels: ArrayLike, limit: int | None) -> Positions:
     return np.sort(np.lexsort((order, places_in_class(labels, order)))[:limit])
 
 
-def visiting_order(labels: NDArray[np.int64]) -> Positions:
-    """Orders the images so that any number of the first is a fair sample, of each class too.
+def visiting_order(labels: NDArray[np.int64], by_class: bool) -> Positions:
+    """Orders the images so that any number of the first is a fair sample.
 
-    The very first is one that every sample of `sample_positions` has.
+    The classes take turns, in proportion to their sizes or, `by_class`, alike. How they are
+    numbered does not matter. The very first image is in every sample of `sample_positions`.
     """
     random = np.random.RandomState(1)
-    _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    _, firsts, classes, sizes = np.unique(
+        labels, return_index=True, return_inverse=True, return_counts=True
+    )
     places = places_in_class(classes, random.permutation(len(labels)))
-    turns = (places + random.random_sample(len(sizes))[classes]) / sizes[classes]
+    turns = places + random.random_sample(len(labels))[firsts][classes]
+    turns /= 1 if by_class else sizes[classes]
     turns[set_aside(len(labels), 1)] = -1
     return np.argsort(turns, kind="stable")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.backend import full_float32
 from tfinv.clock import now
 from tfinv.data.images.spool import Images
 from tfinv.engines.engine import (
@@ -45,7 +46,7 @@ class EngineChoice:
     Attributes:
         in_float32: The same, for scores whose every digit counts.
         pace: The seconds that a pass takes, if that was timed. `float32_pace` is `in_float32`'s.
-        scorers: What watches the rounding of each, that of `model` last.
+        rescorers: What watches the rounding of each, that of `model` last.
     """
 
     model: Model
@@ -54,7 +55,7 @@ class EngineChoice:
     precision: Precision = "float32"
     pace: float | None = None
     float32_pace: float | None = None
-    scorers: tuple[Rescoring, ...] = ()
+    rescorers: tuple[Rescoring, ...] = ()
 
     @property
     def slowdown_in_float32(self) -> float:
@@ -62,32 +63,34 @@ class EngineChoice:
 
     @property
     def record(self) -> EngineRecord:
-        if not self.scorers or self.scorers[0].error == math.inf:
+        if not self.rescorers or self.rescorers[-1].error == math.inf:
             return EngineRecord(PLAIN, "float32")
-        return EngineRecord(self.engine, self.precision, self.scorers[-1].rescored)
+        return EngineRecord(self.engine, self.precision, self.rescorers[-1].rescored)
 
     def timed(self, images: Images) -> "EngineChoice":
         """Returns it with a pace."""
         if self.pace is not None:
             return self
         count = min(batch_size(self.model.preprocessing.canvas), _MOST_TIMED_IMAGES)
-        batch = self.model.feed(self.model.preprocessing(images[:count]))
-        pace = _Timed.of(PLAIN, _plain(self.model), batch).pace
-        self.model.tally.passes += _TIMINGS * len(batch)
+        pace = _Timed.of(PLAIN, self.model.score, self.model.preprocessing(images[:count])).pace
         return replace(self, pace=pace, float32_pace=pace)
 
 
 def choose_engine(
-    model: Model, images: Images, passes: int, options: EngineOptions
+    model: Model, images: Images, passes: int, options: EngineOptions, seconds: float = math.inf
 ) -> EngineChoice:
-    """Returns the fastest way to make so many passes on such images, counting the way into it."""
+    """Returns the fastest way to make so many passes on such images, counting the way into it.
+
+    `seconds` is the time for those passes, if they may be cut short.
+    """
     engines = _candidates(model, options)
     is_short = passes * math.prod(model.preprocessing.canvas) < _FEWEST_PIXELS
     if not engines or (is_short and options.engine == AUTO):
         return EngineChoice(model, model)
-    race = _Race(model, images, passes, options)
-    for engine in engines:
-        race.enter(engine(race.probe))
+    with full_float32():
+        race = _Race(model, images, passes, options, seconds)
+        for engine in engines:
+            race.enter(engine(race.probe))
     return race.choice()
 
 
@@ -132,15 +135,17 @@ class _Timed:
 class _Race:
     """Holds the fastest variant in float32, and the one in bfloat16 if that beats it."""
 
-    def __init__(self, model: Model, images: Images, passes: int, options: EngineOptions) -> None:
+    def __init__(
+        self, model: Model, images: Images, passes: int, options: EngineOptions, seconds: float
+    ) -> None:
         self._model = model
-        self._passes = passes
         self._options = options
         count = batch_size(model.preprocessing.canvas)
         canvases = model.preprocessing(images[np.linspace(0, len(images) - 1, count).astype(int)])
         canvases[1::2] = _moved(canvases[1::2])
         batch = model.feed(canvases)
         self._plain = _Timed.of(PLAIN, _plain(model), batch)
+        self._passes = min(passes, seconds / max(self._plain.pace, 1e-9))
         self._best = self._plain
         self._rounded: _Timed | None = None
         self.probe = Probe(model, batch, self._plain.scores)
@@ -167,7 +172,7 @@ class _Race:
         if best is not self._plain:
             exact = Rescoring(best.score, self._plain.score, task, "float32")
             fast = model.with_engine(exact)
-            choice = replace(choice, model=fast, in_float32=fast, scorers=(exact,))
+            choice = replace(choice, model=fast, in_float32=fast, rescorers=(exact,))
         if (rounded := self._rounded) and (pace := self._with_rescoring(rounded)) < best.pace:
             scorer = Rescoring(rounded.score, exact, task, "mixed_bfloat16")
             choice = replace(
@@ -176,7 +181,7 @@ class _Race:
                 engine=rounded.engine,
                 precision="mixed_bfloat16",
                 pace=pace,
-                scorers=(*choice.scorers, scorer),
+                rescorers=(*choice.rescorers, scorer),
             )
         return choice
 

@@ -192,5 +192,11 @@ def _import() -> Any:
     """Importing it sends a usage event, unless its telemetry package cannot be imported."""
     if module := sys.modules.get("openvino"):
         return module
+    telemetry = sys.modules.get(_TELEMETRY)
     sys.modules[_TELEMETRY] = None  # type: ignore[assignment]
-    return importlib.import_module("openvino")
+    try:
+        return importlib.import_module("openvino")
+    finally:
+        del sys.modules[_TELEMETRY]
+        if telemetry:
+            sys.modules[_TELEMETRY] = telemetry

@@ -20,22 +20,22 @@ from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import Outputs
 
 
-class _Caution(NamedTuple):
+class _Policy(NamedTuple):
     """How closely a scorer is watched.
 
     Attributes:
-        witnesses: No margin is trusted until so many narrower ones have been scored again. Errors
-            are then known where they matter, even if most scores are saturated.
+        calibration_passes: No margin is trusted until so many narrower ones have been scored
+            again. Errors are then known where they matter, even if most scores are saturated.
         period: One pass in so many is scored again whatever its margin. It divides no batch.
         tolerance: A margin that is further off shows a fault, and no rounding.
     """
 
-    witnesses: int
+    calibration_passes: int
     period: int
     tolerance: float
 
 
-_CAUTION = {"float32": _Caution(4, 199, 1e-2), "mixed_bfloat16": _Caution(64, 47, math.inf)}
+_POLICIES = {"float32": _Policy(4, 199, 1e-2), "mixed_bfloat16": _Policy(64, 47, math.inf)}
 _HEADROOM = 2  # a margin is trusted from this many times the largest error so far
 _PASSES_TO_SETTLE = 1000
 _LARGEST_SHARE_RESCORED = 0.7  # beyond it, the fast pass saves nothing
@@ -59,20 +59,20 @@ class Rescoring:
         self._fast = fast
         self._exact = exact
         self._task = task
-        self._caution = _CAUTION[precision]
-        self._witnesses = np.full(self._caution.witnesses, np.inf)
+        self._policy = _POLICIES[precision]
+        self._narrowest_rescored = np.full(self._policy.calibration_passes, np.inf)
         self._narrowest_trusted = math.inf
 
     def __call__(self, batch: Batch) -> Outputs:
         numbers = self.passes + np.arange(len(batch))
-        scores = None if self._is_futile else self._fast_scores(batch)
+        scores = None if self._is_given_up else self._fast_scores(batch)
         self.passes += len(batch)
         if scores is None:
             self.rescored += len(batch)
             return self._exact(batch)
         margins = self._task.margins(scores, self._task.decode(scores))
         is_trusted = np.ones(len(batch), bool)
-        is_due = (numbers % self._caution.period == 0) | (margins <= self._bound)
+        is_due = (numbers % self._policy.period == 0) | (margins <= self._bound)
         while is_due.any():  # an error among these may widen the bound
             scores[is_due] = self._rescore(batch[is_due], scores[is_due], margins[is_due])
             is_trusted &= ~is_due
@@ -80,7 +80,7 @@ class Rescoring:
         self._narrowest_trusted = margins[is_trusted].min(initial=self._narrowest_trusted)
         return scores
 
-    def take_narrowest_trusted(self) -> float:
+    def pop_narrowest_trusted(self) -> float:
         """Returns the narrowest margin that was not scored again since the last call."""
         narrowest = self._narrowest_trusted
         self._narrowest_trusted = math.inf
@@ -88,10 +88,10 @@ class Rescoring:
 
     @property
     def _bound(self) -> float:
-        return max(_HEADROOM * self.error, float(self._witnesses[-1]))
+        return max(_HEADROOM * self.error, float(self._narrowest_rescored[-1]))
 
     @property
-    def _is_futile(self) -> bool:
+    def _is_given_up(self) -> bool:
         most = _LARGEST_SHARE_RESCORED * max(self.passes, _PASSES_TO_SETTLE)
         return self.error == math.inf or self.rescored > most
 
@@ -104,9 +104,11 @@ class Rescoring:
     def _rescore(self, batch: Batch, scores: Outputs, margins: NDArray[np.float64]) -> Outputs:
         exact = self._exact(batch)
         error = np.abs(self._task.margins(exact, self._task.decode(scores)) - margins).max()
-        self.error = max(self.error, float(error)) if error <= self._caution.tolerance else math.inf
+        self.error = max(self.error, float(error)) if error <= self._policy.tolerance else math.inf
         self.rescored += len(batch)
-        self._witnesses = np.sort(np.r_[self._witnesses, margins])[: len(self._witnesses)]
+        self._narrowest_rescored = np.sort(np.r_[self._narrowest_rescored, margins])[
+            : len(self._narrowest_rescored)
+        ]
         return exact
 
 
@@ -117,9 +119,9 @@ class Trust:
     narrowest: Sequence[tuple[Rescoring, float]]
 
     @classmethod
-    def take(cls, scorers: Sequence[Rescoring]) -> Self:
-        """Covers all that these have scored since it was last taken."""
-        return cls([(scorer, scorer.take_narrowest_trusted()) for scorer in scorers])
+    def collect(cls, rescorers: Sequence[Rescoring]) -> Self:
+        """Covers all that these have scored since the last call, and starts them afresh."""
+        return cls([(scorer, scorer.pop_narrowest_trusted()) for scorer in rescorers])
 
     @property
     def holds(self) -> bool:

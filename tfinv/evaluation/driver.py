@@ -20,6 +20,7 @@ from tfinv.results import checks
 from tfinv.results.record import AuditSetup, Record
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
+from tfinv.results.row import distinct
 from tfinv.versions import library_versions
 
 
@@ -72,7 +73,8 @@ def measure(parts: Sequence[Part], progress: Progress, clock: Clock | None = Non
         progress.say(choices)
     outcome = run_together([part.evaluation for part in parts], progress, clock=clock)
     results = _joined(outcome.results, parts)
-    setups = {n: setup for n, setup in results.record.audit.items() if n in results.record.engines}
+    measured = distinct(results.figures, "model")
+    setups = {name: setup for name, setup in results.record.audit.items() if name in measured}
     for images in dict.fromkeys(setup.images for setup in setups.values()):
         alike = [results.of_model(name) for name in setups if setups[name].images == images]
         results.figures += checks.differences(alike)
@@ -115,7 +117,7 @@ def _part(
         by_class=protocol.balances_classes,
         keep_copies=keep_copies,
     )
-    protocol, choices = protocol.fitted_to(comparison)
+    protocol, choices = protocol.precise_for(requirements).fitted_to(comparison)
     has_labels = comparison.data.labels is not None
     model = comparison.models[0]
     planned = protocol.figures(comparison.canvas, model.task)

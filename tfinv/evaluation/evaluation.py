@@ -1,6 +1,7 @@
 """One protocol on loaded models: their engines, the check, the rounds, and then the results."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -17,12 +18,13 @@ from tfinv.evaluation.measures import sensitivity
 from tfinv.evaluation.plan import Plan
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.rounds import Round, round_size
-from tfinv.evaluation.scoring.evaluator import Evaluator, KnownShifts, clean_outputs
+from tfinv.evaluation.scoring.evaluator import Evaluator, clean_outputs
 from tfinv.evaluation.scoring.scorer import Positions, Scorer
 from tfinv.evaluation.tabulating import Tabulation
 from tfinv.matching.comparison import Comparison
 from tfinv.preflight.checking import describe
 from tfinv.progress import Advance, Progress, duration
+from tfinv.results.metrics import metric_named
 from tfinv.results.results import Results
 from tfinv.results.row import Row
 from tfinv.spelling import spell
@@ -68,7 +70,7 @@ class Evaluation:
         self._results = Results([])
         self._profile: list[Row] = []
         self._rounds: list[tuple[Round, Trust]] = []
-        self._shifts: list[KnownShifts] = []
+        self._map: tuple[Mapping[str, Outputs], Trust] | None = None
         self._checked: tuple[Positions, list[Outputs], Trust] | None = None
 
     def replay(self, earlier: Results, model: str) -> None:
@@ -93,29 +95,37 @@ class Evaluation:
         """How many images, from the start of the plan's order, have been through all of it."""
         return int(np.argmin(np.r_[self._is_done(), False]))
 
+    @property
+    def is_whole(self) -> bool:
+        return self.finished == len(self.plan.order)
+
+    @property
+    def lacks_map(self) -> bool:
+        return bool(self.plan.map_passes) and not (self._map and self._map[1].holds)
+
     # Starting
 
-    def start(self, progress: Progress, on_doubt: OnDoubt, seconds: float | None) -> None:
+    def start(self, progress: Progress, on_doubt: OnDoubt, seconds: float) -> None:
         """Profiles the models' layers, chooses their engines and checks them.
 
         Args:
             on_doubt: What becomes of a model that fails the check.
-            seconds: The time for the whole measurement, if it is limited.
+            seconds: The time for the whole measurement, which may be infinite.
         """
-        comparison, count = self.comparison, len(self.plan.order)
+        comparison = self.comparison
         forecasts = self.protocol.forecasts and progress.is_shown
         if forecasts:
             for group in comparison.groups:
                 progress.say(describe(replace(group.seeds[0], name=group.name)))
         self._profile = self._profile_layers()  # now, so that its memory is free for an engine
-        self._choose_engines(needs_pace=forecasts or seconds is not None)
+        self._choose_engines(seconds, needs_pace=forecasts or seconds < math.inf)
         if forecasts:
             progress.say(self._forecast(seconds))
         fewest, most = _CHECKED_IMAGES
-        if seconds is not None and self.seconds_an_image:
+        if self.seconds_an_image:
             most = int(np.clip(seconds / self.seconds_an_image, fewest, most))
         if self.plan.classifies:
-            self._check_models(self.plan.order[: min(most, count)], progress, on_doubt)
+            self._check_models(self.plan.to_check(most), progress, on_doubt)
 
     def _require_labels_where_needed(self) -> None:
         data, protocol = self.comparison.data, self.protocol
@@ -134,11 +144,13 @@ class Evaluation:
 
         return profile_rows(Scorer(self.comparison, self.protocol))
 
-    def _choose_engines(self, needs_pace: bool) -> None:
+    def _choose_engines(self, seconds: float, needs_pace: bool) -> None:
         comparison, passes = self.comparison, self.plan.most_passes
         if not self.engines:
             for model, images in zip(comparison.models, comparison.images, strict=True):
-                choice = choose_engine(model, images, passes, self.protocol)
+                choice = choose_engine(
+                    model, images, passes, self.protocol, seconds / len(comparison.models)
+                )
                 self.engines.append(choice.timed(images) if needs_pace else choice)
         pace = sum(choice.pace or 0 for choice in self.engines)
         self.seconds_an_image = pace * (passes - self.plan.map_passes) / len(self.plan.order)
@@ -149,11 +161,11 @@ class Evaluation:
             fast = comparison.with_models([choice.model for choice in self.engines])
             self._fast = Scorer(fast, self.protocol)
 
-    def _forecast(self, seconds: float | None) -> str:
+    def _forecast(self, seconds: float) -> str:
         needed = self.plan.most_passes * sum(choice.pace or 0 for choice in self.engines)
         engines = dict.fromkeys(filter(None, (each.record.in_words for each in self.engines)))
         ending = "Ctrl-C gives every figure for the images so far."
-        if seconds is not None and seconds < needed:
+        if seconds < needed:
             ending = f"{spell('minutes')} will end it sooner, on fewer images."
         return (
             f"Measuring {len(self.plan.order):,} images in at most {self.most_passes:,} forward "
@@ -162,7 +174,7 @@ class Evaluation:
         )
 
     def _check_models(self, positions: Positions, progress: Progress, on_doubt: OnDoubt) -> None:
-        record, positions = self._results.record, np.sort(positions)
+        record = self._results.record
         with progress.task("Checking", len(positions) * len(self.engines)) as advance:
             evaluator = Evaluator(self._exact.of_images(positions, advance))
             self._checked = (positions, evaluator.clean, self._trust())
@@ -186,16 +198,17 @@ class Evaluation:
         evaluator = Evaluator(self._fast.of_images(positions, advance), clean=clean)
         self._rounds.append((Round.measure(self.plan, positions, evaluator), self._trust()))
         self._rounds = [(each, trust) for each, trust in self._rounds if trust.holds]
-        if self.plan.map_passes and self._fast is self._exact:  # a map would show any rounding
-            self._shifts.append(evaluator.known_shifts(positions))
         self.seconds_an_image = (now() - started) / len(positions)
 
     def measure_map(self, advance: Advance) -> None:
         """Adds the sensitivity map, which takes a few of the images, once all are finished."""
         evaluator = self._evaluator_of(self._joined(self.finished), advance)
-        evaluator.recall(self._shifts)
+        if self._fast is self._exact:  # a map would show the rounding of bfloat16
+            evaluator.recall([each.shifts for each, _ in self._rounds if each.shifts])
+        maps = {}
         if evaluator.is_shared.any():
-            self._results.arrays |= sensitivity.sensitivity_maps(evaluator, self.plan.largest_shift)
+            maps = sensitivity.sensitivity_maps(evaluator, self.plan.largest_shift)
+        self._map = (maps, self._trust())
 
     def _clean_outputs(self, positions: Positions, advance: Advance) -> list[Outputs]:
         """They are in float32, since every figure rests on them. The check has many already."""
@@ -210,7 +223,7 @@ class Evaluation:
         return [np.concatenate(each)[places] for each in zip(*parts, strict=True)]
 
     def _trust(self) -> Trust:
-        return Trust.take([scorer for choice in self.engines for scorer in choice.scorers])
+        return Trust.collect([scorer for choice in self.engines for scorer in choice.rescorers])
 
     def _is_done(self) -> NDArray[np.bool_]:
         """In the plan's order."""
@@ -231,10 +244,9 @@ class Evaluation:
         Tabulation(results, plan, finished, evaluator, weighting).add_all()
         names = [group.name for group in groups]
         rows = sorted([*results.figures, *self._profile], key=lambda row: names.index(row.model))
-        is_apart = self.protocol.is_apart
-        results.figures = [
-            row.changed(apart=True) if is_apart(row.transform) else row for row in rows
-        ]
+        results.figures = list(map(self._marked, rows))
+        if self._map and not self.lacks_map:
+            results.arrays |= self._map[0]
         if plan.classifies:
             record.add_notes(caveats.warn_of_no_shared_image(evaluator, self.protocol))
             record.classes = caveats.classes_shown(evaluator)
@@ -246,6 +258,16 @@ class Evaluation:
             for name, numbers in plan.random_numbers.items():
                 results.arrays |= {_numbers_name(name, model): numbers for model in names}
         return results
+
+    def _marked(self, row: Row) -> Row:
+        """Adds whether it is only shown, and whether bfloat16 has moved its last digits."""
+        if self.protocol.is_apart(row.transform):
+            row = row.changed(apart=True)
+        group = next(group for group in self.comparison.groups if group.name == row.model)
+        is_rounded = any(each.precision != "float32" for each in self.engines[group.index])
+        if is_rounded and not row.layer and not metric_named(row.metric).is_count:
+            row = row.changed(precision="mixed_bfloat16")
+        return row
 
     def _joined(self, count: int) -> Round:
         rounds = [each for each, trust in self._rounds if trust.holds]

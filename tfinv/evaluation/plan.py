@@ -94,7 +94,12 @@ class Plan:
         if protocol.joint:
             shifts, rotations = self.ends["translate"], self.ends["rotate"]
             self.searches["joint"] = GridSearch.joint(shifts, rotations, *protocol.joint)
-        self.order = visiting_order(labels_or_zeros(data.labels, len(data)))
+        self._labels = labels_or_zeros(data.labels, len(data))
+        self.order = visiting_order(self._labels, protocol.balances_classes)
+
+    def to_check(self, count: int) -> Positions:
+        """Returns so many images for the check before measuring, to which rare classes matter."""
+        return np.sort(visiting_order(self._labels, by_class=True)[:count])
 
     def includes(self, extra: Extra) -> bool:
         """All but the layer profile rest on class scores. It and the map need a shift."""

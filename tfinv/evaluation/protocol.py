@@ -1,6 +1,6 @@
 """A protocol says what is measured, on which images. Checking one needs no TensorFlow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
@@ -10,6 +10,7 @@ from tfinv.engines.table import EngineOptions
 from tfinv.errors import InputError
 from tfinv.options import Count, Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
+from tfinv.results.requirements import Requirement
 from tfinv.results.selector import Planned
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification
@@ -105,6 +106,12 @@ class Protocol(EngineOptions, ProtocolRanges):
         protocol, reason = fitted(self, comparison.images[0], pad)
         choices = protocol.describe(comparison.canvas)
         return protocol, choices and f"{reason} {choices}".strip()
+
+    def precise_for(self, requirements: Sequence[Requirement]) -> Self:
+        """A threshold on a figure that is no count must not depend on the processor."""
+        if all(METRICS[each.figure.metric].is_count for each in requirements):
+            return self
+        return self.model_copy(update={"precision": "float32"})
 
     def choices(self) -> dict[str, object]:
         """Returns all that decides the images, and the transform that each gets."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.evaluation.plan import Plan, PlannedDraw
-from tfinv.evaluation.scoring.evaluator import Evaluator, Values
+from tfinv.evaluation.scoring.evaluator import Evaluator, KnownShifts, Values
 from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.loading.model import batch_size
 from tfinv.tasks.task import Outputs
@@ -27,12 +27,14 @@ class Round:
         clean: Each model's untransformed outputs.
         survivors: For each worst case, whether each model was right under all of it. Only the
             images that were searched count.
+        shifts: All that it has scored, if the sensitivity map will need them.
     """
 
     positions: Positions
     clean: Sequence[Outputs]
     values: Mapping[PlannedDraw, Values]
     survivors: Mapping[str, NDArray[np.bool_]]
+    shifts: KnownShifts | None = None
 
     @classmethod
     def measure(cls, plan: Plan, positions: Positions, evaluator: Evaluator) -> Self:
@@ -41,7 +43,7 @@ class Round:
         if "translate" in plan.curves:
             _learn_shifts_together(plan, positions, searched, evaluator)
         values = {
-            draw: evaluator.values(draw.trial(positions), "")
+            draw: evaluator.values(draw.trial(positions))
             for curve in plan.curves.values()
             for draw in curve
         }
@@ -56,7 +58,9 @@ class Round:
             is_right[name][:, searched] = search.run(
                 evaluator, searched, is_right[name][:, searched]
             )
-        return cls(positions, evaluator.clean, values, {n: is_right[n] for n in plan.searches})
+        survivors = {name: is_right[name] for name in plan.searches}
+        shifts = evaluator.known_shifts(positions) if plan.map_passes else None
+        return cls(positions, evaluator.clean, values, survivors, shifts)
 
     @classmethod
     def joined(cls, rounds: Sequence[Self], positions: Positions) -> Self:
@@ -101,4 +105,4 @@ def _learn_shifts_together(
         trials = [draw.trial(positions) for draw in plan.curves["translate"]]
         if search := plan.searches.get("translate"):
             trials += search.trials(searched)
-        evaluator.learn_shifts(trials, "")
+        evaluator.learn_shifts(trials)

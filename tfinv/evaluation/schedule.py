@@ -40,18 +40,14 @@ def run_together(
 ) -> Outcome:
     """However it ends, models of the same images have figures over the same ones of them."""
     was_interrupted = True
-    without_map: list[Evaluation] = []
     with suppress(KeyboardInterrupt), full_float32():
         for evaluation in evaluations:
-            seconds = _seconds_left(clock) / len(evaluations) if clock else None
-            evaluation.start(progress, on_doubt, seconds)
+            evaluation.start(progress, on_doubt, _seconds_left(clock) / len(evaluations))
         with progress.task("Measuring", sum(each.most_passes for each in evaluations)) as advance:
             _measure_rounds(evaluations, clock, advance)
-            for evaluation in filter(lambda each: each.plan.map_passes, evaluations):
-                if _is_whole(evaluation) and _has_time_for_the_map(evaluation, clock):
-                    evaluation.measure_map(advance)
-                else:
-                    without_map.append(evaluation)
+            while due := [each for each in evaluations if _is_ready_for_its_map(each, clock)]:
+                due[0].measure_map(advance)
+                _measure_rounds(evaluations, clock, advance)  # it may have shown an engine wrong
         was_interrupted = False
     results = []
     try:
@@ -60,7 +56,7 @@ def run_together(
                 count = _common_count(evaluation, evaluations)
                 results.append(evaluation.results(count))
                 _note_the_end(results[-1], evaluation, count, was_interrupted)
-                if evaluation in without_map:
+                if evaluation.lacks_map:
                     results[-1].record.add_notes(["There was no time for the sensitivity map."])
     except KeyboardInterrupt:
         was_interrupted = True
@@ -71,7 +67,7 @@ def _measure_rounds(
     evaluations: Sequence[Evaluation], clock: Clock | None, advance: Advance
 ) -> None:
     """The one that is furthest behind goes next. Each gets a round, however late it is."""
-    while waiting := [each for each in evaluations if not _is_whole(each)]:
+    while waiting := [each for each in evaluations if not each.is_whole]:
         behind = min(waiting, key=lambda each: each.finished / len(each.plan.order))
         most_images = len(behind.plan.order)
         if clock and (pace := sum(each.seconds_an_image for each in waiting)):
@@ -86,16 +82,15 @@ def _with_status(advance: Advance, status: str) -> Advance:
     return lambda amount, _: advance(amount, status)
 
 
-def _is_whole(evaluation: Evaluation) -> bool:
-    return evaluation.finished == len(evaluation.plan.order)
-
-
-def _has_time_for_the_map(evaluation: Evaluation, clock: Clock | None) -> bool:
+def _is_ready_for_its_map(evaluation: Evaluation, clock: Clock | None) -> bool:
     pace = sum(choice.float32_pace or 0 for choice in evaluation.engines)
-    return clock is None or evaluation.plan.map_passes * pace < _seconds_left(clock)
+    has_time = evaluation.plan.map_passes * pace < _seconds_left(clock)
+    return evaluation.lacks_map and evaluation.is_whole and has_time
 
 
-def _seconds_left(clock: Clock) -> float:
+def _seconds_left(clock: Clock | None) -> float:
+    if clock is None:
+        return math.inf
     return max(clock.left - min(_SECONDS_FOR_THE_REPORT, clock.total / 10), 0)
 
 

@@ -71,7 +71,7 @@ class Prepared:
 
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    protocol = job.protocol
+    protocol = job.protocol.precise_for(job.requirements)
     model, look, decoding = _first_look(job, dataset, protocol)
     model.require_classifier()
     job.progress.say(describe(model))

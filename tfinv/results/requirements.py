@@ -11,7 +11,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.record import Check
 from tfinv.results.row import Row
 from tfinv.results.selector import Planned, Selector
-from tfinv.results.verdicts import Verdict
+from tfinv.results.verdicts import FEWEST_IMAGES, Verdict
 
 _FORM = re.compile(
     r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
@@ -54,8 +54,13 @@ class Requirement:
             raise InputError(f"{self.text!r} needs labels, and the images have none.")
         self.figure.require_among(planned)
 
-    def checks(self, rows: Sequence[Row], verdicts: Mapping[str, Verdict]) -> Iterator[Check]:
-        """Holds each figure to the bound. A model with no verdict fails, whatever its figures."""
+    def checks(
+        self, rows: Sequence[Row], verdicts: Mapping[str, Verdict], is_cut_short: bool = False
+    ) -> Iterator[Check]:
+        """Holds each figure to the bound. A model with no verdict fails, whatever its figures.
+
+        So does a figure that a measurement which `is_cut_short` has left with few images.
+        """
         doubts = {model: verdict.doubt for model, verdict in verdicts.items() if verdict.doubt}
         for model, doubt in doubts.items():
             detail = f"{model} has no verdict, so it cannot meet {self.text}. {doubt.finding}"
@@ -69,6 +74,12 @@ class Requirement:
             is_met = self.is_met_by(row)
             verb = "meets" if is_met else "misses"
             detail = f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"
+            if is_cut_short and row.n < FEWEST_IMAGES:
+                is_met = False
+                detail = (
+                    f"The minutes ran out with {row.n} images for {self.text} ({row.condition}) of "
+                    f"{row.model}, and {FEWEST_IMAGES} are needed."
+                )
             yield Check("requirement", row.model, f"{self.text} ({row.condition})", is_met, detail)
 
     def is_met_by(self, row: Row) -> bool:

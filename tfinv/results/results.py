@@ -113,8 +113,8 @@ class Results:
     def checks(self, requirements: Sequence[str]) -> list[Check]:
         """Holds every model to these thresholds. One with no verdict meets none."""
         parsed = Requirement.parse_all(requirements)
-        verdicts = self.verdicts
-        return [check for each in parsed for check in each.checks(self.figures, verdicts)]
+        judged = (self.figures, self.verdicts, self.record.out_of_time)
+        return [check for each in parsed for check in each.checks(*judged)]
 
     def without_pictures(self) -> Self:
         """Returns a copy whose arrays and report have no pixel of the measured images."""

@@ -41,7 +41,7 @@ def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
     for model in distinct(overall(rows), "model"):
         own = select(overall(rows), model=model)
         doubt = record.doubts.get(array_name(own[0].experiment or "", model))
-        if verdict := _verdict(own, doubt, record.partial):
+        if verdict := _verdict(own, doubt, record):
             found[model] = verdict
     return found
 
@@ -64,10 +64,11 @@ def is_fragile(row: Row) -> bool:
     return is_main(row) and row.value >= fragile_from(row) and row.n >= FEWEST_IMAGES
 
 
-def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verdict | None:
+def _verdict(rows: Sequence[Row], doubt: Doubt | None, record: Record) -> Verdict | None:
     if doubt:
         return Verdict("none", doubt=doubt)
     name = rows[0].model
+    remedy = f"Give more {'minutes' if record.out_of_time else 'images'}."
     judged = list(filter(is_judged, rows))
     changes = list(filter(is_main, judged))
     if judged and (count := max((row.n for row in changes), default=0)) < FEWEST_IMAGES:
@@ -76,7 +77,7 @@ def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verd
             f"There are too few images to judge {name} by: its figures rest on {count:,}{which}, "
             f"and {FEWEST_IMAGES} are needed."
         )
-        return Verdict("none", doubt=Doubt("few images", finding, "Give more images."))
+        return Verdict("none", doubt=Doubt("few images", finding, remedy))
     highest = (
         max(reversed(select(changes, transform=transform)), key=lambda row: row.value)
         for transform in distinct(changes, "transform")
@@ -84,7 +85,11 @@ def _verdict(rows: Sequence[Row], doubt: Doubt | None, is_partial: bool) -> Verd
     weakest = sorted(highest, key=lambda row: -row.value)
     if weakest and is_fragile(weakest[0]):
         return Verdict("fragile", weakest)
-    if is_partial:
+    if record.partial:
         finding = f"The measurement of {name} was interrupted."
         return Verdict("none", doubt=Doubt("interrupted", finding, "Let it run to its end."))
-    return Verdict("stable", weakest) if weakest else None
+    stable = Verdict("stable", weakest)
+    if record.out_of_time and not stable.is_sure:
+        finding = f"The minutes ran out before the intervals could show that {name} is stable."
+        return Verdict("none", doubt=Doubt("out of time", finding, remedy))
+    return stable if weakest else None

@@ -88,6 +88,11 @@ class Metric:
     is_headline: bool = True
     depends_on_output: bool = False
 
+    @property
+    def is_count(self) -> bool:
+        """Whether it is true or false of each image, so that no engine's rounding moves it."""
+        return self.interval is wilson_interval
+
 
 @dataclass(frozen=True)
 class Task(ABC):

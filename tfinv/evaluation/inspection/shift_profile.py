@@ -1,6 +1,7 @@
 """How each layer's feature map reacts when the input shifts: where equivariance breaks."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -62,11 +63,16 @@ def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.flo
     search = _has_transformer(taps)
     values = np.zeros((len(taps), 2, len(positions)))
     shifts = [(step, step) for step in range(1, largest_shift + 1)] if taps else []
-    for batch, shift, before, after in _shifted_maps(scorer, index, run, positions, shifts):
-        for tapped, total, old, new in zip(taps, values, before, after, strict=True):
-            similarity, movement = signal_match(old, new, shift, tapped.strides, _BORDER, search)
-            total[0, batch] += similarity / largest_shift
-            total[1, batch] += movement.mean(axis=1) / sum(range(largest_shift + 1))
+    with ThreadPoolExecutor(2) as pool:  # a deep model has hundreds of maps to compare
+        for batch, shift, before, after in _shifted_maps(scorer, index, run, positions, shifts):
+            matches = [
+                pool.submit(signal_match, old, new, shift, tapped.strides, _BORDER, search)
+                for tapped, old, new in zip(taps, before, after, strict=True)
+            ]
+            for total, match in zip(values, matches, strict=True):
+                similarity, movement = match.result()
+                total[0, batch] += similarity / largest_shift
+                total[1, batch] += movement.mean(axis=1) / sum(range(largest_shift + 1))
     return taps, largest_shift, values
 
 

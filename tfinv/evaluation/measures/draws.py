@@ -14,7 +14,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.paired import difference_row, paired_gap
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.row import Row
-from tfinv.statistics import Weights, wilson_interval
+from tfinv.statistics import Weights
 from tfinv.tasks.task import Metric
 from tfinv.transforms.steps import Step
 from tfinv.transforms.transform import Amounts
@@ -61,8 +61,7 @@ class Draw:
 
     @staticmethod
     def at(evaluator: Evaluator, step: Step, trial: Trial) -> "Draw":
-        values = evaluator.values(trial, f"{step.transform} {step.range:g}")
-        return Draw(evaluator, step, trial.amounts, values)
+        return Draw(evaluator, step, trial.amounts, evaluator.values(trial))
 
     def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
         """Yields each metric's rows, over those of its images that `among` marks."""
@@ -157,4 +156,4 @@ def pooled(draws: Sequence[Draw]) -> tuple[list[Row], dict[CurvePoint, ImageColu
 
 def _compact(metric: str, values: NDArray[Any]) -> NDArray[Any]:
     """Stores what is true or false of each image as such."""
-    return values.astype(bool if METRICS[metric].interval is wilson_interval else np.float32)
+    return values.astype(bool if METRICS[metric].is_count else np.float32)

@@ -38,7 +38,7 @@ def map_trial(evaluator: Evaluator, largest_shift: float) -> Trial:
 def sensitivity_maps(evaluator: Evaluator, largest_shift: float) -> dict[str, NDArray[Any]]:
     """Returns, at each `(dy, dx)`, the mean over images and the half-width of its 95% interval."""
     _, side = map_size(evaluator.comparison, largest_shift)
-    distance = evaluator.values(map_trial(evaluator, largest_shift), "sensitivity map")["distance"]
+    distance = evaluator.values(map_trial(evaluator, largest_shift))["distance"]
     count = distance.shape[1] // side**2
     arrays = {"sensitivity_images": np.array(count)}
     for group in evaluator.comparison.groups:

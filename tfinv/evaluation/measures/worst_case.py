@@ -57,8 +57,8 @@ class GridSearch:
         for point in self.points:
             evaluator.scorer.advance(int((~is_right).sum()), "")  # these have left the search
             if (alive := is_right.any(axis=0)).any():
-                trial, status = _trial(point, positions[alive]), f"{self.step.transform} worst case"
-                values = evaluator.values(trial, status, among=is_right[:, alive])
+                trial = _trial(point, positions[alive])
+                values = evaluator.values(trial, among=is_right[:, alive])
                 is_right[:, alive] &= values["accuracy"] == 1
         return is_right
 

@@ -75,7 +75,7 @@ class Evaluator:
         self._of_shifts = self._compared(unmoved, outputs)
         self._of_views: dict[str, NDArray[np.float64]] = {}
 
-        self.untransformed = self.values(unmoved, "")
+        self.untransformed = self.values(unmoved)
         self.is_shared = self.right_by_all(np.s_[:])
 
     @property
@@ -89,19 +89,19 @@ class Evaluator:
             return np.ones(len(self.data), bool)
         return np.asarray(self.untransformed["accuracy"][models].all(axis=0))
 
-    def values(self, trial: Trial, status: str, among: NDArray[np.bool_] | None = None) -> Values:
+    def values(self, trial: Trial, among: NDArray[np.bool_] | None = None) -> Values:
         """`among` marks the values that are needed. The others may be NaN."""
         name, *others = trial.amounts
         if name == "translate" and not others:
-            self.learn_shifts([trial], status)
+            self.learn_shifts([trial])
             values = self._of_shifts[..., np.searchsorted(self._shift_keys, _shift_keys(trial))]
         elif isinstance(TRANSFORMS[name], Symmetry) and not others:
-            values = self._of_symmetry(trial, status)
+            values = self._of_symmetry(trial)
         else:
-            values = self._compared(trial, self.scorer.scores(*trial, status, among))
+            values = self._compared(trial, self.scorer.scores(*trial, among))
         return dict(zip(self._names, values, strict=True))
 
-    def learn_shifts(self, trials: Sequence[Trial], status: str) -> None:
+    def learn_shifts(self, trials: Sequence[Trial]) -> None:
         """Computes the new ones together, so that an image's shifts can share its convolutions."""
         known = self._shift_keys
         keys = np.unique(np.concatenate([_shift_keys(trial) for trial in trials]))
@@ -112,7 +112,7 @@ class Evaluator:
         positions, *moves = np.unravel_index(keys[is_new], (len(self.data), _SPAN, _SPAN))
         shifts = np.stack(moves, axis=1) - LARGEST_SHIFT
         new = Trial(positions, {"translate": shifts.astype(float)})
-        values = self._compared(new, self.scorer.shifted_scores(positions, shifts, status))
+        values = self._compared(new, self.scorer.shifted_scores(positions, shifts))
         self._shift_keys = np.insert(known, places[is_new], keys[is_new])
         self._of_shifts = np.insert(self._of_shifts, places[is_new], values, axis=-1)
 
@@ -127,7 +127,7 @@ class Evaluator:
         self._shift_keys, places = np.unique(keys, return_index=True)
         self._of_shifts = values[..., places]
 
-    def _of_symmetry(self, trial: Trial, status: str) -> NDArray[np.float64]:
+    def _of_symmetry(self, trial: Trial) -> NDArray[np.float64]:
         ((name, amounts),) = trial.amounts.items()
         if name not in self._of_views:
             shape = (len(self._names), len(self.clean), len(self.data), _MOST_VIEWS)
@@ -136,7 +136,7 @@ class Evaluator:
         views = amounts.astype(np.int64)
         is_new = np.isnan(known[0, 0, trial.positions, views])
         new = Trial(trial.positions[is_new], take(trial.amounts, is_new))
-        values = self._compared(new, self.scorer.scores(*new, status))
+        values = self._compared(new, self.scorer.scores(*new))
         known[:, :, new.positions, views[is_new]] = values
         return known[:, :, trial.positions, views]
 
@@ -157,7 +157,7 @@ class Evaluator:
 def clean_outputs(scorer: Scorer) -> list[Outputs]:
     """Returns each model's outputs for the untransformed images."""
     parts: list[list[Outputs]] = [[] for _ in scorer.models]
-    for index, _, outputs in scorer.scores(np.arange(len(scorer.data)), {}, "untransformed"):
+    for index, _, outputs in scorer.scores(np.arange(len(scorer.data)), {}):
         if isinstance(scorer.models[index].task, Classification):
             _require_known_labels(scorer.data, outputs.shape[1], scorer.models[index].name)
         parts[index].append(outputs)

@@ -65,7 +65,6 @@ class Scorer:
         self,
         positions: Positions,
         amounts: Amounts,
-        status: str,
         among: NDArray[np.bool_] | None = None,
     ) -> Scores:
         """`among` marks, for each model, the positions that it scores. Default: all."""
@@ -79,12 +78,12 @@ class Scorer:
                 chosen = np.s_[:] if among is None else among[index, batch]
                 if len(places := np.arange(batch.start, batch.stop)[chosen]):
                     yield index, places, self.models[index].score(canvases[chosen])
-                    self.advance(len(places), status)
+                    self.advance(len(places), "")
 
-    def shifted_scores(self, positions: Positions, shifts: Positions, status: str) -> Scores:
+    def shifted_scores(self, positions: Positions, shifts: Positions) -> Scores:
         """Like `scores`, for one `(right, down)` shift a position. The positions are sorted."""
         if self.margin:  # a crop moves the image within its padding, which a shifter cannot
-            yield from self.scores(positions, {"translate": shifts.astype(float)}, status)
+            yield from self.scores(positions, {"translate": shifts.astype(float)})
             return
         distinct, image = np.unique(positions, return_inverse=True)
         for models, batch in self._batches(len(distinct)):
@@ -94,7 +93,7 @@ class Scorer:
             for index in models:
                 for part, scores in self._shifter(index).scores(canvases, *moves):
                     yield index, places[part], scores
-                    self.advance(len(part), status)
+                    self.advance(len(part), "")
 
     @property
     def shares_convolutions(self) -> bool:

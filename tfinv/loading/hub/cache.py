@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -22,8 +23,8 @@ def converted(
     repository: HubRepository, weights: Path, convert: Callable[[], keras.Model]
 ) -> keras.Model:
     """Returns the kept model, or else converts and keeps it. No fault of the cache is an error."""
-    if (folder := repository.cache_folder()) is None:
-        return convert()
+    if (folder := repository.cache_folder()) is None or not find_spec("keras_hub"):
+        return convert()  # which says what to install
     path = folder / f"{_key(weights)}.keras"
     if is_whole(path):
         with suppress(Exception):  # Keras and h5py each have their own kinds

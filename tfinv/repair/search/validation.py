@@ -70,7 +70,7 @@ class Validation:
         """Returns how often the original's prediction changes under the smallest shifts."""
         step = Step("translate", 1, {TRANSFORMS["translate"]: 1})
         trial = Trial.sampled(step, len(self.data), self.protocol.seed)
-        return float(self._evaluator.values(trial, "")["ptop1"].mean())
+        return float(self._evaluator.values(trial)["ptop1"].mean())
 
     def metrics_of(self, model: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
         """`favoured` are the classes that it was tuned on, if those are not all."""
@@ -96,8 +96,8 @@ class Validation:
             scorer = Scorer(Comparison.of_one(engine.model, self.data), self.protocol, advance)
             while True:
                 evaluator = Evaluator(scorer)
-                draws = [evaluator.values(trial, "")["ptop1"] for trial in trials]
-                if Trust.take(engine.scorers).holds:
+                draws = [evaluator.values(trial)["ptop1"] for trial in trials]
+                if Trust.collect(engine.rescorers).holds:
                     return evaluator, np.mean(draws, axis=0), engine
 
     def _losses(self, predictions: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
