@@ -30,6 +30,7 @@ nav:
       - measuring.md
       - studies.md
       - results.md
+      - engines.md
       - performance.md
   - Reference:
       - glossary.md

@@ -59,3 +59,28 @@ def test_the_precision_for_a_repair_can_be_timed_under_this_keras():
 def test_a_model_with_no_converter_gets_the_way_round():
     with pytest.raises(InputError, match=r"no converter for this ResNetFor.*ONNX.*PyTorch module"):
         tfinv.load("hf://microsoft/resnet-50")
+
+
+def test_a_converted_model_is_kept_and_a_damaged_copy_is_replaced(resnet, tmp_path, monkeypatch):
+    from tfinv.loading.hub import building
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path), False)
+    conversions, convert = [], building._convert
+    monkeypatch.setattr(building, "_convert", lambda *x: conversions.append(1) or convert(*x))
+    expected = tfinv.load(RESNET).predict(PIXELS)
+    (kept,) = tmp_path.rglob("*.keras")
+    again = tfinv.load(RESNET)
+    assert (len(conversions), again.class_names) == (1, resnet.class_names)
+    assert_close(again.predict(PIXELS), expected)
+
+    content = bytearray(kept.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    kept.write_bytes(content)
+    assert_close(tfinv.load(RESNET).predict(PIXELS), expected)
+    assert len(conversions) == 2
+
+    monkeypatch.setattr(tfinv, "__version__", "99")
+    tfinv.load(RESNET)
+    assert len(conversions) == 3
+    assert [path.parent for path in tmp_path.rglob("*.keras")] == [kept.parent]
