@@ -124,6 +124,7 @@ def _by_grid_sample(images: Tensor, grid: Tensor, padding_mode: str, align_corne
     functional = importlib.import_module("torch.nn.functional")
     planes = ops.cast(ops.transpose(images, (0, 3, 1, 2)), grid.dtype)
     mode = _TORCH_MODES[padding_mode]
+    grid = ops.clip(grid, -_FARTHEST_PIXEL, _FARTHEST_PIXEL)  # it reads NaN at infinity
     sampled = functional.grid_sample(planes, grid, "bilinear", mode, align_corners)
     dtype = ops.dtype(images) if "float" in ops.dtype(images) else "float32"
     return ops.cast(ops.transpose(sampled, (0, 2, 3, 1)), dtype)

@@ -64,8 +64,7 @@ def test_a_model_with_no_converter_gets_the_way_round():
 def test_a_converted_model_is_kept_and_a_damaged_copy_is_replaced(resnet, tmp_path, monkeypatch):
     from tfinv.loading.hub import building
 
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path), False)
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path))
     conversions, convert = [], building._convert
     monkeypatch.setattr(building, "_convert", lambda *x: conversions.append(1) or convert(*x))
     expected = tfinv.load(RESNET).predict(PIXELS)
