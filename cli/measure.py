@@ -137,11 +137,11 @@ def _report(
             results = measure()
         except Interrupted as interrupt:
             if interrupt.results.figures:
-                deliver(interrupt.results, out and _for_partial_results(out), as_json)
+                deliver(interrupt.results, out and _folder_for(interrupt.results, out), as_json)
+            else:
+                interrupt.add_note("No image was finished, so there are no results.")
             raise
-        if out and results.record.out_of_time:
-            out = _for_partial_results(out)
-        deliver(results, out, as_json)
+        deliver(results, out and _folder_for(results, out), as_json)
     failed = [check.detail for check in results.record.failed_checks]
     if misses := failed + results.misses(*require):
         show(*misses, file=sys.stderr)
@@ -153,7 +153,10 @@ def _is_same_folder(one: Path, other: Path) -> bool:
     return one.exists() and other.exists() and one.samefile(other)
 
 
-def _for_partial_results(out: Path) -> Path:
-    """Whole results that are already there stay."""
-    earlier = stored_record(out)
-    return out if earlier is None or earlier.partial or earlier.out_of_time else out / "partial"
+def _folder_for(results: Results, out: Path) -> Path:
+    """Whole results outrank those that ran out of minutes, and both outrank interrupted ones."""
+    own, earlier = results.record, stored_record(out)
+    if earlier is None or earlier.partial:
+        return out
+    is_lesser = own.partial or (own.out_of_time and not earlier.out_of_time)
+    return out / "partial" if is_lesser else out

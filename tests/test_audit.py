@@ -289,3 +289,8 @@ def test_ctrl_c_saves_what_is_finished_and_replaces_no_whole_results(verb, folde
     command(*line, "whole", exit_code=130)
     assert "partial" not in tfinv.Results.load("whole").about
     assert tfinv.Results.load("whole/partial").about["partial"]
+    timed = tfinv.Results.load("whole")
+    timed.record.out_of_time = True
+    timed.save("timed")
+    command(*line, "timed", exit_code=130)
+    assert "partial" not in tfinv.Results.load("timed").about

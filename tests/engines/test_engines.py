@@ -170,7 +170,7 @@ def test_a_model_that_differs_or_fails_when_frozen_is_refused_there(fault):
 
 
 def test_an_engine_that_cannot_apply_is_refused_with_the_cause():
-    with pytest.raises(tfinv.InputError, match="it takes no model of that kind"):
+    with pytest.raises(tfinv.InputError, match=r"it takes only .* or an ONNX file"):
         figures(lambda images: images[:, 0, :, 0], engine="openvino")
     with pytest.raises(tfinv.InputError, match="openvino"):
         figures(network(), engine="open-vino")
@@ -197,14 +197,17 @@ finally:
 """
 
 
-def test_an_onnx_file_is_audited_without_tensorflow_and_without_a_connection(tmp_path, random):
+@pytest.mark.parametrize("border", [0, 5], ids=["photos", "objects on black"])
+def test_an_onnx_file_is_audited_without_tensorflow_or_a_connection(border, tmp_path, random):
     write_onnx(tmp_path / "net.onnx", "any", side=16, channels=3)
-    for number in range(40):
-        (tmp_path / "photos" / str(number % 4)).mkdir(parents=True, exist_ok=True)
+    (tmp_path / "photos").mkdir()
+    for number in range(60):
         pixels = random.integers(0, 256, (20, 24, 3), np.uint8)
-        Image.fromarray(pixels).save(tmp_path / "photos" / str(number % 4) / f"{number}.png")
-    line = "audit net.onnx --data photos --engine openvino --out report"
+        pixels = np.pad(pixels, [(border, border), (border, border), (0, 0)])
+        Image.fromarray(pixels).save(tmp_path / "photos" / f"{number}.png")
+    line = "audit net.onnx --data photos --input-range -1 1 --engine openvino --out report"
     command = [sys.executable, "-c", AUDIT, *line.split()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "net is fragile" in done.stdout  # so every remedy was considered for the advice
     assert done.stdout.splitlines()[-2:] == ["['openvino']", "set()"]
     assert "openvino" in (tmp_path / "report" / "report.html").read_text("utf-8")

@@ -1,5 +1,8 @@
 """Ctrl-C and `minutes` leave every row, over fewer images, and those rows are right."""
 
+import importlib
+import signal
+
 import numpy as np
 import pytest
 
@@ -64,6 +67,31 @@ def test_ctrl_c_leaves_every_row(verb, options):
     assert_is_part_of(whole, part, "linear")
     assert part.about["partial"]
     assert "out_of_time" not in part.about
+
+
+@pytest.mark.parametrize("verb", ["audit", "evaluate"])
+def test_ctrl_c_after_the_last_image_loses_nothing(verb, monkeypatch):
+    def measure():
+        return getattr(tfinv, verb)(linear, IMAGES, LABELS, translate=1, **KNOWN)
+
+    whole = measure()
+    module = importlib.import_module(f"tfinv.api.{verb}")
+    monkeypatch.setattr(module, "add_advice", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt) as caught:
+        measure()
+    assert caught.value.results.rows == whole.rows
+
+
+@pytest.mark.parametrize(("low", "word"), [(0.02, "none"), (0.051, "fragile")])
+def test_the_clock_cannot_make_a_model_fragile(low, word):
+    results = tfinv.audit(linear, IMAGES, LABELS, **KNOWN)
+    results.figures = [
+        row.changed(value=0.06, ci_low=low, ci_high=0.15) if row.metric == "ptop1" else row
+        for row in results.figures
+    ]
+    assert results.verdicts["linear"].word == "fragile"
+    results.record.out_of_time = True
+    assert results.verdicts["linear"].word == word
 
 
 @pytest.mark.usefixtures("counted_time")

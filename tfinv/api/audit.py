@@ -15,7 +15,7 @@ from tfinv.files import PathLike
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.results import Results
+from tfinv.results.results import Results, finishing
 from tfinv.spelling import spell
 
 
@@ -62,9 +62,10 @@ def audit(
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, requirements, earlier)
     results = driver.measure(parts, progress, clock)
-    results.record.checks = results.checks(thresholds.require)
-    if earlier:
-        earlier.compare(results)
-    add_advice(results, parts, options)
-    leave_with_runs(results, groups)
+    with finishing(results):
+        results.record.checks = results.checks(thresholds.require)
+        if earlier:
+            earlier.compare(results)
+        add_advice(results, parts, options)
+        leave_with_runs(results, groups)
     return results

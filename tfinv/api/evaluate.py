@@ -12,7 +12,7 @@ from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.results import Results
+from tfinv.results.results import Results, finishing
 
 
 @measuring
@@ -51,6 +51,7 @@ def evaluate(
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files)
     results = driver.measure(parts, progress, clock)
-    add_advice(results, parts, options)
-    leave_with_runs(results, groups)
+    with finishing(results):
+        add_advice(results, parts, options)
+        leave_with_runs(results, groups)
     return results

@@ -20,6 +20,11 @@ Forward: TypeAlias = Callable[[Batch], object]
 """From a batch, as the model is fed, to the one of its outputs that is measured."""
 
 _TOLERANCE = 1e-3  # a deep network can magnify float32's rounding to a tenth of this
+_MODELS: dict[GraphFormat, str] = {
+    "tensorflow": "a Keras model on TensorFlow or a SavedModel",
+    "onnx": "an ONNX file",
+    "pytorch": "a PyTorch module",
+}
 
 
 class DisagreementError(Exception):
@@ -93,7 +98,7 @@ class Engine(ABC):
     def obstacle(cls, model: Model) -> str | None:
         """Returns a clause that says why it cannot run the model, if that shows without trying."""
         if model.adapter.graph_format not in cls.formats:
-            return "it takes no model of that kind"
+            return f"it takes only {', or '.join(_MODELS[each] for each in cls.formats)}"
         missing = [name for name in cls.packages if importlib.util.find_spec(name) is None]
         return f"{missing[0]} is not installed" if missing else None
 

@@ -19,7 +19,7 @@ from tfinv.progress import Progress
 from tfinv.results import checks
 from tfinv.results.record import AuditSetup, Record
 from tfinv.results.requirements import Requirement
-from tfinv.results.results import Interrupted, Results
+from tfinv.results.results import Interrupted, Results, finishing
 from tfinv.results.row import distinct
 from tfinv.versions import library_versions
 
@@ -75,9 +75,10 @@ def measure(parts: Sequence[Part], progress: Progress, clock: Clock | None = Non
     results = _joined(outcome.results, parts)
     measured = distinct(results.figures, "model")
     setups = {name: setup for name, setup in results.record.audit.items() if name in measured}
-    for images in dict.fromkeys(setup.images for setup in setups.values()):
-        alike = [results.of_model(name) for name in setups if setups[name].images == images]
-        results.figures += checks.differences(alike)
+    with finishing(results):
+        for images in dict.fromkeys(setup.images for setup in setups.values()):
+            alike = [results.of_model(name) for name in setups if setups[name].images == images]
+            results.figures += checks.differences(alike)
     if outcome.was_interrupted:
         raise Interrupted(results)
     return results

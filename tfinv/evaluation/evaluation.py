@@ -164,7 +164,7 @@ class Evaluation:
     def _forecast(self, seconds: float) -> str:
         needed = self.plan.most_passes * sum(choice.pace or 0 for choice in self.engines)
         engines = dict.fromkeys(filter(None, (each.record.in_words for each in self.engines)))
-        ending = "Ctrl-C gives every figure for the images so far."
+        ending = "Once the first images are done, Ctrl-C gives every figure for those."
         if seconds < needed:
             ending = f"{spell('minutes')} will end it sooner, on fewer images."
         return (

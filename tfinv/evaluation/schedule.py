@@ -55,9 +55,13 @@ def run_together(
             for evaluation in filter(lambda each: each.finished, evaluations):
                 count = _common_count(evaluation, evaluations)
                 results.append(evaluation.results(count))
-                _note_the_end(results[-1], evaluation, count, was_interrupted)
+                record = results[-1].record
+                if count < (planned := len(evaluation.plan.order)):
+                    record.out_of_time = not was_interrupted
+                    record.add_notes([ending := _end_in_words(count, planned, was_interrupted)])
+                    progress.say(ending)
                 if evaluation.lacks_map:
-                    results[-1].record.add_notes(["There was no time for the sensitivity map."])
+                    record.add_notes(["There was no time for the sensitivity map."])
     except KeyboardInterrupt:
         was_interrupted = True
     return Outcome(results, was_interrupted)
@@ -99,13 +103,9 @@ def _common_count(evaluation: Evaluation, evaluations: Sequence[Evaluation]) -> 
     return min(each.finished for each in alike if each.finished)
 
 
-def _note_the_end(results: Results, evaluation: Evaluation, count: int, by_ctrl_c: bool) -> None:
-    if count < (planned := len(evaluation.plan.order)):
-        results.record.out_of_time = not by_ctrl_c
-        cause = "Ctrl-C" if by_ctrl_c else spell("minutes")
-        results.record.add_notes(
-            [
-                f"{cause} ended the measurement after {count:,} of {planned:,} images, so the "
-                "intervals are wider."
-            ]
-        )
+def _end_in_words(count: int, planned: int, was_interrupted: bool) -> str:
+    cause = "An interruption" if was_interrupted else spell("minutes")
+    return (
+        f"{cause} ended the measurement after {count:,} of {planned:,} images, so the intervals "
+        "are wider."
+    )

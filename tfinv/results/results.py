@@ -4,7 +4,8 @@ import csv
 import html
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -171,6 +172,16 @@ class Interrupted(KeyboardInterrupt):
         note = "The measurement was interrupted, so these results are partial."
         record.partial = True
         record.notes = list(dict.fromkeys([note, *record.notes]))
+
+
+@contextmanager
+def finishing(results: Results) -> Iterator[None]:
+    """Holds Ctrl-C back during the last steps on some results, and then hands them out with it."""
+    try:
+        with deferred():
+            yield
+    except KeyboardInterrupt:
+        raise Interrupted(results) from None
 
 
 def protect_baseline(results: Results, baseline: Results) -> None:

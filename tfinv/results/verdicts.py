@@ -83,13 +83,11 @@ def _verdict(rows: Sequence[Row], doubt: Doubt | None, record: Record) -> Verdic
         for transform in distinct(changes, "transform")
     )
     weakest = sorted(highest, key=lambda row: -row.value)
-    if weakest and is_fragile(weakest[0]):
-        return Verdict("fragile", weakest)
-    if record.partial:
+    verdict = Verdict("fragile" if weakest and is_fragile(weakest[0]) else "stable", weakest)
+    if record.partial and verdict.word == "stable":
         finding = f"The measurement of {name} was interrupted."
         return Verdict("none", doubt=Doubt("interrupted", finding, "Let it run to its end."))
-    stable = Verdict("stable", weakest)
-    if record.out_of_time and not stable.is_sure:
-        finding = f"The minutes ran out before the intervals could show that {name} is stable."
+    if record.out_of_time and not verdict.is_sure:  # or the clock would decide
+        finding = f"The minutes ran out before the intervals could show if {name} is stable."
         return Verdict("none", doubt=Doubt("out of time", finding, remedy))
-    return stable if weakest else None
+    return verdict if weakest else None

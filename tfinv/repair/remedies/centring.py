@@ -19,14 +19,17 @@ class Centring(Remedy):
     stage = Stage.IN_FRONT
 
     def obstacle(self, traits: ModelTraits) -> str | None:
-        from tfinv.graph.copying import sublayers
-        from tfinv.layers import Recenter
-
         if not traits.asks_for("translate", *_NEED_RESAMPLING):
             return "neither shifts nor sizes are asked for"
         if not traits.has_empty_background:
             return "the images do not show one object on a black background"
-        layers = sublayers(traits.model.model) if traits.model.model else ()
+        if traits.model.model is None:  # Keras need not be imported for it
+            return None
+
+        from tfinv.graph.copying import sublayers
+        from tfinv.layers import Recenter
+
+        layers = sublayers(traits.model.model)
         needs_radius = traits.asks_for(*_NEED_RESAMPLING)
         if any(isinstance(each, Recenter) and (each.radius or not needs_radius) for each in layers):
             return "the model does that already"

@@ -43,12 +43,13 @@ class Antialiasing(Remedy):
     needs_training = True
 
     def obstacle(self, traits: ModelTraits) -> str | None:
-        from tfinv.graph.antialiasing import would_change
-
         if not traits.asks_for("subpixel", "translate"):
             return "no shifts are asked for"
         if reason := traits.model.why_untrainable:
             return reason
+
+        from tfinv.graph.antialiasing import would_change
+
         return None if would_change(traits.model.model) else "it has no stride to blur"
 
     def needless_because(self, validation: "Validation") -> str | None:
