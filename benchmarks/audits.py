@@ -43,7 +43,7 @@ def write_application(name, photos, path):
 
     side = SIDES_IN_KERAS[name]
     data = Dataset.parse(photos).read("train", Selection(500, form=ImageForm((side, side), 3)))
-    pixels = data.images[:] / np.float32(127.5) - 1
+    pixels = data.images[:] * 2 - 1
     keras.utils.set_random_seed(0)
     options = {"include_top": False, "weights": None, "pooling": "avg"}
     body = getattr(keras.applications, name)(input_shape=(side, side, 3), **options)
@@ -100,6 +100,8 @@ def audit_row(name, photos, out):
     rates = {way: (before[way] + rate(*ways[way])) / 2 for way in ways}
 
     about = json.loads((out / name / "results.json").read_text())["about"]
+    if about["doubts"]:  # it would then make other passes than an audit of a working model
+        raise SystemExit(f"{name} failed the check: {about['doubts']}")
     ((engine,),) = about["engines"].values()
     ours, keras_rate = about["passes"] / taken, rates.pop("Keras")
     fastest = max(rates.values())

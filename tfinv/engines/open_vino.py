@@ -15,7 +15,7 @@ from tfinv.loading.adapters.adapter import Batch
 
 _TELEMETRY = "openvino_telemetry"
 _TYPES = {"float32": "f32", "mixed_bfloat16": "bf16"}
-_VALUES_A_REQUEST = 2**16  # fewer would spend their time in Python
+_VALUES_A_REQUEST = 2**14  # fewer would spend their time in Python, and more on padding
 # These jump, though their results are floats. So does whatever gives an index or a truth value.
 _STEPS = ("Floor", "Ceiling", "Round", "Sign", "Mod", "FloorMod", "FakeQuantize")
 
