@@ -16,6 +16,9 @@ Tensor: TypeAlias = Any
 """A tensor of Keras' back end, or an array that converts to one. Keras has no type for it."""
 Function: TypeAlias = Callable[..., Tensor]
 
+THREADS = min(os.cpu_count() or 1, 8)
+"""How many read or warp images side by side."""
+
 
 def prefer_onednn() -> None:
     """Asks for oneDNN's CPU kernels, unless the user has chosen or TensorFlow has started.

@@ -16,14 +16,13 @@ from tfinv.engines.engine import (
     Precision,
     Probe,
     Variant,
-    scores_agree,
 )
 from tfinv.engines.rescoring import Rescoring
 from tfinv.engines.table import AUTO, ENGINES, PLAIN, EngineOptions
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import Batch
 from tfinv.loading.model import Model, Scoring, batch_size
-from tfinv.loading.outputs import read_outputs
+from tfinv.loading.outputs import read_outputs, scores_agree
 from tfinv.results.record import EngineRecord
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification

@@ -4,22 +4,20 @@ import importlib.util
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfinv.errors import InputError
 from tfinv.loading.adapters.adapter import Batch, GraphFormat
 from tfinv.loading.model import Model
-from tfinv.loading.outputs import read_outputs
+from tfinv.loading.outputs import read_outputs, scores_agree
 from tfinv.tasks.task import Outputs
 
 Precision: TypeAlias = Literal["float32", "mixed_bfloat16"]
 Forward: TypeAlias = Callable[[Batch], object]
 """From a batch, as the model is fed, to the one of its outputs that is measured."""
 
-_TOLERANCE = 1e-3  # a deep network can magnify float32's rounding to a tenth of this
 _MODELS: dict[GraphFormat, str] = {
     "tensorflow": "a Keras model on TensorFlow or a SavedModel",
     "onnx": "an ONNX file",
@@ -29,15 +27,6 @@ _MODELS: dict[GraphFormat, str] = {
 
 class DisagreementError(Exception):
     """An engine does not give the plain model's scores."""
-
-
-def scores_agree(
-    found: NDArray[Any], expected: NDArray[Any], tolerance: float = _TOLERANCE
-) -> bool:
-    """Tells whether a faster way gives the plain way's scores, up to rounding."""
-    if found.shape != expected.shape:
-        return False
-    return bool(np.abs(found - expected).max() <= tolerance * np.abs(expected).max())
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,16 @@ if TYPE_CHECKING:
 _TRIAL_BATCHES = (13, 3)
 _LARGE_CANVAS = 2**17  # pixels. A batch of 13 would take gigabytes, so such images go in pairs
 _IN_PAIRS = (14, 2)
+_TOLERANCE = 1e-3  # a deep network can magnify float32's rounding to a tenth of this
+
+
+def scores_agree(
+    found: NDArray[Any], expected: NDArray[Any], tolerance: float = _TOLERANCE
+) -> bool:
+    """Tells whether a faster way gives the plain way's scores, up to rounding."""
+    if found.shape != expected.shape:
+        return False
+    return bool(np.abs(found - expected).max() <= tolerance * np.abs(expected).max())
 
 
 def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, bool]:

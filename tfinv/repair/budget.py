@@ -11,7 +11,7 @@ from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
 from tfinv.engines.choosing import EngineChoice
 from tfinv.errors import InputError
-from tfinv.loading.model import Model, batch_slices
+from tfinv.loading.model import Model, batch_size
 from tfinv.repair.request import ProofProtocol
 from tfinv.repair.search.validation import PASSES_AN_IMAGE
 from tfinv.results.verdicts import FEWEST_IMAGES
@@ -44,8 +44,8 @@ class Stopwatch:
 
     @classmethod
     def of(cls, model: Model, data: ImageSet) -> Self:
-        batch = next(batch_slices(min(len(data), _TIMED_IMAGES), model.preprocessing.canvas))
-        return cls(model.preprocessing(data.images[batch]))
+        count = min(_TIMED_IMAGES, batch_size(model.preprocessing.canvas))
+        return cls(model.preprocessing(data.images[:count]))
 
     def seconds_a_pass(self, *models: Model) -> list[float]:
         """Times the models alternately, so that a busy moment slows them alike."""

@@ -1,11 +1,12 @@
 """The one warp, for training and measuring. It is in NumPy, so that it needs no framework."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from tfinv.backend import THREADS
 
 NUMPY_MODES: dict[str, Any] = {
     "zeros": "constant",
@@ -16,7 +17,6 @@ NUMPY_MODES: dict[str, Any] = {
 """What `np.pad` calls each way to fill what lies beyond an image."""
 
 _PIXELS_A_THREAD = 2**16  # so many stay in a core's cache
-_THREADS = min(os.cpu_count() or 1, 8)
 
 
 def warp(
@@ -41,7 +41,7 @@ def warp(
 
     step = max(_PIXELS_A_THREAD // (height * width), 1)
     parts = [slice(start, start + step) for start in range(0, count, step)]
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         list((pool.map if len(parts) > 1 else map)(fill, parts))
     return warped
 

@@ -1,7 +1,6 @@
 """Feeds training: pick a batch, put it on the canvas, warp it once. On TensorFlow, by tf.data."""
 
 import math
-import os
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -9,7 +8,7 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor, is_tensorflow
+from tfinv.backend import THREADS, Tensor, is_tensorflow
 from tfinv.data.feeding.canvases import Warping, read_batch
 from tfinv.data.image_set import ImageSet
 from tfinv.transforms.table import matrices_of, take
@@ -17,8 +16,6 @@ from tfinv.transforms.transform import Amounts
 
 Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
 _Batch: TypeAlias = tuple[NDArray[np.float32], NDArray[Any]]
-
-_LOADERS = min(os.cpu_count() or 1, 8)
 
 
 def batches(
@@ -92,6 +89,6 @@ def _by_tf_data(
     # to twice the time in all.
     options = tf.data.Options()
     options.autotune.enabled = False
-    loaded = tf.data.Dataset.range(count).map(load, _LOADERS, deterministic=True)
+    loaded = tf.data.Dataset.range(count).map(load, THREADS, deterministic=True)
     ahead: Batches = loaded.prefetch(2).with_options(options)
     return ahead

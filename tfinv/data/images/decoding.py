@@ -1,7 +1,6 @@
 """Decodes a set of image files to one size, one number of channels and one scale."""
 
 import math
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
+from tfinv.backend import THREADS
 from tfinv.data.images.image_files import (
     SIXTEEN_BITS,
     decode,
@@ -132,7 +132,7 @@ def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[An
         except Exception as error:  # Pillow's decoders raise many kinds on broken files
             return error
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         for start in range(0, len(paths), _FILES_AT_ONCE):
             yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tfinv.engines.engine import scores_agree
 from tfinv.loading.model import Model, batch_slices
+from tfinv.loading.outputs import scores_agree
 from tfinv.transforms.warp import NUMPY_MODES
 
 if TYPE_CHECKING:

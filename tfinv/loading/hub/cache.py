@@ -14,6 +14,7 @@ import numpy as np
 import tfinv
 from tfinv.loading.hub.client import HubRepository
 from tfinv.loading.keras_file import is_whole
+from tfinv.loading.outputs import scores_agree
 
 _TOLERANCE = 1e-5
 _TRIAL_SIDE = 64  # for a model of any size
@@ -53,7 +54,7 @@ def _keep(model: keras.Model, path: Path) -> None:
         shape = [side or _TRIAL_SIDE for side in model.input.shape[1:]]
         noise = np.random.default_rng(0).random((2, *shape), np.float32)
         found, expected = (keras.ops.convert_to_numpy(x(noise)) for x in (_load(staged), model))
-        if np.abs(found - expected).max() <= _TOLERANCE * np.abs(expected).max():
+        if scores_agree(found, expected, _TOLERANCE):
             for earlier in path.parent.glob("*.keras"):
                 earlier.unlink(missing_ok=True)
             staged.replace(path)

@@ -105,7 +105,6 @@ class Canonicalisation(_ViewRemedy):
 
 
 def _learn_upright(layer: "Canonicalize", context: RepairContext, affordable: float) -> None:
-
     sample = context.training.sample(int(np.clip(affordable, _FEWEST_IMAGES, _MOST_IMAGES)))
     context.progress.say(f"Learning the upright view from {len(sample):,} images.")
     layer.adapt(context.original.preprocessing(sample.images[:]))
