@@ -45,7 +45,17 @@ def emulate():
         raise SystemExit("That is not the rounding of bfloat16.")
     open_vino.has_bfloat16 = lambda: True
     open_vino.OpenVino._bfloat16 = lambda own: own._any_batch(rounding_copy(own._graph), "float32")
-    choosing._Race._with_rescoring = lambda race, rounded: 1e-9  # take it, however slow it is
+
+
+def take_bfloat16_however_slow():
+    beats_the_best = choosing._Race._beats_the_best
+
+    def favoured(race, timed, share_rescored=0):
+        if share_rescored:
+            timed.pace = 0
+        return beats_the_best(race, timed, share_rescored)
+
+    choosing._Race._beats_the_best = favoured
 
 
 def watched(counts):
@@ -85,6 +95,7 @@ if __name__ == "__main__":
     hide_library_logs()
     if is_emulated := not open_vino.has_bfloat16():
         emulate()
+    take_bfloat16_however_slow()
     found = Counter()
     choosing.Rescoring = watched(found)
     options = {"data": arguments.photos, "limit": arguments.limit, "engine": "openvino"}

@@ -58,7 +58,13 @@ def test_a_batch_on_which_the_fast_scorer_fails_is_scored_exactly(random):
 
 
 @pytest.fixture
-def rounding(monkeypatch):
+def busy():
+    """By variant, the seconds that a pass takes in its first batches, in place of the usual."""
+    return {"bfloat16": iter(()), "float32": iter(())}
+
+
+@pytest.fixture
+def rounding(monkeypatch, busy):
     """Adds an engine whose variant in bfloat16 is ten times as fast, and as noisy as it is told."""
     spent, passes = [0.0], [0]
     random = np.random.default_rng(0)
@@ -72,7 +78,7 @@ def rounding(monkeypatch):
     def variant(name, seconds):
         def forward(images):
             passes[0] += len(images)
-            scores = logits(images, seconds)
+            scores = logits(images, next(busy[name], seconds))
             return scores + random.normal(0, noise[name](passes[0]), scores.shape).astype("f")
 
         return lambda: forward
@@ -117,6 +123,16 @@ def test_an_audit_in_bfloat16_counts_what_one_in_float32_does(rounding):
     marked = {row["metric"] for row in rounded.rows if "precision" in row}
     assert marked == {"mcs", "mean_absolute_change"}
     assert rounded.rows != plain.rows
+
+
+@pytest.mark.parametrize(("batches", "precision"), [(2, "mixed_bfloat16"), (1000, "float32")])
+def test_a_busy_moment_does_not_rule_out_bfloat16(batches, precision, rounding, busy, monkeypatch):
+    audit, _ = rounding
+    # Such tiny images come in batches so large that no further timing would be affordable.
+    monkeypatch.setattr("tfinv.engines.choosing._SHARE_FOR_CLOSE_CALLS", 1)
+    busy["bfloat16"] = iter([0.005] * batches)  # no faster than float32
+    results = audit(engine="rounding")
+    assert results.about["engines"]["linear"][0]["precision"] == precision
 
 
 def test_a_threshold_on_mcs_is_measured_in_float32(rounding):

@@ -32,7 +32,7 @@ _FEWEST_PIXELS = 2**22  # over all passes. A smaller measurement is not even tim
 _MOST_TIMED_IMAGES = 64  # where only the pace is wanted
 _TIMINGS = 2
 _MOST_TIMINGS = 5
-_CLOSE = 1.2  # within this ratio, a busy moment may have decided
+_CLOSE = 1.5  # within this ratio, a busy moment may have decided
 _SHARE_FOR_CLOSE_CALLS = 0.02  # of the measurement's time
 _GAIN_OVER_ANOTHER_ENGINE = 1.02  # the table's order is seldom wrong
 _SHARE_RESCORED = 0.25  # of passes in bfloat16, as a rule
@@ -172,7 +172,8 @@ class _Race:
             exact = Rescoring(best.score, self._plain.score, task, "float32")
             fast = model.with_engine(exact)
             choice = replace(choice, model=fast, in_float32=fast, rescorers=(exact,))
-        if (rounded := self._rounded) and (pace := self._with_rescoring(rounded)) < best.pace:
+        rounded = self._rounded
+        if rounded and (pace := rounded.pace + _SHARE_RESCORED * best.pace) < best.pace:
             scorer = Rescoring(rounded.score, exact, task, "mixed_bfloat16")
             choice = replace(
                 choice,
@@ -183,9 +184,6 @@ class _Race:
                 rescorers=(*choice.rescorers, scorer),
             )
         return choice
-
-    def _with_rescoring(self, rounded: _Timed) -> float:
-        return rounded.pace + _SHARE_RESCORED * self._best.pace
 
     def _is_worth_trying(self, engine: Engine, variant: Variant) -> bool:
         if variant.precision not in ("float32", self._options.precision):
@@ -199,19 +197,22 @@ class _Race:
     def _try(self, engine: Engine, variant: Variant, is_required: bool) -> None:
         timed = _Timed.of(engine.name, _reading(self._model, variant.build()), self.probe.batch)
         if variant.precision != "float32":  # `Rescoring` learns how far off it is
-            self._rounded = timed if self._with_rescoring(timed) < self._best.pace else None
+            self._rounded = timed if self._beats_the_best(timed, _SHARE_RESCORED) else None
         elif not scores_agree(timed.scores, self.probe.expected):
             raise DisagreementError
         elif is_required or self._beats_the_best(timed):
             self._best = timed
 
-    def _beats_the_best(self, timed: _Timed) -> bool:
+    def _beats_the_best(self, timed: _Timed, share_rescored: float = 0) -> bool:
+        def ratio() -> float:
+            return timed.pace / self._best.pace + share_rescored
+
         affordable = int(_SHARE_FOR_CLOSE_CALLS * self._passes / (2 * len(self.probe.batch)))
         for _ in range(min(affordable, _MOST_TIMINGS - _TIMINGS)):
-            if 1 / _CLOSE < timed.pace / self._best.pace < _CLOSE:
+            if 1 / _CLOSE < ratio() < _CLOSE:
                 self._best.time_again()
                 timed.time_again()
-        return timed.pace < self._best.pace
+        return ratio() < 1
 
 
 def _moved(canvases: NDArray[np.float32]) -> NDArray[np.float32]:
