@@ -67,8 +67,8 @@ def full_float32() -> Iterator[None]:
 
 
 def tiling_pays() -> bool:
-    """Winograd's convolutions are taken only where they were measured to be faster: with
-    TensorFlow, on a processor that has AVX2 but not AVX-512."""
+    """Winograd's convolutions are faster with TensorFlow on AVX2 and on AVX-512. They were never
+    measured on a processor with AMX, which NumPy names after Sapphire Rapids."""
     import numpy as np
 
     if not is_tensorflow() or importlib.import_module("tensorflow").config.get_visible_devices(
@@ -78,7 +78,7 @@ def tiling_pays() -> bool:
     if choice := os.environ.get("TFINV_WINOGRAD"):
         return choice != "0"
     found = set(np.show_config(mode="dicts")["SIMD Extensions"].get("found", ()))
-    return bool(found & {"AVX2", "X86_V3"}) and not found & {"AVX512F", "X86_V4"}
+    return bool(found & {"AVX2", "X86_V3"}) and "AVX512_SPR" not in found
 
 
 def least_batch() -> int:
