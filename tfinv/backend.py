@@ -8,6 +8,7 @@ import sys
 import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from tfinv.errors import InputError
@@ -18,6 +19,7 @@ Function: TypeAlias = Callable[..., Tensor]
 
 THREADS = min(os.cpu_count() or 1, 8)
 """How many read or warp images side by side."""
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def prefer_onednn() -> None:
@@ -66,9 +68,16 @@ def full_float32() -> Iterator[None]:
         yield
 
 
+def processor(key: str) -> str:
+    """Returns a line of what Linux says of the processor. Elsewhere it is empty."""
+    text = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
+    lines = (line.partition(":") for line in text.splitlines())
+    return next((value.strip() for name, _, value in lines if name.strip() == key), "")
+
+
 def tiling_pays() -> bool:
     """Winograd's convolutions are faster with TensorFlow on AVX2 and on AVX-512. They were never
-    measured on a processor with AMX, which NumPy names after Sapphire Rapids."""
+    measured on a processor with AMX."""
     import numpy as np
 
     if not is_tensorflow() or importlib.import_module("tensorflow").config.get_visible_devices(
@@ -78,7 +87,7 @@ def tiling_pays() -> bool:
     if choice := os.environ.get("TFINV_WINOGRAD"):
         return choice != "0"
     found = set(np.show_config(mode="dicts")["SIMD Extensions"].get("found", ()))
-    return bool(found & {"AVX2", "X86_V3"}) and "AVX512_SPR" not in found
+    return bool(found & {"AVX2", "X86_V3"}) and "amx_bf16" not in processor("flags").split()
 
 
 def least_batch() -> int:

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tfinv
+from tfinv.backend import tiling_pays
 from tfinv.engines.choosing import choose_engine
 from tfinv.engines.table import EngineOptions
 from tfinv.graph import winograd
@@ -104,3 +105,21 @@ def test_a_training_step_is_tiled_and_moves_the_weights_as_a_plain_one(tiled_ker
     assert tiled_kernels
     monkeypatch.setenv("TFINV_WINOGRAD", "0")
     assert_close(found, step())
+
+
+@pytest.mark.parametrize(
+    ("found", "flags", "pays"),
+    [
+        (["X86_V3"], "avx2", True),
+        (["AVX2", "AVX512F"], "avx2 avx512f", True),
+        (["AVX2", "AVX512F"], "avx2 avx512f amx_bf16", False),
+        (["ASIMDHP"], "", False),
+    ],
+)
+def test_the_processors_that_tile(found, flags, pays, monkeypatch, tmp_path):
+    (tmp_path / "cpuinfo").write_text(f"flags : {flags}")
+    monkeypatch.delenv("TFINV_WINOGRAD", raising=False)
+    monkeypatch.setattr("tfinv.backend._CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": {"found": found}})
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])
+    assert tiling_pays() is pays

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tfinv import InputError
-from tfinv.studies import budget
 from tfinv.studies.study_file import builtin_studies, read_study
 
 SHORT = 'data = "digits"\nmodels = ["mlp", "cnn"]\n'
@@ -204,7 +203,7 @@ def test_the_cpu_budget_cuts_only_epochs_and_training_images(name):
 
 
 def test_the_cpu_budget_takes_bfloat16_where_there_is_one_and_says_so(read, monkeypatch, tmp_path):
-    monkeypatch.setattr(budget, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr("tfinv.backend._CPU_INFO", tmp_path / "cpuinfo")
     text = SHORT + "cpu_leaves_out = 'c*'"
     assert read(text, budget="cpu").cuts == ["left out of mine: cnn"]
     (tmp_path / "cpuinfo").write_text("model name\t: A chip\nflags\t\t: avx2 amx_bf16\n")

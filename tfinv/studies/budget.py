@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from tfinv.backend import processor
 from tfinv.models.presets import find_preset
 from tfinv.options import Count, checked
 from tfinv.runs.settings import Settings
@@ -16,7 +17,6 @@ from tfinv.studies.sweeps import Variant
 BudgetName: TypeAlias = Literal["quick", "cpu", "paper"]
 
 _ONLY_LOWERED = ("limit", "epochs")
-_CPU_INFO = Path("/proc/cpuinfo")
 
 
 def rules_of(budget: str, file: StudyFile) -> list[Rule]:
@@ -28,13 +28,6 @@ def rules_of(budget: str, file: StudyFile) -> list[Rule]:
     if budget == "cpu" and {"avx512_bf16", "amx_bf16"} & set(processor("flags").split()):
         return [Rule(train={"precision": "mixed_bfloat16"}), *rules]
     return rules
-
-
-def processor(key: str) -> str:
-    """Returns a line of what Linux says of the processor. Elsewhere it is empty."""
-    text = _CPU_INFO.read_text() if _CPU_INFO.exists() else ""
-    lines = (line.partition(":") for line in text.splitlines())
-    return next((value.strip() for name, _, value in lines if name.strip() == key), "")
 
 
 def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Rule]:

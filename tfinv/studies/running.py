@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfinv.api.evaluate import evaluate
 from tfinv.api.gti import gti
 from tfinv.api.inspect import inspect
-from tfinv.backend import prefer_onednn
+from tfinv.backend import prefer_onednn, processor
 from tfinv.data.dataset import Dataset
 from tfinv.errors import InputError, TfinvWarning
 from tfinv.evaluation import schedule
@@ -29,7 +29,6 @@ from tfinv.results.results import Results
 from tfinv.results.row import Row, array_name, select
 from tfinv.runs.run import Run
 from tfinv.storage import locked
-from tfinv.studies.budget import processor
 from tfinv.studies.cluster import Cluster
 from tfinv.studies.evidence import gather, is_drawn, stored_metric
 from tfinv.studies.jobs import Job, SplitCache, held_out, jobs_of
