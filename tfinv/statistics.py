@@ -1,20 +1,30 @@
-"""The metrics' arithmetic, and their uncertainty over images and over seeds."""
+"""The metrics' arithmetic, and their uncertainty over images, groups of images and seeds."""
 
 import functools
 import math
-from collections.abc import Callable
 from statistics import NormalDist
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import scipy  # it loads `scipy.special` on first use, which keeps `--help` quick
 from numpy.typing import NDArray
 
-Interval: TypeAlias = Callable[[NDArray[np.float64]], tuple[float, float]]
+from tfinv.clusters import Clusters
+
 Weights: TypeAlias = NDArray[np.float64] | None
+ImageGroups: TypeAlias = NDArray[Any] | None
+"""A name or a number for each image, which those of one slide, patient or video share."""
 
 Z_95 = NormalDist().inv_cdf(0.975)
 _LEAST_GAIN_OVER_CHANCE = 0.1  # as a part of the way from chance to every image right
+
+
+class Interval(Protocol):
+    """Returns the 95% interval of the mean of one value an image."""
+
+    def __call__(
+        self, values: NDArray[np.float64], *, groups: ImageGroups = None
+    ) -> tuple[float, float]: ...
 
 
 def cosine_similarity(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
@@ -59,9 +69,15 @@ def sign_test(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
     return float(scipy.special.bdtr(losses, wins + losses, 0.5))
 
 
-def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[float, float]:
+def wilson_interval(
+    values: NDArray[Any], weights: Weights = None, groups: ImageGroups = None
+) -> tuple[float, float]:
     """Returns the 95% interval of a share. Unlike the normal one, it has a width at 0 and 1."""
     count = len(values) if weights is None else weights.sum() ** 2 / (weights @ weights)  # Kish's
+    if groups is not None:
+        if math.isinf(widening := Clusters(groups, weights).widening(values)):
+            return 0.0, 1.0
+        count /= widening**2
     share = float(np.average(values, weights=weights))
     weight = Z_95**2 / float(count)
     centre = (share + weight / 2) / (1 + weight)
@@ -70,11 +86,17 @@ def wilson_interval(values: NDArray[Any], weights: Weights = None) -> tuple[floa
 
 
 def normal_interval(
-    values: NDArray[np.float64], least: float = -math.inf, most: float = math.inf
+    values: NDArray[np.float64],
+    least: float = -math.inf,
+    most: float = math.inf,
+    groups: ImageGroups = None,
 ) -> tuple[float, float]:
     """Returns the normal 95% interval of a mean, within its bounds. One value gives it ±1."""
     mean = float(values.mean())
     half_width = Z_95 * standard_error(values) if len(values) > 1 else 1
+    if groups is not None:
+        widening = Clusters(groups).widening(values)
+        half_width = 1 if math.isinf(widening) else half_width * widening
     return min(max(mean - half_width, least), mean), max(min(mean + half_width, most), mean)
 
 
@@ -96,12 +118,16 @@ def standard_error(values: NDArray[np.float64]) -> float:
     return float(values.std(ddof=1) / math.sqrt(len(values)))
 
 
-def summarise(values: NDArray[Any], interval: Interval, weights: Weights = None) -> dict[str, Any]:
+def summarise(
+    values: NDArray[Any], interval: Interval, weights: Weights = None, groups: ImageGroups = None
+) -> dict[str, Any]:
     """Returns a row's figures from `(seeds, images)` values. Only a share takes weights."""
     seeds, count = values.shape
     by_image = values.mean(axis=0, dtype=np.float64)
     by_seed = np.average(values.astype(np.float64), axis=1, weights=weights)
-    low, high = interval(by_image) if weights is None else wilson_interval(by_image, weights)
+    if weights is not None:
+        interval = functools.partial(wilson_interval, weights=weights)
+    low, high = interval(by_image, groups=groups)
     return {
         "value": float(np.average(by_image, weights=weights)),
         "ci_low": low,
@@ -109,4 +135,8 @@ def summarise(values: NDArray[Any], interval: Interval, weights: Weights = None)
         "n": count,
         "se": standard_error(by_seed) if seeds > 1 else None,
         "seeds": seeds,
-    }
+    } | ({} if groups is None else {"groups": len(np.unique(groups))})
+
+
+def groups_at(groups: ImageGroups, index: NDArray[Any]) -> ImageGroups:
+    return None if groups is None else groups[index]

@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.options import AUDIT, FileOptions, Thresholds, TimeLimit
+from tfinv.api.options import AUDIT, FileOptions, Grouping, Thresholds, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, one_source
@@ -55,12 +55,15 @@ def audit(
     thresholds = Thresholds.of(options)
     requirements = thresholds.requirements
     skip_bad_files = FileOptions.of(options).skip_bad_files
+    group_by = Grouping.of(options).group_by
     progress = Progress(verbose)
     groups = find_groups(models, InputSpec.of(options))
     data = one_source(images, labels, data)
     earlier = None if baseline is None else Baseline.open(baseline, groups, protocol)
 
-    parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, requirements, earlier)
+    parts = driver.set_up(
+        protocol, groups, data, progress, skip_bad_files, group_by, requirements, earlier
+    )
     results = driver.measure(parts, progress, clock)
     with finishing(results):
         results.record.checks = results.checks(thresholds.require)

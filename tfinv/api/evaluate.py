@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from tfinv.api.options import EVALUATE, FileOptions, TimeLimit
+from tfinv.api.options import EVALUATE, FileOptions, Grouping, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.data.dataset import Data, one_source
@@ -45,11 +45,12 @@ def evaluate(
     clock = TimeLimit.of(options).start_clock()
     protocol = Protocol.of(options)
     skip_bad_files = FileOptions.of(options).skip_bad_files
+    group_by = Grouping.of(options).group_by
     progress = Progress(verbose)
     data = one_source(images, labels, data)
     groups = find_groups(models, InputSpec.of(options))
 
-    parts = driver.set_up(protocol, groups, data, progress, skip_bad_files)
+    parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, group_by)
     results = driver.measure(parts, progress, clock)
     with finishing(results):
         add_advice(results, parts, options)

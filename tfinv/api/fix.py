@@ -68,6 +68,7 @@ def fix(
         model=original,
         data=one_source(images, labels, data),
         skip_bad_files=own.skip_bad_files,
+        group_by=own.group_by,
         protocol=protocol,
         limits=limits,
         remedies=allowed,

@@ -44,7 +44,7 @@ def inspect(
         form = replace(input_spec.image_form, keeps_own_size=False)
         selection = Selection(limit=MOST_IMAGES, form=form, whole=True, announce=True)
         images = Dataset.parse(data, own.skip_bad_files).read("test", selection, progress)
-        progress.say(f"Measuring {images.contents.describe_test_set(len(images), whole=True)}.")
+        progress.say(f"Measuring {images.describe_as_test_set(whole=True)}.")
         results = Results(homogeneity_rows(images), record=Record("inspection"))
         record_origin(results.record, {}, images.name)
         return results

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 from pydantic.fields import FieldInfo
 
 from tfinv.clock import Clock
+from tfinv.data.grouping import GroupBy
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.input_spec import InputSpec
@@ -33,6 +34,18 @@ class FileOptions(Options):
     """How image files are read."""
 
     skip_bad_files: Switch = option(False, "Go on without image files that cannot be read.")
+
+
+class Grouping(Options):
+    """Which images belong together."""
+
+    group_by: GroupBy | None = option(
+        None,
+        "Keep each slide, patient or video on one side of every split, and count those in "
+        "intervals. A regular expression that finds the group in a path, or a column of the CSV. "
+        "For arrays in Python, one group an image. Default: the run's.",
+        "PATTERN|COLUMN",
+    )
 
 
 class ReportOptions(FileOptions):
@@ -78,14 +91,14 @@ class InspectOptions(ReportOptions):
     )
 
 
-class FixOptions(ReportOptions, Thresholds):
+class FixOptions(Grouping, ReportOptions, Thresholds):
     """The options of `fix` that neither limit the repair nor shape its test."""
 
     remedy: _OneOrMore = option((), f"Try only these: {', '.join(REMEDIES)}.", "NAME")
     overwrite: Switch = _OVERWRITE
 
 
-class TrainOptions(FileOptions):
+class TrainOptions(Grouping, FileOptions):
     """The options of `train` that a run's record does not keep as they are."""
 
     resume: Switch = option(False, "Go on from the last finished epoch.")
@@ -140,12 +153,12 @@ class OptionSet:
 
 
 AUDIT = OptionSet(
-    [Thresholds, TimeLimit, ReportOptions],
+    [Thresholds, TimeLimit, ReportOptions, Grouping],
     {"Transforms": Ranges, "Measures": AuditProtocol, _FOREIGN: InputSpec},
     negatable=["subpixel", "flip", "turns"],
 )
 EVALUATE = OptionSet(
-    [TimeLimit, ReportOptions],
+    [TimeLimit, ReportOptions, Grouping],
     {"Transforms": ProtocolRanges, "Measures": Protocol, _FOREIGN: InputSpec},
 )
 GTI = OptionSet([GtiOptions], {_FOREIGN: InputSpec})

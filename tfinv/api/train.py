@@ -53,5 +53,7 @@ def train(
     arguments |= dict.fromkeys(TrainOptions.model_fields) | {"recipe": own.recipe}
     given = {name: value for name, value in arguments.items() if value is not None}
     given["skip_bad_files"] = own.skip_bad_files
+    if own.group_by is not None:
+        given["group_by"] = own.group_by
     call = CallOptions(Progress(verbose), callbacks, own.tensorboard, own.deterministic)
     return train_run(Path(out), given, own.resume, own.overwrite, call)

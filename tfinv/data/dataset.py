@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfinv.data.grouping import GroupBy
 from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros, require_classes
 from tfinv.data.images.image_form import PixelRange
 from tfinv.data.readers.files.walking import missed_files
@@ -27,7 +28,7 @@ _ALL = Selection()
 
 @dataclass(frozen=True)
 class Dataset:
-    """Images with their labels and splits, wherever they come from.
+    """Images with their labels, groups and splits, wherever they come from.
 
     Its fields are what a run stores of it, and find it again from any folder. Its reader lists
     the data once, so a `Dataset` does not see files that are added after that.
@@ -37,33 +38,48 @@ class Dataset:
         location: An absolute path, or a name.
         tfds_data_dir: The value that `TFDS_DATA_DIR` had. A value set now takes precedence.
         skip_bad_files: Whether to go on without the image files that cannot be read.
+        group_by: The pattern or the column that names each image's group, which no split divides.
     """
 
     kind: str
     location: str
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
+    group_by: str | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in READERS:
             raise unknown("kind of data", self.kind, READERS)
 
     @staticmethod
-    def parse(data: object, skip_bad_files: bool = False) -> "Dataset":
+    def parse(
+        data: object, skip_bad_files: bool = False, group_by: GroupBy | None = None
+    ) -> "Dataset":
         """Returns the data set that a user gave as `data`."""
         if isinstance(data, Dataset):
-            return data
+            return data.grouped_by(group_by)
         reader = next(filter(None, (each.find(data) for each in READERS.values())), None)
         if reader is None:
             raise _not_data(os.fspath(data) if isinstance(data, os.PathLike) else str(data))
         reader.skip_bad_files = skip_bad_files and reader.has_files
         dataset = Dataset(reader.kind, reader.location, reader.tfds_data_dir, reader.skip_bad_files)
         vars(dataset)["reader"] = reader  # it alone holds data that is in memory
-        return dataset
+        return dataset.grouped_by(group_by)
+
+    def grouped_by(self, group_by: GroupBy | None) -> "Dataset":
+        """Returns it with these groups. None leaves it as it is."""
+        if group_by is None or group_by == self.group_by:
+            return self
+        reader = self.reader.grouped_by(group_by)
+        grouped = replace(self, group_by=reader.group_by)
+        vars(grouped)["reader"] = reader
+        return grouped
 
     @functools.cached_property
     def reader(self) -> Reader:
-        return READERS[self.kind](self.location, self.tfds_data_dir, self.skip_bad_files)
+        return READERS[self.kind](
+            self.location, self.tfds_data_dir, self.skip_bad_files, self.group_by
+        )
 
     @property
     def has_files(self) -> bool:

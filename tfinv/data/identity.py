@@ -96,10 +96,14 @@ def are_partial(hashes: SampleHashes) -> bool:
     return not any(each.startswith("training:") for each in hashes)
 
 
-def held_out_by(hashes: SampleHashes, ids: Ids, is_usual: Mask) -> Mask:
-    """Returns the images that a run held out: the usual ones, unless its hashes name others."""
-    if are_partial(hashes) or _training_hash(ids[~is_usual]) in hashes:
-        return is_usual
+def held_out_by(hashes: SampleHashes, ids: Ids, usual: Sequence[Mask]) -> Mask:
+    """Returns the images that a run held out: a usual choice, unless its hashes name others.
+
+    Partial hashes cannot tell, and get the first.
+    """
+    for is_held_out in usual:
+        if are_partial(hashes) or _training_hash(ids[~is_held_out]) in hashes:
+            return is_held_out
     return np.isin(ids, _unpacked("held-out", hashes))
 
 

@@ -1,17 +1,26 @@
 """What is asked of a reader, and what every reader returns."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tfinv.data.grouping import count_groups, in_groups
 from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
 from tfinv.data.images.image_form import ImageForm, PixelRange
 from tfinv.data.images.spool import Images, subset
-from tfinv.data.splits import Mask, Positions, sample_each_class, sample_positions, set_aside
+from tfinv.data.splits import (
+    GroupNames,
+    Mask,
+    Positions,
+    sample_each_class,
+    sample_positions,
+    set_aside,
+    set_aside_groups,
+)
 from tfinv.data.text import some
 from tfinv.errors import InputError, unknown
 from tfinv.progress import SILENT, Progress
@@ -21,7 +30,7 @@ Decoder: TypeAlias = Callable[[Positions, ImageForm, Progress], tuple[Images, Pi
 
 LARGEST_ARRAY_BYTES = 16 * 2**30
 # The fields of `ImageSet` that have an entry for each image, beside the images themselves.
-_COLUMNS = ("labels", "files", "positions")
+_COLUMNS = ("labels", "files", "positions", "groups")
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,9 @@ class Selection:
             split and has changed since, only images that they all held out are tested on.
         announce: Say what the data holds and what is wrong with that, before a file is decoded.
         is_repeat: The split has been read before, so what is left out of it is not said again.
+        without_groups: No image of these groups.
+        share_of_groups: Of data that has groups, only whole groups with about this share of each
+            class. Both act before the `limit`.
     """
 
     limit: int | None = None
@@ -55,6 +67,8 @@ class Selection:
     trained: Sequence[SampleHashes] = ()
     announce: bool = False
     is_repeat: bool = False
+    without_groups: Collection[str] = ()
+    share_of_groups: float | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +80,13 @@ class Contents:
             splits has the one name `""`.
         class_names: Empty if there are no labels.
         test_split: The split that serves as the test set, if one does.
+        groups: How many there are, if the images have groups.
     """
 
     counts: Mapping[str, int]
     class_names: tuple[str, ...]
     test_split: str | None = None
+    groups: int | None = None
 
     def describe(self, name: str) -> str:
         classes = "no labels"
@@ -78,15 +94,8 @@ class Contents:
             classes = f"{count:,} class{'es' * (count > 1)} ({some(self.class_names)})"
         splits = ", ".join(f"{count:,} in {split}" for split, count in self.counts.items() if split)
         total = sum(self.counts.values())
-        return f"{name} has {classes} and {total:,} images: {splits or 'no splits'}."
-
-    def describe_test_set(self, count: int, whole: bool) -> str:
-        """Says where `count` test images come from."""
-        if self.test_split:
-            return f"{count:,} images of {self.test_split}"
-        if not whole:
-            return f"{count:,} images of the tenth that is held out"
-        return f"{'all ' * (count == sum(self.counts.values()))}{count:,} images"
+        images = f"{total:,} images{in_groups(self.groups)}"
+        return f"{name} has {classes} and {images}: {splits or 'no splits'}."
 
 
 @dataclass(frozen=True)
@@ -107,6 +116,7 @@ class ImageSet:
         is_all_copies: Whether every image of the split is in an earlier split too.
         positions: Where each image stands among those that the reader listed.
         decoder: What `decoded_as` calls. Images that came as arrays have none.
+        groups: Each image's slide, patient or video, if the data has groups.
     """
 
     images: Images
@@ -121,6 +131,7 @@ class ImageSet:
     is_all_copies: bool = False
     positions: Positions | None = None
     decoder: Decoder | None = None
+    groups: GroupNames | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -131,6 +142,10 @@ class ImageSet:
         return height, width, channels
 
     @property
+    def size_in_words(self) -> str:
+        return f"{len(self):,} images{in_groups(count_groups(self.groups))}"
+
+    @property
     def known_labels(self) -> NDArray[np.int64]:
         if self.labels is None:
             raise InputError(
@@ -138,6 +153,14 @@ class ImageSet:
                 "with their labels in a CSV."
             )
         return self.labels
+
+    def describe_as_test_set(self, whole: bool) -> str:
+        """Says where these test images come from."""
+        if self.contents.test_split:
+            return f"{self.size_in_words} of {self.contents.test_split}"
+        if not whole:
+            return f"{self.size_in_words} of the tenth that is held out"
+        return "all " * (len(self) == sum(self.contents.counts.values())) + self.size_in_words
 
     def counted(self) -> Self:
         """Returns these images as a whole split, which `class_counts` describes."""
@@ -169,8 +192,14 @@ class ImageSet:
         return self.take(sample_positions(len(self), limit))
 
     def hold_out(self, count: int) -> tuple[Self, Self]:
-        """Returns the rest, and `count` images picked independently of any run's seed."""
-        return self.divide(set_aside(len(self), count))
+        """Returns the rest, and `count` images picked independently of any run's seed.
+
+        Groups stay whole, so they give only about as many, and too few groups give none.
+        """
+        if self.groups is None:
+            return self.divide(set_aside(len(self), count))
+        labels = labels_or_zeros(self.labels, len(self))
+        return self.divide(set_aside_groups(self.groups, labels, count / len(self)))
 
     def with_classes(self, names: Sequence[str]) -> Self:
         """Keeps the images of the named classes, and numbers the classes in that order."""

@@ -1,12 +1,15 @@
 """What splits are called, and which images land in which split or sample.
 
 There is one rule. The images are put in a fixed order that no seed changes, and the first few are
-set aside, of all or of each class. Stored runs and baselines count on that order.
+set aside, of all or of each class. Images that have groups are set aside a group at a time. Stored
+runs and baselines count on that order.
 """
 
+import hashlib
 import math
 import re
 import zlib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,10 +17,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfinv.data.text import plain_text
+from tfinv.errors import InputError
+from tfinv.spelling import spell
 
 Split: TypeAlias = Literal["train", "validation", "test"]
 Mask: TypeAlias = NDArray[np.bool_]
 Positions: TypeAlias = NDArray[np.int64]
+GroupNames: TypeAlias = NDArray[np.str_]
 
 EARLIER_SPLITS: Mapping[Split, tuple[Split, ...]] = {
     "train": (),
@@ -97,6 +103,51 @@ def tenth_of_each_class(names: Sequence[str], labels: NDArray[np.int64]) -> Mask
     files = list(zip(names, labels.tolist(), strict=True))
     picked = {files[index] for index in np.flatnonzero(is_first)}
     return np.array([file in picked for file in files], bool)
+
+
+def set_aside_groups(groups: GroupNames, labels: NDArray[np.int64], share: float) -> Mask:
+    """Picks whole groups that hold about this share of each class. It may find none to pick.
+
+    Each class keeps a group, and gets one if that leaves half of all the images. The classes that
+    are in the fewest groups choose first, and how they are numbered does not matter.
+    """
+    names, group_of = np.unique(groups, return_inverse=True)
+    order = np.argsort([hashlib.sha256(name.encode()).hexdigest() for name in names])
+    _, firsts, class_of = np.unique(labels, return_index=True, return_inverse=True)
+    held: list[Counter[int]] = [Counter() for _ in names]
+    for group, label in zip(group_of.tolist(), class_of.tolist(), strict=True):
+        held[group][label] += 1
+    holders: list[list[int]] = [[] for _ in firsts]
+    for group in order.tolist():
+        for label in held[group]:
+            holders[label].append(group)
+    sizes = np.bincount(class_of)
+    taken = np.zeros_like(sizes)
+    is_picked = np.zeros(len(names), bool)
+
+    def pick(group: int) -> None:
+        own = held[group]
+        if not is_picked[group] and all(taken[each] + own[each] < sizes[each] for each in own):
+            is_picked[group] = True
+            taken[list(own)] += list(own.values())
+
+    for label in np.lexsort((firsts, np.array([len(each) for each in holders]))).tolist():
+        for group in holders[label]:
+            if taken[label] + held[group][label] / 2 <= share * sizes[label]:
+                pick(group)
+        for group in sorted(holders[label], key=lambda group: held[group].total()):
+            if not taken[label] and taken.sum() + held[group].total() <= len(groups) / 2:
+                pick(group)
+    return is_picked[group_of]
+
+
+def too_few_groups(groups: GroupNames, purpose: str, other_remedy: str = "") -> InputError:
+    """Returns the error for images of which `set_aside_groups` picks none."""
+    return InputError(
+        f"There are too few groups to set any aside {purpose}: each of the "
+        f"{len(np.unique(groups)):,} is the last that some class has. Add images of other groups, "
+        f"or choose smaller groups with {spell('group_by')}{other_remedy}."
+    )
 
 
 def last_tenth() -> dict[Split, str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from tfinv.backend import prefer_onednn
 from tfinv.clock import Clock
 from tfinv.data.dataset import Data, Dataset
+from tfinv.data.grouping import GroupBy
 from tfinv.evaluation.baseline import Baseline
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.protocol import Protocol
@@ -46,6 +47,7 @@ def set_up(
     data: Data | None,
     progress: Progress,
     skip_bad_files: bool = False,
+    group_by: GroupBy | None = None,
     requirements: Sequence[Requirement] = (),
     baseline: Baseline | None = None,
 ) -> list[Part]:
@@ -57,7 +59,7 @@ def set_up(
     one_by_one = [{name: seeds} for name, seeds in groups.items()]
     together = one_by_one if protocol.is_repeatable else [groups]
     shared = None if data is None else Dataset.parse(data, skip_bad_files)
-    datasets = [choose_source(models, shared, skip_bad_files) for models in together]
+    datasets = [choose_source(models, shared, skip_bad_files, group_by) for models in together]
     return [
         _part(protocol, models, dataset, progress, requirements, baseline)
         for models, dataset in zip(together, datasets, strict=True)

@@ -13,7 +13,7 @@ from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.results import Results
 from tfinv.results.row import Row
-from tfinv.statistics import Weights
+from tfinv.statistics import ImageGroups, Weights, groups_at
 from tfinv.transforms.table import take
 
 
@@ -38,6 +38,7 @@ class Tabulation:
         self._finished = finished
         self._evaluator = evaluator
         self._weighting = weighting
+        self._groups = evaluator.data.groups
 
     def add_all(self) -> None:
         plan = self._plan
@@ -52,7 +53,7 @@ class Tabulation:
             self._add_gallery()
         if plan.protocol.pools_draws:
             ends = [self._draw(each) for curve in plan.curves.values() for each in curve.steps[-1]]
-            self._add(*pooled(ends), self._weighting.by_class)
+            self._add(*pooled(ends), self._weighting.by_class, self._groups)
 
     def _draw(self, planned: PlannedDraw) -> Draw:
         amounts = take(planned.amounts, self._finished.positions)
@@ -64,7 +65,7 @@ class Tabulation:
         if self._plan.classifies and (weights := self._weighting.by_image) is not None:
             for group in self._evaluator.comparison.groups:
                 is_right = clean.values["accuracy"][group.index]
-                row = group.row("none", 0, "accuracy_by_image", is_right, weights)
+                row = group.row("none", 0, "accuracy_by_image", is_right, weights, self._groups)
                 self._results.figures.append(row)
         self._add_end(clean)
 
@@ -82,7 +83,7 @@ class Tabulation:
         self._add_end(first)
 
     def _add_end(self, end: Draw) -> None:
-        self._add([], end.per_image())
+        self._add([], end.per_image(), groups=self._groups)
         self._keep_weights(end.rows(), self._weighting.by_class)
         if self._plan.protocol.per_class:
             self._results.figures += end.class_rows()
@@ -93,12 +94,13 @@ class Tabulation:
         is_right = self._finished.survivors[name][:, searched]
         by_class = self._weighting.by_class
         weights = None if by_class is None else by_class[searched]
-        rows = list(self._plan.searches[name].rows(self._evaluator, is_right, weights))
+        groups = groups_at(self._groups, searched)
+        rows = list(self._plan.searches[name].rows(self._evaluator, is_right, weights, groups))
         per_image = {
             CurvePoint.of(row): ImageColumns(values={row.metric: is_right[group.index]})
             for row, group in zip(rows, self._evaluator.comparison.groups, strict=True)
         }
-        self._add(rows, per_image, weights)
+        self._add(rows, per_image, weights, groups)
 
     def _add_gallery(self) -> None:
         plan = self._plan
@@ -113,11 +115,15 @@ class Tabulation:
         rows: Sequence[Row],
         per_image: dict[CurvePoint, ImageColumns],
         weights: Weights = None,
+        groups: ImageGroups = None,
     ) -> None:
         self._results.figures += rows
         self._keep_weights(rows, weights)
         for point, columns in per_image.items():
             self._results.add_per_image(point, columns)
+            if groups is not None:  # as numbers, since a name may be a patient's
+                numbers = dict.fromkeys(columns.values, np.unique(groups, return_inverse=True)[1])
+                self._results.add_per_image(point, ImageColumns(groups=numbers))
 
     def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
         """A later paired test needs them."""

@@ -16,7 +16,7 @@ from tfinv.loading.model import Model
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row
 from tfinv.spelling import spell
-from tfinv.statistics import Weights, summarise
+from tfinv.statistics import ImageGroups, Weights, summarise
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class SeedGroup:
         metric: str,
         values: NDArray[Any],
         weights: Weights = None,
+        image_groups: ImageGroups = None,
         **columns: Any,
     ) -> Row:
         """Returns a row of the results table, from `(seeds, images)` values."""
@@ -50,7 +51,7 @@ class SeedGroup:
             metric=metric,
             canvas=list(self.seeds[0].preprocessing.canvas),
             output=self.seeds[0].output,
-            **summarise(values, metric_named(metric).interval, weights) | columns,
+            **summarise(values, metric_named(metric).interval, weights, image_groups) | columns,
         )
 
 

@@ -33,6 +33,16 @@ def was_trained_on(card: Card, dataset: Dataset) -> bool:
     return reader.is_known_by(hashes, own.location)
 
 
+def grouped_as_in_training(models: Sequence[LazyModel], dataset: Dataset) -> Dataset:
+    """Gives a run's own data the run's groups, wherever it lies now, unless it has others."""
+    if dataset.group_by is None and dataset.reader.finds_groups:
+        for card in (model.card for model in models):
+            grouped = dataset.grouped_by(card.source.group_by if card.source else None)
+            if grouped.group_by and was_trained_on(card, grouped):
+                return grouped
+    return dataset
+
+
 def held_out_hashes(model: LazyModel, dataset: Dataset) -> SampleHashes:
     """Returns what tells the images that a model held out of its data, which may have changed.
 

@@ -1,10 +1,11 @@
 """The test images for a set of models: from the right data, and labelled as the models count."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tfinv.data.dataset import Data, Dataset
+from tfinv.data.grouping import GroupBy
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.splits import Split
@@ -19,7 +20,12 @@ from tfinv.matching.classes import (
     relabelled,
     shared_classes,
 )
-from tfinv.matching.held_out import held_out_hashes, warn_of_training_images, was_trained_on
+from tfinv.matching.held_out import (
+    grouped_as_in_training,
+    held_out_hashes,
+    warn_of_training_images,
+    was_trained_on,
+)
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
 from tfinv.spelling import spell
@@ -28,11 +34,13 @@ if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
 
 
-def choose_source(groups: Groups, data: Data | None, skip_bad_files: bool) -> Dataset:
+def choose_source(
+    groups: Groups, data: Data | None, skip_bad_files: bool, group_by: GroupBy | None = None
+) -> Dataset:
     """Returns the data set that `data` names or, for None, the one the models were trained on."""
-    if data is not None:
-        return Dataset.parse(data, skip_bad_files)
     models = members(groups)
+    if data is not None:
+        return grouped_as_in_training(models, Dataset.parse(data, skip_bad_files, group_by))
     sources = {(s.kind, s.location): s for model in models if (s := model.card.source)}
     if not sources:
         raise InputError(f"{models[0].name} does not record its data. Pass {spell('data')}.")
@@ -43,7 +51,8 @@ def choose_source(groups: Groups, data: Data | None, skip_bad_files: bool) -> Da
         )
     (source,) = sources.values()
     # A new one, since the data may have changed since a loaded model's card last listed it.
-    return replace(source, skip_bad_files=source.skip_bad_files or skip_bad_files)
+    source = replace(source, skip_bad_files=source.skip_bad_files or skip_bad_files)
+    return grouped_as_in_training(models, source.grouped_by(group_by))
 
 
 def match(
@@ -58,6 +67,8 @@ def match(
     split: Split = "test",
     whole: bool | None = None,
     keep_copies: bool = False,
+    without_groups: Collection[str] = (),
+    share_of_groups: float | None = None,
 ) -> "Comparison":
     """Loads the models and reads their test images.
 
@@ -74,6 +85,8 @@ def match(
             was trained on most of it.
         keep_copies: Leave in the test images that are also in another split, to draw the sample
             of a baseline that has them.
+        without_groups: Read no image of these groups.
+        share_of_groups: Read only whole groups, with about this share of each class.
     """
     models = members(groups)
     source.require_files_for(models[0].input_spec.pixel_range)
@@ -90,6 +103,8 @@ def match(
         known_classes=(_names_if_alike if ignore_labels else shared_classes)(models) or (),
         keep_copies=keep_copies,
         trained=[] if whole else [held_out_hashes(model, source) for model in own],
+        without_groups=without_groups,
+        share_of_groups=share_of_groups,
     )
     test_set = _TestSet(models, source, split, selection, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
@@ -165,7 +180,7 @@ class _TestSet:
         if names:
             data = relabelled(data, names, [model.card for model in self.models], dataset)
         if self.split == "test":
-            used = data.contents.describe_test_set(len(data), selection.whole)
+            used = data.describe_as_test_set(selection.whole)
             self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
             warn_of_training_images(self.models, dataset, data, selection)
         return data

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfinv.data.dataset import Dataset
+from tfinv.data.grouping import GIVEN_GROUPS
 from tfinv.data.images.spool import Images
 from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
 from tfinv.evaluation.protocol import Protocol
@@ -134,6 +135,7 @@ class Adviser:
             is_path = Path(dataset.location).is_absolute()
             location = _short(dataset.location) if is_path else dataset.location
             reading = {"data": _IN_MEMORY if dataset.is_in_memory else location, **reading}
+            reading["group_by"] = dataset.group_by
         arguments = feeding if verb == "export" else reading | feeding
         return {
             name: value
@@ -145,7 +147,8 @@ class Adviser:
         shown = [repr(self._path) if self._path else "model"]
         for name, value in arguments.items():
             value = os.fspath(value) if isinstance(value, Path) else value
-            shown.append("images, labels" if value is _IN_MEMORY else f"{name}={value!r}")
+            text = "groups" if value is GIVEN_GROUPS else repr(value)
+            shown.append("images, labels" if value is _IN_MEMORY else f"{name}={text}")
         return f"tfinv.{verb}({', '.join(shown)})"
 
     @property
@@ -172,6 +175,7 @@ def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
     if record.more_images:
         limit = record.images["test"] + record.more_images
         again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
+        again += " The new images must be of new groups." * bool(record.groups)
         return Advice(f"Do not deploy it yet. {again}")
     if not record.proved:
         words = "Do not deploy it. " if record.remedies else ""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tfinv.clock import Clock
 from tfinv.data.dataset import Data
+from tfinv.data.grouping import GroupBy
 from tfinv.loading.finding import LazyModel
 from tfinv.progress import Progress
 from tfinv.repair.remedies.remedy import Remedy
@@ -30,6 +31,7 @@ class RepairJob:
     model: LazyModel
     data: Data | None
     skip_bad_files: bool
+    group_by: GroupBy | None
     protocol: ProofProtocol
     limits: RepairLimits
     remedies: Sequence[Remedy]

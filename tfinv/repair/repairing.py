@@ -58,7 +58,9 @@ def repair(job: RepairJob) -> Repair:
         OSError: If `job.out` cannot be written. Its attribute `repair` is the result.
     """
     with noting_warnings() as warned, folder.reserved(job):
-        dataset = choose_source({job.model.name: [job.model]}, job.data, job.skip_bad_files)
+        dataset = choose_source(
+            {job.model.name: [job.model]}, job.data, job.skip_bad_files, job.group_by
+        )
         prefer_onednn()
 
         # TensorFlow loads only now that the folder and the data are known to be in order.

@@ -11,7 +11,7 @@ from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
 from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
-from tfinv.results.wording import Wording, fragility, listed
+from tfinv.results.wording import Wording, fragility, listed, on_groups
 from tfinv.transforms.table import WORDS
 
 
@@ -141,4 +141,4 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         sentences.append("All at once is shown, but not judged.")
     if select(shown, apart=True):
         sentences.append("* These can change the true class, so they are not judged.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *on_groups(shown)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
+from tfinv.results.wording import on_groups
 
 _HEADLINES = [name for name, metric in METRICS.items() if metric.is_headline]
 
@@ -111,6 +112,7 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
         f"With each class as common as it is in the data, {row.model} gets {row.value:.1%} right."
         for row in select(rows, metric="accuracy_by_image")
     ]
+    notes += on_groups(rows)
     notes += [f"Together means {grid}." for grid in distinct(rows, "grid") if grid]
     notes += [
         f"{mark} MCS of {'capsule lengths' if kind == 'lengths' else kind}, which cannot go below "

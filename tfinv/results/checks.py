@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfinv.data.grouping import in_groups
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, Mask, difference_row, holm, paired_gap, paired_means
 from tfinv.results.per_image import Array, CurvePoint
@@ -54,7 +55,10 @@ def paired(ours: Results, theirs: Results, on_their_images: bool = False) -> Ite
         if (weights := ours.per_image(CurvePoint.of(row)).weights.get(row.metric)) is not None:
             our_mask = _weighed(weights[None], our_mask, their_mask)
         sides = (first, second, our_mask, their_mask)
-        yield Pair(row, other, paired_gap(*sides), paired_means(*sides))
+        groups = ours.per_image(CurvePoint.of(row)).groups.get(row.metric)
+        if groups is None:
+            groups = theirs.per_image(CurvePoint.of(other)).groups.get(row.metric)
+        yield Pair(row, other, paired_gap(*sides, groups=groups), paired_means(*sides))
 
 
 def values_of(results: Results, row: Row) -> Array | None:
@@ -105,7 +109,7 @@ def against_baseline(pairs: Sequence[Pair]) -> Iterator[Check]:
         change, low, high = (100 * min(max(x, -1), 1) for x in (gap.value, *gap.interval))
         detail = (
             f"{row.model} {'regressed' if is_worse else 'shows no regression'}: {name} was "
-            f"{was:.1%} and is {now:.1%} on the same {gap.images:,} images, a change of "
-            f"{change:+.1f} points ({low:+.1f} to {high:+.1f})."
+            f"{was:.1%} and is {now:.1%} on the same {gap.images:,} images{in_groups(gap.groups)}, "
+            f"a change of {change:+.1f} points ({low:+.1f} to {high:+.1f})."
         )
         yield Check("baseline", row.model, name, not is_worse, detail)

@@ -10,7 +10,9 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from tfinv.clusters import Clusters
 from tfinv.results.row import Row
+from tfinv.statistics import ImageGroups
 
 Mask: TypeAlias = NDArray[Any] | None
 
@@ -23,12 +25,14 @@ class Gap:
         error: Its standard error, over images and seeds together. Infinite if no image counts.
         freedom: The degrees of freedom of Student's t.
         images: How many images count, for an average pair of seeds.
+        groups: How many groups those are in, if they have any.
     """
 
     value: float
     error: float
     freedom: float
     images: int
+    groups: int | None = None
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -61,6 +65,7 @@ def paired_gap(
     second_right: Mask = None,
     *,
     is_share: bool = True,
+    groups: ImageGroups = None,
 ) -> Gap:
     """Compares two models image by image. With one seed a side it speaks of those two alone.
 
@@ -71,6 +76,7 @@ def paired_gap(
             of seeds is compared on the images that both get right, so more seeds lose no images.
         second_right: Likewise. One of the two may instead be a weight for each image.
         is_share: Whether the values count events, of which a sample may hold few or none.
+        groups: With these, the error allows for the images of a group being alike.
     """
     ours, our_weights = _weighted(first, first_right)
     theirs, their_weights = _weighted(second, second_right)
@@ -92,18 +98,30 @@ def paired_gap(
         (their_weights * (our_mean - gap * our_weight) - theirs * our_weight) * images / counted,
     ]
     by_images = float(residuals[0].mean(axis=0).var(ddof=1)) / images
+    effect, own_freedom, group_count = 1.0, images - 1.0, None
+    if groups is not None:
+        weights = our_weight * their_weight
+        clusters = Clusters(groups, weights)
+        own_freedom, group_count = clusters.freedom, clusters.count
+        if group_count < 2:
+            return Gap(gap, math.inf, 1, round(counted), group_count)
+        # Where the models seldom differ, their own values show how alike a group's images are.
+        both = (our_mean * their_weight + their_mean * our_weight) / np.where(weights, weights, 1)
+        by_image = differences / np.where(weights, weights, 1)
+        effect = clusters.design_effect(by_image, prior=clusters.design_effect(both))
+    by_images *= effect
     if is_share:  # Agresti and Min's half an image each way, so that no event still leaves doubt
-        by_images += _typical_square(differences) / counted**2
+        by_images += _typical_square(differences) * effect**2 / counted**2
     variance = by_images
-    spread = by_images**2 / (images - 1)
+    spread = by_images**2 / own_freedom
     for side in residuals:
         if (seeds := len(side)) > 1:
             by_seeds = float(side.mean(axis=1).var(ddof=1)) / seeds
             excess = max(by_seeds - _noise(side), 0)  # `by_images` has that noise already
             variance += excess
             spread += excess * by_seeds / (seeds - 1)  # seeds that add nothing cost no freedom
-    freedom = max(variance**2 / spread, 1) if spread else images - 1  # Satterthwaite's
-    return Gap(gap, math.sqrt(variance), freedom, round(counted))
+    freedom = max(variance**2 / spread, 1) if spread else own_freedom  # Satterthwaite's
+    return Gap(gap, math.sqrt(variance), freedom, round(counted), group_count)
 
 
 def paired_means(
@@ -129,6 +147,7 @@ def difference_row(ours: Row, theirs: Row, gap: Gap) -> Row:
         se=math.hypot(*errors_over_seeds) if errors_over_seeds else None,
         differs=gap.p_value < 0.05,
         against=theirs.model,
+        **({"groups": gap.groups} if gap.groups else {}),
     )
 
 

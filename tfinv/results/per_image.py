@@ -42,11 +42,13 @@ class ImageColumns:
         values: `(seeds, images)`, on all the images, also those that the metric does not count.
         weights: `(images,)`, for a figure in which each class counts alike.
         draws: `(seeds, draws, images)`, where a study drew the transform several times.
+        groups: `(images,)`, a number for each image's group, if the images have groups.
     """
 
     values: Mapping[str, Array] = field(default_factory=dict)
     weights: Mapping[str, Array] = field(default_factory=dict)
     draws: Mapping[str, Array] = field(default_factory=dict)
+    groups: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], point: CurvePoint) -> Self:
@@ -55,11 +57,16 @@ class ImageColumns:
             return {metric: arrays[name] for metric, name in names.items() if name in arrays}
 
         weights = {metric: column[0] for metric, column in columns("weights_").items()}
-        return cls(columns(""), weights, columns("draws_"))
+        return cls(columns(""), weights, columns("draws_"), columns("groups_"))
 
     def to_arrays(self, point: CurvePoint) -> dict[str, Array]:
         weights = {metric: column[None] for metric, column in self.weights.items()}
-        by_prefix = {"": self.values, "weights_": weights, "draws_": self.draws}
+        by_prefix = {
+            "": self.values,
+            "weights_": weights,
+            "draws_": self.draws,
+            "groups_": self.groups,
+        }
         return {
             point.array_name(metric, prefix): column
             for prefix, columns in by_prefix.items()

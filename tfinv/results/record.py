@@ -135,6 +135,18 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class ClassAccuracy:
+    """One class's accuracy on a repair's test images, and the 95% interval of its change."""
+
+    class_name: str
+    images: int
+    before: float
+    after: float
+    change_low: float
+    change_high: float
+
+
+@dataclass(frozen=True)
 class RepairRecord:
     """One repair: what was tried, what was kept, and whether it is proved.
 
@@ -143,6 +155,8 @@ class RepairRecord:
         remedies: The names of those that were kept, the innermost first. Empty if none helped.
         original_flips: The original's own figure on the validation images.
         images: How many were used for training, for validation and for the test.
+        groups: How many groups each of those has, if the images have any.
+        classes: Each class before and after, if a repair was tested on labelled images.
         options: The limits and the transforms.
         was_interrupted: Whether Ctrl-C ended the search or the test.
         proved: Whether the test shows fewer prediction changes, at a loss within the limit.
@@ -178,6 +192,8 @@ class RepairRecord:
     provenance: str = ""
     scope: str = ""
     verdict: dict[str, VerdictWord] = field(default_factory=dict)
+    groups: dict[str, int] = field(default_factory=dict)
+    classes: tuple[ClassAccuracy, ...] = ()
 
     @property
     def kept(self) -> Attempt | None:

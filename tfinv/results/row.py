@@ -27,6 +27,7 @@ class Row(pydantic.BaseModel):
     ci_low: float
     ci_high: float
     n: int = 0
+    groups: int | None = None
     se: float | None = None
     seeds: int = 1
     canvas: list[int] | None = None

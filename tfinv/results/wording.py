@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from tfinv.data.grouping import in_groups
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import Doubt
 from tfinv.results.results import Results
@@ -36,7 +37,8 @@ class Wording:
     def of_images(self, row: Row) -> str:
         which = self.who_is_right if METRICS[row.metric].over == "shared" else ""
         alike = ", each class counting alike," * bool(row.weighting)
-        return f"{share(row)} of {'the' if which else 'all'} {row.n:,} images{which}{alike}"
+        images = f"{row.n:,} images{which}{in_groups(row.groups)}"
+        return f"{share(row)} of {'the' if which else 'all'} {images}{alike}"
 
     def changes(self, row: Row) -> str:
         return f"changes its prediction on {self.of_images(row)} when they are {done(row)}"
@@ -44,6 +46,14 @@ class Wording:
 
 def share(row: Row) -> str:
     return f"{row.value:.1%} ({100 * row.ci_low:.1f} to {row.ci_high:.1%})"
+
+
+def on_groups(rows: Iterable[Row]) -> list[str]:
+    """Returns the sentence that says how many groups the intervals count, if they count any."""
+    count = max((row.groups or 0 for row in rows), default=0)
+    return [f"Intervals and tests count groups, of which these images have {count:,}."] * bool(
+        count
+    )
 
 
 def done(row: Row) -> str:

@@ -105,4 +105,6 @@ class Settings(DataChoices):
         options = {key: value for key, value in self.options.items() if value != defaults[key]}
         covered = {"preset", "options", "source", "limit", "classes", "pixel_range", "seed"}
         others = self.model_dump(exclude=covered, exclude_defaults=True)
+        if self.source.group_by:  # it decides the validation images
+            others["group_by"] = self.source.group_by
         return short_digest([preset and self.preset, options, others, fingerprint])

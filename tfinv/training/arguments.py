@@ -42,7 +42,7 @@ def new_settings(given: Arguments) -> Settings:
     name = _preset_name(given["preset"])
     preset = PRESETS.get(name)
     options = _options(name, given.get("options", {}))
-    source = Dataset.parse(given["data"], given.get("skip_bad_files", False))
+    source = Dataset.parse(given["data"], given.get("skip_bad_files", False), given.get("group_by"))
     defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
     stored = None if preset else find(name)
     if stored and (known := stored.card.preprocessing):
@@ -68,6 +68,7 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     options = _options(preset, {**stored.options, **given.get("options", {})})
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     source = Dataset.parse(given["data"], skips) if "data" in given else stored.source
+    source = source.grouped_by(given.get("group_by", stored.source.group_by))
     before = _as_arguments(stored)
     values = {**before, **with_protocol(given)}
     recipe = Recipe.of(values | {"name": values["recipe"]}).as_recorded()
@@ -92,7 +93,7 @@ def _disagreement(folder: Path, was: str, asked: str) -> InputError:
 def _as_arguments(settings: Settings) -> dict[str, Any]:
     values = {**vars(settings), **vars(settings.recipe), **settings.model_options}
     del values["model_options"]
-    return values | {"recipe": values.pop("name")}
+    return values | {"recipe": values.pop("name"), "group_by": settings.source.group_by}
 
 
 def _settings(

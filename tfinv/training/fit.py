@@ -15,6 +15,7 @@ from tfinv.clock import now
 from tfinv.data.feeding.canvases import Warping
 from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.data.image_set import ImageSet, describe_shape
+from tfinv.data.splits import too_few_groups
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import save_model
 from tfinv.progress import Progress, duration
@@ -72,6 +73,9 @@ class Fitting:
         self.validation = validation
         if held_out := recipe.validation_count(len(data)):
             self.training, self.validation = data.hold_out(held_out)
+            if data.groups is not None and not len(self.validation):
+                remedy = f", or pass {spell('validation', 0)}"
+                raise too_few_groups(data.groups, "for validation", remedy)
         self.steps = math.ceil(len(self.training) / recipe.batch_size)
         self.warping = Warping.of(run.preprocessing, recipe)
         if recipe.label_smoothing and run.output == "lengths":
@@ -93,11 +97,11 @@ class Fitting:
         run = self.run
         say = self.progress.say
         parameters = self.model.count_params()
-        validating = f"Validating on {len(self.validation):,} images. " if self.validation else ""
-        say(f"{validating}Testing on {test.contents.describe_test_set(len(test), False)}.")
+        validating = f"Validating on {self.validation.size_in_words}. " if self.validation else ""
+        say(f"{validating}Testing on {test.describe_as_test_set(whole=False)}.")
         say(
             f"Training {Path(run.settings.preset).name} ({parameters:,} parameters) on "
-            f"{len(self.training):,} images of {run.data_name}, canvas "
+            f"{self.training.size_in_words} of {run.data_name}, canvas "
             f"{describe_shape(run.preprocessing.canvas)}, on the {self.devices.description}"
             + (f". {sampling}" if self.recipe.leaves_gaps else "")
         )

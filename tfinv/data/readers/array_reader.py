@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data import identity
+from tfinv.data.grouping import count_groups
 from tfinv.data.identity import Ids, SampleHashes
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes
 from tfinv.data.readers.listing import Copies, Listing, ListingReader
-from tfinv.data.splits import Mask, Positions, Split, sample_positions, tenth
+from tfinv.data.splits import GroupNames, Mask, Positions, Split, sample_positions, tenth
 from tfinv.progress import Progress
 
 
@@ -29,7 +30,9 @@ class ArrayReader(ListingReader):
         counts = {"": len(data)}
         if labels and "test" in self.splits:
             counts = {split: len(values) for split, values in labels.items()}
-        return replace(data, contents=Contents(counts, data.class_names, self.splits.get("test")))
+        test_split = self.splits.get("test")
+        groups = None if test_split else count_groups(data.groups)  # only one split is loaded
+        return replace(data, contents=Contents(counts, data.class_names, test_split, groups))
 
     def listing(self, stored: Split) -> "ArrayListing":
         data = self.load(stored)
@@ -70,6 +73,10 @@ class ArrayListing(Listing):
     @property
     def labels(self) -> NDArray[np.int64] | None:
         return None if self.stored.labels is None else self.stored.labels[self.positions]
+
+    @property
+    def groups(self) -> GroupNames | None:
+        return None if self.stored.groups is None else self.stored.groups[self.positions]
 
     @functools.cached_property
     def ids(self) -> Ids:

@@ -14,12 +14,16 @@ from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros, require_c
 from tfinv.data.readers.reader import Reader, no_images
 from tfinv.data.splits import (
     EARLIER_SPLITS,
+    ONE_IN,
+    GroupNames,
     Mask,
     Positions,
     Split,
     sample_each_class,
     sample_positions,
     serving,
+    set_aside_groups,
+    too_few_groups,
 )
 from tfinv.data.text import some
 from tfinv.errors import InputError, warn
@@ -41,7 +45,7 @@ class Copies:
         """
         count = int(self.is_copy.sum())
         total = len(self.is_copy)
-        where = "the training or validation split" if split == "test" else "the training split"
+        where = _before(split)
         examples = f" ({some(self.examples, 2)})" if self.examples else ""
         are_all = count == total > 0
         if are_all and not selection.is_repeat:
@@ -78,11 +82,15 @@ class Listing(ABC):
 
     @property
     @abstractmethod
+    def groups(self) -> GroupNames | None: ...
+
+    @property
+    @abstractmethod
     def ids(self) -> Ids: ...
 
     @abstractmethod
     def tenth(self) -> Mask:
-        """Picks the images to test on, if the data has no test split."""
+        """Picks the images to test on, if the data has no test split and no groups."""
 
     @abstractmethod
     def copies_in(self, earlier: Sequence[Self]) -> Copies: ...
@@ -102,12 +110,19 @@ class Listing(ABC):
         return replace(self, positions=self.positions[index])
 
     def sample(self, selection: Selection) -> Positions:
-        """Picks images of the classes that are asked for, up to the limit."""
+        """Picks images of the classes and the groups that are asked for, up to the limit."""
         labels = labels_or_zeros(self.labels, len(self))
         index = np.arange(len(self))
         if selection.classes:
             require_classes(selection.classes, self.class_names)
             index = index[np.isin(labels, list(map(self.class_names.index, selection.classes)))]
+        if (groups := self.groups) is not None:
+            index = index[~np.isin(groups[index], list(selection.without_groups))]
+            if share := selection.share_of_groups:
+                is_picked = set_aside_groups(groups[index], labels[index], share)
+                if not is_picked.any():
+                    raise too_few_groups(groups[index], "for a repair")
+                index = index[is_picked]
         if selection.by_class:
             return index[sample_each_class(labels[index], selection.limit)]
         return index[sample_positions(len(index), selection.limit)]
@@ -148,14 +163,15 @@ class ListingReader(Reader):
         return replace(data, is_all_copies=is_all_copies)
 
     def usable(self, split: Split, selection: Selection) -> tuple[Listing, bool]:
-        """Returns a split before any limit, less the images that an earlier split has too.
+        """Returns a split before any limit, less the images and groups of an earlier split.
 
-        Also tells whether it has nothing else, in which case they stay.
+        Also tells whether it has nothing but copies, in which case they stay.
         """
         if not self._holds_out(selection):
             own = self._stored(split)
             is_checked = "test" in self.splits and not selection.keep_copies
             earlier = self._earlier(split, selection) if is_checked else []
+            own = self._without_groups_of(earlier, own, split, selection)
         else:
             train, test = self._divided(
                 selection, warns=split == "test" and not selection.is_repeat
@@ -168,6 +184,28 @@ class ListingReader(Reader):
         if copies.report(self.name, split, selection):
             return own, True
         return own.take(~copies.is_copy), False
+
+    def _without_groups_of(
+        self, earlier: Sequence[Listing], own: Listing, split: Split, selection: Selection
+    ) -> Listing:
+        """The later split gives way, since a model may have been trained on the earlier one."""
+        if not earlier or (groups := own.groups) is None:
+            return own
+        is_shared = np.any([np.isin(groups, np.asarray(each.groups)) for each in earlier], axis=0)
+        shared = some(np.unique(groups[is_shared]).tolist(), 3)
+        if is_shared.all():
+            raise InputError(
+                f"Every {split} image of {self.name} has a group that is also in {_before(split)} "
+                f"({shared}), so none is left. Give the data without splits, and tfinv holds out "
+                "whole groups. If the splits only number their groups alike, make "
+                f"{spell('group_by')} tell them apart."
+            )
+        if is_shared.any() and not selection.is_repeat:
+            warn(
+                f"Left out {is_shared.sum():,} of the {len(own):,} {split} images of {self.name}, "
+                f"whose groups are also in {_before(split)} ({shared})."
+            )
+        return own.take(~is_shared)
 
     def _read_training(self, selection: Selection, progress: Progress) -> ImageSet:
         test = None
@@ -209,17 +247,34 @@ class ListingReader(Reader):
     def _divided(self, selection: Selection, warns: bool) -> tuple[Listing, Listing]:
         """Returns the training and test images of data that has no splits."""
         everything = self.listing("train")
-        is_test = everything.tenth()
+        groups = everything.groups
+        usual = [everything.tenth()]
+        if groups is not None:
+            labels = labels_or_zeros(everything.labels, len(everything))
+            usual.append(set_aside_groups(groups, labels, 1 / ONE_IN))
+        is_test = usual[-1]
         if selection.trained:
             ids = everything.ids
-            is_unseen = np.all([held_out_by(each, ids, is_test) for each in selection.trained], 0)
-            if not np.array_equal(is_unseen, is_test):
-                self._report_change(int(is_unseen.sum()), warns)
-            is_test = is_unseen
+            is_test = np.all([held_out_by(each, ids, usual) for each in selection.trained], 0)
+            if not any(np.array_equal(is_test, each) for each in usual):
+                self._report_change(int(is_test.sum()), warns)
+            elif warns and not np.array_equal(is_test, usual[-1]):
+                warn(
+                    "The model's run held out single images and not whole groups, which flatters "
+                    f"its figures. Train it again with {spell('group_by', self.group_by)}."
+                )
+        elif groups is not None and not is_test.any():
+            raise too_few_groups(groups, f"for testing on {self.name}")
+        elif (
+            groups is not None and warns and (lacking := np.setdiff1d(labels, labels[is_test])).size
+        ):
+            names = some([everything.class_names[label] for label in lacking])
+            warn(f"{self.name} has classes with too few groups to test on any: {names}.")
         return everything.take(~is_test), everything.take(is_test)
 
     def _report_change(self, unseen: int, warns: bool) -> None:
-        changed = f"{self.name} has changed since the model was trained on it"
+        what = f"{self.name}{' or its grouping' * bool(self.group_by)}"
+        changed = f"{what} has changed since the model was trained on it"
         if not unseen:
             raise InputError(
                 f"{changed}, and has no image left that is known to have been held out. Restore "
@@ -230,3 +285,7 @@ class ListingReader(Reader):
                 f"{changed}, so the test set is the {unseen:,} image(s) that are known to have "
                 f"been held out then. To measure on new images, give them alone as {spell('data')}."
             )
+
+
+def _before(split: Split) -> str:
+    return "the training or validation split" if split == "test" else "the training split"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfinv.data.grouping import GIVEN_GROUPS, GroupBy, groups_of_array
 from tfinv.data.image_set import ImageSet, Selection, count_classes
 from tfinv.data.images.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
 from tfinv.data.images.image_form import ImageForm, resize_plane
@@ -43,6 +44,7 @@ class MemoryReader(ArrayReader):
     is_in_memory = True
     is_on_disk = False
     _given: object = None
+    _groups: tuple[str, ...] = ()
     _everything: ImageSet
 
     @classmethod
@@ -51,6 +53,21 @@ class MemoryReader(ArrayReader):
             return None
         reader = cls(NAME)
         reader._given = data
+        return reader
+
+    def grouped_by(self, group_by: GroupBy) -> Self:
+        if isinstance(self._given, TfDataset):
+            raise InputError(
+                f"A tf.data.Dataset has no fixed order to match {spell('group_by')} with. Give the "
+                "images as arrays, or as files."
+            )
+        if isinstance(group_by, str):
+            raise InputError(
+                f"Arrays have no paths or columns to find groups in. Give {spell('group_by')} a "
+                "list with the group of each image."
+            )
+        reader = replace(self, group_by=GIVEN_GROUPS)
+        reader._given, reader._groups = self._given, group_by
         return reader
 
     def stored_splits(self) -> list[Split]:
@@ -75,7 +92,10 @@ class MemoryReader(ArrayReader):
                 f"{spell('data')} takes a path or name, (images, labels) or a tf.data.Dataset, "
                 f"not {type(given).__name__}."
             )
-        return from_arrays(given[0], given[1], NAME)
+        data = from_arrays(given[0], given[1], NAME)
+        if self.group_by is None:
+            return data
+        return replace(data, groups=groups_of_array(self._groups, len(data), spell("group_by")))
 
 
 def _number_to_read(selection: Selection) -> int | None:

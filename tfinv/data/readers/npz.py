@@ -4,18 +4,21 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.grouping import groups_of_array
 from tfinv.data.image_set import ImageSet, check_array_size
 from tfinv.data.images.arrays import as_text, from_arrays, infer_class_names
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import Split
 from tfinv.errors import InputError
 from tfinv.files import damaged
+from tfinv.spelling import spell
 
 _SPLIT_WORDS: dict[Split, tuple[str, ...]] = {
     "train": ("train",),
@@ -29,6 +32,7 @@ _UNSPLIT_KEYS = (("images", "labels"), ("x", "y"))
 class NpzReader(ArrayReader):
     kind = "npz"
     suffixes = (".npz",)
+    finds_groups = True
 
     def stored_splits(self) -> list[Split]:
         with _opened(self.path) as archive:
@@ -43,8 +47,16 @@ class NpzReader(ArrayReader):
             def read(key: str) -> NDArray[Any]:
                 return _read_array(archive, members[key], path)
 
-            if not keys and len(members) == 1:  # images with no labels
-                return self.with_contents(from_arrays(read(*members), None, path.name))
+            def grouped(data: ImageSet) -> ImageSet:
+                if self.group_by is None:
+                    return data
+                key = _key_of_groups(self.group_by, stored, members, path)
+                groups = groups_of_array(read(key), len(data), f"{key} in {path.name}")
+                return replace(data, groups=groups)
+
+            others = members.keys() - {(self.group_by or "").lower()}
+            if not keys and len(others) == 1:  # images with no labels
+                return self.with_contents(grouped(from_arrays(read(*others), None, path.name)))
             if stored not in keys:
                 raise InputError(
                     f"{path} has no {stored} images: its arrays are "
@@ -59,7 +71,7 @@ class NpzReader(ArrayReader):
             else:
                 class_names = infer_class_names(list(labels.values()), path.name)
             data = from_arrays(read(keys[stored][0]), labels[stored], path.name, class_names)
-        return self.with_contents(data, labels)
+            return self.with_contents(grouped(data), labels)
 
 
 @contextmanager
@@ -87,6 +99,20 @@ def _keys_by_split(members: Collection[str]) -> dict[Split, tuple[str, str]]:
         for images, labels in _KEY_FORMS
     ]
     return {split: pair for split, pair in candidates if set(pair) <= set(members)}
+
+
+def _key_of_groups(name: str, stored: Split, members: Collection[str], path: Path) -> str:
+    """The array `slide` may be called `slide_train` or `train_slide` in a file with splits."""
+    name = name.lower()
+    keys = [key for word in _SPLIT_WORDS[stored] for key in (f"{name}_{word}", f"{word}_{name}")]
+    is_unsplit = len(_keys_by_split(members)) <= 1
+    for key in [name] * is_unsplit + keys:
+        if key in members:
+            return key
+    raise InputError(
+        f"{path} has no array {name if is_unsplit else keys[0]} for {spell('group_by')}: its "
+        f"arrays are {', '.join(members)}. Name or add one that has the group of each image."
+    )
 
 
 def _read_array(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:

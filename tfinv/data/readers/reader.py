@@ -2,10 +2,11 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
+from tfinv.data.grouping import GroupBy
 from tfinv.data.identity import SampleHashes
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.splits import Split
@@ -27,6 +28,7 @@ class Reader(ABC):
         suffixes: Those of the files that it reads.
         has_files: Whether it decodes image files, and so takes on any size and channel count.
         resizes: Whether it brings images to the size that is asked for as it reads them.
+        finds_groups: Whether `group_by` can name something in the data that tells the groups.
         is_on_disk: Whether `location` is a path, so that the data can move and change.
         is_in_memory: Whether a Python caller handed the data over, so that no record can find it.
         needs_tensorflow: Whether a look at the data starts TensorFlow.
@@ -36,6 +38,7 @@ class Reader(ABC):
     suffixes: ClassVar[tuple[str, ...]] = ()
     has_files: ClassVar[bool] = False
     resizes: ClassVar[bool] = False
+    finds_groups: ClassVar[bool] = False
     is_on_disk: ClassVar[bool] = False
     is_in_memory: ClassVar[bool] = False
     needs_tensorflow: ClassVar[bool] = False
@@ -43,6 +46,7 @@ class Reader(ABC):
     location: str
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
+    group_by: str | None = None
 
     @classmethod
     def find(cls, data: object) -> Self | None:
@@ -67,6 +71,20 @@ class Reader(ABC):
                 f"The data is no longer at {self.location}. Pass {spell('data')} to find it."
             )
         return Path(self.location)
+
+    def grouped_by(self, group_by: GroupBy) -> Self:
+        """Returns a reader of the same data whose images have groups."""
+        if not self.finds_groups:
+            raise InputError(
+                f"{self.name} has no paths or columns to find groups in. Leave out "
+                f"{spell('group_by')}, or give a folder of images, a CSV or an .npz file."
+            )
+        if not isinstance(group_by, str):
+            raise InputError(
+                f"A list of groups is for arrays in Python. For {self.name}, give "
+                f"{spell('group_by')} a pattern or a column's name."
+            )
+        return replace(self, group_by=group_by)
 
     def prepare(self, progress: Progress) -> None:  # noqa: B027
         """Downloads the data, if it needs that."""

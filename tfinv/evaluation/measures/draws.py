@@ -14,7 +14,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.paired import difference_row, paired_gap
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.row import Row
-from tfinv.statistics import Weights
+from tfinv.statistics import ImageGroups, Weights, groups_at
 from tfinv.tasks.task import Metric
 from tfinv.transforms.steps import Step
 from tfinv.transforms.transform import Amounts
@@ -65,17 +65,18 @@ class Draw:
 
     def rows(self, among: NDArray[np.bool_] | bool = True, **columns: str) -> Iterator[Row]:
         """Yields each metric's rows, over those of its images that `among` marks."""
-        for metric, values in self._counted(among):
+        for metric, values, image_groups in self._counted(among):
             weights = self.evaluator.weights if among is True else None
             weights = weights_of(METRICS[metric], weights, self.evaluator.is_shared)
             for group in self.evaluator.comparison.groups:
-                yield self._row(group, metric, values[group.index], weights=weights, **columns)
+                own = values[group.index]
+                yield self._row(group, metric, own, image_groups, weights=weights, **columns)
 
     def consistency_rows(self, other: "Draw") -> Iterator[Row]:
         """Yields how often two independent draws get the same class (Zhang), over all images."""
         agrees = self.values["prediction"] == other.values["prediction"]
         for group in self.evaluator.comparison.groups:
-            yield self._row(group, "consistency", agrees[group.index])
+            yield self._row(group, "consistency", agrees[group.index], self.evaluator.data.groups)
 
     def class_rows(self) -> Iterator[Row]:
         """Without labels, the first model's predictions are the classes."""
@@ -90,18 +91,19 @@ class Draw:
         is_wrong = self.evaluator.untransformed["accuracy"] == 0
         for group in self.evaluator.comparison.groups:
             wrong = is_wrong[group.index].all(axis=0)
+            image_groups = groups_at(self.evaluator.data.groups, wrong)
             for metric in filter(self.values.__contains__, METRICS) if wrong.any() else ():
                 values = self.values[metric][group.index, wrong]
-                yield self._row(group, metric, values, subset="misclassified")
+                yield self._row(group, metric, values, image_groups, subset="misclassified")
 
     def difference_rows(self) -> Iterator[Row]:
         """Yields, for each pair of groups, the first's figure less the second's, image by image."""
-        compared = [pair for pair in self._counted(True) if METRICS[pair[0]].is_compared]
+        compared = [each for each in self._counted(True) if METRICS[each[0]].is_compared]
         for first, second in itertools.combinations(self.evaluator.comparison.groups, 2):
-            for metric, values in compared:
+            for metric, values, image_groups in compared:
                 ours, theirs = values[first.index], values[second.index]
-                rows = self._row(first, metric, ours), self._row(second, metric, theirs)
-                yield difference_row(*rows, paired_gap(ours, theirs))
+                rows = self._row(first, metric, ours, None), self._row(second, metric, theirs, None)
+                yield difference_row(*rows, paired_gap(ours, theirs, groups=image_groups))
 
     def per_image(self) -> dict[CurvePoint, ImageColumns]:
         """Returns each group's values on all images, for a later paired test."""
@@ -113,15 +115,30 @@ class Draw:
             for group in self.evaluator.comparison.groups
         }
 
-    def _counted(self, among: NDArray[np.bool_] | bool) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Yields each metric that has images to count, with its values on those."""
+    def _counted(
+        self, among: NDArray[np.bool_] | bool
+    ) -> Iterator[tuple[str, NDArray[Any], ImageGroups]]:
+        """Yields each metric that has images to count, with their values and groups."""
         for name, metric in METRICS.items():
             counted = (self.evaluator.is_shared | (metric.over == "all")) & among
             if name in self.values and counted.any():
-                yield name, self.values[name][:, counted]
+                yield (
+                    name,
+                    self.values[name][:, counted],
+                    groups_at(self.evaluator.data.groups, counted),
+                )
 
-    def _row(self, group: SeedGroup, metric: str, values: NDArray[Any], **columns: Any) -> Row:
-        return step_row(self.evaluator, self.step, group, metric, values, **columns)
+    def _row(
+        self,
+        group: SeedGroup,
+        metric: str,
+        values: NDArray[Any],
+        image_groups: ImageGroups,
+        **columns: Any,
+    ) -> Row:
+        return step_row(
+            self.evaluator, self.step, group, metric, values, image_groups=image_groups, **columns
+        )
 
 
 def repeated(draws: Sequence[Draw]) -> dict[CurvePoint, ImageColumns]:
@@ -145,12 +162,15 @@ def pooled(draws: Sequence[Draw]) -> tuple[list[Row], dict[CurvePoint, ImageColu
     evaluator = draws[0].evaluator
     changes = np.mean([draw.values["ptop1"] for draw in draws], axis=0)
     weights = weights_of(METRICS["ptop1"], evaluator.weights, evaluator.is_shared)
+    image_groups = groups_at(evaluator.data.groups, evaluator.is_shared)
     rows, per_image = [], {}
     for group in evaluator.comparison.groups:
         own = changes[group.index]
         per_image[CurvePoint(group.name, "pooled", 1)] = ImageColumns({"ptop1": own})
         if (counted := own[:, evaluator.is_shared]).size:
-            rows.append(group.row("pooled", 1, "ptop1", counted, weights, draws=len(draws)))
+            rows.append(
+                group.row("pooled", 1, "ptop1", counted, weights, image_groups, draws=len(draws))
+            )
     return rows, per_image
 
 

@@ -11,7 +11,7 @@ from tfinv.evaluation.measures.draws import step_row
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.results.row import Row
-from tfinv.statistics import Weights
+from tfinv.statistics import ImageGroups, Weights
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, pixels_moved
 from tfinv.transforms.transform import Amounts
@@ -63,12 +63,25 @@ class GridSearch:
         return is_right
 
     def rows(
-        self, evaluator: Evaluator, is_right: NDArray[np.bool_], weights: Weights
+        self,
+        evaluator: Evaluator,
+        is_right: NDArray[np.bool_],
+        weights: Weights,
+        image_groups: ImageGroups,
     ) -> Iterator[Row]:
         grid = {"grid": self.words} if self.words else {}
         for group in evaluator.comparison.groups:
             values = is_right[group.index]
-            yield step_row(evaluator, self.step, group, "worst_accuracy", values, weights, **grid)
+            yield step_row(
+                evaluator,
+                self.step,
+                group,
+                "worst_accuracy",
+                values,
+                weights,
+                image_groups=image_groups,
+                **grid,
+            )
 
 
 def _trial(point: Amounts, positions: Positions) -> Trial:

@@ -20,7 +20,7 @@ _SWALLOWED_ROW = re.compile(f"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})[,;\
 
 
 class CsvReader(FileReader):
-    """Reads a table of paths or ids, with labels and splits."""
+    """Reads a table of paths or ids, with labels, splits and groups."""
 
     kind = "csv"
     suffixes = (".csv", ".tsv", ".txt")
@@ -36,7 +36,7 @@ class CsvReader(FileReader):
                 f"{path} names no image files. It needs a column of paths that end in .jpg, .png "
                 "or the like, or of the ids of images in or below its folder."
             )
-        columns = table.columns(finder.has_id if by_id else is_image_name)
+        columns = table.columns(finder.has_id if by_id else is_image_name, self.group_by)
         rows = _rows(table, columns, by_id)
         _require_labels(rows, columns, path)
         found = finder.find_all(rows)
@@ -44,7 +44,9 @@ class CsvReader(FileReader):
         class_names = _class_names(entries, path)
         if class_names and columns.one_hot:
             class_names = _classes_of_columns(table, columns.one_hot)
-        return FileIndex(path.parent, entries, class_names)
+        return FileIndex(
+            path.parent, entries, class_names, columns=list(filter(None, table.header))
+        )
 
 
 def _rows(table: CsvTable, columns: Columns, by_id: bool) -> dict[int, Entry]:
@@ -64,7 +66,8 @@ def _rows(table: CsvTable, columns: Columns, by_id: bool) -> dict[int, Entry]:
             raise _bad_line(number, table.path, problem)
         if columns.one_hot:
             label = table.one_hot_label((number, cells), columns.one_hot)
-        rows[number] = Entry(name, _label(label), plain_split(split))
+        group = None if columns.group is None else _label(cell(cells, columns.group)) or ""
+        rows[number] = Entry(name, _label(label), plain_split(split), group)
     return rows
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeAlias
 from tfinv.data.splits import plain_split
 from tfinv.data.text import some
 from tfinv.errors import InputError, first_line
+from tfinv.spelling import spell
 
 Line: TypeAlias = tuple[int, list[str]]
 NamesImage: TypeAlias = Callable[[str], bool]
@@ -34,6 +35,7 @@ class Columns(NamedTuple):
     label: int | None
     split: int | None
     one_hot: Sequence[int] = ()
+    group: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,36 @@ class CsvTable:
     header: Sequence[str]
     body: Sequence[Line]
 
-    def columns(self, names_image: NamesImage) -> Columns:
+    def columns(self, names_image: NamesImage, group_by: str | None = None) -> Columns:
+        """`group_by` names the column of groups, unless it is a pattern."""
         cells = [(n, text) for _, row in self.body for n, text in enumerate(row) if text]
         path = self._path_column(Counter(n for n, text in set(cells) if names_image(text)))
         others = sorted({n for n, _ in cells} - {path})
         split, label = self._named(_SPLIT_HEADERS, others), self._named(_LABEL_HEADERS, others)
+        group = self._group_column(group_by) if group_by else None
+        if group is not None and group in (label, split):
+            raise InputError(
+                f"The column {self.header[group]!r} of {self.path} holds the "
+                f"{'labels' if group == label else 'splits'}. Give {spell('group_by')} the column "
+                "of each image's slide, patient or video."
+            )
+        others = [n for n in others if n != group]
         if split is None:
             no_splits = {n for n, text in set(cells) if n != path and not plain_split(text)}
             split = next((n for n in others if n not in no_splits and n != label), None)
         # A column with no name under a header is a spreadsheet's row numbers.
         others = [n for n in others if n != split and (cell(self.header, n) or not self.header)]
         if one_hot := self._one_hot_columns(others, label):
-            return Columns(path, None, split, one_hot)
+            return Columns(path, None, split, one_hot, group)
         others = [n for n in others if _key(cell(self.header, n)) not in _ROW_NUMBER_HEADERS]
         if label is None and len(others) > 1:
             self._refuse_stray_cell(set(others))
+            names = some(list(filter(None, self.header)), 12)
+            is_unknown = group_by and names and group is None
+            also = f" Note that {spell('group_by', group_by)} is none of its columns: {names}."
             raise InputError(
                 f"{self.path} has {len(others)} columns that could hold the labels. Give it a "
-                "header in which one of them is called `label`."
+                f"header in which one of them is called `label`.{also if is_unknown else ''}"
             )
         if label is None and not others and split is not None and not self.header:
             raise InputError(
@@ -67,7 +81,7 @@ class CsvTable:
                 f"{cell(self.body[0][1], split)!r}. Give it a header that calls this column "
                 "`split` or, if these are classes, `label`."
             )
-        return Columns(path, others[0] if label is None and others else label, split)
+        return Columns(path, others[0] if label is None and others else label, split, group=group)
 
     def one_hot_label(self, line: Line, columns: Collection[int]) -> str:
         number, row = line
@@ -78,6 +92,13 @@ class CsvTable:
                 "tfinv takes one an image. Mend that line, or call the column to use `label`."
             )
         return names[0] if names else ""
+
+    def _group_column(self, name: str) -> int | None:
+        """Only plain words match loosely, so that a pattern is not taken for a column."""
+        if name in self.header:
+            return self.header.index(name)
+        is_plain = re.fullmatch(r"[\w -]+", name) and _key(name)
+        return self._named([_key(name)], range(len(self.header))) if is_plain else None
 
     def _path_column(self, images: Counter[int]) -> int:
         """Takes the one that the header names, or else the one that names the most images."""

@@ -12,13 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data import identity
+from tfinv.data.grouping import count_groups, groups_by_column, groups_by_pattern
 from tfinv.data.identity import Ids, SampleHashes
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes, labels_or_zeros
 from tfinv.data.images.decoding import decode_all, with_pixel_range
 from tfinv.data.images.image_form import ImageForm, PixelRange
 from tfinv.data.images.spool import Spool
 from tfinv.data.readers.listing import Copies, Listing, ListingReader
-from tfinv.data.splits import Mask, Positions, Split, sample_positions, tenth_of_each_class
+from tfinv.data.splits import (
+    GroupNames,
+    Mask,
+    Positions,
+    Split,
+    sample_positions,
+    tenth_of_each_class,
+)
 from tfinv.data.text import gist, some
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
@@ -29,11 +37,15 @@ _FILES_TO_SURVEY = 1000
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One file. `name` is its path from the data's root, which reports show."""
+    """One file. `name` is its path from the data's root, which reports show.
+
+    `group` is its cell in the column of groups, if the data has that column.
+    """
 
     name: str
     label: str | None = None
     split: Split | None = None
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class FileIndex:
         titles: The data's own name for each split, such as `seg_test`.
         notes: What was left out, in sentences.
         doubt: Why the classes may be no classes. It is refused unless the caller names them.
+        columns: The names of a table's columns.
     """
 
     root: Path
@@ -52,6 +65,7 @@ class FileIndex:
     titles: Mapping[Split | None, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     doubt: str | None = None
+    columns: Sequence[str] = ()
 
     @functools.cached_property
     def by_split(self) -> dict[Split, list[int]]:
@@ -83,6 +97,7 @@ class FileReader(ListingReader):
 
     has_files = True
     resizes = True
+    finds_groups = True
 
     @abstractmethod
     def list_files(self) -> FileIndex: ...
@@ -91,12 +106,29 @@ class FileReader(ListingReader):
     def index(self) -> FileIndex:
         return self.list_files()
 
+    @functools.cached_property
+    def groups(self) -> GroupNames | None:
+        """One for each entry. One that cannot be used needs no group, and has an empty name."""
+        if self.group_by is None:
+            return None
+        index = self.index
+        used = np.sort(np.concatenate(list(index.by_split.values())))
+        paths, cells = index.names[used].tolist(), [index.entries[row].group for row in used]
+        if None in cells:
+            found = groups_by_pattern(self.group_by, paths, index.columns)
+        else:
+            found = groups_by_column(self.group_by, list(map(str, cells)), paths)
+        groups = np.zeros(len(index.entries), found.dtype)
+        groups[used] = found
+        return groups
+
     @property
     def contents(self) -> Contents:
         index = self.index
         counts = Counter(index.title(entry.split) for entry in index.entries)
         test_split = index.title(self.splits["test"]) if "test" in self.splits else None
-        return Contents(counts, index.class_names, test_split)
+        groups = None if self.groups is None else count_groups(self.groups[self.groups != ""])
+        return Contents(counts, index.class_names, test_split, groups)
 
     def stored_splits(self) -> list[Split]:
         return list(self.index.by_split)
@@ -180,6 +212,10 @@ class FileListing(Listing):
         return self.reader.index.labels[self.positions] if self.class_names else None
 
     @property
+    def groups(self) -> GroupNames | None:
+        return None if self.reader.groups is None else self.reader.groups[self.positions]
+
+    @property
     def ids(self) -> Ids:
         return identity.file_ids(self.names)
 
@@ -212,6 +248,7 @@ class FileListing(Listing):
             pixel_range=pixel_range,
             positions=kept,
             decoder=reader.decode_again,
+            groups=None if reader.groups is None else reader.groups[kept],
         )
         if not self.class_names:
             return data
