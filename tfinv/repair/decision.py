@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from tfinv.repair.class_losses import ClassLosses
 from tfinv.results.paired import Gap
 from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
@@ -47,6 +48,7 @@ class RepairEvidence:
         original_changes: That share of the original.
         accuracy: Without labels, the original's predictions stand for them, which bounds the loss.
         harmed: Each transform under which more predictions change than before, beyond chance.
+        classes: What each class loses.
     """
 
     images: int
@@ -55,6 +57,7 @@ class RepairEvidence:
     accuracy: Gap
     has_labels: bool = True
     harmed: Sequence[str] = ()
+    classes: ClassLosses = field(default_factory=ClassLosses)
 
 
 def credited_labels(
@@ -70,6 +73,18 @@ def credited_labels(
     return np.where(np.isin(predictions, favoured) | (predictions == labels), labels, -1)
 
 
+def credited_predictions(
+    labels: NDArray[np.int64] | None,
+    earlier: NDArray[np.int64],
+    predictions: NDArray[np.int64],
+    favoured: Sequence[int] | None,
+) -> NDArray[np.int64]:
+    """Returns a repair's predictions, with no class wherever `credited_labels` gives no credit."""
+    if labels is None:
+        return predictions
+    return np.where(credited_labels(labels, earlier, favoured) < 0, -1, predictions)
+
+
 def decide(evidence: RepairEvidence, max_accuracy_loss: float) -> Decision:
     """`max_accuracy_loss` is in points."""
     if (counted := evidence.changes.images) < FEWEST_IMAGES:
@@ -77,6 +92,8 @@ def decide(evidence: RepairEvidence, max_accuracy_loss: float) -> Decision:
         reason = f"The test rests on {counted:,} images, and {FEWEST_IMAGES} are the least."
         return Decision((reason,), _rounded_up(enough - evidence.images))
     against = [*_against_the_gain(evidence), *_against_the_accuracy(evidence, max_accuracy_loss)]
+    if fault := evidence.classes.fault(max_accuracy_loss):
+        against.append((f"It {fault}.", 0))
     for how in evidence.harmed:
         against.append((f"It changes more predictions when images are {how}.", 0))
     reasons, factors = zip(*against, strict=True) if against else ((), (0,))
@@ -107,7 +124,8 @@ def _against_the_accuracy(evidence: RepairEvidence, points: float) -> list[tuple
     if loss <= limit:
         if gap.p_above(-gross) < level:
             return []
-        reason = f"The test cannot rule out a loss of {100 * gross:g} points of accuracy."
+        test = f"A test on {gap.groups:,} groups" if gap.groups else "The test"
+        reason = f"{test} cannot rule out a loss of {100 * gross:g} points of accuracy."
         return [(reason, _factor(gap, gross - loss, level))]
     allowed = spell("max_accuracy_loss", f"{points:g}%") + " allows"
     reason = f"It loses {100 * loss:.1f} points of accuracy, more than {allowed}."

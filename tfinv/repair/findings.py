@@ -97,6 +97,8 @@ class Findings:
             attempts=self.ranking.attempts() if self.ranking else (),
             original_flips=self.ranking.validation.original_changes if self.ranking else None,
             images={part: len(data) for part, data in splits.parts.items()},
+            groups=splits.group_counts,
+            classes=self.test.classes if self.test else (),
             options=context.limits.model_dump() | context.protocol.choices(),
             seconds=round(context.clock.spent, 1),
             was_interrupted=context.clock.is_stopped,

@@ -14,17 +14,18 @@ from tfinv.evaluation.measures.draws import weights_of
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.repair.decision import RepairEvidence, credited_labels
+from tfinv.repair.class_losses import ClassLosses, class_accuracies
+from tfinv.repair.decision import RepairEvidence, credited_labels, credited_predictions
 from tfinv.repair.request import ProofProtocol
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, paired_gap
-from tfinv.results.record import AFTER, BEFORE, Record
+from tfinv.results.record import AFTER, BEFORE, ClassAccuracy, Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, select
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import done
-from tfinv.statistics import summarise
+from tfinv.statistics import groups_at, summarise
 from tfinv.transforms.table import TRANSFORMS
 
 _SECONDS_TO_WRITE = 5
@@ -42,6 +43,7 @@ class Test:
     audit: Results
     results: Results
     evidence: RepairEvidence
+    classes: tuple[ClassAccuracy, ...]
 
 
 class Proof:
@@ -94,7 +96,10 @@ class Proof:
             predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
             names = map(self._original.comparison.class_name, predictions)
             results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
-        return Test(after, results, self._evidence(pairs, evaluation))
+        earlier, later = (each.evaluator.predictions[0] for each in (self._original, evaluation))
+        later = credited_predictions(self.test.labels, earlier, later, favoured)
+        evidence = self._evidence(pairs, evaluation, ClassLosses.of(self.test, earlier, later))
+        return Test(after, results, evidence, tuple(class_accuracies(self.test, earlier, later)))
 
     def _counterparts(self, after: Results) -> Iterator[Row]:
         """Yields the repaired model's figure for each of the original's, over the same images."""
@@ -106,21 +111,27 @@ class Proof:
             elif (values := checks.values_of(after, renamed)) is not None:
                 counted = self._original.evaluator.is_shared
                 weights = weights_of(metric, self._original.weighting.by_class, counted)
-                yield renamed.changed(**summarise(values[:, counted], metric.interval, weights))
+                groups = groups_at(self.test.groups, counted)
+                figures = summarise(values[:, counted], metric.interval, weights, groups)
+                yield renamed.changed(**figures)
 
-    def _evidence(self, pairs: Sequence[checks.Pair], repaired: Evaluation) -> RepairEvidence:
+    def _evidence(
+        self, pairs: Sequence[checks.Pair], repaired: Evaluation, classes: ClassLosses
+    ) -> RepairEvidence:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
         pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
         agrees = repaired.evaluator.predictions == self._original.evaluator.predictions
+        agreement = paired_gap(agrees, np.ones_like(agrees), groups=self.test.groups)
         changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in TRANSFORMS]
         worse = zip(changes, checks.are_worse(changes), strict=True)
         return RepairEvidence(
             images=len(self.test),
             changes=pooled.gap if pooled else Gap(0, np.inf, 1, 0),
             original_changes=pooled.means[1] if pooled else 0,
-            accuracy=accuracy.gap if accuracy else paired_gap(agrees, np.ones_like(agrees)),
+            accuracy=accuracy.gap if accuracy else agreement,
             has_labels=accuracy is not None,
             harmed=[done(pair.ours) for pair, is_worse in worse if is_worse],
+            classes=classes,
         )
 
 

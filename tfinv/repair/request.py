@@ -35,7 +35,11 @@ class RepairLimits(Options):
     )
     max_accuracy_loss: Annotated[
         _Points, between(0, 100), BeforeValidator(_without_percent_sign)
-    ] = option(1.0, "The points of accuracy that it may lose, as in 2%. Default 1%.", "POINTS")
+    ] = option(
+        1.0,
+        "The points of accuracy that it may lose, as in 2%; twice that in one class. Default 1%.",
+        "POINTS",
+    )
     max_cost: Annotated[float, between(1, 1000)] = option(
         4.0, "How many times as long its inference may take. Default 4.", "TIMES"
     )

@@ -1,6 +1,7 @@
-"""The three sets of images of a repair, which share none: to train, to choose and to test."""
+"""The three sets of images of a repair, which share no image and no group."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,10 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.dataset import Dataset
+from tfinv.data.grouping import count_groups
 from tfinv.data.image_set import ImageSet, labels_or_zeros
 from tfinv.data.readers.array_reader import ArrayReader
-from tfinv.data.splits import ONE_IN, Split, one_in_each_class, places_in_class
+from tfinv.data.splits import (
+    ONE_IN,
+    Mask,
+    Split,
+    one_in_each_class,
+    places_in_class,
+    set_aside_groups,
+)
 from tfinv.errors import InputError, warn
+from tfinv.evaluation.audit_protocol import Weighting
 from tfinv.loading.finding import LazyModel
 from tfinv.matching.comparison import Comparison
 from tfinv.matching.held_out import was_trained_on
@@ -20,12 +30,17 @@ from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import RepairBudget
 from tfinv.repair.request import ProofProtocol
 from tfinv.results.verdicts import FEWEST_IMAGES
+from tfinv.spelling import spell
 
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5
+_GROUPS_TO_VALIDATE = 1 / 4  # more, since a rare class gets no more than its groups have
 _NO_TEST_SPLIT = (
     "The data has no test split, so the original may have been trained on these images, or on "
     "others of the same objects."
+)
+_OTHER_GROUPS = (
+    "The original's run did not hold out these groups, so it was trained on most of these images."
 )
 
 
@@ -54,9 +69,13 @@ class RepairSplits:
             look: A few images of the source, which tell what it holds.
         """
         reader = _DistinctImages(model, source, budget)
-        if look.contents.test_split is None and not was_trained_on(model.card, source):
+        own = model.card.source if was_trained_on(model.card, source) else None
+        if look.contents.test_split is None and (own is None or own.group_by != source.group_by):
             test = reader.third_of_all(sum(look.contents.counts.values()))
             known = f"{_NO_TEST_SPLIT} An audit of all the data gives other figures."
+            if own:
+                known = _OTHER_GROUPS
+                warn(f"{known} Train it again with {spell('group_by', source.group_by)}.")
             return cls(*reader.training_and_validation(test), test, known, _PARTS)
         known = "They are of the test split."
         data_a_test_image = 1.0
@@ -67,7 +86,7 @@ class RepairSplits:
         test = reader.distinct("test", budget.test_images)
         if source.has_validation_split():
             validation = reader.distinct("validation", budget.validation_images, test)
-        elif len(test) * (_PARTS - 1) < _PARTS * FEWEST_IMAGES and not reader.has_more():
+        elif not reader.can_spare_some_of(test):
             warn(
                 "There are too few test images to spare any, so the repair is chosen on training "
                 "images, which the original may have seen. Give the data a validation split."
@@ -87,6 +106,17 @@ class RepairSplits:
                 f"{self.test.name} has too few different images for a repair: {counts}. Give a "
                 "few hundred or more that are no copies of each other."
             )
+        if self.group_counts.get("test") == 1:
+            raise InputError(
+                f"All the test images of {self.test.name} are of one group, which can prove "
+                "nothing. Add images of other groups, or choose smaller groups with "
+                f"{spell('group_by')}."
+            )
+
+    @property
+    def group_counts(self) -> dict[str, int]:
+        counts = {part: count_groups(data.groups) for part, data in self.parts.items()}
+        return {part: count for part, count in counts.items() if count}
 
     @property
     def parts(self) -> dict[str, ImageSet]:
@@ -114,17 +144,23 @@ def read_split(
     limit: int,
     whole: bool | None = False,
     progress: Progress = SILENT,
+    *,
+    by_class: bool = False,
+    without_groups: Collection[str] = (),
+    share_of_groups: float | None = None,
 ) -> Comparison:
-    """Reads images as the model takes them. All but training images are sampled as an audit's."""
+    """Reads images as the model takes them. Only training images keep the data's mix of classes."""
     return match(
         {model.name: [model]},
         source,
         limit,
         progress,
         ignore_labels=protocol.ignore_labels,
-        by_class=split != "train",
+        by_class=by_class or split != "train",
         split=split,
         whole=whole,
+        without_groups=without_groups,
+        share_of_groups=share_of_groups,
     )
 
 
@@ -136,49 +172,90 @@ class _DistinctImages:
     source: Dataset
     budget: RepairBudget
 
-    def distinct(self, split: Split, limit: int, *used: ImageSet, whole: bool = False) -> ImageSet:
-        return self._named(_without(self._read(split, limit, whole), *used), split)
+    def distinct(
+        self,
+        split: Split,
+        limit: int,
+        *used: ImageSet,
+        whole: bool = False,
+        by_class: bool = False,
+        share_of_groups: float | None = None,
+    ) -> ImageSet:
+        data = read_split(
+            self.model,
+            self.source,
+            self.budget.protocol,
+            split,
+            limit,
+            whole,
+            by_class=by_class,
+            without_groups=_groups_of(used),
+            share_of_groups=share_of_groups,
+        ).data
+        return self._named(_without(data, *used), split)
 
-    def has_more(self) -> bool:
-        """Tells whether `limit` has left some of the test split unread."""
-        return len(self._read("test", self.budget.test_images + 1)) > self.budget.test_images
+    def can_spare_some_of(self, test: ImageSet) -> bool:
+        """Tells whether the test split has images, and groups, enough to choose on some."""
+        if test.groups is not None:
+            is_spared = _third(test)
+            if not is_spared.any() or count_groups(test.groups[~is_spared]) == 1:
+                return False
+        if len(test) * (_PARTS - 1) >= _PARTS * FEWEST_IMAGES:
+            return True
+        limit = self.budget.test_images
+        more = read_split(self.model, self.source, self.budget.protocol, "test", limit + 1)
+        return len(more.data) > limit
 
     def third_of_all(self, count: int) -> ImageSet:
         """Leaves at least half of each class to train and choose on."""
         limit = min(self.budget.test_images, max(count // _PARTS, 1))
-        test = self.distinct("test", limit, whole=True)
-        if test.labels is None or not test.class_counts:
+        test = self.distinct("test", limit, whole=True, share_of_groups=1 / _PARTS)
+        if test.labels is None or test.groups is not None or not test.class_counts:
             return test
         most = np.array(test.class_counts)[test.labels] / 2
         return test.take(np.flatnonzero(places_in_class(_labels(test)) < most))
 
     def training_and_validation(self, test: ImageSet) -> tuple[ImageSet, ImageSet]:
         """Both come from the training split, so a later audit's tenth is in neither."""
-        wanted = self.budget.training_images + self.budget.validation_images
+        budget = self.budget
+        if test.groups is not None:
+            validation = self.distinct(
+                "train",
+                budget.validation_images,
+                test,
+                by_class=True,
+                share_of_groups=_GROUPS_TO_VALIDATE,
+            )
+            return self.distinct("train", budget.training_images, test, validation), validation
+        wanted = budget.training_images + budget.validation_images
         rest = self.distinct("train", wanted + len(test), test).sample(wanted)
-        count = min(self.budget.validation_images, int(_LARGEST_SHARE_TO_VALIDATE * len(rest)))
-        return rest.hold_out(max(count, 1))
+        count = max(min(budget.validation_images, int(_LARGEST_SHARE_TO_VALIDATE * len(rest))), 1)
+        if not rest.class_counts or Weighting.of(rest).by_image is None:
+            return rest.hold_out(count)
+        # The classes are uneven. A rare one gets an equal part, up to a third of what it has left.
+        pool = self.distinct("train", count + len(test), test, by_class=True)
+        left = rest.class_counts - np.bincount(_labels(test), minlength=len(rest.class_counts))
+        is_spared = places_in_class(_labels(pool)) < left[_labels(pool)] // _PARTS
+        validation = pool.take(np.flatnonzero(is_spared)).sample(count, by_class=True)
+        if 2 * len(validation) < count:  # most classes have an image or two
+            return rest.hold_out(count)
+        return _without(rest, validation), validation
 
     def from_the_test_split(self, test: ImageSet) -> tuple[ImageSet, ImageSet, str]:
         """Returns the images to choose on, those to test on, and a remark if they are fewer."""
         wanted = self.budget.validation_images
         pool = self.distinct("test", self.budget.test_images + wanted)
         spare = _without(pool, test)
-        lacks_a_class = test.labels is not None and bool(
-            set(test.labels[places_in_class(_labels(test)) >= _PARTS]) - set(spare.known_labels)
-        )
-        if len(spare) >= max(min(wanted, len(test) // _PARTS), 2) and not lacks_a_class:
+        is_enough = len(spare) >= max(min(wanted, len(test) // _PARTS), 2)
+        if is_enough and not _lacks_a_class(spare, test, wanted):
             return spare, test, ""
-        rest, validation = pool.divide(one_in_each_class(_labels(pool), _PARTS))
+        rest, validation = pool.divide(_third(pool))
         return (
             validation.sample(wanted, by_class=True),
             rest.sample(self.budget.test_images, by_class=True),
             " A third of those was set aside for choosing a remedy, so an audit of the whole "
             "gives other figures. A validation split would leave it whole.",
         )
-
-    def _read(self, split: Split, limit: int, whole: bool = False) -> ImageSet:
-        return read_split(self.model, self.source, self.budget.protocol, split, limit, whole).data
 
     def _named(self, data: ImageSet, split: Split) -> ImageSet:
         """Names an array's images by their positions in it."""
@@ -190,10 +267,31 @@ class _DistinctImages:
 
 
 def _without(data: ImageSet, *used: ImageSet) -> ImageSet:
-    """Leaves out its repeats, and any copy of an image that is `used` already."""
+    """Leaves out its repeats, and any copy of an image that is `used` already, or of its group."""
     ids, first = np.unique(data.pixel_ids(), return_index=True)
     taken = np.concatenate([ids[:0], *(each.pixel_ids() for each in used)])
-    return data.take(np.sort(first[~np.isin(ids, taken)]))
+    kept = np.sort(first[~np.isin(ids, taken)])
+    if data.groups is not None:
+        kept = kept[~np.isin(data.groups[kept], _groups_of(used))]
+    return data.take(kept)
+
+
+def _groups_of(sets: Sequence[ImageSet]) -> list[str]:
+    return sorted({str(name) for each in sets if each.groups is not None for name in each.groups})
+
+
+def _third(data: ImageSet) -> Mask:
+    if data.groups is None:
+        return one_in_each_class(_labels(data), _PARTS)
+    return set_aside_groups(data.groups, _labels(data), 1 / _PARTS)
+
+
+def _lacks_a_class(spare: ImageSet, test: ImageSet, wanted: int) -> bool:
+    """Tells whether some class has under half of what a third of the test would give it."""
+    tested = np.bincount(_labels(test))
+    spared = np.bincount(_labels(spare), minlength=len(tested))[: len(tested)]
+    due = np.clip(tested // _PARTS, 1, max(wanted // int(np.count_nonzero(tested)), 1))
+    return bool(((tested > _PARTS) & (2 * spared < due)).any())
 
 
 def _labels(data: ImageSet) -> NDArray[np.int64]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tfinv.results.metrics import METRICS
-from tfinv.results.record import AFTER, BEFORE, Attempt, RepairRecord
+from tfinv.results.record import AFTER, BEFORE, Attempt, ClassAccuracy, RepairRecord
 from tfinv.results.row import Row, overall, select
 from tfinv.transforms.table import WORDS
 
@@ -15,6 +15,8 @@ _SHOWN = {
     "ptop1": "Prediction changes",
     "worst_accuracy": "Worst-case accuracy",
 }
+_MOST_CLASSES = 10
+_WORST_CLASSES = 5
 
 
 class Line(NamedTuple):
@@ -64,7 +66,7 @@ class RepairSummary:
         return cls(
             verdict_on(record),
             _details(record, lines),
-            list(lines.values()),
+            [*lines.values(), *map(_class_line, _shown_classes(record))],
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
@@ -140,6 +142,31 @@ def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
     )
 
 
+def _shown_classes(record: RepairRecord) -> Sequence[ClassAccuracy]:
+    """Of many classes, those whose loss is surest."""
+    if len(record.classes) <= _MOST_CLASSES:
+        return record.classes
+    losing = [each for each in record.classes if each.after < each.before]
+    losing.sort(key=lambda each: (each.change_high, each.after - each.before))
+    return losing[:_WORST_CLASSES]
+
+
+def _class_line(each: ClassAccuracy) -> Line:
+    was, now = round(100 * each.before, 1), round(100 * each.after, 1)
+    is_tie = each.change_low <= 0 <= each.change_high
+    return Line(
+        f"Class {each.class_name}",
+        "Accuracy",
+        f"{each.images:,}",
+        f"{was:.1f}%",
+        f"{now:.1f}%",
+        f"{now - was:+z.1f}",
+        f"{100 * each.change_low:+.1f} to {100 * each.change_high:+.1f}",
+        "",
+        None if is_tie else now > was,
+    )
+
+
 def _tried(attempt: Attempt) -> Tried:
     outcome = "kept" if attempt.lost_because is None else attempt.lost_because
     if attempt.flips is None or attempt.accuracy_loss is None:
@@ -151,6 +178,17 @@ def _tried(attempt: Attempt) -> Tried:
 def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
     notes = [f"The {record.images['test']:,} test images took no part in this repair."]
     notes += filter(None, [record.provenance])
+    if groups := record.groups:
+        notes.append(
+            f"They are in {groups['test']:,} groups, which the intervals and tests count. Training "
+            f"had {groups['training']:,} other groups, and validation {groups['validation']:,}."
+        )
+    if len(record.classes) > _MOST_CLASSES:
+        losing = sum(each.after < each.before for each in record.classes)
+        shown = f", and the worst {min(losing, _WORST_CLASSES)} are shown" * (
+            losing > _WORST_CLASSES
+        )
+        notes.append(f"Accuracy fell in {losing:,} of the {len(record.classes):,} classes{shown}.")
     if select(before, metric="accuracy"):
         by_image = "; by image, each counts as often as the data has it"
         by_image *= bool(select(before, metric="accuracy_by_image"))

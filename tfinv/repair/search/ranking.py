@@ -85,8 +85,9 @@ class Ranking:
         return bool(best and best.is_real_gain and not best.changes and not self.excess_loss(best))
 
     def excess_loss(self, metrics: ValidationMetrics) -> float:
-        """Returns the share of accuracy that it loses beyond the limit, or 0."""
-        return max(round(metrics.accuracy_loss.value - self._limit, 9), 0)
+        """Returns the share of accuracy that it, or one class, loses beyond the limit, or 0."""
+        of_a_class = metrics.classes.excess(self.context.limits.max_accuracy_loss)
+        return max(round(metrics.accuracy_loss.value - self._limit, 9), of_a_class)
 
     def attempts(self) -> tuple[Attempt, ...]:
         tried = (
@@ -113,6 +114,8 @@ class Ranking:
                 f"it loses {100 * loss.value:.1f} points of accuracy, more than "
                 f"{spell('max_accuracy_loss', points)} allows"
             )
+        if fault := metrics.classes.fault(self.context.limits.max_accuracy_loss):
+            return f"it {fault}"
         if metrics.changes >= self.validation.original_changes and metrics.changes:
             return "it changes no fewer predictions than the original"
         return None

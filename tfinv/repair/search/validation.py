@@ -17,7 +17,8 @@ from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.repair.decision import credited_labels
+from tfinv.repair.class_losses import ClassLosses
+from tfinv.repair.decision import credited_labels, credited_predictions
 from tfinv.repair.request import ProofProtocol
 from tfinv.results.paired import Gap, paired_gap
 from tfinv.statistics import class_weights
@@ -39,11 +40,13 @@ class ValidationMetrics:
         changes: The share of moved images that get another prediction than the image itself.
         accuracy_loss: On untransformed images, as a share. Negative for a gain.
         is_real_gain: Whether it changes fewer predictions than the original by more than chance.
+        classes: What each class loses.
     """
 
     changes: float
     accuracy_loss: Gap
     is_real_gain: bool
+    classes: ClassLosses
 
 
 class Validation:
@@ -77,12 +80,15 @@ class Validation:
         evaluator, changes, _ = self._measure(model)
         losses = self._losses(evaluator.predictions[0], favoured)
         weights = self._weights[None]
-        loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights)
-        is_real_gain = (
-            paired_gap(changes, self._changes, weights).p_below() < _CHANCE_OF_A_FALSE_GAIN
-        )
+        data = self.data
+        loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights, groups=data.groups)
+        gain = paired_gap(changes, self._changes, weights, groups=data.groups)
+        is_real_gain = gain.p_below() < _CHANCE_OF_A_FALSE_GAIN
+        earlier = self._evaluator.predictions[0]
+        later = credited_predictions(data.labels, earlier, evaluator.predictions[0], favoured)
+        classes = ClassLosses.of(data, earlier, later)
         return ValidationMetrics(
-            float(np.average(changes[0], weights=self._weights)), loss, is_real_gain
+            float(np.average(changes[0], weights=self._weights)), loss, is_real_gain, classes
         )
 
     def _measure(self, model: Model) -> tuple[Evaluator, ByImage, EngineChoice]:
