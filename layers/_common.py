@@ -50,6 +50,12 @@ def non_negative(name: str, value: float) -> float:
     return float(value)
 
 
+def positive(name: str, value: float) -> float:
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise bad_argument(name, "a number above 0", value)
+    return float(value)
+
+
 def one_of(name: str, value: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise bad_argument(name, "one of " + ", ".join(map(repr, choices)), value)

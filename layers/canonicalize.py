@@ -1,13 +1,15 @@
 """Invariance for a trained model, by showing it every view of an image."""
 
-import math
-from typing import Any, Self
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
+from tfinv.layers._around import AroundClassifier, Run, can_skip_images, if_any, only_where
 from tfinv.layers._common import (
     Shape,
     Tensor,
@@ -15,23 +17,25 @@ from tfinv.layers._common import (
     from_channels_last,
     is_integer,
     one_of,
+    positive,
     positive_integer,
-    resolve_data_format,
     serializable,
     spatial_axes,
     to_channels_last,
 )
 from tfinv.layers.groups import Group
+from tfinv.layers.thumbnails import layout_feature_count, layout_features, shrunk
 from tfinv.layers.view_scorer import FEWEST_IMAGES, fit_scorer
 from tfinv.layers.views import all_views, is_resampled
 
 # Scores this close are a tie: a model may round differently at different places in a batch.
 _TIE_TOLERANCE = 1e-5
-_LEAST_PROBABILITY = 1e-30
+# A further view fades in up to this many thresholds, so that rounding cannot make scores jump.
+_FADE = 1.25
 
 
 @serializable
-class Canonicalize(keras.layers.Layer):
+class Canonicalize(AroundClassifier):
     """Makes a trained classifier invariant to turns, flips or both, and leaves its weights alone.
 
     The model sees every view of an image: each turn, and each mirror image if asked. A turned
@@ -41,6 +45,10 @@ class Canonicalize(keras.layers.Layer):
     At first the best view is the one that the model is surest of. `adapt` learns from unlabelled
     images to pick the upright one, which keeps more of the model's accuracy. Views that tie for
     the best are averaged.
+
+    With a `thumbnail`, the views are first judged at that size. The model runs at full size on the
+    best, and on others only where it is unsure of that one. The answer is as invariant, and costs
+    less. JAX runs every view all the same.
 
     Args:
         model: A Keras model from a batch of images to `(batch, classes)` scores.
@@ -54,6 +62,12 @@ class Canonicalize(keras.layers.Layer):
         from_logits: Whether the model returns logits, rather than probabilities. The layer
             returns the same kind.
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
+        thumbnail: The side of the small copy on which the views are judged first.
+        judge: What a thumbnail is judged by: the outputs of the `"model"`, which must then take
+            any size, or the `"layout"` of its colours and edges, which costs no pass.
+        threshold: Another view is run if its odds against the best thumbnail, times the
+            probability that the model gives to other classes than its prediction, exceed this. With
+            1, none is. `threshold_for` finds the one for a cost.
 
     Input shape:
         `(batch, height, width, channels)`, or channels first. It must be square for 4 or more
@@ -80,22 +94,25 @@ class Canonicalize(keras.layers.Layer):
         combine: str = "best",
         from_logits: bool = True,
         data_format: str | None = None,
+        thumbnail: int | None = None,
+        judge: str = "model",
+        threshold: float = 0.1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(model, keras.Model):
-            raise bad_argument("model", "a Keras model", model)
+        super().__init__(model, from_logits, data_format, **kwargs)
         if not is_integer(rotations, least=1) or rotations not in (1, 2, 4, 8, 12, 16):
             raise bad_argument("rotations", "1, 2, 4, 8, 12 or 16", rotations)
         if rotations == 1 and not mirrors:
             raise bad_argument("rotations", "2 or more unless `mirrors` is set", rotations)
-        self.model = model
         self.rotations = int(rotations)
         self.mirrors = bool(mirrors)
         self.combine = one_of("combine", combine, ("best", "weighted", "mean"))
-        self.from_logits = bool(from_logits)
-        self.data_format = resolve_data_format(data_format)
-        self.input_spec = keras.InputSpec(ndim=4)
+        if thumbnail is not None and not is_integer(thumbnail, least=2):
+            raise bad_argument("thumbnail", "a side of 2 or more pixels, or None", thumbnail)
+        self.thumbnail = None if thumbnail is None else int(thumbnail)
+        self.judge = one_of("judge", judge, ("model", "layout"))
+        self.threshold = positive("threshold", threshold)
+        self.supports_jit = not (thumbnail and can_skip_images())
 
     @property
     def group(self) -> Group:
@@ -103,35 +120,70 @@ class Canonicalize(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         self._check_size(input_shape)
-        scores = self.model(keras.KerasTensor((None, *input_shape[1:]), self.compute_dtype))
-        is_table = keras.backend.is_keras_tensor(scores) and len(scores.shape) == 2
-        if not is_table or (scores.shape[1] or 0) < 2:
-            raise ValueError(
-                "`model` must return one tensor of shape (batch, classes), with a score for each "
-                f"of two or more classes. Wrap it in a model that does. Received: {scores}"
-            )
-        if self.from_logits and _ends_in_softmax(self.model):
-            raise ValueError("The model ends in a softmax. Pass from_logits=False.")
-        self.num_classes = scores.shape[1]
+        super().build(input_shape)
         if self.combine != "mean":
-            self.scorer = self.add_weight(
-                name="scorer",
-                shape=(self.num_classes + 1,),
-                initializer=_confidence_only,
-                dtype="float32",
-                autocast=False,
-                trainable=False,
+            self.scorer = self._add_scorer("scorer", self.num_classes + 1)
+        if self.thumbnail:
+            channels = input_shape[-1 if self.data_format == "channels_last" else 1]
+            count = (
+                layout_feature_count(channels) if self.judge == "layout" else self.num_classes + 1
             )
+            self.thumbnail_scorer = self._add_scorer("thumbnail_scorer", count)
 
-    def adapt(self, images: ArrayLike, batch_size: int = 32) -> None:
+    def _add_scorer(self, name: str, features: int) -> keras.Variable:
+        return self.add_weight(
+            (features,), _confidence_only, "float32", trainable=False, autocast=False, name=name
+        )
+
+    def adapt(self, images: ArrayLike, batch_size: int = 32) -> float:
         """Learns to pick the upright view. It needs no labels, and no gradient of the model.
 
         Args:
             images: Upright images, as the model takes them. A few hundred are usually enough.
             batch_size: How many views the model sees at once, or one image's if those are more.
+
+        Returns:
+            The share of held-out images on which it then picks that view. One near that of a
+            guess means that the images have no upright.
         """
-        if self.combine == "mean":
+        if self.combine == "mean" and not self.thumbnail:
             raise ValueError('There is nothing to adapt with combine="mean". Use combine="best".')
+        batches = self._batches(images, batch_size)
+        # Resampling blurs. Were the upright view always the sharp one, the scorer would learn
+        # that, so the images take turns to start at each angle within the first quarter.
+        starts = np.arange(sum(map(len, batches))) % max(1, self.rotations // 4)
+        by_batch = np.split(starts, np.cumsum(list(map(len, batches)))[:-1])
+
+        def fit(scorer: keras.Variable, features_of: Callable[[Tensor], Tensor]) -> float:
+            views = map(self._views_from, batches, by_batch)
+            features = np.concatenate([ops.convert_to_numpy(features_of(each)) for each in views])
+            weights, share_right = fit_scorer(features.astype("float64"), -starts % self.rotations)
+            scorer.assign(weights.astype("float32"))
+            return share_right
+
+        shares = []
+        if self.thumbnail:
+            features_of = functools.partial(self._thumbnail_features, run=self._predict)
+            shares.append(fit(self.thumbnail_scorer, features_of))
+        if self.combine != "mean":
+            shares.append(fit(self.scorer, lambda views: self._features(self._predict(views))))
+        return shares[-1]
+
+    def threshold_for(self, images: ArrayLike, mean_views: float, batch_size: int = 32) -> float:
+        """Returns the `threshold` at which so many views of such an image are run at full size."""
+        if not self.thumbnail:
+            raise ValueError("Without a `thumbnail` every view is run, whatever the threshold.")
+        claims = []
+        for batch in self._batches(images, batch_size):
+            views = self._views_from(batch, np.zeros(len(batch), int))
+            scores = self._thumbnail_scores(views, self._predict)
+            is_first = _is_best(scores)
+            others = self._claims(scores, self._run_where(is_first, views, self._predict))
+            claims.append(ops.convert_to_numpy(ops.where(is_first, 1.0, others)))
+        share_left_out = np.clip(1 - mean_views / self.group.order, 0, 1)
+        return max(float(np.quantile(np.concatenate(claims), share_left_out)), 1e-30)
+
+    def _batches(self, images: ArrayLike, batch_size: int) -> list[Tensor]:
         images = np.asarray(images)
         if images.ndim != 4 or len(images) < FEWEST_IMAGES:
             raise ValueError(
@@ -141,41 +193,44 @@ class Canonicalize(keras.layers.Layer):
         if not self.built:
             self.build((None, *images.shape[1:]))
         self._check_size(images.shape)
-
         step = max(1, positive_integer("batch_size", batch_size) // self.group.order)
-        # Resampling blurs. Were the upright view always the sharp one, the scorer would learn
-        # that, so the images take turns to start at each angle within the first quarter.
-        start_count = max(1, self.rotations // 4)
-        starts = np.arange(len(images)) % start_count
-        outputs = np.concatenate(
-            [
-                self._outputs_from(images[first : first + step], starts[first : first + step])
-                for first in range(0, len(images), step)
-            ]
-        )
-        self._check_outputs(outputs)
-        features = ops.convert_to_numpy(self._features(ops.convert_to_tensor(outputs)))
-        upright = -starts % self.rotations
-        self.scorer.assign(fit_scorer(features.astype("float64"), upright).astype("float32"))
+        return np.split(images, range(step, len(images), step))
 
-    def _outputs_from(self, images: Tensor, starts: Tensor) -> Tensor:
-        """Turns each image by its number of steps, and returns the outputs for all its views."""
+    def _views_from(self, images: Tensor, starts: Tensor) -> Tensor:
+        """Turns each image by its number of steps, and returns all its views."""
         images = ops.cast(ops.convert_to_tensor(images.astype("float32")), self.compute_dtype)
         views = self._views(images)
         if is_resampled(self.group):
             turned = ops.take(views, np.arange(len(starts)) * self.group.order + starts, axis=0)
             views = self._views(turned)
-        outputs = np.asarray(self.model.predict_on_batch(views), "float32")
-        return outputs.reshape(len(starts), self.group.order, -1)
+        return views
+
+    def _predict(self, views: Tensor) -> Tensor:
+        predict = self.model if self.model.run_eagerly else self.model.predict_on_batch
+        outputs = np.asarray(ops.convert_to_numpy(predict(views)), "float32")
+        self._check_outputs(outputs)
+        return ops.convert_to_tensor(outputs)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        def run(images: Tensor) -> Tensor:
+            return ops.cast(self.model(images, training=training), "float32")
+
         self._check_size(inputs.shape)
-        outputs = self.model(self._views(ops.cast(inputs, self.compute_dtype)), training=training)
-        outputs = ops.reshape(
-            ops.cast(outputs, "float32"), (-1, self.group.order, self.num_classes)
-        )
-        answer = self._best(outputs) if self.combine == "best" else self._average(outputs)
-        return ops.cast(answer, self.compute_dtype)
+        views = self._views(ops.cast(inputs, self.compute_dtype))
+        if self.thumbnail:
+            scores = self._thumbnail_scores(views, run)
+            outputs, presence = self._of_likely_views(views, scores, run)
+        else:
+            outputs = self._by_image(run(views))
+            presence = ops.ones_like(outputs[..., :1])
+            scores = ops.zeros_like(presence)
+        weights = presence
+        if self.combine != "mean":
+            scores += _scored(self._features(outputs), self.scorer)
+            scores = ops.where(presence > 0, scores, -np.inf)
+            is_best = self.combine == "best"
+            weights = ops.cast(_is_best(scores), "float32") if is_best else presence * _odds(scores)
+        return ops.cast(self._combined(outputs, weights), self.compute_dtype)
 
     def _views(self, images: Tensor) -> Tensor:
         """Returns one batch that holds the views of the first image, then those of the next."""
@@ -183,33 +238,53 @@ class Canonicalize(keras.layers.Layer):
         views = ops.reshape(all_views(images, self.group), (-1, *ops.shape(images)[1:]))
         return from_channels_last(views, self.data_format)
 
+    def _by_image(self, rows: Tensor, width: int | None = None) -> Tensor:
+        """Returns `(batch, views, width)`, the shape of all that follows."""
+        return ops.reshape(rows, (-1, self.group.order, width or self.num_classes))
+
     def _features(self, outputs: Tensor) -> Tensor:
-        """Returns what the scorer weighs: each class's log probability, then the largest."""
-        if self.from_logits:
-            logs = ops.log_softmax(outputs)
-        else:
-            logs = ops.log(ops.maximum(outputs, _LEAST_PROBABILITY))
+        """Returns what a scorer weighs: each class's log probability, then the largest."""
+        logs = self._log_probabilities(self._by_image(outputs))
         return ops.concatenate([logs, ops.max(logs, axis=-1, keepdims=True)], axis=-1)
 
-    def _view_scores(self, outputs: Tensor) -> Tensor:
-        features = self._features(ops.stop_gradient(outputs))
-        return ops.sum(features * self.scorer, axis=-1, keepdims=True)
+    def _thumbnail_features(self, views: Tensor, run: Run) -> Tensor:
+        assert self.thumbnail
+        small = shrunk(to_channels_last(views, self.data_format), self.thumbnail)
+        if self.judge == "layout":
+            return self._by_image(layout_features(small), self.thumbnail_scorer.shape[0])
+        return self._features(run(from_channels_last(small, self.data_format)))
 
-    def _best(self, outputs: Tensor) -> Tensor:
-        scores = self._view_scores(outputs)
-        best = ops.max(scores, axis=1, keepdims=True)
-        is_best = ops.cast(scores >= best - _TIE_TOLERANCE * (1 + ops.abs(best)), "float32")
-        return _sum_over_views(outputs * is_best) / ops.sum(is_best, axis=1)
+    def _thumbnail_scores(self, views: Tensor, run: Run) -> Tensor:
+        return _scored(self._thumbnail_features(views, run), self.thumbnail_scorer)
 
-    def _average(self, outputs: Tensor) -> Tensor:
-        """Averages the views' probabilities, alike or by the softmax of their scores."""
-        log_shares = -math.log(self.group.order)
-        if self.combine == "weighted":
-            scores = self._view_scores(outputs)
-            log_shares = scores - _log_sum_over_views(scores)[:, None]
-        if not self.from_logits:
-            return _sum_over_views(outputs * ops.exp(log_shares))
-        return _log_sum_over_views(ops.log_softmax(outputs) + log_shares)
+    def _of_likely_views(self, views: Tensor, scores: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+        """Returns the outputs, and each view's presence: from 0, if it was not run, to 1."""
+        is_first = _is_best(scores)
+        first = self._run_where(is_first, views, run)
+        if self.threshold >= 1:
+            return first, ops.cast(is_first, "float32")
+        faded = (self._claims(scores, first) / self.threshold - 1) / (_FADE - 1)
+        is_second = ops.logical_and(faded > 0, ops.logical_not(is_first))
+        second = if_any(is_second, lambda: self._run_where(is_second, views, run), first)
+        return ops.where(is_first, first, second), ops.where(is_first, 1.0, ops.clip(faded, 0, 1))
+
+    def _run_where(self, is_needed: Tensor, views: Tensor, run: Run) -> Tensor:
+        return self._by_image(only_where(ops.reshape(is_needed, (-1,)), run, views))
+
+    def _claims(self, scores: Tensor, first: Tensor) -> Tensor:
+        """Returns what `threshold` is compared with, given the outputs of the best thumbnails."""
+        sure = ops.exp(self._features(ops.stop_gradient(first))[..., -1:])
+        doubt = ops.max(ops.where(_is_best(scores), 1 - sure, 0.0), axis=1, keepdims=True)
+        return _odds(scores) * doubt
+
+    def _combined(self, outputs: Tensor, weights: Tensor) -> Tensor:
+        """Averages the best views' scores as they are, and otherwise the probabilities."""
+        shares = weights / _sum_over_views(weights)[:, None]
+        if self.combine == "best" or not self.from_logits:
+            return _sum_over_views(outputs * shares)
+        logs = ops.log_softmax(outputs) + ops.log(shares)
+        peak = ops.stop_gradient(ops.max(logs, axis=1))  # keeps small probabilities from underflow
+        return peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])))
 
     def _check_size(self, input_shape: Shape) -> None:
         height, width = (input_shape[axis] for axis in spatial_axes(self.data_format))
@@ -235,38 +310,33 @@ class Canonicalize(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         self._check_size(input_shape)
-        return (input_shape[0], self.num_classes)
+        return super().compute_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),
-            "model": keras.saving.serialize_keras_object(self.model),
             "rotations": self.rotations,
             "mirrors": self.mirrors,
             "combine": self.combine,
-            "from_logits": self.from_logits,
-            "data_format": self.data_format,
+            "thumbnail": self.thumbnail,
+            "judge": self.judge,
+            "threshold": self.threshold,
         }
 
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
+
+def _scored(features: Tensor, scorer: Tensor) -> Tensor:
+    return ops.sum(ops.stop_gradient(features) * scorer, axis=-1, keepdims=True)
 
 
-def _log_sum_over_views(logs: Tensor) -> Tensor:
-    peak = ops.stop_gradient(ops.max(logs, axis=1))  # keeps small probabilities from underflow
-    return peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])))
+def _odds(scores: Tensor) -> Tensor:
+    """Those of each view against the best."""
+    return ops.exp(scores - ops.max(scores, axis=1, keepdims=True))
 
 
-def _ends_in_softmax(layer: object) -> bool:
-    """Reads the graph. Of a subclassed model, only the outputs that `adapt` sees can tell."""
-    if isinstance(layer, keras.Sequential):
-        return _ends_in_softmax(layer.layers[-1])
-    if isinstance(layer, keras.Function):
-        return _ends_in_softmax(layer.operations[-1])
-    if isinstance(layer, keras.layers.Dense | keras.layers.Activation):
-        return layer.activation is keras.activations.softmax
-    return isinstance(layer, keras.layers.Softmax)
+def _is_best(scores: Tensor) -> Tensor:
+    """Every image has one such view or more, even if its scores are NaN."""
+    best = ops.max(scores, axis=1, keepdims=True)
+    return ops.logical_not(scores < best - _TIE_TOLERANCE * (1 + ops.abs(best)))
 
 
 def _confidence_only(shape: Shape, dtype: str | None = None) -> Tensor:

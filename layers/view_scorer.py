@@ -13,8 +13,8 @@ _STEPS = 200
 FEWEST_IMAGES = 2 * _HELD_OUT_EVERY
 
 
-def fit_scorer(features: Array, upright: NDArray[np.int64]) -> Array:
-    """Returns weights under which the upright view of each image tends to score highest.
+def fit_scorer(features: Array, upright: NDArray[np.int64]) -> tuple[Array, float]:
+    """Returns weights under which the upright view tends to score highest, and how often it does.
 
     This is logistic regression over an image's views. A model may have more outputs than there
     are images, so the weights get a ridge penalty, whose strength is chosen on every fifth image.
@@ -36,7 +36,10 @@ def fit_scorer(features: Array, upright: NDArray[np.int64]) -> Array:
         loss, _ = _loss_and_gradient(features[held_out], upright[held_out], 0, weights)
         trials.append((loss, penalty, weights))
     _, penalty, weights = min(trials, key=lambda trial: trial[0])
-    return np.asarray(_minimize(features, upright, penalty, weights) / spread)
+    scores = features[held_out] @ weights
+    is_best = scores == scores.max(axis=1, keepdims=True)  # a tie counts as a guess
+    chances = is_best[np.arange(len(scores)), upright[held_out]] / is_best.sum(axis=1)
+    return _minimize(features, upright, penalty, weights) / spread, float(chances.mean())
 
 
 def _minimize(features: Array, upright: NDArray[np.int64], penalty: float, start: Array) -> Array:

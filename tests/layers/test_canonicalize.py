@@ -6,6 +6,7 @@ from support import BACKEND, array, assert_close, compiled, exact_symmetries, sw
 
 from tfinv.layers import Canonicalize
 from tfinv.layers.groups import Group
+from tfinv.layers.thumbnails import shrunk
 from tfinv.layers.views import all_views
 
 
@@ -179,3 +180,68 @@ def test_weighted_views_count_by_the_softmax_of_their_scores(from_logits, random
     found = array(Canonicalize(model, combine="weighted", from_logits=from_logits)(images))
     expected = (views * confidence).sum(axis=0) / confidence.sum(axis=0)
     assert_close(np.exp(found) if from_logits else found, expected)
+
+
+def any_size_model(classes=6):
+    """It is no symmetric function: its kernel has a top and a left."""
+    model = keras.Sequential(
+        [keras.Input((None, None, 1)), layers.Conv2D(classes, 2), layers.GlobalMaxPooling2D()]
+    )
+    random = np.random.default_rng(1)
+    model.set_weights([random.normal(0, 2, weight.shape) for weight in model.weights])
+    return model
+
+
+@pytest.mark.parametrize(
+    ("combine", "judge", "threshold"),
+    sweep([("mean", "layout", 1), ("best", "layout", 0.2), ("weighted", "model", 0.2)]),
+)
+def test_with_a_thumbnail_every_symmetry_still_leaves_the_answer(combine, judge, threshold, random):
+    options = {"thumbnail": 4, "judge": judge, "threshold": threshold}
+    model = any_size_model()
+    layer = Canonicalize(model, 4, True, combine, **options)
+    images = random.random((20, 7, 7, 1), "float32")
+    layer.adapt(images)
+    images[0] = 0.5  # all its views tie
+    images[1] = images[1] + images[1, :, ::-1]  # two of them do
+    answer = compiled(layer)
+    expected = answer(images)
+    assert np.isfinite(expected).all()
+    for quarters, flip in exact_symmetries()[1:]:
+        moved = turned(images, quarters, flip)
+        assert np.abs(array(model(moved)) - array(model(images))).max() > 0.1
+        assert_close(answer(moved), expected)
+
+
+def test_the_layout_of_a_thumbnail_finds_an_upright_only_where_there_is_one(random):
+    model = linear_model((6, 6, 1))
+    layer = Canonicalize(model, combine="mean", thumbnail=4, judge="layout", threshold=1)
+    assert layer.adapt(random.random((200, 6, 6, 1))) < 0.45
+    assert layer.adapt(lit_from_above(50, random)) == 1
+    images = lit_from_above(8, random)
+    assert_close(softmax(compiled(layer)(turned(images, 3))), softmax(array(model(images))))
+
+
+@pytest.mark.skipif(BACKEND == "jax", reason="JAX runs every view")
+@pytest.mark.parametrize("mean_views", [1.25, 2.5])
+def test_the_threshold_for_a_cost_gives_that_cost(mean_views, random):
+    sides = []
+
+    def note(images):
+        sides.extend([images.shape[1]] * len(images))
+        return images
+
+    noting = layers.Lambda(note, output_shape=lambda shape: shape)
+    model = keras.Sequential([keras.Input((None, None, 1)), noting, any_size_model()])
+    model.run_eagerly = True
+    images = random.random((40, 8, 8, 1), "float32")
+    threshold = Canonicalize(model, thumbnail=4).threshold_for(images, mean_views)
+    sides.clear()
+    Canonicalize(model, thumbnail=4, threshold=threshold)(images)
+    assert (sides.count(4), sides.count(8)) == (4 * 40, pytest.approx(mean_views * 40, abs=1))
+
+
+def test_shrinking_takes_the_mean_of_each_area(random):
+    images = random.random((2, 6, 9, 3), "float32")
+    expected = images.repeat(2, axis=1).repeat(4, axis=2).reshape(2, 4, 3, 4, 9, 3).mean((2, 4))
+    assert_close(compiled(lambda batch: shrunk(batch, 4))(images), expected)

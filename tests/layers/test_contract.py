@@ -17,6 +17,7 @@ IMAGE = (7, 10, 3)
 ORIENTED_MAPS = (5, 6, 8, 2)
 # These arguments are networks, which have a data format of their own and do not compare equal.
 NETWORKS = {"localization", "model"}
+MOVES = ((20, 1.1, 0, 0), (0, 1, 1, -2))
 
 
 @dataclass
@@ -79,6 +80,19 @@ CASES = [
     ),
     Case(layers.RotationPooling, ORIENTED_MAPS, {"mode": "mean"}),
     Case(layers.Canonicalize, (5, 5, 3), {"model": classifier, "mirrors": True}),
+    Case(
+        layers.Canonicalize,
+        (5, 5, 3),
+        {"model": classifier, "combine": "weighted", "thumbnail": 3, "threshold": 0.3},
+        tag="-thumbnail",
+    ),
+    Case(layers.AveragedMoves, IMAGE, {"model": classifier, "moves": MOVES}),
+    Case(
+        layers.AveragedMoves,
+        IMAGE,
+        {"model": classifier, "moves": MOVES, "margin": 0.5, "image_weight": 2},
+        tag="-margin",
+    ),
     Case(
         layers.SpatialTransformer,
         IMAGE,
@@ -172,7 +186,7 @@ def one_training_step(case, jit_compile, **extra):
 
 
 @pytest.mark.skipif(BACKEND == "torch", reason="PyTorch does not compile with XLA")
-@cases()
+@cases(lambda case: case.make().supports_jit)  # one that skips images switches XLA off
 def test_xla_equals_eager_forward_and_backward(case):
     predictions, changes = one_training_step(case, jit_compile=True)
     eager_predictions, eager_changes = one_training_step(case, jit_compile=False)
