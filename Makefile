@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo docs bench bench-photos bench-serving bench-memory study results test test-jax test-jax-short test-torch test-gpu test-hub lint format install
+.PHONY: demo docs bench bench-photos bench-serving bench-memory study results test test-jax test-jax-short test-torch test-modules test-gpu test-hub lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -27,6 +27,10 @@ test-jax-short: $(VENV)/.jax
 
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
+
+# Repairs and audits of PyTorch modules, with Keras on TensorFlow.
+test-modules: $(VENV)/.torch
+	$(PYTEST) tests/test_pytorch_repairs.py tests/loading/test_runtimes.py tests/engines
 
 # KERAS_BACKEND picks the back end, whose CUDA build must be installed in $(VENV).
 test-gpu: $(VENV)/.dev
@@ -94,7 +98,7 @@ $(VENV)/.jax: $(VENV)/.dev
 	@touch $@
 
 $(VENV)/.torch: $(VENV)/.dev
-	$(INSTALL) --editable '.[peers]'
+	$(INSTALL) --editable '.[peers,torch]'
 	@touch $@
 
 $(HUB_VENV)/.hub: pyproject.toml constraints.txt

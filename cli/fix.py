@@ -11,16 +11,14 @@ import tfinv
 from tfinv.api.options import ANTIALIAS, FIX
 from tfinv.cli.options import AsJson, Data, with_options
 from tfinv.cli.output import INTERRUPTED, THRESHOLD_MISSED, deliver, print_results
-from tfinv.loading.adapters.table import any_keras_model
+from tfinv.loading.adapters.table import any_keras_model, any_savable_model
 from tfinv.repair.folder import report_folder
 from tfinv.terminal import show
 
 
 @with_options(FIX)
 def fix(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A run folder, a Keras file or hf://OWNER/NAME.")
-    ],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help=f"One of: {any_savable_model()}.")],
     *,
     out: Annotated[
         Path, typer.Option(metavar="RUN", help="The folder for the model and its report.")
@@ -32,7 +30,8 @@ def fix(
     """Repair a fragile model, and prove the repair on images that it has not seen.
 
     It repairs the transforms that you name or, with none named,
-    `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25`. Your model is never changed.
+    `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25`. Your model is never changed. The
+    repair has its format, its inputs and its outputs.
     """
     try:
         repair = tfinv.fix(model, data=data, out=out, **options)

@@ -8,15 +8,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from support import select
+from support import assert_close, exact_symmetries, select, turned
 from typer.testing import CliRunner
 
 import tfinv
 from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
-from tfinv.layers import Recenter
+from tfinv.graph.copying import sublayers
+from tfinv.layers import AveragedMoves, Recenter
+from tfinv.loading.adapters.wrapped import Wrapper
 from tfinv.repair.proof import Proof
-from tfinv.repair.remedies import REMEDIES, tuning
+from tfinv.repair.remedies import REMEDIES, tuning, views
 from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.training.fine_tuning import blended
 from tfinv.training.loop.stopping import ByClock
@@ -155,7 +157,7 @@ def test_centring_gives_objects_the_size_that_the_model_knows():
     model = looking_at(np.s_[4:8], np.s_[4:8])
     model.layers[-1].bias.assign([-12.5, 0])  # resampling dims the blot's rim
     repair = tfinv.fix(model, images, labels, scale=(0.5, 1), remedy="recenter", **QUIET)
-    (layer,) = (layer for layer in repair.model.layers if isinstance(layer, Recenter))
+    (layer,) = (layer for layer in sublayers(repair.model) if isinstance(layer, Recenter))
     assert layer.radius == pytest.approx(np.sqrt(2 * 4**2 / 12), abs=0.01)
 
 
@@ -219,7 +221,7 @@ def test_if_nothing_helps_no_model_is_written_and_the_command_exits_with_1(tmp_p
     done = CliRunner().invoke(app, [*arguments, "--json"])
     assert done.exit_code == 1, done.output
     attempts = json.loads(done.stdout)["about"]["repair"]["attempts"]
-    assert len(attempts) == 2
+    assert len(attempts) == 3
     assert all("more than --max-accuracy-loss 1%" in each["lost_because"] for each in attempts)
     assert "no model was made" in (out / "report.html").read_text()
     assert not {"model.keras", "run.json"} & {path.name for path in out.iterdir()}
@@ -227,13 +229,108 @@ def test_if_nothing_helps_no_model_is_written_and_the_command_exits_with_1(tmp_p
     assert (allowed.exit_code, (out / "model.keras").exists()) == (0, True)
 
 
-def test_the_cost_decides_how_many_views_there_are():
-    options = {"turns": True, "flip": True, "remedy": "views", **QUIET}
-    for max_cost, views in ((4, 4), (8, 8)):
-        repair = tfinv.fix(top_watcher(), *bars(), max_cost=max_cost, **options)
-        assert repair.model.layers[-1].group.order == views
-    with pytest.raises(InputError, match=r"views cost more than `max_cost=1\.5`"):
-        tfinv.fix(top_watcher(), *bars(), max_cost=1.5, **options)
+def assert_invariant(model, images, mirrors=True):
+    expected = model.predict(images)
+    for quarters, flip in exact_symmetries(mirrors):
+        assert_close(model.predict(turned(images, quarters, flip)), expected)
+
+
+@pytest.mark.parametrize(
+    ("max_cost", "costs"), [(8, {8, 1}), (4, {4, 1}), (1.5, {1})], ids=["all", "default", "low"]
+)
+def test_mirrors_and_quarter_turns_fit_within_any_cost(max_cost, costs):
+    images, labels = bars()
+    images[:, 6, :3] = 0.5  # so that a mirror image is not upright too
+    repair = tfinv.fix(top_watcher(), images, labels, turns=True, flip=True, max_cost=max_cost)
+    judged = [each for each in repair.record.attempts if each.cost]
+    assert {round(each.cost) for each in judged} == costs
+    assert {each.flips for each in judged} == {0}
+    assert (repair.proved, round(repair.record.kept.cost)) == (True, 1)  # as safe, and cheaper
+    assert_invariant(repair, images[:20])
+
+
+@pytest.mark.parametrize(("max_cost", "cost"), [(4, 4), (3, 2), (8, 8)])
+def test_without_an_upright_it_takes_the_mean_of_the_views_that_it_can_afford(max_cost, cost):
+    """The class is the brightness of noise, of which the model sees one corner."""
+    labels = np.arange(400) % 2
+    noise = np.random.default_rng(0).uniform(-0.12, 0.12, (400, SIDE, SIDE, 1))
+    images = (np.where(labels, 0.77, 0.83)[:, None, None, None] + noise).astype("float32")
+    options = {"turns": True, "flip": True, "max_cost": max_cost, **QUIET}
+    repair = tfinv.fix(looking_at(np.s_[:2], np.s_[2:4]), images, labels, **options)
+    kept = repair.record.kept
+    assert (kept.words, round(kept.cost, 1)) == ("Test-time augmentation (no upright found)", cost)
+    assert_invariant(repair, images[:20])
+
+
+def test_a_model_of_any_size_judges_thumbnails_itself(monkeypatch):
+    monkeypatch.setattr(views, "_SIDE_FOR_THE_MODEL", 4)
+    monkeypatch.setattr(
+        views, "_seconds", lambda model, canvases: model.score(canvases).size * canvases.size
+    )
+    layers = [keras.layers.Conv2D(2, (2, 3)), keras.layers.GlobalMaxPooling2D()]
+    model = keras.Sequential([keras.Input((SIDE, SIDE, 1)), *layers])
+    model.set_weights(
+        [np.array([[7.0, 0]] * 3 + [[0, 0]] * 3).reshape(2, 3, 1, 2), np.array([-17.0, 0])]
+    )
+    images, labels = bars()
+    repair = tfinv.fix(model, images, labels, turns=True, max_cost=2, **QUIET)
+    kept = repair.record.kept
+    assert (repair.proved, kept.worst_cost) == (True, pytest.approx(4 + 4 / 9))
+    assert 1 + 4 / 9 <= kept.cost <= 2
+    assert repair.model.input_shape == model.input_shape
+    assert_invariant(repair, images[:20], mirrors=False)
+
+
+def stripes(count=1500):
+    """The class is the brightness of columns, which the model sees only one of."""
+    random, labels = np.random.default_rng(0), np.arange(count) % 2
+    levels = np.where(labels, 0.72, 0.88)[:, None] + random.uniform(-0.11, 0.11, (count, SIDE))
+    return np.broadcast_to(levels[:, None, :, None], (count, SIDE, SIDE, 1)).astype("f"), labels
+
+
+def test_images_of_some_classes_are_averaged_where_the_model_is_unsure(tmp_path):
+    (images, labels), model = stripes(), looking_at(np.s_[:], np.s_[6:7], classes=3)
+    repair = tfinv.fix(model, images, labels, translate=2, out=tmp_path, **QUIET)
+    kept = repair.record.kept
+    assert (repair.remedies, repair.proved) == (("average",), True)
+    (layer,) = (each for each in sublayers(repair.model) if isinstance(each, AveragedMoves))
+    assert 1 < kept.cost < kept.worst_cost == 1 + len(layer.moves)
+    assert (
+        f"on average, and {kept.worst_cost:g} times at worst"
+        in (tmp_path / "report.html").read_text()
+    )
+    logits = model.predict_on_batch(images)
+    is_sure = np.abs(logits[:, 0]) > layer.margin
+    assert 0.2 < is_sure.mean() < 0.99
+    assert_close(repair.model.predict_on_batch(images)[is_sure], logits[is_sure])
+
+
+def test_averaging_around_the_views_keeps_them_exact():
+    (images, labels), model = stripes(), looking_at(np.s_[:], np.s_[6:7], classes=3)
+    repair = tfinv.fix(model, images, labels, translate=2, flip=True, max_cost=6, **QUIET)
+    assert repair.remedies == ("mean-of-views", "average")
+    assert repair.record.kept.cost <= 6
+    assert_close(repair.predict(images[:50, :, ::-1]), repair.predict(images[:50]), 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+def test_a_model_that_training_mends_is_kept_without_averaging(monkeypatch, tmp_path):
+    wider = looking_at(np.s_[:], np.s_[6:8]).get_weights()
+    monkeypatch.setattr(tuning, "tuned", lambda model, *_: model.with_weights(wider))
+    model, data = looking_at(np.s_[:], np.s_[6:7]), stripes(3000)
+    repair = tfinv.fix(model, *data, translate=2, out=tmp_path, **QUIET)
+    other = next(each for each in repair.record.attempts if each.file)
+    assert (repair.remedies, other.lost_because) == (
+        ("fine-tune",),
+        "training does well at a lower cost",
+    )
+    assert other.flips < repair.record.kept.flips
+    assert any(
+        isinstance(each, AveragedMoves)
+        for each in sublayers(tfinv.load(tmp_path / other.file).model)
+    )
+    both = tfinv.fix(model, *data, translate=2, remedy=["fine-tune", "average"], **QUIET)
+    assert both.remedies == ("fine-tune", "average")
 
 
 def test_a_blend_lies_between_the_two_models():
@@ -334,7 +431,7 @@ def test_a_new_remedy_of_any_stage_is_one_class_in_the_table(stage, monkeypatch)
 
         def apply(self, model, context, seconds):
             layers = [keras.layers.MaxPooling2D(SIDE), keras.layers.UpSampling2D(SIDE)]
-            return model.wrap("brightest", front=keras.Sequential(layers))
+            return model.wrap(Wrapper("brightest", front=keras.Sequential(layers)))
 
     Brightest.stage = stage
     monkeypatch.setitem(REMEDIES, "brightest", Brightest())

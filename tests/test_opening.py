@@ -130,14 +130,18 @@ def advice(model, images=BLOTS, **options):
 def test_advice_fits_what_the_model_already_is():
     fed = {"input_range": (0, 255)}
     plain = advice(blot_model(), translate=3, **fed)
-    assert "anti-aliasing, centring and fine-tuning" in plain["words"]
+    assert "anti-aliasing, centring, fine-tuning and averaging" in plain["words"]
     assert plain["command"] == "tfinv.fix(model, images, labels, input_range=(0, 255), translate=3)"
     assert "needs no repair" in advice(blot_model(Recenter()), translate=3, **fed)["words"]
     lopsided = advice(watcher(np.s_[:5], side=10), HIGH_AND_LOW, turns=True)
     assert "tries test-time augmentation and canonicalisation," in lopsided["words"]
     opaque = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, rotate=40)
-    assert opaque == {
-        "words": "These changes need fine-tuning, so run tfinv fix on its Keras model."
+    assert "This tries averaging" in opaque["words"]
+    assert "only a Python object, as it is a function" in opaque["words"]
+    sheared = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, shear=40)
+    assert sheared == {
+        "words": "These changes need fine-tuning, so run tfinv fix on the Keras model or the "
+        "PyTorch module that it was made from."
     }
 
 

@@ -4,6 +4,7 @@ import errno
 import importlib
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -99,9 +100,6 @@ def test_without_a_validation_split_the_repair_is_chosen_on_spare_test_images(tm
     chosen, tested = (set(repair.splits[part]) for part in ("validation", "test"))
     assert (len(chosen), len(tested), len(chosen | tested)) == (400, 500, 900)
     assert all(name.startswith("test image") for name in chosen)
-    assert "Mirrored views" in [
-        each["words"] for each in repair.results.about["repair"]["attempts"]
-    ]
 
 
 def test_a_loss_on_the_test_images_is_not_proved_and_replaces_no_proved_repair(here):
@@ -115,7 +113,7 @@ def test_a_loss_on_the_test_images_is_not_proved_and_replaces_no_proved_repair(h
     said = fix("--turns", "--overwrite", exit_code=1)
     assert "is not proved. It loses 20.0 points of accuracy" in said
     assert "More images would not change that" in said
-    assert "export" not in said.lower()
+    assert "tfinv export" not in said
     assert (record()["proved"], record("run/failed")["proved"]) == (True, False)
     exported = CliRunner().invoke(app, ["export", "run/failed", "--out", "saved"])
     assert "not proved" in exported.stderr
@@ -128,15 +126,6 @@ def test_few_test_images_prove_nothing_and_it_says_how_many_would(count, here):
     more = record()["more_images"]
     save_data("set.npz", train=bars(300), val=bars(100, 1), test=bars(count + more, 2))
     assert "is proved" in fix("--turns", out="again")
-
-
-def test_a_repair_that_is_fed_otherwise_than_the_original_says_so(here):
-    model = top_watcher()
-    keras.Sequential([keras.Input((SIDE, SIDE, 1)), keras.layers.Rescaling(1 / 255), model]).save(
-        "bytes.keras"
-    )
-    save_data("set.npz", train=bars(300), test=bars(300, 1))
-    assert "takes RGB or grey pixels in 0 to 1" in fix("--turns", model="bytes.keras")
 
 
 def test_copies_leave_the_test_and_only_what_is_known_is_claimed():
@@ -199,7 +188,9 @@ def test_without_labels_every_changed_answer_counts_as_a_loss():
 
 def test_too_little_time_is_named_early(counted_time, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"too short to fine-tune .* Give `minutes=\d+`"):
-        tfinv.fix(top_watcher(), *bars(300), rotate=30, minutes=0.1, verbose=False)
+        tfinv.fix(
+            top_watcher(), *bars(300), rotate=30, minutes=0.1, remedy="fine-tune", verbose=False
+        )
 
     for index, (image, label) in enumerate(zip(*bars(300), strict=True)):
         (tmp_path / str(label)).mkdir(exist_ok=True)
@@ -229,7 +220,8 @@ def test_a_signal_waits_for_the_saving_and_a_full_disk_costs_no_figures(here, mo
     monkeypatch.setattr(keras.Model, "save", signalled)
     assert "is proved" in fix("--turns", "--no-pictures", exit_code=130)
     assert json.loads(Path("run/run.json").read_text())["repair"]["proved"]
-    assert "<img" not in Path("run/report.html").read_text("utf-8")
+    pictures = re.findall(r'<img alt="([^"]*)', Path("run/report.html").read_text("utf-8"))
+    assert pictures == ["Gain against cost"]
     monkeypatch.setattr(keras.Model, "save", full)
     said = fix("--turns", out="other", exit_code=2)
     assert "is proved" in said

@@ -21,7 +21,6 @@ import tfinv
 from tfinv import InputError
 from tfinv.cli import app
 from tfinv.interrupts import deferred
-from tfinv.repair import folder as repair_folder
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning"),  # the models are toys
@@ -66,8 +65,8 @@ def audited(home):
 
 
 @pytest.fixture(scope="module")
-def repair():
-    return Fixing().repair
+def fixing():
+    return Fixing()
 
 
 def everything_in(folder):
@@ -79,8 +78,8 @@ def everything_in(folder):
 
 
 @pytest.mark.parametrize("has_model", [True, False])
-def test_no_measurement_replaces_the_proof_of_a_repair(has_model, repair, tmp_path):
-    repair_folder.save(repair, tmp_path)
+def test_no_measurement_replaces_the_proof_of_a_repair(has_model, fixing, tmp_path):
+    fixing.write(tmp_path, 1)
     for name in () if has_model else ("run.json", "model.keras", "measured.json"):
         (tmp_path / name).unlink()
     before = contents(tmp_path)
@@ -95,9 +94,9 @@ def test_no_measurement_replaces_the_proof_of_a_repair(has_model, repair, tmp_pa
     assert contents(tmp_path) == before
 
 
-def test_a_copy_of_a_repairs_results_can_be_saved_again(repair, tmp_path):
+def test_a_copy_of_a_repairs_results_can_be_saved_again(fixing, tmp_path):
     for _ in range(2):
-        repair.results.save(tmp_path)
+        fixing.repair.results.save(tmp_path)
 
 
 def test_an_audit_never_replaces_its_baseline(home, audited, tmp_path):

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from tfinv import InputError
 from tfinv.api.antialias import antialias_file
 from tfinv.cli import app
 from tfinv.loading.finding import find
+from tfinv.loading.keras_file import save_model
 from tfinv.repair import folder as repair_folder
 from tfinv.results.row import Row
 from tfinv.storage import Busy, current, locked, read_whole, updating
@@ -126,9 +128,13 @@ class Fixing:
         self.repair = tfinv.fix(model, images, np.arange(200) % 2, turns=True, verbose=False)
 
     def write(self, out, version):
-        self.repair.results.record.repair = replace(self.repair.record, seconds=version)
+        record = replace(self.repair.record, seconds=version, file="model.keras")
+        self.repair.results.record.repair = record
         card = replace(self.repair.card, seed=version)
-        repair_folder.save(replace(self.repair, card=card, splits={"test": [version]}), out)
+        repair = replace(self.repair, card=card, splits={"test": [version]})
+        with tempfile.TemporaryDirectory() as files:
+            save_model(repair.model, Path(files, "model.keras"), card)
+            repair_folder.save(repair, out, Path(files))
 
     def read(self, out):
         seed = find(out).card.seed

@@ -29,9 +29,14 @@ _MOST_READS = 100
 # A folder may come from anyone, so a change that is found in it may name only what tfinv writes.
 _OWN_NAME = re.compile(
     r"(run|measured|split|results)\.json|(history|results)\.csv|(checkpoint|arrays)\.npz"
-    r"|model\.keras|report\.html|junit\.xml|summary\.md|events\.out\.tfevents\.[\w.-]+\.tfinv"
+    r"|model\.(keras|onnx|safetensors)|(model\.onnx|saved_model)\.card\.json|model_card\.json"
+    r"|(saved_model|fingerprint)\.pb|variables\.(index|data-\d+-of-\d+)"
+    r"|report\.html|junit\.xml|summary\.md|events\.out\.tfevents\.[\w.-]+\.tfinv"
 )
-_OWN_FOLDER = re.compile(r"replacement|tensorboard|\w[\w.-]*-[0-9a-f]{16}")  # or a study's run
+_OWN_FOLDER = re.compile(  # the last is a study's run
+    r"replacement|tensorboard|saved_model|alternatives|\w[\w.-]*-[0-9a-f]{16}"
+)
+_INNER_FOLDER = re.compile(r"variables|assets|assets\.extra|[0-9]+")  # in a repair's folders
 _MODEL_FILE = re.compile(r".+\.(keras|onnx|tflite)", re.DOTALL)
 _VERSION = re.compile(r"[0-9]+")
 
@@ -256,18 +261,19 @@ def _require_recoverable(folder: Path, only: str, may_recover: bool) -> None:
         raise _not_ours(ready, str(error)) from None
 
 
-def _stranger_in(path: Path, may_be_replaced: bool) -> Path | None:
+def _stranger_in(path: Path, may_be_replaced: bool, is_inner: bool = False) -> Path | None:
     """Returns what tfinv did not write, if `path` is a folder that is or holds such a thing."""
     if path.is_symlink() or not path.is_dir():
         return None
-    if not (may_be_replaced and _OWN_FOLDER.fullmatch(path.name)):
+    is_known = _OWN_FOLDER.fullmatch(path.name) or (is_inner and _INNER_FOLDER.fullmatch(path.name))
+    if not (may_be_replaced and is_known):
         return path
     for name in _names_in(path):
         if name.startswith((_PREFIX, ".DS_")):
             continue
         if not (_OWN_NAME.fullmatch(name) or (path / name).is_dir()):
             return path / name
-        if stranger := _stranger_in(path / name, may_be_replaced):
+        if stranger := _stranger_in(path / name, may_be_replaced, is_inner=True):
             return stranger
     return None
 

@@ -14,6 +14,8 @@ from tfinv import InputError
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.adapters.adapter import Adapter
 from tfinv.loading.adapters.table import ADAPTERS
+from tfinv.loading.adapters.wrapped import Wrapper
+from tfinv.loading.drop_in.interface import DropIn
 
 IMAGES = np.random.default_rng(0).random((5, 4, 6, 3), "float32")
 OPTIONS = {"input_range": (0, 255), "bgr": True, "mean": (10, 20, 30), "std": 50}
@@ -71,25 +73,29 @@ def test_any_model_is_copied_and_wrapped_with_its_scores_kept(is_function):
     expected = model.predict(IMAGES)
     for own in (model, model.copy()):
         assert_close(own.predict(IMAGES), expected)
-        inverted = own.wrap("inverted", front=layers.Rescaling(-1, 1))
+        inverted = own.wrap(Wrapper("inverted", front=layers.Rescaling(-1, 1)))
         assert_close(inverted.predict(1 - IMAGES), expected)
         doubled = inverted.wrap(
-            "doubled", around=lambda inner: keras.Sequential([inner, layers.Rescaling(2)])
+            Wrapper("doubled", around=lambda inner: keras.Sequential([inner, layers.Rescaling(2)]))
         )
         assert_close(doubled.predict(1 - IMAGES), 2 * expected)
-        assert (doubled.model is None, doubled.class_count) == (is_function, 3)
+        joined = DropIn.of(doubled, IMAGES).joined()
+        assert_close(joined.predict(1 - IMAGES), 2 * expected)
+        assert (joined.model is None, joined.class_count) == (is_function, 3)
 
 
 def test_a_trained_copy_is_saved_with_its_feeding_and_leaves_the_model_alone(tmp_path):
     model = fitted(network())
     expected = model.predict(IMAGES)
     copy = model.trainable_copy()
-    copy.set_weights([2 * weight for weight in copy.get_weights()])
-    assert_close(tfinv.load(model.with_network(copy).save(tmp_path)).predict(IMAGES), 2 * expected)
-    assert_close(tfinv.load(model.save(tmp_path)).predict(IMAGES), expected)
+    doubled = model.with_weights([2 * weight for weight in copy.get_weights()])
+    for each, scores in ((doubled, 2 * expected), (model, expected)):
+        assert_close(
+            tfinv.load(DropIn.of(each, IMAGES).save(tmp_path).path).predict(IMAGES), scores
+        )
 
 
-def test_a_model_says_why_it_cannot_be_trained_or_saved(tmp_path):
+def test_a_model_says_why_it_cannot_be_trained_or_saved():
     class Secret(keras.Layer):
         def call(self, images):
             return images
@@ -99,13 +105,12 @@ def test_a_model_says_why_it_cannot_be_trained_or_saved(tmp_path):
 
     uncopyable = fitted(keras.Sequential([keras.Input((4, 6, 3)), Secret(), network()])).copy()
     function = fitted(network().predict_on_batch)
-    for model, reason in [(uncopyable, "Keras cannot copy it"), (function, "it is no Keras model")]:
-        model = model.wrap("same", front=layers.Identity())
+    for model, reason in [(uncopyable, "Keras cannot copy it"), (function, "it is")]:
+        model = model.wrap(Wrapper("same", front=layers.Identity()))
         assert_close(model.predict(IMAGES), function.predict(IMAGES))
         with pytest.raises(InputError, match=f"cannot be trained, as {reason}"):
             model.trainable_copy()
-        with pytest.raises(InputError, match=f"cannot be saved, as {reason}"):
-            model.save(tmp_path)
+        assert model.why_unsavable.startswith(reason)
 
 
 def test_an_engine_gets_what_the_model_would_and_is_read_alike():

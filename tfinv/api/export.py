@@ -59,7 +59,7 @@ def export(
     # A GPU's rounding would fail the check, and a model that is already on one may stay there.
     with tf.device("/CPU:0"), full_float32():
         loaded = lazy.load()
-        if loaded.model is None:
+        if loaded.keras_model is None:
             raise InputError(f"{lazy.name} is no Keras model. Export {any_keras_model()}.")
         write = export_file if is_file else export_version
         return write(loaded, out, file_format, invariance)

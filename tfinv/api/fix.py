@@ -40,9 +40,9 @@ def fix(
     the search, and the best so far is returned. The first arguments are as in `audit`.
 
     Args:
-        model: Anything that `load` takes. Only a Keras model can be fine-tuned, and only its
-            repair can be saved and exported. Any other is repaired by views or centring.
-        out: A run folder to write the model and the report to.
+        model: Anything that `load` takes. A Keras model or a PyTorch module can be fine-tuned
+            too. The repair of a function or a LiteRT file cannot be saved.
+        out: A run folder for the report, and for the model in the original's format.
 
     Returns:
         A classifier that `load`, `audit` and `export` take, with `proved`, `remedies` and

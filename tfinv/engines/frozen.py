@@ -19,9 +19,9 @@ class FrozenTensorFlow(Engine):
 
     @classmethod
     def obstacle(cls, model: Model) -> str | None:
-        if model.model is None:
+        if model.keras_model is None:
             return "it takes only Keras models"
-        if model.model.count_params() > _MOST_WEIGHTS:
+        if model.keras_model.count_params() > _MOST_WEIGHTS:
             return f"it takes at most {_MOST_WEIGHTS:,} weights"
         return super().obstacle(model)
 

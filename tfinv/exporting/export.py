@@ -17,12 +17,17 @@ from tfinv.errors import InputError, first_line
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.signatures import ExportGraph
 from tfinv.graph.converters import write_file
+from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
+from tfinv.loading.adapters.saved_model import SavedModelAdapter
+from tfinv.loading.drop_in.interface import DropIn, Saved
+from tfinv.loading.drop_in.saved_model import traced_repair
 from tfinv.loading.export_layout import DEFAULT_SIGNATURE, EXPORT_CARD, card_beside, export_versions
 from tfinv.loading.model import Model
 from tfinv.preflight.checking import require_usable
 from tfinv.progress import Progress
+from tfinv.runs.run import SAVED_MODEL_FOLDER
 from tfinv.spelling import spell
 from tfinv.storage import Busy, locked, updating
 from tfinv.versions import library_versions
@@ -78,14 +83,10 @@ def export_version(model: Model, folder: Path, file_format: str, invariance: Seq
     """
     probe = _Probe.of(model)
     graph = ExportGraph(probe.model)
-    module, signatures = graph.saved_module()
     file_name = f"model{FILE_FORMATS[file_format].suffix}" if file_format in FILE_FORMATS else ""
     with _next_version(folder) as version, updating(folder, only=version) as staging:
         export = staging / version
-        with _as_os_errors():
-            tf.saved_model.save(module, str(export), signatures)
-        (export / EXPORT_CARD).parent.mkdir()
-        _write_card(probe.model, invariance, export / EXPORT_CARD)
+        _write_saved_model(graph, invariance, export)
         loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
         if file_name:
@@ -101,6 +102,23 @@ def export_file(model: Model, path: Path, file_format: str, invariance: Sequence
         _write_checked_file(ExportGraph(probe.model), probe, file_format, staging / path.name)
         _write_card(probe.model, invariance, staging / card)
     return path
+
+
+def export_again(drop_in: DropIn, folder: Path) -> Saved:
+    """Writes the repair of an exported SavedModel, with all the signatures of an export."""
+    _original, network = traced_repair(drop_in)  # it owns the variables
+    model = Model(drop_in.core.name, KerasAdapter(network), drop_in.core.standard_card)
+    path = folder / SAVED_MODEL_FOLDER
+    _write_saved_model(ExportGraph(model), [], path)
+    return Saved(path, drop_in.run_by(SavedModelAdapter(path)), "TensorFlow")
+
+
+def _write_saved_model(graph: ExportGraph, invariance: Sequence[Any], path: Path) -> None:
+    module, signatures = graph.saved_module()
+    with _as_os_errors():
+        tf.saved_model.save(module, str(path), signatures)
+    (path / EXPORT_CARD).parent.mkdir()
+    _write_card(graph.model, invariance, path / EXPORT_CARD)
 
 
 def _write_checked_file(graph: ExportGraph, probe: _Probe, file_format: str, path: Path) -> None:

@@ -9,17 +9,23 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import tensorflow as tf
 
 from tfinv.errors import InputError, first_line
 
 _ONNX_OPSET = 17
+_MOST_ROUNDS = 3
 _REASON_FILE = "reason.txt"
 
 
 def write_file(
-    function: tf.types.experimental.PolymorphicFunction, name: str, file_format: str, path: Path
+    function: tf.types.experimental.PolymorphicFunction,
+    name: str,
+    file_format: str,
+    path: Path,
+    opset: int = _ONNX_OPSET,
 ) -> None:
     """Converts a function that has an input signature. `name` is its model's."""
     with tempfile.TemporaryDirectory() as folder:
@@ -29,7 +35,7 @@ def write_file(
         tf.saved_model.save(module, folder, function.get_concrete_function())
         converted = Path(folder, file_format)
         reason = Path(folder, _REASON_FILE)
-        exit_code = _run_apart(file_format, folder)
+        exit_code = _run_apart(file_format, folder, str(opset))
         if exit_code or reason.exists():
             cause = (
                 reason.read_text("utf-8")
@@ -43,32 +49,42 @@ def write_file(
         path.write_bytes(converted.read_bytes())
 
 
-def _run_apart(file_format: str, folder: str) -> int:
-    command = [sys.executable, "-P", "-m", __name__, file_format, folder]
+def _run_apart(*arguments: str) -> int:
+    command = [sys.executable, "-P", "-m", __name__, *arguments]
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
         "CUDA_VISIBLE_DEVICES": "",
     }
-    return subprocess.run(command, capture_output=True, env=environment).returncode
+    # In a process group of its own, a Ctrl-C that the caller defers does not end it.
+    done = subprocess.run(command, capture_output=True, env=environment, process_group=0)
+    return done.returncode
 
 
-def convert(file_format: str, folder: str) -> None:
+def convert(file_format: str, folder: str, opset: str) -> None:
     """Adds the converted file to the folder of a SavedModel, or else the reason why not."""
     try:
-        content = (_onnx if file_format == "onnx" else _litert)(folder)
+        content = _onnx(folder, int(opset)) if file_format == "onnx" else _litert(folder)
     except Exception as error:  # each converter has its own kinds
         Path(folder, _REASON_FILE).write_text(first_line(error), "utf-8")
     else:
         Path(folder, file_format).write_bytes(content)
 
 
-def _onnx(folder: str) -> bytes:
+def _onnx(folder: str, opset: int) -> bytes:
     import tf2onnx
+    from tf2onnx.optimizer import TransposeOptimizer, _optimizers
+
+    class Transposes(TransposeOptimizer):
+        """tf2onnx's own can move the transposes of turned views in a circle, and never end."""
+
+        def optimize(self, graph: object, iteration: int) -> object:
+            return super().optimize(graph, iteration) if iteration < _MOST_ROUNDS else graph
 
     module = tf.saved_model.load(folder)
     signature = module.function.input_signature
-    model, _ = tf2onnx.convert.from_function(module.function, signature, opset=_ONNX_OPSET)
+    with mock.patch.dict(_optimizers, optimize_transpose=Transposes):
+        model, _ = tf2onnx.convert.from_function(module.function, signature, opset=opset)
     return bytes(model.SerializeToString())
 
 

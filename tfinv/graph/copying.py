@@ -38,11 +38,36 @@ def copy_at_precision(model: keras.Model, precision: str) -> keras.Model:
     """Returns a copy in which each float32 layer, at any depth, has the policy `precision`."""
     config = keras.saving.serialize_keras_object(model)
     _set_policy(config, precision)
+    return _from_config(config, model)
+
+
+def copy_at_any_size(model: keras.Model) -> keras.Model:
+    """Returns a copy in which no input of channels-last maps, at any depth, has a fixed size."""
+    config = keras.saving.serialize_keras_object(model)
+    _open_sizes(config)
+    return _from_config(config, model)
+
+
+def custom_classes(model: keras.Model) -> dict[str, type]:
     classes = {type(layer) for layer in sublayers(model)}
-    custom = {cls.__name__: cls for cls in classes if not cls.__module__.startswith("keras.")}
-    copy = keras.saving.deserialize_keras_object(config, custom)
+    return {cls.__name__: cls for cls in classes if not cls.__module__.startswith("keras.")}
+
+
+def _from_config(config: dict[str, Any], model: keras.Model) -> keras.Model:
+    copy = keras.saving.deserialize_keras_object(config, custom_classes(model))
     copy_weights(model, copy)
     return copy
+
+
+def _open_sizes(node: Any) -> None:
+    if isinstance(node, dict):
+        for key in node.keys() & {"batch_shape", "build_input_shape", "input_shape"}:
+            if len(shape := node[key] or []) == 4 and isinstance(shape[3], int):
+                node[key] = (shape[0], None, None, shape[3])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            _open_sizes(child)
 
 
 def _set_policy(node: Any, precision: str) -> None:

@@ -1,5 +1,6 @@
 """Where an export keeps its versions, its signatures and its card."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tfinv.runs.card import Card
@@ -24,5 +25,8 @@ def card_beside(path: Path) -> Path:
 
 
 def read_export_card(path: Path) -> Card:
-    """Returns an empty card if there is none: tfinv did not export the model."""
-    return Card.read(path) if path.exists() else Card()
+    """Returns an empty card if there is none: tfinv did not write the model."""
+    if not path.exists():
+        return Card()
+    card = Card.read(path)
+    return replace(card, score_output=card.score_output or "scores")  # as every export names it

@@ -8,26 +8,47 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.preprocessing import NORMALISATION
 from tfinv.errors import InputError
 from tfinv.files import PathLike
 from tfinv.loading.adapters.adapter import Adapter, first_bytes
 from tfinv.loading.adapters.keras_model import KerasAdapter
+from tfinv.loading.adapters.onnx_file import OnnxAdapter
+from tfinv.loading.adapters.saved_model import SavedModelAdapter
 from tfinv.loading.adapters.table import ADAPTERS, adapter_of_object, any_model
 from tfinv.loading.class_labels import with_labels
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.keras_file import archive_members, custom_objects
+from tfinv.loading.keras_file import archive_members
 from tfinv.loading.model import Model, Tally
+from tfinv.loading.user_code import custom_objects, is_call, made_by
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import Card
-from tfinv.runs.run import MODEL_FILE, RECORD_FILE, Run, is_repair, is_run
+from tfinv.runs.run import (
+    MODEL_FILE,
+    ONNX_FILE,
+    RECORD_FILE,
+    SAVED_MODEL_FOLDER,
+    WEIGHTS_FILE,
+    Run,
+    is_repair,
+    is_run,
+    model_of_repair,
+    read_record,
+)
 from tfinv.spelling import spell
 from tfinv.storage import read_whole
 
 ModelLike: TypeAlias = PathLike | Model | Callable[..., object]
 """A stored model's path, a loaded model, a Keras or PyTorch model, or a function."""
 
+_REPAIRS: dict[str, type[Adapter]] = {
+    MODEL_FILE: KerasAdapter,
+    ONNX_FILE: OnnxAdapter,
+    SAVED_MODEL_FOLDER: SavedModelAdapter,
+}
+
 # Files that people give as a model and that tfinv does not read: what each is, and what to do.
-_FROM_PYTORCH = "Export the model to ONNX, or pass its PyTorch module to tfinv in Python."
+_FROM_PYTORCH = "Give FILE.py:FUNCTION, with a function that returns the module, or export ONNX."
 _FROM_WEIGHTS = "Load them into the model in Python, and pass that model to tfinv."
 _PYTORCH = f"is a PyTorch file or another pickle, and reading one can run code. {_FROM_PYTORCH}"
 _CORE_ML = "is a Core ML model. Give the model that it was converted from."
@@ -46,6 +67,7 @@ _BY_ENDING = {
     ".safetensors": f"holds only weights. If a config.json lies beside it, give the folder. "
     f"Otherwise: {_FROM_WEIGHTS}",
     ".index": f"belongs to a checkpoint, which holds only weights. {_FROM_WEIGHTS}",
+    ".py": "is a program. Give FILE.py:FUNCTION, with the function in it that returns the model.",
     ".mlmodel": _CORE_ML,
     ".mlpackage": _CORE_ML,
 }
@@ -59,6 +81,7 @@ class LazyModel:
         input_spec: The options that were given for it.
         path: Its file or folder, if it is stored.
         instance: The object that was given, if it is not.
+        call: The FILE.py:FUNCTION that made that object, if one did.
     """
 
     name: str
@@ -67,6 +90,7 @@ class LazyModel:
     input_spec: InputSpec
     path: Path | None = None
     instance: object = None
+    call: str | None = None
 
     @property
     def image_form(self) -> ImageForm:
@@ -101,14 +125,21 @@ class LazyModel:
 
     def load_for_training(self, input_spec: InputSpec) -> Model:
         """Loads it with an empty card, since a run chooses its size and its classes anew."""
-        model = replace(self, card=Card(), input_spec=input_spec).load()
-        # It was trained on 0 to 1, whatever its layers suggest.
-        return replace(model, feeding="recorded") if self.card.preprocessing else model
+        if (recorded := self.card.preprocessing) is None:
+            return replace(self, card=Card(), input_spec=input_spec).load()
+        # It takes the values that it records, whatever its layers suggest.
+        own = {name: getattr(recorded, name) for name in NORMALISATION if recorded.normalises}
+        card = Card(score_output=self.card.score_output)
+        model = replace(self, card=card, input_spec=input_spec.model_copy(update=own)).load()
+        return replace(model, feeding="recorded")
 
 
 def find(model: ModelLike, given: InputSpec | None = None) -> LazyModel:
     """Recognises a model by the table of adapters. `given` are the user's options for it."""
     given = given or InputSpec()
+    if isinstance(model, str | os.PathLike) and is_call(call := os.fspath(model)):
+        name, made = made_by(call)
+        return replace(find(made, given), name=name, call=call)
     if isinstance(model, str | os.PathLike):
         found = _find_stored(model, given)
     elif isinstance(model, Model):
@@ -135,7 +166,13 @@ def _find_stored(model: PathLike, given: InputSpec) -> LazyModel:
 
 def _find_run(folder: Path, given: InputSpec) -> LazyModel:
     if is_repair(folder):
-        return _describe(KerasAdapter, folder / MODEL_FILE, given)
+        path = folder / model_of_repair(read_record(folder))
+        if path.name == WEIGHTS_FILE:
+            raise InputError(
+                f"{folder} holds only the weights of a PyTorch module. Give FILE.py:FUNCTION, with "
+                f"a function that loads {path} into the module and returns that."
+            )
+        return _describe(_REPAIRS[path.name], path, given)
     run = Run.read(folder)
     if run.outcome is None:
         raise InputError(
@@ -190,4 +227,9 @@ def _describe(adapter: type[Adapter], path: Path, given: InputSpec) -> LazyModel
 
 
 def _lies_in_a_run(path: Path) -> bool:
-    return path.name == MODEL_FILE and is_run(path.parent)
+    if path.name not in _REPAIRS or not is_run(path.parent):
+        return False
+    if path.name == MODEL_FILE:
+        return True
+    record = read_record(path.parent)  # a user may have exported a run into its own folder
+    return "repair" in record and model_of_repair(record) == path.name

@@ -50,12 +50,12 @@ def for_small_values(model: "Model") -> Preprocessing:
     Bare arithmetic is weaker evidence than a layer, so such values then go in as they are.
     """
     ends = tuple(map(round, model.preprocessing.input_range))
-    if ends == (0, 1) or model.model is None:
+    if ends == (0, 1) or model.keras_model is None:
         return model.preprocessing
 
     from tfinv.loading.keras_ends import has_scaling_layer
 
-    if has_scaling_layer(model.model):
+    if has_scaling_layer(model.keras_model):
         return model.preprocessing
     warn(
         f"The arithmetic in {model.name} suits {ends[0]} to {ends[1]}, and these values in 0 to 1 "

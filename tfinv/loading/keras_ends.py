@@ -1,6 +1,7 @@
 """What the two ends of a Keras model show: the images that go in, and the scores that come out."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import keras
@@ -33,6 +34,24 @@ def declared_shape(model: keras.Model) -> tuple[int | None, ...]:
     return tuple(inputs[0].shape[1:])
 
 
+def as_its_input(model: keras.Layer, images: Tensor) -> Any:
+    """Puts images into the dict or the list of one in which the model declares its input."""
+    if not isinstance(model, keras.Function):
+        return images
+    return keras.tree.map_structure(lambda _: images, model.input)
+
+
+def output_names(model: keras.Model) -> Sequence[str]:
+    if isinstance(model, keras.Sequential):
+        return [model.layers[-1].name]
+    return getattr(model, "output_names", None) or ()
+
+
+def input_type(model: keras.Model) -> str:
+    inputs = getattr(model, "inputs", None)
+    return str(inputs[0].dtype) if inputs else "float32"
+
+
 def first_resizing(model: keras.Model) -> layers.Resizing | None:
     """Returns the layer by which a model of any size resizes its input before it looks at it."""
     for layer in model.layers:
@@ -61,7 +80,7 @@ def run_stem(model: keras.Model, batch: NDArray[np.float32]) -> NDArray[np.float
     for layer in learned:
         vars(layer)["call"] = stop
     try:
-        model(keras.ops.convert_to_tensor(batch), training=False)
+        model(as_its_input(model, keras.ops.convert_to_tensor(batch)), training=False)
     except Reached as reached:
         return np.asarray(keras.ops.convert_to_numpy(reached.args[0]), np.float32)
     finally:

@@ -1,19 +1,11 @@
-"""What goes with a `.keras` file: its card, and the user's modules that define its custom layers.
+"""A `.keras` file with its card: one more member of the archive, which Keras ignores."""
 
-The card is one more member of the archive, which Keras ignores.
-"""
-
-import importlib
-import sys
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.runs.card import CARD_MEMBER, Card
-from tfinv.spelling import spell
 
 if TYPE_CHECKING:
     import keras
@@ -58,24 +50,3 @@ def read_card(path: Path) -> Card:
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         raise damaged(path, error) from error
     return Card.parse(content, path)
-
-
-def custom_objects(modules: Sequence[str]) -> CustomObjects:
-    """Returns the classes and functions of modules that are given by name or as `.py` files."""
-    objects: CustomObjects = {}
-    for module in modules:
-        is_file = module.endswith(".py")
-        folder = str(Path(module).resolve().parent if is_file else Path.cwd())
-        sys.path.insert(0, folder)
-        try:
-            importlib.invalidate_caches()
-            members = vars(importlib.import_module(Path(module).stem if is_file else module))
-        except Exception as error:  # the user's module may raise anything
-            raise InputError(
-                f"Cannot import {module} ({first_line(error)}). {spell('imports')} takes a "
-                "module's name or a .py file."
-            ) from error
-        finally:
-            sys.path.remove(folder)
-        objects |= {name: member for name, member in members.items() if callable(member)}
-    return objects

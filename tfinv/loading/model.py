@@ -1,10 +1,9 @@
 """`Model`: any model as tfinv uses it, whatever its framework."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,8 +13,9 @@ from tfinv.data.images.arrays import standard_images
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.data.images.spool import Images
-from tfinv.errors import InputError, first_line
-from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape, LayerAround, OpaqueAdapter
+from tfinv.errors import InputError
+from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape
+from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
 from tfinv.loading.outputs import read_outputs, recognise_task
@@ -67,8 +67,12 @@ class Model:
     engine: Scoring | None = field(default=None, repr=False)
 
     @property
-    def model(self) -> "keras.Model | None":
-        """The Keras model, if it is one."""
+    def model(self) -> Any:
+        """The Keras model or the PyTorch module, if it is one. Otherwise None."""
+        return self.adapter.own_object
+
+    @property
+    def keras_model(self) -> "keras.Model | None":
         return self.adapter.keras_model
 
     @property
@@ -192,54 +196,57 @@ class Model:
 
     @property
     def standard_card(self) -> Card:
-        """The card of `as_keras`, which normalises inside."""
-        return replace(self.card, preprocessing=self.preprocessing.unnormalised)
+        """The card of `as_keras`, which normalises inside and returns the scores alone."""
+        return replace(self.card, preprocessing=self.preprocessing.unnormalised, score_output=None)
 
     def as_keras(self) -> "keras.Model":
-        """Returns a Keras network that does what `score` does, with the model's own weights."""
-        return self.adapter.as_keras(self)
+        """Returns a Keras model as a network that does what `score` does, with the same weights."""
+        from tfinv.loading.keras_networks import standardised
+
+        return standardised(self.keras_model, self)
+
+    def copy(self) -> "Model":
+        """Returns the same model with weights of its own, unless it says why it is untrainable."""
+        return self.with_adapter(self.adapter.copy(self))
 
     def trainable_copy(self, precision: str = "float32") -> "keras.Model":
-        """Like `as_keras`, with weights of its own, and less any decoder."""
+        """Returns a Keras network that does what `score` does, for `with_weights` to take from."""
         if self.why_untrainable:
             raise InputError(f"{self.name} cannot be trained, as {self.why_untrainable}.")
         return self.adapter.trainable_copy(self, precision)
 
-    def with_network(self, network: "keras.Model") -> "Model":
-        """Returns the model for what was made of `as_keras` or `trainable_copy`."""
-        return self._derived(self.adapter.from_keras(network))
+    def with_weights(self, weights: Sequence[NDArray[Any]]) -> "Model":
+        """They are in the order of `adapter.get_weights`, and of a `trainable_copy`'s."""
+        return self.with_adapter(self.adapter.with_weights(weights))
 
-    def copy(self) -> "Model":
-        """Returns a model with the same scores and, unless it says why not, weights of its own."""
-        from tfinv.loading.keras_networks import calling
+    def with_adapter(self, adapter: Adapter) -> "Model":
+        """`adapter` is fed and read as this one's is."""
+        return Model(self.name, adapter, self.card, self.input_spec, feeding=self.feeding)
 
-        if not (reason := self.why_untrainable):
-            try:
-                return self.with_network(self.trainable_copy())
-            except Exception as error:  # a custom layer may raise anything
-                reason = f"Keras cannot copy it ({first_line(error)})"
-        return self._derived(OpaqueAdapter(calling(self), reason))
+    @functools.cached_property
+    def at_any_size(self) -> "Model":
+        """The same model, with any fixed image size lifted. It may still fail on another."""
+        return self.with_adapter(self.adapter.at_any_size(self))
 
-    def wrap(
-        self, suffix: str, front: "keras.Layer | None" = None, around: LayerAround | None = None
-    ) -> "Model":
-        """Returns the model with a layer that canvases pass first, or one that calls it, or both.
+    @property
+    def parts(self) -> tuple["Model", tuple[Wrapper, ...]]:
+        """The model within any wrappers, and those."""
+        adapter = self.adapter
+        return (
+            (adapter.core, adapter.wrappers) if isinstance(adapter, WrappedAdapter) else (self, ())
+        )
 
-        Args:
-            suffix: Tells the new network's name from that of the one within.
-        """
-        return self._derived(self.adapter.wrap(self, suffix, front, around))
+    def with_plain_core(self) -> "Model":
+        """Returns it with no engine, within any wrappers too."""
+        core, wrappers = self.parts
+        return core.with_engine(None).wrap(*wrappers)
 
-    def save(self, folder: Path) -> Path:
-        """Writes `model.keras` or the like, with its card, and returns that path."""
-        if self.why_unsavable:
-            raise InputError(f"{self.name} cannot be saved, as {self.why_unsavable}.")
-        path = folder / f"model{self.adapter.suffixes[0]}"
-        self.adapter.save(self, path)
-        return path
-
-    def _derived(self, adapter: Adapter) -> "Model":
-        """`adapter` takes canvases as they are, and returns the scores alone."""
+    def wrap(self, *wrappers: Wrapper) -> "Model":
+        """Returns the model within these too. It takes canvases, and returns the scores alone."""
+        if not wrappers:
+            return self
+        core, inner = self.parts
+        adapter = WrappedAdapter(core, (*inner, *wrappers))
         return Model(self.name, adapter, self.standard_card, feeding="recorded")
 
 

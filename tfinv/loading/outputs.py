@@ -70,23 +70,58 @@ def read_outputs(model: "Model", returned: object, count: int) -> Outputs:
 
 
 def pick_output(model: "Model", outputs: Mapping[str, Tensor] | Sequence[Tensor]) -> Tensor:
-    """Returns the one of several that the option `output` names, by its name or its position."""
-    if not isinstance(outputs, Mapping):
-        own_names = model.adapter.output_names or map(str, range(len(outputs)))
-        outputs = dict(zip(own_names, outputs, strict=False))
-    names = list(outputs)
-    wanted = model.input_spec.output
-    if wanted is not None and wanted in outputs:
-        return outputs[wanted]
+    """Returns the one of several that holds the scores."""
+    return named_outputs(model, outputs)[_name_of_scores(model, outputs)]
+
+
+def score_output(model: "Model", answer: Any) -> str | None:
+    """Returns the name by which a card picks the scores. A lone tensor needs none."""
+    return _name_of_scores(model, answer) if _has_several(answer) else None
+
+
+def named_outputs(model: "Model", answer: Any) -> dict[str, Tensor]:
+    """Returns all that a model returned. What has no name of its own goes by its position."""
+    if isinstance(answer, Mapping):
+        return dict(answer)
+    values = answer if isinstance(answer, tuple | list) else [answer]
+    unnamed = map(str, range(len(values))) if values is answer else ["output"]
+    names = model.adapter.output_names
+    return dict(zip(names if len(names) == len(values) else unnamed, values, strict=True))
+
+
+def with_outputs(answer: Any, outputs: Mapping[str, Tensor]) -> Any:
+    """Undoes `named_outputs`: returns these in the same kind of container as `answer`."""
+    if isinstance(answer, Mapping):
+        return type(answer)(**outputs)
+    if hasattr(answer, "_make"):  # a named tuple
+        return answer._make(outputs.values())
+    is_list = isinstance(answer, tuple | list)
+    return type(answer)(outputs.values()) if is_list else next(iter(outputs.values()))
+
+
+def as_array(output: Any) -> Any:
+    """Readies a tensor of PyTorch for NumPy, which has no bfloat16. A function may return one."""
+    if not hasattr(output, "detach"):
+        return output
+    output = output.detach().cpu()
+    return (output.float() if output.is_floating_point() else output).numpy()
+
+
+def _name_of_scores(model: "Model", answer: Any) -> str:
+    """Goes by its card or by the option `output`, which is a name or a position."""
+    names = list(named_outputs(model, answer))
+    wanted = model.card.score_output or model.input_spec.output
+    if wanted in names:
+        return wanted
     if len(names) == 1:
-        return outputs[names[0]]
+        return names[0]
     if wanted is None:
         raise InputError(
             f"{model.name} has several outputs: {', '.join(names)}. Say which holds the class "
             f"scores with {spell('output')}."
         )
     if wanted.isdecimal() and int(wanted) < len(names):
-        return outputs[names[int(wanted)]]
+        return names[int(wanted)]
     raise unknown(f"output of {model.name}", wanted, names)
 
 
@@ -104,11 +139,13 @@ def _try_out(model: "Model", canvases: Tensor) -> object:
 
 
 def _only_output(model: "Model", answer: Any) -> object:
-    is_list = isinstance(answer, tuple | list) and all(np.ndim(item) > 1 for item in answer)
-    if is_list or isinstance(answer, Mapping):
-        answer = pick_output(model, answer)
-    # A function may return a tensor of PyTorch too.
-    return answer.detach().cpu().float() if hasattr(answer, "detach") else answer
+    return as_array(pick_output(model, answer) if _has_several(answer) else answer)
+
+
+def _has_several(answer: Any) -> bool:
+    """A function may also return its scores as a list of rows."""
+    is_list = isinstance(answer, tuple | list) and any(np.ndim(item) > 1 for item in answer)
+    return is_list or isinstance(answer, Mapping)
 
 
 def _require_a_name_each(model: "Model", outputs: int) -> None:

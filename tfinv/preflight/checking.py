@@ -64,7 +64,7 @@ def require_usable(model: Model, progress: Progress, own: Sample | None = None) 
     # A model that was never trained is as flat, but has no bias, and so no opinion of black.
     is_open = model.feeding == "assumed" and np.ptp(scenes.scores[0])
     if is_open and (rival := conventions.if_blind(scenes)):
-        if model.model is None or model.adapter.head.loss:
+        if model.keras_model is None or model.adapter.head.loss:
             raise InputError(_as_doubt(model, rival).in_full)
         progress.say(f"If it is trained, {_as_doubt(model, rival).in_full}")
     doubt = _unrepeatable(scenes)

@@ -23,6 +23,7 @@ from tfinv.repair.remedies.context import ModelTraits, only_some_classes
 from tfinv.results.record import AFTER, Advice, Doubt, RepairRecord
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import listed
+from tfinv.runs.run import MODEL_FILE
 from tfinv.spelling import as_flag, spell
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 
@@ -69,7 +70,7 @@ class Adviser:
             return Advice(f"It probably needs no repair. {more}")
         if subject.is_uneven and not isinstance(protocol, AuditProtocol):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
-        if subject.model.model is None:
+        if subject.model.keras_model is None:
             return Advice("It needs no repair.")
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
@@ -99,7 +100,10 @@ class Adviser:
         traits = ModelTraits.of(subject.model, protocol, subject.images)
         remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
         if not remedies:
-            return Advice("These changes need fine-tuning, so run tfinv fix on its Keras model.")
+            return Advice(
+                "These changes need fine-tuning, so run tfinv fix on the Keras model or the "
+                "PyTorch module that it was made from."
+            )
         if subject.shown_classes < subject.classes:
             remedies = [each for each in remedies if not each.changes_weights]
         if not remedies:
@@ -114,8 +118,11 @@ class Adviser:
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
         tried = listed((each.words for each in remedies), most=9)
         words = f"Repair it. This tries {tried}, and keeps {kept}."
-        if subject.model.why_unsavable:  # the command always saves, which it then cannot
-            words += " Run it in Python, since only a Keras model's repair can be saved."
+        if why := subject.model.why_unsavable:  # the command always saves
+            words += (
+                f" The repair is only a Python object, as {why}. For a file, repair the Keras, "
+                "PyTorch, ONNX or TensorFlow model that it was made from."
+            )
             return Advice(words, self._call("fix", self._arguments("fix") | options))
         return self.to_run("fix", words, **options)
 
@@ -154,7 +161,7 @@ class Adviser:
     @property
     def _path(self) -> str | None:
         if self.model.path is None:
-            return None
+            return self.model.call
         path = self.model.run_folder or self.model.path
         return str(HubRepository(path)) if is_hub_name(path) else _short(path)
 
@@ -184,12 +191,14 @@ def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
         return Advice((words + hint * (is_tried and not record.was_interrupted)).strip())
     if folder is None:
         return Advice()
-    words = "Export the repaired model, to serve it."
+    use = f"Use {_short(folder / record.file)} in place of the original"
+    can_export = record.file == MODEL_FILE
+    words = f"{use}{', or export it to serve it' * can_export}."
     if record.verdict.get(AFTER) != "stable":
-        words = "It is better, but still fragile. Export it, or repair it for more minutes."
+        words = f"It is better, but still fragile. {words}"
     if record.scope:
-        words = "Export it only if it will see no other class than those of these images."
-    return Advice(words, shlex.join(["tfinv", "export", _short(folder)]))
+        words = f"{use} only if it will see no other class than those of these images."
+    return Advice(words, shlex.join(["tfinv", "export", _short(folder)]) if can_export else "")
 
 
 def _short(path: PathLike) -> str:

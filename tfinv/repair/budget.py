@@ -23,9 +23,9 @@ _FOR_ONE_VALIDATION = 0.025
 _FOR_THE_JOINT_GRID = 0.15
 _FOR_DECODING = 0.15
 _FOR_TUNING_AT_LEAST = 0.2
-# Mirror images and quarter turns need no training, so measuring can take what that would.
+# Where nothing is trained, measuring can take what that would.
 _FOR_THE_TEST_UNTRAINED = 0.5
-_FOR_ONE_VALIDATION_UNTRAINED = 0.12
+_FOR_ONE_VALIDATION_UNTRAINED = 0.08
 
 _READINGS_OF_THE_TEST = 3  # as it is, and with the images to choose on
 _MOST_VALIDATION_IMAGES = 2000
@@ -66,6 +66,7 @@ class RepairBudget:
         pace: The seconds that the original takes for one image.
         decoding: The seconds that reading one image takes.
         cost: How many times as long a repaired model is expected to take.
+        trains: Whether training is expected to take much of the time.
         engine_pace: Like `pace`, on the engine that measures it, if that is known.
     """
 
@@ -75,10 +76,11 @@ class RepairBudget:
     pace: float
     decoding: float
     cost: float
+    trains: bool
     engine_pace: float | None = None
 
     def on_engine(self, engine: EngineChoice, seconds: float) -> Self:
-        """A costlier repair chooses among views, and so is measured in float32."""
+        """A costlier repair chooses among views or moves, and so is measured in float32."""
         pace = engine.pace if self.cost == 1 else engine.float32_pace
         return replace(self, seconds=seconds, engine_pace=pace)
 
@@ -90,7 +92,7 @@ class RepairBudget:
     @property
     def test_images(self) -> int:
         """Both the original and the repaired model are measured on them."""
-        share = _FOR_THE_TEST_UNTRAINED if self._needs_no_training else _FOR_THE_TEST
+        share = _FOR_THE_TEST if self.trains else _FOR_THE_TEST_UNTRAINED
         affordable = self._images(share, (1 + self.cost) * self._passes_a_test_image)
         readable = self._decodable // _READINGS_OF_THE_TEST
         return self.protocol.limit or min(affordable, readable, self.protocol.audited_images)
@@ -105,7 +107,7 @@ class RepairBudget:
 
     @property
     def validation_images(self) -> int:
-        share = _FOR_ONE_VALIDATION_UNTRAINED if self._needs_no_training else _FOR_ONE_VALIDATION
+        share = _FOR_ONE_VALIDATION if self.trains else _FOR_ONE_VALIDATION_UNTRAINED
         affordable = self._images(share, self.cost * PASSES_AN_IMAGE)
         return min(max(min(affordable, self._decodable), FEWEST_IMAGES), _MOST_VALIDATION_IMAGES)
 
@@ -125,7 +127,7 @@ class RepairBudget:
         """Refuses a time in which the repair would rest on a handful of images, or not end."""
         tested = max(self.test_images, FEWEST_IMAGES)
         seconds = max(self.seconds, 1)
-        may_take_more = self.protocol.limit or self._needs_no_training
+        may_take_more = self.protocol.limit or not self.trains
         share = _FOR_THE_TEST_UNTRAINED if may_take_more else _FOR_THE_TEST
         testing = tested * (1 + self.cost) * self._passes_a_test_image * self._seconds_a_pass
         reading = tested * _READINGS_OF_THE_TEST * self.decoding
@@ -147,10 +149,6 @@ class RepairBudget:
                 f"{spell('minutes', minutes)} is too short to {cause}. Give "
                 f"{spell('minutes', needed)} or more{fewer}."
             )
-
-    @property
-    def _needs_no_training(self) -> bool:
-        return self.cost > 1 and all(each.may_change_class for each in self.protocol.transforms)
 
     @property
     def _passes_a_test_image(self) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tfinv.evaluation.driver import record_origin
 from tfinv.repair.decision import Decision
+from tfinv.repair.delivery import Delivered
 from tfinv.repair.preparing import Prepared
 from tfinv.repair.proof import Proof, Test, verdict_of
 from tfinv.repair.remedies.context import RepairContext
@@ -16,10 +17,6 @@ from tfinv.results.verdicts import is_fragile
 from tfinv.results.wording import verdict_in_words
 from tfinv.spelling import spell
 
-_FEEDING = (
-    "Unlike {}, the repaired model takes RGB or grey pixels in 0 to 1, and scales them itself. "
-    "Change the code that feeds it."
-)
 _SCOPE = (
     "The images show only {:,} of its {:,} classes. The others are untested, and have probably "
     "become worse. An image that the original gave to one of those counts as wrong for both models."
@@ -40,6 +37,7 @@ class Findings:
     proof: Proof
     ranking: Ranking | None
     test: Test | None
+    delivered: Delivered
 
     @property
     def kept(self) -> Candidate | None:
@@ -89,12 +87,11 @@ class Findings:
         name = self.prepared.model.name
         remedies = self.kept.remedies if self.kept else ()
         favoured = context.favoured_by(remedies)
-        is_fed_otherwise = bool(remedies) and self.prepared.model.preprocessing.normalises
         audits = {BEFORE: self.proof.before} | ({AFTER: self.test.audit} if self.test else {})
         return RepairRecord(
             model=name,
             remedies=tuple(remedy.name for remedy in remedies),
-            attempts=self.ranking.attempts() if self.ranking else (),
+            attempts=self.ranking.attempts(self.delivered.alternatives) if self.ranking else (),
             original_flips=self.ranking.validation.original_changes if self.ranking else None,
             images={part: len(data) for part, data in splits.parts.items()},
             groups=splits.group_counts,
@@ -109,7 +106,8 @@ class Findings:
             data_needed=splits.data_for(decision.more_images) if decision.more_images else "",
             standing=self._verdict_in_words(),
             outcomes=_outcomes(self.test) if self.test else {},
-            feeding=_FEEDING.format(name) if is_fed_otherwise else "",
+            file=self.delivered.file,
+            feeding=self.delivered.account,
             provenance=splits.provenance,
             scope=_SCOPE.format(len(favoured), context.original.class_count) if favoured else "",
             verdict={model: verdict_of(audit).word for model, audit in audits.items()},

@@ -1,5 +1,6 @@
 """The run folder of a repair: the model, its record, the split and the report."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from tfinv.errors import InputError
 from tfinv.files import stored_json, write_text
 from tfinv.interrupts import deferred
+from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.finding import LazyModel
 from tfinv.repair.job import RepairJob
 from tfinv.results import folder as results
@@ -22,9 +24,9 @@ from tfinv.runs.folder import (
     require_run_or_nothing,
     write_measured,
 )
-from tfinv.runs.run import RECORD_FILE, is_run
+from tfinv.runs.run import ALTERNATIVES_FOLDER, RECORD_FILE, REPAIRED_MODELS, is_run
 from tfinv.spelling import spell
-from tfinv.storage import locked, updating
+from tfinv.storage import locked, require_absent, updating
 
 if TYPE_CHECKING:
     from tfinv.repair.repairing import Repair
@@ -53,6 +55,8 @@ def _require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
     if not _files_of_a_repair(folder):
         require_run_or_nothing(folder)
     results.require_room(folder)
+    others = () if issubclass(original.adapter, KerasAdapter) else REPAIRED_MODELS
+    require_absent(folder, {ALTERNATIVES_FOLDER, *others} - own_files(folder))
 
 
 def report_folder(repair: "Repair", folder: Path) -> Path:
@@ -60,14 +64,20 @@ def report_folder(repair: "Repair", folder: Path) -> Path:
     return folder / "failed" if is_run(folder) and not repair.proved else folder
 
 
-def saved(repair: "Repair", folder: Path) -> "Repair":
+def saved(repair: "Repair", folder: Path, files: Path, failure: OSError | None) -> "Repair":
     """Returns the repair with its path, once it is written. Ctrl-C waits for that.
 
     An error of the disk carries the repair, which is thus not lost.
+
+    Args:
+        files: A folder with the model's files.
+        failure: What kept those from being written.
     """
     try:
+        if failure:
+            raise failure
         with deferred():
-            repair = replace(repair, path=save(repair, folder))
+            repair = replace(repair, path=save(repair, folder, files))
     except KeyboardInterrupt:
         repair.results.record.repair = replace(repair.record, was_interrupted=True)
     except OSError as error:
@@ -76,25 +86,23 @@ def saved(repair: "Repair", folder: Path) -> "Repair":
     return repair
 
 
-def save(repair: "Repair", folder: Path) -> Path | None:
-    """Returns the run folder. If no remedy helped, it writes the report alone."""
+def save(repair: "Repair", folder: Path, files: Path) -> Path | None:
+    """Returns the run folder. If there is no model, it writes the report alone."""
     folder = report_folder(repair, folder)
     ours = own_files(folder) | results.own_files(folder) | _files_of_a_repair(folder)
     ours |= {REPLACEMENT_FOLDER} if is_run(folder / REPLACEMENT_FOLDER) else set()
     with updating(folder, ours) as staging:
         write_results(repair.results, staging)
         write_text(staging / SPLIT_FILE, stored_json("split", dict(repair.splits)))
-        if repair.remedies:
-            _write_run(repair, staging, folder.resolve().name)
-    return folder if repair.remedies else None
+        if repair.record.file:
+            shutil.copytree(files, staging, dirs_exist_ok=True)
+            _write_record(repair, staging, folder.resolve().name)
+    return folder if repair.record.file else None
 
 
-def _write_run(repair: "Repair", folder: Path, name: str) -> None:
+def _write_record(repair: "Repair", folder: Path, name: str) -> None:
     rows = select(overall(repair.results.figures), model=AFTER)
-    accuracy = [row.value for row in select(rows, transform="none", metric="accuracy")]
-    card = replace(repair.card, test_accuracy=accuracy[0] if accuracy else None)
-    replace(repair, card=card).save(folder)
-    write_measured(folder, [row.changed(model=name, data=card.data_name) for row in rows])
+    write_measured(folder, [row.changed(model=name, data=repair.card.data_name) for row in rows])
     about = {"repair": asdict(repair.record), "versions": repair.results.record.versions}
     write_text(folder / RECORD_FILE, stored_json("run", {"finished": True, **about}))
 

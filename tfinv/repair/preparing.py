@@ -7,9 +7,11 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.data.dataset import Dataset
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, labels_or_zeros
 from tfinv.engines.choosing import EngineChoice, choose_engine
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.loading.adapters.table import any_savable_model
+from tfinv.loading.drop_in.interface import DropIn
 from tfinv.loading.finding import find
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
@@ -19,7 +21,7 @@ from tfinv.repair.job import RepairJob
 from tfinv.repair.proof import Proof, verdict_of
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.remedies.context import ModelTraits, RepairContext, Targets
-from tfinv.repair.remedies.remedy import Remedy
+from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.repair.request import ProofProtocol
 from tfinv.repair.splits import RepairSplits, read_split
 from tfinv.results.record import BEFORE
@@ -39,6 +41,7 @@ class Prepared:
         model: The user's model, as an audit runs it.
         engine: The same on its fastest engine.
         original: The copy of it that remedies get, with the card that a repair of it will have.
+        why_no_wrappers: As in `ModelTraits`.
     """
 
     job: RepairJob
@@ -46,6 +49,7 @@ class Prepared:
     model: Model
     engine: EngineChoice
     original: Model
+    why_no_wrappers: str | None
     protocol: ProofProtocol
     budget: RepairBudget
     splits: RepairSplits
@@ -55,12 +59,14 @@ class Prepared:
         """Without labels, the original's `audit` tells which classes the images show."""
         training = self.splits.training
         shown = audit.record.classes[BEFORE].shown
+        traits = ModelTraits.of(self.original, self.protocol, training.images, self.job.limits)
         return RepairContext(
             original=self.original,
-            traits=ModelTraits.of(self.original, self.protocol, training.images, self.job.limits),
+            traits=replace(traits, why_no_wrappers=self.why_no_wrappers),
             protocol=self.protocol,
             limits=self.job.limits,
             training=training,
+            validation=self.splits.validation,
             targets=Targets(self.original, training),
             shown_classes=shown if training.labels is None else np.unique(training.labels).tolist(),
             stopwatch=self.stopwatch,
@@ -76,19 +82,17 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     model.require_classifier()
     job.progress.say(describe(model))
     original = model.copy()
-    if job.out and original.why_unsavable:
-        raise InputError(
-            f"A repair of {model.name} cannot be saved, as {original.why_unsavable}. Give a "
-            "Keras model. In Python, `tfinv.fix` with no folder repairs any model by its views."
-        )
+    stopwatch = Stopwatch.of(model, look)
     canvas = model.preprocessing.canvas
     _require_possible(job, protocol, canvas, has_labels=look.labels is not None)
     traits = ModelTraits.of(original, protocol, look.images, job.limits)
+    if job.out:
+        traits = replace(traits, why_no_wrappers=_why_no_wrappers(original, stopwatch))
     usable = [remedy for remedy in job.remedies if not _obstacle(job, remedy, traits)]
 
-    stopwatch = Stopwatch.of(model, look)
     (pace,) = stopwatch.seconds_a_pass(original)
-    budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, _expected_cost(traits))
+    cost, trains = _expectation(traits, look)
+    budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, cost, trains)
     needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
     engine = choose_engine(model, look.images, budget.passes_of_the_test, protocol)
     budget = budget.on_engine(engine, job.clock.left)
@@ -103,8 +107,10 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
         f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
-    original = replace(original, card=_card(original, splits, dataset))
-    return Prepared(job, dataset, model, engine, original, protocol, budget, splits, stopwatch)
+    card = _card(original, splits, dataset)
+    original = replace(original, card=card, engine=engine.in_float32.engine)
+    why = traits.why_no_wrappers
+    return Prepared(job, dataset, model, engine, original, why, protocol, budget, splits, stopwatch)
 
 
 def is_needless(prepared: Prepared, audit: Results) -> bool:
@@ -131,11 +137,34 @@ def is_needless(prepared: Prepared, audit: Results) -> bool:
     return verdict_of(whole_audit).word == "stable"
 
 
-def _expected_cost(traits: ModelTraits) -> float:
-    """Goes by the whole table, so that naming a remedy changes no test image."""
-    usable = (remedy for remedy in REMEDIES.values() if not remedy.obstacle(traits))
-    costs = (remedy.cost(traits) or 1 for remedy in usable)
-    return min(max(costs, default=1), traits.max_cost)
+def _why_no_wrappers(original: Model, stopwatch: Stopwatch) -> str | None:
+    """Refuses at once a model of which no repair could be saved."""
+    reason = original.why_unsavable
+    if not reason:
+        reason = original.adapter.why_no_wrappers(DropIn.of(original, stopwatch.canvases))
+        if not (reason and original.why_untrainable):
+            return reason and f"it could not be saved, as {reason}"
+    raise InputError(
+        f"A repair of {original.name} cannot be saved, as {reason}. Give {any_savable_model()}. In "
+        "Python, `tfinv.fix` with no folder repairs any model, and returns it as an object."
+    )
+
+
+def _expectation(traits: ModelTraits, look: ImageSet) -> tuple[float, bool]:
+    """Returns the cost of the repaired model, and whether it will be trained.
+
+    It goes by the whole table, so that naming a remedy changes no test image.
+    """
+    usable = [remedy for remedy in REMEDIES.values() if not remedy.obstacle(traits)]
+    exact = {name for remedy in usable for name in remedy.exact_transforms(traits)}
+    shown = np.count_nonzero(look.class_counts or np.bincount(labels_or_zeros(look.labels, 1)))
+    trains = (
+        any(remedy.trains for remedy in usable)
+        and any(transform.name not in exact for transform in traits.ranges.transforms)
+        and traits.model.class_count <= (shown if look.labels is not None else len(look))
+    )
+    counted = (each for each in usable if not (trains and each.stage is Stage.OUTERMOST))
+    return max((remedy.expected_passes(traits) for remedy in counted), default=1), bool(trains)
 
 
 def _first_look(

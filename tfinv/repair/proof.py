@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
@@ -38,9 +39,11 @@ class Test:
     Attributes:
         audit: The repaired model's own, as `audit` would give it.
         results: The two side by side, each pair of figures over the same images.
+        predictions: The repaired model's, for the untransformed images.
     """
 
     audit: Results
+    predictions: NDArray[np.int64]
     results: Results
     evidence: RepairEvidence
     classes: tuple[ClassAccuracy, ...]
@@ -96,10 +99,11 @@ class Proof:
             predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
             names = map(self._original.comparison.class_name, predictions)
             results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
-        earlier, later = (each.evaluator.predictions[0] for each in (self._original, evaluation))
-        later = credited_predictions(self.test.labels, earlier, later, favoured)
+        earlier, own = (each.evaluator.predictions[0] for each in (self._original, evaluation))
+        later = credited_predictions(self.test.labels, earlier, own, favoured)
         evidence = self._evidence(pairs, evaluation, ClassLosses.of(self.test, earlier, later))
-        return Test(after, results, evidence, tuple(class_accuracies(self.test, earlier, later)))
+        classes = tuple(class_accuracies(self.test, earlier, later))
+        return Test(after, own, results, evidence, classes)
 
     def _counterparts(self, after: Results) -> Iterator[Row]:
         """Yields the repaired model's figure for each of the original's, over the same images."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
@@ -15,6 +16,7 @@ from tfinv.repair.decision import Decision, decide
 from tfinv.repair.job import RepairJob
 from tfinv.results.record import AFTER, RepairRecord
 from tfinv.results.results import Results
+from tfinv.results.row import overall, select
 from tfinv.results.wording import verdict_in_words
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class Repair(Model):
     """A repaired model, which `load`, `audit` and `export` take. `tfinv.fix` returns one.
 
     Attributes:
+        model: A Keras model or a PyTorch module, if the original was one. It is called as that is.
         remedies: The names of those that were kept. With none, this is the model as it was.
         results: The audits before and after, and in `about["repair"]` all that was tried.
         splits: The names of the images that were trained on, chosen on and tested on.
@@ -57,13 +60,15 @@ def repair(job: RepairJob) -> Repair:
     Raises:
         OSError: If `job.out` cannot be written. Its attribute `repair` is the result.
     """
-    with noting_warnings() as warned, folder.reserved(job):
+    with noting_warnings() as warned, folder.reserved(job), TemporaryDirectory() as files:
         dataset = choose_source(
             {job.model.name: [job.model]}, job.data, job.skip_bad_files, job.group_by
         )
         prefer_onednn()
 
         # TensorFlow loads only now that the folder and the data are known to be in order.
+        from tfinv.loading.drop_in.interface import DropIn
+        from tfinv.repair.delivery import Delivered, Delivery
         from tfinv.repair.findings import Findings
         from tfinv.repair.preparing import is_needless, prepare
         from tfinv.repair.proof import Proof
@@ -78,30 +83,49 @@ def repair(job: RepairJob) -> Repair:
 
         # Search the remedies on the validation images.
         context = prepared.context(proof.before)
+        delivery = Delivery(prepared, Path(files))
         ranking = None
         if not is_needless(prepared, proof.before):
-            ranking = search(prepared, context, proof.seconds_for)
+            ranking = search(
+                prepared, context, lambda cost: proof.seconds_for(cost) + delivery.seconds_for(cost)
+            )
         kept = ranking.kept if ranking else None
 
         # Prove the best by the same audit.
         test = _tested(kept, proof, context) if kept else None
+        model = _with_accuracy(kept.model, test) if kept else context.original
+
+        # Write it in the original's format, and check that file.
+        delivered = Delivered()
+        if ranking and kept and job.out:
+            delivered = delivery.of(model, ranking, test)
 
         # Decide.
-        findings = Findings(prepared, context, proof, ranking, test)
+        findings = Findings(prepared, context, proof, ranking, test, delivered)
         if test:
             decision = decide(test.evidence, job.limits.max_accuracy_loss)
         else:
             decision = Decision((findings.why_untested(),))
+        if delivered.faults:
+            decision = Decision((*delivered.faults, *decision.reasons))
 
         # Save.
         results = findings.results(decision)
         results.record.add_notes(warned)
         results = results if job.pictures else results.without_pictures()
-        model = kept.model if kept else context.original
+        model = DropIn.of(model, prepared.stopwatch.canvases).joined()
         repaired = _as_repair(model, results, prepared.splits.names())
         place = job.out and folder.report_folder(repaired, job.out)
         results.record.advice = {AFTER: after_repair(repaired.record, place)}
-        return folder.saved(repaired, job.out) if job.out else repaired
+        if job.out is None:
+            return repaired
+        return folder.saved(repaired, job.out, delivery.folder, delivered.error)
+
+
+def _with_accuracy(model: Model, test: "Test | None") -> Model:
+    rows = overall(test.results.figures) if test else []
+    found = select(rows, model=AFTER, transform="none", metric="accuracy")
+    return replace(model, card=replace(model.card, test_accuracy=found[0].value if found else None))
 
 
 def _tested(kept: "Candidate", proof: "Proof", context: "RepairContext") -> "Test | None":

@@ -8,7 +8,12 @@ from markupsafe import Markup
 
 from tfinv.report.for_ci import junit_xml, markdown_summary
 from tfinv.report.pictures import arrays as pictures
-from tfinv.report.pictures.curves import curve_panels, draw_curves, trade_off_panels
+from tfinv.report.pictures.curves import (
+    curve_panels,
+    draw_curves,
+    gain_against_cost,
+    trade_off_panels,
+)
 from tfinv.report.pictures.drawing import Panel, Pen, pens_for
 from tfinv.report.pictures.gti_maps import class_maps
 from tfinv.report.summary import cell, tabulate
@@ -120,6 +125,7 @@ def _repair(report: Report, contents: _TableOfContents) -> tuple[str, str]:
         "predictions": list(pictures.of_kind(arrays, "gallery_answers").get(AFTER, ())),
         "advice": report.record.advice.get(AFTER, Advice()),
         "examples": pictures.example_panels(arrays),
+        "trade_off": report.record.repair and gain_against_cost(report.record.repair),
         "heading": contents.heading,
     }
     return _render("repair_opening.html", **shown), _render("repair.html", **shown)

@@ -71,7 +71,10 @@ class RepairSummary:
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
             f"{counts['validation']} others. Prediction changes are counted on all of those, "
-            "under all the transforms at once. Cost is the time that inference takes.",
+            "under all the transforms at once. Cost is the time that inference takes on those, "
+            "with each further view or move counted as a pass of the model."
+            + " A candidate that is saved as an alternative can replace the original too, but it "
+            "is not proved: audit it first." * any(each.file for each in record.attempts),
         )
 
     @property
@@ -108,6 +111,8 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
     if kept := record.kept:
         times = round(kept.cost or 1, 1)
         cost = "about as long" if times == 1 else f"about {times:g} times as long"
+        if (worst := _worst_cost(kept)) is not None:
+            cost += f" on average, and {worst:g} times at worst"
         sentences += [f"Inference takes {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
 
@@ -172,7 +177,16 @@ def _tried(attempt: Attempt) -> Tried:
     if attempt.flips is None or attempt.accuracy_loss is None:
         return Tried(attempt.words, "", "", "", outcome)
     accuracy = f"{-100 * attempt.accuracy_loss:+z.1f}"
-    return Tried(attempt.words, f"{attempt.flips:.1%}", accuracy, f"{attempt.cost:.1f}x", outcome)
+    worst = _worst_cost(attempt)
+    cost = f"{attempt.cost:.1f}x" + (f", at worst {worst:g}x" if worst else "")
+    outcome += f"; saved as {attempt.file}" * bool(attempt.file)
+    return Tried(attempt.words, f"{attempt.flips:.1%}", accuracy, cost, outcome)
+
+
+def _worst_cost(attempt: Attempt) -> float | None:
+    """Returns None if every image costs the same."""
+    worst = round(attempt.worst_cost or 0, 1)
+    return worst if worst > round(attempt.cost or 1, 1) else None
 
 
 def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:

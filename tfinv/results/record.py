@@ -124,7 +124,9 @@ class Attempt:
         lost_because: None for the one that was kept.
         flips: The share of transformed validation images whose prediction changes.
         accuracy_loss: On the untransformed validation images, as a share.
-        cost: Its inference time, as a multiple of the original's.
+        cost: Its mean inference time on those images, as a multiple of the original's.
+        worst_cost: That of an image which needs every pass.
+        file: Where it lies in the repair's folder, if it was saved as an alternative.
     """
 
     words: str
@@ -132,6 +134,8 @@ class Attempt:
     flips: float | None = None
     accuracy_loss: float | None = None
     cost: float | None = None
+    worst_cost: float | None = None
+    file: str = ""
 
 
 @dataclass(frozen=True)
@@ -165,7 +169,8 @@ class RepairRecord:
         more_images: How many more test images would probably settle that. None if none would.
         data_needed: What data such a test takes, in words.
         standing: The verdict of an audit of the resulting model, in a sentence.
-        feeding: How the repaired model is fed, if not as the original.
+        file: The name of the repaired model's file, if it was saved.
+        feeding: How that file was checked, and all in which it is not used as the original is.
         outcomes: For each transform that was asked for, what has become of it.
         provenance: What is known of whether the original was trained on the test images.
         scope: Which classes the proof holds for, if not for all.
@@ -187,6 +192,7 @@ class RepairRecord:
     more_images: int | None = None
     data_needed: str = ""
     standing: str = ""
+    file: str = ""
     feeding: str = ""
     outcomes: dict[str, str] = field(default_factory=dict)
     provenance: str = ""

@@ -31,6 +31,7 @@ class Card:
         test_accuracy: Its accuracy at the end of that run.
         class_aliases: For each class, what else data may call it, such as its WordNet id.
         sample_hashes: Hashes of some images, by which its training data is known again.
+        score_output: The name of the output that holds the scores, if its outputs have names.
     """
 
     output: str | None = None
@@ -44,6 +45,7 @@ class Card:
     test_accuracy: float | None = None
     class_aliases: tuple[tuple[str, ...], ...] | None = None
     sample_hashes: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
+    score_output: str | None = None
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""

@@ -9,22 +9,27 @@ from pathlib import Path
 
 from tfinv.errors import InputError
 from tfinv.files import read_stored, stored_json, write_text
+from tfinv.migrations import StoredRecord
 from tfinv.results.folder import own_files as files_of_results
 from tfinv.results.row import Row, distinct, read_rows, select
 from tfinv.runs.card import CARD_MEMBER
 from tfinv.runs.run import (
+    ALTERNATIVES_FOLDER,
     CHECKPOINT_FILE,
     HISTORY_FILE,
     MEASURED_FILE,
     MODEL_FILE,
+    ONNX_FILE,
     RECORD_FILE,
+    SAVED_MODEL_FOLDER,
     Run,
     is_repair,
     is_run,
+    model_of_repair,
     read_record,
 )
 from tfinv.spelling import spell
-from tfinv.storage import is_empty, link_or_copy, locked, read_whole, updating
+from tfinv.storage import CARD_SUFFIX, is_empty, link_or_copy, locked, read_whole, updating
 
 SPLIT_FILE = "split.json"
 LOG_FOLDER, LOG_SUFFIX = "tensorboard", ".tfinv"
@@ -43,8 +48,17 @@ def own_files(folder: Path) -> set[str]:
     except InputError:  # a run whose record is damaged still has its card
         return set(_FILES) if _has_card(folder / MODEL_FILE) else set()
     if "repair" in record:
-        return {RECORD_FILE, MODEL_FILE, MEASURED_FILE, SPLIT_FILE, *files_of_results(folder)}
+        return {RECORD_FILE, MEASURED_FILE, SPLIT_FILE, *_models(record), *files_of_results(folder)}
     return set(_FILES) if record.keys() >= {"finished", "recipe"} else set()
+
+
+def _models(record: StoredRecord) -> set[str]:
+    """Those of a repair. A `.keras` file holds its card, and bare weights have none."""
+    model = model_of_repair(record)
+    names = {model, *[model + CARD_SUFFIX] * (model in (ONNX_FILE, SAVED_MODEL_FOLDER))}
+    attempts = record["repair"].get("attempts", ()) if isinstance(record["repair"], dict) else ()
+    has_others = any(isinstance(each, dict) and each.get("file") for each in attempts)
+    return {*names, *[ALTERNATIVES_FOLDER] * has_others}
 
 
 def require_run_or_nothing(folder: Path) -> None:

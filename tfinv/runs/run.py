@@ -23,6 +23,12 @@ from tfinv.tasks.class_scores import OutputKind
 
 RECORD_FILE = "run.json"
 MODEL_FILE = "model.keras"
+# A repair has one of these in its place, by what came in.
+ONNX_FILE = "model.onnx"
+SAVED_MODEL_FOLDER = "saved_model"
+WEIGHTS_FILE = "model.safetensors"
+REPAIRED_MODELS = (MODEL_FILE, ONNX_FILE, SAVED_MODEL_FOLDER, WEIGHTS_FILE)
+ALTERNATIVES_FOLDER = "alternatives"
 HISTORY_FILE = "history.csv"
 CHECKPOINT_FILE = "checkpoint.npz"
 MEASURED_FILE = "measured.json"
@@ -204,3 +210,10 @@ def is_run(path: Path) -> bool:
 def is_repair(path: Path) -> bool:
     """Tells a run that `fix` made from one that `train` made."""
     return "repair" in read_record(path)
+
+
+def model_of_repair(record: StoredRecord) -> str:
+    """Returns the name of its file. A folder may come from anyone, so it is one of tfinv's."""
+    repair = record["repair"]
+    name = repair.get("file") if isinstance(repair, dict) else None
+    return name if name in REPAIRED_MODELS else MODEL_FILE

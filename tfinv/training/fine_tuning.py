@@ -63,11 +63,8 @@ def freeze_first(model: keras.Model, share: float) -> list[keras.layers.Layer]:
 
 def blended(start: Model, end: Model, share: float) -> Model:
     """Returns a model whose weights lie that share of the way from `start` to `end`."""
-    network = end.trainable_copy()
-    for weight, earlier in zip(network.weights, start.as_keras().weights, strict=True):
-        if keras.backend.is_float_dtype(weight.dtype):
-            weight.assign(earlier + share * (weight - earlier))
-    return end.with_network(network)
+    pairs = zip(start.adapter.get_weights(), end.adapter.get_weights(), strict=True)
+    return end.with_weights([a + share * (b - a) if a.dtype.kind == "f" else b for a, b in pairs])
 
 
 def _with_weights(model: keras.Model) -> Iterator[keras.layers.Layer]:

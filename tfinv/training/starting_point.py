@@ -145,7 +145,7 @@ def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: RunDat
         with settings.model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
     else:  # a hub's model is several files
-        model: keras.Model = loaded.model.model
+        model: keras.Model = loaded.model.keras_model
         digest = hashlib.sha256()
         for weight in model.weights:
             digest.update(weight.numpy().tobytes())

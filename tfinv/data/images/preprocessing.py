@@ -172,6 +172,18 @@ class Preprocessing:
             values = self.normalising_layer("input_range")(values)
         return self._laid_out(values, ops)
 
+    def unfeed_in_graph(self, fed: Tensor) -> Tensor:
+        """Undoes `feed_in_graph`."""
+        from keras import ops
+
+        values = ops.expand_dims(fed, -1) if self.layout == "no_channel_axis" else fed
+        if self.layout == "channels_first":
+            values = ops.transpose(values, (0, 2, 3, 1))
+        black, white = self.black_and_white.astype(np.float32)
+        if black.any() or (white != 1).any():
+            values = (values - black) / (white - black)  # black stays exactly 0
+        return ops.flip(values, axis=-1) if self.bgr else values
+
     def normalising_layer(self, name: str) -> "keras.Layer":
         from keras import layers
 

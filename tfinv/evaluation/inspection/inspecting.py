@@ -30,12 +30,12 @@ _CAPSULE_NUDGES = np.linspace(-0.25, 0.25, 7, dtype=np.float32)
 
 def inspect_models(comparison: Comparison, degrees: float) -> Results:
     """The pictures are of first seeds. A transformer's inputs are rotated by up to `degrees`."""
-    visible = [group for group in comparison.groups if can_tap(group.seeds[0].model)]
+    visible = [group for group in comparison.groups if can_tap(group.seeds[0].keras_model)]
     notes = [
         f"The layers of {group.name} cannot be seen: that takes a Sequential or functional Keras "
         "model. `tfinv evaluate` measures it from outside."
         for group in comparison.groups
-        if not can_tap(group.seeds[0].model)
+        if not can_tap(group.seeds[0].keras_model)
     ]
     if not visible:
         raise InputError(notes[0])
@@ -60,7 +60,7 @@ def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
         is_flatten = isinstance(layer, layers.Flatten) and len(inputs.shape) == 4
         return inputs if is_flatten or isinstance(layer, layers.Dense) else None
 
-    taps, run = tap(model.model, pick)
+    taps, run = tap(model.keras_model, pick)
     seen = run(model.feed(scorer.canvases(index, np.arange(1)))) if taps else []
     for flatten, dense, maps in zip(taps, taps[1:], seen, strict=False):
         if isinstance(flatten.layer, layers.Flatten) and isinstance(dense.layer, layers.Dense):
@@ -81,7 +81,7 @@ def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArra
     """Returns the first transformer's input, theta and output, for images rotated step by step."""
     model = scorer.models[index]
     taps, run = tap(
-        model.model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
+        model.keras_model, lambda layer, x, _: x if isinstance(layer, SpatialTransformer) else None
     )
     if not taps:
         return {}
@@ -107,9 +107,9 @@ def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArra
 def _capsules(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns images with their reconstructions, and the first one's with each dimension nudged."""
     model = scorer.models[index]
-    if not has_decoder(model.model):
+    if not has_decoder(model.keras_model):
         return {}
-    encoder, head = split_at_capsules(model.model)
+    encoder, head = split_at_capsules(model.keras_model)
     canvases = scorer.canvases(index, sample_positions(len(scorer.data), _EXAMPLES))
     capsules = encoder.predict_on_batch(model.feed(canvases))
     longest, dim = np.linalg.norm(capsules[0], axis=-1).argmax(), capsules.shape[-1]

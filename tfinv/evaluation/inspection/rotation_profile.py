@@ -49,7 +49,7 @@ def _errors(
     model = scorer.models[index]
     canvas = model.preprocessing.canvas
     positions = sample_positions(len(scorer.data), few_images(canvas))
-    taps, run = tap(model.model, _maps_and_vectors(model))
+    taps, run = tap(model.keras_model, _maps_and_vectors(model))
     groups = _groups_of(taps)
     errors = np.zeros((len(taps), len(positions)))
     for batch in batch_slices(len(positions) if taps else 0, canvas):

@@ -57,9 +57,9 @@ def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.flo
     model = scorer.models[index]
     largest_shift = _largest_shift(scorer, index)
     positions = sample_positions(len(scorer.data), few_images(model.preprocessing.canvas))
-    if not can_tap(model.model):
+    if not can_tap(model.keras_model):
         return [], largest_shift, np.zeros((0, 2, len(positions)))
-    taps, run = tap(model.model, _feature_maps(scorer, index))
+    taps, run = tap(model.keras_model, _feature_maps(scorer, index))
     search = _has_transformer(taps)
     values = np.zeros((len(taps), 2, len(positions)))
     shifts = [(step, step) for step in range(1, largest_shift + 1)] if taps else []
@@ -78,7 +78,7 @@ def _profile(scorer: Scorer, index: int) -> tuple[list[Tap], int, NDArray[np.flo
 
 def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns the signal similarity of a model's last feature map at each `(dy, dx)`."""
-    network = scorer.models[index].model
+    network = scorer.models[index].keras_model
     pick = _feature_maps(scorer, index)
     if not (taps := tap(network, pick)[0]):
         return {}
@@ -96,7 +96,7 @@ def shiftability_map(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
 
 def example_maps(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     """Returns one image and its shifted copy, and their first feature map of each size."""
-    taps, run = tap(scorer.models[index].model, _feature_maps(scorer, index))
+    taps, run = tap(scorer.models[index].keras_model, _feature_maps(scorer, index))
     if not taps:
         return {}
     step, image = min(_EXAMPLE_SHIFT, _largest_shift(scorer, index)), np.zeros(2, np.int64)
@@ -185,7 +185,7 @@ def some_channels(layer: layers.Layer, output: Tensor, model: Model) -> Tensor:
 
     The maps of `RotationConv2D` keep their axis of orientations.
     """
-    is_oriented = len(output.shape) == 5 and has_orientations(model.model)
+    is_oriented = len(output.shape) == 5 and has_orientations(model.keras_model)
     if len(output.shape) != 4 and not is_oriented:
         return None
     default = (

@@ -134,7 +134,11 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
             arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
             first = group.seeds[0]
             size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
-            if first.model and has_decoder(first.model) and size <= _MOST_RECONSTRUCTED_BYTES:
+            if (
+                first.keras_model
+                and has_decoder(first.keras_model)
+                and size <= _MOST_RECONSTRUCTED_BYTES
+            ):
                 arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
     notes = warn_of_unlike_canvases([test.group for test in tests])
     return Results(rows, arrays, Record("gti", notes=notes))
@@ -179,7 +183,7 @@ def _everywhere(test: _Test, seed: Model, read: Callable[..., Any]) -> NDArray[A
 
 def _reconstructions(test: _Test) -> NDArray[np.uint8]:
     """Returns what the first seed's decoder draws from the longest capsule."""
-    encoder, head = split_at_capsules(test.group.seeds[0].model)
+    encoder, head = split_at_capsules(test.group.seeds[0].keras_model)
 
     def draw(seed: Model, canvases: Tensor) -> NDArray[np.uint8]:
         capsules = encoder.predict_on_batch(seed.feed(canvases))

@@ -81,7 +81,7 @@ class Shifter:
 
     def _tried_shared_pass(self) -> "SharedPass | None":
         """Trusts the model's graph only if a few shifts of noise come out as they do directly."""
-        if self._model.model is None:
+        if self._model.keras_model is None:
             return None
 
         from tfinv.evaluation.scoring.sharing import shared_pass
@@ -91,7 +91,7 @@ class Shifter:
         padded, corner = self._padded(noise, _TRIAL_SHIFTS)
         crops = (padded, np.zeros(len(corner), np.int64), corner)
         try:
-            shared = shared_pass(self._model.model)
+            shared = shared_pass(self._model.keras_model)
             if not shared or shared.cost_in_crops(padded.shape[1:], shape) == np.inf:
                 return None
             plain = self._model.with_engine(None)

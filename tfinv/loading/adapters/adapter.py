@@ -1,14 +1,15 @@
 """What an adapter is: the one interface behind which a model of any framework stands."""
 
+import importlib.util
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import Function, never_alone
+from tfinv.backend import Function, is_tensorflow
 from tfinv.data.images.arrays import has_channels_first
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Layout, Preprocessing
@@ -21,15 +22,13 @@ from tfinv.tasks.task import Head
 if TYPE_CHECKING:
     import keras
 
+    from tfinv.loading.drop_in.interface import DropIn, Saved
     from tfinv.loading.model import Model
 
 Batch: TypeAlias = NDArray[np.float32]
 InputShape: TypeAlias = tuple[int | None, int | None, int | None]
 GraphFormat: TypeAlias = Literal["tensorflow", "onnx", "pytorch"]
-LayerAround: TypeAlias = Callable[["keras.Model"], "keras.Layer"]
-"""Makes the layer that holds a network and calls it."""
 
-NO_KERAS_MODEL = "it is no Keras model"
 _GREY_LEVELS = (0, 128, 256)
 # A model that divides its pixels by more than this, or subtracts more, was written for bytes.
 _LEAST_SCALE_OF_BYTES = 20
@@ -54,7 +53,8 @@ class Adapter(ABC):
         input_shape: `(height, width, channels)` of a canvas; None where any size will do.
         layout: The order of the axes that `predict` takes.
         output_names: The names of the outputs, if `predict` returns them in a list.
-        why_untrainable: A clause, or None if `trainable_copy` works.
+        own_object: The Keras model or the PyTorch module.
+        why_untrainable: A clause, or None if `trainable_copy` and the methods on weights work.
         why_unsavable: A clause, or None if `save` works.
     """
 
@@ -70,8 +70,9 @@ class Adapter(ABC):
     layout: Layout = "channels_last"
     output_names: Sequence[str] = ()
     keras_model: "keras.Model | None" = None
-    why_untrainable: str | None = NO_KERAS_MODEL
-    why_unsavable: str | None = NO_KERAS_MODEL
+    own_object: Any = None
+    why_untrainable: str | None = "it is neither a Keras model nor a PyTorch module"
+    why_unsavable: str | None = "tfinv cannot write its format"
 
     def __init__(self, source: Any) -> None:
         self.source = source
@@ -137,39 +138,42 @@ class Adapter(ABC):
 
     # Making other models of it. `model` is the one that this adapter runs.
 
-    def as_keras(self, model: "Model") -> "keras.Model":
-        """Returns a Keras network from canvases in [0, 1] to the model's scores."""
-        from tfinv.loading.keras_networks import calling
-
-        return calling(model)
-
-    def from_keras(self, network: "keras.Model") -> "Adapter":
-        """Returns the adapter of a network that was made from `as_keras` or `trainable_copy`."""
-        return OpaqueAdapter(network, self.why_untrainable or NO_KERAS_MODEL)
-
-    def wrap(
-        self, model: "Model", suffix: str, front: "keras.Layer | None", around: LayerAround | None
-    ) -> "Adapter":
-        """Returns the adapter of the model with these layers. By default Keras joins them."""
-        from tfinv.loading.keras_networks import chained
-
-        inner = self.as_keras(model)
-        steps = [] if front is None else [front]
-        steps.append(around(inner) if around else inner)
-        shape = model.preprocessing.canvas_shape
-        return self.from_keras(chained(steps, shape, f"{inner.name}_{suffix}"))
+    def copy(self, model: "Model") -> "Adapter":
+        """Returns one with weights of its own, or else one that says `why_untrainable`."""
+        return self
 
     def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
-        """Like `as_keras`, with weights of its own."""
+        """Returns a Keras network from canvases to scores, whose weights are `get_weights`."""
         raise NotImplementedError(self.why_untrainable)
 
-    def save(self, model: "Model", path: Path) -> None:
-        """Writes a file that needs no options, with the model's card."""
+    def get_weights(self) -> list[NDArray[Any]]:
+        raise NotImplementedError(self.why_untrainable)
+
+    def with_weights(self, weights: Sequence[NDArray[Any]]) -> "Adapter":
+        raise NotImplementedError(self.why_untrainable)
+
+    def at_any_size(self, model: "Model") -> "Adapter":
+        """Lifts a size that the model only declares. It may raise anything."""
+        return self
+
+    # Handing a repair back
+
+    def why_no_wrappers(self, drop_in: "DropIn") -> str | None:
+        """Says, in a clause, why `save` would fail with wrappers, if that can be found out now."""
+        return None
+
+    def join(self, drop_in: "DropIn") -> "Adapter | None":
+        """Returns the wrapped model as one object of this framework, if there can be one."""
+        return None
+
+    def save(self, drop_in: "DropIn", folder: Path) -> "Saved":
         raise NotImplementedError(self.why_unsavable)
 
 
 class FunctionAdapter(Adapter):
     """A function from a NumPy batch, channels last, to outputs."""
+
+    why_unsavable = "it is a function"
 
     @classmethod
     def recognises_object(cls, model: object) -> bool:
@@ -177,23 +181,6 @@ class FunctionAdapter(Adapter):
 
     def predict(self, batch: Batch) -> object:
         return self.source(batch)
-
-
-class OpaqueAdapter(Adapter):
-    """A Keras network that only calls a model whose weights are out of reach, for this reason."""
-
-    def __init__(self, network: "keras.Model", reason: str) -> None:
-        super().__init__(network)
-        network.run_eagerly = True
-        self._forward = never_alone(network.predict_on_batch)
-        self.why_untrainable = reason
-        self.why_unsavable = reason
-
-    def predict(self, batch: Batch) -> object:
-        return self._forward(batch)
-
-    def as_keras(self, model: "Model") -> "keras.Model":
-        return self.source
 
 
 def canvas_and_layout(declared: Sequence[int | None]) -> tuple[InputShape, Layout]:
@@ -215,6 +202,17 @@ def first_bytes(path: Path) -> bytes:
             return file.read(32)
     except OSError as error:
         raise damaged(path, error) from error
+
+
+def why_missing(extra: str, *packages: str) -> str | None:
+    """Names, in a clause, the first of the packages that is not installed."""
+    missing = [name for name in packages if importlib.util.find_spec(name) is None]
+    return f"that needs {missing[0]}, from tfinv's `{extra}` extra" if missing else None
+
+
+def why_not_traced() -> str | None:
+    """Says, in a clause, why Keras' layers cannot join a graph of TensorFlow."""
+    return None if is_tensorflow() else "that needs KERAS_BACKEND=tensorflow"
 
 
 class Reached(BaseException):

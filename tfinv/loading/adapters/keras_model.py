@@ -2,18 +2,23 @@
 
 import functools
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.backend import Function, is_tensorflow, never_alone, with_signature
 from tfinv.data.images.image_form import ImageForm
+from tfinv.errors import first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes, range_of
 from tfinv.loading.class_labels import with_labels
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository, is_hub_name
 from tfinv.loading.hub.config import read_hub_config
 from tfinv.loading.input_spec import InputSpec
-from tfinv.loading.keras_file import CustomObjects, archive_members, read_card, save_model
+from tfinv.loading.keras_file import CustomObjects, archive_members, read_card
 from tfinv.runs.card import Card
 from tfinv.storage import read_whole
 from tfinv.tasks.task import Head
@@ -21,38 +26,42 @@ from tfinv.tasks.task import Head
 if TYPE_CHECKING:
     import keras
 
+    from tfinv.loading.drop_in.interface import DropIn, Saved
     from tfinv.loading.model import Model
 
 _HDF5_SUFFIXES = (".h5", ".hdf5")
 
 
 class KerasAdapter(Adapter):
-    """The one kind of model that can be trained and saved."""
+    """The one kind of model that every remedy applies to."""
 
     words = "a .keras file, an .h5 file"
     suffixes: ClassVar[tuple[str, ...]] = (".keras", *_HDF5_SUFFIXES)
     gives_keras_model = True
-    why_untrainable = None
-    why_unsavable = None
+    why_untrainable: str | None = None
+    why_unsavable: str | None = None
     keras_model: "keras.Model"
 
     def __init__(self, model: "keras.Model") -> None:
         from tfinv.graph.hub_tasks import without_preprocessor
-        from tfinv.loading.keras_ends import declared_shape
+        from tfinv.loading.keras_ends import as_its_input, declared_shape, input_type, output_names
 
         super().__init__(model)
         self.keras_model = without_preprocessor(model)
+        self.own_object = self.keras_model
         self.input_shape, self.layout = canvas_and_layout(declared_shape(self.keras_model))
-        self.output_names = getattr(self.keras_model, "output_names", None) or ()
-        self._forward = never_alone(self.keras_model.predict_on_batch)
-        if is_tensorflow() and not self.keras_model.run_eagerly:
+        self.output_names = output_names(self.keras_model)
+        self._as_input = functools.partial(as_its_input, self.keras_model)
+        self._forward = never_alone(lambda x: self.keras_model.predict_on_batch(self._as_input(x)))
+        self._takes_levels = "int" in input_type(self.keras_model)  # Keras would round down
+        if is_tensorflow() and not (self.keras_model.run_eagerly or self._takes_levels):
             self.graph_format = "tensorflow"
 
     def predict(self, batch: Batch) -> object:
-        return self._forward(batch)
+        return self._forward(np.round(batch) if self._takes_levels else batch)
 
     def graph(self, shape: tuple[int | None, ...]) -> Function:
-        return with_signature(lambda batch: self.keras_model(batch, training=False), shape)
+        return with_signature(lambda x: self.keras_model(self._as_input(x), training=False), shape)
 
     @classmethod
     def recognises_object(cls, model: object) -> bool:
@@ -95,21 +104,50 @@ class KerasAdapter(Adapter):
 
         return head_of(self.keras_model)
 
-    def as_keras(self, model: "Model") -> "keras.Model":
-        from tfinv.loading.keras_networks import standardised
-
-        return standardised(self.keras_model, model)
-
-    def from_keras(self, network: "keras.Model") -> Adapter:
-        return KerasAdapter(network)
-
-    def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
+    def copy(self, model: "Model") -> Adapter:
+        """A CapsNet's copy has no decoder."""
         from tfinv.loading.keras_networks import functional_copy
 
-        return functional_copy(self.as_keras(model), model.preprocessing.canvas_shape, precision)
+        try:
+            return KerasAdapter(functional_copy(self.keras_model, model))
+        except Exception as error:  # a custom layer may raise anything
+            same = KerasAdapter(self.keras_model)
+            same.why_untrainable = f"Keras cannot copy it ({first_line(error)})"
+            same.why_unsavable = same.why_untrainable
+            return same
 
-    def save(self, model: "Model", path: Path) -> None:
-        save_model(self.as_keras(model), path, model.standard_card)
+    def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
+        from tfinv.graph.copying import copy_at_precision
+
+        return copy_at_precision(model.as_keras(), precision)
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        return list(self.keras_model.get_weights())
+
+    def with_weights(self, weights: Sequence[NDArray[Any]]) -> Adapter:
+        from tfinv.graph.copying import copy_at_precision, refresh_statistics
+
+        network = copy_at_precision(self.keras_model, "float32")
+        network.set_weights(weights)
+        refresh_statistics(network)
+        return KerasAdapter(network)
+
+    def at_any_size(self, model: "Model") -> Adapter:
+        from tfinv.graph.copying import copy_at_any_size
+
+        if self.input_shape[:2] == (None, None) or self.layout != "channels_last":
+            return self
+        return KerasAdapter(copy_at_any_size(self.keras_model))
+
+    def join(self, drop_in: "DropIn") -> Adapter:
+        from tfinv.loading.drop_in.keras_model import joined
+
+        return KerasAdapter(joined(drop_in))
+
+    def save(self, drop_in: "DropIn", folder: Path) -> "Saved":
+        from tfinv.loading.drop_in.keras_model import save
+
+        return save(drop_in, folder)
 
 
 class HubAdapter(KerasAdapter):

@@ -27,6 +27,7 @@ Details: TypeAlias = dict[str, Any]
 class LiteRtAdapter(GraphAdapter):
     words = "a .tflite file"
     suffixes = (".tflite",)
+    why_unsavable = "a LiteRT file cannot be built on"
 
     def __init__(self, path: Path) -> None:
         graphs = _graphs_of(_open_interpreter(path))

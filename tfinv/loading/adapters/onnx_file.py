@@ -3,14 +3,14 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
-from tfinv.loading.adapters.adapter import first_bytes
+from tfinv.loading.adapters.adapter import Adapter, first_bytes, why_missing, why_not_traced
 from tfinv.loading.adapters.stored_graph import (
     Arrays,
     GraphAdapter,
@@ -18,6 +18,10 @@ from tfinv.loading.adapters.stored_graph import (
     cannot_run,
     import_runtime,
 )
+
+if TYPE_CHECKING:
+    from tfinv.loading.drop_in.interface import DropIn, Saved
+    from tfinv.loading.model import Model
 
 _FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 # Its errors open with the file's name and with the C++ function that raised them.
@@ -28,9 +32,11 @@ class OnnxAdapter(GraphAdapter):
     words = "an .onnx file"
     suffixes = (".onnx",)
     runtime = "onnxruntime"
+    why_unsavable = None
 
-    def __init__(self, path: Path) -> None:
-        self._session = open_session(path)
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """`content` is run in place of the file's."""
+        self._session = open_session(path, content)
         inputs = self._session.get_inputs()
         super().__init__(path, {item.name: item.shape for item in inputs})
         self.output_names = [item.name for item in self._session.get_outputs()]
@@ -51,14 +57,42 @@ class OnnxAdapter(GraphAdapter):
     def graph(self, shape: tuple[int | None, ...]) -> Path:
         return Path(self.source)
 
+    def at_any_size(self, model: "Model") -> Adapter:
+        import onnx
 
-def open_session(path: Path) -> Any:
+        relaxed = onnx.load(self.source)
+        (images,) = (each for each in relaxed.graph.input if each.name == self.input_name)
+        first = 2 if self.layout == "channels_first" else 1
+        for side in images.type.tensor_type.shape.dim[first : first + 2]:
+            side.Clear()
+        del relaxed.graph.value_info[:]
+        return OnnxAdapter(self.source, relaxed.SerializeToString())
+
+    def why_no_wrappers(self, drop_in: "DropIn") -> str | None:
+        if reason := why_missing("onnx", "onnx", "tf2onnx") or why_not_traced():
+            return reason
+
+        from tfinv.loading.drop_in.onnx_file import read_original
+
+        try:
+            read_original(self.source)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def save(self, drop_in: "DropIn", folder: Path) -> "Saved":
+        from tfinv.loading.drop_in.onnx_file import save
+
+        return save(drop_in, folder)
+
+
+def open_session(path: Path, content: bytes | None = None) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it calls out by default
     onnxruntime = import_runtime("onnxruntime", "onnx", path)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(content or path, options, ["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class
         if "INVALID_PROTOBUF" in str(error):
             raise damaged(path, error) from error

@@ -1,22 +1,48 @@
 """PyTorch modules. PyTorch is imported only by whoever made one."""
 
+import copy
 import sys
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.loading.adapters.adapter import Adapter, Batch, Reached, range_of
+from tfinv.errors import InputError, first_line
+from tfinv.loading.adapters.adapter import (
+    Adapter,
+    Batch,
+    GraphFormat,
+    Reached,
+    range_of,
+    why_missing,
+    why_not_traced,
+)
+from tfinv.loading.outputs import as_array, pick_output
+
+if TYPE_CHECKING:
+    import keras
+
+    from tfinv.loading.adapters.pytorch_layer import Differentiated
+    from tfinv.loading.drop_in.interface import DropIn, Saved
+    from tfinv.loading.model import Model
 
 
 class PyTorchAdapter(Adapter):
+    words = "FILE.py:FUNCTION"
     layout = "channels_first"
-    graph_format = "pytorch"
+    graph_format: GraphFormat | None = "pytorch"
+    why_untrainable: str | None = None
+    why_unsavable: str | None = None
 
     def __init__(self, module: Any) -> None:
         super().__init__(module)
+        self.own_object = module
+        self.why_unsavable = why_missing("torch", "safetensors")
         self._torch = sys.modules["torch"]
         convolutions = (
             part for part in module.modules() if isinstance(part, self._torch.nn.Conv2d)
@@ -49,6 +75,73 @@ class PyTorchAdapter(Adapter):
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
         return range_of(self._run_stem, shape)
 
+    def copy(self, model: "Model") -> Adapter:
+        """Tries one step, since a module need not have gradients."""
+        same = PyTorchAdapter(self.source)
+        try:
+            same = PyTorchAdapter(copy.deepcopy(self.source))
+            same.why_untrainable = why_not_traced() or same._why_no_gradients(model)
+        except Exception as error:  # the user's module may raise anything
+            same.why_untrainable = f"PyTorch cannot train a copy of it ({first_line(error)})"
+        return same
+
+    def trainable_copy(self, model: "Model", precision: str) -> "keras.Model":
+        from tfinv.loading.adapters.pytorch_layer import ModuleLayer
+        from tfinv.loading.keras_networks import standardised
+
+        module = self._differentiated(model, precision)
+        return standardised(ModuleLayer(module, module.scores(_blank(model)).shape[1]), model)
+
+    def get_weights(self) -> list[NDArray[Any]]:
+        return [as_array(weight).copy() for weight in trained_weights(self.source)]
+
+    def with_weights(self, weights: Sequence[NDArray[Any]]) -> Adapter:
+        module = copy.deepcopy(self.source)
+        with self._torch.no_grad():
+            for weight, value in zip(trained_weights(module), weights, strict=True):
+                weight.copy_(self._torch.tensor(value))
+        return PyTorchAdapter(module)
+
+    def why_no_wrappers(self, drop_in: "DropIn") -> str | None:
+        packages = ("onnx", "onnxruntime", "onnxscript", "tf2onnx")
+        if reason := why_missing("torch", *packages) or why_not_traced():
+            return reason
+
+        from tfinv.loading.drop_in.pytorch import exported
+
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                return exported(drop_in, Path(folder)).adapter.why_no_wrappers(drop_in)
+            except InputError as error:
+                return str(error)
+
+    def join(self, drop_in: "DropIn") -> Adapter:
+        from tfinv.loading.drop_in.pytorch import Wrapped
+
+        joined = PyTorchAdapter(Wrapped(drop_in))
+        joined.graph_format = None  # PyTorch sees only a part of it
+        return joined
+
+    def save(self, drop_in: "DropIn", folder: Path) -> "Saved":
+        from tfinv.loading.drop_in.pytorch import save
+
+        return save(drop_in, folder)
+
+    def _why_no_gradients(self, model: "Model") -> str | None:
+        if not trained_weights(self.source):
+            return "it has no weights"
+        module = self._differentiated(model, "float32")
+        module.gradients(module.scores(_blank(model)))
+        return None
+
+    def _differentiated(self, model: "Model", precision: str) -> "Differentiated":
+        from tfinv.loading.adapters.pytorch_layer import Differentiated
+
+        def pick(answer: Any) -> Tensor:
+            return answer if self._torch.is_tensor(answer) else pick_output(model, answer)
+
+        return Differentiated(self.source, pick, precision)
+
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
         """Leaves each part's mode as it was."""
@@ -75,3 +168,16 @@ class PyTorchAdapter(Adapter):
             for hook in hooks:
                 hook.remove()
         return batch
+
+
+def trained_weights(module: Any) -> list[Any]:
+    """Returns all but those of batch norm, which fine-tuning leaves alone."""
+    batch_norm = sys.modules["torch"].nn.modules.batchnorm._BatchNorm  # the base of 1d, 2d and 3d
+    norms = (part for part in module.modules() if isinstance(part, batch_norm))
+    frozen = {id(weight) for part in norms for weight in part.parameters()}
+    weights = (weight for weight in module.parameters() if weight.is_floating_point())
+    return [weight for weight in weights if id(weight) not in frozen]
+
+
+def _blank(model: "Model") -> Batch:
+    return model.feed(np.zeros((2, *model.preprocessing.canvas_shape), np.float32))

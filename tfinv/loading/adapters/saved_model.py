@@ -1,14 +1,15 @@
 """TensorFlow's SavedModels."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Function, never_alone, require_tensorflow, with_signature
-from tfinv.errors import InputError
+from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
+from tfinv.loading.adapters.adapter import why_not_traced
 from tfinv.loading.adapters.stored_graph import (
     Arrays,
     GraphAdapter,
@@ -18,18 +19,34 @@ from tfinv.loading.adapters.stored_graph import (
     cannot_run,
     first_with_images,
 )
-from tfinv.loading.export_layout import EXPORT_CARD, export_versions, is_version, read_export_card
+from tfinv.loading.export_layout import (
+    CANVAS_SIGNATURE,
+    EXPORT_CARD,
+    card_beside,
+    export_versions,
+    is_version,
+    read_export_card,
+)
 from tfinv.loading.input_spec import InputSpec
 from tfinv.runs.card import Card
+
+if TYPE_CHECKING:
+    from tfinv.loading.drop_in.interface import DropIn, Saved
 
 _GRAPH_FILE = "saved_model.pb"
 
 
 class SavedModelAdapter(GraphAdapter):
-    """One SavedModel, or a folder of its versions, which stands for the newest."""
+    """One SavedModel, or a folder of its versions, which stands for the newest.
+
+    Attributes:
+        input_specs: Those of each signature, by name.
+        signature_key: The signature that is run.
+    """
 
     words = "a SavedModel"
     runtime = "tensorflow"
+    why_unsavable = None
 
     def __init__(self, path: Path) -> None:
         self._loaded = _load(path)  # a signature alone would not keep its variables alive
@@ -40,6 +57,8 @@ class SavedModelAdapter(GraphAdapter):
         shapes = {key: _shapes_of(specs) for key, specs in inputs.items()}
         key = first_with_images(shapes)
         super().__init__(path, shapes[key])
+        self.input_specs = inputs
+        self.signature_key = key
         self._signature = signatures[key]
         self.input_type = TensorType(np.dtype(inputs[key][self.input_name].dtype.as_numpy_dtype))
         self.graph_format = "tensorflow" if self.input_type.dtype == np.float32 else None
@@ -57,7 +76,9 @@ class SavedModelAdapter(GraphAdapter):
 
     @classmethod
     def read_card(cls, path: Path, given: InputSpec) -> Card:
-        return read_export_card(path / EXPORT_CARD)
+        # A repair's lies beside it, where a server does not take it for an export's.
+        beside = card_beside(path.resolve())
+        return read_export_card(beside if beside.exists() else path / EXPORT_CARD)
 
     def run(self, batch: NDArray[Any]) -> Arrays:
         run = self._run_signature if self.fixed_batch else never_alone(self._run_signature)
@@ -65,6 +86,25 @@ class SavedModelAdapter(GraphAdapter):
 
     def graph(self, shape: tuple[int | None, ...]) -> Function:
         return with_signature(lambda batch: self._signature(**{self.input_name: batch}), shape)
+
+    @property
+    def is_export(self) -> bool:
+        """Whether `tfinv export` wrote it, with signatures that decode, resize and pad."""
+        return self.signature_key == CANVAS_SIGNATURE and (self.source / EXPORT_CARD).exists()
+
+    def why_no_wrappers(self, drop_in: "DropIn") -> str | None:
+        from tfinv.loading.adapters.saved_model_loader import load_to_trace
+
+        try:
+            load_to_trace(self.source)
+        except Exception as error:  # the loader has many kinds
+            return f"TensorFlow can only run it, and not build on it ({first_line(error)})"
+        return why_not_traced()
+
+    def save(self, drop_in: "DropIn", folder: Path) -> "Saved":
+        from tfinv.loading.drop_in.saved_model import save
+
+        return save(drop_in, folder)
 
     def _run_signature(self, batch: NDArray[Any]) -> Arrays:
         import tensorflow as tf

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+from tensorflow.python.saved_model import load_v1_in_v2
 
 from tfinv.backend import Tensor
 
@@ -36,6 +37,18 @@ def load_saved_model(path: Path, tags: Sequence[str] | None = None) -> Any:
         if name != _INIT_SIGNATURE and _is_dense(definition)
     }
     return SimpleNamespace(signatures=signatures)
+
+
+def load_to_trace(path: Path) -> Any:
+    """Returns signatures that a new graph can call, and that can be saved with it.
+
+    Keras 2's optimiser is left behind, by reading the file as TensorFlow 1 would.
+    """
+    stored = SavedModel.FromString((path / "saved_model.pb").read_bytes())
+    tags = None if len(stored.meta_graphs) == 1 else _SERVING_TAGS
+    if any(map(_needs_session, stored.meta_graphs)):
+        return load_v1_in_v2.load(str(path), tags)  # no public call does that
+    return tf.saved_model.load(str(path), tags)
 
 
 def _needs_session(graph: Any) -> bool:

@@ -72,7 +72,7 @@ class GraphAdapter(Adapter):
     """
 
     input_type: TensorType
-    is_export = False
+    why_untrainable = "its graph is fixed"
 
     def __init__(self, path: Path, shapes: Shapes) -> None:
         super().__init__(path)
@@ -95,24 +95,18 @@ class GraphAdapter(Adapter):
     def read_card(cls, path: Path, given: InputSpec) -> Card:
         in_version = path.stem == "model" and not current(card_beside(path)).exists()
         card_file = path.parent / EXPORT_CARD if in_version else card_beside(path)
-        card = read_whole(read_export_card, card_file)
-        if known := card.preprocessing:  # the file pads inside, so its canvas is out of reach
-            card = replace(card, preprocessing=replace(known, pad=0), configuration=None)
-        return card
+        return read_whole(_read_card, card_file)
 
     @classmethod
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
         open_file = super().open
-        adapter = read_whole(lambda file: open_file(file, card, custom_objects), path)
-        adapter.is_export = card.preprocessing is not None
-        return adapter
+        return read_whole(lambda file: open_file(file, card, custom_objects), path)
 
     def predict(self, batch: Batch) -> object:
         levels = self.input_type.quantise(batch)
-        outputs = (
+        return (
             self._run_in_parts(levels, self.fixed_batch) if self.fixed_batch else self.run(levels)
         )
-        return outputs["scores"] if self.is_export else outputs
 
     def _run_in_parts(self, batch: NDArray[Any], size: int) -> Arrays:
         def joined(parts: Sequence[Any]) -> NDArray[Any]:
@@ -168,6 +162,14 @@ def import_runtime(name: str, extra: str, path: Path) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(f"{path} needs {name}. Install tfinv with its `{extra}` extra.") from error
+
+
+def _read_card(path: Path) -> Card:
+    card = read_export_card(path)
+    if card.preprocessing is None or Card.read(path).score_output:  # a repair keeps the interface
+        return card
+    # An export pads inside, so its canvas is out of reach.
+    return replace(card, preprocessing=replace(card.preprocessing, pad=0), configuration=None)
 
 
 def _takes_images(shapes: Shapes) -> bool:

@@ -40,6 +40,11 @@ def any_keras_model() -> str:
     return _one_of(adapter for adapter in ADAPTERS if adapter.gives_keras_model)
 
 
+def any_savable_model() -> str:
+    """Lists the stored models whose repair can be written."""
+    return _one_of(adapter for adapter in ADAPTERS if not adapter.why_unsavable)
+
+
 def _one_of(adapters: Iterable[type[Adapter]]) -> str:
     *others, last = ["a run folder", *(adapter.words for adapter in adapters if adapter.words)]
     return f"{', '.join(others)} or {last}"

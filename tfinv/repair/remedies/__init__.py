@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from tfinv.errors import unknown
+from tfinv.repair.remedies.averaging import Averaging
 from tfinv.repair.remedies.centring import Centring
 from tfinv.repair.remedies.remedy import Remedy
 from tfinv.repair.remedies.views import Canonicalisation, TestTimeAugmentation
@@ -14,8 +15,9 @@ REMEDIES: Mapping[str, Remedy] = {
         Antialiasing(),
         Centring(),
         FineTuning(),
-        TestTimeAugmentation(),  # before canonicalisation, since it assumes no upright
+        TestTimeAugmentation(),
         Canonicalisation(),
+        Averaging(),
     )
 }
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tfinv.loading.adapters.wrapped import Wrapper
 from tfinv.loading.model import Model
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
@@ -23,13 +24,13 @@ class Centring(Remedy):
             return "neither shifts nor sizes are asked for"
         if not traits.has_empty_background:
             return "the images do not show one object on a black background"
-        if traits.model.model is None:  # Keras need not be imported for it
-            return None
+        if traits.model.keras_model is None:  # Keras need not be imported for it
+            return traits.why_no_wrappers
 
         from tfinv.graph.copying import sublayers
         from tfinv.layers import Recenter
 
-        layers = sublayers(traits.model.model)
+        layers = sublayers(traits.model.keras_model)
         needs_radius = traits.asks_for(*_NEED_RESAMPLING)
         if any(isinstance(each, Recenter) and (each.radius or not needs_radius) for each in layers):
             return "the model does that already"
@@ -39,8 +40,8 @@ class Centring(Remedy):
         from tfinv.layers import Recenter
 
         needs_radius = context.traits.asks_for(*_NEED_RESAMPLING)
-        layer = Recenter(radius=_usual_radius(context) if needs_radius else None)
-        return model.wrap("centred", front=layer)
+        layer = Recenter("channels_last", radius=_usual_radius(context) if needs_radius else None)
+        return model.wrap(Wrapper("centred", front=layer))
 
 
 def _usual_radius(context: RepairContext) -> float:

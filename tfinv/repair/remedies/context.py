@@ -12,8 +12,10 @@ from tfinv.clock import Clock
 from tfinv.data.feeding.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
 from tfinv.data.images.spool import Images
+from tfinv.engines.choosing import choose_engine
 from tfinv.loading.model import Model
 from tfinv.progress import Progress
+from tfinv.repair.draws import drawn_canvases
 from tfinv.repair.request import ProofProtocol, RepairLimits
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.transform import Transform
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 _IMAGES_FOR_THE_SMOOTHING = 128
 _MOST_SMOOTHING = 0.2
+_PASSES_A_VALIDATION_IMAGE = 20  # that a wrapped model gets in all, as a rule
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,14 @@ class ModelTraits:
         ranges: The transforms that the model should withstand.
         has_empty_background: Whether its images show one object on black.
         max_cost: How many times as long its inference may take.
+        why_no_wrappers: Why it could not be saved with a layer in front or around, in a clause.
     """
 
     model: Model
     ranges: Ranges
     has_empty_background: bool
     max_cost: float
+    why_no_wrappers: str | None = None
 
     @classmethod
     def of(
@@ -96,10 +101,10 @@ class Targets:
 
 @dataclass(frozen=True)
 class RepairContext:
-    """One repair's model, request and training images. No remedy sees any other image.
+    """One repair's model, request and images to learn and choose on. None is a test image.
 
     Attributes:
-        original: A copy of the user's model, which takes canvases in [0, 1].
+        original: A copy of the user's model, on its fastest engine.
         shown_classes: The classes that the images show.
         exact_transforms: Those that other remedies of the same candidate make harmless.
     """
@@ -109,6 +114,7 @@ class RepairContext:
     protocol: ProofProtocol
     limits: RepairLimits
     training: ImageSet
+    validation: ImageSet
     targets: Targets
     shown_classes: Sequence[int]
     stopwatch: "Stopwatch"
@@ -125,6 +131,20 @@ class RepairContext:
         """The transforms that training must teach, each with its largest magnitude."""
         asked = self.protocol.max_magnitudes(self.canvas)
         return {each: end for each, end in asked.items() if each.name not in self.exact_transforms}
+
+    def validation_canvases(self, most: float) -> NDArray[np.float32]:
+        """Returns those of at most so many images, as `drawn_canvases` does."""
+        return drawn_canvases(self.original, self.validation, self.protocol, most)
+
+    def on_engine(self, model: Model) -> Model:
+        """Returns the model with its core on the fastest engine that does not round."""
+        core, wrappers = model.parts
+        if core.engine:
+            return model
+        options = self.protocol.for_repairs.model_copy(update={"precision": "float32"})
+        passes = _PASSES_A_VALIDATION_IMAGE * len(self.validation)
+        fastest = choose_engine(core, self.validation.images, passes, options).in_float32
+        return fastest.wrap(*wrappers) if fastest.engine else model
 
     @property
     def why_not_to_train(self) -> str | None:

@@ -11,7 +11,7 @@ from tfinv.backend import fastest_precision
 from tfinv.data.feeding.canvases import Warping
 from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.errors import InputError
-from tfinv.graph.copying import copy_weights, sublayers
+from tfinv.graph.copying import sublayers
 from tfinv.interrupts import deferred
 from tfinv.loading.model import Model
 from tfinv.progress import Advance
@@ -42,7 +42,6 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     images = len(context.training)
     size = int(np.clip(_PIXELS_A_BATCH // math.prod(context.canvas), *_BATCH_SIZES))
     rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
-    result = model.trainable_copy()
     student = student_of(model)
     objective = Objective(
         model.classification.output or "logits", label_smoothing=context.targets.label_smoothing
@@ -62,8 +61,7 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
         raise InputError(f"it diverged, and needs a lower {spell('learning_rate')}") from error
     except KeyboardInterrupt:
         context.clock.stop()
-    copy_weights(student, result)
-    return model.with_network(result)
+    return model.with_weights(student.get_weights())
 
 
 class _WholeSteps(Observer):

@@ -1,110 +1,259 @@
-"""The remedies for mirror images and quarter turns: show the model every view of an image."""
+"""The remedies for mirror images and quarter turns: show the model the views of an image."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, Self
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from tfinv.clock import now
+from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
 from tfinv.loading.model import Model
+from tfinv.repair.draws import DRAWS
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
-from tfinv.spelling import spell
 
 if TYPE_CHECKING:
+    import keras
+
     from tfinv.layers import Canonicalize
 
 _FEWEST_IMAGES = 10
 _MOST_IMAGES = 1000
+_SIDE_FOR_THE_MODEL = 64  # most networks shrink an image 32 times
+_SIDE_FOR_THE_LAYOUT = 32
+_LARGEST_SHARE_OF_PIXELS = 1 / 4
+_LARGEST_SHARE_OF_TIME = 0.6  # beyond it, the model has resized the thumbnail itself
+# Of the way from guessing to knowing, a scorer must come so far for the images to have an upright.
+_LEAST_SKILL = 0.2
+_ROOM_FOR_CHANCE = 0.97  # of the cost, since other images will cost a little more or less
+_LEAST_THRESHOLD = 0.002  # a view with less of a claim changes nothing
 
 
 class _Views(NamedTuple):
-    """A set of views, by the names of the transforms that it covers."""
+    """A set of views, as `Canonicalize` takes it."""
 
-    turns: bool
-    flip: bool
+    rotations: int
+    mirrors: bool
 
     @classmethod
-    def affordable(cls, traits: ModelTraits) -> Self:
-        """Quarter turns come first, since a model learns mirror images more easily."""
-        turns = traits.asks_for("turns") and traits.max_cost >= 4
-        return cls(turns, traits.asks_for("flip") and traits.max_cost >= (8 if turns else 2))
+    def asked(cls, traits: ModelTraits) -> Self:
+        return cls(4 if traits.asks_for("turns") else 1, traits.asks_for("flip"))
 
     @property
-    def rotations(self) -> int:
-        return 4 if self.turns else 1
+    def order(self) -> int:
+        return self.rotations * (1 + self.mirrors)
 
-    @property
-    def passes(self) -> int:
-        return self.rotations * (2 if self.flip else 1)
+    def within(self, cost: float) -> "_Views":
+        """Returns all of them, or else as many rotations as the cost allows."""
+        if self.order <= cost:
+            return self
+        return _Views(max(n for n in (1, 2, 4) if n <= min(cost, self.rotations)), False)
+
+
+class _Layer:
+    """A `Canonicalize` that has learned, and that can be made again around another network."""
+
+    def __init__(self, model: Model, views: _Views, **arguments: Any) -> None:
+        from tfinv.layers import Canonicalize
+
+        self._make: Callable[..., Canonicalize] = functools.partial(
+            Canonicalize,
+            **views._asdict(),
+            from_logits=model.output == "logits",
+            data_format="channels_last",
+            **arguments,
+        )
+        self.layer = self._make(model=WrappedAdapter(*model.parts).network)
+
+    def wrapper(self, **changed: Any) -> Wrapper:
+        def around(network: "keras.Model") -> "Canonicalize":
+            layer = self._make(model=network, **changed)
+            layer.build((None, *network.input_shape[1:]))
+            learned = {weight.name: weight for weight in self.layer.weights}
+            for name in {"scorer", "thumbnail_scorer"} & learned.keys() & vars(layer).keys():
+                getattr(layer, name).assign(learned[name])
+            return layer
+
+        return Wrapper("views", around=around)
 
 
 class _ViewRemedy(Remedy):
-    """Wraps the model in `Canonicalize`. `combine` is that layer's argument."""
+    """Makes the model exactly invariant, by `Canonicalize`."""
 
     stage = Stage.AROUND
-    combine: str
 
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for("flip", "turns"):
             return "neither mirror images nor quarter turns are asked for"
-        if self.cost(traits) == 1:
-            return f"its views cost more than {spell('max_cost', traits.max_cost)}"
-        return None
+        return traits.why_no_wrappers
 
     def cost(self, traits: ModelTraits) -> float:
         """A view counts as one pass. Timed, four would fall on either side of a limit of 4."""
-        return _Views.affordable(traits).passes
+        return 1
+
+    def expected_passes(self, traits: ModelTraits) -> float:
+        return min(_Views.asked(traits).order, traits.max_cost)
 
     def exact_transforms(self, traits: ModelTraits) -> frozenset[str]:
-        views = _Views.affordable(traits)
-        return frozenset(name for name, is_covered in views._asdict().items() if is_covered)
-
-    def left_out(self, traits: ModelTraits) -> Mapping[str, str]:
-        reason = f"they cost more than {spell('max_cost', traits.max_cost)} allows"
-        return {
-            words: reason
-            for name, words in (("flip", "Mirrored views"), ("turns", "Views at quarter turns"))
-            if traits.asks_for(name) and name not in self.exact_transforms(traits)
-        }
-
-    def _layer(self, network: object, context: RepairContext) -> "Canonicalize":
-        from tfinv.layers import Canonicalize
-
-        views = _Views.affordable(context.traits)
-        from_logits = context.original.output == "logits"
-        return Canonicalize(network, views.rotations, views.flip, self.combine, from_logits)
+        return frozenset(filter(traits.asks_for, ("flip", "turns")))
 
 
+@dataclass(frozen=True)
 class TestTimeAugmentation(_ViewRemedy):
     """Takes the mean of the views' probabilities. It suits images that have no upright."""
 
+    detail: str = ""
+
     name = "mean-of-views"
     words = "test-time augmentation"
-    combine = "mean"
+
+    def needless_because(self, validation: object) -> str:
+        return "canonicalisation takes its place if the images have an upright"
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
-        return model.wrap("views", around=lambda network: self._layer(network, context))
+        views = _Views.asked(context.traits).within(context.traits.max_cost)
+        if views.order > 1:
+            mean = _Layer(model, views, combine="mean").wrapper()
+            model = model.wrap(replace(mean, most_passes=views.order))
+        return _from_one_view(model, views, context)
 
 
+@dataclass(frozen=True)
 class Canonicalisation(_ViewRemedy):
-    """Learns what an upright image looks like to the model, and trusts the view that does so."""
+    """Learns what an upright image looks like to the model, and trusts the views that do so.
+
+    Attributes:
+        way: `"full"` runs as many views at full size as the cost allows. `"thumbnail"` runs only
+            those that a thumbnail makes likely.
+    """
+
+    way: Literal["full", "thumbnail"] = "full"
+    detail: str = ""
 
     name = "views"
     words = "canonicalisation"
-    combine = "weighted"
+
+    def tries(
+        self, model: Model, context: RepairContext, seconds: float
+    ) -> Iterator[tuple[Remedy, Model]]:
+        if len(context.training) < _FEWEST_IMAGES:
+            yield from TestTimeAugmentation("too few images").tries(model, context, seconds)
+            return
+        upright = _Upright(model, context, seconds)
+        if not upright.exists:
+            yield from TestTimeAugmentation("no upright found").tries(model, context, seconds)
+            return
+        views = _Views.asked(context.traits)
+        affordable = views.within(context.traits.max_cost)
+        if affordable == views or (affordable.rotations == 4 and not upright.is_judged_by_model):
+            form = replace(self, way="full", detail=f"{affordable.order} views")
+            yield form, form._of(upright, seconds)
+        form = replace(self, way="thumbnail", detail="by a thumbnail")
+        yield form, form._of(upright, seconds)
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
-        def adapted(network: object) -> "Canonicalize":
-            layer = self._layer(network, context)
-            if len(context.training) >= _FEWEST_IMAGES:
-                (pace,) = context.stopwatch.seconds_a_pass(model)
-                _learn_upright(layer, context, seconds / (pace * self.cost(context.traits)))
-            return layer
+        return self._of(_Upright(model, context, seconds), seconds)
 
-        return model.wrap("views", around=adapted)
+    def _of(self, upright: "_Upright", seconds: float) -> Model:
+        return upright.by_thumbnail(seconds) if self.way == "thumbnail" else upright.in_full()
 
 
-def _learn_upright(layer: "Canonicalize", context: RepairContext, affordable: float) -> None:
+class _Upright:
+    """What the training images teach of the upright view: to the model, and in a thumbnail.
+
+    Attributes:
+        exists: Whether the upright view can be told from the others at all.
+    """
+
+    def __init__(self, model: Model, context: RepairContext, seconds: float) -> None:
+        self._model = model
+        self._context = context
+        self._views = views = _Views.asked(context.traits)
+        (self._pace,) = context.stopwatch.seconds_a_pass(model)
+        share = _SIDE_FOR_THE_MODEL**2 / math.prod(context.canvas)
+        self.is_judged_by_model = (
+            share <= _LARGEST_SHARE_OF_PIXELS
+            and 1 + share * views.order <= _ROOM_FOR_CHANCE * context.traits.max_cost
+            and self._takes_thumbnails()
+        )
+        self._cost_of_thumbnails = share * views.order * self.is_judged_by_model
+        judging = _by_layout(context)
+        if self.is_judged_by_model:
+            judging = {"thumbnail": _SIDE_FOR_THE_MODEL, "judge": "model"}
+        self._learner = _Layer(model, views, combine="weighted", **judging)
+
+        affordable = seconds / (self._pace * (views.order + self._cost_of_thumbnails))
+        self._canvases = _training_canvases(context, affordable)
+        context.progress.say(f"Learning the upright view from {len(self._canvases):,} images.")
+        guess = 1 / views.order
+        skill = (self._learner.layer.adapt(self._canvases) - guess) / (1 - guess)
+        self.exists = skill >= _LEAST_SKILL
+
+    def in_full(self) -> Model:
+        """A scorer of all the views serves the rotations alone, since it ranks those too."""
+        views = self._views.within(self._context.traits.max_cost)
+        wrapper = self._learner.wrapper(**views._asdict(), thumbnail=None)
+        model = self._model.wrap(replace(wrapper, most_passes=views.order))
+        return _from_one_view(model, views, self._context)
+
+    def by_thumbnail(self, seconds: float) -> Model:
+        """It aims at half the cost of all the views, or at the limit if that is lower."""
+        count = self._views.order
+        cost = _ROOM_FOR_CHANCE * min(max(count / 2, 2), self._context.traits.max_cost)
+        threshold = 1.0
+        if (mean_views := cost - self._cost_of_thumbnails) > 1:
+            affordable = seconds / (4 * (1 + DRAWS) * self._pace * cost)
+            drawn = self._context.validation_canvases(max(affordable, _FEWEST_IMAGES))
+            canvases = np.concatenate([*drawn] * math.ceil(_FEWEST_IMAGES / drawn.shape[1]))
+            found = self._learner.layer.threshold_for(canvases, mean_views)
+            threshold = max(found, _LEAST_THRESHOLD)
+        most = self._cost_of_thumbnails + (count if threshold < 1 else 1)
+        wrapper = self._learner.wrapper(threshold=threshold)
+        return self._model.wrap(replace(wrapper, most_passes=most, shrinks=self.is_judged_by_model))
+
+    def _takes_thumbnails(self) -> bool:
+        """Tells whether the model runs on one, and is quicker for it."""
+        if self._context.traits.has_empty_background:  # centring may come, and counts in pixels
+            return False
+        canvases = self._context.stopwatch.canvases
+        small = canvases[:, :_SIDE_FOR_THE_MODEL, :_SIDE_FOR_THE_MODEL]
+        try:
+            core = self._model.parts[0].at_any_size
+            seconds = [min(_seconds(core, each) for _ in range(3)) for each in (small, canvases)]
+            has_same_classes = core.score(small).shape[1] == core.class_count
+        except Exception:  # a model of one size may raise anything
+            return False
+        return has_same_classes and seconds[0] <= _LARGEST_SHARE_OF_TIME * seconds[1]
+
+
+def _seconds(model: Model, canvases: NDArray[np.float32]) -> float:
+    started = now()
+    model.score(canvases)
+    return now() - started
+
+
+def _from_one_view(model: Model, covered: _Views, context: RepairContext) -> Model:
+    """Makes a model invariant to the views that it does not cover, at no further pass.
+
+    The layout of a thumbnail picks one view of the image, the same however the image is turned.
+    """
+    views = _Views.asked(context.traits)
+    if covered == views:
+        return model
+    picker = _Layer(model, views, combine="mean", threshold=1, **_by_layout(context))
+    if len(context.training) >= _FEWEST_IMAGES:
+        picker.layer.adapt(_training_canvases(context, _MOST_IMAGES))
+    return model.wrap(picker.wrapper())
+
+
+def _by_layout(context: RepairContext) -> dict[str, Any]:
+    return {"thumbnail": max(min(_SIDE_FOR_THE_LAYOUT, *context.canvas), 2), "judge": "layout"}
+
+
+def _training_canvases(context: RepairContext, affordable: float) -> NDArray[np.float32]:
     sample = context.training.sample(int(np.clip(affordable, _FEWEST_IMAGES, _MOST_IMAGES)))
-    context.progress.say(f"Learning the upright view from {len(sample):,} images.")
-    layer.adapt(context.original.preprocessing(sample.images[:]))
+    return context.original.preprocessing(sample.images[:])

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.model import Model
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
@@ -13,7 +14,7 @@ _LEAST_CHANGES_FROM_ALIASING = 0.01
 
 
 class FineTuning(Remedy):
-    """Trains any Keras model further on transformed images, for as long as there is time."""
+    """Trains the model further on transformed images, for as long as there is time."""
 
     name = "fine-tune"
     words = "fine-tuning"
@@ -22,8 +23,8 @@ class FineTuning(Remedy):
     def obstacle(self, traits: ModelTraits) -> str | None:
         if reason := traits.model.why_untrainable:
             return reason
-        network = traits.model.model
-        return None if network is not None and network.weights else "it has no weights"
+        network = traits.model.keras_model
+        return None if network is None or network.weights else "it has no weights"
 
     def cost(self, traits: ModelTraits) -> float:
         return 1
@@ -47,10 +48,12 @@ class Antialiasing(Remedy):
             return "no shifts are asked for"
         if reason := traits.model.why_untrainable:
             return reason
+        if traits.model.keras_model is None:
+            return "it is no Keras model"
 
         from tfinv.graph.antialiasing import would_change
 
-        return None if would_change(traits.model.model) else "it has no stride to blur"
+        return None if would_change(traits.model.keras_model) else "it has no stride to blur"
 
     def needless_because(self, validation: "Validation") -> str | None:
         changes = validation.changes_within_a_pixel()
@@ -60,4 +63,4 @@ class Antialiasing(Remedy):
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
         from tfinv.graph.antialiasing import antialias
 
-        return model.with_network(antialias(model.as_keras(), verbose=False))
+        return model.with_adapter(KerasAdapter(antialias(model.keras_model, verbose=False)))

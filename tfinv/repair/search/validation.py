@@ -19,6 +19,7 @@ from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
 from tfinv.repair.class_losses import ClassLosses
 from tfinv.repair.decision import credited_labels, credited_predictions
+from tfinv.repair.draws import DRAWS, trials
 from tfinv.repair.request import ProofProtocol
 from tfinv.results.paired import Gap, paired_gap
 from tfinv.statistics import class_weights
@@ -27,8 +28,7 @@ from tfinv.transforms.table import TRANSFORMS
 
 ByImage: TypeAlias = NDArray[np.float64]
 
-_DRAWS = 2
-PASSES_AN_IMAGE = 1 + _DRAWS
+PASSES_AN_IMAGE = 1 + DRAWS
 _CHANCE_OF_A_FALSE_GAIN = 0.05
 
 
@@ -94,15 +94,14 @@ class Validation:
     def _measure(self, model: Model) -> tuple[Evaluator, ByImage, EngineChoice]:
         """Also returns each image's share of changes, and the engine that ran it."""
         count = len(self.data)
-        step = self.protocol.whole_range(model.preprocessing.canvas)
-        trials = [Trial.sampled(step, count, self.protocol.seed + 1, n) for n in range(_DRAWS)]
+        drawn = trials(self.protocol, model.preprocessing.canvas, count)
         passes = count * PASSES_AN_IMAGE
         with full_float32(), self.progress.task("Validating", passes) as advance:
             engine = choose_engine(model, self.data.images, passes, self.protocol.for_repairs)
             scorer = Scorer(Comparison.of_one(engine.model, self.data), self.protocol, advance)
             while True:
                 evaluator = Evaluator(scorer)
-                draws = [evaluator.values(trial)["ptop1"] for trial in trials]
+                draws = [evaluator.values(trial)["ptop1"] for trial in drawn]
                 if Trust.collect(engine.rescorers).holds:
                     return evaluator, np.mean(draws, axis=0), engine
 

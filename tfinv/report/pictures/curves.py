@@ -1,11 +1,12 @@
-"""Charts of rows: a metric against a range, and accuracy against invariance."""
+"""Charts of rows: a metric against a range, accuracy against invariance, and gain against cost."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfinv.report.pictures.drawing import Panel, Pen, plotting, round_ticks
+from tfinv.report.pictures.drawing import Panel, Pen, pens_for, plotting, round_ticks
 from tfinv.results.metrics import METRICS, metric_named
+from tfinv.results.record import RepairRecord
 from tfinv.results.row import Row, distinct, select
 from tfinv.results.selector import Selector
 from tfinv.transforms.table import WORDS, identity_of
@@ -94,3 +95,30 @@ def trade_off_panels(rows: Sequence[Row], pens: Mapping[str, Pen]) -> list[Panel
             round_ticks(axes.xaxis, percent=True)
             round_ticks(axes.yaxis, percent=True)
     return panels
+
+
+def gain_against_cost(record: RepairRecord) -> Panel | None:
+    """Draws each candidate that was judged, by its number in the table of attempts."""
+    judged = [each for each in record.attempts if each.flips is not None]
+    if not judged or record.original_flips is None:
+        return None
+    panel = Panel("Gain against cost", "on the validation images; the lower left is best")
+    points = [(1.0, record.original_flips, "original", 2)]
+    for number, each in enumerate(judged, 1):
+        points.append((each.cost or 1, each.flips or 0, str(number), int(each is not record.kept)))
+    pens = list(pens_for(["kept", "other", "original"]).values())
+    labels: dict[tuple[float, float], list[str]] = {}
+    highest = max(changes for _, changes, _, _ in points) or 1
+    with plotting(panel, (4.8, 3.2)) as axes:
+        for cost, changes, label, kind in points:
+            axes.plot(cost, changes, pens[kind].marker, color=pens[kind].colour, zorder=4 - kind)
+            place = round(cost * 5) / 5, round(changes / highest * 20) * highest / 20
+            labels.setdefault(place, []).append(label + " (kept)" * (not kind))
+        for place, names in labels.items():  # points that lie together share one
+            axes.annotate(", ".join(names), place, xytext=(9, 5), textcoords="offset points")
+        axes.set(xlabel="Cost, in times the original's", ylabel="Prediction changes")
+        axes.set_xlim(0.8, 1.25 * max(cost for cost, *_ in points) + 0.3)
+        axes.set_ylim(-0.05 * highest, 1.15 * highest)
+        round_ticks(axes.xaxis)
+        round_ticks(axes.yaxis, percent=True)
+    return panel

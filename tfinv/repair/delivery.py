@@ -1,0 +1,159 @@
+"""Writes a repair in its original's format, and checks that the file keeps the report's promise."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import full_float32
+from tfinv.clock import now
+from tfinv.errors import InputError
+from tfinv.interrupts import deferred
+from tfinv.loading.adapters.saved_model import SavedModelAdapter
+from tfinv.loading.drop_in.interface import DropIn, Saved
+from tfinv.loading.model import Model
+from tfinv.repair.draws import DRAWS, drawn_canvases, score_canvases
+from tfinv.repair.preparing import Prepared
+from tfinv.repair.proof import Test
+from tfinv.repair.search.ranking import Ranking
+from tfinv.runs.run import ALTERNATIVES_FOLDER
+
+_MOVED_IMAGES = 32
+_TIMED_IMAGES = 200
+# Another runtime rounds otherwise, so it may decide a call that is this close the other way.
+_CLOSE_CALL = 0.005
+_SECONDS_TO_WRITE = 10
+_SECONDS_TO_CONVERT = 30
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """What was written, by paths within the repair's folder.
+
+    Attributes:
+        file: The repaired model's. Empty if it could not be written.
+        account: In sentences, how that file was checked and how it is used.
+        faults: In sentences, why it must not be deployed.
+        alternatives: The files of other candidates, by their place in the ranking.
+        error: That of a disk that is full or fails.
+    """
+
+    file: str = ""
+    account: str = ""
+    faults: tuple[str, ...] = ()
+    alternatives: Mapping[int, str] = field(default_factory=dict)
+    error: OSError | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Writes into `folder`, from where the files move into the run once it is decided."""
+
+    prepared: Prepared
+    folder: Path
+
+    def seconds_for(self, cost: float) -> float:
+        """Returns how long writing and checking a repair of this cost will take."""
+        if self.prepared.job.out is None:
+            return 0
+        images = len(self.prepared.splits.test) + 2 * (1 + DRAWS) * _MOVED_IMAGES
+        writing = _SECONDS_TO_WRITE if self.prepared.original.keras_model else _SECONDS_TO_CONVERT
+        return cost * images * self.prepared.budget.pace + writing
+
+    def of(self, model: Model, ranking: Ranking, test: Test | None) -> Delivered:
+        """`model` is the candidate that was kept. One that is untested is written unchecked."""
+        self.prepared.job.progress.say("Saving it, and running the file on the test images.")
+        try:
+            with deferred():
+                saved = self._written(model, self.folder)
+        except KeyboardInterrupt:  # it has waited for the file
+            self.prepared.job.clock.stop()
+        except OSError as error:
+            return Delivered(error=error)
+        except InputError as error:
+            _empty(self.folder)
+            return Delivered(faults=(f"It could not be saved: {str(error).rstrip('.')}.",))
+        unchecked = Delivered(saved.path.name, " ".join(saved.remarks))
+        if test is None:
+            return unchecked
+        try:
+            with full_float32():
+                checked = self._checked(saved, model, test)
+                return replace(checked, alternatives=self._alternatives(ranking))
+        except KeyboardInterrupt:
+            self.prepared.job.clock.stop()
+            shutil.rmtree(self.folder / ALTERNATIVES_FOLDER, ignore_errors=True)
+            return replace(unchecked, faults=("Ctrl-C left its file unchecked.",))
+
+    def _written(self, model: Model, folder: Path) -> Saved:
+        drop_in = DropIn.of(model, self.prepared.stopwatch.canvases)
+        adapter = drop_in.core.adapter
+        if isinstance(adapter, SavedModelAdapter) and adapter.is_export:
+            from tfinv.exporting.export import export_again
+
+            return export_again(drop_in, folder)
+        return drop_in.save(folder)
+
+    def _checked(self, saved: Saved, model: Model, test: Test) -> Delivered:
+        images = self.prepared.splits.test.images
+        original = self.prepared.model.with_engine(None)
+        saved.model.score(self.prepared.stopwatch.canvases)  # the first batch may trace it
+        started = now()
+        scores = saved.model.score_all(images)
+        pace = (now() - started) / len(images)
+        started = now()
+        count = len(original.score_all(images[:_TIMED_IMAGES]))
+        times = pace / max((now() - started) / count, 1e-9)
+
+        differing = _differing(saved.model, scores, test.predictions) + self._moved(saved, model)
+        runs = f"In {saved.runtime}, {saved.path.name}"
+        if differing:
+            fault = f"{runs} gives {differing:,} test images other answers than the report's."
+            return Delivered(saved.path.name, " ".join(saved.remarks), (fault,))
+        account = (
+            f"{runs} gave the report's answers on the {len(images):,} test images, and took "
+            f"{times:.1f} times as long as the original."
+        )
+        return Delivered(saved.path.name, " ".join([account, *saved.remarks]))
+
+    def _moved(self, saved: Saved, model: Model) -> int:
+        """Counts the moved images on which the file differs. They take other paths through it."""
+        prepared = self.prepared
+        canvases = drawn_canvases(model, prepared.splits.test, prepared.protocol, _MOVED_IMAGES)
+        moved = np.concatenate(canvases[1:])
+        promised = model.task.decode(score_canvases(model, moved))
+        return _differing(saved.model, score_canvases(saved.model, moved), promised)
+
+    def _alternatives(self, ranking: Ranking) -> dict[int, str]:
+        """Writes those for which there is time, and keeps those that pass the check."""
+        clock = self.prepared.job.clock
+        files = {}
+        for place in ranking.alternatives():
+            if clock.is_stopped or clock.left < 0:
+                break
+            model = ranking.judged[place].candidate.model
+            folder = self.folder / ALTERNATIVES_FOLDER / str(place + 1)
+            folder.mkdir(parents=True)
+            try:
+                saved = self._written(model, folder)
+                if not self._moved(saved, model):
+                    files[place] = saved.path.relative_to(self.folder).as_posix()
+            except (InputError, OSError):  # the repair itself does not depend on it
+                pass
+            if place not in files:
+                shutil.rmtree(folder)
+        if not files:
+            shutil.rmtree(self.folder / ALTERNATIVES_FOLDER, ignore_errors=True)
+        return files
+
+
+def _differing(model: Model, scores: NDArray[np.float32], promised: NDArray[np.int64]) -> int:
+    return int((model.classification.margins(scores, promised) < -_CLOSE_CALL).sum())
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder)
+    folder.mkdir()

@@ -1,0 +1,182 @@
+"""The remedy for small moves that needs no training: average over a few, where it is unsure."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfinv.backend import as_graph
+from tfinv.loading.adapters.wrapped import Wrapper
+from tfinv.loading.model import Model
+from tfinv.repair.draws import DRAWS, score_canvases
+from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.remedy import Remedy, Stage
+from tfinv.spelling import spell
+
+Move: TypeAlias = tuple[float, float, float, float]
+"""Degrees, zoom, right and down, as `AveragedMoves` takes them."""
+Moves: TypeAlias = tuple[Move, ...]
+
+LEAST_COST = 1.2
+_SMALL_MOVES = ("subpixel", "translate", "rotate", "upscale", "downscale")
+_LARGEST_ANGLE = 30
+_ZOOMS = (0.8, 1.3)
+_SHARES_UNSURE = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+_FEWEST_IMAGES = 30
+_ROOM_FOR_CHANCE = 0.95  # of the cost, since other images will cost a little more or less
+_LEAST_GAIN_A_PASS = 0.01  # of the changes that there were
+_PRICE_OF_A_NEW_ANSWER = 0.3  # for an unmoved image, in changes. It may cost a right one
+# The image counts for a third of its moves. That keeps most right answers, and most of the gain.
+_MOVES_AN_IMAGE_WEIGHT = 3
+
+
+class _Choice(NamedTuple):
+    """The arguments of `AveragedMoves`."""
+
+    moves: Moves
+    margin: float
+    image_weight: float
+
+
+@dataclass(frozen=True)
+class Averaging(Remedy):
+    """Wraps the model in `AveragedMoves`, with moves that are chosen on the validation images."""
+
+    choice: _Choice | None = None
+    detail: str = ""
+
+    name = "average"
+    words = "averaging"
+    stage = Stage.OUTERMOST
+
+    def obstacle(self, traits: ModelTraits) -> str | None:
+        if not traits.asks_for(*_SMALL_MOVES):
+            return "no shifts, rotations or sizes are asked for"
+        if traits.max_cost < LEAST_COST:
+            return f"its moves cost more than {spell('max_cost', traits.max_cost)}"
+        return traits.why_no_wrappers
+
+    def cost(self, traits: ModelTraits) -> float:
+        return 1
+
+    def expected_passes(self, traits: ModelTraits) -> float:
+        return min(traits.max_cost, 4)
+
+    def tries(
+        self, model: Model, context: RepairContext, seconds: float
+    ) -> Iterator[tuple[Remedy, Model]]:
+        """The best within the cost, one that trusts the image more, and one at half the cost."""
+        trial = _Trial(model, context, seconds)
+        if (best := trial.best_within(context.traits.max_cost)) is None:
+            return
+        cautious = best._replace(image_weight=2 * best.image_weight)
+        cheap = trial.best_within((1 + trial.cost_of(best)) / 2)
+        for choice in dict.fromkeys(filter(None, (best, cautious, cheap))):
+            detail = f"{len(choice.moves)} move{'s' * (len(choice.moves) > 1)}"
+            form = replace(self, choice=choice, detail=detail + ", cautious" * (choice is cautious))
+            yield form, form.apply(model, context, seconds)
+
+    def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
+        from tfinv.layers import AveragedMoves
+
+        assert self.choice is not None
+        around = functools.partial(
+            AveragedMoves,
+            **self.choice._asdict(),
+            padding_mode=context.protocol.edge,
+            from_logits=model.output == "logits",
+            data_format="channels_last",
+        )
+        return model.wrap(
+            Wrapper("averaged", around=around, most_passes=1 + len(self.choice.moves))
+        )
+
+
+class _Trial:
+    """Runs the model once on every move that may help, and then compares choices by arithmetic."""
+
+    def __init__(self, model: Model, context: RepairContext, seconds: float) -> None:
+        from tfinv.layers.averaged_moves import moved
+
+        ranges = {each.name: end for each, end in context.to_learn.items()}
+        self._sets = _sets_of_moves(ranges, is_symmetric=bool(context.exact_transforms))
+        moves = list(itertools.chain(*self._sets))
+        (pace,) = context.stopwatch.seconds_a_pass(model)
+        affordable = seconds / (pace * (1 + DRAWS) * (1 + len(moves)))
+        canvases = context.validation_canvases(max(affordable, _FEWEST_IMAGES))
+        context.progress.say(f"Trying {len(moves)} small moves on {canvases.shape[1]:,} images.")
+
+        def probabilities(*one: Move) -> NDArray[np.float32]:
+            shown = functools.partial(moved, moves=one, padding_mode=context.protocol.edge)
+            scores = score_canvases(model, canvases, as_graph(shown) if one else None)
+            return model.classification.probabilities(scores).astype(np.float32)
+
+        self._own = probabilities()
+        self._sums = {each: np.sum(list(map(probabilities, each)), axis=0) for each in self._sets}
+        second, first = np.moveaxis(np.sort(self._own)[..., -2:], -1, 0)
+        self._leads = np.log(first) - np.log(np.maximum(second, 1e-30))
+
+    def cost_of(self, choice: _Choice) -> float:
+        return 1 + len(choice.moves) * float(np.mean(self._leads < choice.margin))
+
+    def best_within(self, max_cost: float) -> _Choice | None:
+        """For each margin, it keeps adding the set of moves that helps most for its cost."""
+        margins = np.unique(np.quantile(self._leads, _SHARES_UNSURE).round(2))
+        nothing = self._changes(self._own)
+        price = _LEAST_GAIN_A_PASS * nothing
+        values: dict[_Choice | None, float] = {None: nothing + price}
+        for margin in map(float, margins[margins > 0]):
+            taken: tuple[Moves, ...] = ()
+            while others := [each for each in self._sets if each not in taken]:
+                further = {}
+                for sets in ((*taken, each) for each in others):
+                    choice, harm = self._tried(sets, margin)
+                    if (cost := self.cost_of(choice)) <= _ROOM_FOR_CHANCE * max_cost:
+                        further[sets] = values[choice] = harm + price * cost
+                if not further:
+                    break
+                taken = min(further, key=further.__getitem__)
+        return min(values, key=values.__getitem__)
+
+    def _tried(self, sets: Sequence[Moves], margin: float) -> tuple[_Choice, float]:
+        moves = tuple(sorted(itertools.chain(*sets)))
+        weight = round(max(len(moves) / _MOVES_AN_IMAGE_WEIGHT, 1), 2)
+        is_unsure = self._leads < margin
+        mixed = self._own.copy()
+        mixed[is_unsure] += sum(self._sums[each][is_unsure] for each in sets) / weight
+        new_answers = float(np.mean(mixed[0].argmax(axis=-1) != self._own[0].argmax(axis=-1)))
+        harm = self._changes(mixed) + _PRICE_OF_A_NEW_ANSWER * new_answers
+        return _Choice(moves, margin, weight), harm
+
+    @staticmethod
+    def _changes(probabilities: NDArray[np.float32]) -> float:
+        predictions = probabilities.argmax(axis=-1)
+        return float(np.mean(predictions[1:] != predictions[0]))
+
+
+def _sets_of_moves(ranges: Mapping[str, float], is_symmetric: bool) -> list[Moves]:
+    """Returns moves within the ranges, in sets that are taken whole, so that no side is favoured.
+
+    Args:
+        is_symmetric: Whether mirrors and quarter turns must map each set onto itself, so that a
+            model that is invariant to those stays so.
+    """
+    angle = min(ranges.get("rotate", 0), _LARGEST_ANGLE)
+    least = max(ranges.get("downscale", 1), _ZOOMS[0])
+    largest = min(ranges.get("upscale", 1), _ZOOMS[1])
+    pixels = max(round(ranges["translate"] / 2), 1) if "translate" in ranges else 0
+    shift = pixels or 0.5 * ("subpixel" in ranges)
+    # A zoom hides the corners that a rotation brings in.
+    turned = ((angle / 2, 1), (angle / 2, largest**0.8), (0.85 * angle, largest)) if angle else ()
+    sets: list[Sequence[Move]] = [[(way * a, zoom, 0, 0) for way in (1, -1)] for a, zoom in turned]
+    sets += [[(0, zoom, 0, 0)] for zoom in (largest, least**0.7) if zoom != 1]
+    if shift:
+        falling, rising = (
+            [(0, 1, way * shift, way * s * shift) for way in (1, -1)] for s in (1, -1)
+        )
+        sets += [falling + rising] if is_symmetric else [falling, rising]
+    return list(dict.fromkeys(tuple(map(tuple, np.round(each, 2).tolist())) for each in sets))
