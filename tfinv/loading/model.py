@@ -236,11 +236,6 @@ class Model:
             (adapter.core, adapter.wrappers) if isinstance(adapter, WrappedAdapter) else (self, ())
         )
 
-    def with_plain_core(self) -> "Model":
-        """Returns it with no engine, within any wrappers too."""
-        core, wrappers = self.parts
-        return core.with_engine(None).wrap(*wrappers)
-
     def wrap(self, *wrappers: Wrapper) -> "Model":
         """Returns the model within these too. It takes canvases, and returns the scores alone."""
         if not wrappers:

@@ -68,6 +68,7 @@ class RepairBudget:
         cost: How many times as long a repaired model is expected to take.
         trains: Whether training is expected to take much of the time.
         engine_pace: Like `pace`, on the engine that measures it, if that is known.
+        choosing: The seconds that choosing that engine took, and will take for a repair.
     """
 
     protocol: ProofProtocol
@@ -78,11 +79,12 @@ class RepairBudget:
     cost: float
     trains: bool
     engine_pace: float | None = None
+    choosing: float = 0
 
     def on_engine(self, engine: EngineChoice, seconds: float) -> Self:
         """A costlier repair chooses among views or moves, and so is measured in float32."""
         pace = engine.pace if self.cost == 1 else engine.float32_pace
-        return replace(self, seconds=seconds, engine_pace=pace)
+        return replace(self, seconds=seconds, engine_pace=pace, choosing=self.seconds - seconds)
 
     @property
     def passes_of_the_test(self) -> int:

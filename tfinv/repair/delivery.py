@@ -1,6 +1,7 @@
 """Writes a repair in its original's format, and checks that the file keeps the report's promise."""
 
 import shutil
+import timeit
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import full_float32
 from tfinv.clock import now
+from tfinv.data.images.spool import Images
 from tfinv.errors import InputError
 from tfinv.interrupts import deferred
 from tfinv.loading.adapters.saved_model import SavedModelAdapter
@@ -22,7 +24,7 @@ from tfinv.repair.search.ranking import Ranking
 from tfinv.runs.run import ALTERNATIVES_FOLDER
 
 _MOVED_IMAGES = 32
-_TIMED_IMAGES = 200
+_TIMED_IMAGES = 60
 # Another runtime rounds otherwise, so it may decide a call that is this close the other way.
 _CLOSE_CALL = 0.005
 _SECONDS_TO_WRITE = 10
@@ -59,7 +61,7 @@ class Delivery:
         """Returns how long writing and checking a repair of this cost will take."""
         if self.prepared.job.out is None:
             return 0
-        images = len(self.prepared.splits.test) + 2 * (1 + DRAWS) * _MOVED_IMAGES
+        images = len(self.prepared.splits.test) + 2 * DRAWS * _MOVED_IMAGES + 4 * _TIMED_IMAGES
         writing = _SECONDS_TO_WRITE if self.prepared.original.keras_model else _SECONDS_TO_CONVERT
         return cost * images * self.prepared.budget.pace + writing
 
@@ -99,14 +101,10 @@ class Delivery:
 
     def _checked(self, saved: Saved, model: Model, test: Test) -> Delivered:
         images = self.prepared.splits.test.images
-        original = self.prepared.model.with_engine(None)
-        saved.model.score(self.prepared.stopwatch.canvases)  # the first batch may trace it
-        started = now()
         scores = saved.model.score_all(images)
-        pace = (now() - started) / len(images)
-        started = now()
-        count = len(original.score_all(images[:_TIMED_IMAGES]))
-        times = pace / max((now() - started) / count, 1e-9)
+        timed = self.prepared.splits.test.sample(_TIMED_IMAGES).images
+        original = self.prepared.model.with_engine(None)
+        times = _seconds(saved.model, timed) / max(_seconds(original, timed), 1e-9)
 
         differing = _differing(saved.model, scores, test.predictions) + self._moved(saved, model)
         runs = f"In {saved.runtime}, {saved.path.name}"
@@ -132,7 +130,7 @@ class Delivery:
         clock = self.prepared.job.clock
         files = {}
         for place in ranking.alternatives():
-            if clock.is_stopped or clock.left < 0:
+            if not clock.left:
                 break
             model = ranking.judged[place].candidate.model
             folder = self.folder / ALTERNATIVES_FOLDER / str(place + 1)
@@ -148,6 +146,11 @@ class Delivery:
         if not files:
             shutil.rmtree(self.folder / ALTERNATIVES_FOLDER, ignore_errors=True)
         return files
+
+
+def _seconds(model: Model, images: Images) -> float:
+    """Returns the shorter of two timings, since the first may trace it."""
+    return min(timeit.repeat(lambda: model.score_all(images), timer=now, number=1, repeat=2))
 
 
 def _differing(model: Model, scores: NDArray[np.float32], promised: NDArray[np.int64]) -> int:

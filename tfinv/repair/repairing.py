@@ -84,11 +84,13 @@ def repair(job: RepairJob) -> Repair:
         # Search the remedies on the validation images.
         context = prepared.context(proof.before)
         delivery = Delivery(prepared, Path(files))
+
+        def seconds_to_end(cost: float) -> float:
+            return prepared.budget.choosing + proof.seconds_for(cost) + delivery.seconds_for(cost)
+
         ranking = None
         if not is_needless(prepared, proof.before):
-            ranking = search(
-                prepared, context, lambda cost: proof.seconds_for(cost) + delivery.seconds_for(cost)
-            )
+            ranking = search(prepared, context, seconds_to_end)
         kept = ranking.kept if ranking else None
 
         # Prove the best by the same audit.

@@ -53,6 +53,7 @@ class RepairSummary:
     verdict: str
     details: str
     lines: Sequence[Line]
+    classes: Sequence[Line]
     tried: Sequence[Tried]
     footnotes: Sequence[str]
     method: str
@@ -66,7 +67,8 @@ class RepairSummary:
         return cls(
             verdict_on(record),
             _details(record, lines),
-            [*lines.values(), *map(_class_line, _shown_classes(record))],
+            list(lines.values()),
+            list(map(_class_line, _shown_classes(record))),
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "

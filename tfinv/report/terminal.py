@@ -106,7 +106,7 @@ def _print_repair(report: Report, repair: RepairSummary, terminal: Console) -> N
     headings = ["On test images", "Figure", "Images", "Before"]
     headings += ["After", "Change", "95% interval", "Outcome"] * repair.has_after
     figures = plain_table(headings, of_text=["Figure", "Outcome"])
-    for line in repair.lines:
+    for line in (*repair.lines, *repair.classes):
         figures.add_row(*map(str, line[: len(headings)]))
     terminal.print(figures)
     terminal.print(" ".join(repair.footnotes), style="dim")

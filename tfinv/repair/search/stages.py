@@ -7,6 +7,7 @@ import numpy as np
 
 from tfinv.clock import now
 from tfinv.errors import InputError
+from tfinv.loading.drop_in.interface import DropIn
 from tfinv.loading.model import Model
 from tfinv.progress import duration
 from tfinv.repair.preparing import Prepared
@@ -112,6 +113,9 @@ class _StagedSearch:
         if self._is_over:
             return
         max_cost = self.context.limits.max_cost
+        if ranking.is_mended and self._spare(1) < 0:  # it would only be an alternative
+            ranking.passed_over[in_words([remedy])] = NO_TIME
+            return
         if not ranking.is_mended:  # it may be kept, and must then be tested in time
             max_cost = min(max_cost, self._testable_cost(max_cost))
         starts = [*((each.candidate, each.cost) for each in ranking.in_order), (original, 1.0)]
@@ -223,7 +227,8 @@ class _StagedSearch:
 
     def _candidate(self, remedy: Remedy, start: Candidate, model: Model) -> Candidate:
         if (slowdown := remedy.cost(self.context.traits)) is None:
-            plain = (each.with_plain_core() for each in (start.model, model))
+            canvases = self.context.stopwatch.canvases
+            plain = (DropIn.of(each, canvases).joined() for each in (start.model, model))
             before, after = self.context.stopwatch.seconds_a_pass(*plain)
             slowdown = max(after / before, 1.0)
         remedies = (*start.remedies, remedy)
@@ -256,7 +261,7 @@ class _StagedSearch:
             return 0
         seconds = _SHARE_AFTER_TRAINING * self.context.clock.total
         if self.ranking.prefers_training:
-            return seconds + cost * self.ranking.validation.seconds
+            return seconds + 2 * cost * self.ranking.validation.seconds
         return seconds + self._spare(cost) - self._spare(2 * cost)
 
     @property
