@@ -17,6 +17,7 @@ from tfinv import InputError, TfinvWarning
 from tfinv.cli import app
 from tfinv.graph.converters import write_file
 from tfinv.loading.drop_in import keras_model
+from tfinv.repair.search.ranking import Ranking
 
 pytestmark = pytest.mark.usefixtures("counted_time", "blank_figures")
 SIDE = 12
@@ -133,6 +134,26 @@ def test_a_file_that_gives_other_answers_than_the_report_is_not_proved(here, mon
     said = fix("mine.keras", "--turns", exit_code=1)
     assert "other answers than the report's" in said
     assert "Do not deploy it" in said
+
+
+def test_a_model_of_any_shape_is_told_that_its_repair_takes_only_squares(here):
+    steps = [layers.Resizing(SIDE, SIDE), top_watcher()]
+    keras.Sequential([keras.Input((None, None, 1)), *steps]).save("any.keras")
+    assert "takes only square images" in fix("any.keras", "--turns")
+    with pytest.raises(ValueError, match="must be square"):
+        keras.saving.load_model("run/model.keras")(np.zeros((2, 9, 12, 1)))
+    top_watcher().save("square.keras")
+    assert "square images" not in fix("square.keras", "--turns", "--overwrite")
+
+
+def test_ctrl_c_among_the_alternatives_leaves_the_checked_repair_proved(here, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Ranking, "alternatives", interrupt)
+    top_watcher().save("mine.keras")
+    assert "gave the report's answers" in fix("mine.keras", "--turns", exit_code=130)
+    assert record()["proved"]
 
 
 def test_a_repair_that_cannot_be_written_is_not_lost(here, monkeypatch):

@@ -251,3 +251,17 @@ def test_a_saved_model_of_keras_2_is_repaired_without_its_optimiser(tmp_path):
     assert answer.keys() == model.run(images).keys()
     assert_close(*answer.values(), model.predict(images))
     assert np.abs(model.predict(images) - dimmed.predict(images)).max() > 1e-3
+
+
+@pytest.mark.parametrize("bias", [-12, 4], ids=["sure of class 0", "all of class 1"])
+def test_a_sigmoid_stays_one_whatever_it_gives_the_images_that_it_is_recognised_by(bias):
+    """On those it also equals the top class, or that class's probability."""
+    steps = [layers.GlobalAveragePooling2D(), layers.Dense(1, "sigmoid")]
+    network = keras.Sequential([keras.Input((8, 8, 3)), *steps])
+    network.set_weights([np.ones((3, 1)), np.array([bias])])
+    model = tfinv.load(network).fitted_to(IMAGES, "noise")
+    joined = DropIn.of(model.wrap(Wrapper("same", layers.Identity())), IMAGES).joined()
+    unsure = IMAGES - (bias + 1.5) / 3
+    expected = network.predict_on_batch(unsure)
+    assert 0.1 < expected.min() < 0.45
+    assert_close(joined.model.predict_on_batch(unsure), expected)

@@ -78,17 +78,27 @@ class Delivery:
         except InputError as error:
             _empty(self.folder)
             return Delivered(faults=(f"It could not be saved: {str(error).rstrip('.')}.",))
-        unchecked = Delivered(saved.path.name, " ".join(saved.remarks))
+        saved = saved._replace(remarks=[*saved.remarks, *self._limits(ranking)])
+        delivered = Delivered(saved.path.name, " ".join(saved.remarks))
         if test is None:
-            return unchecked
+            return delivered
+        delivered = replace(delivered, faults=("Ctrl-C left its file unchecked.",))
         try:
             with full_float32():
-                checked = self._checked(saved, model, test)
-                return replace(checked, alternatives=self._alternatives(ranking))
+                delivered = self._checked(saved, model, test)
+                delivered = replace(delivered, alternatives=self._alternatives(ranking))
         except KeyboardInterrupt:
             self.prepared.job.clock.stop()
             shutil.rmtree(self.folder / ALTERNATIVES_FOLDER, ignore_errors=True)
-            return replace(unchecked, faults=("Ctrl-C left its file unchecked.",))
+        return delivered
+
+    def _limits(self, ranking: Ranking) -> list[str]:
+        """Names what the original took, and the repair does not."""
+        remedies = ranking.kept.remedies if ranking.kept else ()
+        turns = any("turns" in each.exact_transforms(ranking.context.traits) for each in remedies)
+        if turns and None in self.prepared.model.input_shape[:2]:
+            return ["The original declares no size, but the repair takes only square images."]
+        return []
 
     def _written(self, model: Model, folder: Path) -> Saved:
         drop_in = DropIn.of(model, self.prepared.stopwatch.canvases)

@@ -104,6 +104,13 @@ class DropIn:
     def shrinks(self) -> bool:
         return any(wrapper.shrinks for wrapper in self.wrappers)
 
+    @property
+    def width(self) -> int:
+        """The scores that the core returns for an image: one, for some with two classes."""
+        outputs = named_outputs(self.core, self.answer)
+        scores = outputs[self.card.score_output or next(iter(outputs))]
+        return int(np.size(as_array(scores))) // len(self.canvases)
+
     @functools.cached_property
     def forms(self) -> dict[str, OutputForm | None]:
         return self.forms_in(named_outputs(self.core, self.answer))
@@ -112,7 +119,10 @@ class DropIn:
         """Recognises outputs for the first canvases. None is one that the scores do not give."""
         scores = ops.convert_to_tensor(self.core.read(self.answer, len(self.canvases)))
         from_logits = self.core.output == "logits"
-        return {name: _form_of(value, scores, from_logits) for name, value in outputs.items()}
+        return {
+            name: _form_of(value, scores, from_logits, self.width)
+            for name, value in outputs.items()
+        }
 
     @property
     def remarks(self) -> list[str]:
@@ -128,7 +138,7 @@ class DropIn:
         return self.core.preprocessing.unfeed_in_graph(as_type(fed, "float32"))
 
 
-def _form_of(output: Any, scores: Tensor, from_logits: bool) -> OutputForm | None:
+def _form_of(output: Any, scores: Tensor, from_logits: bool, width: int) -> OutputForm | None:
     """Goes by values, since names say nothing and a graph may get there in many ways."""
     values = np.asarray(as_array(output))
     if values.dtype.kind not in "fiub" or not values.ndim or not values.size:
@@ -157,7 +167,9 @@ def _form_of(output: Any, scores: Tensor, from_logits: bool) -> OutputForm | Non
         lambda scores: ops.max(probabilities(scores), axis=1),
     ]
     if scores.shape[1] == 2:  # a single logit, or a single probability
-        forms += [lambda scores: scores[:, 1:] - scores[:, :1], lambda s: probabilities(s)[:, 1:]]
+        single = [lambda s: s[:, 1:] - s[:, :1], lambda s: probabilities(s)[:, 1:]]
+        # On a few images, a sigmoid may also equal the top class, or that class's probability.
+        forms = [*single, *forms] if width == 1 else [*forms, *single]
     compute = next(filter(gives, forms), None)
     if compute is None and rows.shape[1] > 1 and gives(probabilities, ops.softmax(rows)):
         compute = logs

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tfinv.backend import Tensor
 from tfinv.loading.adapters.wrapped import composed
 from tfinv.loading.drop_in.interface import DropIn, OutputForm
 from tfinv.loading.keras_networks import as_type, calling, class_scores
-from tfinv.loading.outputs import pick_output
 
 
 def traced_network(drop_in: DropIn, run: Callable[[Tensor], Tensor], dtype: str) -> keras.Model:
@@ -21,7 +19,7 @@ def traced_network(drop_in: DropIn, run: Callable[[Tensor], Tensor], dtype: str)
     """
     core = drop_in.core
     size = core.adapter.fixed_batch
-    width = np.size(pick_output(core, drop_in.answer)) // len(drop_in.canvases)
+    width = drop_in.width
 
     def rows(batch: Tensor) -> Tensor:
         return tf.reshape(tf.cast(run(batch), tf.float32), (-1, width))
