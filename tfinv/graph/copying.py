@@ -37,14 +37,19 @@ def refresh_statistics(model: keras.layers.Layer) -> None:
 def copy_at_precision(model: keras.Model, precision: str) -> keras.Model:
     """Returns a copy in which each float32 layer, at any depth, has the policy `precision`."""
     config = keras.saving.serialize_keras_object(model)
-    _set_policy(config, precision)
+    for node in _dicts_in(config):
+        if node.get("class_name") == "DTypePolicy" and node["config"]["name"] == "float32":
+            node["config"]["name"] = precision
     return _from_config(config, model)
 
 
 def copy_at_any_size(model: keras.Model) -> keras.Model:
     """Returns a copy in which no input of channels-last maps, at any depth, has a fixed size."""
     config = keras.saving.serialize_keras_object(model)
-    _open_sizes(config)
+    for node in _dicts_in(config):
+        for key in node.keys() & {"batch_shape", "build_input_shape", "input_shape"}:
+            if len(shape := node[key] or []) == 4 and isinstance(shape[3], int):
+                node[key] = (shape[0], None, None, shape[3])
     return _from_config(config, model)
 
 
@@ -59,22 +64,11 @@ def _from_config(config: dict[str, Any], model: keras.Model) -> keras.Model:
     return copy
 
 
-def _open_sizes(node: Any) -> None:
+def _dicts_in(node: Any) -> Iterator[dict[str, Any]]:
+    """Yields each dict of a config, at any depth."""
     if isinstance(node, dict):
-        for key in node.keys() & {"batch_shape", "build_input_shape", "input_shape"}:
-            if len(shape := node[key] or []) == 4 and isinstance(shape[3], int):
-                node[key] = (shape[0], None, None, shape[3])
+        yield node
         node = list(node.values())
     if isinstance(node, list | tuple):
         for child in node:
-            _open_sizes(child)
-
-
-def _set_policy(node: Any, precision: str) -> None:
-    if isinstance(node, dict):
-        if node.get("class_name") == "DTypePolicy" and node["config"]["name"] == "float32":
-            node["config"]["name"] = precision
-        node = list(node.values())
-    if isinstance(node, list | tuple):
-        for child in node:
-            _set_policy(child, precision)
+            yield from _dicts_in(child)

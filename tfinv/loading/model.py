@@ -226,7 +226,7 @@ class Model:
     @functools.cached_property
     def at_any_size(self) -> "Model":
         """The same model, with any fixed image size lifted. It may still fail on another."""
-        return self.with_adapter(self.adapter.at_any_size(self))
+        return self.with_adapter(self.adapter.at_any_size())
 
     @property
     def parts(self) -> tuple["Model", tuple[Wrapper, ...]]:

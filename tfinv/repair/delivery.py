@@ -76,7 +76,6 @@ class Delivery:
         except OSError as error:
             return Delivered(error=error)
         except InputError as error:
-            _empty(self.folder)
             return Delivered(faults=(f"It could not be saved: {str(error).rstrip('.')}.",))
         saved = saved._replace(remarks=[*saved.remarks, *self._limits(ranking)])
         delivered = Delivered(saved.path.name, " ".join(saved.remarks))
@@ -165,8 +164,3 @@ def _seconds(model: Model, images: Images) -> float:
 
 def _differing(model: Model, scores: NDArray[np.float32], promised: NDArray[np.int64]) -> int:
     return int((model.classification.margins(scores, promised) < -_CLOSE_CALL).sum())
-
-
-def _empty(folder: Path) -> None:
-    shutil.rmtree(folder)
-    folder.mkdir()

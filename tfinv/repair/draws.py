@@ -25,7 +25,7 @@ def trials(protocol: ProofProtocol, canvas: tuple[int, int], count: int) -> list
 
 
 def drawn_canvases(
-    model: Model, data: ImageSet, protocol: ProofProtocol, most: float = math.inf
+    model: Model, data: ImageSet, protocol: ProofProtocol, most: float
 ) -> NDArray[np.float32]:
     """Returns `(1 + DRAWS, images, height, width, channels)`, of at most so many images."""
     shape = model.preprocessing.canvas_shape

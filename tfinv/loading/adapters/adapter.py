@@ -152,7 +152,7 @@ class Adapter(ABC):
     def with_weights(self, weights: Sequence[NDArray[Any]]) -> "Adapter":
         raise NotImplementedError(self.why_untrainable)
 
-    def at_any_size(self, model: "Model") -> "Adapter":
+    def at_any_size(self) -> "Adapter":
         """Lifts a size that the model only declares. It may raise anything."""
         return self
 

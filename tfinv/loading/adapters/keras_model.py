@@ -132,7 +132,7 @@ class KerasAdapter(Adapter):
         refresh_statistics(network)
         return KerasAdapter(network)
 
-    def at_any_size(self, model: "Model") -> Adapter:
+    def at_any_size(self) -> Adapter:
         from tfinv.graph.copying import copy_at_any_size
 
         if self.input_shape[:2] == (None, None) or self.layout != "channels_last":

@@ -21,7 +21,6 @@ from tfinv.loading.adapters.stored_graph import (
 
 if TYPE_CHECKING:
     from tfinv.loading.drop_in.interface import DropIn, Saved
-    from tfinv.loading.model import Model
 
 _FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 # Its errors open with the file's name and with the C++ function that raised them.
@@ -57,7 +56,7 @@ class OnnxAdapter(GraphAdapter):
     def graph(self, shape: tuple[int | None, ...]) -> Path:
         return Path(self.source)
 
-    def at_any_size(self, model: "Model") -> Adapter:
+    def at_any_size(self) -> Adapter:
         import onnx
 
         relaxed = onnx.load(self.source)

@@ -14,6 +14,7 @@ from tfinv.loading.adapters.saved_model_loader import load_to_trace
 from tfinv.loading.drop_in.interface import DropIn, Saved
 from tfinv.loading.drop_in.stored_graph import outputs_of, traced_network
 from tfinv.loading.export_layout import card_beside
+from tfinv.loading.keras_networks import as_type
 from tfinv.loading.outputs import named_outputs, with_outputs
 from tfinv.runs.run import SAVED_MODEL_FOLDER
 
@@ -79,10 +80,9 @@ def _repaired(
     core = drop_in.core
     fed = core.feed(drop_in.canvases)
     size = core.adapter.fixed_batch or len(fed)
+    batch = tf.constant(np.resize(fed, (size, *fed.shape[1:])))
     try:
-        answer = function(
-            tf.saturate_cast(np.resize(_rounded(fed, spec), (size, *fed.shape[1:])), spec.dtype)
-        )
+        answer = function(as_type(batch, spec.dtype.name))
     except Exception:  # it takes something else, and may say so in any way
         return None
     outputs = {name: np.asarray(each) for name, each in named_outputs(core, answer).items()}
@@ -107,10 +107,6 @@ def _repaired(
     return tf.function(
         repaired, [tf.TensorSpec(spec.shape, spec.dtype, input_name)], autograph=False
     )
-
-
-def _rounded(values: Any, spec: tf.TensorSpec) -> Any:
-    return np.round(values) if spec.dtype.is_integer else values
 
 
 def _rows(output: Any, size: int) -> Any:

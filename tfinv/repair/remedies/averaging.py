@@ -21,7 +21,7 @@ Move: TypeAlias = tuple[float, float, float, float]
 """Degrees, zoom, right and down, as `AveragedMoves` takes them."""
 Moves: TypeAlias = tuple[Move, ...]
 
-LEAST_COST = 1.2
+_LEAST_COST = 1.2
 _SMALL_MOVES = ("subpixel", "translate", "rotate", "upscale", "downscale")
 _LARGEST_ANGLE = 30
 _ZOOMS = (0.8, 1.3)
@@ -56,7 +56,7 @@ class Averaging(Remedy):
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for(*_SMALL_MOVES):
             return "no shifts, rotations or sizes are asked for"
-        if traits.max_cost < LEAST_COST:
+        if traits.max_cost < _LEAST_COST:
             return f"its moves cost more than {spell('max_cost', traits.max_cost)}"
         return traits.why_no_wrappers
 

@@ -1,6 +1,5 @@
 """The candidates of a repair: which is the best so far, and why each of the others lost."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -47,7 +46,8 @@ class Candidate:
 
     @property
     def worst_cost(self) -> float:
-        return self.slowdown * math.prod(each.most_passes for each in self.model.parts[1])
+        adapter = self.model.adapter
+        return self.slowdown * (adapter.most_passes if isinstance(adapter, WrappedAdapter) else 1)
 
     def has(self, stage: Stage) -> bool:
         return any(remedy.stage is stage for remedy in self.remedies)

@@ -117,7 +117,7 @@ class _StagedSearch:
             ranking.passed_over[in_words([remedy])] = NO_TIME
             return
         if not ranking.is_mended:  # it may be kept, and must then be tested in time
-            max_cost = min(max_cost, self._testable_cost(max_cost))
+            max_cost = self._testable_cost(max_cost)
         starts = [*((each.candidate, each.cost) for each in ranking.in_order), (original, 1.0)]
         for start, cost in starts:
             context = self._context_after(start, with_wrapper=False)
