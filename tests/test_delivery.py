@@ -78,6 +78,28 @@ def test_a_keras_file_is_replaced_with_no_change_to_the_code_that_feeds_it(here)
         assert exported.predict(SIDEWAYS / 255).argmax(axis=1).tolist() == LABELS.tolist()
 
 
+def test_a_second_output_keeps_its_meaning_though_the_first_images_show_one_class(monkeypatch):
+    """On those, the probability of class 1 is also that of the top class."""
+    monkeypatch.setattr("tfinv.repair.budget._TIMED_IMAGES", 8)
+    watcher = top_watcher()
+    model = keras.Model(watcher.input, {"kind": watcher.output, "dim": watcher.output[:, 1]})
+    images, labels = bars()
+    order = np.argsort(-labels, kind="stable")
+    options = {"input_range": (0, 255), "output": "kind", "turns": True, **QUIET}
+    repair = tfinv.fix(model, images[order], labels[order], **options)
+    expected = model.predict_on_batch(UNSEEN)["dim"]
+    assert_close(repair.model.predict_on_batch(SIDEWAYS)["dim"], expected, 1e-3)
+
+
+def test_the_engine_of_a_model_within_wrappers_is_recorded(here):
+    top_watcher().save("mine.keras")
+    fix("mine.keras", "--turns", "--engine", "tensorflow")
+    engines = json.loads(Path("run/results.json").read_text())["about"]["engines"]
+    assert [each["engine"] for each in (*engines["original"], *engines["repaired"])] == [
+        "tensorflow"
+    ] * 2
+
+
 def test_an_onnx_file_gives_an_onnx_file_and_other_candidates_beside_it(here):
     model = top_watcher()
     spec = tf.TensorSpec((None, SIDE, SIDE, 1), name="scan")

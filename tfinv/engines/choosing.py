@@ -43,7 +43,7 @@ class EngineChoice:
     """A model on its fastest engine. It no longer follows its weights, so it must not be kept.
 
     Attributes:
-        in_float32: The same, for scores whose every digit counts.
+        in_float32: The same, for scores whose every digit counts. It runs on `float32_engine`.
         pace: The seconds that a pass takes, if that was timed. `float32_pace` is `in_float32`'s.
         rescorers: What watches the rounding of each, that of `model` last.
     """
@@ -55,6 +55,7 @@ class EngineChoice:
     pace: float | None = None
     float32_pace: float | None = None
     rescorers: tuple[Rescoring, ...] = ()
+    float32_engine: str = PLAIN
 
     @property
     def slowdown_in_float32(self) -> float:
@@ -171,7 +172,9 @@ class _Race:
         if best is not self._plain:
             exact = Rescoring(best.score, self._plain.score, task, "float32")
             fast = model.with_engine(exact)
-            choice = replace(choice, model=fast, in_float32=fast, rescorers=(exact,))
+            choice = replace(
+                choice, model=fast, in_float32=fast, rescorers=(exact,), float32_engine=best.engine
+            )
         rounded = self._rounded
         if rounded and (pace := rounded.pace + _SHARE_RESCORED * best.pace) < best.pace:
             scorer = Rescoring(rounded.score, exact, task, "mixed_bfloat16")

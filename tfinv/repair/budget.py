@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
+from tfinv.data.splits import sample_each_class
 from tfinv.engines.choosing import EngineChoice
 from tfinv.errors import InputError
 from tfinv.loading.model import Model, batch_size
@@ -38,14 +39,18 @@ _TIMINGS = 3
 
 @dataclass(frozen=True)
 class Stopwatch:
-    """Times models on one batch of canvases."""
+    """Times models on one batch of canvases.
+
+    Those show each class that the model predicts, since `DropIn` tells its outputs apart by them.
+    """
 
     canvases: NDArray[np.float32]
 
     @classmethod
     def of(cls, model: Model, data: ImageSet) -> Self:
         count = min(_TIMED_IMAGES, batch_size(model.preprocessing.canvas))
-        return cls(model.preprocessing(data.images[:count]))
+        predictions = model.task.decode(model.score_all(data.images))
+        return cls(model.preprocessing(data.images[sample_each_class(predictions, count)]))
 
     def seconds_a_pass(self, *models: Model) -> list[float]:
         """Times the models alternately, so that a busy moment slows them alike."""

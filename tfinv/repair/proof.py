@@ -21,7 +21,7 @@ from tfinv.repair.request import ProofProtocol
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, paired_gap
-from tfinv.results.record import AFTER, BEFORE, ClassAccuracy, Record
+from tfinv.results.record import AFTER, BEFORE, ClassAccuracy, EngineRecord, Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, select
 from tfinv.results.verdicts import Verdict
@@ -95,6 +95,9 @@ class Proof:
         results.figures += rows
         results.arrays |= after.arrays
         results.record.engines |= after.record.engines
+        if repaired.parts[0].engine:  # the original ran within wrappers, which no engine takes
+            (original,) = self._original.engines
+            results.record.engines[AFTER] = [EngineRecord(original.float32_engine, "float32")]
         if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
             predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
             names = map(self._original.comparison.class_name, predictions)
