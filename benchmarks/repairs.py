@@ -10,6 +10,7 @@ The PyTorch module and the cells' CNN count as stable, so their rows name a reme
 
 import argparse
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def arguments_of(row, data, folder):
         return [f"{models.__file__}:flowers", *flowers, *size, *AS_IN_TIMM, "--remedy", "fine-tune"]
     if row == "cells":
         model = made(folder / "cells.keras", "write_cells", data / "cells", folder / "crops")
-        return [model, "--data", folder / "crops", *ALL_VIEWS, "--group-by", r"Image_\d+"]
+        slides = ["--group-by", r"Image_\d+", "--limit", "1040"]  # as a run on 500 images advises
+        return [model, "--data", folder / "crops", *ALL_VIEWS, *slides]
     cnn = trained(folder / "cnn", "cnn", "--data", "mnist", "--epochs", "1", "--batch-size", "64")
     return [cnn, "--translate", "3", "--rotate", "30", "--joint", "5", "31"]
 
@@ -81,7 +83,8 @@ def report(row, data, folder):
     arguments = arguments_of(row, data, folder)
     out = folder / f"{row}-fixed"
     weights = {"FLOWER_WEIGHTS": str(folder / "flowers.pt")}
-    said = run(*TFINV, "fix", *arguments, "--out", out, "--overwrite", check=False, **weights)
+    shutil.rmtree(out, ignore_errors=True)  # a repair that is not proved would not replace it
+    said = run(*TFINV, "fix", *arguments, "--out", out, check=False, **weights)
     (folder / f"{row}.txt").write_text(said)
     results = json.loads((out / "results.json").read_text())
     repair = results["about"]["repair"]

@@ -365,6 +365,35 @@ def test_strides_are_tried_blurred_and_plain_for_the_same_time():
     assert figure(repair, "repaired", "translate", "ptop1")["value"] == 0
 
 
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+@pytest.mark.parametrize(
+    ("columns", "winner"), [(np.s_[6:8], "Fine-tuning"), (np.s_[5:8], "Slowing, then fine-tuning")]
+)
+def test_a_slower_start_is_trained_on_only_if_it_clearly_wins_its_trial(
+    columns, winner, monkeypatch
+):
+    class Slowing(Remedy):
+        name = words = "slowing"
+        stage, needs_training = Stage.WEIGHTS, True
+
+        def obstacle(self, traits):
+            return None
+
+        def cost(self, traits):
+            return 2
+
+        def apply(self, model, context, seconds):
+            return model
+
+    learned = (looking_at(np.s_[:], each).get_weights() for each in (np.s_[6:8], columns, columns))
+    monkeypatch.setattr(tuning, "tuned", lambda model, *_: model.with_weights(next(learned)))
+    monkeypatch.setitem(REMEDIES, "slowing", Slowing())
+    model = looking_at(np.s_[:], np.s_[6:7])
+    repair = tfinv.fix(model, *stripes(3000), translate=2, remedy="slowing", **QUIET)
+    tried = [each.words.split(" (")[0] for each in repair.record.attempts]
+    assert tried == ["Fine-tuning", "Slowing, then fine-tuning", winner]
+
+
 def test_ctrl_c_keeps_the_best_so_far_and_a_second_skips_its_test(monkeypatch, tmp_path):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -1,5 +1,6 @@
 """The order in which remedies are tried and combined, and the time that each gets."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ _SHARE_TO_ADAPT = 0.15  # of all the time, for what a remedy that does not train
 _SHARE_FOR_A_TRIAL = 0.1  # of the time that is spare
 _SHARE_AFTER_TRAINING = 0.03  # of all the time, to choose what goes around a trained model
 _OVERTIME = 0.05  # of all the time; better late than with no repair
+_ERRORS_A_DOUBLING = 2  # of its cost: the standard errors by which a start must lead in its trial
 _BLENDS = (0.7, 0.4)
 NO_TIME = "there was no time for it"
 
@@ -189,11 +191,17 @@ class _StagedSearch:
         if len(starts) > 1 and seconds > max(self._seconds_to_finish(cost), self.least_training):
             for start in starts:
                 if not self._is_over and (trial := self._trained(trainer, start, seconds)):
-                    metrics = self._finish(trial).metrics
-                    trials[metrics.changes + self.ranking.excess_loss(metrics)] = (start, trial)
+                    trials[self._harm(self._finish(trial))] = (start, trial)
         else:
             self.ranking.passed_over |= {s.words: NO_TIME for s in starts[1:] if s.remedies}
         return trials[min(trials)] if trials else (starts[0], starts[0])
+
+    def _harm(self, trial: Judged) -> float:
+        """A short trial is noisy, and a slower start gets fewer steps, so it must win clearly."""
+        metrics = trial.metrics
+        doublings = math.log2(trial.candidate.slowdown)
+        handicap = _ERRORS_A_DOUBLING * doublings * min(metrics.gain.error, 1)
+        return metrics.changes + self.ranking.excess_loss(metrics) + handicap
 
     def _finish_with_blends(self, start: Candidate, trained: Candidate) -> None:
         """A model that lost too much accuracy often regains it part of the way back."""
@@ -261,7 +269,7 @@ class _StagedSearch:
             return 0
         seconds = _SHARE_AFTER_TRAINING * self.context.clock.total
         if self.ranking.prefers_training:
-            return seconds + 2 * cost * self.ranking.validation.seconds
+            return seconds + self._seconds_to_finish(2 * cost) - self._seconds_to_wrap
         return seconds + self._spare(cost) - self._spare(2 * cost)
 
     @property
@@ -272,7 +280,8 @@ class _StagedSearch:
         return candidate.slowdown * self._cost_of_wrapper
 
     def _seconds_to_finish(self, cost: float) -> float:
-        return self._seconds_to_wrap + cost * self.ranking.validation.seconds
+        validation = self.ranking.validation
+        return self._seconds_to_wrap + validation.choosing + cost * validation.seconds
 
     def _spare(self, cost: float) -> float:
         """Returns the seconds left over once one more model of this cost is judged and proved."""

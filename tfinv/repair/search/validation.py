@@ -39,14 +39,19 @@ class ValidationMetrics:
     Attributes:
         changes: The share of moved images that get another prediction than the image itself.
         accuracy_loss: On untransformed images, as a share. Negative for a gain.
-        is_real_gain: Whether it changes fewer predictions than the original by more than chance.
+        gain: Its changes less the original's.
         classes: What each class loses.
     """
 
     changes: float
     accuracy_loss: Gap
-    is_real_gain: bool
+    gain: Gap
     classes: ClassLosses
+
+    @property
+    def is_real_gain(self) -> bool:
+        """Whether it changes fewer predictions than the original by more than chance."""
+        return self.gain.p_below() < _CHANCE_OF_A_FALSE_GAIN
 
 
 class Validation:
@@ -54,6 +59,7 @@ class Validation:
 
     Attributes:
         seconds: How long that took for the original, or would have in float32.
+        choosing: The seconds that choosing its engine took before that.
     """
 
     def __init__(
@@ -62,8 +68,10 @@ class Validation:
         self.data, self.protocol, self.progress = data, protocol, progress
         self._weights = np.ones(len(data)) if data.labels is None else class_weights(data.labels)
         self._original, started = original, now()
-        self._evaluator, self._changes, engine = self._measure(original)
-        self.seconds = (now() - started) * engine.slowdown_in_float32
+        engine = self._engine_for(original)
+        self.choosing = now() - started
+        self._evaluator, self._changes = self._measure(engine)
+        self.seconds = (now() - started - self.choosing) * engine.slowdown_in_float32
 
     @property
     def original_changes(self) -> float:
@@ -77,33 +85,34 @@ class Validation:
 
     def metrics_of(self, model: Model, favoured: Sequence[int] | None) -> ValidationMetrics:
         """`favoured` are the classes that it was tuned on, if those are not all."""
-        evaluator, changes, _ = self._measure(model)
+        evaluator, changes = self._measure(self._engine_for(model))
         losses = self._losses(evaluator.predictions[0], favoured)
         weights = self._weights[None]
         data = self.data
         loss = paired_gap(losses[None], np.zeros((1, len(losses))), weights, groups=data.groups)
         gain = paired_gap(changes, self._changes, weights, groups=data.groups)
-        is_real_gain = gain.p_below() < _CHANCE_OF_A_FALSE_GAIN
         earlier = self._evaluator.predictions[0]
         later = credited_predictions(data.labels, earlier, evaluator.predictions[0], favoured)
         classes = ClassLosses.of(data, earlier, later)
         return ValidationMetrics(
-            float(np.average(changes[0], weights=self._weights)), loss, is_real_gain, classes
+            float(np.average(changes[0], weights=self._weights)), loss, gain, classes
         )
 
-    def _measure(self, model: Model) -> tuple[Evaluator, ByImage, EngineChoice]:
-        """Also returns each image's share of changes, and the engine that ran it."""
+    def _engine_for(self, model: Model) -> EngineChoice:
+        passes = len(self.data) * PASSES_AN_IMAGE
+        return choose_engine(model, self.data.images, passes, self.protocol.for_repairs)
+
+    def _measure(self, engine: EngineChoice) -> tuple[Evaluator, ByImage]:
+        """Also returns each image's share of changes."""
         count = len(self.data)
-        drawn = trials(self.protocol, model.preprocessing.canvas, count)
-        passes = count * PASSES_AN_IMAGE
-        with full_float32(), self.progress.task("Validating", passes) as advance:
-            engine = choose_engine(model, self.data.images, passes, self.protocol.for_repairs)
+        drawn = trials(self.protocol, engine.model.preprocessing.canvas, count)
+        with full_float32(), self.progress.task("Validating", count * PASSES_AN_IMAGE) as advance:
             scorer = Scorer(Comparison.of_one(engine.model, self.data), self.protocol, advance)
             while True:
                 evaluator = Evaluator(scorer)
                 draws = [evaluator.values(trial)["ptop1"] for trial in drawn]
                 if Trust.collect(engine.rescorers).holds:
-                    return evaluator, np.mean(draws, axis=0), engine
+                    return evaluator, np.mean(draws, axis=0)
 
     def _losses(self, predictions: NDArray[np.int64], favoured: Sequence[int] | None) -> ByImage:
         """Without labels, it takes the original's probabilities as the chances of being right."""
