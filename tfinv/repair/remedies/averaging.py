@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from tfinv.loading.model import Model
 from tfinv.repair.draws import DRAWS, score_canvases
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
+from tfinv.repair.search.validation import ByImage
 from tfinv.spelling import spell
 
 Move: TypeAlias = tuple[float, float, float, float]
@@ -29,6 +30,7 @@ _SHARES_UNSURE = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
 _FEWEST_IMAGES = 30
 _ROOM_FOR_CHANCE = 0.95  # of the cost, since other images will cost a little more or less
 _LEAST_GAIN_A_PASS = 0.01  # of the changes that there were
+_ERRORS_TO_DEPART = 2  # standard errors by which a choice must beat the usual one, if that helps
 _PRICE_OF_A_NEW_ANSWER = 0.3  # for an unmoved image, in changes. It may cost a right one
 # The image counts for a third of its moves. That keeps most right answers, and most of the gain.
 _MOVES_AN_IMAGE_WEIGHT = 3
@@ -70,7 +72,7 @@ class Averaging(Remedy):
         self, model: Model, context: RepairContext, seconds: float
     ) -> Iterator[tuple[Remedy, Model]]:
         """The best within the cost, one that trusts the image more, and one at half the cost."""
-        trial = _Trial(model, context, seconds)
+        trial = _Trial.of(model, context, seconds)
         if (best := trial.best_within(context.traits.max_cost)) is None:
             return
         cautious = best._replace(image_weight=2 * best.image_weight)
@@ -96,15 +98,25 @@ class Averaging(Remedy):
         )
 
 
+@dataclass(frozen=True)
 class _Trial:
-    """Runs the model once on every move that may help, and then compares choices by arithmetic."""
+    """The model's answers for every move that may help, so that choices compare by arithmetic.
 
-    def __init__(self, model: Model, context: RepairContext, seconds: float) -> None:
+    Attributes:
+        own: Its probabilities, as `(1 + DRAWS, images, classes)`. The first are of unmoved images.
+        sums: For each set of moves, the sum of those after each move.
+    """
+
+    own: NDArray[np.float32]
+    sums: Mapping[Moves, NDArray[np.float32]]
+
+    @classmethod
+    def of(cls, model: Model, context: RepairContext, seconds: float) -> Self:
         from tfinv.layers.averaged_moves import moved
 
         ranges = {each.name: end for each, end in context.to_learn.items()}
-        self._sets = _sets_of_moves(ranges, is_symmetric=bool(context.exact_transforms))
-        moves = list(itertools.chain(*self._sets))
+        sets = _sets_of_moves(ranges, is_symmetric=bool(context.exact_transforms))
+        moves = list(itertools.chain(*sets))
         (pace,) = context.stopwatch.seconds_a_pass(model)
         affordable = seconds / (pace * (1 + DRAWS) * (1 + len(moves)))
         canvases = context.validation_canvases(max(affordable, _FEWEST_IMAGES))
@@ -115,47 +127,72 @@ class _Trial:
             scores = score_canvases(model, canvases, as_graph(shown) if one else None)
             return model.classification.probabilities(scores).astype(np.float32)
 
-        self._own = probabilities()
-        self._sums = {each: np.sum(list(map(probabilities, each)), axis=0) for each in self._sets}
-        second, first = np.moveaxis(np.sort(self._own)[..., -2:], -1, 0)
-        self._leads = np.log(first) - np.log(np.maximum(second, 1e-30))
+        sums = {each: np.sum(list(map(probabilities, each)), axis=0) for each in sets}
+        return cls(probabilities(), sums)
+
+    @functools.cached_property
+    def _leads(self) -> NDArray[np.float32]:
+        second, first = np.moveaxis(np.sort(self.own)[..., -2:], -1, 0)
+        leads: NDArray[np.float32] = np.log(first) - np.log(np.maximum(second, 1e-30))
+        return leads
 
     def cost_of(self, choice: _Choice) -> float:
         return 1 + len(choice.moves) * float(np.mean(self._leads < choice.margin))
 
     def best_within(self, max_cost: float) -> _Choice | None:
-        """For each margin, it keeps adding the set of moves that helps most for its cost."""
-        margins = np.unique(np.quantile(self._leads, _SHARES_UNSURE).round(2))
-        nothing = self._changes(self._own)
-        price = _LEAST_GAIN_A_PASS * nothing
-        values: dict[_Choice | None, float] = {None: nothing + price}
-        for margin in map(float, margins[margins > 0]):
+        """Returns the usual choice unless another clearly beats it, or None if none helps.
+
+        The best of a hundred choices on a few hundred images is mostly the luckiest one.
+        """
+        allowed = _ROOM_FOR_CHANCE * max_cost
+        unaveraged = float(self._changes(self.own).mean())
+        price = _LEAST_GAIN_A_PASS * unaveraged
+        usual, usual_harms = self._usual(allowed)
+        errors = _ERRORS_TO_DEPART if usual_harms.mean() < unaveraged else 0
+        values: dict[_Choice | None, float] = {None: unaveraged + price}
+        for choice, harms in ((usual, usual_harms), *self._grown(allowed)):
+            error = np.std(harms - usual_harms) / np.sqrt(len(harms))
+            if choice.margin > 0:
+                values[choice] = harms.mean() + price * self.cost_of(choice) + errors * error
+        return min(values, key=values.__getitem__)
+
+    def _usual(self, cost: float) -> tuple[_Choice, ByImage]:
+        """The moves that zoom, which help most on photos, for as many images as the cost allows."""
+        sets = [each for each in self.sums if each[0][1] != 1] or list(self.sums)
+        share = np.clip((cost - 1) / sum(map(len, sets)), 0, max(_SHARES_UNSURE))
+        return self._tried(sets, float(np.floor(100 * np.quantile(self._leads, share)) / 100))
+
+    def _grown(self, cost: float) -> Iterator[tuple[_Choice, ByImage]]:
+        """For each margin, it keeps adding the set of moves that helps most, within the cost."""
+        for margin in map(float, np.unique(np.quantile(self._leads, _SHARES_UNSURE).round(2))):
             taken: tuple[Moves, ...] = ()
-            while others := [each for each in self._sets if each not in taken]:
+            while others := [each for each in self.sums if each not in taken]:
                 further = {}
                 for sets in ((*taken, each) for each in others):
-                    choice, harm = self._tried(sets, margin)
-                    if (cost := self.cost_of(choice)) <= _ROOM_FOR_CHANCE * max_cost:
-                        further[sets] = values[choice] = harm + price * cost
+                    choice, harms = self._tried(sets, margin)
+                    if self.cost_of(choice) <= cost:
+                        further[sets] = harms.mean()
+                        yield choice, harms
                 if not further:
                     break
                 taken = min(further, key=further.__getitem__)
-        return min(values, key=values.__getitem__)
 
-    def _tried(self, sets: Sequence[Moves], margin: float) -> tuple[_Choice, float]:
+    def _tried(self, sets: Sequence[Moves], margin: float) -> tuple[_Choice, ByImage]:
+        """Also returns the harm that is left for each image, in prediction changes."""
         moves = tuple(sorted(itertools.chain(*sets)))
         weight = round(max(len(moves) / _MOVES_AN_IMAGE_WEIGHT, 1), 2)
         is_unsure = self._leads < margin
-        mixed = self._own.copy()
-        mixed[is_unsure] += sum(self._sums[each][is_unsure] for each in sets) / weight
-        new_answers = float(np.mean(mixed[0].argmax(axis=-1) != self._own[0].argmax(axis=-1)))
-        harm = self._changes(mixed) + _PRICE_OF_A_NEW_ANSWER * new_answers
-        return _Choice(moves, margin, weight), harm
+        mixed = self.own.copy()
+        mixed[is_unsure] += sum(self.sums[each][is_unsure] for each in sets) / weight
+        is_new = mixed[0].argmax(axis=-1) != self.own[0].argmax(axis=-1)
+        harms = self._changes(mixed) + _PRICE_OF_A_NEW_ANSWER * is_new
+        return _Choice(moves, margin, weight), harms
 
     @staticmethod
-    def _changes(probabilities: NDArray[np.float32]) -> float:
+    def _changes(probabilities: NDArray[np.float32]) -> ByImage:
         predictions = probabilities.argmax(axis=-1)
-        return float(np.mean(predictions[1:] != predictions[0]))
+        changes: ByImage = np.mean(predictions[1:] != predictions[0], axis=0)
+        return changes
 
 
 def _sets_of_moves(ranges: Mapping[str, float], is_symmetric: bool) -> list[Moves]:
