@@ -18,7 +18,7 @@ from tfinv.graph.copying import sublayers
 from tfinv.layers import AveragedMoves, Recenter
 from tfinv.loading.adapters.wrapped import Wrapper
 from tfinv.repair.proof import Proof
-from tfinv.repair.remedies import REMEDIES, tuning, views
+from tfinv.repair.remedies import REMEDIES, averaging, tuning, views
 from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.training.fine_tuning import blended
 from tfinv.training.loop.stopping import ByClock
@@ -303,6 +303,29 @@ def test_images_of_some_classes_are_averaged_where_the_model_is_unsure(tmp_path)
     is_sure = np.abs(logits[:, 0]) > layer.margin
     assert 0.2 < is_sure.mean() < 0.99
     assert_close(repair.model.predict_on_batch(images)[is_sure], logits[is_sure])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("noise_of_zooms", "keeps_them"), [(1, True), (2.5, False)])
+def test_averaging_leaves_its_usual_zooms_only_on_clear_evidence(noise_of_zooms, keeps_them, seed):
+    random = np.random.default_rng(seed)
+    truth = random.normal(size=(150 if keeps_them else 1500, 5))
+
+    def answers(noise):
+        odds = np.exp(truth + 0.5 * noise * random.normal(size=(3, *truth.shape)))
+        return odds / odds.sum(axis=-1, keepdims=True)
+
+    zooms = tuple((0, zoom, 0, 0) for zoom in (0.8, 0.9, 1.1, 1.2))
+    shifts = [tuple((0, 1, right, down) for right in (-2, -1, 1, 2)) for down in (0, 1)]
+    noises = {zooms: noise_of_zooms, **dict.fromkeys(shifts, 1)}
+    sums = {moves: sum(answers(noise) for _ in moves) for moves, noise in noises.items()}
+    choice = averaging._Trial(answers(1), sums).best_within(3)
+    assert (choice.moves == zooms) == keeps_them
+
+
+def test_a_path_in_place_of_the_images_is_sent_to_data():
+    with pytest.raises(InputError, match="Pass `data='photos'`"):
+        tfinv.fix(top_watcher(), "photos")
 
 
 def test_averaging_around_the_views_keeps_them_exact():

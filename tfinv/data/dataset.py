@@ -164,6 +164,10 @@ def one_source(
         if labels is not None:
             raise InputError("`labels` needs `images`.")
         return data
+    if isinstance(images, str | Path):
+        raise InputError(
+            f"`images` takes the pixels themselves. Pass {spell('data', str(images))}."
+        )
     if data is not None or (isinstance(images, TfDataset) and labels is not None):
         raise InputError(
             f"Pass `images` and `labels`, or a dataset, or {spell('data')}, but only one."

@@ -28,6 +28,7 @@ from tfinv.spelling import as_flag, spell
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 
 _IN_MEMORY = object()
+_MOST_IMAGES_TO_GATHER = 10_000  # a gain that needs more to show is too small to pursue
 
 
 class Subject(NamedTuple):
@@ -179,7 +180,7 @@ def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
             f"{spell('require')}."
         )
         return Advice(words)
-    if record.more_images:
+    if record.more_images and record.more_images <= _MOST_IMAGES_TO_GATHER:
         limit = record.images["test"] + record.more_images
         again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
         again += " The new images must be of new groups." * bool(record.groups)

@@ -41,7 +41,7 @@ class RepairLimits(Options):
         "POINTS",
     )
     max_cost: Annotated[float, between(1, 1000)] = option(
-        4.0, "How many times as long its inference may take. Default 4.", "TIMES"
+        4.0, "How many times the original's work its inference may be. Default 4.", "TIMES"
     )
     learning_rate: Annotated[float, between(1e-12, 100)] | None = option(
         None, "The highest rate of fine-tuning. Default: by the model and the data.", "RATE"

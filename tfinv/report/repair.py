@@ -112,10 +112,10 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
     sentences += [record.standing, record.scope]
     if kept := record.kept:
         times = round(kept.cost or 1, 1)
-        cost = "about as long" if times == 1 else f"about {times:g} times as long"
+        cost = "about as much work" if times == 1 else f"about {times:g} times the work"
         if (worst := _worst_cost(kept)) is not None:
             cost += f" on average, and {worst:g} times at worst"
-        sentences += [f"Inference takes {cost}.", record.feeding]
+        sentences += [f"Inference is {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
 
 
