@@ -77,9 +77,12 @@ class Averaging(Remedy):
             return
         cautious = best._replace(image_weight=2 * best.image_weight)
         cheap = trial.best_within((1 + trial.cost_of(best)) / 2)
-        for choice in dict.fromkeys(filter(None, (best, cautious, cheap))):
-            detail = f"{len(choice.moves)} move{'s' * (len(choice.moves) > 1)}"
-            form = replace(self, choice=choice, detail=detail + ", cautious" * (choice is cautious))
+        forms = {best: "", cautious: ", cautious"}
+        if cheap:
+            forms.setdefault(cheap, ", sparing")
+        for choice, manner in forms.items():
+            moves = f"{len(choice.moves)} move{'s' * (len(choice.moves) > 1)}"
+            form = replace(self, choice=choice, detail=moves + manner)
             yield form, form.apply(model, context, seconds)
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:

@@ -177,6 +177,9 @@ class Ranking:
     def _why_beaten(self, each: Judged) -> str:
         if self.is_mended and each.candidate.has(Stage.OUTERMOST):
             return "training does well at a lower cost"
+        if self.best and each.metrics.changes < self.best.metrics.changes:  # a doubt outweighed it
+            is_chance, _ = self._doubts(each.metrics)
+            return "its gain may be chance" if is_chance else "it may lose too much accuracy"
         return "another does better"
 
     def why_too_costly(self, cost: float) -> str | None:
