@@ -73,7 +73,7 @@ class RepairSummary:
             _footnotes(before, record),
             f"Remedies learned from {counts['training']} images, and were compared on "
             f"{counts['validation']} others. Prediction changes are counted on all of those, "
-            "under all the transforms at once. Cost is the time that inference takes on those, "
+            "under all the transforms at once. Cost is the work of inference on those, "
             "with each further view or move counted as a pass of the model."
             + " A candidate that is saved as an alternative can replace the original too, but it "
             "is not proved: audit it first." * any(each.file for each in record.attempts),

@@ -107,17 +107,22 @@ def gain_against_cost(record: RepairRecord) -> Panel | None:
     for number, each in enumerate(judged, 1):
         points.append((each.cost or 1, each.flips or 0, str(number), int(each is not record.kept)))
     pens = list(pens_for(["kept", "other", "original"]).values())
-    labels: dict[tuple[float, float], list[str]] = {}
     highest = max(changes for _, changes, _, _ in points) or 1
+    dearest = 1.15 * max(cost for cost, *_ in points)
+    reach = (0.12 * (dearest - 0.9), 0.07 * highest)  # about the size of a label
+    labels: dict[tuple[float, float], list[str]] = {}
     with plotting(panel, (4.8, 3.2)) as axes:
-        for cost, changes, label, kind in points:
+        for cost, changes, label, kind in sorted(points, reverse=True):
             axes.plot(cost, changes, pens[kind].marker, color=pens[kind].colour, zorder=4 - kind)
-            place = round(cost * 5) / 5, round(changes / highest * 20) * highest / 20
+            near = (at for at in labels if all(np.abs(np.subtract(at, (cost, changes))) < reach))
+            place = next(near, (cost, changes))
             labels.setdefault(place, []).append(label + " (kept)" * (not kind))
-        for place, names in labels.items():  # points that lie together share one
-            axes.annotate(", ".join(names), place, xytext=(9, 5), textcoords="offset points")
+        for place, names in labels.items():  # points that lie together share one, on their right
+            axes.annotate(
+                ", ".join(sorted(names)), place, xytext=(6, 3), textcoords="offset points"
+            )
         axes.set(xlabel="Cost, in times the original's", ylabel="Prediction changes")
-        axes.set_xlim(0.8, 1.25 * max(cost for cost, *_ in points) + 0.3)
+        axes.set_xlim(0.9, dearest)
         axes.set_ylim(-0.05 * highest, 1.15 * highest)
         round_ticks(axes.xaxis)
         round_ticks(axes.yaxis, percent=True)
