@@ -174,7 +174,7 @@ def _neighbours(coordinate: Tensor, dtype: str) -> tuple[list[Tensor], Tensor]:
     even, odd = 2 * ops.ceil(half), 2 * ops.floor(half) + 1
     offset = coordinate - ops.stop_gradient(even)
     weight = ops.where(ops.equal(offset, 0), offset, ops.abs(offset))  # `abs` has no slope at 0
-    return [as_index(even), as_index(odd)], ops.cast(weight, dtype)[..., None]
+    return [as_index(even), as_index(odd)], ops.expand_dims(ops.cast(weight, dtype), -1)
 
 
 def _pixel_centres(size: Tensor, align_corners: bool, dtype: str) -> Tensor:

@@ -10,6 +10,7 @@ from support import EXPORTED, assert_close
 
 import tfinv
 from tfinv import InputError, layers
+from tfinv.graph.converters import write_file
 
 
 @pytest.mark.parametrize("preset", EXPORTED)
@@ -109,3 +110,13 @@ def test_every_layer_exports_as_it_is_built_by_default(name, tmp_path, random):
     assert_close(
         tfinv.load(tfinv.export(model, tmp_path / name)).predict(images), model(images), 1e-4
     )
+
+
+def test_integers_are_divided_as_in_python(tmp_path):
+    numbers = np.arange(-7, 8)
+    function = tf.function(
+        lambda x: (x // 3, x % 3, tf.cast(x, "float32") % 3), [tf.TensorSpec([None], "int64", "x")]
+    )
+    write_file(function, "mine", "onnx", tmp_path / "m.onnx")
+    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": numbers})
+    assert_close(np.array(found), [numbers // 3, numbers % 3, numbers % 3])

@@ -130,7 +130,7 @@ def test_other_weights_alone_leave_a_plain_keras_file_that_trains_on_as_it_was_f
     assert_close(tfinv.load(run.path).predict(IMAGES), expected, 1e-4)
 
 
-def onnx_file(path, batch, opset, dtype=TensorProto.FLOAT):
+def onnx_file(path, batch, opset, dtype=TensorProto.FLOAT, side=8):
     """Channels first, with names that the wrappers' graph might use too, and external weights."""
     nodes = [
         helper.make_node("Cast", ["inputs"], ["images"], to=TensorProto.FLOAT),
@@ -145,7 +145,7 @@ def onnx_file(path, batch, opset, dtype=TensorProto.FLOAT):
     graph = helper.make_graph(
         nodes,
         "mine",
-        [declared("inputs", dtype, [batch, 3, 8, 8])],
+        [declared("inputs", dtype, [batch, 3, side, side])],
         [
             declared("label", TensorProto.INT64, [batch]),
             declared("Identity:0", TensorProto.FLOAT, [batch, 4]),
@@ -191,6 +191,19 @@ def test_an_onnx_file_keeps_its_ends_and_holds_its_weights_once(
     assert_close(chances, softmax(expected, axis=1), 1e-4)
     assert label.tolist() == expected.argmax(axis=1).tolist()
     assert_close(colour[..., 0, 0], PIXELS.mean(axis=(1, 2)))
+
+
+def scaled_and_averaged(model):
+    return averaged(model.wrap(Wrapper("centred", Recenter(radius=2))))
+
+
+@pytest.mark.parametrize("wrap", [averaged, by_thumbnail, scaled_and_averaged])
+def test_an_onnx_file_of_any_size_is_read_beyond_its_edges_as_in_keras(wrap, tmp_path):
+    path = onnx_file(tmp_path / "mine.onnx", "n", 17, side="side")
+    result, expected = saved(path, wrap, tmp_path, input_range=(0, 255), output="Identity:0")
+    fed = {"inputs": PIXELS.transpose(0, 3, 1, 2)}
+    (logits,) = onnxruntime.InferenceSession(result.path).run(["Identity:0"], fed)
+    assert_close(logits, expected, 1e-4)
 
 
 def test_a_repaired_onnx_file_is_repaired_again(tmp_path):

@@ -9,8 +9,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
+import numpy as np
 import tensorflow as tf
 
 from tfinv.errors import InputError, first_line
@@ -81,11 +83,41 @@ def _onnx(folder: str, opset: int) -> bytes:
         def optimize(self, graph: object, iteration: int) -> object:
             return super().optimize(graph, iteration) if iteration < _MOST_ROUNDS else graph
 
+    _round_integers_down()
     module = tf.saved_model.load(folder)
     signature = module.function.input_signature
     with mock.patch.dict(_optimizers, optimize_transpose=Transposes):
         model, _ = tf2onnx.convert.from_function(module.function, signature, opset=opset)
     return bytes(model.SerializeToString())
+
+
+def _round_integers_down() -> None:
+    """Mends tf2onnx, whose integer `//` and `%` round towards zero and so misread an edge."""
+    from tf2onnx.handler import tf_op
+    from tf2onnx.onnx_opset.math import FloorDiv, FloorMod
+    from tf2onnx.utils import map_onnx_to_numpy_type
+
+    def is_integer(graph: Any, node: Any) -> bool:
+        return np.issubdtype(map_onnx_to_numpy_type(graph.get_dtype(node.input[0])), np.integer)
+
+    @tf_op("FloorMod")
+    class Remainder:
+        @classmethod
+        def version_10(cls, graph: Any, node: Any, **options: Any) -> None:
+            if is_integer(graph, node):
+                node.type = "Mod"
+            else:
+                FloorMod.version_7(graph, node, **options)
+
+    @tf_op("FloorDiv")
+    class Quotient:
+        @classmethod
+        def version_10(cls, graph: Any, node: Any, **options: Any) -> None:
+            if is_integer(graph, node):
+                remainder = graph.make_node("Mod", node.input)
+                multiple = graph.make_node("Sub", [node.input[0], remainder.output[0]])
+                graph.replace_input(node, node.input[0], multiple.output[0], 0)
+            FloorDiv.version_6(graph, node, **options)
 
 
 def _litert(folder: str) -> bytes:
