@@ -61,6 +61,12 @@ class AroundClassifier(keras.layers.Layer):
         return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
 
 
+def level_of(logits: Tensor) -> Tensor:
+    """Returns what a softmax forgets: how far the logits lie above their log probabilities."""
+    peak = ops.max(logits, axis=-1, keepdims=True)
+    return peak - ops.max(ops.log_softmax(logits), axis=-1, keepdims=True)
+
+
 def can_skip_images() -> bool:
     """JAX needs every shape ahead of time. So does XLA, which such a layer must switch off."""
     return bool(keras.backend.backend() != "jax")

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from tfinv.layers._around import AroundClassifier, can_skip_images, if_any, only_where
+from tfinv.layers._around import AroundClassifier, can_skip_images, if_any, level_of, only_where
 from tfinv.layers._common import (
     Tensor,
     bad_argument,
@@ -98,10 +98,8 @@ class AveragedMoves(AroundClassifier):
             summed = if_any(is_unsure, lambda: only_where(is_unsure, of_the_moves, images), own)
         total = self.image_weight + doubt * len(self.moves)
         mean = (self.image_weight * probabilities(own) + doubt * summed) / total
-        if self.from_logits:  # on the scale of the model's own, which a softmax forgets
-            peak = ops.max(own, axis=1, keepdims=True)
-            offset = peak - ops.max(ops.log_softmax(own), axis=1, keepdims=True)
-            mean = ops.log(ops.maximum(mean, np.finfo("float32").tiny)) + offset
+        if self.from_logits:
+            mean = ops.log(ops.maximum(mean, np.finfo("float32").tiny)) + level_of(own)
         return ops.cast(ops.where(doubt > 0, mean, own), self.compute_dtype)
 
     def _doubt(self, outputs: Tensor) -> Tensor:

@@ -9,7 +9,14 @@ import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
-from tfinv.layers._around import AroundClassifier, Run, can_skip_images, if_any, only_where
+from tfinv.layers._around import (
+    AroundClassifier,
+    Run,
+    can_skip_images,
+    if_any,
+    level_of,
+    only_where,
+)
 from tfinv.layers._common import (
     Shape,
     Tensor,
@@ -68,6 +75,8 @@ class Canonicalize(AroundClassifier):
         threshold: Another view is run if its odds against the best thumbnail, times the
             probability that the model gives to other classes than its prediction, exceed this. With
             1, none is. `threshold_for` finds the one for a cost.
+        keep_level: Whether the logits of an average are as high as those of its views, so that a
+            threshold on them still works. Otherwise they are log probabilities.
 
     Input shape:
         `(batch, height, width, channels)`, or channels first. It must be square for 4 or more
@@ -97,6 +106,7 @@ class Canonicalize(AroundClassifier):
         thumbnail: int | None = None,
         judge: str = "model",
         threshold: float = 0.1,
+        keep_level: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(model, from_logits, data_format, **kwargs)
@@ -112,6 +122,7 @@ class Canonicalize(AroundClassifier):
         self.thumbnail = None if thumbnail is None else int(thumbnail)
         self.judge = one_of("judge", judge, ("model", "layout"))
         self.threshold = positive("threshold", threshold)
+        self.keep_level = bool(keep_level)
         self.supports_jit = not (thumbnail and can_skip_images())
 
     @property
@@ -284,7 +295,8 @@ class Canonicalize(AroundClassifier):
             return _sum_over_views(outputs * shares)
         logs = ops.log_softmax(outputs) + ops.log(shares)
         peak = ops.stop_gradient(ops.max(logs, axis=1))  # keeps small probabilities from underflow
-        return peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])))
+        mean = peak + ops.log(_sum_over_views(ops.exp(logs - peak[:, None])))
+        return mean + _sum_over_views(level_of(outputs) * shares) if self.keep_level else mean
 
     def _check_size(self, input_shape: Shape) -> None:
         height, width = (input_shape[axis] for axis in spatial_axes(self.data_format))
@@ -321,6 +333,7 @@ class Canonicalize(AroundClassifier):
             "thumbnail": self.thumbnail,
             "judge": self.judge,
             "threshold": self.threshold,
+            "keep_level": self.keep_level,
         }
 
 

@@ -155,7 +155,7 @@ def test_a_file_that_gives_other_answers_than_the_report_is_not_proved(here, mon
     top_watcher().save("mine.keras")
     said = fix("mine.keras", "--turns", exit_code=1)
     assert "other answers than the report's" in said
-    assert "Do not deploy it" in said
+    assert "Do not deploy it. Another --remedy may" in said
 
 
 def test_a_model_of_any_shape_is_told_that_its_repair_takes_only_squares(here):

@@ -328,6 +328,14 @@ def test_a_path_in_place_of_the_images_is_sent_to_data():
         tfinv.fix(top_watcher(), "photos")
 
 
+def test_the_mean_of_views_keeps_the_level_of_the_logits():
+    (images, labels), model = stripes(), looking_at(np.s_[:], np.s_[6:7])
+    repair = tfinv.fix(model, images, labels, flip=True, remedy="mean-of-views", **QUIET)
+    symmetric = (images + images[:, :, ::-1]) / 2
+    assert repair.remedies == ("mean-of-views",)
+    assert_close(repair.model.predict_on_batch(symmetric), model.predict_on_batch(symmetric), 1e-4)
+
+
 def test_averaging_around_the_views_keeps_them_exact():
     (images, labels), model = stripes(), looking_at(np.s_[:], np.s_[6:7], classes=3)
     repair = tfinv.fix(model, images, labels, translate=2, flip=True, max_cost=6, **QUIET)

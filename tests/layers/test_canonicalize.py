@@ -70,6 +70,9 @@ def test_values_equal_numpy(from_logits, random):
     assert_close(best, outputs[range(6), surest])
     mean = compiled(Canonicalize(model, combine="mean", from_logits=from_logits))(images)
     assert_close(np.exp(mean) if from_logits else mean, probabilities.mean(axis=1))
+    kept = compiled(Canonicalize(model, combine="mean", from_logits=from_logits, keep_level=True))
+    level = np.logaddexp.reduce(outputs, axis=2).mean(axis=1, keepdims=True)
+    assert_close(kept(images), mean + from_logits * level)
 
 
 @pytest.mark.parametrize("combine", ["best", "weighted", "mean"])

@@ -172,8 +172,11 @@ class Adviser:
         return str(next(name for name in names if not name.exists()))
 
 
-def after_repair(record: RepairRecord, folder: Path | None) -> Advice:
+def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bool) -> Advice:
     """`folder` holds the repaired model, if one was saved."""
+    if is_file_at_fault:
+        other = f" Another {spell('remedy')} may give a file that passes its check."
+        return Advice("Do not deploy it." + other * (not record.was_interrupted))
     if record.needless:
         words = (
             f"To lower its figures all the same, name a {spell('remedy')}, or a threshold with "

@@ -103,8 +103,8 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     protocol, choices = protocol.fitted_to(Comparison.of_one(model, splits.test))
     job.progress.say(choices)
     job.progress.say(
-        f"Training on {len(splits.training):,} images, choosing on {len(splits.validation):,} and "
-        f"testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
+        f"Learning from {len(splits.training):,} images, choosing on {len(splits.validation):,} "
+        f"and testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
     card = _card(original, splits, dataset)

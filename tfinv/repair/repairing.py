@@ -118,7 +118,9 @@ def repair(job: RepairJob) -> Repair:
         model = DropIn.of(model, prepared.stopwatch.canvases).joined()
         repaired = _as_repair(model, results, prepared.splits.names())
         place = job.out and folder.report_folder(repaired, job.out)
-        results.record.advice = {AFTER: after_repair(repaired.record, place)}
+        results.record.advice = {
+            AFTER: after_repair(repaired.record, place, bool(delivered.faults))
+        }
         if job.out is None:
             return repaired
         return folder.saved(repaired, job.out, delivery.folder, delivered.error)

@@ -253,7 +253,7 @@ class _DistinctImages:
         return (
             validation.sample(wanted, by_class=True),
             rest.sample(self.budget.test_images, by_class=True),
-            " A third of those was set aside for choosing a remedy, so an audit of the whole "
+            " A third of that split was set aside for choosing a remedy, so an audit of the whole "
             "gives other figures. A validation split would leave it whole.",
         )
 

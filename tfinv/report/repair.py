@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from tfinv.data.text import some
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import AFTER, BEFORE, Attempt, ClassAccuracy, RepairRecord
 from tfinv.results.row import Row, overall, select
@@ -109,7 +110,7 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
         )
     if (accuracy := lines.get(("none", "accuracy"))) and accuracy.after:
         sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
-    sentences += [record.standing, record.scope]
+    sentences += [_clear_losses(record), record.standing, record.scope]
     if kept := record.kept:
         times = round(kept.cost or 1, 1)
         cost = "about as much work" if times == 1 else f"about {times:g} times the work"
@@ -117,6 +118,15 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
             cost += f" on average, and {worst:g} times at worst"
         sentences += [f"Inference is {cost}.", record.feeding]
     return " ".join(filter(None, sentences))
+
+
+def _clear_losses(record: RepairRecord) -> str:
+    """The proof may excuse a class's loss, but whoever deploys the repair must hear of it."""
+    lost = sorted(
+        (c for c in record.classes if c.change_high < 0), key=lambda c: c.after - c.before
+    )
+    falls = [f"{c.class_name} ({c.before:.1%} to {c.after:.1%})" for c in lost]
+    return f"It fell clearly on {some(falls, _WORST_CLASSES)}." if falls else ""
 
 
 def _is_shown(row: Row) -> bool:

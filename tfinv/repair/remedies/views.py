@@ -64,6 +64,7 @@ class _Layer:
             Canonicalize,
             **views._asdict(),
             from_logits=model.output == "logits",
+            keep_level=True,
             data_format="channels_last",
             **arguments,
         )
