@@ -68,6 +68,7 @@ class Recenter(keras.layers.Layer):
         mass = ops.sum(ops.abs(ops.cast(ops.stop_gradient(images), "float32")), axis=-1)
         top, left = (_first_occupied(ops.max(mass, axis=other)) for other in (2, 1))
         # With the bounding box in the corner, the centroid rounds alike wherever the object was.
+        # Within a branch, ONNX's converter takes no `[..., None]` of images of any size.
         cornered = ops.squeeze(_window(ops.expand_dims(mass, 3), top, left), 3)
         rows, columns = (ops.sum(cornered, axis=other) for other in (2, 1))
         if self.radius is None:

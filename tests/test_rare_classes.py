@@ -59,7 +59,7 @@ def test_a_repair_that_harms_one_class_of_twenty_is_not_proved(tmp_path):
     ]
     page = repair.results._repr_html_()
     assert ("Class 0" in page, "Class 1" in page) == (True, False)
-    assert "It fell clearly on 0 (100.0% to 80.0%)." in page
+    assert "It fell notably on 0 (100.0% to 80.0%)." in page
     assert "Accuracy fell in 1 of the 20 classes" in page
     assert tfinv.Results.load(repair.results.save(tmp_path).parent).record.repair == repair.record
 

@@ -110,7 +110,7 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
         )
     if (accuracy := lines.get(("none", "accuracy"))) and accuracy.after:
         sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
-    sentences += [_clear_losses(record), record.standing, record.scope]
+    sentences += [_notable_losses(record), record.standing, record.scope]
     if kept := record.kept:
         times = round(kept.cost or 1, 1)
         cost = "about as much work" if times == 1 else f"about {times:g} times the work"
@@ -120,13 +120,13 @@ def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str
     return " ".join(filter(None, sentences))
 
 
-def _clear_losses(record: RepairRecord) -> str:
+def _notable_losses(record: RepairRecord) -> str:
     """The proof may excuse a class's loss, but whoever deploys the repair must hear of it."""
     lost = sorted(
         (c for c in record.classes if c.change_high < 0), key=lambda c: c.after - c.before
     )
     falls = [f"{c.class_name} ({c.before:.1%} to {c.after:.1%})" for c in lost]
-    return f"It fell clearly on {some(falls, _WORST_CLASSES)}." if falls else ""
+    return f"It fell notably on {some(falls, _WORST_CLASSES)}." if falls else ""
 
 
 def _is_shown(row: Row) -> bool:
