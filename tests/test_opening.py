@@ -86,7 +86,7 @@ def test_many_models_give_at_most_five_findings_and_each_has_an_interval():
         own = [
             accuracy(390),
             changes(10 + number, range=1),
-            changes(20 * number, metric="worst_accuracy"),
+            changes(20 * number, metric="worst_accuracy", untransformed=0.96),
         ]
         own += [changes(20 * number, transform=kind) for kind in ("translate", "rotate", "shear")]
         own += [layer("pool", "MaxPooling2D", 2, 0.8), differs("a", name)]
@@ -94,7 +94,7 @@ def test_many_models_give_at_most_five_findings_and_each_has_an_interval():
     found = findings(rows)
     assert len(found) == 5
     assert all(" to " in finding and "(" in finding for finding in found)
-    assert "a gets 97.5% of untransformed images right, but only 0.0%" in found[1]
+    assert "Of 200 images, a gets 96.0% right untransformed, but only 0.0%" in found[1]
 
 
 def test_the_largest_fall_of_similarity_is_the_one_that_is_explained():

@@ -95,7 +95,8 @@ class Tabulation:
         by_class = self._weighting.by_class
         weights = None if by_class is None else by_class[searched]
         groups = groups_at(self._groups, searched)
-        rows = list(self._plan.searches[name].rows(self._evaluator, is_right, weights, groups))
+        search = self._plan.searches[name]
+        rows = list(search.rows(self._evaluator, searched, is_right, weights, groups))
         per_image = {
             CurvePoint.of(row): ImageColumns(values={row.metric: is_right[group.index]})
             for row, group in zip(rows, self._evaluator.comparison.groups, strict=True)

@@ -13,7 +13,7 @@ from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
 from tfinv.results.verdicts import FEWEST_IMAGES
-from tfinv.results.wording import Wording, done, listed, share
+from tfinv.results.wording import Wording, accuracy_before, done, listed, share
 from tfinv.transforms.table import WORDS
 
 _MOST_FINDINGS = 5
@@ -80,15 +80,17 @@ def _with_interval(row: Row) -> str:
 
 
 def _worst_case(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
-    for plain in Selector("accuracy", "none").pick(rows):
-        for row in select(overall(rows), metric="worst_accuracy", apart=None):
-            if row.n >= FEWEST_IMAGES and row.ci_high < plain.ci_low:
-                tried = f"under all of {row.grid}" if row.grid else f"however they are {done(row)}"
-                yield Finding(
-                    f"{row.model} gets {plain.value:.1%} of untransformed images right, but only "
-                    f"{share(row)} of {row.n:,} images stay right {tried}.",
-                    plain.value - row.value + bool(row.grid),  # a joint grid was asked for
-                )
+    for row in select(overall(rows), metric="worst_accuracy", apart=None):
+        before = accuracy_before(row, rows)
+        if before is not None and row.n >= FEWEST_IMAGES and row.ci_high < before:
+            alike = ", each class counting alike" * bool(row.weighting)
+            tried = f"including {row.grid}" if row.grid else f"when they are {done(row)}"
+            is_asked_for = row.transform == "joint"
+            yield Finding(
+                f"Of {row.n:,} images{alike}, {row.model} gets {before:.1%} right untransformed, "
+                f"but only {share(row)} stay right under every transform tried, {tried}.",
+                before - row.value + is_asked_for,
+            )
 
 
 def _smallest_shifts(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from tfinv.data.text import some
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import AFTER, BEFORE, Attempt, ClassAccuracy, RepairRecord
 from tfinv.results.row import Row, overall, select
+from tfinv.results.wording import on_worst_cases
 from tfinv.transforms.table import WORDS
 
 _SHOWN = {
@@ -71,7 +72,7 @@ class RepairSummary:
             list(lines.values()),
             list(map(_class_line, _shown_classes(record))),
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
-            _footnotes(before, record),
+            _footnotes(before, record) + on_worst_cases(rows),
             f"Remedies learned from {counts['training']} images, and were compared on "
             f"{counts['validation']} others. Prediction changes are counted on all of those, "
             "under all the transforms at once. Cost is the work of inference on those, "
@@ -221,7 +222,6 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
         notes.append(f"Each class counts alike{by_image}.")
         notes.append("Prediction changes are counted on the images that the original gets right.")
     notes += [f"All draws together are {row.draws} for each image." for row in before if row.draws]
-    notes += [f"Together means {row.grid}." for row in before if row.grid]
     if select(before, transform="mixed"):
         notes.append("As in an audit, stable and fragile go by the single transforms.")
     if record.standing and record.kept:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.wording import on_groups
+from tfinv.results.wording import on_groups, on_worst_cases
 
 _HEADLINES = [name for name, metric in METRICS.items() if metric.is_headline]
 
@@ -113,7 +113,7 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
         for row in select(rows, metric="accuracy_by_image")
     ]
     notes += on_groups(rows)
-    notes += [f"Together means {grid}." for grid in distinct(rows, "grid") if grid]
+    notes += on_worst_cases(rows)
     notes += [
         f"{mark} MCS of {'capsule lengths' if kind == 'lengths' else kind}, which cannot go below "
         "0: compare it only with its own kind."

@@ -148,6 +148,7 @@ def difference_row(ours: Row, theirs: Row, gap: Gap) -> Row:
         differs=gap.p_value < 0.05,
         against=theirs.model,
         **({"groups": gap.groups} if gap.groups else {}),
+        **({} if ours.untransformed is None else {"untransformed": None}),  # it is of one model
     )
 
 

@@ -35,6 +35,7 @@ class Row(pydantic.BaseModel):
     edge: str | None = None
     interpolation: str | None = None
     grid: str | None = None
+    untransformed: float | None = None
     precision: str | None = None
     apart: bool | None = None
     weighting: str | None = None

@@ -56,6 +56,36 @@ def on_groups(rows: Iterable[Row]) -> list[str]:
     )
 
 
+def accuracy_before(worst: Row, rows: Sequence[Row]) -> float | None:
+    """Returns the untransformed accuracy on the very images of a worst case, if it is known."""
+    if worst.untransformed is not None:
+        return worst.untransformed
+    same = select(overall(rows), model=worst.model, transform="none", metric="accuracy", n=worst.n)
+    return same[0].value if same else None  # earlier releases did not store it
+
+
+def on_worst_cases(rows: Sequence[Row]) -> list[str]:
+    """Returns the sentences that say what the worst cases tried, and on which images."""
+    worst = select(overall(rows), metric="worst_accuracy")
+    grids = [row.grid for row in worst if row.grid and row.transform != "joint"]
+    tried = listed(["the random draws", *dict.fromkeys(grids)], len(WORDS))
+    notes = [f"The worst cases try {tried}."] * bool(grids)
+    joint = distinct(select(worst, transform="joint"), "grid")
+    notes += [f"Together means {grid}." for grid in joint if grid]
+    plain = {row.model: row.n for row in select(overall(rows), transform="none")}
+    fewer = {row.model: row for row in worst if row.n < plain.get(row.model, 0)}
+    starts = [
+        f"{model} gets {row.untransformed:.1%} of those {row.n:,}"
+        for model, row in fewer.items()
+        if row.untransformed is not None
+    ]
+    if fewer:
+        notes.append("The worst case is over fewer images than the accuracy.")
+    if starts:
+        notes[-1] += f" Untransformed, {listed(starts, len(starts))} right."
+    return notes
+
+
 def done(row: Row) -> str:
     return WORDS[row.transform].done.format(row.range)
 

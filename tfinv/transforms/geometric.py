@@ -94,6 +94,7 @@ class Translate(GeometricTransform):
         "--translate {:g}",
         "Translation",
         "Largest shift (pixels)",
+        "a grid of {count} shifts to {:g} px",
     )
 
     def max_magnitude(self, value: Any) -> float:
@@ -136,7 +137,12 @@ class Subpixel(GeometricTransform):
     )
     is_shift = True
     needs_bilinear = True
-    words = Words("Shift to {:g} px", "shifted by up to half a pixel", "--subpixel")
+    words = Words(
+        "Shift to {:g} px",
+        "shifted by up to half a pixel",
+        "--subpixel",
+        grid="a grid of {count} shifts to {:g} px",
+    )
 
     def max_magnitude(self, value: Any) -> float:
         return 0.5 if value else 0
@@ -170,6 +176,7 @@ class Rotate(GeometricTransform):
         "--rotate {:g}",
         "Rotation",
         "Largest angle (degrees)",
+        "a grid of {count} angles to {:g}°",
     )
 
     def grid(self, max_magnitude: float, points: int) -> Floats:
@@ -203,6 +210,7 @@ class Upscale(GeometricTransform):
         "--scale 1 {:g}",
         "Up-scaling",
         "Largest scale factor",
+        "a grid of {count} scales to {:g}x",
     )
 
     def max_magnitude(self, value: Any) -> float:
@@ -231,6 +239,7 @@ class Downscale(Upscale):
         "--scale {:g} 1",
         "Down-scaling",
         "Smallest scale factor",
+        "a grid of {count} scales to {:g}x",
     )
 
     def max_magnitude(self, value: Any) -> float:
@@ -253,6 +262,7 @@ class Shear(GeometricTransform):
         "--shear {:g}",
         "Shear",
         "Largest slant (degrees)",
+        "a grid of {count} slants to {:g}°",
     )
 
     def matrices(self, amounts: Floats) -> Floats:
@@ -284,7 +294,7 @@ class Mirror(Symmetry):
     name = "flip"
     option = TransformOption("flip", Switch, option(False, "Mirror images, left to right."))
     leaves_gaps = False
-    words = Words("Mirror", "mirrored left to right", "--flip")
+    words = Words("Mirror", "mirrored left to right", "--flip", grid="the mirror image")
 
     def matrices(self, amounts: Floats) -> Floats:
         return affine(xx=1 - 2 * amounts)
@@ -298,7 +308,9 @@ class QuarterTurns(Symmetry):
 
     name = "turns"
     option = TransformOption("turns", Switch, option(False, "Quarter turns."))
-    words = Words("Quarter turns", "given one to three quarter turns", "--turns")
+    words = Words(
+        "Quarter turns", "given one to three quarter turns", "--turns", grid="every quarter turn"
+    )
 
     def max_magnitude(self, value: Any) -> float:
         return 3 if value else 0

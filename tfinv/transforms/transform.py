@@ -25,6 +25,7 @@ class Words(NamedTuple):
         flag: What trains a model on it.
         heading: The title of its curves. A transform with a single step has none.
         axis: The name of the range in those.
+        grid: What the worst case tries. `{count}` stands for the number of amounts.
     """
 
     condition: str
@@ -32,6 +33,7 @@ class Words(NamedTuple):
     flag: str = ""
     heading: str = ""
     axis: str = ""
+    grid: str = "a grid of {count} amounts to {:g}"
 
 
 class TransformOption(NamedTuple):

@@ -21,18 +21,18 @@ _TYPICAL_CANVAS = (40, 40)
 
 @dataclass(frozen=True)
 class GridSearch:
-    """A grid of transforms within a step's range. `words` describes a joint one."""
+    """A grid of transforms within a step's range. `words` describes it."""
 
     step: Step
     points: Sequence[Amounts]
-    words: str | None = None
+    words: str
 
     @staticmethod
     def along(end: Step, points: int) -> "GridSearch":
         ((part, max_magnitude),) = end.parts.items()
-        return GridSearch(
-            end, _largest_first([{part.name: x} for x in part.grid(max_magnitude, points)])
-        )
+        amounts = part.grid(max_magnitude, points)
+        words = part.words.grid.format(max_magnitude, count=len(amounts))
+        return GridSearch(end, _largest_first([{part.name: x} for x in amounts]), words)
 
     @staticmethod
     def joint(shift: Step, rotation: Step, shifts: int, angles: int) -> "GridSearch":
@@ -65,11 +65,13 @@ class GridSearch:
     def rows(
         self,
         evaluator: Evaluator,
+        searched: Positions,
         is_right: NDArray[np.bool_],
         weights: Weights,
         image_groups: ImageGroups,
     ) -> Iterator[Row]:
-        grid = {"grid": self.words} if self.words else {}
+        """The searched images may be few, so each row also has their untransformed accuracy."""
+        was_right = evaluator.untransformed["accuracy"][:, searched].astype(np.float64)
         for group in evaluator.comparison.groups:
             values = is_right[group.index]
             yield step_row(
@@ -80,7 +82,10 @@ class GridSearch:
                 values,
                 weights,
                 image_groups=image_groups,
-                **grid,
+                grid=self.words,
+                untransformed=float(
+                    np.average(was_right[group.index].mean(axis=0), weights=weights)
+                ),
             )
 
 
