@@ -100,6 +100,8 @@ def test_many_models_give_at_most_five_findings_and_each_has_an_interval():
 def test_the_largest_fall_of_similarity_is_the_one_that_is_explained():
     pool, norm = layer("pool", "MaxPooling2D", 2, 0.5), layer("norm", "BatchNormalization", 2, 0.2)
     (finding,) = findings([layer("stn", "SpatialTransformer", 1, 0.6), pool])
+    assert "layer pool (MaxPooling2D)" in finding
+    (finding,) = findings([layer("stn", "SpatialTransformer", 1, 0.6)])
     assert "layer stn (SpatialTransformer)" in finding
     assert "no fault" in finding
     (finding,) = findings([layer("conv", "Conv2D", 1, 0.7), pool, norm])

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tfinv.report.profiles import (
-    MOVING_LAYERS,
     breaking_layer,
     first_layer_without_equivariance,
-    strides,
+    may_undo_rotation,
+    notable_falls,
 )
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
@@ -103,21 +103,28 @@ def _smallest_shifts(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]
 
 
 def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
-    if (found := breaking_layer(rows)) is None:
+    intended = [fall for fall in notable_falls(rows) if fall.is_on_purpose]
+    if (fall := breaking_layer(rows) or next(iter(intended), None)) is None:
         return
-    row, before = found
-    earlier = before.value if before else 1
-    if row.kind in MOVING_LAYERS:
+    row = fall.row
+    if fall.is_on_purpose:
         cause = "That layer moves the image on purpose, so this is no fault."
-    elif strides(row, before):
-        cause = f"That layer subsamples, to a total stride of {row.stride:g}, and so aliases."
+    elif fall.subsamples:
+        cause = (
+            "That is the largest fall at a layer that subsamples, which can alias. The total "
+            f"stride there is {row.stride:g} px."
+        )
     else:
-        cause = "It does not subsample, so look at its padding, or at an earlier stride."
+        cause = "That layer does not subsample, so look at its padding, or at an earlier stride."
+    last = select(rows, metric="signal_similarity")[-1]
+    end = f" At the last feature map, {last.layer}, the similarity is {last.value:.2f}."
     yield Finding(
-        f"Inside {row.model}, the feature maps follow a shifted image least well from the layer "
-        f"{row.layer} ({row.kind}) on: their similarity falls there from {earlier:.2f} to "
-        f"{_with_interval(row)}. {cause}",
-        (earlier - row.value) * (row.kind not in MOVING_LAYERS),
+        f"Inside {row.model}, the similarity of the feature maps under a shift falls from "
+        f"{fall.start:.2f} at {fall.before.layer if fall.before else 'the input'} to "
+        f"{_with_interval(row)} at the layer {row.layer} ({row.kind}). {cause}"
+        + end
+        * (last is not row),
+        0 if fall.is_on_purpose else fall.size,
     )
 
 
@@ -141,6 +148,14 @@ def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Fi
     if (row := first_layer_without_equivariance(rows)) is None:
         yield Finding(
             f"{profile[0].model} keeps its equivariance to {rotations} in every layer.", 0
+        )
+        return
+    if may_undo_rotation(row):
+        yield Finding(
+            f"In {row.model}, the layer {row.layer} ({row.kind}) moves the image on purpose, so "
+            f"its rotation error is no fault. At the last layer, {profile[-1].layer}, the error "
+            f"is {_with_interval(profile[-1])}, where an invariant output has 0.",
+            0,
         )
         return
     is_steerable = select(profile[: profile.index(row)], kind="RotationConv2D")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from tfinv.report.profiles import breaking_layer
+from tfinv.report.profiles import NOTABLE_FALL, breaking_layer, notable_falls
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import Advice
 from tfinv.results.results import Results
@@ -82,11 +82,17 @@ def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
     if not (models := distinct(select(rows, metric="signal_similarity"), "model")):
         return None
     breaks = {model: breaking_layer(select(rows, model=model)) for model in models}
-    places = [f"{model}'s layer {found[0].layer}" for model, found in breaks.items() if found]
+    places = [
+        f"from {fall.start:.2f} to {fall.row.value:.2f} at {model}'s layer {fall.row.layer}"
+        for model, fall in breaks.items()
+        if fall
+    ]
+    similarity = "Under a shift, the similarity of the feature maps, where 1 is perfect,"
     if not places:
-        return models[0], "The feature maps of every layer follow a shifted image."
-    subject = next(filter(breaks.get, breaks))
-    return subject, f"The feature maps lose track of a shifted image most at {listed(places)}."
+        is_moved = any(notable_falls(select(rows, model=model)) for model in models)
+        but = ", except where the image is moved on purpose" * is_moved
+        return models[0], f"{similarity} falls by less than {NOTABLE_FALL} at each layer{but}."
+    return next(filter(breaks.get, breaks)), f"{similarity} falls {listed(places)}."
 
 
 def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:

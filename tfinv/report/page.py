@@ -16,6 +16,7 @@ from tfinv.report.pictures.curves import (
 )
 from tfinv.report.pictures.drawing import Panel, Pen, pens_for
 from tfinv.report.pictures.gti_maps import class_maps
+from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS
 from tfinv.report.summary import cell, tabulate
 from tfinv.report.view import Chapter, Report
 from tfinv.results.folder import JUNIT_FILE, PAGE_FILE, SUMMARY_FILE
@@ -178,5 +179,8 @@ def _details(chapter: Chapter, heading: Callable[[str], str]) -> str:
         capsules=pictures.capsule_panels(arrays),
         filter_pens=filter_pens,
         homogeneity=filter_lines
-        and draw_curves(Panel("Local homogeneity"), filter_lines, "Window (pixels)"),
+        and draw_curves(Panel("Local homogeneity"), filter_lines, "Window's side (pixels)", (0, 1)),
+        shift_terms=SHIFT_TERMS,
+        rotation_terms=ROTATION_TERMS,
+        homogeneity_terms=HOMOGENEITY_TERMS,
     )

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tfinv.report.opening import Glance
-from tfinv.report.profiles import Profile
+from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS, Profile
 from tfinv.report.repair import RepairSummary
 from tfinv.report.summary import Summary, cell, tabulate
 from tfinv.report.view import Chapter, Report
@@ -78,12 +78,19 @@ def _print_figures(chapter: Chapter, terminal: Console) -> None:
     for note in chapter.summary.footnotes:
         terminal.print(note, style="dim")
     if not chapter.summary.sections:  # beside other figures, only the page has the layers
-        for model, profile in chapter.layer_profiles.items():
-            terminal.print("", _profile_table(model, profile))
-        for model, rotation_profile in chapter.rotation_profiles.items():
-            terminal.print("", _rotation_table(model, rotation_profile))
+        shifts = [_profile_table(*each) for each in chapter.layer_profiles.items()]
+        _print_explained(shifts, SHIFT_TERMS, terminal)
+        rotations = [_rotation_table(*each) for each in chapter.rotation_profiles.items()]
+        _print_explained(rotations, ROTATION_TERMS, terminal)
     if homogeneity := chapter.homogeneity:
-        terminal.print("", _homogeneity_table(homogeneity))
+        _print_explained([_homogeneity_table(homogeneity)], HOMOGENEITY_TERMS, terminal)
+
+
+def _print_explained(tables: Sequence[Table], terms: Sequence[str], terminal: Console) -> None:
+    for table in tables:
+        terminal.print("", table)
+    if tables:
+        terminal.print(*terms, sep="\n", style="dim")
 
 
 def _print_claims(study: StudyRecord, terminal: Console) -> None:
@@ -145,24 +152,27 @@ def _metrics_table(heading: str, summary: Summary) -> Table:
 
 
 def _profile_table(model: str, profile: Profile) -> Table:
-    table = plain_table([f"Layer of {model}", "Stride", "Similarity", "Movement", ""])
+    headings = [f"Layer of {model}", "Stride (px)", "Similarity", "Movement", "Expected", ""]
+    table = plain_table(headings, of_text=[""])
     for line in profile.lines:
-        figures = (f"{line.stride:g}", *(each.value for each in line.cells))
-        mark = "<- breaks most" if line.breaks else ""
+        figures = (f"{line.stride:g}", *(each.value for each in line.cells), line.expected_movement)
+        mark = line.remark and f"<- {line.remark}"
         table.add_row(line.name, *figures, mark, style="bold" if line.breaks else None)
     return table
 
 
 def _rotation_table(model: str, profile: Profile) -> Table:
-    table = plain_table([f"Layer of {model}", "Rotation error", ""])
+    table = plain_table([f"Layer of {model}", "Rotation error", ""], of_text=[""])
     for line in profile.lines:
-        mark = "<- breaks first" if line.breaks else ""
+        mark = line.remark and f"<- {line.remark}"
         table.add_row(line.name, line.cells[0].value, mark, style="bold" if line.breaks else None)
     return table
 
 
 def _homogeneity_table(by_filter: Mapping[str, Sequence[Row]]) -> Table:
-    windows = dict.fromkeys(str(row.range) for rows in by_filter.values() for row in rows)
+    windows = dict.fromkeys(
+        f"{row.range}x{row.range}" for rows in by_filter.values() for row in rows
+    )
     table = plain_table(["Homogeneity by window", *windows])
     for name, rows in by_filter.items():
         table.add_row(name, *(cell(row).value for row in rows))

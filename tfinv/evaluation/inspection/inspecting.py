@@ -24,7 +24,8 @@ from tfinv.results.record import Record
 from tfinv.results.results import Results
 
 _EXAMPLES = 9
-_MOST_UNITS = 10
+_MOST_CLASSES = 10
+_MOST_HIDDEN_UNITS = 6  # ten would be taken for the ten digits
 _CAPSULE_NUDGES = np.linspace(-0.25, 0.25, 7, dtype=np.float32)
 
 
@@ -64,17 +65,26 @@ def _dense_weights(scorer: Scorer, index: int) -> dict[str, NDArray[Any]]:
     seen = run(model.feed(scorer.canvases(index, np.arange(1)))) if taps else []
     for flatten, dense, maps in zip(taps, taps[1:], seen, strict=False):
         if isinstance(flatten.layer, layers.Flatten) and isinstance(dense.layer, layers.Dense):
-            kernel = ops.convert_to_numpy(dense.layer.kernel)[:, :_MOST_UNITS].T
+            names = _unit_names(scorer, dense.layer.units, is_last=dense is taps[-1])
+            kernel = ops.convert_to_numpy(dense.layer.kernel)[:, : len(names)].T
             is_first = flatten.layer.data_format == "channels_first"
             height, width = maps.shape[2:] if is_first else maps.shape[1:3]
             if kernel.shape[1] != maps.size or height == width == 1:
                 break
-            prefix = scorer.comparison.class_name if dense is taps[-1] else "unit {}".format
             return {
                 "dense_weights": kernel.reshape(len(kernel), height, width, -1).sum(axis=-1),
-                "dense_names": np.array([prefix(unit) for unit in range(len(kernel))]),
+                "dense_names": np.array(names),
             }
     return {}
+
+
+def _unit_names(scorer: Scorer, units: int, is_last: bool) -> list[str]:
+    """Names the first few units of a dense layer."""
+    if not is_last:
+        return [f"hidden unit {n + 1} of {units:,}" for n in range(min(units, _MOST_HIDDEN_UNITS))]
+    if units == 1:  # a sigmoid, whose weights speak for the second class and not the first
+        return ["the one output"]
+    return list(map(scorer.comparison.class_name, range(min(units, _MOST_CLASSES))))
 
 
 def _transformer(scorer: Scorer, index: int, degrees: float) -> dict[str, NDArray[Any]]:

@@ -41,7 +41,12 @@ def _start(rows: Sequence[Row], first: Row) -> Row:
     return start.changed(range=identity_of(first.transform))
 
 
-def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]], axis: str) -> Panel:
+def draw_curves(
+    panel: Panel,
+    lines: Sequence[tuple[Pen, Sequence[Row]]],
+    axis: str,
+    limits: tuple[float, float] | None = None,
+) -> Panel:
     first = lines[0][1][0]
     last = lines[0][1][-1]
     with plotting(panel) as axes:
@@ -62,6 +67,7 @@ def draw_curves(panel: Panel, lines: Sequence[tuple[Pen, Sequence[Row]]], axis: 
         bottom, top = axes.get_ylim()
         # A flat curve must look flat, not be magnified into its rounding noise.
         axes.set_ylim(*((-0.0005, 0.0105) if top < 0.01 else (min(bottom, top - 0.01), top)))
+        axes.set_ylim(limits)
     return panel
 
 
