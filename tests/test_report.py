@@ -69,7 +69,7 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
 def test_gti_results_are_saved_shown_and_loaded_whole(trained, tmp_path):
     results = tfinv.gti({"a/b": trained("capsnet")}, verbose=False)
     page = Page(results.save(tmp_path))
-    assert (page.tags.count("svg"), page.tags.count("img")) == (10, 10)
+    assert (page.tags.count("svg"), page.tags.count("img")) == (10, 20)
     shown = "".join(re.findall(r"^\s*(\d{18})$", page.text, re.MULTILINE))
     assert shown == "".join(map(str, results.arrays["gti_predictions/a/b"].ravel()))
     loaded = tfinv.Results.load(tmp_path)

@@ -7,6 +7,10 @@ import pytest
 import tfinv
 from tfinv import InputError
 from tfinv.measure import gti_images
+from tfinv.report.page import render_page
+from tfinv.report.pictures.drawing import picture
+from tfinv.report.pictures.gti_maps import class_maps
+from tfinv.report.terminal import print_report
 
 IMAGES = gti_images()
 TEMPLATES = IMAGES[:, 0, 0].reshape(10, -1).astype("float64") / 255
@@ -57,7 +61,47 @@ def test_the_interval_is_over_seeds_and_a_glyph_that_is_misread_when_centred_is_
     assert one == pytest.approx((0.9, 0.9, 0.9))
     assert three == pytest.approx((28 / 30 - 4.3027 / 30, 28 / 30, 1), abs=1e-5)
     assert results.arrays["gti_centred_errors/three"] == pytest.approx(np.eye(10)[6] * 2 / 3)
-    assert results.about["notes"][1].startswith("three misreads 6 (67% wrong) even when centred")
+    one, three = results.about["notes"]
+    assert one.startswith("one misreads the digit 6 at all 4 central positions")
+    assert three.startswith("three misreads the digit 6 (in 2 of 3 seeds) at all 4 central")
+
+
+def test_a_digit_that_is_read_at_some_central_position_is_not_put_down_to_the_font():
+    def blind_at_one_position(batch):
+        is_there = np.isclose(batch, IMAGES[6, 6, 8] / 255).all(axis=(1, 2, 3))
+        return by_ink(batch) - 1e3 * np.outer(is_there, np.eye(10)[6])
+
+    results = tfinv.gti({"m": blind_at_one_position}, verbose=False)
+    assert results.about["notes"] == []
+    six = class_maps(results.arrays, "m")[6]
+    assert (six.counts, six.centre) == (("1 of 252", "1 of 4"), (6, 8, 2, 2))
+
+
+def test_the_report_names_the_test_shows_the_digits_and_counts_positions(capsys):
+    results = tfinv.gti({"top": by_ink_in_the_top_rows}, verbose=False)
+    assert np.array_equal(results.arrays["gti_example_images/top"], IMAGES[:, 7, 9])
+    page = render_page(results)
+    assert page.count('<img alt="The image of ') == 10
+    assert "Misread at 126 of 252 positions (50.0%), and at 2 of 4 in the centre" in page
+    assert "Mean error over positions" in page
+    print_report(results)
+    for text in (page, capsys.readouterr().out):
+        assert "global translational invariance (GTI)" in text
+        assert "Its error is the mean over every position" in text
+    assert "<img" not in render_page(results.without_pictures())
+
+
+def test_of_many_classes_each_map_has_its_own_image():
+    def wrong_from_the_fifth(batch):
+        return np.eye(25)[np.minimum(np.rint(batch.max(axis=(1, 2, 3)) * 25).astype(int) - 1, 4)]
+
+    images = np.zeros((25, 4, 4, 1), np.float32)
+    images[:, 1, 1, 0] = np.arange(1, 26) / 25
+    results = tfinv.gti({"m": wrong_from_the_fifth}, data=(images, np.arange(25)), verbose=False)
+    maps = class_maps(results.arrays, "m")
+    assert [each.name for each in maps] == [str(n) for n in range(5, 25)]
+    centred = np.roll(np.uint8(np.rint(255 * images[5:])), (1, 1), axis=(1, 2))
+    assert [each.exemplar for each in maps] == list(map(picture, centred))
 
 
 def test_a_model_of_some_digits_is_shown_only_those():

@@ -71,10 +71,11 @@ def _gti(rows: Sequence[Row]) -> tuple[str, str] | None:
     if not (errors := [as_error(row) for row in select(overall(rows), transform="gti")]):
         return None
     worst, best = (pick(errors, key=lambda row: row.value) for pick in (max, min))
-    other = f", and {best.model} {best.value:.1%}" if best is not worst else ""
+    other = f", and {best.model} misreads {best.value:.1%}" if best is not worst else ""
+    other += f" of its own {best.n:,}" * (best.n != worst.n)  # its canvas has other positions
     return worst.model, (
-        f"Shown one image of each class at every position, {worst.model} misreads "
-        f"{worst.value:.1%} of the {worst.n:,} pictures{other}."
+        "The test of global translational invariance (GTI) shows one image of each class at every "
+        f"position. Of those {worst.n:,} pictures, {worst.model} misreads {worst.value:.1%}{other}."
     )
 
 
@@ -126,7 +127,7 @@ def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
 
 def _title(row: Row) -> str:
     if not is_main(row):
-        return METRICS[row.metric].title if row.transform == "none" else "Misread at any position"
+        return METRICS[row.metric].title if row.transform == "none" else "Mean error over positions"
     return WORDS[row.transform].condition.format(row.range) + "*" * bool(row.apart)
 
 

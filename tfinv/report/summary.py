@@ -112,6 +112,12 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
         f"With each class as common as it is in the data, {row.model} gets {row.value:.1%} right."
         for row in select(rows, metric="accuracy_by_image")
     ]
+    if select(rows, transform="gti"):
+        notes.append(
+            "GTI is the test of global translational invariance. Its error is the mean over every "
+            "position of one image of each class. The images are fixed, not a sample, so an "
+            "interval needs several seeds."
+        )
     notes += on_groups(rows)
     notes += on_worst_cases(rows)
     notes += [

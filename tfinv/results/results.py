@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # The kinds of arrays that are drawn from the measured images, and those that only caption them.
 _PICTURES = re.compile(
-    r"(.*: )?((gallery|example|feature|transformer|capsule)_\w+|gti_reconstructions)/"
+    r"(.*: )?((gallery|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions)/"
 )
 
 

@@ -24,6 +24,7 @@ from tfinv.matching.comparison import Comparison, SeedGroup, make_groups, warn_o
 from tfinv.progress import Advance, Progress
 from tfinv.results.record import Record
 from tfinv.results.results import Results
+from tfinv.results.wording import listed
 from tfinv.spelling import spell
 from tfinv.statistics import interval_over_seeds
 
@@ -32,6 +33,7 @@ _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "
 _SHARE_OF_A_FULL_CANVAS = 0.75
 _MOST_RECONSTRUCTED_BYTES = 2**28
 _LEAST_GAIN_OVER_CHANCE = 0.25
+_MOST_PICTURES = 20  # a report shows only the classes with the most errors
 SIDE = 28
 ROWS, COLUMNS = 14, 18
 
@@ -86,10 +88,10 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
                 f"dark. If they are not, pass {spell('data')} to test it on its own images."
             )
             results.record.notes.append(warn(note))
-        elif misread := _misread_when_centred(test, results):
+        elif misread := _misread_when_centred(test, centred):
             results.record.notes.append(
-                f"{test.group.name} misreads {misread} even when centred, so part of its error is "
-                "due to the font and not to position."
+                f"{test.group.name} misreads {misread} at all {centred[0, 0].size} central "
+                "positions, so part of its error may be due to the font and not to position."
             )
     return results
 
@@ -132,6 +134,7 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
             arrays[f"gti_predictions/{group.name}"] = maps
             arrays[f"gti_labels/{group.name}"] = test.labels
             arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
+            arrays |= _pictures(test, 1 - is_right.mean(axis=(0, 2, 3)))
             first = group.seeds[0]
             size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
             if (
@@ -150,10 +153,27 @@ def _centred(maps: NDArray[Any]) -> NDArray[Any]:
     return maps[..., rows, columns]
 
 
-def _misread_when_centred(test: _Test, results: Results) -> str:
-    errors = results.arrays[f"gti_centred_errors/{test.group.name}"]
-    pairs = zip(test.labels, errors, strict=True)
-    return ", ".join(f"{test.class_names[n]} ({error:.0%} wrong)" for n, error in pairs if error)
+def _misread_when_centred(test: _Test, centred: NDArray[Any]) -> str:
+    """Names the digits that some seed never reads there. If it reads one once, position matters."""
+    failures = (centred != test.labels[:, None, None]).all(axis=(2, 3)).sum(axis=0)
+    seeds = len(centred)
+    names = [
+        test.class_names[label] + f" (in {count} of {seeds} seeds)" * (seeds > 1)
+        for label, count in zip(test.labels, failures, strict=True)
+        if count
+    ]
+    return f"the digit{'s' * (len(names) > 1)} {listed(names, len(names))}" if names else ""
+
+
+def _pictures(test: _Test, errors: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """Returns the exemplars with the most errors, each in the middle of its canvas."""
+    shown = np.sort(np.argsort(-errors, kind="stable")[:_MOST_PICTURES])
+    middle = (np.full(len(shown), side // 2) for side in test.shape[1:])
+    canvases = ops.convert_to_numpy(test.canvases(shown, *middle))
+    return {
+        f"gti_example_images/{test.group.name}": as_bytes(canvases),
+        f"gti_example_labels/{test.group.name}": test.labels[shown],
+    }
 
 
 def _top_classes(test: _Test, seed: Model, advance: Advance) -> NDArray[Any]:

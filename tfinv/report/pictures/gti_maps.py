@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.report.pictures.arrays import Arrays
-from tfinv.report.pictures.drawing import png, tiled
+from tfinv.report.pictures.drawing import picture, png, tiled
 
 _RIGHT = np.array([207, 229, 245])
 _WRONG = np.array([245, 164, 92])
@@ -23,7 +23,10 @@ class ClassMap:
 
     Attributes:
         symbol: What stands for this class in the maps, if they have text.
-        centred_error: Its error in the middle, if that is among the arrays.
+        error: The share of its positions that are misread, as the mean over the seeds.
+        counts: The same in words, for all positions and for the central ones.
+        centre: The top, left, height and width of the one to four central positions.
+        exemplar: A picture of the image that was moved, if that is among the arrays.
         shading: A picture with a pixel a position, deeper where more seeds are wrong.
         answers: For each row, the symbol of what most seeds read at each position. Empty if
             there are too many classes or positions.
@@ -33,7 +36,9 @@ class ClassMap:
     name: str
     symbol: str
     error: float
-    centred_error: float | None
+    counts: tuple[str, str]
+    centre: tuple[int, int, int, int]
+    exemplar: str | None
     size: tuple[int, int]
     shading: str
     answers: list[str]
@@ -45,7 +50,10 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
     predictions, labels = (arrays[f"gti_{part}/{model}"] for part in ("predictions", "labels"))
     names = arrays[f"gti_class_names/{model}"].tolist()
     drawn = arrays.get(f"gti_reconstructions/{model}")
-    centred = arrays.get(f"gti_centred_errors/{model}")
+    shown = (arrays.get(f"gti_example_{part}/{model}", ()) for part in ("labels", "images"))
+    exemplars = dict(zip(*shown, strict=True))
+    top, left = ((side - 1) // 2 for side in predictions.shape[2:])
+    height, width = (2 - side % 2 for side in predictions.shape[2:])
     is_wrong = predictions != labels[:, None, None]
     has_text = len(names) <= 10 and predictions.shape[-1] <= _MOST_COLUMNS_OF_TEXT
     symbols = names if all(name in tuple("0123456789") for name in names) else list("0123456789")
@@ -53,6 +61,8 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
     maps = []
     for index in sorted(np.argsort(-errors, kind="stable")[:_MOST_MAPS]):
         wrong = is_wrong[:, index].mean(axis=0)[..., None]
+        central = wrong[top : top + height, left : left + width]
+        exemplar = exemplars.get(labels[index])
         answers = []
         if has_text:
             votes = (predictions[:, index, ..., None] == np.arange(len(names))).sum(axis=0)
@@ -62,7 +72,9 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
                 names[labels[index]],
                 symbols[labels[index]] if has_text else "",
                 float(errors[index]),
-                None if centred is None else float(centred[index]),
+                (_count(wrong), _count(central)),
+                (top, left, height, width),
+                None if exemplar is None else picture(exemplar),
                 predictions.shape[2:],
                 png(_RIGHT + wrong * (_WRONG - _RIGHT)),
                 answers,
@@ -70,6 +82,11 @@ def class_maps(arrays: Arrays, model: str) -> list[ClassMap]:
             )
         )
     return maps
+
+
+def _count(wrong: NDArray[np.float64]) -> str:
+    """With several seeds it is their mean, and so may be no whole number."""
+    return f"{wrong.sum():,.1f}".removesuffix(".0") + f" of {wrong.size:,}"
 
 
 def _contact_sheet(images: NDArray[Any], is_wrong: NDArray[np.bool_]) -> str:
