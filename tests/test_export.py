@@ -173,13 +173,19 @@ def test_the_graph_decodes_files_as_training_does(tmp_path, random, channels):
     pictures |= {f"{mode}.jpg": photo.convert(mode) for mode in ("RGB", "L", "CMYK")}
     pictures |= {"deep.png": deep, "small.png": photo.resize((3, 2))}
     pictures |= {"few.png": photo.convert("RGB").quantize(4), "few-clear.png": photo.quantize(4)}
+    pictures["clear-bit.png"] = photo.convert("1")
+    pictures["clear-bit.png"].info["transparency"] = 0
     for name, picture in pictures.items():
         picture.save(tmp_path / name)
+    for depth in (2, 3, 4):  # Pillow cannot write these
+        values = random.integers(0, 65536, (9, 7, depth), "uint16")
+        (tmp_path / f"deep-{depth}.png").write_bytes(tf.io.encode_png(values).numpy())
+    names = sorted(path.name for path in tmp_path.iterdir())
     pixels = keras.Sequential([keras.Input((6, 8, channels)), keras.layers.Flatten()])
     loaded = tf.saved_model.load(tfinv.export(pixels, tmp_path / "out"))
-    contents = tf.constant([(tmp_path / name).read_bytes() for name in pictures])
+    contents = tf.constant([(tmp_path / name).read_bytes() for name in names])
     scores = loaded.signatures["serve_bytes"](image_bytes=contents)["scores"].numpy()
-    for name, row in zip(pictures, scores, strict=True):
+    for name, row in zip(names, scores, strict=True):
         error = np.abs(row - decode(tmp_path / name, ImageForm((6, 8), channels)).ravel()).max()
         assert error < (1.01 / 255 if name.startswith("CMYK") else 2e-4), name
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfinv.errors import InputError, first_line
+from tfinv.exporting.file_check import require_same_preparation
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.signatures import ExportGraph
 from tfinv.graph.converters import write_file
@@ -89,6 +90,7 @@ def export_version(model: Model, folder: Path, file_format: str, invariance: Seq
         _write_saved_model(graph, invariance, export)
         loaded = tf.saved_model.load(str(export))
         probe.require_match(lambda images: loaded.signatures[DEFAULT_SIGNATURE](images=images))
+        require_same_preparation(loaded, probe.model)
         if file_name:
             _write_checked_file(graph, probe, file_format, export / file_name)
     return folder / version / file_name

@@ -5,14 +5,18 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfinv.backend import Tensor
-from tfinv.data.images.image_files import LUMA
+from tfinv.data.images.image_files import LUMA, SIXTEEN_BITS
 from tfinv.data.images.image_form import PixelRange, resize_in_graph
 from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.exporting.orientation import upright
 from tfinv.graph.capsule_parts import without_decoder
 from tfinv.graph.plain_convolutions import with_plain_convolutions
 from tfinv.loading.export_layout import BYTES_SIGNATURE, CANVAS_SIGNATURE, DEFAULT_SIGNATURE
 from tfinv.loading.model import Model
 from tfinv.tasks.class_scores import exported_outputs
+
+DECODER = "decode_files"
+"""The function of a saved module that gives the pixels which `serve_bytes` scores."""
 
 
 class ExportGraph:
@@ -36,14 +40,14 @@ class ExportGraph:
             ),
             CANVAS_SIGNATURE: answer,
         }
-        if preprocessing.channels in (1, 3):
-            signatures[BYTES_SIGNATURE] = _traced(
-                lambda encoded: answer(
-                    preprocessing.in_graph(decode_batch(encoded, preprocessing))
-                ),
-                tf.TensorSpec((None,), tf.string, name="image_bytes"),
-            )
         module = tf.Module()
+        if preprocessing.channels in (1, 3):
+            files_spec = tf.TensorSpec((None,), tf.string, name="image_bytes")
+            decoder = _traced(lambda encoded: decode_batch(encoded, preprocessing), files_spec)
+            setattr(module, DECODER, decoder)  # for the check, and no signature for a server
+            signatures[BYTES_SIGNATURE] = _traced(
+                lambda encoded: answer(preprocessing.in_graph(decoder(encoded))), files_spec
+            )
         # TensorFlow's own variables: tracking Keras' wrappers too would store each weight twice.
         module.weights = list(answer.variables)
         return module, signatures
@@ -74,11 +78,13 @@ def _traced(function: Callable[[Tensor], Tensor], spec: tf.TensorSpec) -> Tensor
     return tf.function(function, autograph=False).get_concrete_function(spec)
 
 
-_PNG_BIT_DEPTH_AT = 24
+_PNG_SIGNATURE = b"\x89PNG"
+_PNG_BIT_DEPTH_AT = 24  # the colour type follows
+_PNG_GREY = 0
 
 
 def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
-    """Returns images in [0, 1] at the data's size. TensorFlow cannot read an EXIF rotation."""
+    """Returns upright images in [0, 1] at the data's size, as `image_files.decode` does."""
     pixel_range = preprocessing.pixel_range
 
     def decode(content: Tensor) -> Tensor:
@@ -89,7 +95,8 @@ def decode_batch(encoded: Tensor, preprocessing: Preprocessing) -> Tensor:
             is_grey = tf.reduce_all(pixels == pixels[..., :1], axis=-1, keepdims=True)
             luma = _to_eight_bits(tf.reduce_sum(pixels * LUMA, axis=-1, keepdims=True))
             pixels = tf.where(is_grey, pixels[..., :1], luma)  # grey may have 16 bits
-        return tf.clip_by_value(resize_in_graph(pixels, preprocessing.form), 0, 1)
+        resized = resize_in_graph(upright(pixels, content), preprocessing.form)
+        return tf.clip_by_value(resized, 0, 1)
 
     spec = tf.TensorSpec(preprocessing.image_shape, tf.float32)
     return tf.map_fn(decode, encoded, fn_output_signature=spec)
@@ -103,18 +110,23 @@ def _jpeg(content: Tensor) -> Tensor:
 
 def _png(content: Tensor, pixel_range: PixelRange | None) -> Tensor:
     def read(channels: int) -> Tensor:
-        return tf.io.decode_png(content, channels, tf.uint16)
+        return tf.cast(tf.io.decode_png(content, channels, tf.uint16), tf.float32)
 
-    # Asked to add an alpha channel to a file of under 8 bits, TensorFlow makes it transparent.
-    bit_depth = tf.io.decode_raw(tf.strings.substr(content, _PNG_BIT_DEPTH_AT, 1), tf.uint8)
-    is_shallow = tf.reduce_any(bit_depth < 8)
-    pixels = tf.cast(tf.cond(is_shallow, lambda: read(0), lambda: read(4)), tf.float32) / 65535
-    channels = tf.shape(pixels)[-1]
-    colour = tf.gather(pixels, tf.where(channels < 3, [0, 0, 0], [0, 1, 2]), axis=2)
-    if pixel_range:
+    # TensorFlow's decoder would take some GIFs too, and not lay them on white.
+    is_png = tf.strings.substr(content, 0, len(_PNG_SIGNATURE)) == _PNG_SIGNATURE
+    is_png &= tf.strings.length(content) >= _PNG_BIT_DEPTH_AT + 2
+    with tf.control_dependencies([tf.Assert(is_png, ["The file is no PNG and no JPEG."])]):
+        header = tf.io.decode_raw(tf.strings.substr(content, _PNG_BIT_DEPTH_AT, 2), tf.uint8)
+    bit_depth, is_grey = header[0], header[1] == _PNG_GREY
+    # Asked to add an alpha channel to a file of under 8 bits, TensorFlow makes it nearly clear.
+    values = tf.cond((bit_depth < 8) & ~is_grey, lambda: read(0), lambda: read(4))
+    high_bytes = tf.floor(values / 256) / 255  # all that Pillow keeps, unless the file is grey
+    colour = tf.where(is_grey, values / 65535, high_bytes)[..., :3]
+    if pixel_range and pixel_range != SIXTEEN_BITS:
         black, white = pixel_range
-        colour = tf.where(bit_depth[0] == 16, (65535 * colour - black) / (white - black), colour)
-    alpha = tf.where(channels % 2 == 0, pixels[..., -1:], 1.0)
+        colour = tf.where(bit_depth == 16, (values[..., :3] - black) / (white - black), colour)
+    alpha = tf.where(tf.shape(values)[-1] == 4, high_bytes[..., -1:], 1.0)
+    alpha = tf.where(is_grey, tf.sign(values[..., -1:]), alpha)  # grey is clear or opaque
     return tf.where(alpha == 1, colour, _to_eight_bits(colour * alpha + 1 - alpha))
 
 
