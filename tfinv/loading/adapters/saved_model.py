@@ -20,6 +20,7 @@ from tfinv.loading.adapters.stored_graph import (
     first_with_images,
 )
 from tfinv.loading.export_layout import (
+    BYTES_SIGNATURE,
     CANVAS_SIGNATURE,
     EXPORT_CARD,
     card_beside,
@@ -92,6 +93,23 @@ class SavedModelAdapter(GraphAdapter):
         """Whether `tfinv export` wrote it, with signatures that decode, resize and pad."""
         return self.signature_key == CANVAS_SIGNATURE and (self.source / EXPORT_CARD).exists()
 
+    @property
+    def takes_files(self) -> bool:
+        """Whether it has an export's `serve_bytes`. Others' models may use that name too."""
+        inputs = list(self.input_specs.get(BYTES_SIGNATURE, ()))
+        return self.signature_key == CANVAS_SIGNATURE and inputs == ["image_bytes"]
+
+    def run_file(self, content: bytes) -> Arrays | None:
+        """Returns what `serve_bytes` gives for a batch of this file, or None if it refuses it."""
+        import tensorflow as tf
+
+        signature = self._loaded.signatures[BYTES_SIGNATURE]
+        run = never_alone(lambda files: _arrays(signature(image_bytes=tf.constant(files))))
+        try:
+            return dict(run(np.array([content], object)))
+        except (tf.errors.InvalidArgumentError, UnicodeDecodeError):  # an error may quote the file
+            return None
+
     def why_no_wrappers(self, drop_in: "DropIn") -> str | None:
         from tfinv.loading.adapters.saved_model_loader import load_to_trace
 
@@ -109,8 +127,11 @@ class SavedModelAdapter(GraphAdapter):
     def _run_signature(self, batch: NDArray[Any]) -> Arrays:
         import tensorflow as tf
 
-        outputs = self._signature(**{self.input_name: tf.constant(batch)})
-        return {name: outputs[name].numpy() for name in sorted(outputs)}
+        return _arrays(self._signature(**{self.input_name: tf.constant(batch)}))
+
+
+def _arrays(outputs: dict[str, Any]) -> Arrays:
+    return {name: outputs[name].numpy() for name in sorted(outputs)}
 
 
 def _newest(path: Path) -> Path:
