@@ -18,6 +18,7 @@ from tfinv.results.record import AFTER, RepairRecord
 from tfinv.results.results import Results
 from tfinv.results.row import overall, select
 from tfinv.results.wording import verdict_in_words
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, Ranges
 
 if TYPE_CHECKING:
     from tfinv.repair.proof import Proof, Test
@@ -95,7 +96,7 @@ def repair(job: RepairJob) -> Repair:
 
         # Prove the best by the same audit.
         test = _tested(kept, proof, context) if kept else None
-        model = _with_accuracy(kept.model, test) if kept else context.original
+        model = _with_card(kept.model, test, prepared.protocol) if kept else context.original
 
         # Write it in the original's format, and check that file.
         delivered = Delivered()
@@ -126,10 +127,12 @@ def repair(job: RepairJob) -> Repair:
         return folder.saved(repaired, job.out, delivery.folder, delivered.error)
 
 
-def _with_accuracy(model: Model, test: "Test | None") -> Model:
+def _with_card(model: Model, test: "Test | None", ranges: Ranges) -> Model:
     rows = overall(test.results.figures) if test else []
     found = select(rows, model=AFTER, transform="none", metric="accuracy")
-    return replace(model, card=replace(model.card, test_accuracy=found[0].value if found else None))
+    accuracy = found[0].value if found else None
+    options = ranges.model_dump(mode="json", include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
+    return replace(model, card=replace(model.card, test_accuracy=accuracy, repaired_for=options))
 
 
 def _tested(kept: "Candidate", proof: "Proof", context: "RepairContext") -> "Test | None":

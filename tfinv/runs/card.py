@@ -1,6 +1,6 @@
 """The model card: what is needed to use a model, stored inside `.keras` files and exports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +32,7 @@ class Card:
         class_aliases: For each class, what else data may call it, such as its WordNet id.
         sample_hashes: Hashes of some images, by which its training data is known again.
         score_output: The name of the output that holds the scores, if its outputs have names.
+        repaired_for: In a repair, the options of the transforms that it was made for.
     """
 
     output: str | None = None
@@ -46,6 +47,7 @@ class Card:
     class_aliases: tuple[tuple[str, ...], ...] | None = None
     sample_hashes: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
     score_output: str | None = None
+    repaired_for: dict[str, object] | None = field(default=None, hash=False)
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""
