@@ -73,6 +73,21 @@ def test_rows_and_columns_named_or_not(server, models):
         assert outputs["class_name"] == [models["grey"].class_names[n] for n in expected.argmax(1)]
 
 
+def test_a_file_of_12_bits_sets_its_own_white_and_its_pixels_can_be_asked_for(server, models):
+    levels = IMAGES[0].astype("uint16") * 16
+    item = encoded(Image.fromarray(levels[..., 0]))
+    file = base64.b64decode(item["b64"])
+    answer = server.ask(PREDICT, as_bytes(item))
+    assert_close(scores_of(answer), models["grey"].predict(levels[None] / 4095))
+    status, answer = server.ask("/v1/models/grey/pixels", file)
+    assert status == 200
+    assert_close(np.array(answer["pixels"]), levels / 4095)
+    for name, content, words in (("grey", b"", "an empty file"), ("foreign", file, "grey or RGB")):
+        status, answer = server.ask(f"/v1/models/{name}/pixels", content)
+        assert status == 400
+        assert words in answer["error"]
+
+
 def test_encoded_images_score_as_their_arrays_and_stand_upright(server, models):
     pictures = [Image.fromarray(image[..., 0]) for image in IMAGES]
     answer = server.ask(PREDICT, as_bytes(*map(encoded, pictures)))

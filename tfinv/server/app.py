@@ -23,13 +23,16 @@ from tfinv.server.repository import Repository, Version
 from tfinv.server.servable import Servable
 
 _CALLS: dict[str, type[Call]] = {":predict": Predict, ":classify": Classify, ":regress": Regress}
+_PIXELS = "/pixels"
 _TARGET = re.compile(
     r"(?P<name>[^/]+?)"
     r"(?:/versions/(?P<number>[0-9]{1,18})|/labels/(?P<label>[^/]+?))?"
-    rf"(?P<action>/metadata|{'|'.join(_CALLS)}|)"
+    rf"(?P<action>/metadata|{_PIXELS}|{'|'.join(_CALLS)}|)"
 )
 _LARGE_ANSWER = 2**15
-_SCRIPTS = ("page", "card", "connection", "curve", "picture", "pixels")
+_DECIMALS = 6
+_LOAD_ID = "Tfinv-Load-Id"
+_SCRIPTS = ("page", "card", "connection", "curve", "pixels", "repairs", "say")
 _PAGE_FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -99,10 +102,12 @@ class _Routes:
                 "preprocessing": servable.card.preprocessing
                 and asdict(servable.card.preprocessing),
                 "trained_on": servable.card.data_name,
+                "repaired": servable.repaired,
             }
             for name, (number, servable) in self.repository.newest().items()
         ]
-        return _json({"models": models, "max_batch": self.queue.limits.max_batch})
+        limits = self.queue.limits
+        return _json({"models": models, "max_batch": limits.max_batch, "max_body": limits.max_body})
 
     async def describe(self, request: Request) -> Response:
         target = self._target(request, ("", "/metadata"))
@@ -120,9 +125,11 @@ class _Routes:
     async def call(self, request: Request) -> Response:
         body = Body(request, self.queue.limits)
         try:
-            target = self._target(request, _CALLS)
+            target = self._target(request, (*_CALLS, _PIXELS))
             _, servable = self.repository.find(target.name, target.number)
             with self.queue.place() as place:
+                if target.action == _PIXELS:
+                    return await self._pixels(servable, body, place)
                 call = await self._read(_CALLS[target.action], body, place)
                 return await self._answer(target.name, servable, call, place)
         except RefusedError as error:
@@ -132,13 +139,22 @@ class _Routes:
         await body.discard()
         return refusal
 
+    async def _pixels(self, servable: Servable, body: Body, place: Place) -> Response:
+        file = await body.read(place)
+
+        def answer() -> Response:
+            pixels = servable.pixels_of(bytes(file)).astype(float).round(_DECIMALS)
+            return _json({"pixels": pixels.tolist()}, headers={_LOAD_ID: servable.load_id})
+
+        return await place.work(answer, may_be_slow=True)
+
     async def _read(self, kind: type[Call], body: Body, place: Place) -> Call:
         content = await body.read(place)
         return await place.work(lambda: kind(content, self.queue.limits))
 
     async def _answer(self, name: str, servable: Servable, call: Call, place: Place) -> Response:
         outputs, warning = await servable.answer(call, place)
-        headers = {"Tfinv-Load-Id": servable.load_id}
+        headers = {_LOAD_ID: servable.load_id}
         if warning:
             headers["Warning"] = f'299 - "{warning}"'
             self.monitor.warn(name, warning)

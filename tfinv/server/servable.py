@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from google.protobuf.json_format import MessageToDict
+from numpy.typing import NDArray
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tfinv.errors import first_line
@@ -23,7 +24,8 @@ from tfinv.server.admission import Place
 from tfinv.server.batching import Batcher, size_in_bytes
 from tfinv.server.limits import RefusedError, bad_request
 from tfinv.server.protocol import Call, NamedTensors, Spec
-from tfinv.server.uploads import check_pixels, decode_uploads, require_few_pixels
+from tfinv.server.repaired import repaired_spans
+from tfinv.server.uploads import check_pixels, decode_upload, decode_uploads, require_few_pixels
 
 
 class Servable:
@@ -31,6 +33,7 @@ class Servable:
 
     Attributes:
         card: Empty, unless tfinv exported it.
+        repaired: If it is a repair, how far it was repaired along each of the page's controls.
         signature_defs: As TensorFlow Serving's `/metadata` gives them.
         load_id: Tells it from another model that is loaded under the same version number.
     """
@@ -40,6 +43,7 @@ class Servable:
     ) -> None:
         self.load_id = uuid.uuid4().hex
         self.card = read_export_card(path / EXPORT_CARD)
+        self.repaired = repaired_spans(self.card)
         self.signature_defs = _signature_defs(path)
         loaded = load_saved_model(path, tags=["serve"])
         self._signatures = {name: _Signature(loaded, name) for name in loaded.signatures}
@@ -86,6 +90,14 @@ class Servable:
         # Without the declared shape, there is no telling that the first axis is the batch.
         is_alone = bool(self._signatures[name].misfit(inputs))
         return await self._batchers[name].submit(inputs, is_alone), warning
+
+    def pixels_of(self, file: bytes) -> NDArray[np.float32]:
+        """Returns an image file as the default signature takes it."""
+        preprocessing = self.card.preprocessing
+        if not preprocessing or preprocessing.channels not in (1, 3):
+            raise bad_request("Only a grey or RGB export of tfinv says how to read an image file.")
+        require_few_pixels([file])
+        return decode_upload(file, preprocessing, "The file")
 
     def _checked_inputs(self, call: Call) -> tuple[NamedTensors, str]:
         signature = self._signatures[call.signature_name]

@@ -1,14 +1,16 @@
-"""The images in a request: pixels are checked, and files are decoded as training decodes them."""
+"""The images in a request: pixels are checked, and files are decoded as `tfinv predict` does."""
 
 import io
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from tfinv.data.images.image_files import decode, open_image, why_unreadable
+from tfinv.data.images.decoding import range_for
+from tfinv.data.images.image_files import decode, extremes_of, open_image, why_unreadable
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.server.limits import MOST_PIXELS_A_REQUEST, bad_request
 
@@ -56,8 +58,17 @@ def decode_uploads(
 ) -> NDArray[np.float32]:
     images = np.empty((len(contents), *preprocessing.image_shape), np.float32)
     for index, content in enumerate(contents):
-        try:
-            images[index] = decode(io.BytesIO(content), preprocessing.form)
-        except Exception as error:  # Pillow's decoders raise many kinds on broken files
-            raise bad_request(f"Image {index} cannot be read: {why_unreadable(error)}.") from error
+        images[index] = decode_upload(content, preprocessing, f"Image {index}")
     return images
+
+
+def decode_upload(content: bytes, preprocessing: Preprocessing, name: str) -> NDArray[np.float32]:
+    """Unless the model records black and white, a file of more than 8 bits sets its own."""
+    file = io.BytesIO(content)
+    form = preprocessing.form
+    try:
+        if not form.pixel_range and (extremes := extremes_of(file)):
+            form = replace(form, pixel_range=range_for(*extremes))
+        return decode(file, form)
+    except Exception as error:  # Pillow's decoders raise many kinds on broken files
+        raise bad_request(f"{name} cannot be read: {why_unreadable(error)}.") from error

@@ -91,7 +91,7 @@ def with_pixel_range(
         return form
     low, high = min(low for low, _ in extremes), max(high for _, high in extremes)
     found = f"The 16-bit and float files hold values from {low:g} to {high:g}"
-    black, white = form.pixel_range or _range_for(low, high)
+    black, white = form.pixel_range or range_for(low, high)
     reading = f"{found}, and are read with {black:g} as black and {white:g} as white."
     span = white - black
     if max(black - low, high - white) > span / 20 or 0 < high - black < span / 16:
@@ -137,7 +137,7 @@ def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[An
             yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
 
 
-def _range_for(low: float, high: float) -> PixelRange:
+def range_for(low: float, high: float) -> PixelRange:
     """Returns black and white for a set with these extremes. Nothing is clipped."""
     black = -_rounded_up(-low, usual=(1,)) if low < 0 else 0.0
     white = _rounded_up(high, _USUAL_WHITES) if high > 0 else 0.0

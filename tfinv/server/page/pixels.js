@@ -1,12 +1,7 @@
-// Images as {height, width, channels, values}, prepared and moved by the rules of tfinv's Python side.
+// Images as {height, width, channels, values}, padded and moved by the rules of tfinv's Python side.
 
-const LUMA = [0.299, 0.587, 0.114];
-// Pillow's filters: how far each reaches, and its weight at a distance.
-const FILTERS = {
-  bilinear: { radius: 1, weight: (d) => 1 - d },
-  bicubic: { radius: 2, weight: (d) => (d < 1 ? (1.5 * d - 2.5) * d * d + 1 : ((2.5 - 0.5 * d) * d - 4) * d + 2) },
-};
 const BLANK = 0.03; // how far a pixel of an empty background may stray
+const PAPER = { darkest: 0.35, uneven: 0.15, ink: 0.1 }; // its own shade, how far that varies, and how much darker ink is
 // For each edge, the position whose value any whole position takes. Outside the image, `at` reads zero.
 const FOLDS = {
   zeros: (index) => index,
@@ -33,38 +28,13 @@ function at({ height, width, channels, values }, y, x, channel) {
   return y < 0 || x < 0 || y >= height || x >= width ? 0 : values[(y * width + x) * channels + channel];
 }
 
-// For each output position, the [input position, weight] pairs of an anti-aliased filter.
-// The side is resized to `resized`, of which the middle `to` positions stay.
-function taps(from, resized, to, filter) {
-  const step = from / resized, stretch = Math.max(step, 1), reach = stretch * filter.radius;
-  const half = (resized - to) / 2, start = half % 1 ? 2 * Math.round(half / 2) : half; // a tie goes to the even one
-  return Array.from({ length: to }, (_, position) => {
-    const centre = (start + position + 0.5) * step - 0.5, pairs = [];
-    for (let tap = Math.max(Math.ceil(centre - reach), 0); tap < Math.min(centre + reach, from); tap++)
-      pairs.push([tap, filter.weight(Math.abs(tap - centre) / stretch)]);
-    const total = pairs.reduce((sum, [, weight]) => sum + weight, 0);
-    return pairs.map(([tap, weight]) => [tap, weight / total]);
-  });
+/** Returns the image in the server's nested lists. */
+export function fromLists(rows) {
+  return make(rows.length, rows[0].length, rows[0][0].length, (y, x, channel) => rows[y][x][channel]);
 }
 
-export function toCanvas({ data, height, width }, preprocessing, invert) {
-  const { image_size: [rows, columns], channels, pad, resize, crop_fraction = 1, resampling = "bilinear" } = preprocessing;
-  const source = make(height, width, channels, (y, x, channel) => {
-    const start = 4 * (y * width + x);
-    const grey = () => Math.round(LUMA.reduce((sum, weight, n) => sum + weight * data[start + n], 0));
-    const value = (channels === 1 ? grey() : data[start + channel]) / 255;
-    return invert ? 1 - value : value;
-  });
-  const [tall, wide] = [rows, columns].map((side) => Math.floor(side / crop_fraction));
-  const cover = (least, inProportion) => (resize === "crop" ? Math.max(least, Math.floor(inProportion)) : least);
-  const across = taps(width, cover(wide, (width * tall) / height), columns, FILTERS[resampling]);
-  const down = taps(height, cover(tall, (height * wide) / width), rows, FILTERS[resampling]);
-  const narrow = make(height, columns, channels, (y, x, channel) =>
-    across[x].reduce((sum, [tap, weight]) => sum + weight * at(source, y, tap, channel), 0));
-  const resized = make(rows, columns, channels, (y, x, channel) =>
-    down[y].reduce((sum, [tap, weight]) => sum + weight * at(narrow, tap, x, channel), 0));
-  return make(rows + 2 * pad, columns + 2 * pad, channels, (y, x, channel) =>
-    Math.min(Math.max(at(resized, y - pad, x - pad, channel), 0), 1));
+export function padded(image, pad) {
+  return make(image.height + 2 * pad, image.width + 2 * pad, image.channels, (y, x, channel) => at(image, y - pad, x - pad, channel));
 }
 
 function median(values) {
@@ -72,9 +42,8 @@ function median(values) {
   return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
 }
 
-/** Returns what to fill in where a move leaves a gap: the rule of tfinv/data/edges.py, for one canvas. */
-export function fittingEdge(image, pad) {
-  if (pad) return "zeros";
+// The colour of three quarters of the rim, give or take `stray`, if it has one.
+function backgroundOf(image, stray) {
   const { height, width, channels } = image;
   const colourAt = (y, x) => list(channels, (channel) => at(image, y, x, channel));
   const rim = [
@@ -82,9 +51,29 @@ export function fittingEdge(image, pad) {
     ...[0, width - 1].flatMap((x) => list(height, (y) => colourAt(y, x))),
   ];
   const background = list(channels, (channel) => median(rim.map((colour) => colour[channel])));
-  const blank = rim.filter((colour) => colour.every((value, channel) => Math.abs(value - background[channel]) <= BLANK));
-  if (blank.length < 0.75 * rim.length) return "reflect";
+  const blank = rim.filter((colour) => colour.every((value, channel) => Math.abs(value - background[channel]) <= stray));
+  return blank.length < 0.75 * rim.length ? null : background;
+}
+
+/** Returns what to fill in where a move leaves a gap: the rule of tfinv/data/edges.py, for one canvas. */
+export function fittingEdge(image, pad) {
+  if (pad) return "zeros";
+  const background = backgroundOf(image, BLANK);
+  if (!background) return "reflect";
   return Math.max(...background) <= BLANK ? "zeros" : "replicate";
+}
+
+/** Returns the background's shade, if the image is grey and shows something dark on a plain, light one. */
+export function paperOf(image) {
+  const paper = image.channels === 1 && backgroundOf(image, PAPER.uneven)?.[0];
+  const count = (direction) => image.values.filter((value) => direction * (value - paper) > PAPER.ink).length;
+  return paper > PAPER.darkest && count(-1) > count(1) ? paper : null;
+}
+
+/** Paper becomes black. In a photo it is grey, and would else leave a grey square that no model has seen. */
+export function inverted(image) {
+  const white = paperOf(image) ?? 1;
+  return { ...image, values: image.values.map((value) => Math.max(1 - value / white, 0)) };
 }
 
 export const AT_REST = { dx: 0, dy: 0, degrees: 0, scale: 1, turns: 0, mirror: false };
