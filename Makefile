@@ -28,9 +28,10 @@ test-jax-short: $(VENV)/.jax
 test-torch: $(VENV)/.torch
 	KERAS_BACKEND=torch $(PYTEST) $(PORTABLE)
 
-# Repairs and audits of PyTorch modules, with Keras on TensorFlow.
+# Repairs and audits of PyTorch modules, and torchvision's resizer, with Keras on TensorFlow.
 test-modules: $(VENV)/.torch
-	$(PYTEST) tests/test_pytorch_repairs.py tests/loading/test_runtimes.py tests/engines
+	$(PYTEST) tests/test_pytorch_repairs.py tests/loading/test_runtimes.py tests/engines \
+		tests/evaluation/test_resizers.py
 
 # KERAS_BACKEND picks the back end, whose CUDA build must be installed in $(VENV).
 test-gpu: $(VENV)/.dev

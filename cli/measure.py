@@ -16,6 +16,7 @@ from tfinv.cli.options import AsJson, Data, Models, ReportFolder, with_options
 from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.evaluation.protocol import Protocol
 from tfinv.results.folder import replaces_baseline, reserving, stored_record
+from tfinv.results.record import ResultsKind
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results
 from tfinv.results.selector import Planned
@@ -44,16 +45,14 @@ def audit(
 ) -> None:
     """Say in minutes how fragile a model is, with settings that fit its images.
 
-    It measures `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25` and, apart, `--flip` and
-    `--turns`, in at most 8,000 forward passes a model. An option overrules that one choice.
+    It judges by `--subpixel --translate 10% --rotate 30 --scale 0.8 1.25`, and shows apart `--flip
+    --turns --brightness 0.3 --jpeg 50 --resizers`, in at most 8,000 forward passes a model. An
+    option overrules that one choice, and a transform that you name is judged.
     """
     if out and baseline and _is_same_folder(out, baseline):
         raise replaces_baseline(out)
     _report(
-        lambda: tfinv.audit(models, data=data, baseline=baseline, **options),
-        out,
-        as_json,
-        is_audit=True,
+        "audit", lambda: tfinv.audit(models, data=data, baseline=baseline, **options), out, as_json
     )
 
 
@@ -73,9 +72,16 @@ def evaluate(
     require = options.pop("require", ())
     protocol = Protocol.of(options)
     planned = protocol.figures()
-    if (precise := protocol.precise_for(Requirement.parse_all(require))) is not protocol:
+    if (precise := protocol.for_requirements(Requirement.parse_all(require))) is not protocol:
         options["precision"] = precise.precision
-    _report(lambda: tfinv.evaluate(models, data=data, **options), out, as_json, require, planned)
+    _report(
+        "evaluation",
+        lambda: tfinv.evaluate(models, data=data, **options),
+        out,
+        as_json,
+        require,
+        planned,
+    )
 
 
 @with_options(_with_thresholds(GTI))
@@ -91,7 +97,7 @@ def gti(
     """Show models ten printed digits at every position: the GTI test."""
     require = options.pop("require", ())
     planned = [Planned("gti", "accuracy", 0)]
-    _report(lambda: tfinv.gti(models, data=data, **options), out, as_json, require, planned)
+    _report("gti", lambda: tfinv.gti(models, data=data, **options), out, as_json, require, planned)
 
 
 @with_options(INSPECT)
@@ -105,7 +111,7 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show why a model fails: layer by layer, and in pictures. With no model, look at the data."""
-    _report(lambda: tfinv.inspect(models, data=data, **options), out, as_json)
+    _report("inspection", lambda: tfinv.inspect(models, data=data, **options), out, as_json)
 
 
 def demo(
@@ -119,20 +125,20 @@ def demo(
     """Train, audit, repair and export a small model on synthetic digits, with no download."""
     from tfinv.demo import run_demo
 
-    _report(lambda: run_demo(out, limit, epochs, minutes), out, as_json=False)
+    _report("repair", lambda: run_demo(out, limit, epochs, minutes), out, as_json=False)
 
 
 def _report(
+    kind: ResultsKind,
     measure: Callable[[], Results],
     out: Path | None,
     as_json: bool,
     require: Sequence[str] = (),
     planned: Sequence[Planned] = (),
-    is_audit: bool = False,
 ) -> None:
     for text in require:  # a mistake in one must not cost a whole measurement
         Requirement.parse(text).require_among(planned)
-    with reserving(out, is_audit) if out else nullcontext():
+    with reserving(out, kind) if out else nullcontext():
         try:
             results = measure()
         except Interrupted as interrupt:

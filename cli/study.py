@@ -63,7 +63,7 @@ def study(
         return _list_runs(name, out, budget, sources)
     if out is None:
         raise InputError("A study needs --out DIR for its runs and its report.")
-    with reserving(out):
+    with reserving(out, "study"):
         results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
         deliver(results, out, as_json)
     if results.record.study and (failures := results.record.study.failures):

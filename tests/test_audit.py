@@ -46,9 +46,10 @@ def test_photos_get_no_black_frame_and_every_choice_is_said(capsys):
     measured = ends(results)
     assert {name: row["range"] for name, row in measured.items()} == {
         **{"subpixel": 0.5, "translate": 2, "rotate": 30, "upscale": 1.25, "downscale": 0.8},
-        **{"flip": 1, "turns": 3},
+        **{"flip": 1, "turns": 3, "brightness": 0.3, "jpeg": 50},
     }
-    assert {(row["edge"], row["interpolation"]) for row in measured.values()} == {
+    moves = measured.keys() - {"brightness", "jpeg"}
+    assert {(measured[name]["edge"], measured[name]["interpolation"]) for name in moves} == {
         ("reflect", "bilinear")
     }
     assert {row["value"] for row in measured.values()} == {0}
@@ -64,7 +65,15 @@ def test_an_object_on_a_plain_background_is_filled_with_that(images, edge):
 
 def test_an_option_overrules_one_choice():
     measured = ends(audit(STEADY, rotate=10, scale=(1, 1), flip=False, edge="circular", shear=5))
-    assert measured.keys() == {"subpixel", "translate", "rotate", "shear", "turns"}
+    assert measured.keys() == {
+        "subpixel",
+        "translate",
+        "rotate",
+        "shear",
+        "turns",
+        "brightness",
+        "jpeg",
+    }
     assert (measured["rotate"]["range"], measured["rotate"]["edge"]) == (10, "circular")
     assert ends(audit(STEADY, edge="crop")).keys() == {"subpixel", "translate"}
     assert "turns" not in ends(audit(by_brightness, *photos(shape=(10, 20, 3))))
@@ -245,8 +254,8 @@ def folder(tmp_path, monkeypatch):
 def test_the_command_gates_ci(folder):
     first = command("audit", "good.keras", "--data", "photos", "--out", "base", "--no-turns")
     assert "--edge reflect and --interpolation bilinear" in first.stderr
-    assert "Mirror*" in first.stdout
-    assert "* These can change the true class" in " ".join(first.stdout.split())
+    assert first.stdout.index("Changes that are not judged") < first.stdout.index("Mirror")
+    assert "can change the true class" in " ".join(first.stdout.split())
     assert "Quarter turns" not in first.stdout
     command("audit", "good.keras", "--data", "photos", "--baseline", "base", "--require", "mcs>0")
     worse = command(

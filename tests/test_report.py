@@ -40,7 +40,7 @@ def test_a_report_is_self_contained_and_names_stay_text(trained, tmp_path):
         models, translate=2, limit=40, per_class=True, misclassified=True, verbose=False
     )
     page = Page(results.save(tmp_path))
-    assert "script" not in page.tags
+    assert page.tags.count("script") == 1  # that of the list of images
     assert all(link.startswith(("data:", "#part-")) for link in page.links)
     for part in (
         "Contents",

@@ -36,8 +36,7 @@ def of_each(browser, selector, expression):
 def test_the_first_screen_has_the_verdict_the_table_a_picture_and_the_command(opened):
     browser = opened()
     for part in (".lead", ".opening table", ".opening figure", ".next pre"):
-        (bottom,) = of_each(browser, part, "e.getBoundingClientRect().bottom")
-        assert bottom < 800, part
+        assert max(of_each(browser, part, "e.getBoundingClientRect().bottom")) < 800, part
     first_screen = " ".join(of_each(browser, ".lead, .opening, .next, .findings", "e.innerText"))
     assert "PTop1" not in first_screen
     assert "MCS" not in first_screen
@@ -46,7 +45,7 @@ def test_the_first_screen_has_the_verdict_the_table_a_picture_and_the_command(op
 
 def test_nothing_is_cut_on_a_phone_or_on_paper(opened):
     assert of_each(opened(390), "html", "e.scrollWidth <= e.clientWidth") == [True]
-    assert of_each(opened(390), ".opening .scroll", "e.scrollWidth <= e.clientWidth") == [True]
+    assert set(of_each(opened(390), ".scroll", "e.scrollWidth <= e.clientWidth")) == {True}
     assert max(of_each(opened(390), ".metrics td", "e.getBoundingClientRect().right")) <= 390
     closed_tables = "details:not([open]) table"
     assert set(of_each(opened(), closed_tables, "e.checkVisibility()")) == {False}

@@ -13,7 +13,16 @@ _PLAIN_NAME = re.compile(r"""[^\s'"`,;=]+""")
 _END_OF_PATH = re.compile(r"""$|['"`]|[.,;:)\]]*(\s|$)""")
 _QUOTE_FOR_THE_SHELL = "'\"'\"'"
 # These are a user's own words, even if they look like "/m/01g317".
-_NO_PATHS = ("class", "class_name", "class_names", "class_aliases", "layer", "group_by")
+_NO_PATHS = (
+    "class",
+    "class_name",
+    "class_names",
+    "class_aliases",
+    "layer",
+    "group_by",
+    "prediction",
+    "other_prediction",
+)
 
 
 def shareable(content: Any, names: Collection[str] = ()) -> Any:

@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 
 Style: TypeAlias = Literal["arguments", "flags", "keys"]
 
-_OTHER_FLAGS = {"imports": "--import", "options": "--set"}
+_OTHER_FLAGS = {"imports": "--import", "options": "--set", "transforms": "--transform"}
 _TAKE_TWO_VALUES = ("scale", "image_size", "input_range", "pixel_range", "joint")
-_NEGATABLE = ("deterministic", "subpixel", "flip", "turns", "pictures")
+_NEGATABLE = ("deterministic", "subpixel", "flip", "turns", "resizers", "pictures")
 _NO_VALUE = object()
 
 _style: Style = "arguments"  # no context variable, since a command's threads must spell alike
@@ -54,8 +54,8 @@ def as_flag(option: str, value: object = _NO_VALUE) -> str:
         return f"no {flag}"
     if isinstance(value, dict):
         return " ".join(f"{flag} {key}={format_value(item)}" for key, item in value.items())
-    if isinstance(value, tuple | list) and option == "imports":
-        return " ".join(as_flag(option, module) for module in value)
+    if isinstance(value, tuple | list) and option in ("imports", "transforms"):
+        return " ".join(as_flag(option, str(each)) for each in value) or f"no {flag}"
     if isinstance(value, tuple | list) and option in _TAKE_TWO_VALUES:
         return " ".join([flag, *map(format_value, value)])
     text = os.fspath(value) if isinstance(value, str | os.PathLike) else format_value(value)

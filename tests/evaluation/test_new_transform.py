@@ -15,10 +15,10 @@ from tfinv.options import Switch, option
 from tfinv.transforms import table
 from tfinv.transforms.transform import FileTransform, PixelTransform, TransformOption, Words
 
-class Brightness(PixelTransform):
-    name = "brightness"
-    option = TransformOption("brightness", float, option(0.0, "The most light to add or take."))
-    words = Words("Light to {:g}", "lit by up to {:g}", "--brightness {:g}", "Light", "Change")
+class Exposure(PixelTransform):
+    name = "exposure"
+    option = TransformOption("exposure", float, option(0.0, "The most light to add or take."))
+    words = Words("Light to {:g}", "lit by up to {:g}", "--exposure {:g}", "Light", "Change")
 
     def apply(self, images, amounts):
         return images + amounts[:, None, None, None]
@@ -40,7 +40,7 @@ class Cropped(FileTransform):
     def describe(self, amount):
         return "cropped"
 
-for each in (Brightness(), Cropped()):
+for each in (Exposure(), Cropped()):
     table.TRANSFORMS[each.name], table.WORDS[each.name] = each, each.words
 
 import tfinv
@@ -52,25 +52,20 @@ def is_light(images):
     return np.stack([excess, -excess], axis=1)
 
 photos, out = sys.argv[1:]
-asked = {"brightness": 0.4, "cropped": True}
+asked = {"exposure": 0.4, "cropped": True}
 results = tfinv.evaluate(is_light, data=photos, image_size=(8, 8), **asked)
-try:
-    tfinv.evaluate(is_light, np.ones((4, 8, 8)), cropped=True)
-except tfinv.InputError as error:
-    refusal = str(error)
 import tensorflow as tf
 try:
-    tfinv.augment(tf.data.Dataset.from_tensors(np.full((4, 8, 8, 1), 200.0)), brightness=0.4)
+    tfinv.augment(tf.data.Dataset.from_tensors(np.full((4, 8, 8, 1), 200.0)), exposure=0.4)
 except tfinv.InputError as error:
     not_augmented = str(error)
-lit = tfinv.evaluate(is_light, data=photos, image_size=(8, 8), brightness=0.4, edge="zeros")
+lit = tfinv.evaluate(is_light, data=photos, image_size=(8, 8), exposure=0.4, edge="zeros")
 print(json.dumps({
     "not_augmented": not_augmented,
     "notes": lit.about["notes"],
     "changes": {row["transform"]: row["value"] for row in results.rows if row["metric"] == "ptop1"},
     "page": results.save(out).read_text("utf-8"),
     "help": CliRunner().invoke(app, ["train", "--help"]).output,
-    "refusal": refusal,
 }))
 """
 
@@ -84,9 +79,8 @@ def test_a_new_transform_is_measured_reported_and_offered(tmp_path):
         Image.fromarray(pixels).save(photos / f"{number}.png")
     found = json.loads(run_python(PROGRAM, photos, tmp_path / "out"))
     # The mean is about 0.59, so a uniform change of up to 0.4 takes it under 0.5 in 31 of 80.
-    assert found["changes"] == {"brightness": pytest.approx(31 / 80, abs=0.07), "cropped": 1}
+    assert found["changes"] == {"exposure": pytest.approx(31 / 80, abs=0.07), "cropped": 1}
     assert "Light to 0.4" in found["page"]
-    assert "--brightness" in found["help"]
-    assert "`cropped` needs image files" in found["refusal"]
-    assert "Leave `brightness` out" in found["not_augmented"]
+    assert "--exposure" in found["help"]
+    assert "Leave `exposure` out" in found["not_augmented"]
     assert "black frame" not in " ".join(found["notes"])

@@ -220,3 +220,17 @@ def test_the_cpu_budget_keeps_the_training_times_of_rotation_and_size_equal():
         for (_, full), (_, cut) in zip(paper, cpu, strict=True)
     ]
     assert max(shares) < 1.05 * min(shares)
+
+
+def test_a_presets_blur_and_a_blur_of_the_training_images_are_two_settings(tmp_path):
+    (tmp_path / "study.toml").write_text("""
+        data = "digits"
+        models = [{ preset = "cnn", set = { blur = [0, 3] } }]
+        transforms = [{ blur = 0 }, { blur = 1.5 }]
+    """)
+    runs = read_study(tmp_path / "study.toml").runs
+    assert {each.name: (run.options["blur"], run.recipe.blur) for each, run in runs} == {
+        f"cnn blur={own} train.blur={images:g}": (own, images)
+        for own in (0, 3)
+        for images in (0, 1.5)
+    }

@@ -11,6 +11,7 @@ from tfinv.errors import InputError
 from tfinv.evaluation import driver
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.baseline import Baseline
+from tfinv.evaluation.thumbnails import add_thumbnails
 from tfinv.files import PathLike
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
@@ -33,10 +34,10 @@ def audit(
 ) -> Results:
     """Says how fragile each model is, in at most 8,000 forward passes, as `tfinv audit` does.
 
-    It measures `subpixel=True, translate="10%", rotate=30, scale=(0.8, 1.25)` and, apart, mirrors
-    and quarter turns. A transform that is named overrules that one choice: 0 or False leaves it
-    out. Each model is measured on its own, so its figures do not depend on the others. The first
-    arguments are those of `evaluate`.
+    It judges by `subpixel=True, translate="10%", rotate=30, scale=(0.8, 1.25)`, and shows apart
+    `flip=True, turns=True, brightness=0.3, jpeg=50, resizers=True`. A transform that is named
+    overrules that one choice and is judged: 0 or False leaves it out. Each model is measured on its
+    own, so its figures do not depend on the others. The first arguments are those of `evaluate`.
 
     Args:
         baseline: An earlier audit, or its folder. Its choices are repeated on the same images.
@@ -69,6 +70,7 @@ def audit(
         results.record.checks = results.checks(thresholds.require)
         if earlier:
             earlier.compare(results)
+        add_thumbnails(results, [part.evaluation for part in parts])
         add_advice(results, parts, options)
         leave_with_runs(results, groups)
     return results

@@ -37,7 +37,7 @@ def augment(
     """
     ranges = ProtocolRanges.of(transforms)
     ranges.require_shifts_if_cropped()
-    if not ranges.transforms:
+    if not ranges.asked:
         raise InputError(f"Name a transform to augment with, such as {spell('translate', 4)}.")
 
     from tfinv.data.feeding.augmenting import augmented

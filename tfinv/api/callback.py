@@ -51,7 +51,7 @@ class PTop1Logger(keras.callbacks.Callback):
         super().__init__()
         self._protocol = Protocol.of(options, limit=limit, seed=seed)
         self._input_spec = InputSpec.of(options)
-        if not self._protocol.transforms:
+        if not self._protocol.asked:
             raise InputError(f"Name a transform to log, such as {spell('translate', 4)}.")
         if (given := one_source(images, labels, data)) is None:
             raise InputError(f"Pass `images` or {spell('data')} to measure on.")

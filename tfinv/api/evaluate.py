@@ -9,6 +9,7 @@ from tfinv.data.dataset import Data, one_source
 from tfinv.data.readers.memory import TfDataset
 from tfinv.evaluation import driver
 from tfinv.evaluation.protocol import Protocol
+from tfinv.evaluation.thumbnails import add_thumbnails
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
@@ -53,6 +54,7 @@ def evaluate(
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, group_by)
     results = driver.measure(parts, progress, clock)
     with finishing(results):
+        add_thumbnails(results, [part.evaluation for part in parts])
         add_advice(results, parts, options)
         leave_with_runs(results, groups)
     return results

@@ -155,7 +155,7 @@ class OptionSet:
 AUDIT = OptionSet(
     [Thresholds, TimeLimit, ReportOptions, Grouping],
     {"Transforms": Ranges, "Measures": AuditProtocol, _FOREIGN: InputSpec},
-    negatable=["subpixel", "flip", "turns"],
+    negatable=["subpixel", "flip", "turns", "resizers"],
 )
 EVALUATE = OptionSet(
     [TimeLimit, ReportOptions, Grouping],

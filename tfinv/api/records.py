@@ -18,9 +18,7 @@ def add_advice(results: Results, parts: Sequence[Part], given: Mapping[str, obje
     verb = "audit" if record.kind == "audit" else "evaluate"
     for part in parts:
         comparison, protocol = part.evaluation.comparison, part.evaluation.protocol
-        judged = protocol.model_copy(
-            update=dict.fromkeys(filter(protocol.is_apart, TRANSFORMS), False)
-        )
+        judged = protocol.without(filter(protocol.is_apart, TRANSFORMS))
         is_uneven = Weighting.of(comparison.data).by_image is not None
         arguments = {**given, "skip_bad_files": part.dataset.skip_bad_files}
         for group in comparison.groups:

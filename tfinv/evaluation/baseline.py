@@ -8,10 +8,11 @@ from tfinv.errors import InputError
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.files import PathLike
 from tfinv.paths import shareable
-from tfinv.results import checks
+from tfinv.results import checks, disagreements
 from tfinv.results.record import AuditSetup
 from tfinv.results.results import Results, protect_baseline
 from tfinv.spelling import spell
+from tfinv.transforms.table import TRANSFORMS
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,23 @@ class Baseline:
                 results.record.checks.append(failure)
             else:
                 pairs += checks.paired(results.of_model(name), self.results.of_model(earlier))
-        results.figures += [
-            pair.difference_row(f"{pair.theirs.model} (baseline)") for pair in pairs
-        ]
+        results.figures += [pair.difference_row(_as_baseline(pair.theirs.model)) for pair in pairs]
         results.record.checks += checks.against_baseline(pairs)
+        self._add_disagreements(results)
         protect_baseline(results, self.results)
+
+    def _add_disagreements(self, results: Results) -> None:
+        """Adds the untransformed images on which each model and its counterpart differ."""
+        earlier = {each.model: each for each in self.results.model_images}
+        for images in results.model_images:
+            name = self.counterparts[images.model]
+            if name not in earlier:
+                results.record.choices.append(
+                    f"The baseline holds no predictions of {name}, so the images on which the two "
+                    "disagree are not known. A new baseline would hold them."
+                )
+            elif found := disagreements.between(images, earlier[name], _as_baseline(name)):
+                results.record.disagreements.append(found)
 
     def require_same_resize(self, model: str, resize: str) -> None:
         """Refuses a model that is now resized in another way than the one that was named."""
@@ -89,9 +102,13 @@ class Baseline:
     def require_same(self, model: str, setup: AuditSetup) -> None:
         """Refuses an audit of other images or transforms."""
         earlier = self.setup_of(model)
-        for name, was in AuditProtocol.of(earlier.choices).choices().items():
-            # Another limit does no harm if it gives the same images.
-            if (value := setup.choices[name]) != was and name not in ("apart", "limit"):
+        before, now = AuditProtocol.of(earlier.choices), AuditProtocol.of(setup.choices)
+        if set(before.transforms) != set(now.transforms):
+            raise self._other_functions(before, now)
+        # Another limit does no harm if it gives the same images, nor does an unjudged transform.
+        free = {"apart", "limit", "transforms", *(TRANSFORMS[n].option.name for n in now.apart)}
+        for name, was in before.choices().items():
+            if (value := setup.choices[name]) != was and name not in free:
                 raise InputError(
                     f"In {self.name} it was {spell(name, was)}, not {spell(name, value)}. Leave "
                     "that out to repeat its choices, or make a new baseline."
@@ -101,3 +118,19 @@ class Baseline:
                 f"These are not the images of {self.name}, so the two cannot be compared. Give the "
                 f"same {spell('data')} and no other {spell('limit')}, or make a new baseline."
             )
+
+    def _other_functions(self, before: AuditProtocol, now: AuditProtocol) -> InputError:
+        was, given = ({each.name for each in side.transforms} for side in (before, now))
+        if missing := was - given:
+            cause = f"{self.name} has the transform {min(missing)}, and holds no code"
+            remedy = f"Give it again with {spell('transforms')}"
+        elif added := given - was:
+            cause, remedy = f"{self.name} lacks the transform {min(added)}", "Leave that out"
+        else:
+            edited = min(each.name for each in set(now.transforms) - set(before.transforms))
+            cause, remedy = f"the source of {edited} has changed since {self.name}", "Restore it"
+        return InputError(f"The two cannot be compared: {cause}. {remedy}, or make a new baseline.")
+
+
+def _as_baseline(model: str) -> str:
+    return f"{model} (baseline)"

@@ -62,7 +62,7 @@ def warn_of_the_setup(comparison: Comparison, checked: Evaluator, protocol: Prot
 
 
 def warn_of_no_shared_image(evaluator: Evaluator, protocol: Protocol) -> list[str]:
-    if not protocol.transforms or evaluator.is_shared.any():
+    if not protocol.asked or evaluator.is_shared.any():
         return []
     return [warn(_no_shared_image(evaluator))]
 
@@ -71,7 +71,7 @@ def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
     """The user asked for zeros, so it is no cause for a warning, but a reader must know of it."""
     exposes_edges = any(
         each.leaves_gaps and not each.may_change_class and each.name != "upscale"
-        for each in protocol.transforms
+        for each in protocol.asked
     )
     pad = min(each.preprocessing.pad for each in comparison.models)
     if (

@@ -14,11 +14,15 @@ from tfinv.evaluation.baseline import Baseline
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.schedule import run_together
+from tfinv.evaluation.scoring.scorer import Scorer
+from tfinv.evaluation.thumbnails import add_thumbnails
+from tfinv.evaluation.versions import add_disagreements
 from tfinv.loading.groups import Groups, members
+from tfinv.matching.comparison import Comparison
 from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
 from tfinv.results import checks
-from tfinv.results.record import AuditSetup, Record
+from tfinv.results.record import AuditSetup, Record, Resizing
 from tfinv.results.requirements import Requirement
 from tfinv.results.results import Interrupted, Results, finishing
 from tfinv.results.row import distinct
@@ -31,6 +35,7 @@ class Part:
 
     Attributes:
         choices: What was chosen for their images, and why, in words.
+        resizing: How each model's images were resized, if other resizers matter to the report.
         setup: In an audit, which has a part for each model: what a later one needs to repeat it.
     """
 
@@ -38,6 +43,7 @@ class Part:
     dataset: Dataset
     evaluation: Evaluation
     choices: str
+    resizing: dict[str, Resizing]
     setup: AuditSetup | None
 
 
@@ -81,7 +87,16 @@ def measure(parts: Sequence[Part], progress: Progress, clock: Clock | None = Non
         for images in dict.fromkeys(setup.images for setup in setups.values()):
             alike = [results.of_model(name) for name in setups if setups[name].images == images]
             results.figures += checks.differences(alike)
+        if setups:
+            scorers = {
+                name: p.evaluation.scorer
+                for p in parts
+                if p.evaluation.finished
+                for name in p.groups
+            }
+            add_disagreements(results, {} if outcome.was_interrupted else scorers)
     if outcome.was_interrupted:
+        add_thumbnails(results, [part.evaluation for part in parts])
         raise Interrupted(results)
     return results
 
@@ -92,6 +107,20 @@ def record_origin(record: Record, groups: Groups, data: str) -> None:
     record.data = data
     record.trained_on = list(dict.fromkeys(filter(None, trained_on)))
     record.versions = library_versions()
+
+
+def _resizing_of(comparison: Comparison, protocol: Protocol) -> dict[str, Resizing]:
+    """Takes a protocol that is not fitted yet, and so may still have resizers that it will drop."""
+    if not protocol.has("resizer"):
+        return {}
+    left_out = protocol.why_no_resizers(comparison) or ""
+    forms = Scorer(comparison).forms
+    return {
+        group.name: Resizing(
+            forms[group.index.start], group.seeds[0].feeding == "recorded", left_out
+        )
+        for group in comparison.groups
+    }
 
 
 def _part(
@@ -120,7 +149,9 @@ def _part(
         by_class=protocol.balances_classes,
         keep_copies=keep_copies,
     )
-    protocol, choices = protocol.precise_for(requirements).fitted_to(comparison)
+    protocol = protocol.for_requirements(requirements)
+    resizing = _resizing_of(comparison, protocol)
+    protocol, choices = protocol.fitted_to(comparison)
     has_labels = comparison.data.labels is not None
     model = comparison.models[0]
     planned = protocol.figures(comparison.canvas, model.task)
@@ -142,7 +173,7 @@ def _part(
     evaluation = Evaluation(comparison, protocol)
     if baseline:
         evaluation.replay(baseline.results, baseline.counterparts[name])
-    return Part(groups, dataset, evaluation, choices, setup)
+    return Part(groups, dataset, evaluation, choices, resizing, setup)
 
 
 def _joined(finished: Sequence[Results], parts: Sequence[Part]) -> Results:
@@ -150,6 +181,7 @@ def _joined(finished: Sequence[Results], parts: Sequence[Part]) -> Results:
     record = Record(
         "audit" if setups else "evaluation",
         choices=list(dict.fromkeys(part.choices for part in parts if part.choices)),
+        resizing={name: each for part in parts for name, each in part.resizing.items()},
         audit=setups,
     )
     groups = {name: seeds for part in parts for name, seeds in part.groups.items()}
@@ -164,5 +196,6 @@ def _joined(finished: Sequence[Results], parts: Sequence[Part]) -> Results:
         record.out_of_time |= each.record.out_of_time
         record.doubts |= each.record.doubts
         record.classes |= each.record.classes
+        record.weak_classes |= each.record.weak_classes
         record.add_notes(each.record.notes)
     return results

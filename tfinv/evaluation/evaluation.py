@@ -27,6 +27,7 @@ from tfinv.progress import Advance, Progress, duration
 from tfinv.results.metrics import metric_named
 from tfinv.results.results import Results
 from tfinv.results.row import Row
+from tfinv.results.weak_classes import weak_classes
 from tfinv.spelling import spell
 from tfinv.tasks.task import Outputs
 
@@ -84,6 +85,11 @@ class Evaluation:
     @property
     def most_passes(self) -> int:
         return self.plan.most_passes * len(self.comparison.models)
+
+    @property
+    def scorer(self) -> Scorer:
+        """That of the images which its results are about."""
+        return self.evaluator.scorer
 
     @property
     def weighting(self) -> Weighting:
@@ -250,6 +256,9 @@ class Evaluation:
         if plan.classifies:
             record.add_notes(caveats.warn_of_no_shared_image(evaluator, self.protocol))
             record.classes = caveats.classes_shown(evaluator)
+            for images in results.model_images:
+                if images.model not in record.doubts and (weak := weak_classes(images)):
+                    record.weak_classes[images.model] = weak
         record.passes = sum(model.tally.passes for model in self.comparison.models)
         record.engines = {g.name: [each.record for each in self.engines[g.index]] for g in groups}
         if count < len(plan.order):

@@ -27,9 +27,10 @@ class PlannedDraw:
     step: Step
     amounts: Amounts
 
-    def trial(self, positions: Positions) -> Trial:
-        """Returns it for an evaluator of only these images."""
-        return Trial(np.arange(len(positions)), take(self.amounts, positions))
+    def trial(self, positions: Positions, places: Positions | None = None) -> Trial:
+        """Returns it for an evaluator of only these images, on all or at some places among them."""
+        places = np.arange(len(positions)) if places is None else places
+        return Trial(places, take(self.amounts, positions[places]))
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,12 @@ class PlannedCurve:
     Attributes:
         steps: For each step, the draw that its figures rest on, and then any further ones.
         second: The independent draw at the end that consistency compares the first with.
+        is_drawn: The images that get it.
     """
 
     steps: Sequence[Sequence[PlannedDraw]]
     second: PlannedDraw | None
+    is_drawn: NDArray[np.bool_]
 
     @property
     def counted(self) -> list[PlannedDraw]:
@@ -83,6 +86,8 @@ class Plan:
             for end in self.ends.values()
             for name, numbers in end.random_numbers(len(data), protocol.seed).items()
         }
+        self._labels = labels_or_zeros(data.labels, len(data))
+        self.order = visiting_order(self._labels, protocol.balances_classes)
         self.curves = {name: self._curve(curve) for name, curve in steps.items()}
         self.searches = {
             name: GridSearch.along(end, protocol.grid)
@@ -94,8 +99,6 @@ class Plan:
         if protocol.joint:
             shifts, rotations = self.ends["translate"], self.ends["rotate"]
             self.searches["joint"] = GridSearch.joint(shifts, rotations, *protocol.joint)
-        self._labels = labels_or_zeros(data.labels, len(data))
-        self.order = visiting_order(self._labels, protocol.balances_classes)
 
     def to_check(self, count: int) -> Positions:
         """Returns so many images for the check before measuring, to which rare classes matter."""
@@ -110,9 +113,9 @@ class Plan:
     @property
     def most_passes(self) -> int:
         """For each model. Shifts that repeat, and images that leave a search, make it fewer."""
-        draws = self.protocol.draws_an_image(self.comparison.canvas)
-        draws += len(self.curves) * self.includes("consistency")
-        passes = len(self.order) * (1 + draws) + self._searched_points * self.is_searched.sum()
+        passes = len(self.order) + self._searched_points * self.is_searched.sum()
+        for name, draws in self.protocol.passes_an_image(self.comparison.canvas).items():
+            passes += (draws + bool(self.curves[name].second)) * self.curves[name].is_drawn.sum()
         return int(passes) + self.map_passes
 
     @property
@@ -139,5 +142,7 @@ class Plan:
             ]
             for step in steps
         ]
-        second = drawn(end, self.protocol.seed, repeat=1) if self.includes("consistency") else None
-        return PlannedCurve(draws, second)
+        has_second = self.classifies and self.protocol.has_consistency(end.transform)
+        second = drawn(end, self.protocol.seed, repeat=1) if has_second else None
+        is_drawn = np.isin(np.arange(count), self.order[: self.protocol.images_for(end.transform)])
+        return PlannedCurve(draws, second, is_drawn)

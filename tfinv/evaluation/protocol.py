@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, model_validator
 
+from tfinv.data.feeding.canvases import require_applicable
 from tfinv.data.feeding.edges import describe_choice, fitted
 from tfinv.engines.table import EngineOptions
 from tfinv.errors import InputError
@@ -15,6 +16,7 @@ from tfinv.results.selector import Planned
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import Task
+from tfinv.transforms.files import Resizers
 from tfinv.transforms.geometric import Symmetry
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS, ProtocolRanges
 from tfinv.transforms.steps import Step, curve, mixed_curve
@@ -104,14 +106,20 @@ class Protocol(EngineOptions, ProtocolRanges):
         """Returns the protocol with an edge that fits the images, and its choices in words."""
         pad = min(model.preprocessing.pad for model in comparison.models)
         protocol, reason = fitted(self, comparison.images[0], pad)
+        for model, images in zip(comparison.models, comparison.images, strict=True):
+            require_applicable(protocol, images, model.preprocessing)
         choices = protocol.describe(comparison.canvas)
         return protocol, choices and f"{reason} {choices}".strip()
 
-    def precise_for(self, requirements: Sequence[Requirement]) -> Self:
+    def for_requirements(self, requirements: Sequence[Requirement]) -> Self:
         """A threshold on a figure that is no count must not depend on the processor."""
         if all(METRICS[each.figure.metric].is_count for each in requirements):
             return self
         return self.model_copy(update={"precision": "float32"})
+
+    def why_no_resizers(self, comparison: "Comparison") -> str | None:
+        """Says, in a clause, why it will leave them out. Those that were named, it never does."""
+        return None
 
     def choices(self) -> dict[str, object]:
         """Returns all that decides the images, and the transform that each gets."""
@@ -119,29 +127,41 @@ class Protocol(EngineOptions, ProtocolRanges):
         return self.model_dump(mode="json", exclude=others)
 
     def describe(self, canvas: tuple[int, int]) -> str:
-        return describe_choice(self, reason="") if self.transforms else ""
+        return describe_choice(self, reason="") if self.moves_pixels else ""
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
         """Returns the steps of each transform, for images of this size."""
         ends = self.max_magnitudes(canvas)
         curves = {transform.name: curve(transform, end) for transform, end in ends.items()}
-        return curves | ({"mixed": mixed_curve(ends)} if self.mixed and ends else {})
+        parts = {part: end for part, end in ends.items() if self.is_mixed_in(part.name)}
+        return curves | ({"mixed": mixed_curve(parts)} if parts else {})
+
+    def is_mixed_in(self, transform: str) -> bool:
+        return self.mixed
 
     def further_seeds(self, is_end: bool) -> range:
         """Returns the seeds of the draws that a step of a curve gets after its first."""
         return range(0)
 
-    def draws_an_image(self, canvas: tuple[int, int]) -> int:
-        """Returns how many of the curves' draws take a forward pass.
+    def passes_an_image(self, canvas: tuple[int, int]) -> dict[str, int]:
+        """Returns the forward passes that each curve's draws take.
 
-        The worst case has already seen every mirror image and quarter turn of a further draw.
+        The worst case has already seen every view of a further draw.
         """
-        draws = 0
-        for steps in self.curves(canvas).values():
-            for step in steps:
-                is_known = all(isinstance(part, Symmetry) for part in step.parts)
-                draws += 1 + (0 if is_known else len(self.further_seeds(step is steps[-1])))
-        return draws
+        passes = {}
+        for name, steps in self.curves(canvas).items():
+            passes[name] = len(steps) * (TRANSFORMS[name].passes if name in TRANSFORMS else 1)
+            if not all(isinstance(part, Symmetry | Resizers) for part in steps[-1].parts):
+                passes[name] += sum(len(self.further_seeds(step is steps[-1])) for step in steps)
+        return passes
+
+    def images_for(self, transform: str) -> int | None:
+        """Returns how many images get this transform, if not all do."""
+        return None
+
+    def has_consistency(self, transform: str) -> bool:
+        """No deployed model meets two random resizers."""
+        return self.includes("consistency") and transform != "resizer"
 
     def includes(self, extra: Extra) -> bool:
         return not {extra, "all"} & set(self.skip)
@@ -170,7 +190,7 @@ class Protocol(EngineOptions, ProtocolRanges):
             is_unknown = name == "translate" and awaits_canvas
             ranges = [None if is_unknown else step.range for step in steps]
             figures += [Planned(name, metric, each) for each in ranges for metric in drawn]
-            if self.includes("consistency"):
+            if self.has_consistency(name):
                 figures.append(Planned(name, "consistency", ranges[-1]))
             if self.is_searched(name):
                 figures.append(Planned(name, "worst_accuracy", ranges[-1]))

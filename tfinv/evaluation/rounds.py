@@ -43,7 +43,7 @@ class Round:
         if "translate" in plan.curves:
             _learn_shifts_together(plan, positions, searched, evaluator)
         values = {
-            draw: evaluator.values(draw.trial(positions))
+            draw: _values(evaluator, draw, positions, curve.is_drawn[positions])
             for curve in plan.curves.values()
             for draw in curve
         }
@@ -95,6 +95,17 @@ def round_size(finished: int, count: int, canvas: tuple[int, int]) -> int:
     most = int(np.clip(count // _FEWEST_ROUNDS, batch, _MOST_BATCHES * batch))
     size = int(np.clip(finished // 2, min(_FIRST_ROUND, batch), most))
     return size if size < batch else size - size % batch
+
+
+def _values(
+    evaluator: Evaluator, draw: PlannedDraw, positions: Positions, is_drawn: NDArray[np.bool_]
+) -> Values:
+    """An image that does not get the draw has NaN."""
+    values = {}
+    for name, drawn in evaluator.values(draw.trial(positions, np.flatnonzero(is_drawn))).items():
+        values[name] = np.full((len(drawn), len(positions)), np.nan)
+        values[name][:, is_drawn] = drawn
+    return values
 
 
 def _learn_shifts_together(

@@ -20,7 +20,6 @@ from tfinv.loading.class_labels import with_labels
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import archive_members
 from tfinv.loading.model import Model, Tally
-from tfinv.loading.user_code import custom_objects, is_call, made_by
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import Card
 from tfinv.runs.run import (
@@ -37,6 +36,7 @@ from tfinv.runs.run import (
 )
 from tfinv.spelling import spell
 from tfinv.storage import read_whole
+from tfinv.user_code import custom_objects, is_call, made_by
 
 ModelLike: TypeAlias = PathLike | Model | Callable[..., object]
 """A stored model's path, a loaded model, a Keras or PyTorch model, or a function."""

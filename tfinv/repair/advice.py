@@ -79,7 +79,8 @@ class Adviser:
         """The command is for the shell or, if it needs what exists only in Python, a call."""
         arguments = self._arguments(verb) | options
         has_list = isinstance(arguments.get("class_names"), list | tuple)
-        if self._path is None or arguments.get("data") is _IN_MEMORY or has_list:
+        needs_python = has_list or not _are_calls(arguments.get("transforms", ()))
+        if self._path is None or arguments.get("data") is _IN_MEMORY or needs_python:
             return Advice(words, self._call(verb, arguments))
         arguments |= {"out": self._new_run()} if verb == "fix" else {}
         flags = (as_flag(name, value) for name, value in arguments.items())
@@ -116,6 +117,8 @@ class Adviser:
         named = protocol.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
         options |= self._of_the_sample(protocol, AuditProtocol.choose(options).image_count)
+        if protocol.transforms:
+            options["transforms"] = self.given["transforms"]
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
         tried = listed((each.words for each in remedies), most=9)
         words = f"Repair it. This tries {tried}, and keeps {kept}."
@@ -156,6 +159,7 @@ class Adviser:
         for name, value in arguments.items():
             value = os.fspath(value) if isinstance(value, Path) else value
             text = "groups" if value is GIVEN_GROUPS else repr(value)
+            text = name if name == "transforms" and not _are_calls(value) else text
             shown.append("images, labels" if value is _IN_MEMORY else f"{name}={text}")
         return f"tfinv.{verb}({', '.join(shown)})"
 
@@ -203,6 +207,12 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
     if record.scope:
         words = f"{use} only if it will see no other class than those of these images."
     return Advice(words, shlex.join(["tfinv", "export", _short(folder)]) if can_export else "")
+
+
+def _are_calls(transforms: object) -> bool:
+    """Tells whether the user's transforms are all FILE.py:FUNCTION, which a command can name."""
+    given = transforms if isinstance(transforms, list | tuple) else [transforms]
+    return all(isinstance(each, str) for each in given)
 
 
 def _short(path: PathLike) -> str:

@@ -17,6 +17,7 @@ from tfinv.repair.request import ProofProtocol
 from tfinv.repair.search.validation import PASSES_AN_IMAGE
 from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
+from tfinv.transforms.transform import FileTransform
 
 # Shares of the time.
 _FOR_THE_TEST = 0.4
@@ -159,12 +160,17 @@ class RepairBudget:
 
     @property
     def _passes_a_test_image(self) -> int:
-        draws = self.protocol.draws_an_image(self.canvas)
+        draws = sum(self.protocol.passes_an_image(self.canvas).values())
         return 1 + draws + 2 * self.protocol.has("turns")
 
     @property
     def _seconds_a_pass(self) -> float:
-        return (self.engine_pace or self.pace) * _WARPING
+        return (self.engine_pace or self.pace) * _WARPING + self._decoding_again
+
+    @property
+    def _decoding_again(self) -> float:
+        """The seconds for which a pass, at most, waits for a file to be prepared in another way."""
+        return self.decoding * any(isinstance(each, FileTransform) for each in self.protocol.asked)
 
     @property
     def _decodable(self) -> int:

@@ -54,7 +54,7 @@ def _require_room(folder: Path, original: LazyModel, overwrite: bool) -> None:
         )
     if not _files_of_a_repair(folder):
         require_run_or_nothing(folder)
-    results.require_room(folder)
+    results.require_room(folder, "repair")
     others = () if issubclass(original.adapter, KerasAdapter) else REPAIRED_MODELS
     require_absent(folder, {ALTERNATIVES_FOLDER, *others} - own_files(folder))
 

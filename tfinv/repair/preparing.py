@@ -77,7 +77,7 @@ class Prepared:
 
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
-    protocol = job.protocol.precise_for(job.requirements)
+    protocol = job.protocol.for_requirements(job.requirements)
     model, look, decoding = _first_look(job, dataset, protocol)
     model.require_classifier()
     job.progress.say(describe(model))
@@ -160,7 +160,7 @@ def _expectation(traits: ModelTraits, look: ImageSet) -> tuple[float, bool]:
     shown = np.count_nonzero(look.class_counts or np.bincount(labels_or_zeros(look.labels, 1)))
     trains = (
         any(remedy.trains for remedy in usable)
-        and any(transform.name not in exact for transform in traits.ranges.transforms)
+        and any(transform.name not in exact for transform in traits.ranges.asked)
         and traits.model.class_count <= (shown if look.labels is not None else len(look))
     )
     counted = (each for each in usable if not (trains and each.stage is Stage.OUTERMOST))

@@ -12,6 +12,7 @@ from tfinv.engines.choosing import EngineChoice
 from tfinv.evaluation import schedule
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.measures.draws import weights_of
+from tfinv.evaluation.thumbnails import add_thumbnails
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
@@ -21,13 +22,14 @@ from tfinv.repair.request import ProofProtocol
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
 from tfinv.results.paired import Gap, paired_gap
+from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.record import AFTER, BEFORE, ClassAccuracy, EngineRecord, Record
 from tfinv.results.results import Results
-from tfinv.results.row import Row, at_curve_ends, select
+from tfinv.results.row import Row, at_curve_ends, overall, select
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import done
 from tfinv.statistics import groups_at, summarise
-from tfinv.transforms.table import TRANSFORMS
+from tfinv.transforms.table import is_one_transform
 
 _SECONDS_TO_WRITE = 5
 
@@ -77,14 +79,18 @@ class Proof:
             notes=list(self.before.record.notes),
             engines=dict(self.before.record.engines),
         )
-        return Results(_shown(self.before), dict(self.before.arrays), record)
+        results = Results(_shown(self.before), dict(self.before.arrays), record)
+        add_thumbnails(results, [self._original])
+        return results
 
     def of(self, repaired: Model, favoured: Sequence[int] | None) -> Test:
         """`favoured` are the classes that it was tuned on, if those are not all."""
         test = self.test
         if test.labels is not None:
-            labels = credited_labels(test.labels, self._original.evaluator.predictions[0], favoured)
-            test = replace(test if test.class_counts else test.counted(), labels=labels)
+            credited = credited_labels(
+                test.labels, self._original.evaluator.predictions[0], favoured
+            )
+            test = replace(test if test.class_counts else test.counted(), labels=credited)
         comparison = Comparison.of_one(repaired, test)
         evaluation = Evaluation(comparison, self.protocol.for_repairs, self._original.weighting)
         before = self.before
@@ -94,6 +100,10 @@ class Proof:
         rows = [*self._counterparts(after), *(pair.difference_row(BEFORE) for pair in pairs)]
         results.figures += rows
         results.arrays |= after.arrays
+        if self.test.labels is not None:  # the true ones, and not those that it is credited by
+            labels = ImageColumns(details={"label": self.test.labels.astype(np.int32)})
+            results.add_per_image(CurvePoint(AFTER), labels)
+        add_thumbnails(results, [self._original, evaluation])
         results.record.engines |= after.record.engines
         if repaired.parts[0].engine:  # the original ran within wrappers, which no engine takes
             (original,) = self._original.engines
@@ -110,7 +120,7 @@ class Proof:
 
     def _counterparts(self, after: Results) -> Iterator[Row]:
         """Yields the repaired model's figure for each of the original's, over the same images."""
-        own = after.figures
+        own = overall(after.figures)
         for row in _shown(self.before):
             metric, renamed = METRICS[row.metric], row.changed(model=AFTER)
             if metric.over == "all":
@@ -129,7 +139,9 @@ class Proof:
         pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
         agrees = repaired.evaluator.predictions == self._original.evaluator.predictions
         agreement = paired_gap(agrees, np.ones_like(agrees), groups=self.test.groups)
-        changes = [p for p in pairs if p.ours.metric == "ptop1" and p.ours.transform in TRANSFORMS]
+        changes = [
+            p for p in pairs if p.ours.metric == "ptop1" and is_one_transform(p.ours.transform)
+        ]
         worse = zip(changes, checks.are_worse(changes), strict=True)
         return RepairEvidence(
             images=len(self.test),
@@ -149,7 +161,7 @@ def verdict_of(audit: Results) -> Verdict:
 
 def _shown(audit: Results) -> list[Row]:
     """Returns the figures that can be given for both models over the same images."""
-    ends = at_curve_ends(audit.figures)
+    ends = at_curve_ends(overall(audit.figures))
     return [
         row
         for row in ends

@@ -59,7 +59,7 @@ class ProofProtocol(AuditProtocol):
     mixed: bool = False
     per_class: bool = False
     limit: Count | None = option(None, "Test images. Default: an audit's, if the time allows.", "N")
-    searched_images: Count = 1000
+    searched_images: Count | None = 1000
     audited_images: Count = Field(500, exclude=True)
     """How many an audit with the same options takes."""
 
@@ -75,7 +75,7 @@ class ProofProtocol(AuditProtocol):
 
     @model_validator(mode="after")
     def _can_be_repaired(self) -> Self:
-        if not self.transforms:
+        if not self.asked:
             raise InputError(
                 f"There is nothing to repair. Name a transform, such as {spell('rotate', 30)}."
             )
@@ -91,12 +91,12 @@ class ProofProtocol(AuditProtocol):
         return Protocol.fitted_to(self, comparison)
 
     def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
-        together = self.model_copy(update={"mixed": len(self.transforms) > 1})
+        together = self.model_copy(update={"mixed": len(self.asked) > 1})
         return AuditProtocol.curves(together, canvas)
 
     def further_seeds(self, is_end: bool) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
-        draws = _FEWEST_DRAWS if is_end and len(self.transforms) == 1 else 1
+        draws = _FEWEST_DRAWS if is_end and len(self.asked) == 1 else 1
         return range(self.seed + 1, self.seed + draws)
 
     @property
@@ -111,6 +111,3 @@ class ProofProtocol(AuditProtocol):
 
     def is_searched(self, transform: str) -> bool:
         return transform in TRANSFORMS and TRANSFORMS[transform].may_change_class
-
-    def worst_case_images(self, count: int, points: int) -> int:
-        return min(count, self.searched_images)

@@ -14,7 +14,7 @@ from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
 from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.results.wording import Wording, accuracy_before, done, listed, share
-from tfinv.transforms.table import WORDS
+from tfinv.transforms.table import TRANSFORMS, WORDS
 
 _MOST_FINDINGS = 5
 _NOTABLE_PTOP1_WITHIN_A_PIXEL = 0.01
@@ -129,7 +129,9 @@ def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
 
 
 def _shown_apart(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
+    """The opening's remarks have the changes of production."""
     apart = select(overall(rows), metric="ptop1", apart=True)
+    apart = [row for row in apart if TRANSFORMS[row.transform].may_change_class]
     if apart := [row for row in apart if row.n >= FEWEST_IMAGES and row.value]:
         first, *rest = apart
         more = "".join(f", and on {share(row)} when they are {done(row)}" for row in rest)

@@ -52,15 +52,17 @@ def markdown_summary(report: Report) -> str:
     has_doubt = any(verdict.doubt for verdict in results.verdicts.values())
     rows = [row for row in results.figures if (row.metric in _IN_THE_SUMMARY or is_main(row))]
     brief = Chapter("", Results(rows, record=record))
+    notes = [*brief.summary.footnotes, *brief.apart.footnotes]
     blocks = [
         f"## Audit of {_text(', '.join(record.audit))} on {_text(record.data)}",
         _text(f"{opening.verdict} {opening.advice.words if has_doubt else ''}"),
+        *map(_text, opening.remarks),
         _checks(len(record.failed_checks), len(record.checks)),
         "\n".join(f"- {_text(check.detail)}" for check in record.failed_checks),
         *(f"> {_text(note)}" for note in report.caveats),
         "\n".join(_table(brief.summary)),
-        "\n".join(_table(brief.apart, "May change the class")),
-        " ".join([*brief.summary.footnotes, "Brackets hold 95% intervals."]),
+        "\n".join(_table(brief.apart, "Not judged")),
+        " ".join([*map(_text, notes), "Brackets hold 95% intervals."]),
         "\n".join(f"- {_text(finding)}" for finding in brief.findings),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -80,7 +82,7 @@ def _table(summary: Summary, heading: str = "Images") -> Iterator[str]:
         for model, cells in section.cells.items():
             figures = (cells.get(metric) for metric in summary.metrics)
             texts = (f"{each.value} ({each.interval})" if each else "" for each in figures)
-            yield f"| {section.title} | {_text(model)} | {' | '.join(texts)} |"
+            yield f"| {_text(section.title)} | {_text(model)} | {' | '.join(texts)} |"
 
 
 def _text(text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tfinv.report.profiles import NOTABLE_FALL, breaking_layer, notable_falls
+from tfinv.report.remarks import remarks
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import Advice
 from tfinv.results.results import Results
@@ -12,7 +13,7 @@ from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
 from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
 from tfinv.results.wording import Wording, fragility, listed, on_groups
-from tfinv.transforms.table import WORDS
+from tfinv.transforms.table import words_of
 
 
 class Share(NamedTuple):
@@ -21,19 +22,28 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Glance:
-    """The small table. Whichever there are more of, models or changes, run down it."""
+class GlancePart:
+    """A table of one kind of share. Whichever there are more of, models or changes, run down it."""
 
+    title: str
     headings: Sequence[str]
     lines: Mapping[str, Sequence[Share]]
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The figures that a report opens with."""
+
+    parts: Sequence[GlancePart]
     caption: str
 
 
 @dataclass(frozen=True)
 class Opening:
-    """The verdict, a small table and the advice. `subject` is the model that the picture shows."""
+    """The verdict, a few figures and the advice. `subject` is the model that the picture shows."""
 
     verdict: str
+    remarks: Sequence[str]
     subject: str | None
     glance: Glance | None
     advice: Advice
@@ -53,6 +63,7 @@ class Opening:
         doubted = [model for model in found if found[model].doubt]
         return cls(
             verdict,
+            remarks(results),
             None if subject in doubted else subject,
             _glance(wording, doubted),
             results.record.advice.get(subject or "", Advice()),
@@ -108,27 +119,46 @@ def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
     shown += map(as_error, select(rows, transform="gti"))
     if not shown:
         return None
+    by_title: dict[str, list[Row]] = {}
+    for row in sorted(shown, key=lambda row: bool(row.apart)):
+        by_title.setdefault(_kind(row), []).append(row)
+    models = distinct(shown, "model")
+    is_by_model = len(models) > len(set(map(_title, shown)))
+    parts = [_part(*each, models, is_by_model, doubted) for each in by_title.items()]
+    caption = _caption(shown, wording)
+    if doubted:
+        caption += f" With no verdict on {listed(doubted)}, these figures are not to be acted on."
+    return Glance(parts, caption)
+
+
+def _part(
+    title: str, rows: Sequence[Row], models: list[str], is_by_model: bool, doubted: Sequence[str]
+) -> GlancePart:
     cells = {
         (_title(row), row.model): Share(
             f"{row.value:.1%}", is_judged(row) and is_fragile(row) and row.model not in doubted
         )
-        for row in shown
+        for row in rows
     }
-    titles, models = (list(dict.fromkeys(side)) for side in zip(*cells, strict=True))
-    caption = _caption(shown, wording)
-    if doubted:
-        caption += f" With no verdict on {listed(doubted)}, these figures are not to be acted on."
-    if len(models) > len(titles):
+    titles = list(dict.fromkeys(map(_title, rows)))
+    if is_by_model:
         lines = {model: [cells.get((t, model), Share()) for t in titles] for model in models}
-        return Glance(titles, lines, caption)
-    lines = {title: [cells.get((title, m), Share()) for m in models] for title in titles}
-    return Glance(models, lines, caption)
+        return GlancePart(title, titles, lines)
+    return GlancePart(
+        title, models, {t: [cells.get((t, m), Share()) for m in models] for t in titles}
+    )
+
+
+def _kind(row: Row) -> str:
+    if not is_main(row):
+        return "Right, untransformed" if row.transform == "none" else "Misread"
+    return "Changes that are not judged" if row.apart else "Predictions that change"
 
 
 def _title(row: Row) -> str:
     if not is_main(row):
         return METRICS[row.metric].title if row.transform == "none" else "Mean error over positions"
-    return WORDS[row.transform].condition.format(row.range) + "*" * bool(row.apart)
+    return words_of(row.transform).condition.format(row.range)
 
 
 def _caption(shown: Sequence[Row], wording: Wording) -> str:
@@ -146,6 +176,13 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         )
     if select(shown, transform="mixed"):
         sentences.append("All at once is shown, but not judged.")
-    if select(shown, apart=True):
-        sentences.append("* These can change the true class, so they are not judged.")
+    if apart := select(shown, apart=True):
+        sentences.append(
+            "A mirror image or a turn can change the true class, and production may never make the "
+            "other changes, so those are judged only if you name them."
+        )
+        counts = sorted({row.n for row in apart} - {row.n for row in changes if not row.apart})
+        if counts:
+            span = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts[0], counts[-1])))
+            sentences.append(f"Unnamed, they are measured on only {span} of those images.")
     return " ".join([*sentences, *on_groups(shown)])

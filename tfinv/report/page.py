@@ -1,4 +1,4 @@
-"""A report as one HTML page, which needs no network and no script."""
+"""A report as one HTML page, which needs no network. Its one script only sorts and filters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from tfinv.report.for_ci import junit_xml, markdown_summary
+from tfinv.report.image_lists import ImageLists
 from tfinv.report.pictures import arrays as pictures
 from tfinv.report.pictures.curves import (
     curve_panels,
@@ -20,6 +21,7 @@ from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS
 from tfinv.report.summary import cell, tabulate
 from tfinv.report.view import Chapter, Report
 from tfinv.results.folder import JUNIT_FILE, PAGE_FILE, SUMMARY_FILE
+from tfinv.results.images import SURE_FROM
 from tfinv.results.metrics import metric_named
 from tfinv.results.record import AFTER, BEFORE, Advice
 from tfinv.results.results import Results
@@ -83,6 +85,7 @@ def render_page(results: Results) -> str:
         details="\n".join(details),
         edges=distinct(transformed, "edge"),
         interpolations=distinct(transformed, "interpolation"),
+        has_listing=any(each.changed for each in ImageLists.all_of(results).values()),
         has_gti=bool(select(results.figures, transform="gti")),
     )
 
@@ -128,8 +131,22 @@ def _repair(report: Report, contents: _TableOfContents) -> tuple[str, str]:
         "examples": pictures.example_panels(arrays),
         "trade_off": report.record.repair and gain_against_cost(report.record.repair),
         "heading": contents.heading,
+        **_lists(report.results),
     }
-    return _render("repair_opening.html", **shown), _render("repair.html", **shown)
+    return _render("repair_opening.html", **shown), _render("repair.html", "images.html", **shown)
+
+
+def _lists(results: Results) -> dict[str, object]:
+    """Returns what images.html shows. Of a repair, only the original can cast doubt on a label."""
+    is_repair = results.record.kind == "repair"
+    judged = [model for model, verdict in results.verdicts.items() if not verdict.doubt]
+    return {
+        "lists": ImageLists.all_of(results),
+        "disagreements": results.record.disagreements,
+        "trusted": [BEFORE] if is_repair else judged,
+        "is_repair": is_repair,
+        "sure_from": SURE_FROM,
+    }
 
 
 def _pens(chapter: Chapter) -> dict[str, Pen]:
@@ -146,9 +163,13 @@ def _details(chapter: Chapter, heading: Callable[[str], str]) -> str:
     filter_pens = pens_for(list(chapter.homogeneity))
     filter_lines = [(filter_pens[name], line) for name, line in chapter.homogeneity.items()]
     return _render(
+        "production.html",
+        "images.html",
         "invariance.html",
         "gti.html",
         "inspection.html",
+        **_lists(chapter.results),
+        resizers=chapter.resizers,
         chapter=chapter,
         pens=pens,
         heading=heading,
@@ -158,7 +179,7 @@ def _details(chapter: Chapter, heading: Callable[[str], str]) -> str:
         curves={
             words.heading: curve_panels(main, transform, pens)
             for transform, words in WORDS.items()
-            if words.heading and select(main, transform=transform)
+            if words.heading and select(main, transform=transform, apart=None)
         },
         sensitivity=pictures.sensitivity_panels(
             arrays, distinct(select(rows, output="lengths"), "model")

@@ -9,7 +9,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.record import AFTER, BEFORE, Attempt, ClassAccuracy, RepairRecord
 from tfinv.results.row import Row, overall, select
 from tfinv.results.wording import on_worst_cases
-from tfinv.transforms.table import WORDS
+from tfinv.transforms.table import words_of
 
 _SHOWN = {
     "accuracy": "Accuracy",
@@ -148,7 +148,7 @@ def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
     # The change is that of the rounded figures, so that a reader's own subtraction gives it.
     was, now = (round(100 * row.value, 1) for row in (before, after or before))
     return Line(
-        WORDS[before.transform].condition.format(before.range),
+        words_of(before.transform).condition.format(before.range),
         _SHOWN[before.metric],
         f"{before.n:,}",
         f"{was:.1f}%",

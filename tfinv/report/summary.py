@@ -1,12 +1,13 @@
 """The headline figures of results, as tables of text with their footnotes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.wording import on_groups, on_worst_cases
+from tfinv.results.wording import listed, on_groups, on_worst_cases
+from tfinv.transforms.table import words_of
 
 _HEADLINES = [name for name, metric in METRICS.items() if metric.is_headline]
 
@@ -56,8 +57,27 @@ class Summary:
 def summarise(rows: Sequence[Row], is_audit: bool = False) -> Summary:
     """An audit measures each model on its own images, and the footnotes say so."""
     rows = [as_error(row) if row.transform == "gti" else row for row in overall(rows)]
-    table = tabulate(select(rows, apart=None), lambda row: row.model)
+    rows = select(rows, apart=None)
+    table = tabulate(rows, lambda row: row.model)
     return Summary(table.metrics, table.sections, _footnotes(rows, is_audit))
+
+
+def summarise_apart(rows: Sequence[Row]) -> Summary:
+    """Returns the transforms that are not judged, whose images may be fewer than the others'."""
+    rows = select(overall(rows), apart=True)
+    table = tabulate(rows, lambda row: row.model)
+    return Summary(table.metrics, table.sections, _on_fewer_images(rows))
+
+
+def _on_fewer_images(rows: Sequence[Row]) -> list[str]:
+    fewer = [row for row in select(rows, metric="accuracy") if row.untransformed is not None]
+    return [
+        f"{listed((words_of(row.transform).condition.format(row.range) for row in own), 9)}: over "
+        f"{own[0].n:,} of the images, of which {model} gets {own[0].untransformed:.1%} right "
+        "untransformed."
+        for model in distinct(fewer, "model")
+        if (own := select(fewer, model=model))
+    ]
 
 
 def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
@@ -79,6 +99,8 @@ def scale_of(metric: str) -> Scale:
 
 def cell(row: Row, mark: str = "") -> Cell:
     scale = scale_of(row.metric)
+    if row.against:
+        scale = replace(scale, unit=scale.gap_unit)
     has_none = row.transform == "gti" and row.ci_low == row.ci_high and row.seeds == 1
     interval = (
         "needs more seeds"
@@ -118,6 +140,7 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
             "position of one image of each class. The images are fixed, not a sample, so an "
             "interval needs several seeds."
         )
+    notes += _on_fewer_images(rows)
     notes += on_groups(rows)
     notes += on_worst_cases(rows)
     notes += [
@@ -126,8 +149,8 @@ def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
         for kind, mark in _output_marks(rows).items()
     ]
     if seeds := {row.model: row.seeds for row in rows if row.seeds > 1}:
-        listed = ", ".join(f"{count} of {name}" for name, count in seeds.items())
+        counted = ", ".join(f"{count} of {name}" for name, count in seeds.items())
         sizes = {row.seeds for row in rows}
-        over = f"{min(sizes)} seeds" if len(sizes) == 1 else f"seeds ({listed})"
+        over = f"{min(sizes)} seeds" if len(sizes) == 1 else f"seeds ({counted})"
         notes.append(f"± is the standard error over {over}.")
     return notes

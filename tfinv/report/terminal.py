@@ -1,6 +1,7 @@
 """A report as text and tables for the terminal."""
 
 import sys
+import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rich import box
@@ -9,6 +10,7 @@ from rich.table import Table
 from tfinv.report.opening import Glance
 from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS, Profile
 from tfinv.report.repair import RepairSummary
+from tfinv.report.resizers import ResizerTable
 from tfinv.report.summary import Summary, cell, tabulate
 from tfinv.report.view import Chapter, Report
 from tfinv.results.metrics import METRICS
@@ -59,6 +61,9 @@ def _print_measurement(report: Report, terminal: Console) -> None:
             terminal.print(glance.caption, style="dim")
         if not report.verdict_on_claims:
             terminal.print(f"\n{chapter.opening.verdict}", style="bold")
+            for remark in chapter.opening.remarks:
+                terminal.print(remark)
+            _print_resizing(chapter.resizers, terminal)
             _print_advice(chapter.opening.advice, terminal)
     if record.checks:
         terminal.print(f"\n{report.checks_passed}.")
@@ -124,6 +129,16 @@ def _print_repair(report: Report, repair: RepairSummary, terminal: Console) -> N
     _print_advice(report.record.advice.get(AFTER, Advice()), terminal)
 
 
+def _print_resizing(tables: Sequence[ResizerTable], terminal: Console) -> None:
+    """Only where resizers were named, and for the first model. The page always has these lines."""
+    for table in [each for each in tables if each.is_judged and each.remedies][:1]:
+        terminal.print(table.reference)
+        for title, code in table.remedies.items():
+            terminal.print(f"\n{title}:", style="bold")
+            terminal.print(textwrap.indent(code, "  "), soft_wrap=True)
+        terminal.print()
+
+
 def _print_advice(advice: Advice, terminal: Console) -> None:
     if advice.words:
         terminal.print(f"Next: {advice.words}")
@@ -132,9 +147,14 @@ def _print_advice(advice: Advice, terminal: Console) -> None:
 
 
 def _glance_table(glance: Glance) -> Table:
-    table = plain_table(["", *glance.headings])
-    for name, shares in glance.lines.items():
-        table.add_row(name, *(share.text for share in shares))
+    """Its parts share columns, so that the figures of one model stand under each other."""
+    table = plain_table([""] * (1 + max(len(part.headings) for part in glance.parts)))
+    table.show_header = False
+    for part in glance.parts:
+        table.add_row(part.title, *part.headings, style="bold")
+        for name, shares in part.lines.items():
+            table.add_row(f"  {name}", *(share.text for share in shares))
+        table.add_section()
     return table
 
 

@@ -7,9 +7,10 @@ from tfinv.report.findings import findings
 from tfinv.report.opening import Opening
 from tfinv.report.profiles import Profile, layer_profiles, rotation_profiles
 from tfinv.report.repair import RepairSummary
-from tfinv.report.summary import Summary, summarise, tabulate
+from tfinv.report.resizers import ResizerTable
+from tfinv.report.summary import Summary, summarise, summarise_apart, tabulate
 from tfinv.results.results import Results
-from tfinv.results.row import Row, array_name, distinct, overall, select
+from tfinv.results.row import Row, array_name, distinct, select
 from tfinv.results.wording import listed
 
 
@@ -38,8 +39,12 @@ class Chapter:
 
     @cached_property
     def apart(self) -> Summary:
-        """The transforms under which the true class may change."""
-        return tabulate(select(overall(self.rows), apart=True), lambda row: row.model)
+        """The transforms that are not judged."""
+        return summarise_apart(self.rows)
+
+    @cached_property
+    def resizers(self) -> list[ResizerTable]:
+        return ResizerTable.all_of(self.results)
 
     @cached_property
     def misclassified(self) -> Summary:

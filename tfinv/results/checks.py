@@ -48,7 +48,7 @@ def paired(ours: Results, theirs: Results, on_their_images: bool = False) -> Ite
             continue
         first = values_of(ours, row)
         second = values_of(theirs, other)
-        if first is None or second is None:
+        if first is None or second is None or first.shape[1] != second.shape[1]:
             continue
         our_mask = None if on_their_images else counted_images(ours, row)
         their_mask = counted_images(theirs, other)
@@ -70,7 +70,10 @@ def counted_images(results: Results, row: Row) -> Mask:
     """Returns the images that each seed gets right, or None if the figure counts them all."""
     if METRICS[row.metric].over == "all":
         return None
-    return results.per_image(CurvePoint.of(row).untransformed).values.get("accuracy")
+    point = CurvePoint.of(row)
+    is_right = results.per_image(point.untransformed).values.get("accuracy")
+    positions = results.per_image(point).positions
+    return is_right if is_right is None or positions is None else is_right[:, positions]
 
 
 def _weighed(weights: Array, ours: Mask, theirs: Mask) -> Array:

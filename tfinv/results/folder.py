@@ -9,13 +9,14 @@ import numpy as np
 from tfinv.errors import InputError
 from tfinv.files import damaged, read_as, read_stored
 from tfinv.results.per_image import Array
-from tfinv.results.record import Record
+from tfinv.results.record import Record, ResultsKind
 from tfinv.results.row import Row, read_rows
 from tfinv.spelling import spell
 from tfinv.storage import current, locked, read_whole, require_absent
 
 JSON_FILE = "results.json"
 CSV_FILE = "results.csv"
+IMAGES_FILE = "images.csv"
 ARRAYS_FILE = "arrays.npz"
 PAGE_FILE = "report.html"
 JUNIT_FILE = "junit.xml"
@@ -44,7 +45,9 @@ def stored_record(folder: Path) -> Record | None:
 def own_files(folder: Path) -> set[str]:
     """Returns the names that the results in a folder vouch for, which newer ones may replace."""
     record = stored_record(folder)
-    return _files(is_audit=record.kind == "audit") if record else set()
+    if record is None:
+        return set()
+    return _files(record.kind) - {IMAGES_FILE} | ({IMAGES_FILE} if record.lists_images else set())
 
 
 def holds_repair_results(folder: Path) -> bool:
@@ -52,9 +55,9 @@ def holds_repair_results(folder: Path) -> bool:
     return record is not None and record.kind == "repair"
 
 
-def require_room(folder: Path, is_audit: bool = False) -> None:
+def require_room(folder: Path, kind: ResultsKind) -> None:
     """Refuses a folder in which results would replace a file that is the user's own."""
-    require_absent(folder, _files(is_audit) - own_files(folder))
+    require_absent(folder, _files(kind) - own_files(folder))
 
 
 def require_no_repair(folder: Path) -> None:
@@ -70,11 +73,11 @@ def require_no_repair(folder: Path) -> None:
 
 
 @contextmanager
-def reserving(folder: Path, is_audit: bool = False) -> Iterator[None]:
+def reserving(folder: Path, kind: ResultsKind) -> Iterator[None]:
     """Keeps a folder for results that are still to be measured, or refuses it before that work."""
     with locked(folder):
         require_no_repair(folder)
-        require_room(folder, is_audit)
+        require_room(folder, kind)
         yield
 
 
@@ -93,9 +96,10 @@ def replaces_baseline(folder: Path) -> InputError:
     )
 
 
-def _files(is_audit: bool) -> set[str]:
-    for_ci = (JUNIT_FILE, SUMMARY_FILE) if is_audit else ()
-    return {JSON_FILE, CSV_FILE, ARRAYS_FILE, PAGE_FILE, *for_ci}
+def _files(kind: ResultsKind) -> set[str]:
+    for_ci = (JUNIT_FILE, SUMMARY_FILE) if kind == "audit" else ()
+    images = (IMAGES_FILE,) if kind in ("audit", "evaluation", "repair") else ()
+    return {JSON_FILE, CSV_FILE, ARRAYS_FILE, PAGE_FILE, *for_ci, *images}
 
 
 def _read_json(path: Path) -> tuple[list[Row], dict[str, Array], Record]:

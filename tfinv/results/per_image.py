@@ -1,6 +1,6 @@
 """The figures of single images, and their names among the arrays of results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -10,6 +10,12 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, array_name
 
 Array: TypeAlias = NDArray[Any]
+
+DETAILS_PREFIX = "image_"
+_DETAILS = (
+    *("name", "label", "class_names", "confidence"),  # only of the untransformed images
+    *("prediction", "changed", "amount", "change"),
+)
 
 
 class CurvePoint(NamedTuple):
@@ -43,21 +49,31 @@ class ImageColumns:
         weights: `(images,)`, for a figure in which each class counts alike.
         draws: `(seeds, draws, images)`, where a study drew the transform several times.
         groups: `(images,)`, a number for each image's group, if the images have groups.
+        details: What `images.csv` is made from. docs/formats.md lists them.
+        positions: Where the rows stand among the untransformed images, if they are only some.
     """
 
     values: Mapping[str, Array] = field(default_factory=dict)
     weights: Mapping[str, Array] = field(default_factory=dict)
     draws: Mapping[str, Array] = field(default_factory=dict)
     groups: Mapping[str, Array] = field(default_factory=dict)
+    details: Mapping[str, Array] = field(default_factory=dict)
+    positions: Array | None = None
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], point: CurvePoint) -> Self:
-        def columns(prefix: str) -> dict[str, Array]:
-            names = {metric: point.array_name(metric, prefix) for metric in METRICS}
-            return {metric: arrays[name] for metric, name in names.items() if name in arrays}
+        def columns(prefix: str, keys: Iterable[str] = METRICS) -> dict[str, Array]:
+            names = {key: point.array_name(key, prefix) for key in keys}
+            return {key: arrays[name] for key, name in names.items() if name in arrays}
 
-        weights = {metric: column[0] for metric, column in columns("weights_").items()}
-        return cls(columns(""), weights, columns("draws_"), columns("groups_"))
+        return cls(
+            columns(""),
+            {metric: column[0] for metric, column in columns("weights_").items()},
+            columns("draws_"),
+            columns("groups_"),
+            columns(DETAILS_PREFIX, _DETAILS),
+            arrays.get(point.array_name("positions", "sample_")),
+        )
 
     def to_arrays(self, point: CurvePoint) -> dict[str, Array]:
         weights = {metric: column[None] for metric, column in self.weights.items()}
@@ -66,6 +82,8 @@ class ImageColumns:
             "weights_": weights,
             "draws_": self.draws,
             "groups_": self.groups,
+            DETAILS_PREFIX: self.details,
+            "sample_": {} if self.positions is None else {"positions": self.positions},
         }
         return {
             point.array_name(metric, prefix): column

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
+from tfinv.data.images.image_form import ImageForm
 from tfinv.files import read_as
 from tfinv.results.paired import Gap
 from tfinv.transforms.ranges import ProtocolName
@@ -18,6 +19,8 @@ VerdictWord: TypeAlias = Literal["fragile", "stable", "none"]
 BEFORE = "original"
 AFTER = "repaired"
 """The names of the two models in a repair's rows."""
+SERVE_BYTES = "serve_bytes"
+"""What an export is set against, where it was also sent the files themselves."""
 
 _STORED_EVEN_IF_EMPTY: Mapping[ResultsKind, Sequence[str]] = {
     "audit": ("trained_on", "doubts", "classes", "choices", "checks", "advice"),
@@ -75,6 +78,59 @@ class ClassCoverage:
 
     outputs: int
     shown: list[int]
+
+
+@dataclass(frozen=True)
+class ClassChanges:
+    """Of one class's images that a model gets right, how many some judged transform changes."""
+
+    class_name: str
+    images: int
+    changed: int
+
+
+@dataclass(frozen=True)
+class WeakClasses:
+    """The `classes` that change more often than the others, of all that were `compared`."""
+
+    classes: list[ClassChanges]
+    compared: int
+    other_images: int
+    other_changed: int
+
+
+@dataclass(frozen=True)
+class DifferingImage:
+    """An image's place in the sample, its file or index, and the two predictions for it."""
+
+    position: int
+    image: str | int
+    prediction: str
+    other_prediction: str
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Where a model and another version of it differ, among so many untransformed `images`."""
+
+    model: str
+    against: str
+    images: int
+    differing: list[DifferingImage]
+
+
+@dataclass(frozen=True)
+class Resizing:
+    """How a model's images were resized, which the other resizers are compared with.
+
+    Attributes:
+        is_recorded: Whether the model says so itself. If not, it is tfinv's choice or the user's.
+        left_out: Why no other resizer was measured, in a clause.
+    """
+
+    form: ImageForm
+    is_recorded: bool
+    left_out: str = ""
 
 
 @dataclass(frozen=True)
@@ -299,6 +355,9 @@ class Record:
         partial: Whether Ctrl-C ended the measurement.
         out_of_time: Whether `minutes` ended it, so that the figures rest on fewer images.
         doubts: Only for the models that failed the check before measuring.
+        weak_classes: Only for the models that have any.
+        resizing: Only where resizers were measured, or left out of an audit.
+        lists_images: Whether the results have an `images.csv`.
         audit: Only in an audit, as `repair` is only in a repair and `study` in a study.
     """
 
@@ -314,6 +373,10 @@ class Record:
     out_of_time: bool = False
     doubts: dict[str, Doubt] = field(default_factory=dict)
     classes: dict[str, ClassCoverage] = field(default_factory=dict)
+    weak_classes: dict[str, WeakClasses] = field(default_factory=dict)
+    disagreements: list[Disagreement] = field(default_factory=list)
+    resizing: dict[str, Resizing] = field(default_factory=dict)
+    lists_images: bool = False
     checks: list[Check] = field(default_factory=list)
     advice: dict[str, Advice] = field(default_factory=dict)
     audit: dict[str, AuditSetup] = field(default_factory=dict)

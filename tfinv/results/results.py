@@ -7,17 +7,19 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from tfinv.errors import InputError
 from tfinv.files import PathLike, stored_json, write_text
 from tfinv.interrupts import deferred
 from tfinv.paths import shareable
 from tfinv.results import folder as folders
-from tfinv.results.per_image import Array, CurvePoint, ImageColumns
+from tfinv.results.images import ModelImages
+from tfinv.results.per_image import DETAILS_PREFIX, Array, CurvePoint, ImageColumns
 from tfinv.results.record import Check, Record, VerdictWord
 from tfinv.results.requirements import Requirement
 from tfinv.results.row import Row, read_rows, select
@@ -29,7 +31,8 @@ if TYPE_CHECKING:
 
 # The kinds of arrays that are drawn from the measured images, and those that only caption them.
 _PICTURES = re.compile(
-    r"(.*: )?((gallery|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions)/"
+    r"(.*: )?((gallery|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions"
+    r"|thumbnails)/"
 )
 
 
@@ -82,6 +85,23 @@ class Results:
         """Returns the figures of single images at the end of a curve. Elsewhere there are none."""
         return ImageColumns.from_arrays(self.arrays, point)
 
+    @property
+    def model_images(self) -> list[ModelImages]:
+        """What each model answered for each image, if the results have that."""
+        return ModelImages.all_of(self.figures, self.arrays)
+
+    @property
+    def images(self) -> "pandas.DataFrame":
+        """`images.csv` as a frame: a row for each model, image and transform. It needs pandas."""
+        import pandas
+
+        if not (rows := _image_rows(self)):
+            raise InputError(
+                "These results do not list their images. Those of a new audit, evaluation or "
+                "repair do."
+            )
+        return pandas.DataFrame(rows)
+
     def add_per_image(self, point: CurvePoint, columns: ImageColumns) -> None:
         """Adds these columns to those that the point has."""
         self.arrays |= columns.to_arrays(point)
@@ -127,13 +147,14 @@ class Results:
         return _as_json(self._for_sharing())
 
     def to_csv(self) -> str:
-        return _as_csv(self._for_sharing())
+        return _as_csv(self._for_sharing().rows)
 
     def save(self, folder: PathLike) -> Path:
         """Writes `results.json`, `results.csv`, any arrays and `report.html`; returns the last.
 
-        An audit also gets `junit.xml` and `summary.md`. No file holds an absolute path. The
-        folder of a repair, or of this audit's baseline, is refused.
+        An audit, an evaluation and a repair also get `images.csv`, and an audit `junit.xml` and
+        `summary.md`. No file holds an absolute path. The folder of a repair, or of this audit's
+        baseline, is refused.
         """
         with locked(folder := Path(folder)):
             folders.require_no_repair(folder)
@@ -156,9 +177,12 @@ class Results:
             kind, slash, model = key.partition("/")
             if kind.endswith("gallery_text") and array.size:  # a line starts with an image's name
                 array = np.array([[shareable(name), *rest] for name, *rest in array.tolist()])
+            if f"{DETAILS_PREFIX}none.name@" in kind and array.dtype.kind == "U":
+                array = np.array(shareable(array.tolist()))
             arrays[kind + slash + shareable(model, models)] = array
         rows = shareable(self.rows, models)
-        record = shareable(self.record.to_dict(), models)
+        record = replace(self.record, lists_images=bool(self.model_images)).to_dict()
+        record = shareable(record, models)
         path = Path(folders.JSON_FILE)
         return Results(read_rows(rows, path), arrays, Record.from_dict(record, path))
 
@@ -201,7 +225,9 @@ def write_results(results: Results, folder: Path) -> None:
     from tfinv.report.page import render_files
 
     shared = results._for_sharing()
-    texts = {folders.JSON_FILE: _as_json(shared), folders.CSV_FILE: _as_csv(shared)}
+    texts = {folders.JSON_FILE: _as_json(shared), folders.CSV_FILE: _as_csv(shared.rows)}
+    if shared.record.lists_images:
+        texts[folders.IMAGES_FILE] = _as_csv(_image_rows(shared))
     for name, text in (texts | render_files(shared)).items():
         write_text(folder / name, text)
     if shared.arrays:
@@ -212,8 +238,12 @@ def _as_json(shared: Results) -> str:
     return stored_json("results", {"results": shared.rows, "about": shared.about})
 
 
-def _as_csv(shared: Results) -> str:
-    rows = shared.rows
+def _image_rows(results: Results) -> list[dict[str, object]]:
+    disagreements = results.record.disagreements
+    return [row for images in results.model_images for row in images.table(disagreements)]
+
+
+def _as_csv(rows: Sequence[dict[str, object]]) -> str:
     table = io.StringIO()
     writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
     writer.writeheader()

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from tfinv.files import read_as
-from tfinv.transforms.table import WORDS, identity_of
+from tfinv.transforms.table import identity_of, words_of
 
 
 class Row(pydantic.BaseModel):
@@ -42,6 +42,7 @@ class Row(pydantic.BaseModel):
     draws: int | None = None
     class_name: str | None = pydantic.Field(default=None, alias="class")
     subset: str | None = None
+    resizer: str | None = None
     differs: bool | None = None
     against: str | None = None
     layer: str | None = None
@@ -59,7 +60,7 @@ class Row(pydantic.BaseModel):
         """Names its transform and range, and its edges unless they are Mouton's."""
         how = (self.edge or "zeros", self.interpolation or "nearest")
         unusual = [word for word in how if word not in ("zeros", "nearest")]
-        words = WORDS[self.transform].condition.format(self.range)
+        words = words_of(self.transform).condition.format(self.range)
         return f"{words} ({', '.join(unusual)})" if unusual else words
 
 
@@ -82,8 +83,8 @@ def select(rows: Iterable[Row], **columns: object) -> list[Row]:
 
 
 def overall(rows: Iterable[Row]) -> list[Row]:
-    """Returns the rows of one whole model on all its images: no class, subset, pair or layer."""
-    return select(rows, class_name=None, subset=None, against=None, layer=None)
+    """Returns the rows of one whole model: of no class, subset, single resizer, pair or layer."""
+    return select(rows, class_name=None, subset=None, resizer=None, against=None, layer=None)
 
 
 def at_curve_ends(rows: Sequence[Row]) -> list[Row]:

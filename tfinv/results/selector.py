@@ -11,7 +11,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
 from tfinv.transforms.table import WORDS
 
-_FORM = re.compile(r"(?:(?P<transform>\w+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
+_FORM = re.compile(r"(?:(?P<transform>[^@]+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
 
 
 class Planned(NamedTuple):
@@ -40,8 +40,6 @@ class Selector:
             raise InputError(f"Expected a figure such as ptop1 or rotate.mcs@30, not {text!r}.")
         if match["metric"] not in METRICS:
             raise unknown("metric", match["metric"], METRICS)
-        if match["transform"] not in (None, *WORDS):
-            raise unknown("transform", match["transform"], WORDS)
         max_magnitude = float(match["range"]) if match["range"] else None
         return cls(match["metric"], match["transform"], max_magnitude)
 
@@ -61,7 +59,10 @@ class Selector:
         """Returns the matching figures, and refuses before any work if there will be none."""
         if matching := list(itertools.compress(planned, self._matches(planned))):
             return matching
-        on_curve = [figure for figure in planned if self.transform in (None, figure.transform)]
+        on_curve = [figure for figure in planned if _is_named(self.transform, figure)]
+        if not on_curve and self.transform not in (None, *WORDS):
+            known = {*WORDS, *(figure.transform for figure in planned)}
+            raise unknown("transform", self.transform, sorted(known))
         if not on_curve:
             remedy = f"Measure {self.transform} too."
         elif any(Selector(self.metric, self.transform)._matches(planned)):
@@ -78,10 +79,15 @@ class Selector:
             transform = "none" if any(figure.transform == "none" for figure in figures) else "gti"
         return [
             figure.metric == metric
-            and transform in (None, figure.transform)
+            and _is_named(transform, figure)
             and (self.range is None or figure.range in (None, self.range))
             for figure in figures
         ]
+
+
+def _is_named(transform: str | None, figure: Planned) -> bool:
+    """A selector has neither spaces nor capitals, though the name of a user's transform may."""
+    return transform in (None, figure.transform, "".join(figure.transform.lower().split()))
 
 
 def as_error(row: Row) -> Row:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import Doubt, Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
-from tfinv.transforms.table import TRANSFORMS
+from tfinv.transforms.table import is_one_transform
 
 FEWEST_IMAGES = 30
 """A figure over fewer gives no verdict and no finding."""
@@ -47,7 +47,7 @@ def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
 
 
 def is_judged(row: Row) -> bool:
-    return row.transform in TRANSFORMS and not row.apart
+    return is_one_transform(row.transform) and not row.apart
 
 
 def is_main(row: Row) -> bool:

@@ -1,16 +1,16 @@
 """How figures and verdicts are put into sentences, so that each share says of what."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from tfinv.data.grouping import in_groups
 from tfinv.results.metrics import METRICS
-from tfinv.results.record import Doubt
+from tfinv.results.record import Doubt, WeakClasses
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.verdicts import Verdict, fragile_from
-from tfinv.transforms.table import WORDS
+from tfinv.transforms.table import WORDS, words_of
 
 _MOST_REASONS = 2
 
@@ -21,10 +21,11 @@ class Wording:
 
     rows: Sequence[Row]
     is_audit: bool = False
+    weak_classes: Mapping[str, WeakClasses] = field(default_factory=dict)
 
     @classmethod
     def of(cls, results: Results) -> Self:
-        return cls(results.figures, results.record.kind == "audit")
+        return cls(results.figures, results.record.kind == "audit", results.record.weak_classes)
 
     @property
     def who_is_right(self) -> str:
@@ -42,6 +43,19 @@ class Wording:
 
     def changes(self, row: Row) -> str:
         return f"changes its prediction on {self.of_images(row)} when they are {done(row)}"
+
+    def weakest_classes(self, model: str, owner: str = "Its") -> list[str]:
+        """Returns the sentences that name them, if the data show any."""
+        if (weak := self.weak_classes.get(model)) is None:
+            return []
+        counts = (f"{c.class_name} ({c.changed:,} of {c.images:,})" for c in weak.classes)
+        subject = "weakest class is" if len(weak.classes) == 1 else "weakest classes are"
+        right = " right" * bool(self.who_is_right)
+        return [
+            f"{owner} {subject} {listed(counts)}, by the{right} images that any judged transform "
+            f"changes. The other classes have {weak.other_changed:,} of {weak.other_images:,}, and "
+            f"chance does not explain that gap among {weak.compared:,} classes."
+        ]
 
 
 def share(row: Row) -> str:
@@ -87,7 +101,7 @@ def on_worst_cases(rows: Sequence[Row]) -> list[str]:
 
 
 def done(row: Row) -> str:
-    return WORDS[row.transform].done.format(row.range)
+    return words_of(row.transform).done.format(row.range)
 
 
 def listed(items: Iterable[str], most: int = 4) -> str:
@@ -100,10 +114,12 @@ def listed(items: Iterable[str], most: int = 4) -> str:
 
 def verdict_in_words(name: str, audit: Results) -> str:
     """Returns the verdict on the one model of an audit, with its reason, and calls it `name`."""
-    (verdict,) = audit.verdicts.values()
+    ((model, verdict),) = audit.verdicts.items()
     if verdict.doubt:
         return _of_doubted(name, verdict.doubt)
-    return _of_judged({name: verdict}, Wording(audit.figures, is_audit=True))[1]
+    wording = Wording(audit.figures, is_audit=True, weak_classes=audit.record.weak_classes)
+    _, words = _of_judged({name: verdict}, wording)
+    return " ".join([words, *wording.weakest_classes(model)])
 
 
 def fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str] | None:
@@ -118,7 +134,11 @@ def fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str]
         sentences.append(f"There is no verdict on {listed(more)} either.")
     if judged := {name: verdict for name, verdict in found.items() if not verdict.doubt}:
         weakest, words = _of_judged(judged, wording, "other " * bool(doubted))
-        return (*doubted, weakest)[0], " ".join([*sentences, words])
+        sentences.append(words)
+        with_weak = [name for name in judged if name in wording.weak_classes]
+        for name in sorted(with_weak, key=lambda name: name != weakest)[:_MOST_REASONS]:
+            sentences += wording.weakest_classes(name, "Its" if len(found) == 1 else f"{name}'s")
+        return (*doubted, weakest)[0], " ".join(sentences)
     return (doubted[0], " ".join(sentences)) if doubted else None
 
 

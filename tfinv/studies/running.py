@@ -23,7 +23,7 @@ from tfinv.files import PathLike
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.per_image import CurvePoint, ImageColumns
+from tfinv.results.per_image import DETAILS_PREFIX, CurvePoint, ImageColumns
 from tfinv.results.record import Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, array_name, select
@@ -217,7 +217,11 @@ def _join(results: Results, part: Results, experiment: str) -> None:
         for row in part.figures
         if not (row.transform == "inspect" and (row.model, row.metric) in profiled)
     ]
-    results.arrays |= {array_name(experiment, name): array for name, array in part.arrays.items()}
+    results.arrays |= {
+        array_name(experiment, name): array
+        for name, array in part.arrays.items()
+        if not name.startswith((DETAILS_PREFIX, "thumbnails/"))  # of every run, they are too many
+    }
     results.record.add_notes(part.record.notes)
     for model, doubt in part.record.doubts.items():
         results.record.doubts[array_name(experiment, model)] = doubt

@@ -111,7 +111,9 @@ class _StudyReader:
         protocol = {"protocol": grid.protocol} if grid.protocol else {}
         train = protocol | self.top.train | own.train
         with at(place("measure")):
-            measure, also, planned = _measures(protocol | self.top.measure | own.measure)
+            measure, also, planned = _measures(
+                self._beside(protocol | self.top.measure | own.measure)
+            )
         configurations, limits = [], [measure.get("limit")]
         for number, model in enumerate(grid.models, 1):
             with at(f"{place('models')}[{number}]"):
@@ -162,6 +164,13 @@ class _StudyReader:
             self.sources[name] = Dataset.parse(str(beside) if is_path else name)
         return name
 
+    def _beside(self, table: dict[str, Any]) -> dict[str, Any]:
+        """Finds the files of the user's transforms from the study file's folder."""
+        if not (calls := table.get("transforms")):
+            return table
+        calls = calls if isinstance(calls, list) else [calls]
+        return table | {"transforms": [str(self.path.parent / str(call)) for call in calls]}
+
     def _configuration(
         self, variant: Variant, data: str, seeds: list[int]
     ) -> tuple[Configuration, int | None]:
@@ -179,7 +188,7 @@ class _StudyReader:
         skips = checked("skip_bad_files", variant.train.get("skip_bad_files", False), Switch)
         source = replace(self.sources[data], skip_bad_files=skips)
         given = {"preset": variant.preset, "options": variant.options, "data": source}
-        settings = new_settings({**variant.train, **given})
+        settings = new_settings(self._beside({**variant.train, **given}))
         return [settings.model_copy(update={"seed": seed}) for seed in seeds]
 
 

@@ -20,6 +20,7 @@ _LIST_VALUED = (
     "image_size",
     "classes",
     "pixel_range",
+    "transforms",
 )
 
 
@@ -44,16 +45,24 @@ def variants_of(
     preset, options, changes = model.preset, model.set, transforms or [{}]
     variants = []
     for change in changes:
-        given = options | train | model.train | change
-        choices = {key: _choices(key, value) for key, value in given.items()}
+        training = train | model.train | change
+        # A preset's option and a transform may share a name, as `blur` does.
+        labels = {f"train.{key}" if key in options else key: key for key in training}
+        choices = {key: _choices(key, value) for key, value in options.items()}
+        choices |= {label: _choices(key, training[key]) for label, key in labels.items()}
         if math.prod(map(len, choices.values())) > MOST_RUNS:
             raise InputError(f"It sweeps over the limit of {MOST_RUNS:,} runs. Shorten a list.")
-        swept = [key for key in choices if len(choices[key]) > 1 or (key in change and changes[1:])]
+        swept = [
+            key
+            for key in choices
+            if len(choices[key]) > 1 or (labels.get(key) in change and changes[1:])
+        ]
         for point in itertools.product(*choices.values()):
             values = dict(zip(choices, point, strict=True))
             name = _name(model.name or preset, values, swept)
-            own = {key: values.pop(key) for key in options}
-            variants.append(Variant(name, preset, own, values, swept))
+            own = {key: values[key] for key in options}
+            trained = {key: values[label] for label, key in labels.items()}
+            variants.append(Variant(name, preset, own, trained, swept))
     return variants
 
 

@@ -111,6 +111,11 @@ class Task(ABC):
     outputs: ClassVar[tuple[str, ...]]
     metrics: ClassVar[Mapping[str, Metric]]
 
+    @property
+    def main_metric(self) -> str:
+        """The name of the one that decides the verdict."""
+        return next(name for name, each in self.metrics.items() if each.fragile_from is not None)
+
     @classmethod
     @abstractmethod
     def recognise(cls, sample: OutputSample) -> str | None:

@@ -78,6 +78,11 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
         if name == "options":
             changed = [key for key in value if value[key] != stored.options[key]]
             was, value = ({key: side[key] for key in changed} for side in (stored.options, value))
+        if name == "transforms" and value != was and [*map(str, value)] == [*map(str, was or ())]:
+            raise InputError(
+                f"The source of {spell(name, value)} has changed since {folder} was started. "
+                f"Restore it to resume, or choose another {spell('out')}."
+            )
         if value != was and name not in _FREE_ON_RESUME:
             raise _disagreement(folder, spell(name, was), spell(name, value))
     return asked

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph
 from tfinv.clock import now
-from tfinv.data.feeding.canvases import Warping
+from tfinv.data.feeding.canvases import Warping, require_applicable
 from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.splits import too_few_groups
@@ -77,6 +77,7 @@ class Fitting:
                 remedy = f", or pass {spell('validation', 0)}"
                 raise too_few_groups(data.groups, "for validation", remedy)
         self.steps = math.ceil(len(self.training) / recipe.batch_size)
+        require_applicable(recipe, data.images, run.preprocessing)
         self.warping = Warping.of(run.preprocessing, recipe)
         if recipe.label_smoothing and run.output == "lengths":
             raise InputError(

@@ -1,7 +1,7 @@
 """The options that say how far images are transformed, in training and in measuring alike."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 from pydantic import create_model, model_validator
 
@@ -10,17 +10,23 @@ from tfinv.options import Options, option
 from tfinv.spelling import spell
 from tfinv.transforms.table import TRANSFORMS
 from tfinv.transforms.transform import GeometricTransform, Transform
+from tfinv.transforms.user import USER_OPTION, UserTransform
 
 Edge: TypeAlias = Literal["zeros", "replicate", "reflect", "circular", "crop"]
 Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 ProtocolName: TypeAlias = Literal["mouton"]
 
 MOUTON_SAMPLING = {"edge": "zeros", "interpolation": "nearest"}
-TRANSFORM_OPTIONS = {each.option.name: each.option for each in TRANSFORMS.values()}
+TRANSFORM_OPTIONS = {
+    each.name: each for each in (*(each.option for each in TRANSFORMS.values()), USER_OPTION)
+}
 _SIDES_OF_A_CROPPED_SHIFT = 4  # the image is then enlarged to 81 times its pixels
 
 if TYPE_CHECKING:  # a type checker cannot see these fields, so `Ranges.value_of` reads them
-    _TransformOptions = Options
+
+    class _TransformOptions(Options):
+        transforms: tuple[UserTransform, ...] = ()
+
 else:
     _TransformOptions = create_model(
         "TransformOptions",
@@ -30,7 +36,7 @@ else:
 
 
 class Ranges(_TransformOptions):
-    """The option of each transform in the table, and how a moved image is sampled.
+    """The option of each transform in the table, the user's own, and how a moved image is sampled.
 
     An `edge` that is not named is yet to be chosen, by `tfinv.data.feeding.edges.fitted`.
     """
@@ -45,12 +51,13 @@ class Ranges(_TransformOptions):
     interpolation: Interpolation = option("bilinear", "nearest or bilinear.", "MODE")
 
     @property
-    def transforms(self) -> list[Transform]:
-        """Those that are asked for, in the order of the table."""
-        return [each for each in TRANSFORMS.values() if self.range_of(each.name) != each.identity]
+    def asked(self) -> list[Transform]:
+        """The transforms that are asked for, in the order of the table, and then the user's."""
+        listed = (each for each in TRANSFORMS.values() if self.range_of(each.name) != each.identity)
+        return [*listed, *self.transforms]
 
     def has(self, transform: str) -> bool:
-        return TRANSFORMS[transform] in self.transforms
+        return TRANSFORMS[transform] in self.asked
 
     def value_of(self, transform: str) -> Any:
         """Returns the value of a transform's option, such as "10%"."""
@@ -61,7 +68,15 @@ class Ranges(_TransformOptions):
 
     def max_magnitudes(self, canvas: tuple[int, int]) -> dict[Transform, float]:
         """Returns each transform that is asked for, with its range on images of this size."""
-        return dict(each.on_canvas(self.value_of(each.name), canvas) for each in self.transforms)
+        return dict(
+            each.on_canvas(self.value_of(each.name) if each.name in TRANSFORMS else 1, canvas)
+            for each in self.asked
+        )
+
+    def without(self, transforms: Iterable[str]) -> Self:
+        """Returns them with the options of these transforms of the table at their defaults."""
+        options = (TRANSFORMS[name].option for name in transforms)
+        return self.model_copy(update={each.name: each.field.default for each in options})
 
     @property
     def names_edge(self) -> bool:
@@ -70,12 +85,16 @@ class Ranges(_TransformOptions):
     @property
     def leaves_gaps(self) -> bool:
         """Whether the choice of an edge can change an image."""
-        return any(each.leaves_gaps for each in self.transforms)
+        return any(each.leaves_gaps for each in self.asked)
+
+    @property
+    def moves_pixels(self) -> bool:
+        return any(isinstance(each, GeometricTransform) for each in self.asked)
 
     @property
     def resamples(self) -> bool:
         """Whether the choice of an interpolation can change an image."""
-        return any(each.resamples for each in self.transforms)
+        return any(each.resamples for each in self.asked)
 
     def interpolation_for(self, transforms: Iterable[Transform]) -> Interpolation:
         return "bilinear" if any(each.needs_bilinear for each in transforms) else self.interpolation
@@ -95,7 +114,7 @@ class Ranges(_TransformOptions):
 
     def require_shifts_if_cropped(self) -> None:
         if self.edge == "crop" and any(
-            not each.is_shift and isinstance(each, GeometricTransform) for each in self.transforms
+            not each.is_shift and isinstance(each, GeometricTransform) for each in self.asked
         ):
             raise InputError(
                 f"{spell('edge', 'crop')} is for shifts alone. Use reflect for other transforms."
@@ -107,6 +126,7 @@ class Ranges(_TransformOptions):
     def describe_ranges(self) -> str:
         """Names the transforms, and any sampling that was asked for and is not the papers'."""
         used = self.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
+        used |= dict.fromkeys(used.pop("transforms", ()), True)
         named = self.model_dump(include=set(MOUTON_SAMPLING), exclude_unset=True)
         used |= {name: value for name, value in named.items() if value != MOUTON_SAMPLING[name]}
         words = (name if value is True else f"{name} {value}" for name, value in used.items())

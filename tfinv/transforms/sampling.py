@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfinv.transforms.table import TRANSFORMS
+from tfinv.transforms.table import TRANSFORMS, identity_of
 from tfinv.transforms.transform import Amounts, Floats, Transform
 
 
@@ -51,10 +51,12 @@ def sample_together(
     uniform = {}
     for transform in max_magnitudes:
         numbers = uniform_numbers(transform.name, count, key)
-        stretched = (numbers - share_at_the_ends / 2) / (1 - share_at_the_ends)
-        uniform[transform.name] = stretched.clip(0, np.nextafter(1, 0))
+        ranged = numbers[:, : transform.ranged_numbers]
+        stretched = (ranged - share_at_the_ends / 2) / (1 - share_at_the_ends)
+        ranged[:] = stretched.clip(0, np.nextafter(1, 0))
+        uniform[transform.name] = numbers
     amounts = amounts_from(uniform, max_magnitudes)
     is_unmoved = random.random(count) < share_unmoved
     for name, values in amounts.items():
-        values[is_unmoved] = TRANSFORMS[name].identity
+        values[is_unmoved] = identity_of(name)
     return amounts

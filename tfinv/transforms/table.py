@@ -1,13 +1,13 @@
 """The table of transforms, and how several are applied at once. Options and reports read it too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.transforms import geometric
-from tfinv.transforms.transform import Amounts, GeometricTransform, PixelTransform, Transform, Words
+from tfinv.transforms import files, geometric, photometric
+from tfinv.transforms.transform import Amounts, GeometricTransform, Transform, Words
 
 _Stage = TypeVar("_Stage", bound=Transform)
 
@@ -22,9 +22,15 @@ TRANSFORMS: Mapping[str, Transform] = {
         geometric.Shear(),
         geometric.Mirror(),
         geometric.QuarterTurns(),
+        photometric.Brightness(),
+        photometric.Contrast(),
+        photometric.Blur(),
+        photometric.Noise(),
+        files.Jpeg(),
+        files.Resizers(),
     )
 }
-"""In the order of reports. Several of one stage are applied from the last to the first."""
+"""In the order of reports. Pixels are changed in this order too, and moved in the opposite one."""
 
 WORDS: Mapping[str, Words] = {
     "none": Words("Untransformed"),
@@ -38,29 +44,39 @@ WORDS: Mapping[str, Words] = {
     "pooled": Words("All draws together", "transformed in one of these ways"),
     "joint": Words("Shifts and rotations together"),
     "gti": Words("GTI"),
+    "inspect": Words("Layers"),
 }
-"""For every transform that a figure can be about."""
+"""For all that a figure can be about, but the user's own transforms."""
+
+
+def words_of(transform: str) -> Words:
+    own = transform.replace("{", "{{").replace("}", "}}")
+    return WORDS.get(transform) or Words(own, f"changed by {own}")
+
+
+def is_one_transform(name: str) -> bool:
+    """Tells one of the table, or of the user's own, from such as "none" and "mixed"."""
+    return name in TRANSFORMS or name not in WORDS
 
 
 def identity_of(transform: str) -> float:
     return TRANSFORMS[transform].identity if transform in TRANSFORMS else 0
 
 
-def apply_to_pixels(images: NDArray[Any], amounts: Amounts) -> NDArray[Any]:
-    """Applies the pixel transforms to a batch of bytes or of floats in [0, 1], in that type."""
-    transforms = of_stage(PixelTransform, amounts)
-    if not transforms:
-        return images
-    white = np.float32(255 if images.dtype == np.uint8 else 1)
-    values = images / white
-    for transform in transforms:
-        values = transform.apply(values, amounts[transform.name]).clip(0, 1)
-    return np.asarray(np.rint(values * white) if white > 1 else values, images.dtype)
+def describe_amounts(amounts: Amounts, image: int) -> str:
+    """Words all that is done to one image."""
+    words = (
+        TRANSFORMS[name].describe(each[image])
+        if name in TRANSFORMS
+        else words_of(name).done.format()
+        for name, each in amounts.items()
+    )
+    return ", ".join(filter(None, words))
 
 
 def matrices_of(amounts: Amounts) -> NDArray[np.float32] | None:
     """Returns the geometric transforms as one matrix an image, or None if there are none."""
-    transforms = of_stage(GeometricTransform, amounts)
+    transforms = reversed(of_stage(GeometricTransform, amounts))
     matrices = [each.matrices(np.asarray(amounts[each.name])) for each in transforms]
     return geometric.compose(*matrices) if matrices else None
 
@@ -79,7 +95,7 @@ def take(amounts: Amounts, images: slice | NDArray[Any]) -> Amounts:
     return {name: values[images] for name, values in amounts.items()}
 
 
-def of_stage(stage: type[_Stage], amounts: Amounts) -> list[_Stage]:
-    """Returns the transforms of one stage that have amounts, in the order of applying them."""
-    in_order = reversed(list(TRANSFORMS.values()))
+def of_stage(stage: type[_Stage], amounts: Amounts, own: Sequence[Transform] = ()) -> list[_Stage]:
+    """Returns the transforms of one stage that have amounts. The user's `own` come last."""
+    in_order = (*TRANSFORMS.values(), *own)
     return [each for each in in_order if each.name in amounts and isinstance(each, stage)]

@@ -16,6 +16,11 @@ Amounts: TypeAlias = Mapping[str, Floats]
 """By a transform's name, how much of it each image gets. Each array has a row an image."""
 
 
+def seeds_from(uniform: Floats) -> Floats:
+    """Maps numbers in [0, 1) to whole ones above 0."""
+    return 1 + np.floor(uniform * 2**32)
+
+
 class Words(NamedTuple):
     """How reports speak of a transform. `{:g}` stands for its range.
 
@@ -51,6 +56,9 @@ class Transform(ABC):
         identity: The amount, and the range, at which it changes nothing.
         spacing: Its curve has at most this many steps, each a round multiple of this distance.
             With None, it has a single step.
+        ranged_numbers: How many of an image's two random numbers place it within the range. The
+            others are seeds or choices, which have no ends.
+        passes: The forward passes that one draw takes an image.
         is_shift: Whether a window on a larger image can make it, as `edge="crop"` does.
         leaves_gaps: Whether it can show what lies beyond the image's edge.
         resamples: Whether it reads between pixels, so that the interpolation matters.
@@ -58,11 +66,13 @@ class Transform(ABC):
         may_change_class: Whether the right answer may change with it, as a 6 becomes a 9.
     """
 
-    name: ClassVar[str]
+    name: str
     option: ClassVar[TransformOption]
     words: ClassVar[Words]
     identity: ClassVar[float] = 0
     spacing: ClassVar[tuple[int, float] | None] = None
+    ranged_numbers: ClassVar[int] = 2
+    passes: ClassVar[int] = 1
     is_shift: ClassVar[bool] = False
     leaves_gaps: ClassVar[bool] = False
     resamples: ClassVar[bool] = False
@@ -89,6 +99,10 @@ class Transform(ABC):
         """Returns the amounts that the worst case tries. The identity may be among them."""
         return np.linspace(-max_magnitude, max_magnitude, 2 * points - 1)
 
+    def as_numbers(self, amounts: Floats) -> Floats:
+        """Returns one number an image, for tables. That of a shift is its length."""
+        return amounts if amounts.ndim == 1 else np.asarray(np.linalg.norm(amounts, axis=1))
+
     @abstractmethod
     def describe(self, amount: Floats) -> str:
         """Words one image's amount, or returns nothing for the identity."""
@@ -114,7 +128,7 @@ class PixelTransform(Transform):
 
 
 class FileTransform(Transform):
-    """A transform that decodes an image's file in another way. It comes before all others."""
+    """A transform that prepares an original file or array in another way. It comes first."""
 
     @abstractmethod
     def decoding(self, amount: float) -> Mapping[str, object]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.data.feeding.canvases import Warping, needs_files
+from tfinv.data.feeding.canvases import Warping
 from tfinv.data.feeding.edges import IMAGES_TO_LOOK_AT, describe_choice, fitted
 from tfinv.data.images.arrays import has_channels_first
 from tfinv.data.images.preprocessing import Preprocessing
@@ -17,16 +17,14 @@ from tfinv.spelling import spell
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.sampling import sample_together
 from tfinv.transforms.table import matrices_of
-from tfinv.transforms.transform import FileTransform, GeometricTransform
+from tfinv.transforms.transform import GeometricTransform
 
 
 def augmented(
     dataset: tf.data.Dataset, ranges: Ranges, seed: int, progress: Progress
 ) -> tf.data.Dataset:
     height, width, channels = _image_shape(dataset)
-    for each in ranges.transforms:
-        if isinstance(each, FileTransform):
-            raise needs_files(each)
+    for each in ranges.asked:
         if not isinstance(each, GeometricTransform):
             raise InputError(
                 "`augment` takes pixels in any range, so it can only move them. Leave "

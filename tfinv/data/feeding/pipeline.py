@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import THREADS, Tensor, is_tensorflow
-from tfinv.data.feeding.canvases import Warping, read_batch
+from tfinv.data.feeding.canvases import Warping
 from tfinv.data.image_set import ImageSet
-from tfinv.transforms.table import matrices_of, take
+from tfinv.transforms.table import take
 from tfinv.transforms.transform import Amounts
 
 Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
@@ -41,12 +41,10 @@ def batches(
     """
     order = np.arange(len(data)) if order is None else order
     targets = data.known_labels if targets is None else targets
-    matrices = matrices_of(amounts or {})
 
     def batch(number: int) -> _Batch:
         visits = np.arange(number * batch_size, min((number + 1) * batch_size, len(order)))
-        images = read_batch(data, order[visits], take(amounts or {}, visits), warping.preprocessing)
-        canvases = warping.canvases(images, None if matrices is None else matrices[visits])
+        canvases = warping.transformed(data.images, order[visits], take(amounts or {}, visits))
         return canvases, targets[order[visits]]
 
     count = math.ceil(len(order) / batch_size)

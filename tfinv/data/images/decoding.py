@@ -51,14 +51,14 @@ def decode_all(
     with warnings.catch_warnings(), progress.task("Reading images", len(paths)) as advance:
         warnings.simplefilter("ignore")  # Pillow remarks on odd metadata and on large images
         form = _completed(form, paths)
-        spool = Spool((*form.size, form.channels or 3), np.uint16, full_scale=65535)
+        spool = Spool((*form.size, form.channels or 3), np.uint16, 65535, form)
         spool.require_room(len(paths), f"Reading {len(paths):,} images")
         for index, pixels in enumerate(_each(lambda path: decode(path, form), paths)):
             advance(1, "")
             if isinstance(pixels, Exception):
                 bad.append(f"{paths[index]} ({why_unreadable(pixels)})")
             else:
-                spool.append(np.round(pixels[None] * 65535))
+                spool.append(np.round(pixels[None] * 65535), [paths[index]])
                 kept.append(index)
     if bad:
         listed = f"{len(bad):,} of {len(paths):,} files: {some(bad, _MOST_NAMED)}"

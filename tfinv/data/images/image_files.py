@@ -23,7 +23,7 @@ from PIL import (
     UnidentifiedImageError,
 )
 
-from tfinv.data.images.image_form import ImageForm, resize_plane
+from tfinv.data.images.image_form import ImageForm, PixelRange, resize_plane
 from tfinv.errors import first_line
 
 # HEIC is listed so that such files are named as unreadable, and not passed over.
@@ -74,9 +74,28 @@ def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
     else:
         black, white = 0, 255
         planes = list(_opaque(image).convert("L" if channels == 1 else "RGB").split())
+    pixels = in_form(planes, (black, white), form)
+    return np.asarray(np.broadcast_to(pixels, (*form.size, channels)), np.float32)
+
+
+def in_form(planes: list[Image.Image], levels: PixelRange, form: ImageForm) -> NDArray[np.float32]:
+    """Returns an image in [0, 1] from its channels, whose black and white are `levels`."""
+    black, white = levels
+    if form.jpeg_quality:
+        scaled = ((np.asarray(plane, np.float32) - black) / (white - black) for plane in planes)
+        planes = [Image.fromarray(np.uint8(np.rint(255 * each.clip(0, 1)))) for each in scaled]
+        planes, black, white = _through_jpeg(planes, form.jpeg_quality), 0, 255
     resized = np.stack([resize_plane(plane, form) for plane in planes], axis=-1)
-    pixels = (resized - black) / (white - black)
-    return np.asarray(np.broadcast_to(pixels.clip(0, 1), (*form.size, channels)), np.float32)
+    return np.asarray(((resized - black) / (white - black)).clip(0, 1), np.float32)
+
+
+def _through_jpeg(planes: list[Image.Image], quality: int) -> list[Image.Image]:
+    """Three channels are a colour image, and any others are each a grey one."""
+    compressed: list[Image.Image] = []
+    for image in [Image.merge("RGB", planes)] if len(planes) == 3 else planes:
+        image.save(file := io.BytesIO(), "JPEG", quality=quality)
+        compressed += Image.open(file).split()
+    return compressed
 
 
 def is_deep(file: File) -> bool:

@@ -6,9 +6,9 @@ to carry it out, and all three use Pillow's anti-aliased filters.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,9 @@ class ImageForm:
         resampling: The filter, anti-aliased as in Pillow.
         keeps_own_size: With no `image_size`, take the images' usual size and not a preset's.
         pixel_range: Black and white in files of more than 8 bits, or None to go by the files.
+        resizer: Another library's filter, in place of `resampling`. `"aliased"` is bilinear
+            without anti-aliasing.
+        jpeg_quality: Save the image as such a JPEG, before it is resized.
     """
 
     image_size: Size | None = None
@@ -52,6 +55,13 @@ class ImageForm:
     resampling: Resampling = "bilinear"
     keeps_own_size: bool = False
     pixel_range: PixelRange | None = None
+    resizer: Resampling | Literal["nearest", "aliased"] | None = None
+    jpeg_quality: int | None = None
+
+    def changed(self, **fields: Any) -> Self:
+        """A resizer that has the form's own filter is no change."""
+        form = replace(self, **fields)
+        return replace(form, resizer=None) if form.resizer == form.resampling else form
 
     @property
     def size(self) -> Size:
@@ -98,7 +108,7 @@ def resize_batch(
 
 
 def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
-    """Resizes one channel of a file, in floats."""
+    """Resizes one channel of a file: in floats or, as Pillow's users do, in its own type."""
     from PIL import Image
 
     (rows, columns), (top, left) = form.placement(plane.height, plane.width)
@@ -109,8 +119,19 @@ def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
         (left + width) * plane.width / columns,
         (top + height) * plane.height / rows,
     )
-    resampling = Image.Resampling[form.resampling.upper()]
-    return np.asarray(plane.convert("F").resize((width, height), resampling, kept))
+    if form.resizer == "aliased":
+        resized = plane.convert("F").transform(
+            (width, height), Image.Transform.EXTENT, kept, Image.Resampling.BILINEAR
+        )
+    elif form.resizer == "nearest":  # with a box, it would break ties in another way
+        resized = plane.resize((columns, rows), Image.Resampling.NEAREST)
+        resized = resized.crop((left, top, left + width, top + height))
+    elif form.resizer:
+        resized = plane.resize((width, height), Image.Resampling[form.resizer.upper()], kept)
+    else:
+        resampling = Image.Resampling[form.resampling.upper()]
+        resized = plane.convert("F").resize((width, height), resampling, kept)
+    return np.asarray(resized, np.float32)
 
 
 def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
@@ -120,7 +141,7 @@ def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
     own = tf.shape(image, tf.int64)[:2]
     resized = tf.constant(form.uncropped_size, tf.int64)
     if form.resize == "crop":
-        resized = tf.maximum(resized, own * resized[::-1] // own[::-1])
+        resized = tf.maximum(resized, own * tf.reverse(resized, [0]) // tf.reverse(own, [0]))
     corner = tf.round(tf.cast(resized - form.size, tf.float32) / 2)
     batch = tf.raw_ops.ScaleAndTranslate(
         images=image[None],

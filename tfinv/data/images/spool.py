@@ -5,12 +5,15 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from copy import copy
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tfinv.data.images.image_form import ImageForm
 from tfinv.errors import InputError
 from tfinv.spelling import spell
 
@@ -23,10 +26,19 @@ class Spool:
 
     Attributes:
         full_scale: The stored value that stands for 1.
+        form: That of images which were decoded from files, with nothing left open.
     """
 
-    def __init__(self, image_shape: tuple[int, ...], stored: DTypeLike, full_scale: float) -> None:
+    def __init__(
+        self,
+        image_shape: tuple[int, ...],
+        stored: DTypeLike,
+        full_scale: float,
+        form: ImageForm | None = None,
+    ) -> None:
         self.full_scale = full_scale
+        self.form = form
+        self._files: list[Path] = []
         self._image_shape, self._stored = image_shape, np.dtype(stored)
         self._image_bytes = math.prod(image_shape) * self._stored.itemsize
         self._store = _Store()
@@ -53,9 +65,14 @@ class Spool:
                 f"{spell('image_size')}."
             )
 
-    def append(self, images: NDArray[Any]) -> None:
+    def append(self, images: NDArray[Any], files: Sequence[Path] = ()) -> None:
+        self._files += files
         self._store.file.write(np.ascontiguousarray(images, self._stored).data)
         self._rows = range(len(self) + len(images))
+
+    def files(self, positions: NDArray[np.int64]) -> list[Path]:
+        """Returns those that these images were decoded from, if it has a `form`."""
+        return [self._files[self._rows[position]] for position in positions]
 
     def subset(self, index: Any) -> Self:
         """Returns some of the images without reading them."""

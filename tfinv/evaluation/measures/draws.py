@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.row import Row
 from tfinv.statistics import ImageGroups, Weights, groups_at
 from tfinv.tasks.task import Metric
+from tfinv.transforms.files import RESIZERS
 from tfinv.transforms.steps import Step
-from tfinv.transforms.transform import Amounts
+from tfinv.transforms.transform import Amounts, GeometricTransform
 
 
 def step_row(
@@ -31,7 +32,7 @@ def step_row(
 ) -> Row:
     """Returns a group's row from its seeds' values, and records how the images were sampled."""
     ranges = evaluator.scorer.ranges
-    if step.parts or evaluator.scorer.margin:
+    if any(isinstance(part, GeometricTransform) for part in step.parts) or evaluator.scorer.margin:
         interpolation = ranges.interpolation_for(step.parts)
         more |= {"edge": ranges.edge, "interpolation": interpolation}
     return group.row(step.transform, step.range, metric, values, weights, **more)
@@ -71,6 +72,17 @@ class Draw:
             for group in self.evaluator.comparison.groups:
                 own = values[group.index]
                 yield self._row(group, metric, own, image_groups, weights=weights, **columns)
+
+    def amounts_of(self, model: int) -> Amounts:
+        """Each model has its own worst resizer."""
+        return {"resizer": self.values["view"][model]} if "view" in self.values else self.amounts
+
+    def resizer_rows(self) -> Iterator[Row]:
+        """Yields the rows of each single resizer, for the draw that has tried them all."""
+        for each in RESIZERS if "view" in self.values else ():
+            counts = (name for name in self.values if name in METRICS and METRICS[name].is_compared)
+            own = {name: self.values[f"{each.name}.{name}"] for name in counts}
+            yield from replace(self, values=own).rows(resizer=each.name)
 
     def consistency_rows(self, other: "Draw") -> Iterator[Row]:
         """Yields how often two independent draws get the same class (Zhang), over all images."""

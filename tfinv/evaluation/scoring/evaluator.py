@@ -12,6 +12,7 @@ from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
 from tfinv.statistics import Weights
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import BeforeAndAfter, Outputs
+from tfinv.transforms.files import RESIZERS, Resizers
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, take
@@ -21,7 +22,7 @@ Values: TypeAlias = dict[str, NDArray[Any]]
 """`(models, images)` values, by the names that `Task.compare` gives them."""
 
 _SPAN = 2 * LARGEST_SHIFT + 1
-_MOST_VIEWS = 4
+_MOST_VIEWS = 1 + len(RESIZERS)
 
 
 class Trial(NamedTuple):
@@ -47,8 +48,8 @@ class KnownShifts(NamedTuple):
 class Evaluator:
     """Scores the untransformed images at once, unless it is given those outputs.
 
-    Arrays have one row a model. It remembers whole-pixel shifts, mirrors and quarter turns, which
-    repeat in grids and maps.
+    Arrays have one row a model. It remembers whole-pixel shifts, mirrors, quarter turns and
+    resizers, which repeat in grids and maps.
 
     Attributes:
         clean: Each model's untransformed outputs.
@@ -83,6 +84,13 @@ class Evaluator:
         """Those of the untransformed images."""
         return self.untransformed["prediction"].astype(np.int64)
 
+    def of_images(self, positions: Positions, weights: Weights) -> "Evaluator":
+        """Returns one for only these images, which runs no model."""
+        clean = [each[positions] for each in self.clean]
+        evaluator = Evaluator(self.scorer.of_images(positions), weights, clean)
+        evaluator.is_shared = self.is_shared[positions]
+        return evaluator
+
     def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
         """Returns which images all these models get right untransformed. Without labels, all."""
         if "accuracy" not in self.untransformed:
@@ -95,8 +103,10 @@ class Evaluator:
         if name == "translate" and not others:
             self.learn_shifts([trial])
             values = self._of_shifts[..., np.searchsorted(self._shift_keys, _shift_keys(trial))]
-        elif isinstance(TRANSFORMS[name], Symmetry) and not others:
-            values = self._of_symmetry(trial)
+        elif name == "resizer" and (trial.amounts[name] == Resizers.EVERY).all() and not others:
+            return self._of_the_worst_resizer(trial.positions)
+        elif isinstance(TRANSFORMS.get(name), Symmetry | Resizers) and not others:
+            values = self._of_view(name, trial.positions, trial.amounts[name].astype(np.int64))
         else:
             values = self._compared(trial, self.scorer.scores(*trial, among))
         return dict(zip(self._names, values, strict=True))
@@ -127,18 +137,35 @@ class Evaluator:
         self._shift_keys, places = np.unique(keys, return_index=True)
         self._of_shifts = values[..., places]
 
-    def _of_symmetry(self, trial: Trial) -> NDArray[np.float64]:
-        ((name, amounts),) = trial.amounts.items()
+    def _of_view(self, name: str, positions: Positions, views: Positions) -> NDArray[np.float64]:
         if name not in self._of_views:
             shape = (len(self._names), len(self.clean), len(self.data), _MOST_VIEWS)
             self._of_views[name] = np.full(shape, np.nan)
+            self._of_views[name][..., 0] = list(self.untransformed.values())
+        if name == "resizer":
+            views = self.scorer.distinct_resizers[views]
         known = self._of_views[name]
-        views = amounts.astype(np.int64)
-        is_new = np.isnan(known[0, 0, trial.positions, views])
-        new = Trial(trial.positions[is_new], take(trial.amounts, is_new))
+        is_new = np.isnan(known[0, 0, positions, views])
+        new = Trial(positions[is_new], {name: views[is_new].astype(float)})
         values = self._compared(new, self.scorer.scores(*new))
         known[:, :, new.positions, views[is_new]] = values
-        return known[:, :, trial.positions, views]
+        return known[:, :, positions, views]
+
+    def _of_the_worst_resizer(self, positions: Positions) -> Values:
+        """Takes, for each model and image, one that changes the output if any does.
+
+        It adds that one's number as `view`, and each one's own values, such as `opencv.ptop1`.
+        """
+        views = (np.full(len(positions), 1 + number) for number in range(len(RESIZERS)))
+        each = np.stack([self._of_view("resizer", positions, view) for view in views], axis=-1)
+        by_name = dict(zip(self._names, each, strict=True))
+        harm = 2 * by_name[self.tasks[0].main_metric] - by_name.get("accuracy", 0)
+        worst = harm.argmax(axis=-1, keepdims=True)
+        found = {"view": 1.0 + worst[..., 0]}
+        for name, values in by_name.items():
+            found[name] = np.take_along_axis(values, worst, axis=-1)[..., 0]
+            found |= {f"{way.name}.{name}": values[..., n] for n, way in enumerate(RESIZERS)}
+        return found
 
     def _compared(self, trial: Trial, scores: Scores) -> NDArray[np.float64]:
         """Returns `(name, model, image)` values."""

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import replace
 from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.data.feeding.canvases import Warping, read_batch
+from tfinv.data.feeding.canvases import Warping
+from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.originals import form_of
 from tfinv.evaluation.scoring.shifts import Shifter
 from tfinv.loading.model import batch_slices
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Advance
+from tfinv.transforms.files import RESIZERS
 from tfinv.transforms.ranges import Ranges
-from tfinv.transforms.table import TRANSFORMS, matrices_of, take
-from tfinv.transforms.transform import Amounts
+from tfinv.transforms.table import of_stage, take
+from tfinv.transforms.transform import Amounts, GeometricTransform
 
 Positions: TypeAlias = NDArray[np.int64]
 Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
@@ -54,12 +56,12 @@ class Scorer:
     ) -> NDArray[np.float32]:
         """Returns what one model is shown. `amounts` has one transform a position."""
         amounts = amounts or {}
-        interpolation = self.ranges.interpolation_for(TRANSFORMS[name] for name in amounts)
-        preprocessing = self.models[index].preprocessing
-        warping = Warping(preprocessing.unnormalised, interpolation, self.ranges.edge, self.margin)
-        data = replace(self.data, images=self.comparison.images[index])
-        pixels = read_batch(data, positions, amounts, preprocessing)
-        return warping.canvases(pixels, matrices_of(amounts))
+        interpolation = self.ranges.interpolation_for(of_stage(GeometricTransform, amounts))
+        preprocessing = self.models[index].preprocessing.unnormalised
+        warping = Warping(
+            preprocessing, interpolation, self.ranges.edge, self.margin, self.ranges.transforms
+        )
+        return warping.transformed(self.comparison.images[index], positions, amounts)
 
     def scores(
         self,
@@ -94,6 +96,19 @@ class Scorer:
                 for part, scores in self._shifter(index).scores(canvases, *moves):
                     yield index, places[part], scores
                     self.advance(len(part), "")
+
+    @property
+    def forms(self) -> list[ImageForm]:
+        """How each model's images were made from their originals."""
+        pairs = zip(self.comparison.images, self.models, strict=True)
+        return [form_of(images, model.preprocessing.form) for images, model in pairs]
+
+    @property
+    def distinct_resizers(self) -> Positions:
+        """For no resizer and then for each, the first that prepares all models' images alike."""
+        changes = ({}, *(each.decoding for each in RESIZERS))
+        forms = [[form.changed(**fields) for form in self.forms] for fields in changes]
+        return np.array([forms.index(each) for each in forms])
 
     @property
     def shares_convolutions(self) -> bool:

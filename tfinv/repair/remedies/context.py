@@ -54,7 +54,7 @@ class ModelTraits:
         return cls(model, ranges, is_empty, (limits or RepairLimits()).max_cost)
 
     def asks_for(self, *transforms: str) -> bool:
-        return any(transform.name in transforms for transform in self.ranges.transforms)
+        return any(transform.name in transforms for transform in self.ranges.asked)
 
 
 @dataclass(frozen=True)

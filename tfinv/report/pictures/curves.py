@@ -34,7 +34,8 @@ def curve_panels(rows: Sequence[Row], transform: str, pens: Mapping[str, Pen]) -
 
 def _start(rows: Sequence[Row], first: Row) -> Row:
     """Returns the untransformed point."""
-    if (value := METRICS[first.metric].unchanged) is None:
+    value = first.untransformed or METRICS[first.metric].unchanged
+    if value is None:
         (start,) = select(rows, model=first.model, transform="none", metric="accuracy")
     else:
         start = first.changed(value=value, ci_low=value, ci_high=value, se=None)

@@ -26,6 +26,7 @@ _DARK_MODE = (
     "{ :root { --ink: #e6e9ed; --grid: #30363d } }</style>"
 )
 _LARGEST_PIXELATED_SIDE = 96
+_LARGEST_PHOTO_SIDE = 320
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Seven colours and five
 # markers repeat as a pair only after 35 models.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", _INK)
@@ -90,21 +91,20 @@ def round_ticks(axis: Axis, *, percent: bool = False, integer: bool = False) -> 
 
 def png(image: NDArray[Any]) -> str:
     """Returns a `(height, width, channels)` image of bytes. Any but three channels show as grey."""
-    pixels = image if image.shape[-1] == 3 else image.mean(axis=-1)
-    picture = io.BytesIO()
-    Image.fromarray(pixels.astype(np.uint8)).save(picture, "PNG")
-    return _data_uri("image/png", picture.getvalue())
+    _as_image(image).save(encoded := io.BytesIO(), "PNG")
+    return _data_uri("image/png", encoded.getvalue())
 
 
 def picture(image: NDArray[Any]) -> str:
-    """Like `png`. A photo gets another lossless format, which the page then scales smoothly."""
-    if max(image.shape[:2]) <= _LARGEST_PIXELATED_SIDE or image.shape[-1] != 3:
+    """Like `png`. A photo is compressed and bounded, which keeps a page small at any input size.
+
+    The arrays of the results have its exact pixels.
+    """
+    if max(image.shape[:2]) <= _LARGEST_PIXELATED_SIDE:
         return png(image)
-    encoded = io.BytesIO()
-    # Little effort is ten times as fast as the default, for a sixth more bytes.
-    Image.fromarray(image.astype(np.uint8)).save(
-        encoded, "WEBP", lossless=True, method=1, quality=0
-    )
+    photo = _as_image(image)
+    photo.thumbnail((_LARGEST_PHOTO_SIDE, _LARGEST_PHOTO_SIDE))
+    photo.save(encoded := io.BytesIO(), "WEBP", quality=90, method=2)
     return _data_uri("image/webp", encoded.getvalue())
 
 
@@ -112,6 +112,11 @@ def tiled(images: NDArray[Any]) -> NDArray[Any]:
     """Joins `(rows, columns, height, width, channels)` into one image."""
     rows, columns, height, width, channels = images.shape
     return images.swapaxes(1, 2).reshape(rows * height, columns * width, channels)
+
+
+def _as_image(image: NDArray[Any]) -> Image.Image:
+    pixels = image if image.shape[-1] == 3 else image.mean(axis=-1)
+    return Image.fromarray(pixels.astype(np.uint8))
 
 
 def _data_uri(media_type: str, content: bytes) -> str:

@@ -1,0 +1,114 @@
+"""The lines with which each library prepares a file as a measurement did."""
+
+from collections.abc import Callable, Mapping
+
+from tfinv.data.images.image_form import ImageForm
+
+
+def preparation(library: str, form: ImageForm) -> str:
+    """Returns Python that makes `image`, in 0 to 255 and with red first, from `path`."""
+    return "\n".join(_LINES[library](form))
+
+
+def _pillow(form: ImageForm) -> list[str]:
+    mode = "L" if form.channels == 1 else "RGB"
+    return [
+        "from PIL import Image, ImageOps",
+        f'image = ImageOps.exif_transpose(Image.open(path)).convert("{mode}")',
+        *_resized_by_pillow(form),
+    ]
+
+
+def _opencv(form: ImageForm) -> list[str]:
+    read = "cv2.cvtColor(cv2.imread(path), cv2.COLOR_BGR2RGB)"
+    read = "cv2.imread(path, cv2.IMREAD_GRAYSCALE)" if form.channels == 1 else read
+    return [
+        "import cv2",
+        "from PIL import Image  # OpenCV lacks this filter; its nearest is cv2.INTER_AREA",
+        f"image = Image.fromarray({read})",
+        *_resized_by_pillow(form),
+    ]
+
+
+def _keras(form: ImageForm) -> list[str]:
+    arguments = "path" + ', color_mode="grayscale"' * (form.channels == 1)
+    if not _crops(form):
+        arguments += f', target_size={form.size}, interpolation="{form.resampling}"'
+    return [
+        "import keras",
+        *["from PIL import Image"] * _crops(form),
+        f"image = keras.utils.load_img({arguments})",
+        *_resized_by_pillow(form) * _crops(form),
+    ]
+
+
+def _tensorflow(form: ImageForm) -> list[str]:
+    sizing, (rows, columns) = _size(form, "image.shape[:2]")
+    height, width = form.size
+    decoding = f'{1 if form.channels == 1 else 3}, dct_method="INTEGER_ACCURATE"'
+    return [
+        "import tensorflow as tf",
+        f"image = tf.io.decode_jpeg(tf.io.read_file(path), {decoding})",
+        *sizing,
+        f'image = tf.image.resize(image, ({rows}, {columns}), "{form.resampling}", antialias=True)',
+        *["image = tf.clip_by_value(image, 0, 255)"] * (form.resampling == "bicubic"),
+        *_corner(form, rows, columns),
+        *[f"image = image[top : top + {height}, left : left + {width}]"] * _crops(form),
+    ]
+
+
+def _pytorch(form: ImageForm) -> list[str]:
+    sizing, (rows, columns) = _size(form, "image.shape[1:]")
+    mode = "GRAY" if form.channels == 1 else "RGB"
+    kernel = f"v2.InterpolationMode.{form.resampling.upper()}"
+    return [
+        "from torchvision.io import decode_image",
+        "from torchvision.transforms import v2",
+        f'image = decode_image(path, "{mode}", apply_exif_orientation=True)',
+        *sizing,
+        f"image = v2.Resize(({rows}, {columns}), {kernel}, antialias=True)(image)",
+        *[f"image = v2.CenterCrop({form.size})(image)"] * _crops(form),
+    ]
+
+
+def _resized_by_pillow(form: ImageForm) -> list[str]:
+    sizing, (rows, columns) = _size(form, "image.height, image.width")
+    height, width = form.size
+    return [
+        *sizing,
+        f"image = image.resize(({columns}, {rows}), Image.{form.resampling.upper()})",
+        *_corner(form, rows, columns),
+        *[f"image = image.crop((left, top, left + {width}, top + {height}))"] * _crops(form),
+    ]
+
+
+def _crops(form: ImageForm) -> bool:
+    return form.resize == "crop" or form.uncropped_size != form.size
+
+
+def _size(form: ImageForm, own_size: str) -> tuple[list[str], tuple[object, object]]:
+    """Returns the lines that work out `ImageForm.placement`'s size, and the terms for it."""
+    rows, columns = form.uncropped_size
+    if form.resize != "crop":
+        return [], (rows, columns)
+    lines = [
+        f"height, width = {own_size}",
+        f"rows, columns = max({rows}, height * {columns} // width), "
+        f"max({columns}, width * {rows} // height)",
+    ]
+    return lines, ("rows", "columns")
+
+
+def _corner(form: ImageForm, rows: object, columns: object) -> list[str]:
+    height, width = form.size
+    line = f"top, left = round(({rows} - {height}) / 2), round(({columns} - {width}) / 2)"
+    return [line] * _crops(form)
+
+
+_LINES: Mapping[str, Callable[[ImageForm], list[str]]] = {
+    "pillow": _pillow,
+    "pytorch": _pytorch,
+    "keras": _keras,
+    "tensorflow": _tensorflow,
+    "opencv": _opencv,
+}

@@ -1,0 +1,108 @@
+"""Which resizers change a model's predictions, and how to prepare a file in their place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from tfinv.report.preparation import preparation
+from tfinv.results.record import Resizing
+from tfinv.results.results import Results
+from tfinv.results.row import Row, select
+from tfinv.results.verdicts import is_main
+from tfinv.results.wording import Wording, listed
+from tfinv.transforms.files import RESIZERS, Resizer
+
+
+class ResizerLine(NamedTuple):
+    """One resizer's figures. `is_own` says that it prepares an image as the measurement did."""
+
+    resizer: Resizer
+    changes: Row
+    accuracy: Row | None
+    is_own: bool
+
+
+@dataclass(frozen=True)
+class ResizerTable:
+    """One model under each resizer, the most harmful first."""
+
+    model: str
+    resizing: Resizing
+    lines: Sequence[ResizerLine]
+    wording: Wording
+
+    @classmethod
+    def all_of(cls, results: Results) -> list[Self]:
+        """A model with no verdict has none."""
+        tables = []
+        for model, resizing in results.record.resizing.items():
+            rows = select(results.figures, model=model, transform="resizer")
+            lines = [
+                ResizerLine(
+                    each,
+                    changes,
+                    next(iter(select(rows, resizer=each.name, metric="accuracy")), None),
+                    resizing.form.changed(**each.decoding) == resizing.form,
+                )
+                for each in RESIZERS
+                for changes in filter(is_main, select(rows, resizer=each.name))
+            ]
+            lines = [line for line in lines if line.resizer.call or not line.is_own]
+            lines.sort(key=lambda line: (line.is_own, -line.changes.value))
+            if lines and not ((verdict := results.verdicts.get(model)) and verdict.doubt):
+                tables.append(cls(model, resizing, lines, Wording.of(results)))
+        return tables
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.lines[0].changes.apart
+
+    @property
+    def finding(self) -> str:
+        """Names those that change predictions."""
+        images = f"{self.lines[0].changes.n:,} images{self.wording.who_is_right}"
+        changing = [
+            f"{line.changes.value:.1%} when {line.resizer.words}"
+            for line in self.lines
+            if line.changes.value
+        ]
+        if not changing:
+            return f"No other resizer changes a prediction of {self.model}, on {images}."
+        return f"Of {images}, {self.model} changes {listed(changing, len(RESIZERS))}."
+
+    @property
+    def reference(self) -> str:
+        """Says what the resizers were compared with, and whether that is known to be right."""
+        form = self.resizing.form
+        fit = "a crop of the centre" if form.resize == "crop" else "a stretch"
+        sentence = (
+            f"Each is compared with {fit} to {form.size[0]}x{form.size[1]} by an anti-aliased "
+            f"{form.resampling} filter"
+        )
+        if self.resizing.is_recorded:
+            return f"{sentence}, which the model records as its own."
+        return (
+            f"{sentence}. The model does not record how its training images were resized. If that "
+            "was in another way, production should use that way."
+        )
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        """The lines to use, under the call of each library that changes predictions.
+
+        Where only the other fit does, they are Pillow's.
+        """
+        changing = [line.resizer for line in self.lines if line.changes.value]
+        form = self.resizing.form
+        found = {f"In place of {e.call}": preparation(e.name, form) for e in changing if e.call}
+        return found or ({"With Pillow": preparation("pillow", form)} if changing else {})
+
+
+def left_out(results: Results) -> list[str]:
+    """Returns a sentence for each reason why an audit has no resizers."""
+    reasons = dict.fromkeys(each.left_out for each in results.record.resizing.values())
+    return [
+        "Resizers were not measured. They need originals that are larger than the model's input, "
+        f"but {reason}."
+        for reason in filter(None, reasons)
+    ]
