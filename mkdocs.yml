@@ -17,6 +17,8 @@ nav:
   - Audit and repair:
       - audit.md
       - verdicts.md
+      - production.md
+      - images.md
       - fix.md
       - remedies.md
       - models.md

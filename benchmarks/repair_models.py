@@ -89,6 +89,29 @@ def flowers():
     return model.eval()
 
 
+def write_flower_cnn(data, path):
+    """A small CNN at 64 pixels, trained from scratch on Keras' own reading of the files."""
+    import keras
+    from keras import layers
+
+    keras.utils.set_random_seed(0)
+    blocks = [(layers.Conv2D(n, 3, activation="relu"), layers.MaxPooling2D()) for n in (32, 64, 64)]
+    model = keras.Sequential(
+        [
+            keras.Input((64, 64, 3)),
+            layers.Rescaling(1 / 255),
+            *(layer for block in blocks for layer in block),
+            layers.Flatten(),
+            layers.Dense(64, activation="relu"),
+            layers.Dense(5, activation="softmax"),
+        ]
+    )
+    model.compile("adam", "sparse_categorical_crossentropy")
+    batches = keras.utils.image_dataset_from_directory(Path(data, "train"), image_size=(64, 64))
+    model.fit(batches, epochs=10)
+    model.save(path)
+
+
 def write_cells(data, crops, path):
     """Cuts BCCD's boxes into class folders, and trains a small CNN on its training slides."""
     import keras

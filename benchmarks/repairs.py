@@ -55,6 +55,9 @@ def arguments_of(row, data, folder):
         return [*model, *photos, *{"": [], "turns": ["--turns"], "cheap": CHEAP}[request]]
     if row == "flowers-keras":
         return [trained(folder / "flowers", HUB, *flowers, *size, "--epochs", "2")]
+    if row == "flowers-production":
+        model = made(folder / "flowers-cnn.keras", "write_flower_cnn", data / "flowers")
+        return [model, *flowers, "--brightness", "0.3", "--jpeg", "50"]
     if row == "flowers-pytorch":
         made(folder / "flowers.pt", "train_flowers", data / "flowers")
         return [f"{models.__file__}:flowers", *flowers, *size, *AS_IN_TIMM, "--remedy", "fine-tune"]
@@ -112,7 +115,7 @@ def report(row, data, folder):
 
 ROWS = [
     *(kind + request for kind in ("hub", "onnx") for request in ("", "-turns", "-cheap")),
-    *("flowers-keras", "flowers-pytorch", "cells", "digits"),
+    *("flowers-keras", "flowers-pytorch", "flowers-production", "cells", "digits"),
 ]
 
 if __name__ == "__main__":
