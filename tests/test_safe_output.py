@@ -229,5 +229,6 @@ def test_no_pictures_leaves_no_pixel_of_the_images(verb, preset, trained, tmp_pa
     kinds = {key.split("/")[0] for key in tfinv.Results.load(tmp_path).arrays if "@" not in key}
     figures = {"sensitivity", "sensitivity_images", "shiftability", "dense_weights", "dense_names"}
     gti = {f"gti_{part}" for part in ("predictions", "labels", "class_names", "centred_errors")}
-    random_numbers = {f"random.{name}" for name in ("translate", "downscale", "upscale")}
+    drawn = ("translate", "downscale", "upscale", "brightness", "jpeg")
+    random_numbers = {f"random.{name}" for name in drawn}
     assert kinds <= figures | gti | random_numbers

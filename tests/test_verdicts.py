@@ -401,7 +401,7 @@ def test_a_common_class_does_not_hide_a_fragile_rare_one():
     images = np.concatenate([images[0::3][:970], images[1::3][:30]])
     results = audit(shaky_on_green, images, labels, edge="zeros")
     changed = results.arrays["translate.ptop1@1/m"][0]
-    (row,) = select(results.rows, metric="ptop1")
+    (row,) = select(results.rows, transform="translate", metric="ptop1")
     assert changed.mean() < 0.05 < row["value"] == pytest.approx(changed[-30:].mean() / 2)
     assert results.about["verdict"] == {"m": "fragile"}
     options = {"translate": 1, "edge": "zeros", "skip": "all", "verbose": False}

@@ -28,7 +28,7 @@ _MOST_READS = 100
 
 # A folder may come from anyone, so a change that is found in it may name only what tfinv writes.
 _OWN_NAME = re.compile(
-    r"(run|measured|split|results)\.json|(history|results)\.csv|(checkpoint|arrays)\.npz"
+    r"(run|measured|split|results)\.json|(history|images|results)\.csv|(checkpoint|arrays)\.npz"
     r"|model\.(keras|onnx|safetensors)|(model\.onnx|saved_model)\.card\.json|model_card\.json"
     r"|(saved_model|fingerprint)\.pb|variables\.(index|data-\d+-of-\d+)"
     r"|report\.html|junit\.xml|summary\.md|events\.out\.tfevents\.[\w.-]+\.tfinv"

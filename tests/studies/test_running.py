@@ -154,7 +154,7 @@ def test_a_failed_run_shows_in_the_report_and_the_exit_code(tmp_path, monkeypatc
     assert len(list((tmp_path / "out" / "runs").iterdir())) == 1
 
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
-    for text in ("Mine &lt;i&gt;", "cnn-gti, seed 0", "Table 9", "12.50%", "Inside", "unit 7"):
+    for text in ("Mine &lt;i&gt;", "cnn-gti, seed 0", "Table 9", "12.50%", "Inside", "6 of 8"):
         assert text in page
     results = tfinv.Results.load("out")
     assert {row["experiment"] for row in results.rows} == {"With a misfit", "Inside"}
