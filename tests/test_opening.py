@@ -140,6 +140,10 @@ def test_advice_fits_what_the_model_already_is():
     opaque = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, rotate=40)
     assert "This tries averaging" in opaque["words"]
     assert "only a Python object, as it is a function" in opaque["words"]
+    assert "Only fine-tuning" not in opaque["words"]
+    upended = {"upend": lambda images, rng: images[:, ::-1]}
+    both = advice(watcher(np.s_[:5], side=10), HIGH_AND_LOW, rotate=40, transforms=upended)
+    assert "Only fine-tuning would help where images are changed by upend." in both["words"]
     sheared = advice(watcher(np.s_[1, 1], side=10), HIGH_AND_LOW, shear=40)
     assert sheared == {
         "words": "These changes need fine-tuning, so run tfinv fix on the Keras model or the "

@@ -126,6 +126,7 @@ def test_the_resizers_that_change_answers_are_named(model, culprits, stripes, ca
     assert {each.words for each in RESIZERS if each.words in said} == set(words)
     assert ("antialias=True" in said) == ("tensorflow" in culprits)
     assert "Image.BILINEAR" in said
+    assert "Next: First make production prepare its files" in said
     assert "does not record how its training images were resized" in said
 
 

@@ -21,14 +21,21 @@ from tfinv.loading.model import Model
 from tfinv.repair.remedies import REMEDIES
 from tfinv.repair.remedies.context import ModelTraits, only_some_classes
 from tfinv.results.record import AFTER, Advice, Doubt, RepairRecord
-from tfinv.results.verdicts import Verdict
-from tfinv.results.wording import listed
+from tfinv.results.verdicts import Verdict, is_fragile
+from tfinv.results.wording import done, listed
 from tfinv.runs.run import MODEL_FILE
 from tfinv.spelling import as_flag, spell
+from tfinv.transforms.files import Resizers
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
+from tfinv.transforms.table import TRANSFORMS, WORDS
+from tfinv.transforms.transform import FileTransform, PixelTransform
 
 _IN_MEMORY = object()
 _MOST_IMAGES_TO_GATHER = 10_000  # a gain that needs more to show is too small to pursue
+_RESIZE_RIGHTLY = (
+    "First make production prepare its files with the report's lines, which mends resizing "
+    "exactly. The rest is for what remains."
+)
 
 
 class Subject(NamedTuple):
@@ -62,7 +69,10 @@ class Adviser:
         if doubt := verdict.doubt:
             return self._to_settle(verb, doubt)
         if verdict.word == "fragile":
-            return self._to_repair(protocol, subject)
+            advice = self._to_repair(protocol, subject, verdict)
+            if verdict.weakest[0].transform == Resizers.name:
+                return Advice(f"{_RESIZE_RIGHTLY} {advice.words}", advice.command)
+            return advice
         if not verdict.is_sure:
             more = (
                 f"To be sure, measure it on more images: raise {spell('limit')}, or add some to "
@@ -98,7 +108,7 @@ class Adviser:
         adviser = Adviser(self.model, self.dataset, kept)
         return adviser.to_run(verb, doubt.remedy, **{**options, **doubt.options})
 
-    def _to_repair(self, protocol: Protocol, subject: Subject) -> Advice:
+    def _to_repair(self, protocol: Protocol, subject: Subject, verdict: Verdict) -> Advice:
         traits = ModelTraits.of(subject.model, protocol, subject.images)
         remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
         if not remedies:
@@ -122,6 +132,8 @@ class Adviser:
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"
         tried = listed((each.words for each in remedies), most=9)
         words = f"Repair it. This tries {tried}, and keeps {kept}."
+        if not any(each.changes_weights for each in remedies) and (left := _not_moves(verdict)):
+            words += f" Only fine-tuning would help where images are {listed(left)}."
         if why := subject.model.why_unsavable:  # the command always saves
             words += (
                 f" The repair is only a Python object, as {why}. For a file, repair the Keras, "
@@ -207,6 +219,16 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
     if record.scope:
         words = f"{use} only if it will see no other class than those of these images."
     return Advice(words, shlex.join(["tfinv", "export", _short(folder)]) if can_export else "")
+
+
+def _not_moves(verdict: Verdict) -> list[str]:
+    """Returns, in words, the transforms of files and pixels under which a model is fragile."""
+    return [
+        done(row)
+        for row in filter(is_fragile, verdict.weakest)
+        if row.transform not in WORDS
+        or isinstance(TRANSFORMS.get(row.transform), FileTransform | PixelTransform)
+    ]
 
 
 def _are_calls(transforms: object) -> bool:
