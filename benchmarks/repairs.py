@@ -24,6 +24,10 @@ AS_IN_TIMM = ["--mean", ",".join(map(str, models.MEAN)), "--std", ",".join(map(s
 IMAGENET = [*AS_IN_TIMM, "--resize", "crop", "--class-names", "imagenet"]
 CHEAP = ["--turns", "--max-cost", "2", "--max-accuracy-loss", "2%"]
 ALL_VIEWS = ["--turns", "--flip", "--remedy", "views"]
+CAMERAS = {
+    "flowers-usual-camera": ["--brightness", "0.3", "--jpeg", "50"],
+    "flowers-poor-camera": ["--brightness", "0.5", "--jpeg", "20"],
+}
 HEADER = """\
 | Row | Kept | Images | Changes before | After | Accuracy before | After | Cost | Worst | Seconds | Proved |
 |---|---|--:|--:|--:|--:|--:|--:|--:|--:|---|"""  # noqa: E501
@@ -55,9 +59,9 @@ def arguments_of(row, data, folder):
         return [*model, *photos, *{"": [], "turns": ["--turns"], "cheap": CHEAP}[request]]
     if row == "flowers-keras":
         return [trained(folder / "flowers", HUB, *flowers, *size, "--epochs", "2")]
-    if row == "flowers-production":
+    if row in CAMERAS:
         model = made(folder / "flowers-cnn.keras", "write_flower_cnn", data / "flowers")
-        return [model, *flowers, "--brightness", "0.3", "--jpeg", "50"]
+        return [model, *flowers, *CAMERAS[row]]
     if row == "flowers-pytorch":
         made(folder / "flowers.pt", "train_flowers", data / "flowers")
         return [f"{models.__file__}:flowers", *flowers, *size, *AS_IN_TIMM, "--remedy", "fine-tune"]
@@ -115,7 +119,7 @@ def report(row, data, folder):
 
 ROWS = [
     *(kind + request for kind in ("hub", "onnx") for request in ("", "-turns", "-cheap")),
-    *("flowers-keras", "flowers-pytorch", "flowers-production", "cells", "digits"),
+    *("flowers-keras", "flowers-pytorch", *CAMERAS, "cells", "digits"),
 ]
 
 if __name__ == "__main__":

@@ -112,13 +112,16 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, random):
         image = np.zeros((12, 12), "uint8")
         image[3:9, 5:7] = random.integers(60, 90, (6, 2))
         image[5:7, column : column + 2] = 255
-        Image.fromarray(image).save(folder / f"{index}.png")
+        original = Image.fromarray(image).resize((24, 24), Image.Resampling.NEAREST)
+        original.convert("RGB").save(folder / f"{index}.png")
+    (function,) = re.findall(r"```python\n(.*?)```", text_of(DOCS / "tutorial.md"), re.DOTALL)
+    Path("camera.py").write_text(function)
     layers = [
         keras.layers.Flatten(),
         keras.layers.Dense(16, activation="relu"),
         keras.layers.Dense(7),
     ]
-    keras.Sequential([keras.Input((12, 12, 1)), *layers]).save("pretrained.keras")
+    keras.Sequential([keras.Input((12, 12, 3)), *layers]).save("pretrained.keras")
     stand_ins = {"hf://timm/resnet18.a1_in1k": "pretrained.keras", "160": "12"}
     *steps, serving = commands_in(DOCS / "tutorial.md")
     for step in steps:
