@@ -174,8 +174,8 @@ class Evaluation:
         if seconds < needed:
             ending = f"{spell('minutes')} will end it sooner, on fewer images."
         return (
-            f"Measuring {len(self.plan.order):,} images in at most {self.most_passes:,} forward "
-            f"passes, which take about {duration(max(needed, 1))}"
+            f"Measuring {len(self.plan.order):,} images in up to about {self.most_passes:,} "
+            f"forward passes, which take about {duration(max(needed, 1))}"
             f"{' on ' + ' and '.join(engines) if engines else ''}. {ending}"
         )
 

@@ -12,6 +12,7 @@ from tfinv.results.images import ModelImages, image_title
 from tfinv.results.per_image import Array
 from tfinv.results.record import ClassChanges, DifferingImage, Disagreement
 from tfinv.results.results import Results
+from tfinv.results.verdicts import is_judged
 from tfinv.results.weak_classes import class_changes
 from tfinv.transforms.table import words_of
 
@@ -88,7 +89,9 @@ class ImageLists:
             "draw from the whole range of some judged transform."
         )
         if every > judged:
-            text += f" Another {every - judged:,} change only under one that is not judged."
+            others = [each.row.transform for each in images.outcomes if not is_judged(each.row)]
+            under = "all of them at once" if others == ["mixed"] else "one that is not judged"
+            text += f" Another {every - judged:,} change only under {under}."
         if every > len(self.changed):
             text += f" The first {len(self.changed):,} are listed, and images.csv has all."
         return text

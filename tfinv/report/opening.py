@@ -13,7 +13,12 @@ from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
 from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
 from tfinv.results.wording import Wording, fragility, listed, on_groups
-from tfinv.transforms.table import words_of
+from tfinv.transforms.table import TRANSFORMS, words_of
+
+_WHY_APART = {  # by whether a transform may change the class
+    True: "a mirror image or a turn can change the true class",
+    False: "production may never change the light or the file",
+}
 
 
 class Share(NamedTuple):
@@ -177,12 +182,11 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
     if select(shown, transform="mixed"):
         sentences.append("All at once is shown, but not judged.")
     if apart := select(shown, apart=True):
-        sentences.append(
-            "A mirror image or a turn can change the true class, and production may never make the "
-            "other changes, so those are judged only if you name them."
-        )
+        reasons = (_WHY_APART[TRANSFORMS[row.transform].may_change_class] for row in apart)
+        why = ", and ".join(dict.fromkeys(reasons))
+        sentences.append(f"Some are judged only if you name them, since {why}.")
         counts = sorted({row.n for row in apart} - {row.n for row in changes if not row.apart})
         if counts:
             span = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts[0], counts[-1])))
-            sentences.append(f"Unnamed, they are measured on only {span} of those images.")
+            sentences.append(f"Unnamed, they are measured on only {span} of the images.")
     return " ".join([*sentences, *on_groups(shown)])

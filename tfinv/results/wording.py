@@ -52,9 +52,10 @@ class Wording:
         subject = "weakest class is" if len(weak.classes) == 1 else "weakest classes are"
         right = " right" * bool(self.who_is_right)
         return [
-            f"{owner} {subject} {listed(counts)}, by the{right} images that any judged transform "
-            f"changes. The other classes have {weak.other_changed:,} of {weak.other_images:,}, and "
-            f"chance does not explain that gap among {weak.compared:,} classes."
+            f"{owner} {subject} {listed(counts)}. That counts the{right} images that change under "
+            f"any judged transform. The other classes have {weak.other_changed:,} of "
+            f"{weak.other_images:,}, and chance does not explain that gap among "
+            f"{weak.compared:,} classes."
         ]
 
 
