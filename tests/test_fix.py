@@ -362,6 +362,7 @@ def test_a_model_that_training_mends_is_kept_without_averaging(monkeypatch, tmp_
     )
     both = tfinv.fix(model, *data, translate=2, remedy=["fine-tune", "average"], **QUIET)
     assert both.remedies == ("fine-tune", "average")
+    assert not both.card.is_resizing_assumed  # it has learned the pixels that it was shown
 
 
 def test_a_blend_lies_between_the_two_models():

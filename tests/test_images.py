@@ -177,6 +177,14 @@ def test_two_versions_and_a_baseline_name_the_images_on_which_they_disagree(phot
     assert "agree on all 120" in Opening.of(audit(photos, baseline=results)).remarks[0]
 
 
+def test_a_baseline_whose_models_differ_only_by_number_is_paired_by_order(photos):
+    before = audit(photos, {"work/mine": by_colour, "work/mine (2)": converted})
+    later = audit(photos, {"mine.keras": by_colour, "mine.tflite": converted}, baseline=before)
+    pairs = {(e["model"], e["against"]): len(e["differing"]) for e in later.about["disagreements"]}
+    assert pairs["mine.keras", "work/mine (baseline)"] == 0
+    assert pairs["mine.tflite", "work/mine (2) (baseline)"] == 0
+
+
 def test_versions_that_number_their_classes_differently_agree(photos):
     named = {"image_size": (8, 8), "input_range": (0, 1)}
     models = {

@@ -34,6 +34,10 @@ def test_models_of_one_name_are_told_apart(trained, tmp_path):
     copies = [shutil.copytree(trained("mlp"), tmp_path / folder / "run") for folder in "ab"]
     assert sizes(copies) == {"a/run": 1, "b/run": 1}
     assert sizes([np.sum, np.sum]) == {"sum": 1, "sum (2)": 1}
+    versions = [tmp_path / "mine.keras", tmp_path / "mine.h5"]
+    for path in versions:
+        keras.Sequential([keras.Input((4, 4, 1)), keras.layers.Flatten()]).save(path)
+    assert sizes(versions) == {"mine.keras": 1, "mine.h5": 1}
 
 
 def test_a_copied_model_file_still_knows_its_preprocessing(trained, tmp_path):

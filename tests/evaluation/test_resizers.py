@@ -1,7 +1,9 @@
 """Resizers: each against its real library, and all against models whose answers are known."""
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 from support import select
 
@@ -20,6 +22,10 @@ FORMS = [
     ImageForm((48, 64), 3),
     ImageForm((56, 56), 3, "crop", 0.875, "bicubic"),
     ImageForm((40, 56), 1, "crop"),
+    ImageForm((48, 64), 3, resampling="aliased"),
+    ImageForm((48, 64), 3, resampling="nearest"),
+    ImageForm((40, 56), 3, "crop", resampling="aliased"),
+    ImageForm((40, 56), 3, "crop", resampling="nearest"),
 ]
 
 
@@ -67,13 +73,14 @@ def test_each_resizer_is_its_library_to_a_grey_level_or_two(library, form, files
         assert np.abs(ours - real).max() <= 1.5, path.name
 
 
-@pytest.mark.parametrize("form", FORMS, ids=["stretch", "crop", "grey"])
+@pytest.mark.parametrize("form", FORMS, ids=lambda form: f"{form.resize}-{form.resampling}")
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_the_lines_of_a_report_give_the_pixels_that_were_measured(library, form, files):
     pytest.importorskip(MODULES.get(library, library))
     for path in files:
         exec(preparation(library, form), found := {"path": str(path)})
-        image = found["image"].permute(1, 2, 0).numpy() if library == "pytorch" else found["image"]
+        image = found["image"]
+        image = image.permute(1, 2, 0).numpy() if hasattr(image, "permute") else image
         assert np.abs(255 * decode(path, form) - np.atleast_3d(image)).max() <= 2, path.name
 
 
@@ -126,8 +133,9 @@ def test_the_resizers_that_change_answers_are_named(model, culprits, stripes, ca
     assert {each.words for each in RESIZERS if each.words in said} == set(words)
     assert ("antialias=True" in said) == ("tensorflow" in culprits)
     assert "Image.BILINEAR" in said
-    assert "Next: First make production prepare its files" in said
-    assert "does not record how its training images were resized" in said
+    assert "Next: If you can, make production resize as training did" in said
+    assert "That is only assumed" in said
+    assert "only if training used the assumed filter:" in said
 
 
 def test_arrays_that_are_larger_than_the_input_are_originals_too(stripes):
@@ -145,7 +153,7 @@ def test_a_default_audit_shows_them_without_judging(stripes, tmp_path):
     assert results.about["verdict"] == {"m": "stable"}
     assert not results.record.failed_checks
     page = results.save(tmp_path).read_text("utf-8")
-    assert "Production may do worse" in page
+    assert "Production may get other answers" in page
     assert "In place of cv2.resize" in page
     named = tfinv.audit({"m": ALIASING}, data=stripes, resizers=True, baseline=tmp_path, **FEEDING)
     assert named.about["verdict"] == {"m": "fragile"}
@@ -165,3 +173,81 @@ def test_originals_that_are_no_larger_are_said_to_be_so(stripes, tmp_path, capsy
             tfinv.audit(model, data=stripes, **named, **feeding)
     with pytest.raises(tfinv.InputError, match="larger than the model's input"):
         tfinv.train("mlp", "digits", out=tmp_path, limit=50, resizers=True, verbose=False)
+
+
+def test_a_model_that_was_trained_on_aliased_images_is_compared_with_those(stripes, capsys):
+    told = {"resizers": True, "resized_by": "image_dataset_from_directory", **FEEDING}
+    expects_aliasing = upset_by(lambda _, middle: middle.std(axis=(1, 2)) < 0.03)
+    results = tfinv.evaluate({"m": expects_aliasing}, data=stripes, **told)
+    assert select(results.rows, transform="none", metric="accuracy")[0]["value"] == 1
+    shares = by_resizer(results)
+    assert (shares["tensorflow"], shares["opencv"], shares["pillow"]) == (0, 0, 1)
+    print_report(results)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "without anti-aliasing, which is the model's own way" in said
+    assert "its accuracy is 100.0%, and in other ways 0.0% to 100.0%." in said
+    assert "In place of Image.resize:" in said
+    assert "In place of tf.image.resize" not in said
+    with pytest.raises(tfinv.InputError, match="first two are Keras' functions"):
+        tfinv.load(expects_aliasing, resized_by="keras")
+
+
+@pytest.fixture(scope="module")
+def bare_file(tmp_path_factory):
+    keras.utils.set_random_seed(0)
+    layers = [keras.Input((16, 16, 3)), keras.layers.Flatten(), keras.layers.Dense(2)]
+    keras.Sequential(layers).save(path := tmp_path_factory.mktemp("bare") / "mine.keras")
+    return path
+
+
+@pytest.mark.parametrize("resized_by", ["image_dataset_from_directory", "load_img"])
+def test_an_export_gives_the_scores_of_the_notebook(resized_by, bare_file, files, tmp_path):
+    if resized_by == "load_img":
+        pixels = np.array([keras.utils.load_img(path, target_size=(16, 16)) for path in files])
+    else:
+        pixels = np.array([tf.image.resize(np.asarray(opened(path)), (16, 16)) for path in files])
+    expected = keras.saving.load_model(bare_file).predict_on_batch(pixels / 255)
+    folder = tfinv.export(bare_file, tmp_path / "mine", resized_by=resized_by, input_range=(0, 1))
+    serve = tf.saved_model.load(str(folder)).signatures["serve_bytes"]
+    served = serve(image_bytes=tf.constant([path.read_bytes() for path in files]))["scores"]
+    np.testing.assert_allclose(served, expected, atol=0.01)
+    large = np.asarray(opened(files[-1]))[None]
+    with pytest.warns(tfinv.TfinvWarning, match="are resized"):
+        np.testing.assert_allclose(tfinv.load(folder).predict(large), expected[-1:], atol=0.01)
+    assert not tfinv.load(folder).card.is_resizing_assumed
+
+
+def test_an_export_does_not_turn_an_assumption_into_a_record(bare_file, tmp_path, capsys):
+    folder = tfinv.export(bare_file, tmp_path / "mine", input_range=(0, 1))
+    assert "were resized in another way" in capsys.readouterr().err
+    assert tfinv.load(folder).card.is_resizing_assumed
+
+
+ONLY_RESIZERS = {"subpixel": False, "translate": 0, "rotate": 0, "scale": (1, 1), "resizers": True}
+
+
+def test_a_baseline_refuses_another_filter_that_was_not_named(stripes):
+    given = {"data": stripes, **FEEDING}
+    before = tfinv.audit(CROPPING, resized_by="opencv", **ONLY_RESIZERS, **given)
+    with pytest.raises(tfinv.InputError, match=r"was `resized_by='opencv'.*'pytorch'` if the"):
+        tfinv.audit(CROPPING, baseline=before, **given)
+    again = tfinv.audit(CROPPING, baseline=before, resized_by="tensorflow", **given)
+    assert again.record.checks
+    assert not again.record.failed_checks
+
+
+def test_a_requirement_can_name_one_resizer(stripes):
+    required = ["resizer.pillow.ptop1<0.05", "resizer.opencv.ptop1<0.05"]
+    results = tfinv.audit(ALIASING, data=stripes, require=required, **ONLY_RESIZERS, **FEEDING)
+    assert [check["passed"] for check in results.about["checks"]] == [True, False]
+    with pytest.raises(tfinv.InputError, match="opencv"):
+        tfinv.audit(ALIASING, data=stripes, require="resizer.opnecv.ptop1<0.05", **FEEDING)
+
+
+def test_no_single_resizer_is_less_accurate_than_all_together(stripes):
+    """It is wrong on the lightest 10 of the 80 images, unless they are aliased."""
+    model = upset_by(lambda _, m: (m.mean(axis=(1, 2)) > 0.684) & (m.std(axis=(1, 2)) < 0.03))
+    results = tfinv.evaluate(model, data=stripes, resizers=True, **FEEDING)
+    rows = select(results.rows, transform="resizer", metric="accuracy")
+    accuracies = {row.get("resizer"): row["value"] for row in rows}
+    assert (accuracies[None], accuracies["pillow"], accuracies["opencv"]) == (0.875, 0.875, 1)

@@ -92,7 +92,7 @@ def test_a_baseline_runs_no_code_and_notices_another_function(folder):
     assert "Give it again with --transform" in command(*again, exit_code=2).stderr
     (folder / "mine.py").write_text(SOURCE.replace("0.6", "0.1"))
     edited = command(*again, "--transform", "mine.py:fog", exit_code=2)
-    assert "the source of fog has changed" in edited.stderr
+    assert "fog or its file has changed" in edited.stderr
 
 
 def test_training_learns_it_and_resumes_only_with_it(folder):
@@ -141,6 +141,7 @@ def test_a_study_finds_the_file_beside_its_own(folder, monkeypatch):
         ({"f": lambda images, rng: images[0]}, r"the shape \(6, 6, 1\) for \(1, 6, 6, 1\)"),
         ({"f": lambda images, rng: images * 255}, "values from"),
         ({"f": lambda images, rng: np.uint8(images * 255)}, "values from"),
+        ({"f": lambda images, rng: images / 255}, "divided by 255"),
         ({"f": lambda images, rng: images * np.nan}, "NaN"),
         ({"rotate": fog}, "called 'rotate' already"),
         ({"a/b": fog}, "no slash"),

@@ -1,12 +1,15 @@
 """An earlier audit, which a new one repeats exactly so that the two can be compared."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from tfinv.data.images.image_form import RESIZED_BY, ImageForm
 from tfinv.errors import InputError
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.files import PathLike
+from tfinv.loading.input_spec import InputSpec
 from tfinv.paths import shareable
 from tfinv.results import checks, disagreements
 from tfinv.results.record import AuditSetup
@@ -34,7 +37,7 @@ class Baseline:
     def open(
         cls, baseline: PathLike | Results, models: Collection[str], protocol: AuditProtocol
     ) -> Self:
-        """Pairs models by name, and a single model with a single one whatever each is called."""
+        """Pairs models by name, or by order if only numbers tell the baseline's apart."""
         results = baseline if isinstance(baseline, Results) else Results.load(baseline)
         name = "the baseline" if results is baseline else f"the baseline {baseline}"
         if results.record.kind != "audit" or results.record.partial or not results.arrays:
@@ -48,7 +51,8 @@ class Baseline:
                 f"baseline without it: {spell('limit')} makes one quicker."
             )
         setups = results.record.audit
-        if len(models) == len(setups) == 1:
+        stems = {re.sub(r" \(\d+\)$", "", each) for each in setups}
+        if len(models) == len(setups) and len(stems) == 1:
             return cls(name, results, setups, dict(zip(models, setups, strict=True)), protocol)
         # A model that is named by its path was stored under a shorter name.
         stored = {model: model if model in setups else shareable(model, models) for model in models}
@@ -89,15 +93,21 @@ class Baseline:
             elif found := disagreements.between(images, earlier[name], _as_baseline(name)):
                 results.record.disagreements.append(found)
 
-    def require_same_resize(self, model: str, resize: str) -> None:
-        """Refuses a model that is now resized in another way than the one that was named."""
+    def require_same_resizing(self, model: str, given: InputSpec, form: ImageForm) -> None:
+        """Refuses a model that an omitted option now resizes in another way."""
         earlier = self.setup_of(model)
-        if earlier.resize not in (None, resize):
-            raise InputError(
-                f"In {self.name} it was {spell('resize', earlier.resize)}, so {model} would be "
-                f"shown other pixels. Pass that again, or {spell('resize', resize)} if the change "
-                "is meant."
-            )
+        if not given.resize and earlier.resize not in (None, form.resize):
+            raise self._other_pixels(model, "resize", earlier.resize, form.resize)
+        library = earlier.resized_by
+        if library and not given.resized_by and RESIZED_BY[library] != form.resampling:
+            now = next(name for name in RESIZED_BY if RESIZED_BY[name] == form.resampling)
+            raise self._other_pixels(model, "resized_by", library, now)
+
+    def _other_pixels(self, model: str, option: str, was: object, now: str) -> InputError:
+        return InputError(
+            f"In {self.name} it was {spell(option, was)}, so {model} would be shown other pixels. "
+            f"Pass that again, or {spell(option, now)} if the change is meant."
+        )
 
     def require_same(self, model: str, setup: AuditSetup) -> None:
         """Refuses an audit of other images or transforms."""
@@ -128,7 +138,7 @@ class Baseline:
             cause, remedy = f"{self.name} lacks the transform {min(added)}", "Leave that out"
         else:
             edited = min(each.name for each in set(now.transforms) - set(before.transforms))
-            cause, remedy = f"the source of {edited} has changed since {self.name}", "Restore it"
+            cause, remedy = f"{edited} or its file has changed since {self.name}", "Restore it"
         return InputError(f"The two cannot be compared: {cause}. {remedy}, or make a new baseline.")
 
 

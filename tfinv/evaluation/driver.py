@@ -117,7 +117,7 @@ def _resizing_of(comparison: Comparison, protocol: Protocol) -> dict[str, Resizi
     forms = Scorer(comparison).forms
     return {
         group.name: Resizing(
-            forms[group.index.start], group.seeds[0].feeding == "recorded", left_out
+            forms[group.index.start], group.seeds[0].card.is_resizing_assumed, left_out
         )
         for group in comparison.groups
     }
@@ -157,17 +157,18 @@ def _part(
     planned = protocol.figures(comparison.canvas, model.task)
     for requirement in requirements:
         requirement.require_among(planned, has_labels)
-    used_resize = model.preprocessing.resize
-    named_resize = model.input_spec.resize or groups[name][0].input_spec.resize
+    given = model.input_spec.filled_from(groups[name][0].input_spec)
     setup = None
     if protocol.is_repeatable:
         images = dataset.hash_of(comparison.data)
-        # A model that records its own preprocessing ignores the option.
-        resize = used_resize if used_resize == named_resize else None
-        setup = AuditSetup(protocol.choices(), images, keep_copies, resize)
+        # A model that records its own preprocessing ignores the options.
+        named = (
+            given.resize if given.resize == model.preprocessing.resize else None,
+            model.input_spec.resized_by,
+        )
+        setup = AuditSetup(protocol.choices(), images, keep_copies, *named)
     if baseline and setup:
-        if not named_resize:
-            baseline.require_same_resize(name, used_resize)
+        baseline.require_same_resizing(name, given, model.preprocessing.form)
         baseline.require_same(name, setup)
         choices = f"The choices are the baseline's. {choices}"
     evaluation = Evaluation(comparison, protocol)

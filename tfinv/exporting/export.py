@@ -60,6 +60,11 @@ class _Probe:
         require_usable(fitted, progress := Progress())
         if fitted.preprocessing.normalises:
             progress.say("The export does that scaling inside, and takes pixels in 0 to 1.")
+        if model.card.preprocessing is None and fitted.card.is_resizing_assumed:
+            progress.say(
+                "The export resizes with an anti-aliased bilinear filter. If the training images "
+                f"were resized in another way, as Keras does, pass {spell('resized_by')}."
+            )
         scores = fitted.score_all(images)
         names = fitted.class_names or tuple(map(str, range(scores.shape[1])))
         return cls(replace(fitted, card=replace(fitted.card, class_names=names)), images, scores)

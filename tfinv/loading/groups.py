@@ -69,10 +69,16 @@ def _by_configuration(models: Sequence[LazyModel]) -> list[list[LazyModel]]:
 def _named(groups: Sequence[list[LazyModel]]) -> dict[str, list[LazyModel]]:
     names = [_group_name(group) for group in groups]
     counts = Counter(names)
+    paths = [group[0].path for group in groups]
+    names = [
+        _told_apart(name, path) if path and counts[name] > 1 else name
+        for name, path in zip(names, paths, strict=True)
+    ]
+    counts, files = Counter(names), Counter(path.name for path in paths if path)
     named: dict[str, list[LazyModel]] = {}
-    for name, group in zip(names, groups, strict=True):
-        if counts[name] > 1 and group[0].path:
-            name = _told_apart(name, group[0].path)
+    for name, path, group in zip(names, paths, groups, strict=True):
+        if path and counts[name] > 1 and files[path.name] == 1 and path.stem == group[0].name:
+            name = path.name  # mine.keras beside mine.tflite
         unique = name
         number = 1
         while unique in named:

@@ -7,7 +7,7 @@ from typing import Annotated, Self, TypeAlias
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from tfinv.data.images.image_form import ImageForm, Resize
+from tfinv.data.images.image_form import RESIZED_BY, ImageForm, Resize
 from tfinv.data.images.preprocessing import (
     NORMALISATION,
     PIXEL_RANGE_HELP,
@@ -30,6 +30,15 @@ def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
             f"{spell('input_range')} takes the values of black and of white, such as 0 and 255."
         )
     return ends
+
+
+def _library(name: str) -> str:
+    if name not in RESIZED_BY:
+        raise InputError(
+            f"{spell('resized_by')} takes one of {', '.join(RESIZED_BY)}, not {name!r}. The first "
+            "two are Keras' functions, whose filters differ."
+        )
+    return name
 
 
 _Level: TypeAlias = Annotated[float, between(-1e6, 1e6)]
@@ -68,6 +77,9 @@ class InputSpec(Options):
     resize: Resize | None = option(
         None, "crop keeps the aspect ratio, and takes the centre. Default stretch.", "stretch|crop"
     )
+    resized_by: Annotated[str, AfterValidator(_library)] | None = option(
+        None, f"What resized its training images: {', '.join(RESIZED_BY)}.", "NAME"
+    )
     pad: Pad = option(0, "Zeros to add on each side after that.", "PX")
     pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")
     imports: Annotated[
@@ -85,10 +97,12 @@ class InputSpec(Options):
 
     @property
     def image_form(self) -> ImageForm:
-        resize = self.resize or "stretch"
-        pixel_range = self.pixel_range
         return ImageForm(
-            self.image_size, resize=resize, keeps_own_size=True, pixel_range=pixel_range
+            self.image_size,
+            resize=self.resize or "stretch",
+            resampling=RESIZED_BY[self.resized_by] if self.resized_by else "bilinear",
+            keeps_own_size=True,
+            pixel_range=self.pixel_range,
         )
 
     @property

@@ -173,7 +173,10 @@ class Model:
     def fitted_to(self, images: Images, data_name: str, data_classes: int = 0) -> Self:
         """Returns the model with a preprocessing for these images, and with its task known."""
         preprocessing, feeding = preprocessing_for(self, images, data_name)
-        fitted = replace(self.with_preprocessing(preprocessing), feeding=feeding)
+        card = replace(self.card, preprocessing=preprocessing)
+        if self.card.preprocessing is None:
+            card = replace(card, is_resizing_assumed=not self.input_spec.resized_by)
+        fitted = replace(self, card=card, feeding=feeding)
         if fitted.output:
             return fitted
         output, has_one_output = recognise_task(fitted, images, data_classes)

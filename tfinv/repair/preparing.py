@@ -213,5 +213,8 @@ def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
         source=dataset,
         data_name=test.name,
         sample_hashes=splits.training.sample_hashes,
-        **dict.fromkeys(("preset", "configuration", "seed", "test_accuracy")),
+        preset=None,
+        configuration=None,
+        seed=None,
+        test_accuracy=None,
     )

@@ -188,5 +188,5 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         counts = sorted({row.n for row in apart} - {row.n for row in changes if not row.apart})
         if counts:
             span = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts[0], counts[-1])))
-            sentences.append(f"Unnamed, they are measured on only {span} of the images.")
+            sentences.append(f"Unnamed, they get fewer images, so their shares are of {span}.")
     return " ".join([*sentences, *on_groups(shown)])

@@ -7,6 +7,8 @@ from tfinv.data.images.image_form import ImageForm
 
 def preparation(library: str, form: ImageForm) -> str:
     """Returns Python that makes `image`, in 0 to 255 and with red first, from `path`."""
+    if form.resampling == "nearest" and library in ("tensorflow", "pytorch"):
+        library = "pillow"  # they break ties between pixels in another way
     return "\n".join(_LINES[library](form))
 
 
@@ -24,7 +26,7 @@ def _opencv(form: ImageForm) -> list[str]:
     read = "cv2.imread(path, cv2.IMREAD_GRAYSCALE)" if form.channels == 1 else read
     return [
         "import cv2",
-        "from PIL import Image  # OpenCV lacks this filter; its nearest is cv2.INTER_AREA",
+        "from PIL import Image  # no filter of OpenCV gives just these pixels",
         f"image = Image.fromarray({read})",
         *_resized_by_pillow(form),
     ]
@@ -32,13 +34,14 @@ def _opencv(form: ImageForm) -> list[str]:
 
 def _keras(form: ImageForm) -> list[str]:
     arguments = "path" + ', color_mode="grayscale"' * (form.channels == 1)
-    if not _crops(form):
+    needs_pillow = _crops(form) or form.resampling == "aliased"
+    if not needs_pillow:
         arguments += f', target_size={form.size}, interpolation="{form.resampling}"'
     return [
         "import keras",
-        *["from PIL import Image"] * _crops(form),
+        *["from PIL import Image"] * needs_pillow,
         f"image = keras.utils.load_img({arguments})",
-        *_resized_by_pillow(form) * _crops(form),
+        *_resized_by_pillow(form) * needs_pillow,
     ]
 
 
@@ -46,11 +49,12 @@ def _tensorflow(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.shape[:2]")
     height, width = form.size
     decoding = f'{1 if form.channels == 1 else 3}, dct_method="INTEGER_ACCURATE"'
+    kernel, antialias = _filter(form)
     return [
         "import tensorflow as tf",
         f"image = tf.io.decode_jpeg(tf.io.read_file(path), {decoding})",
         *sizing,
-        f'image = tf.image.resize(image, ({rows}, {columns}), "{form.resampling}", antialias=True)',
+        f'image = tf.image.resize(image, ({rows}, {columns}), "{kernel}", antialias={antialias})',
         *["image = tf.clip_by_value(image, 0, 255)"] * (form.resampling == "bicubic"),
         *_corner(form, rows, columns),
         *[f"image = image[top : top + {height}, left : left + {width}]"] * _crops(form),
@@ -60,13 +64,14 @@ def _tensorflow(form: ImageForm) -> list[str]:
 def _pytorch(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.shape[1:]")
     mode = "GRAY" if form.channels == 1 else "RGB"
-    kernel = f"v2.InterpolationMode.{form.resampling.upper()}"
+    kernel, antialias = _filter(form)
+    kernel = f"v2.InterpolationMode.{kernel.upper()}"
     return [
         "from torchvision.io import decode_image",
         "from torchvision.transforms import v2",
         f'image = decode_image(path, "{mode}", apply_exif_orientation=True)',
         *sizing,
-        f"image = v2.Resize(({rows}, {columns}), {kernel}, antialias=True)(image)",
+        f"image = v2.Resize(({rows}, {columns}), {kernel}, antialias={antialias})(image)",
         *[f"image = v2.CenterCrop({form.size})(image)"] * _crops(form),
     ]
 
@@ -74,12 +79,20 @@ def _pytorch(form: ImageForm) -> list[str]:
 def _resized_by_pillow(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.height, image.width")
     height, width = form.size
+    call = f"resize(({columns}, {rows}), Image.{form.resampling.upper()})"
+    if form.resampling == "aliased":
+        call = f"transform(({columns}, {rows}), Image.EXTENT, (0, 0, *image.size), Image.BILINEAR)"
     return [
         *sizing,
-        f"image = image.resize(({columns}, {rows}), Image.{form.resampling.upper()})",
+        f"image = image.{call}",
         *_corner(form, rows, columns),
         *[f"image = image.crop((left, top, left + {width}, top + {height}))"] * _crops(form),
     ]
+
+
+def _filter(form: ImageForm) -> tuple[str, bool]:
+    """Returns its kernel, and whether it anti-aliases."""
+    return ("bilinear", False) if form.resampling == "aliased" else (form.resampling, True)
 
 
 def _crops(form: ImageForm) -> bool:

@@ -60,6 +60,6 @@ def _unjudged_changes(results: Results) -> Iterator[str]:
                 words_of(row.transform).flag.format(row.range) for row in (first, *rest)
             )
             yield (
-                f"Production may do worse: {model} {wording.changes(first)}{more}. The verdict "
-                f"leaves that out. To judge it on all the images, add {flags}."
+                f"Production may get other answers: {model} {wording.changes(first)}{more}. "
+                f"The verdict leaves that out. To judge it, add {flags}."
             )

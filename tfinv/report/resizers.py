@@ -12,6 +12,16 @@ from tfinv.results.verdicts import is_main
 from tfinv.results.wording import Wording, listed
 from tfinv.transforms.files import RESIZERS, Resizer
 
+_FILTERS = {
+    "bilinear": "an anti-aliased bilinear filter",
+    "bicubic": "an anti-aliased bicubic filter",
+    "aliased": "a bilinear filter without anti-aliasing",
+    "nearest": "the nearest pixels",
+}
+_HOW_TO_SAY = (
+    "Audit the original model with --resized-by, such as --resized-by image_dataset_from_directory."
+)
+
 
 class ResizerLine(NamedTuple):
     """One resizer's figures. `is_own` says that it prepares an image as the measurement did."""
@@ -68,22 +78,34 @@ class ResizerTable:
         ]
         if not changing:
             return f"No other resizer changes a prediction of {self.model}, on {images}."
-        return f"Of {images}, {self.model} changes {listed(changing, len(RESIZERS))}."
+        changes = f"Of {images}, {self.model} changes {listed(changing, len(RESIZERS))}."
+        return " ".join([changes, *self._accuracies])
+
+    @property
+    def _accuracies(self) -> list[str]:
+        """Another answer is not always a worse one."""
+        own = next((line.accuracy for line in self.lines if line.is_own), None)
+        others = [line.accuracy.value for line in self.lines if line.accuracy and not line.is_own]
+        if not (own and others):
+            return []
+        span = " to ".join(dict.fromkeys(f"{value:.1%}" for value in (min(others), max(others))))
+        return [
+            f"On {own.n:,} images its accuracy is {own.value:.1%}, and in other ways {span}.",
+            "The row for any resizer counts an image as right only if it is right in every way.",
+        ]
 
     @property
     def reference(self) -> str:
         """Says what the resizers were compared with, and whether that is known to be right."""
         form = self.resizing.form
         fit = "a crop of the centre" if form.resize == "crop" else "a stretch"
-        sentence = (
-            f"Each is compared with {fit} to {form.size[0]}x{form.size[1]} by an anti-aliased "
-            f"{form.resampling} filter"
-        )
-        if self.resizing.is_recorded:
-            return f"{sentence}, which the model records as its own."
+        way = f"{fit} to {form.size[0]}x{form.size[1]} by {_FILTERS[form.resampling]}"
+        if not self.resizing.is_assumed:
+            return f"Each is compared with {way}, which is the model's own way."
         return (
-            f"{sentence}. The model does not record how its training images were resized. If that "
-            "was in another way, production should use that way."
+            f"Each is compared with {way}. That is only assumed, as the model does not say how its "
+            f"training images were resized. If Keras, TensorFlow or OpenCV resized them, the lines "
+            f"below are wrong for it, and production may be right as it is. {_HOW_TO_SAY}"
         )
 
     @property
@@ -95,7 +117,9 @@ class ResizerTable:
         changing = [line.resizer for line in self.lines if line.changes.value]
         form = self.resizing.form
         found = {f"In place of {e.call}": preparation(e.name, form) for e in changing if e.call}
-        return found or ({"With Pillow": preparation("pillow", form)} if changing else {})
+        found = found or ({"With Pillow": preparation("pillow", form)} if changing else {})
+        condition = ", only if training used the assumed filter" * self.resizing.is_assumed
+        return {title + condition: code for title, code in found.items()}
 
 
 def left_out(results: Results) -> list[str]:

@@ -124,12 +124,12 @@ class Resizing:
     """How a model's images were resized, which the other resizers are compared with.
 
     Attributes:
-        is_recorded: Whether the model says so itself. If not, it is tfinv's choice or the user's.
+        is_assumed: Whether neither the model nor the user says that it was trained that way.
         left_out: Why no other resizer was measured, in a clause.
     """
 
     form: ImageForm
-    is_recorded: bool
+    is_assumed: bool
     left_out: str = ""
 
 
@@ -142,12 +142,14 @@ class AuditSetup:
         images: A digest of the images and their labels.
         keep_copies: Whether test images that are copies of training images were counted too.
         resize: The way to resize that the caller named, if the model took it.
+        resized_by: Likewise, the library.
     """
 
     choices: dict[str, object]
     images: str
     keep_copies: bool = False
     resize: str | None = None
+    resized_by: str | None = None
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ class Row(pydantic.BaseModel):
     @property
     def condition(self) -> str:
         """Names its transform and range, and its edges unless they are Mouton's."""
+        if self.resizer:
+            return f"The resizer {self.resizer}"
         how = (self.edge or "zeros", self.interpolation or "nearest")
         unusual = [word for word in how if word not in ("zeros", "nearest")]
         words = words_of(self.transform).condition.format(self.range)
@@ -82,9 +84,9 @@ def select(rows: Iterable[Row], **columns: object) -> list[Row]:
     return [row for row in rows if all(getattr(row, key) == columns[key] for key in columns)]
 
 
-def overall(rows: Iterable[Row]) -> list[Row]:
-    """Returns the rows of one whole model: of no class, subset, single resizer, pair or layer."""
-    return select(rows, class_name=None, subset=None, resizer=None, against=None, layer=None)
+def overall(rows: Iterable[Row], resizer: str | None = None) -> list[Row]:
+    """Returns the rows of one whole model: of no class, subset, pair, layer or other resizer."""
+    return select(rows, class_name=None, subset=None, resizer=resizer, against=None, layer=None)
 
 
 def at_curve_ends(rows: Sequence[Row]) -> list[Row]:

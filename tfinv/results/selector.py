@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from tfinv.errors import InputError, unknown
 from tfinv.results.metrics import METRICS
 from tfinv.results.row import Row, at_curve_ends, overall
+from tfinv.transforms.files import RESIZERS, Resizers
 from tfinv.transforms.table import WORDS
 
 _FORM = re.compile(r"(?:(?P<transform>[^@]+)\.)?(?P<metric>\w+)(?:@(?P<range>\d*\.?\d+))?")
@@ -28,11 +29,13 @@ class Selector:
 
     With no range it means the end of a curve, and with no transform every curve that is not shown
     apart. A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
+    `resizer.opencv.ptop1` is that of one resizer.
     """
 
     metric: str
     transform: str | None = None
     range: float | None = None
+    resizer: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -41,15 +44,20 @@ class Selector:
         if match["metric"] not in METRICS:
             raise unknown("metric", match["metric"], METRICS)
         max_magnitude = float(match["range"]) if match["range"] else None
-        return cls(match["metric"], match["transform"], max_magnitude)
+        transform, _, resizer = (match["transform"] or "").partition(".")
+        if transform != Resizers.name or not resizer:
+            return cls(match["metric"], match["transform"], max_magnitude)
+        if resizer not in (known := [each.name for each in RESIZERS]):
+            raise unknown("resizer", resizer, known)
+        return cls(match["metric"], transform, max_magnitude, resizer)
 
     def __str__(self) -> str:
         at = "" if self.range is None else f"@{self.range:g}"
-        return f"{self.transform}.{self.metric}{at}" if self.transform else f"{self.metric}{at}"
+        return ".".join(filter(None, (self.transform, self.resizer, self.metric))) + at
 
     def pick(self, rows: Sequence[Row]) -> list[Row]:
         """Returns the matching rows of every model."""
-        rows = [row for row in overall(rows) if self.transform or not row.apart]
+        rows = [row for row in overall(rows, self.resizer) if self.transform or not row.apart]
         matches = self._matches([Planned(row.transform, row.metric, row.range) for row in rows])
         rows = list(itertools.compress(rows, matches))
         rows = at_curve_ends(rows) if self.range is None else rows

@@ -33,6 +33,7 @@ class Card:
         sample_hashes: Hashes of some images, by which its training data is known again.
         score_output: The name of the output that holds the scores, if its outputs have names.
         repaired_for: In a repair, the options of the transforms that it was made for.
+        is_resizing_assumed: Whether nobody has said how its training images were resized.
     """
 
     output: str | None = None
@@ -48,6 +49,7 @@ class Card:
     sample_hashes: Annotated[tuple[str, ...] | None, Field(alias="marks")] = None
     score_output: str | None = None
     repaired_for: dict[str, object] | None = field(default=None, hash=False)
+    is_resizing_assumed: bool = False
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""

@@ -131,7 +131,10 @@ def _shown(
 ) -> tuple[str, list[FigureLine]]:
     """Returns the figure's title, and a line for each model on each of its curves."""
     picked = figure.pick(select(rows, experiment=experiment or None))
-    steps = {row.condition: Selector(figure.metric, row.transform, row.range) for row in picked}
+    steps = {
+        row.condition: Selector(figure.metric, row.transform, row.range, row.resizer)
+        for row in picked
+    }
     lines = []
     for (condition, step), term in itertools.product((steps or {"": figure}).items(), terms):
         name = term.model if term.experiment == experiment else f"{term.experiment}: {term.model}"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from tfinv.options import Switch, between, option
+from tfinv.options import Switch, between, expecting, option
 from tfinv.transforms.transform import FileTransform, Floats, TransformOption, Words
 
 
@@ -16,7 +16,7 @@ class Jpeg(FileTransform):
     name = "jpeg"
     option = TransformOption(
         "jpeg",
-        Annotated[int, between(0, 100)],
+        Annotated[int, between(0, 100), expecting("a whole quality from 1 to 99, or 0 for none")],
         option(0, "Save each original as a JPEG of at least this quality, such as 50.", "QUALITY"),
     )
     identity = 100

@@ -23,7 +23,10 @@ ImageFunction: TypeAlias = Callable[[NDArray[np.float32], np.random.Generator], 
 
 _LONGEST_NAME = 60
 _LARGEST_OVERSHOOT = 8  # beyond it, the values are on another scale, such as 0 to 255
-_CONTRACT = "It must take `(images, rng)`, and return floats in 0 to 1 of the same shape."
+_CONTRACT = (
+    "It must take `(images, rng)`, where `images` is a batch of shape (1, height, width, channels) "
+    "in 0 to 1, and return floats in 0 to 1 of the same shape."
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class UserTransform(PixelTransform):
         """Calls it on one image at a time, so that no batch size changes what an image gets."""
         changed = images.copy()
         for place in np.flatnonzero(amounts):
-            changed[place] = self._changed(images[place, None].copy(), int(amounts[place]))[0]
+            changed[place] = self._changed(images[place, None], int(amounts[place]))[0]
         return changed
 
     def describe(self, amount: Floats) -> str:
@@ -64,25 +67,27 @@ class UserTransform(PixelTransform):
                 f"{spell('transforms')}."
             )
         try:
-            changed = np.asarray(self.function(batch, np.random.default_rng(seed)))
+            changed = np.asarray(self.function(batch.copy(), np.random.default_rng(seed)))
         except Exception as error:  # the user's function may raise anything
             problem = f"fails ({type(error).__name__}: {first_line(error)})"
             raise InputError(f"The transform {self.name} {problem}. {_CONTRACT}") from error
-        if fault := _fault_of(changed, batch.shape):
+        if fault := _fault_of(changed, batch):
             raise InputError(f"The transform {self.name} returns {fault}. {_CONTRACT}")
         return changed
 
 
-def _fault_of(changed: NDArray[Any], shape: tuple[int, ...]) -> str | None:
+def _fault_of(changed: NDArray[Any], given: NDArray[np.float32]) -> str | None:
     if changed.dtype.kind not in "biuf":
         return "no array of numbers"
-    if changed.shape != shape:
-        return f"the shape {changed.shape} for {shape}"
+    if changed.shape != given.shape:
+        return f"the shape {changed.shape} for {given.shape}"
     if not np.isfinite(changed).all():
         return "NaN or infinite values"
     most = _LARGEST_OVERSHOOT if changed.dtype.kind == "f" else 1
     if changed.max() > most or changed.min() < -most:
         return f"values from {changed.min():g} to {changed.max():g}"
+    if given.any() and np.allclose(changed * 255.0, given):
+        return "its input divided by 255"
     return None
 
 

@@ -1,11 +1,11 @@
 """The form that images are brought to, and the one rule by which they are resized.
 
 `ImageForm.placement` is the rule. Batches, files and a TensorFlow graph each need another library
-to carry it out, and all three use Pillow's anti-aliased filters.
+to carry it out, and all three have the same filters.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
@@ -21,14 +21,24 @@ if TYPE_CHECKING:
 Size: TypeAlias = tuple[int, int]
 PixelRange: TypeAlias = tuple[float, float]
 Resize: TypeAlias = Literal["stretch", "crop"]
-Resampling: TypeAlias = Literal["bilinear", "bicubic"]
+Resampling: TypeAlias = Literal["bilinear", "bicubic", "aliased", "nearest"]
 
 PRESET_IMAGE_SIZE = (64, 64)
 """What a preset is trained at, if the images differ in size or are large."""
 LARGEST_OWN_SIDE = 512
 """The longest side that a model of any size gets, unless it is asked for more."""
 
-_GRAPH_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
+RESIZED_BY: Mapping[str, Resampling] = {
+    "image_dataset_from_directory": "aliased",
+    "load_img": "nearest",
+    "tensorflow": "aliased",
+    "opencv": "aliased",
+    "pillow": "bicubic",
+    "pytorch": "bilinear",
+}
+"""Each library's default filter. Keras has two, so its functions are named instead."""
+
+_GRAPH_KERNELS = {"bilinear": "triangle", "aliased": "triangle", "bicubic": "keyscubic"}
 
 
 @dataclass(frozen=True)
@@ -40,11 +50,11 @@ class ImageForm:
         channels: For image files: 1 or 3, or None to go by the files.
         resize: `"crop"` keeps the aspect ratio, and cuts off what does not fit.
         crop_fraction: Resize to `image_size / crop_fraction`, then take the centre.
-        resampling: The filter, anti-aliased as in Pillow.
+        resampling: The filter. `"bilinear"` and `"bicubic"` are anti-aliased as in Pillow, and
+            `"aliased"` is bilinear without that.
         keeps_own_size: With no `image_size`, take the images' usual size and not a preset's.
         pixel_range: Black and white in files of more than 8 bits, or None to go by the files.
-        resizer: Another library's filter, in place of `resampling`. `"aliased"` is bilinear
-            without anti-aliasing.
+        resizer: Another library's filter, in place of `resampling`.
         jpeg_quality: Save the image as such a JPEG, before it is resized.
     """
 
@@ -55,7 +65,7 @@ class ImageForm:
     resampling: Resampling = "bilinear"
     keeps_own_size: bool = False
     pixel_range: PixelRange | None = None
-    resizer: Resampling | Literal["nearest", "aliased"] | None = None
+    resizer: Resampling | None = None
     jpeg_quality: int | None = None
 
     def changed(self, **fields: Any) -> Self:
@@ -98,12 +108,14 @@ def usual_size(sizes: Sequence[Size]) -> Size:
 def resize_batch(
     images: Tensor, size: tuple[int, int], resampling: Resampling = "bilinear"
 ) -> Tensor:
-    """Stretches a batch in [0, 1] to `size`, anti-aliased when it shrinks."""
+    """Stretches a batch in [0, 1] to `size`."""
     from keras import ops
 
     if tuple(images.shape[1:3]) == size:
         return images
-    images = ops.image.resize(images, size, resampling, antialias=True, data_format="channels_last")
+    kernel = "bilinear" if resampling == "aliased" else resampling
+    antialias = resampling in ("bilinear", "bicubic")
+    images = ops.image.resize(images, size, kernel, antialias, data_format="channels_last")
     return ops.clip(images, 0, 1) if resampling == "bicubic" else images  # it overshoots at edges
 
 
@@ -119,18 +131,17 @@ def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
         (left + width) * plane.width / columns,
         (top + height) * plane.height / rows,
     )
-    if form.resizer == "aliased":
+    resampling = form.resizer or form.resampling
+    if resampling == "aliased":
         resized = plane.convert("F").transform(
             (width, height), Image.Transform.EXTENT, kept, Image.Resampling.BILINEAR
         )
-    elif form.resizer == "nearest":  # with a box, it would break ties in another way
+    elif resampling == "nearest":  # with a box, it would break ties in another way
         resized = plane.resize((columns, rows), Image.Resampling.NEAREST)
         resized = resized.crop((left, top, left + width, top + height))
-    elif form.resizer:
-        resized = plane.resize((width, height), Image.Resampling[form.resizer.upper()], kept)
     else:
-        resampling = Image.Resampling[form.resampling.upper()]
-        resized = plane.convert("F").resize((width, height), resampling, kept)
+        plane = plane if form.resizer else plane.convert("F")
+        resized = plane.resize((width, height), Image.Resampling[resampling.upper()], kept)
     return np.asarray(resized, np.float32)
 
 
@@ -143,12 +154,20 @@ def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
     if form.resize == "crop":
         resized = tf.maximum(resized, own * tf.reverse(resized, [0]) // tf.reverse(own, [0]))
     corner = tf.round(tf.cast(resized - form.size, tf.float32) / 2)
+    if form.resampling == "nearest":
+        for axis, side in enumerate(form.size):
+            step = tf.fill(resized[axis, None], own[axis] / resized[axis])
+            # Pillow adds up its steps, and their rounding breaks the ties.
+            nearest = tf.cast(tf.cumsum(tf.concat([step[:1] / 2, step[1:]], 0)), tf.int64)
+            kept = tf.gather(nearest, tf.cast(corner[axis], tf.int32) + tf.range(side))
+            image = tf.gather(image, kept, axis=axis)
+        return image
     batch = tf.raw_ops.ScaleAndTranslate(
         images=image[None],
         size=form.size,
         scale=tf.cast(resized, tf.float32) / tf.cast(own, tf.float32),
         translation=-corner,
         kernel_type=_GRAPH_KERNELS[form.resampling],
-        antialias=True,
+        antialias=form.resampling != "aliased",
     )
     return batch[0]

@@ -155,6 +155,7 @@ class Evaluator:
         """Takes, for each model and image, one that changes the output if any does.
 
         It adds that one's number as `view`, and each one's own values, such as `opencv.ptop1`.
+        An image is right only under all of them, so that none is less accurate than the whole.
         """
         views = (np.full(len(positions), 1 + number) for number in range(len(RESIZERS)))
         each = np.stack([self._of_view("resizer", positions, view) for view in views], axis=-1)
@@ -165,6 +166,8 @@ class Evaluator:
         for name, values in by_name.items():
             found[name] = np.take_along_axis(values, worst, axis=-1)[..., 0]
             found |= {f"{way.name}.{name}": values[..., n] for n, way in enumerate(RESIZERS)}
+        if "accuracy" in found:
+            found["accuracy"] = by_name["accuracy"].min(axis=-1)
         return found
 
     def _compared(self, trial: Trial, scores: Scores) -> NDArray[np.float64]:

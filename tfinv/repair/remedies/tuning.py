@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -61,7 +62,8 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
         raise InputError(f"it diverged, and needs a lower {spell('learning_rate')}") from error
     except KeyboardInterrupt:
         context.clock.stop()
-    return model.with_weights(student.get_weights())
+    card = replace(model.card, is_resizing_assumed=False)  # it has now learned these pixels
+    return replace(model.with_weights(student.get_weights()), card=card)
 
 
 class _WholeSteps(Observer):
