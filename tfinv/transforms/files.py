@@ -16,7 +16,7 @@ class Jpeg(FileTransform):
     name = "jpeg"
     option = TransformOption(
         "jpeg",
-        Annotated[int, between(0, 100), expecting("a whole quality from 1 to 99, or 0 for none")],
+        Annotated[int, between(0, 100), expecting("a whole quality from 0 to 100, such as 50")],
         option(0, "Save each original as a JPEG of at least this quality, such as 50.", "QUALITY"),
     )
     identity = 100

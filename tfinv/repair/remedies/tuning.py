@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import keras
 import numpy as np
@@ -62,8 +61,7 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
         raise InputError(f"it diverged, and needs a lower {spell('learning_rate')}") from error
     except KeyboardInterrupt:
         context.clock.stop()
-    card = replace(model.card, is_resizing_assumed=False)  # it has now learned these pixels
-    return replace(model.with_weights(student.get_weights()), card=card)
+    return model.with_weights(student.get_weights())
 
 
 class _WholeSteps(Observer):

@@ -1,5 +1,6 @@
 """The remedies that change a model's weights: fine-tuning, and anti-aliasing before it."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfinv.loading.adapters.keras_model import KerasAdapter
@@ -32,7 +33,8 @@ class FineTuning(Remedy):
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
         from tfinv.repair.remedies.tuning import tuned
 
-        return tuned(model, context, seconds)
+        model = tuned(model, context, seconds)  # on tfinv's pixels, which are now its own
+        return replace(model, card=replace(model.card, is_resizing_assumed=False))
 
 
 class Antialiasing(Remedy):
