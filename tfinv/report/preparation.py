@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.image_form import ImageForm, kernel_of
 
 
 def preparation(library: str, form: ImageForm) -> str:
@@ -49,7 +49,7 @@ def _tensorflow(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.shape[:2]")
     height, width = form.size
     decoding = f'{1 if form.channels == 1 else 3}, dct_method="INTEGER_ACCURATE"'
-    kernel, antialias = _filter(form)
+    kernel, antialias = kernel_of(form.resampling)
     return [
         "import tensorflow as tf",
         f"image = tf.io.decode_jpeg(tf.io.read_file(path), {decoding})",
@@ -64,7 +64,7 @@ def _tensorflow(form: ImageForm) -> list[str]:
 def _pytorch(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.shape[1:]")
     mode = "GRAY" if form.channels == 1 else "RGB"
-    kernel, antialias = _filter(form)
+    kernel, antialias = kernel_of(form.resampling)
     kernel = f"v2.InterpolationMode.{kernel.upper()}"
     return [
         "from torchvision.io import decode_image",
@@ -88,11 +88,6 @@ def _resized_by_pillow(form: ImageForm) -> list[str]:
         *_corner(form, rows, columns),
         *[f"image = image.crop((left, top, left + {width}, top + {height}))"] * _crops(form),
     ]
-
-
-def _filter(form: ImageForm) -> tuple[str, bool]:
-    """Returns its kernel, and whether it anti-aliases."""
-    return ("bilinear", False) if form.resampling == "aliased" else (form.resampling, True)
 
 
 def _crops(form: ImageForm) -> bool:

@@ -58,7 +58,10 @@ def weak_classes(images: ModelImages) -> WeakClasses | None:
 
 
 def _chance_of_as_many(own: int, size: int, changed: int, total: int) -> float:
-    """Returns the hypergeometric tail: `size` of all the images hold `own` or more changed ones."""
+    """Returns the hypergeometric tail: `size` of all the images hold `own` or more changed ones.
+
+    scipy.stats has it too, but is slow to import.
+    """
 
     def log_choices(n: int, k: np.ndarray | int) -> np.ndarray:
         return np.asarray(-np.log1p(n) - scipy.special.betaln(n - k + 1, k + 1))

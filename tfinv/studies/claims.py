@@ -125,10 +125,8 @@ class Claim:
     def figures(self, rows: Sequence[Row]) -> list[Selector]:
         """Returns its figure on each curve, at the step that its own experiment measured."""
         own = self.figure.pick(select(rows, experiment=self.experiment or None))
-        steps = dict.fromkeys((row.transform, row.range) for row in own)
-        return [Selector(self.figure.metric, *step, self.figure.resizer) for step in steps] or [
-            self.figure
-        ]
+        steps = dict.fromkeys((row.transform, row.range, row.resizer) for row in own)
+        return [Selector(self.figure.metric, *step) for step in steps] or [self.figure]
 
     def cases(self, rows: Sequence[Row]) -> list[ClaimCase]:
         return [

@@ -38,7 +38,7 @@ RESIZED_BY: Mapping[str, Resampling] = {
 }
 """Each library's default filter. Keras has two, so its functions are named instead."""
 
-_GRAPH_KERNELS = {"bilinear": "triangle", "aliased": "triangle", "bicubic": "keyscubic"}
+_GRAPH_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,13 @@ class ImageForm:
         return (rows, columns), corner
 
 
+def kernel_of(resampling: Resampling) -> tuple[str, bool]:
+    """Returns what the libraries call this filter, and whether they must anti-alias."""
+    if resampling == "aliased":
+        return "bilinear", False
+    return resampling, resampling != "nearest"
+
+
 def usual_size(sizes: Sequence[Size]) -> Size:
     """Returns the median height and width, shrunk to `LARGEST_OWN_SIDE` if need be."""
     height, width = map(median_low, zip(*sizes, strict=True))
@@ -113,8 +120,7 @@ def resize_batch(
 
     if tuple(images.shape[1:3]) == size:
         return images
-    kernel = "bilinear" if resampling == "aliased" else resampling
-    antialias = resampling in ("bilinear", "bicubic")
+    kernel, antialias = kernel_of(resampling)
     images = ops.image.resize(images, size, kernel, antialias, data_format="channels_last")
     return ops.clip(images, 0, 1) if resampling == "bicubic" else images  # it overshoots at edges
 
@@ -162,12 +168,13 @@ def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
             kept = tf.gather(nearest, tf.cast(corner[axis], tf.int32) + tf.range(side))
             image = tf.gather(image, kept, axis=axis)
         return image
+    kernel, antialias = kernel_of(form.resampling)
     batch = tf.raw_ops.ScaleAndTranslate(
         images=image[None],
         size=form.size,
         scale=tf.cast(resized, tf.float32) / tf.cast(own, tf.float32),
         translation=-corner,
-        kernel_type=_GRAPH_KERNELS[form.resampling],
-        antialias=form.resampling != "aliased",
+        kernel_type=_GRAPH_KERNELS[kernel],
+        antialias=antialias,
     )
     return batch[0]
