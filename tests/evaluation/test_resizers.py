@@ -11,6 +11,7 @@ import tfinv
 from tfinv.data.images.image_files import decode
 from tfinv.data.images.image_form import ImageForm
 from tfinv.report.preparation import preparation
+from tfinv.report.remarks import remarks
 from tfinv.report.terminal import print_report
 from tfinv.transforms.files import RESIZERS
 
@@ -186,6 +187,7 @@ def test_a_model_that_was_trained_on_aliased_images_is_compared_with_those(strip
     said = " ".join(capsys.readouterr().out.split())
     assert "without anti-aliasing, which is the model's own way" in said
     assert "its accuracy is 100.0%, and in other ways 0.0% to 100.0%." in said
+    assert "own way unless training cropped the centre" in said
     assert "In place of Image.resize:" in said
     assert "In place of tf.image.resize" not in said
     with pytest.raises(tfinv.InputError, match="first two are Keras' functions"):
@@ -251,3 +253,36 @@ def test_no_single_resizer_is_less_accurate_than_all_together(stripes):
     rows = select(results.rows, transform="resizer", metric="accuracy")
     accuracies = {row.get("resizer"): row["value"] for row in rows}
     assert (accuracies[None], accuracies["pillow"], accuracies["opencv"]) == (0.875, 0.875, 1)
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+@pytest.mark.parametrize("source", ["arrays", "files"])
+def test_only_a_run_that_read_files_knows_how_its_images_were_resized(source, stripes, tmp_path):
+    data = stripes
+    if source == "arrays":
+        images = np.array([opened(path).resize((16, 16)) for path in sorted(stripes.glob("*/*"))])
+        np.savez(data := tmp_path / "small.npz", images=images, labels=np.arange(80) // 40)
+    quick = {"image_size": (16, 16), "pad": 0, "epochs": 1, "verbose": False}
+    run = tfinv.train("mlp", data=data, out=tmp_path / "run", **quick)
+    (tmp_path / "small.npz").unlink(missing_ok=True)
+    results = tfinv.audit(run, data=stripes, ignore_labels=True, verbose=False, **ONLY_RESIZERS)
+    (resizing,) = results.about["resizing"].values()
+    assert resizing["is_assumed"] == (source == "arrays")
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")
+@pytest.mark.parametrize("unread", [0, 15, 40])
+def test_an_audit_says_how_many_files_serve_bytes_cannot_decode(
+    unread, bare_file, tmp_path, random
+):
+    (photos := tmp_path / "photos").mkdir()
+    for number in range(40):
+        image = Image.fromarray(random.integers(0, 256, (24, 24, 3), np.uint8))
+        image.save(photos / f"{number}.{'webp' if number < unread else 'png'}")
+    folder = tfinv.export(bare_file, tmp_path / "mine", input_range=(0, 1))
+    results = tfinv.audit(folder, data=photos, verbose=False, **ONLY_RESIZERS)
+    (found,) = results.about["disagreements"]
+    assert (found["images"], found["unread"], found["differing"]) == (40 - unread, unread, [])
+    said = remarks(results)[0]
+    assert (f"cannot decode {unread} of 40 files" in said) == (unread > 0)
+    assert ("gives the audit's prediction for each" in said) == (unread < 40)

@@ -115,12 +115,17 @@ def _resizing_of(comparison: Comparison, protocol: Protocol) -> dict[str, Resizi
         return {}
     left_out = protocol.why_no_resizers(comparison) or ""
     forms = Scorer(comparison).forms
-    return {
-        group.name: Resizing(
-            forms[group.index.start], group.seeds[0].card.is_resizing_assumed, left_out
+    resizing = {}
+    for group in comparison.groups:
+        card, given = group.seeds[0].card, group.seeds[0].input_spec
+        came_resized = bool(card.source and not card.source.resizes)  # as arrays do
+        resizing[group.name] = Resizing(
+            forms[group.index.start],
+            is_assumed=card.is_resizing_assumed or came_resized,
+            is_stretch_assumed=bool(given.resized_by and not given.resize),
+            left_out=left_out,
         )
-        for group in comparison.groups
-    }
+    return resizing
 
 
 def _part(

@@ -1,13 +1,14 @@
 """Compares each audited model's predictions with its other versions', image by image."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from tfinv.data.images.originals import files_of
 from tfinv.data.splits import sample_positions
 from tfinv.evaluation.scoring.scorer import Scorer
-from tfinv.loading.served_files import served_predictions
+from tfinv.loading.served_files import UNDECODABLE, served_predictions
 from tfinv.results import disagreements
 from tfinv.results.images import ModelImages
 from tfinv.results.record import SERVE_BYTES, Disagreement
@@ -40,5 +41,7 @@ def _as_served(images: ModelImages, scorer: Scorer) -> Disagreement | None:
     if (served := served_predictions(scorer.models[0], files)) is None:
         return None
     names = np.full(len(images), "", object)
-    names[positions[served >= 0]] = images.named(served[served >= 0])
-    return disagreements.of_predictions(images, names, SERVE_BYTES)
+    is_read = served != UNDECODABLE
+    names[positions[is_read]] = images.named(served[is_read])
+    found = disagreements.of_predictions(images, names, SERVE_BYTES)
+    return replace(found, unread=int((~is_read).sum()))

@@ -32,6 +32,10 @@ from tfinv.transforms.transform import FileTransform, PixelTransform
 
 _IN_MEMORY = object()
 _MOST_IMAGES_TO_GATHER = 10_000  # a gain that needs more to show is too small to pursue
+_ON_RESIZING = (
+    "If you can, make production resize as training did, which needs no repair. The report says "
+    "how. If not:"
+)
 
 
 class Subject(NamedTuple):
@@ -67,7 +71,7 @@ class Adviser:
         if verdict.word == "fragile":
             advice = self._to_repair(protocol, subject, verdict)
             if verdict.weakest[0].transform == Resizers.name:
-                return Advice(f"{_on_resizing(subject.model)} {advice.words}", advice.command)
+                return Advice(f"{_ON_RESIZING} {advice.words}", advice.command)
             return advice
         if not verdict.is_sure:
             more = (
@@ -215,14 +219,6 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
     if record.scope:
         words = f"{use} only if it will see no other class than those of these images."
     return Advice(words, shlex.join(["tfinv", "export", _short(folder)]) if can_export else "")
-
-
-def _on_resizing(model: Model) -> str:
-    unknown = f"Name that way with {spell('resized_by')}, and the report gives the lines. "
-    return (
-        "If you can, make production resize as training did, which needs no repair. "
-        f"{unknown if model.card.is_resizing_assumed else 'The report gives the lines. '}If not:"
-    )
 
 
 def _not_moves(verdict: Verdict) -> list[str]:

@@ -28,13 +28,7 @@ def disagreement_in_words(found: Disagreement) -> str:
     count = len(found.differing)
     which = listed(image_title(each.image) for each in found.differing)
     if found.against == SERVE_BYTES:
-        sent = f"Sent {found.images:,} of the files themselves, the {SERVE_BYTES} of {found.model}"
-        if not count:
-            return f"{sent} gives the audit's prediction for each."
-        return (
-            f"{sent} gives another prediction than the audit for {count:,}: {which}. Unless those "
-            "are close calls, it prepares them in another way, so export the model again."
-        )
+        return " ".join(_on_served_files(found, which))
     both = f"{found.model} and {found.against}"
     if not count:
         return f"{both} agree on all {found.images:,} untransformed images."
@@ -42,6 +36,24 @@ def disagreement_in_words(found: Disagreement) -> str:
         f"{both} disagree on {count:,} of {found.images:,} untransformed images "
         f"({count / found.images:.1%}): {which}."
     )
+
+
+def _on_served_files(found: Disagreement, which: str) -> Iterator[str]:
+    signature = f"{SERVE_BYTES} of {found.model}"
+    if found.unread:
+        yield (
+            f"The {signature} cannot decode {found.unread:,} of {found.unread + found.images:,} "
+            "files. It takes only JPEG and PNG, so convert the others before you send them."
+        )
+    sent = f"Sent {found.images:,} of the files themselves, the {signature}"
+    if found.differing:
+        yield (
+            f"{sent} gives another prediction than the audit for {len(found.differing):,}: "
+            f"{which}. Unless those are close calls, it prepares them in another way, so export "
+            "the model again."
+        )
+    elif found.images:
+        yield f"{sent} gives the audit's prediction for each."
 
 
 def _unjudged_changes(results: Results) -> Iterator[str]:

@@ -19,7 +19,8 @@ _FILTERS = {
     "nearest": "the nearest pixels",
 }
 _HOW_TO_SAY = (
-    "Audit the original model with --resized-by, such as --resized-by image_dataset_from_directory."
+    "For a bare model file, name the way with --resized-by, such as --resized-by "
+    "image_dataset_from_directory."
 )
 
 
@@ -101,7 +102,9 @@ class ResizerTable:
         fit = "a crop of the centre" if form.resize == "crop" else "a stretch"
         way = f"{fit} to {form.size[0]}x{form.size[1]} by {_FILTERS[form.resampling]}"
         if not self.resizing.is_assumed:
-            return f"Each is compared with {way}, which is the model's own way."
+            unless = " unless training cropped the centre. If it did, add --resize crop"
+            unless *= self.resizing.is_stretch_assumed and form.resize == "stretch"
+            return f"Each is compared with {way}, which is the model's own way{unless}."
         return (
             f"Each is compared with {way}. That is only assumed, as the model does not say how its "
             f"training images were resized. If Keras, TensorFlow or OpenCV resized them, the lines "

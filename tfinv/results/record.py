@@ -111,12 +111,16 @@ class DifferingImage:
 
 @dataclass(frozen=True)
 class Disagreement:
-    """Where a model and another version of it differ, among so many untransformed `images`."""
+    """Where a model and another version of it differ, among so many untransformed `images`.
+
+    `unread` counts further files, which an export's `serve_bytes` could not decode.
+    """
 
     model: str
     against: str
     images: int
     differing: list[DifferingImage]
+    unread: int = 0
 
 
 @dataclass(frozen=True)
@@ -125,11 +129,13 @@ class Resizing:
 
     Attributes:
         is_assumed: Whether neither the model nor the user says that it was trained that way.
+        is_stretch_assumed: Whether the user named the filter, but neither a crop nor a stretch.
         left_out: Why no other resizer was measured, in a clause.
     """
 
     form: ImageForm
     is_assumed: bool
+    is_stretch_assumed: bool = False
     left_out: str = ""
 
 
