@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tfinv.backend import full_float32
 from tfinv.data.image_set import check_array_size
 from tfinv.data.images.arrays import standard_images
 from tfinv.evaluation.measures.gti import gti_images
@@ -43,9 +44,10 @@ def shift_sweep(
     check_array_size("The sweep", (len(pixels), span, span, classes), 4)
 
     scores = np.empty((len(pixels), span, span, classes), np.float32)
-    shifter, shifts = Shifter(fitted), np.arange(-max_shift, max_shift + 1)
-    for group in batch_slices(len(pixels), preprocessing.canvas):
-        canvases = preprocessing(pixels[group])
-        for part, found in shifter.sweep(canvases, shifts, shifts):
-            scores[group].reshape(-1, classes)[part] = found
+    with full_float32():
+        shifter, shifts = Shifter(fitted), np.arange(-max_shift, max_shift + 1)
+        for group in batch_slices(len(pixels), preprocessing.canvas):
+            canvases = preprocessing(pixels[group])
+            for part, found in shifter.sweep(canvases, shifts, shifts):
+                scores[group].reshape(-1, classes)[part] = found
     return scores

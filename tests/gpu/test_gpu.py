@@ -79,6 +79,44 @@ def test_an_audit_finds_no_flip_where_none_can_be(tmp_path):
     assert flips["turns"] == 0 < flips["translate"]
 
 
+def test_a_repair_is_proved(tmp_path):
+    original = tfinv.train("mlp", "digits", out=tmp_path / "run", epochs=1, pad=4, verbose=False)
+    options = {"translate": 4, "remedy": "fine-tune", "minutes": 1, "max_accuracy_loss": "5%"}
+    assert tfinv.fix(original, out=tmp_path / "fixed", limit=500, verbose=False, **options).proved
+
+
+def test_a_keras_model_predicts_in_full_float32():
+    """TF32 would be off by about 3e-4 of the scores."""
+    model = tfinv.models.build("cnn")
+    images = np.random.default_rng(0).random((64, 40, 40, 1), np.float32)
+    with full_float32():
+        expected = array(model(images))
+    assert_close(
+        tfinv.load(model).predict(images) / expected.std(), expected / expected.std(), 1e-4
+    )
+
+
+def test_a_pytorch_module_on_the_card_gives_what_it_gives_on_the_cpu():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    convolutions = [torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Conv2d(64, 64, 3, 2)]
+    module = torch.nn.Sequential(*convolutions, torch.nn.Flatten(), torch.nn.Linear(2304, 10))
+    images = np.random.default_rng(0).random((200, 16, 16, 3), np.float32)
+
+    def measured():
+        options = {"translate": 2, "skip": "all", "scores": "logits", "verbose": False}
+        rows = tfinv.evaluate(module, images, **options).rows
+        changes = [row["value"] for row in rows if row["metric"] == "ptop1"]
+        return tfinv.load(module).predict(images), changes
+
+    expected, changes_on_the_cpu = measured()
+    module.to("cpu" if IS_REHEARSAL else "cuda")
+    scores, changes = measured()
+    assert_close(scores / expected.std(), expected / expected.std(), 1e-4)
+    assert changes == changes_on_the_cpu
+    assert max(changes) > 0
+
+
 @needs_tensorflow
 def test_an_export_gives_the_models_scores(run, tmp_path):
     images = np.random.default_rng(0).random((4, 28, 28, 1), np.float32)

@@ -8,6 +8,7 @@ from tensorflow.python.framework.config import is_op_determinism_enabled
 from typer.testing import CliRunner
 
 import tfinv
+import tfinv.measure
 from tfinv.cli import app
 from tfinv.layers import Recenter, affine_grid, bilinear_sample
 from tfinv.training.fit import Fitting
@@ -59,3 +60,30 @@ def test_no_int32_tensor_has_a_value_for_each_image(function):
     types = {tensor.dtype for tensor in tensors if tensor.shape.rank and tensor.shape[0] == 11}
     assert tf.int64 in types
     assert tf.int32 not in types
+
+
+@pytest.mark.filterwarnings("ignore::tfinv.TfinvWarning")  # the model is untrained
+@pytest.mark.parametrize(
+    "verb",
+    [
+        lambda model, images: tfinv.load(model).predict(images),
+        lambda model, images: tfinv.measure.shift_sweep(model, images, 1),
+        lambda model, images: tfinv.gti(model, verbose=False),
+        lambda model, images: tfinv.inspect(model, data=(images, DATA[1]), verbose=False),
+    ],
+    ids=["predict", "shift_sweep", "gti", "inspect"],
+)
+def test_no_prediction_is_made_in_tf32(verb):
+    """A card rounds to it by default, and a close call would then differ from an audit's."""
+    is_on = tf.config.experimental.tensor_float_32_execution_enabled
+    seen = []
+
+    class Watching(keras.layers.Identity):
+        def call(self, maps):
+            tf.numpy_function(lambda: seen.append(is_on()), [], [])
+            return maps
+
+    layers = [keras.layers.Conv2D(2, 3), Watching(), keras.layers.Flatten(), keras.layers.Dense(10)]
+    model = keras.Sequential([keras.Input((28, 28, 1)), *layers])
+    verb(model, np.random.default_rng(0).random((20, 28, 28, 1), np.float32))
+    assert (set(seen), is_on()) == ({False}, True)

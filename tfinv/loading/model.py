@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfinv.backend import Tensor
+from tfinv.backend import Tensor, full_float32
 from tfinv.data.images.arrays import standard_images
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Preprocessing
@@ -143,7 +143,8 @@ class Model:
 
     def run(self, canvases: Tensor) -> object:
         """Returns what the model itself gives for one batch of canvases."""
-        return self.adapter.predict(self.feed(canvases))
+        with full_float32():
+            return self.adapter.predict(self.feed(canvases))
 
     def read(self, answer: object, count: int) -> NDArray[np.float32]:
         """Returns the scores in what the model itself gave for `count` images."""

@@ -7,7 +7,7 @@ import numpy as np
 from keras import layers, ops
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor
+from tfinv.backend import Tensor, full_float32
 from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.inspection.rotation_profile import rotation_rows
@@ -29,6 +29,7 @@ _MOST_HIDDEN_UNITS = 6  # ten would be taken for the ten digits
 _CAPSULE_NUDGES = np.linspace(-0.25, 0.25, 7, dtype=np.float32)
 
 
+@full_float32()
 def inspect_models(comparison: Comparison, degrees: float) -> Results:
     """The pictures are of first seeds. A transformer's inputs are rotated by up to `degrees`."""
     visible = [group for group in comparison.groups if can_tap(group.seeds[0].keras_model)]

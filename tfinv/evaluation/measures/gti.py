@@ -10,7 +10,7 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor
+from tfinv.backend import Tensor, full_float32
 from tfinv.data.images.image_form import resize_batch
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.measures.gallery import as_bytes
@@ -121,7 +121,7 @@ def _run(tests: Sequence[_Test], progress: Progress) -> Results:
         )
     rows = []
     arrays: dict[str, NDArray[Any]] = {}
-    with progress.task("Measuring GTI", total) as advance:
+    with full_float32(), progress.task("Measuring GTI", total) as advance:
         for test in tests:
             group = test.group
             maps = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
