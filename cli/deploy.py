@@ -9,6 +9,7 @@ import tfinv
 from tfinv.api.options import LOAD, PREDICT, FileOptions, OptionSet
 from tfinv.backend import require_tensorflow
 from tfinv.cli.options import AsJson, with_options
+from tfinv.data.table_options import TableOptions
 from tfinv.files import to_json
 from tfinv.loading.adapters.table import any_model
 from tfinv.loading.input_spec import InputSpec
@@ -33,7 +34,8 @@ def predict(
     from tfinv.api.predict import predict_files
 
     skip_bad_files = FileOptions.of(options).skip_bad_files
-    predictions = list(predict_files(model, images, skip_bad_files, InputSpec.of(options)))
+    input_spec, table_options = InputSpec.of(options), TableOptions.of(options)
+    predictions = list(predict_files(model, images, skip_bad_files, input_spec, table_options))
     if as_json:
         show(to_json({"format": PREDICTIONS_FORMAT, "predictions": predictions}).rstrip())
         return

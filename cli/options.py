@@ -15,7 +15,7 @@ from tfinv.spelling import as_flag
 
 Command: TypeAlias = Callable[..., None]
 
-SOURCES = "A folder, a CSV, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
+SOURCES = "A folder, a CSV, parquet, an .npz, a tensorflow-datasets name, or `digits` (synthetic)."
 _REPEATED = ("imports", "require", "remedy", "transforms")
 
 Models = Annotated[

@@ -20,6 +20,9 @@ _NO_PATHS = (
     "class_aliases",
     "layer",
     "group_by",
+    "image_column",
+    "label_column",
+    "split_column",
     "prediction",
     "other_prediction",
 )

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import AUDIT, FileOptions, Grouping, Thresholds, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
-from tfinv.data.dataset import Data, one_source
+from tfinv.data.dataset import Data, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError
 from tfinv.evaluation import driver
@@ -59,7 +59,7 @@ def audit(
     group_by = Grouping.of(options).group_by
     progress = Progress(verbose)
     groups = find_groups(models, InputSpec.of(options))
-    data = one_source(images, labels, data)
+    data = with_table_options(one_source(images, labels, data), options)
     earlier = None if baseline is None else Baseline.open(baseline, groups, protocol)
 
     parts = driver.set_up(

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import EVALUATE, FileOptions, Grouping, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
-from tfinv.data.dataset import Data, one_source
+from tfinv.data.dataset import Data, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.evaluation import driver
 from tfinv.evaluation.protocol import Protocol
@@ -48,7 +48,7 @@ def evaluate(
     skip_bad_files = FileOptions.of(options).skip_bad_files
     group_by = Grouping.of(options).group_by
     progress = Progress(verbose)
-    data = one_source(images, labels, data)
+    data = with_table_options(one_source(images, labels, data), options)
     groups = find_groups(models, InputSpec.of(options))
 
     parts = driver.set_up(protocol, groups, data, progress, skip_bad_files, group_by)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import FIX, FixOptions
 from tfinv.api.signatures import takes
 from tfinv.clock import Clock
-from tfinv.data.dataset import Data, one_source
+from tfinv.data.dataset import Data, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
@@ -66,7 +66,7 @@ def fix(
         raise InputError("`fix` repairs one model at a time.")
     job = RepairJob(
         model=original,
-        data=one_source(images, labels, data),
+        data=with_table_options(one_source(images, labels, data), options),
         skip_bad_files=own.skip_bad_files,
         group_by=own.group_by,
         protocol=protocol,

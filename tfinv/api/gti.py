@@ -4,11 +4,11 @@ from tfinv.api.options import GTI, GtiOptions
 from tfinv.api.records import leave_with_runs
 from tfinv.api.signatures import measuring, takes
 from tfinv.backend import prefer_onednn
-from tfinv.data.dataset import Data, Dataset
+from tfinv.data.dataset import Data, with_table_options
 from tfinv.evaluation.driver import record_origin
 from tfinv.loading.groups import Models, find_groups
 from tfinv.loading.input_spec import InputSpec
-from tfinv.matching.test_set import match
+from tfinv.matching.test_set import choose_source, match
 from tfinv.progress import Progress
 from tfinv.repair.advice import Adviser
 from tfinv.results.results import Results
@@ -33,7 +33,8 @@ def gti(
     prefer_onednn()
     groups = find_groups(models, InputSpec.of(options))
     progress = Progress(verbose)
-    source = None if data is None else Dataset.parse(data, own.skip_bad_files)
+    data = with_table_options(data, options)
+    source = None if data is None else choose_source(groups, data, own.skip_bad_files)
     comparison = match(groups, source, own.limit, progress) if source else None
 
     from tfinv.evaluation.measures.gti import gti_of_data, gti_of_digits

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tfinv.api.options import INSPECT, InspectOptions
 from tfinv.api.signatures import measuring, takes
-from tfinv.data.dataset import Data, Dataset
+from tfinv.data.dataset import Data, Dataset, with_table_options
 from tfinv.data.image_set import Selection
 from tfinv.errors import InputError
 from tfinv.evaluation.driver import record_origin
@@ -38,6 +38,7 @@ def inspect(
     own = InspectOptions.of(options)
     input_spec = InputSpec.of(options)
     progress = Progress(verbose)
+    data = with_table_options(data, options)
     if not models:
         if data is None:
             raise InputError(f"Give a model to inspect, or {spell('data')}, or both.")

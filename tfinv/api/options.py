@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from tfinv.clock import Clock
 from tfinv.data.grouping import GroupBy
+from tfinv.data.table_options import TableOptions
 from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.input_spec import InputSpec
@@ -28,6 +29,7 @@ _OneOrMore: TypeAlias = Annotated[
 ]
 _OVERWRITE = option(False, "Replace the run that is there.")
 _FOREIGN = "For a model that tfinv did not train"
+_TABLES = "For data in a table"
 
 
 class FileOptions(Options):
@@ -154,18 +156,29 @@ class OptionSet:
 
 AUDIT = OptionSet(
     [Thresholds, TimeLimit, ReportOptions, Grouping],
-    {"Transforms": Ranges, "Measures": AuditProtocol, _FOREIGN: InputSpec},
+    {"Transforms": Ranges, "Measures": AuditProtocol, _TABLES: TableOptions, _FOREIGN: InputSpec},
     negatable=["subpixel", "flip", "turns", "resizers"],
 )
 EVALUATE = OptionSet(
     [TimeLimit, ReportOptions, Grouping],
-    {"Transforms": ProtocolRanges, "Measures": Protocol, _FOREIGN: InputSpec},
+    {
+        "Transforms": ProtocolRanges,
+        "Measures": Protocol,
+        _TABLES: TableOptions,
+        _FOREIGN: InputSpec,
+    },
 )
-GTI = OptionSet([GtiOptions], {_FOREIGN: InputSpec})
-INSPECT = OptionSet([InspectOptions], {_FOREIGN: InputSpec})
+GTI = OptionSet([GtiOptions], {_TABLES: TableOptions, _FOREIGN: InputSpec})
+INSPECT = OptionSet([InspectOptions], {_TABLES: TableOptions, _FOREIGN: InputSpec})
 FIX = OptionSet(
     [FixOptions],
-    {"Limits": RepairLimits, "Transforms": Ranges, "Test": ProofProtocol, _FOREIGN: InputSpec},
+    {
+        "Limits": RepairLimits,
+        "Transforms": Ranges,
+        "Test": ProofProtocol,
+        _TABLES: TableOptions,
+        _FOREIGN: InputSpec,
+    },
 )
 TRAIN = OptionSet(
     [TrainOptions],
@@ -173,13 +186,16 @@ TRAIN = OptionSet(
         "Data": DataChoices,
         "Training transforms": ProtocolRanges,
         "Recipe": Recipe,
+        _TABLES: TableOptions,
         _FOREIGN: InputSpec,
     },
     without=["class_names"],
     negatable=["flip"],
 )
 LOAD = OptionSet([], {_FOREIGN: InputSpec})
-PREDICT = OptionSet([FileOptions], {_FOREIGN: InputSpec})
+PREDICT = OptionSet(
+    [FileOptions], {_TABLES: TableOptions, _FOREIGN: InputSpec}, ["label_column", "split_column"]
+)
 ANTIALIAS = OptionSet([], {_FOREIGN: InputSpec}, InputSpec.model_fields.keys() - {"imports"})
 AUGMENT = OptionSet([ProtocolRanges], {})
 LOGGER = OptionSet([ProtocolRanges, InputSpec], {})

@@ -6,6 +6,7 @@ from pathlib import Path
 from tfinv.data.given_images import expand, read_all
 from tfinv.data.image_set import describe_shape
 from tfinv.data.images.spool import Spool
+from tfinv.data.table_options import TableOptions
 from tfinv.errors import warn
 from tfinv.files import PathLike
 from tfinv.loading.finding import find
@@ -16,10 +17,14 @@ from tfinv.spelling import spell
 
 
 def predict_files(
-    model: PathLike, paths: Sequence[Path], skip_bad_files: bool, input_spec: InputSpec
+    model: PathLike,
+    paths: Sequence[Path],
+    skip_bad_files: bool,
+    input_spec: InputSpec,
+    table: TableOptions,
 ) -> Iterator[dict[str, object]]:
     lazy = find(model, input_spec)
-    files = expand(paths)
+    files = expand(paths, table.resolved())
     loaded = lazy.load()
     progress = Progress()
     is_checked = False

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,9 +16,11 @@ from tfinv.data.images.image_form import PixelRange
 from tfinv.data.readers.files.walking import missed_files
 from tfinv.data.readers.memory import TfDataset
 from tfinv.data.readers.npz import NpzReader
+from tfinv.data.readers.other_formats import advice_on
 from tfinv.data.readers.reader import Reader, no_images
 from tfinv.data.readers.table import READERS
 from tfinv.data.splits import Split, serving
+from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, unknown
 from tfinv.files import PathLike
 from tfinv.progress import SILENT, Progress
@@ -39,6 +42,7 @@ class Dataset:
         tfds_data_dir: The value that `TFDS_DATA_DIR` had. A value set now takes precedence.
         skip_bad_files: Whether to go on without the image files that cannot be read.
         group_by: The pattern or the column that names each image's group, which no split divides.
+        table: Which column of a table holds what, and where its images lie.
     """
 
     kind: str
@@ -46,6 +50,7 @@ class Dataset:
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
     group_by: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)
 
     def __post_init__(self) -> None:
         if self.kind not in READERS:
@@ -57,6 +62,8 @@ class Dataset:
     ) -> "Dataset":
         """Returns the data set that a user gave as `data`."""
         if isinstance(data, Dataset):
+            if skip_bad_files and data.has_files and not data.skip_bad_files:
+                data = replace(data, skip_bad_files=True)
             return data.grouped_by(group_by)
         reader = next(filter(None, (each.find(data) for each in READERS.values())), None)
         if reader is None:
@@ -75,10 +82,20 @@ class Dataset:
         vars(grouped)["reader"] = reader
         return grouped
 
+    def with_table(self, table: TableOptions) -> "Dataset":
+        """Returns it with these columns and this root. With none given, it stays as it is."""
+        if not table.given:
+            return self
+        if not self.reader.has_columns:
+            raise InputError(
+                f"{self.reader.name} is no table. Leave out {spell(next(iter(table.given)))}."
+            )
+        return self if table.resolved() == self.table else replace(self, table=table.resolved())
+
     @functools.cached_property
     def reader(self) -> Reader:
         return READERS[self.kind](
-            self.location, self.tfds_data_dir, self.skip_bad_files, self.group_by
+            self.location, self.tfds_data_dir, self.skip_bad_files, self.group_by, self.table
         )
 
     @property
@@ -125,6 +142,11 @@ class Dataset:
     ) -> ImageSet:
         """Decodes a split, or the part of it that the selection asks for."""
         self.reader.prepare(progress)
+        if not selection.ignore_labels and (fault := self.reader.label_fault):
+            raise InputError(
+                f"{fault} With {spell('ignore_labels', True)}, audit, evaluate and fix need no "
+                "labels."
+            )
         if split == "validation" and not self.has_validation_split():
             raise InputError(
                 f"{self.reader.name} has no validation split beside a test split. Choose other "
@@ -175,12 +197,22 @@ def one_source(
     return images if isinstance(images, TfDataset) else (images, labels)
 
 
+def with_table_options(data: Data | None, options: Mapping[str, object]) -> Data | None:
+    """Returns a function's data, to be read with the columns and the root among its options."""
+    table = TableOptions.of(options)
+    if table.given and data is None:
+        raise InputError(f"{spell(next(iter(table.given)))} needs {spell('data')}. Pass that too.")
+    return Dataset.parse(data).with_table(table) if table.given else data
+
+
 def _not_data(text: str) -> InputError:
     path = Path(text).expanduser()
+    if text and (advice := advice_on(path)):
+        return InputError(advice)
     problem = "holds no data that tfinv can read" if path.exists() else "does not exist"
     if text and path.is_dir() and (missed := missed_files(path)):
         problem += f", but {' and '.join(missed)}"
     return InputError(
-        f"{text!r} {problem}. {spell('data')} takes a folder of images or of IDX files, a CSV "
-        "of paths and labels, an .npz file, a tensorflow-datasets name, or `digits`."
+        f"{text!r} {problem}. {spell('data')} takes a folder of images or of IDX files, a CSV, "
+        "JSON Lines or parquet table, an .npz file, a tensorflow-datasets name, or `digits`."
     )

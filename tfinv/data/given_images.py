@@ -9,12 +9,13 @@ from tfinv.data.images.spool import Images
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.files.walking import image_names, missed_files
 from tfinv.data.readers.npz import NpzReader
+from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 
 
-def expand(paths: Sequence[Path]) -> list[Path]:
-    """Replaces each folder and CSV by its image files."""
+def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
+    """Replaces each folder and table by its image files."""
     files = []
     for path in paths:
         if not path.exists():
@@ -23,8 +24,9 @@ def expand(paths: Sequence[Path]) -> list[Path]:
             files += [path / name for name in image_names(path, path)]
             if missed := missed_files(path):
                 warn(f"Left out of {path}: {'; '.join(missed)}.")
-        elif path.suffix.lower() in (".csv", ".tsv"):
-            files += [path.parent / name for name in CsvReader(str(path)).index.names]
+        elif CsvReader.reads(path):
+            index = CsvReader(str(path), table=table).index
+            files += [index.root / name for name in index.names]
         else:
             files.append(path)
     if not files:

@@ -124,10 +124,15 @@ def knows_files(hashes: SampleHashes, root: Path, names: Sequence[str], in_place
     `in_place` says that this is where they were, so names will do: files get edited.
     """
     sampled = _of_files(hashes)
-    sampled_names = {each.split("-")[0] for each in sampled}
-    here = [name for name in names if _name_hash(name) in sampled_names]
+    here = sampled_names(hashes, names)
     same = here if in_place else set(hashes_of_files(root, here)) & set(sampled)
     return 4 * len(same) >= len(sampled) > 0
+
+
+def sampled_names(hashes: SampleHashes, names: Sequence[str]) -> list[str]:
+    """Returns those that a sampled file had."""
+    known = {each.split("-")[0] for each in _of_files(hashes)}
+    return [name for name in names if _name_hash(name) in known]
 
 
 def are_sampled_from(hashes: SampleHashes, names: Sequence[str]) -> bool:

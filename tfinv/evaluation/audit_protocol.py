@@ -10,7 +10,7 @@ from pydantic import Field
 from tfinv.data.image_set import ImageSet
 from tfinv.data.images.originals import why_not_resizable
 from tfinv.evaluation.protocol import Extra, Protocol
-from tfinv.options import Count, Switch, option
+from tfinv.options import Count, option
 from tfinv.results.requirements import Requirement
 from tfinv.statistics import Weights, class_weights
 from tfinv.transforms.steps import Step, tidy
@@ -53,7 +53,6 @@ class AuditProtocol(Protocol):
     is_repeatable = True
 
     limit: Count | None = option(None, "Images. Default 500; more narrow the intervals.", "N")
-    ignore_labels: Switch = option(False, "Measure as if the images had none.")
     # A field without a description is no option.
     protocol: None = Field(None, exclude=True)
     misclassified: bool = False
@@ -93,10 +92,6 @@ class AuditProtocol(Protocol):
     @property
     def image_count(self) -> int:
         return self.limit or self._default_count
-
-    @property
-    def reads_labels(self) -> bool:
-        return not self.ignore_labels
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         settled: dict[str, object] = {"limit": self.image_count}

@@ -150,7 +150,7 @@ def _part(
         protocol.image_count,
         progress,
         protocol.crop_margin,
-        ignore_labels=not protocol.reads_labels,
+        ignore_labels=protocol.ignore_labels,
         by_class=protocol.balances_classes,
         keep_copies=keep_copies,
     )

@@ -53,6 +53,7 @@ class Protocol(EngineOptions, ProtocolRanges):
     pools_draws: ClassVar[bool] = False
 
     limit: Count | None = option(None, "At most this many images.", "N")
+    ignore_labels: Switch = option(False, "Measure as if the images had none.")
     mixed: Switch = option(False, "Also apply the transforms all at once.")
     joint: Annotated[tuple[_Points, _Angles], two("5 and 31")] | None = option(
         None,
@@ -97,10 +98,6 @@ class Protocol(EngineOptions, ProtocolRanges):
     def image_count(self) -> int | None:
         """The most images to measure on."""
         return self.limit
-
-    @property
-    def reads_labels(self) -> bool:
-        return True
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the protocol with an edge that fits the images, and its choices in words."""

@@ -14,7 +14,7 @@ from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel
 from tfinv.runs.card import Card
 from tfinv.runs.run import Run
-from tfinv.spelling import spell
+from tfinv.spelling import spell, spell_all
 
 _PLAIN_TEST_FOLDERS = ("test", "testing", "val", "valid", "validation", "dev")
 
@@ -31,6 +31,24 @@ def was_trained_on(card: Card, dataset: Dataset) -> bool:
     if hashes is None:
         return PureWindowsPath(own.location).name == PureWindowsPath(dataset.location).name
     return reader.is_known_by(hashes, own.location)
+
+
+def with_table_as_in_training(models: Sequence[LazyModel], dataset: Dataset) -> Dataset:
+    """Gives a run's own table the run's columns, wherever it lies now, unless it has others."""
+    found = {}
+    for card in (model.card for model in models):
+        if card.source and card.source.table.given and dataset.reader.has_columns:
+            with contextlib.suppress(InputError):  # another table, with other columns
+                read = dataset.with_table(dataset.table.over(card.source.table))
+                if was_trained_on(card, read):
+                    found[read.table] = read
+    if len(found) > 1:
+        raise InputError(
+            f"The models read {dataset.reader.name} with "
+            f"{', and with '.join(spell_all(table.given) for table in found)}. Pass the options "
+            "for this measurement."
+        )
+    return next(iter(found.values()), dataset)
 
 
 def grouped_as_in_training(models: Sequence[LazyModel], dataset: Dataset) -> Dataset:

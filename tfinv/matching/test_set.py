@@ -25,10 +25,11 @@ from tfinv.matching.held_out import (
     held_out_hashes,
     warn_of_training_images,
     was_trained_on,
+    with_table_as_in_training,
 )
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
-from tfinv.spelling import spell
+from tfinv.spelling import spell, spell_all
 
 if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
@@ -40,12 +41,13 @@ def choose_source(
     """Returns the data set that `data` names or, for None, the one the models were trained on."""
     models = members(groups)
     if data is not None:
-        return grouped_as_in_training(models, Dataset.parse(data, skip_bad_files, group_by))
-    sources = {(s.kind, s.location): s for model in models if (s := model.card.source)}
+        given = Dataset.parse(data, skip_bad_files, group_by)
+        return grouped_as_in_training(models, with_table_as_in_training(models, given))
+    sources = {(s.kind, s.location, s.table): s for model in models if (s := model.card.source)}
     if not sources:
         raise InputError(f"{models[0].name} does not record its data. Pass {spell('data')}.")
     if len(sources) > 1:
-        listed = " and ".join(location for _, location in sources)
+        listed = " and ".join(f"{at} {spell_all(table.given)}".strip() for _, at, table in sources)
         raise InputError(
             f"The models were trained on {listed}. Pass {spell('data')} to pick one test set."
         )

@@ -158,7 +158,9 @@ class Adviser:
             is_path = Path(dataset.location).is_absolute()
             location = _short(dataset.location) if is_path else dataset.location
             reading = {"data": _IN_MEMORY if dataset.is_in_memory else location, **reading}
-            reading["group_by"] = dataset.group_by
+            reading |= {"group_by": dataset.group_by, **dataset.table.given}
+            if root := dataset.table.image_root:
+                reading["image_root"] = _short(root)
         arguments = feeding if verb == "export" else reading | feeding
         return {
             name: value

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from tfinv.data.dataset import Dataset
+from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError
 from tfinv.loading.adapters.keras_model import HubAdapter
 from tfinv.loading.adapters.table import any_keras_model
@@ -29,7 +30,7 @@ _FEEDING_OPTIONS = tuple(
 """The options of `tfinv.load` that say how to feed a model that is fine-tuned."""
 
 # A run may be made longer, and its data may have moved.
-_FREE_ON_RESUME = ("epochs", "max_epochs", "source", "imports")
+_FREE_ON_RESUME = ("epochs", "max_epochs", "source", "image_root", "imports")
 
 
 def new_settings(given: Arguments) -> Settings:
@@ -43,6 +44,7 @@ def new_settings(given: Arguments) -> Settings:
     preset = PRESETS.get(name)
     options = _options(name, given.get("options", {}))
     source = Dataset.parse(given["data"], given.get("skip_bad_files", False), given.get("group_by"))
+    source = source.with_table(TableOptions.of(given))
     defaults: dict[str, Any] = {"pad": preset.pad if preset and not source.has_files else 0}
     stored = None if preset else find(name)
     if stored and (known := stored.card.preprocessing):
@@ -69,6 +71,7 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
     skips = given.get("skip_bad_files") or stored.source.skip_bad_files
     source = Dataset.parse(given["data"], skips) if "data" in given else stored.source
     source = source.grouped_by(given.get("group_by", stored.source.group_by))
+    source = source.with_table(TableOptions.of(given).over(stored.source.table))
     before = _as_arguments(stored)
     values = {**before, **with_protocol(given)}
     recipe = Recipe.of(values | {"name": values["recipe"]}).as_recorded()
@@ -98,7 +101,8 @@ def _disagreement(folder: Path, was: str, asked: str) -> InputError:
 def _as_arguments(settings: Settings) -> dict[str, Any]:
     values = {**vars(settings), **vars(settings.recipe), **settings.model_options}
     del values["model_options"]
-    return values | {"recipe": values.pop("name"), "group_by": settings.source.group_by}
+    reading = {"group_by": settings.source.group_by, **settings.source.table.model_dump()}
+    return values | {"recipe": values.pop("name"), **reading}
 
 
 def _settings(

@@ -1,5 +1,6 @@
 """The reader of `.npz` files."""
 
+import functools
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from tfinv.data.grouping import groups_of_array
 from tfinv.data.image_set import ImageSet, check_array_size
-from tfinv.data.images.arrays import as_text, from_arrays, infer_class_names
+from tfinv.data.images.arrays import as_text, flat_labels, from_arrays, infer_class_names
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.splits import Split
 from tfinv.errors import InputError
@@ -37,6 +38,18 @@ class NpzReader(ArrayReader):
     def stored_splits(self) -> list[Split]:
         with _opened(self.path) as archive:
             return list(_keys_by_split(_members(archive)))
+
+    @functools.cached_property
+    def label_fault(self) -> str | None:
+        with _opened(self.path) as archive:
+            members = _members(archive)
+            for _, key in _keys_by_split(members).values():
+                labels = _read_array(archive, members[key], self.path)
+                try:
+                    flat_labels(labels, self.path.name)
+                except InputError as error:
+                    return str(error)
+        return None
 
     def load(self, stored: Split) -> ImageSet:
         path = self.path
@@ -66,6 +79,9 @@ class NpzReader(ArrayReader):
             labels: dict[str, NDArray[Any]] = {
                 split: read(keys[split][1]) for split in self.splits.values()
             }
+            if self.label_fault:
+                data = from_arrays(read(keys[stored][0]), None, path.name)
+                return self.with_contents(grouped(data), labels)
             if "class_names" in members:
                 class_names = as_text(read("class_names"))
             else:

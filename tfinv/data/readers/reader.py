@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,6 +10,7 @@ from tfinv.data.grouping import GroupBy
 from tfinv.data.identity import SampleHashes
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.splits import Split
+from tfinv.data.table_options import TableOptions
 from tfinv.data.text import plain_text
 from tfinv.errors import InputError
 from tfinv.progress import Progress
@@ -29,6 +30,7 @@ class Reader(ABC):
         has_files: Whether it decodes image files, and so takes on any size and channel count.
         resizes: Whether it brings images to the size that is asked for as it reads them.
         finds_groups: Whether `group_by` can name something in the data that tells the groups.
+        has_columns: Whether it may be a table, and so takes `table`.
         is_on_disk: Whether `location` is a path, so that the data can move and change.
         is_in_memory: Whether a Python caller handed the data over, so that no record can find it.
         needs_tensorflow: Whether a look at the data starts TensorFlow.
@@ -39,6 +41,7 @@ class Reader(ABC):
     has_files: ClassVar[bool] = False
     resizes: ClassVar[bool] = False
     finds_groups: ClassVar[bool] = False
+    has_columns: ClassVar[bool] = False
     is_on_disk: ClassVar[bool] = False
     is_in_memory: ClassVar[bool] = False
     needs_tensorflow: ClassVar[bool] = False
@@ -47,6 +50,7 @@ class Reader(ABC):
     tfds_data_dir: str | None = None
     skip_bad_files: bool = False
     group_by: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)
 
     @classmethod
     def find(cls, data: object) -> Self | None:
@@ -71,6 +75,11 @@ class Reader(ABC):
                 f"The data is no longer at {self.location}. Pass {spell('data')} to find it."
             )
         return Path(self.location)
+
+    @property
+    def label_fault(self) -> str | None:
+        """Why its labels cannot be read. It then gives none, which serves what needs none."""
+        return None
 
     def grouped_by(self, group_by: GroupBy) -> Self:
         """Returns a reader of the same data whose images have groups."""

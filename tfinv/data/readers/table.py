@@ -7,6 +7,8 @@ from tfinv.data.readers.idx import IdxReader
 from tfinv.data.readers.memory import MemoryReader
 from tfinv.data.readers.npz import NpzReader
 from tfinv.data.readers.reader import Reader
+from tfinv.data.readers.tabular.parquet import ParquetReader
+from tfinv.data.readers.tabular.pixels import PixelTableReader
 from tfinv.data.readers.tfds import TfdsReader
 
 READERS: dict[str, type[Reader]] = {
@@ -14,9 +16,11 @@ READERS: dict[str, type[Reader]] = {
     for reader in (
         MemoryReader,
         IdxReader,
+        ParquetReader,
         FolderReader,
         DigitsReader,
         NpzReader,
+        PixelTableReader,
         CsvReader,
         TfdsReader,
     )

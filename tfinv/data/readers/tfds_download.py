@@ -12,6 +12,7 @@ import requests
 import tensorflow_datasets as tfds
 
 from tfinv.data.readers.files.walking import missed_files
+from tfinv.data.readers.other_formats import advice_on
 from tfinv.errors import InputError, first_line
 from tfinv.progress import Progress
 from tfinv.spelling import spell
@@ -30,6 +31,8 @@ def find_builder(name: str, data_dir: str | None) -> Any:
     try:
         return tfds.builder(name, data_dir=data_dir, try_gcs=False)
     except tfds.core.registered.DatasetNotFoundError as error:
+        if advice := advice_on(Path(name)):
+            raise InputError(advice) from error
         if Path(name).is_dir():
             held = "".join(f", but {missed}" for missed in missed_files(Path(name)))
             raise InputError(

@@ -1,4 +1,4 @@
-"""Finds the file that a line of a CSV means: written on another system, or as a bare id."""
+"""Finds the file that a row of a table means: written on another system, or as a bare id."""
 
 import functools
 import os
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
+from urllib.parse import unquote
 
 from tfinv.data.images.image_files import is_image_name
 from tfinv.data.readers.files.file_reader import Entry
@@ -14,27 +15,33 @@ from tfinv.data.readers.files.walking import image_names
 from tfinv.data.splits import Split, parse_split
 from tfinv.data.text import plain_text
 from tfinv.errors import InputError
+from tfinv.spelling import spell
 
-Rows: TypeAlias = Mapping[int, Entry]
+Written: TypeAlias = Mapping[int, Entry]
 """By line number, with each name as it is written."""
 
 _DEEPEST_SEARCH = 3
 _LONGEST_PATH = 1024
+_MASK_FOLDERS = {"masks", "trimaps", "segmentations"}
+# Label Studio's addresses. It puts eight random letters before the name of an upload.
+_UPLOAD = re.compile(r".*/upload/\d+/((?:[0-9a-f]{8}-)?([^/]+))")
+_LOCAL_FILE = re.compile(r".*/data/local-files/\?d=(.+)")
 
 
 class ImageFinder:
-    """Looks for images from the folder of a CSV."""
+    """Looks for images from the root that the user gave, or else from the table's folder."""
 
-    def __init__(self, csv_path: Path) -> None:
-        self._csv = csv_path
-        self._root = csv_path.parent
+    def __init__(self, table: Path, root: str | None = None, folder: Path | None = None) -> None:
+        self._csv = table
+        self._is_root_given = root is not None
+        self.root = Path(root) if root else folder or table.parent
         self._listings: dict[str, dict[str, str]] = {}
 
     def has_id(self, text: str) -> bool:
         return bool(self._matches(text))
 
-    def find_all(self, rows: Rows) -> dict[int, str]:
-        """Returns each line's path from the CSV. That of a missing file stays as it is written."""
+    def find_all(self, rows: Written) -> dict[int, str]:
+        """Returns each line's path from the root. That of a missing file stays as it is written."""
         by_split: dict[Split | None, dict[int, Entry]] = defaultdict(dict)
         for number, row in rows.items():
             by_split[row.split][number] = row
@@ -42,9 +49,15 @@ class ImageFinder:
         for split, own in by_split.items():
             found |= self._where_written(own) or self._searched_for(own, split)
         self._require_one_path_a_file(rows, found)
+        if not found:
+            raise InputError(
+                f"No image that {self._csv} lists is in or below {self.root}, such as "
+                f"{next(iter(rows.values())).name} (missing). Name the folder that holds them with "
+                f"{spell('image_root')}."
+            )
         return {number: found.get(number, _slashed(row.name)) for number, row in rows.items()}
 
-    def _where_written(self, rows: Rows) -> dict[int, str]:
+    def _where_written(self, rows: Written) -> dict[int, str]:
         found = {n: name for n, row in rows.items() if (name := self._follow(_slashed(row.name)))}
         # If /old/cats/1.jpg is cats/1.jpg here, then /old/dogs/2.jpg is not some 2.jpg.
         bases = {n: _parts(rows[n].name)[: -len(_parts(name))] for n, name in found.items()}
@@ -59,26 +72,28 @@ class ImageFinder:
         """Goes by the path in any case. Of an absolute one from elsewhere, by its longest end."""
         if not is_image_name(name) or len(name) > _LONGEST_PATH:
             return None
-        if os.path.isfile(self._root / name):  # noqa: PTH113  (unlike Path's, it survives a long name)
+        if local := _LOCAL_FILE.fullmatch(name):
+            name = f"/{_slashed(unquote(local[1]))}"
+        if os.path.isfile(self.root / name):  # noqa: PTH113  (unlike Path's, it survives a long name)
             return name
         parts = PurePosixPath(name).parts
         for start in range(1, len(parts)) if _is_absolute(name) else [0]:
             found = ""
             for part in parts[start:]:
                 found = os.path.join(found, self._children(found).get(_folded(part), part))  # noqa: PTH118
-            if os.path.isfile(self._root / found):  # noqa: PTH113
+            if os.path.isfile(self.root / found):  # noqa: PTH113
                 return Path(found).as_posix()
         return None
 
     def _children(self, folder: str) -> dict[str, str]:
         if folder not in self._listings:
             try:
-                self._listings[folder] = {_folded(n): n for n in os.listdir(self._root / folder)}  # noqa: PTH208
+                self._listings[folder] = {_folded(n): n for n in os.listdir(self.root / folder)}  # noqa: PTH208
             except (OSError, ValueError):
                 return {}
         return self._listings[folder]
 
-    def _searched_for(self, rows: Rows, split: Split | None) -> dict[int, str]:
+    def _searched_for(self, rows: Written, split: Split | None) -> dict[int, str]:
         """Looks in the folders beside the CSV, and with any image suffix."""
         choices = {number: self._matches(row.name) for number, row in rows.items()}
         named = parse_split(self._csv.stem)
@@ -100,12 +115,22 @@ class ImageFinder:
             if len(names) > 1:
                 raise InputError(
                     f"Line {number} of {self._csv} names {rows[number].name}, which could be "
-                    f"{names[0]} or {names[1]}. Write each path from the CSV's folder in full."
+                    f"{names[0]} or {names[1]}. Name the images' folder with "
+                    f"{spell('image_root')}, or write each path in full."
                 )
-        return {number: names[0] for number, names in choices.items() if names}
+        found = {number: names[0] for number, names in choices.items() if names}
+        are_masks = [_MASK_FOLDERS & set(_parts(name)) for name in found.values()]
+        if found and all(are_masks) and not self._is_root_given:
+            raise InputError(
+                f"{self._csv} names files that seem to be masks, such as {min(found.values())}. "
+                f"Name the images' folder with {spell('image_root')}."
+            )
+        return found
 
     def _matches(self, written: str) -> list[str]:
         """Returns the images whose path ends as written, with or without the suffix."""
+        if upload := _UPLOAD.fullmatch(written):
+            return self._matches(unquote(upload[1])) or self._matches(unquote(upload[2]))
         if _is_absolute(_slashed(written)) or not (parts := _parts(written)):
             return []
         has_suffix = is_image_name(written)
@@ -121,11 +146,11 @@ class ImageFinder:
     @functools.cached_property
     def _by_id(self) -> dict[str, list[str]]:
         names = defaultdict(list)
-        for name in image_names(self._root, self._root, _DEEPEST_SEARCH):
+        for name in image_names(self.root, self.root, _DEEPEST_SEARCH):
             names[_id(_parts(name)[-1].rpartition(".")[0])].append(name)
         return names
 
-    def _require_one_path_a_file(self, rows: Rows, found: Mapping[int, str]) -> None:
+    def _require_one_path_a_file(self, rows: Written, found: Mapping[int, str]) -> None:
         first_lines: dict[str, int] = {}
         for number in sorted(n for n in found if _is_absolute(_slashed(rows[n].name))):
             first = first_lines.setdefault(found[number], number)
@@ -160,7 +185,7 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _is_absolute(name: str) -> bool:
-    return bool(re.match("/|[A-Za-z]:", name))
+    return bool(re.match("/|[A-Za-z]:|[a-z0-9]+://", name))
 
 
 def _slashed(name: str) -> str:

@@ -57,6 +57,8 @@ class FileIndex:
         notes: What was left out, in sentences.
         doubt: Why the classes may be no classes. It is refused unless the caller names them.
         columns: The names of a table's columns.
+        label_fault: Why it has no labels, though the data may have some.
+        hint: Where labels may be for the images that have none.
     """
 
     root: Path
@@ -66,6 +68,8 @@ class FileIndex:
     notes: Sequence[str] = ()
     doubt: str | None = None
     columns: Sequence[str] = ()
+    label_fault: str | None = None
+    hint: str | None = None
 
     @functools.cached_property
     def by_split(self) -> dict[Split, list[int]]:
@@ -74,7 +78,8 @@ class FileIndex:
         for position, entry in enumerate(self.entries):
             if entry.label is not None or not self.class_names:
                 found[entry.split or "train"].append(position)
-        if not self.class_names and len(found) > 1:  # only labels make a test split worth keeping
+        # Only labels make a test split worth keeping.
+        if not (self.class_names or self.label_fault) and len(found) > 1:
             found.pop("test", None)
         return dict(found)
 
@@ -105,6 +110,23 @@ class FileReader(ListingReader):
     @functools.cached_property
     def index(self) -> FileIndex:
         return self.list_files()
+
+    @property
+    def label_fault(self) -> str | None:
+        return self.index.label_fault
+
+    def files(self, positions: Positions) -> list[Path]:
+        """Returns the paths of entries that are about to be opened."""
+        return [self.index.root / name for name in self.index.names[positions]]
+
+    def files_to_survey(self, paths: Sequence[Path]) -> list[Path]:
+        """Returns more files of the set, which help to settle black and white for these."""
+        return self.files(sample_positions(len(self.index.entries), _FILES_TO_SURVEY))
+
+    def copied_files(self, own: Positions, earlier: Positions) -> Mapping[str, str]:
+        """Maps the name of each entry that has the bytes of an earlier one to that one's."""
+        names = self.index.names
+        return identity.copied_files(self.index.root, list(names[own]), list(names[earlier]))
 
     @functools.cached_property
     def groups(self) -> GroupNames | None:
@@ -152,15 +174,16 @@ class FileReader(ListingReader):
             if index.doubt and not set(named) & set(index.class_names):
                 raise InputError(index.doubt)
             on_labels = _notes_on_labels(index, self.name)
+        if index.hint and not selection.ignore_labels:
+            on_labels.append(index.hint)
         yield from (*index.notes, *on_labels)
 
     def decode(
         self, positions: Positions, form: ImageForm, progress: Progress, announce: bool, skips: bool
     ) -> tuple[Spool, PixelRange | None, Positions]:
         """Returns the images, what stood for black and white, and the positions that were read."""
-        root, names = self.index.root, self.index.names
-        paths = [root / name for name in names[positions]]
-        others = [root / name for name in names[sample_positions(len(names), _FILES_TO_SURVEY)]]
+        paths = self.files(positions)
+        others = self.files_to_survey(paths)
         form = with_pixel_range(form, paths, others, progress, announce)
         images, kept = decode_all(paths, form, skips, progress)
         return images, form.pixel_range, positions[kept]
@@ -224,8 +247,8 @@ class FileListing(Listing):
 
     def copies_in(self, earlier: Sequence[Self]) -> Copies:
         names = self.names
-        originals = [name for other in earlier for name in other.names]
-        copies = identity.copied_files(self.reader.index.root, names, originals)
+        originals = np.concatenate([other.positions for other in earlier])
+        copies = self.reader.copied_files(self.positions, originals)
         is_copy = np.array([name in copies for name in names], bool)
         return Copies(is_copy, [f"{name} = {copies[name]}" for name in names if name in copies])
 

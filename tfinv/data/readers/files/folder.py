@@ -1,12 +1,12 @@
 """The reader of a folder of images: flat, by class, or by split and class in either order."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfinv.data.image_set import Selection
-from tfinv.data.readers.files import layouts
+from tfinv.data.readers.files import layouts, metadata
 from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
 from tfinv.data.readers.files.walking import holds_images, image_names, missed_files, subfolders
 from tfinv.data.splits import Split
@@ -19,15 +19,34 @@ _NO_CLASS = ("images", "image", "imgs", "img", "data", "all", "unknown", "unlabe
 
 
 class FolderReader(FileReader):
-    """Classes are the sub-folders in sorted order, as in Keras."""
+    """Classes are the sub-folders in sorted order, as in Keras, unless a table gives them."""
 
     kind = "folder"
+    has_columns = True
 
     @classmethod
     def reads(cls, path: Path) -> bool:
         return path.is_dir() and holds_images(path)
 
     def list_files(self) -> FileIndex:
+        index, splits = self._by_folders()
+        tables, given = metadata.metadata_files(index), self.table.given
+        if given and (not tables or "image_root" in given):
+            option = "image_root" if tables else next(iter(given))
+            others = metadata.tables_naming(index.root, index.names.tolist())
+            advice = spell("data", str(others[0])) if others else f"a table as {spell('data')}"
+            raise InputError(
+                f"{spell(option)} is for a table, and {self.name} is a folder. Leave it out, or "
+                f"pass {advice}."
+            )
+        if tables and (given or not index.class_names or any(map(metadata.has_labels, tables))):
+            try:
+                return metadata.index_by_metadata(index, tables, splits, self.table, self.group_by)
+            except InputError as error:
+                return replace(index, label_fault=str(error))
+        return _with_doubts(index, tables)
+
+    def _by_folders(self) -> tuple[FileIndex, Mapping[Path, Split]]:
         root = self.path
         found = _Found(root)
         doubt = None
@@ -46,7 +65,8 @@ class FolderReader(FileReader):
         if empty := sorted(set(map(plain_text, found.classes)) - {e.label for e in found.entries}):
             found.notes.append(f"{root} has classes with no image: {some(empty)}.")
         class_names = tuple(dict.fromkeys(map(plain_text, sorted(found.classes))))
-        return FileIndex(root, found.entries, class_names, _titles(splits), found.notes, doubt)
+        index = FileIndex(root, found.entries, class_names, _titles(splits), found.notes, doubt)
+        return index, splits
 
     def review(self, selection: Selection) -> Iterator[str]:
         if missed := missed_files(self.index.root):
@@ -96,6 +116,34 @@ class _Found:
     def note_loose(self, folder: Path) -> None:
         if count := len(image_names(folder, self.root, depth=0)):
             self.notes.append(f"{count:,} images in {folder} are in no class folder: left out.")
+
+
+def _with_doubts(index: FileIndex, unused: Sequence[Path]) -> FileIndex:
+    """Names a table that may hold the labels, and doubts folders that seem to be no classes."""
+    classes = index.class_names
+    are_kinds = layouts.are_kinds_of_files(classes)
+    is_suspect = are_kinds or layouts.may_be_parts(classes)
+    names = [entry.name for entry in index.entries if is_suspect or entry.label is None]
+    hint = None
+    if tables := names and metadata.tables_naming(index.root, names):
+        listed = some([table.relative_to(index.root).as_posix() for table in tables], 3)
+        hint = (
+            f"The labels of {index.root.name} may be in {listed}. To use such a table, pass it, as "
+            f"in {spell('data', str(tables[0]))}."
+        )
+    elif unused:
+        hint = (
+            f"The classes of {index.root.name} are its folders. To take them from its "
+            f"{unused[0].name}, pass {spell('label_column')}."
+        )
+    if are_kinds or (is_suspect and tables):
+        advice = hint or f"Give the folder that holds just the images as {spell('data')}."
+        doubt = (
+            f"The folders {some(classes)} of {index.root} seem to be no classes. {advice} If they "
+            f"are, name them: {spell('classes')} in training, {spell('class_names')} in measuring."
+        )
+        return replace(index, doubt=doubt)
+    return replace(index, hint=hint)
 
 
 def _class_folders(folder: Path, trained: Collection[str] = ()) -> list[Path]:

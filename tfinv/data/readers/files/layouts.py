@@ -1,7 +1,9 @@
 """Tells which folders are splits, which are classes, and which only wrap the others."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from tfinv.data.readers.files.walking import holds_images, subfolders
@@ -9,6 +11,9 @@ from tfinv.data.splits import Split, parse_split, plain_split
 from tfinv.data.text import some
 from tfinv.errors import InputError
 from tfinv.spelling import spell
+
+_IMAGE_FOLDERS = ("images", "imgs", "jpegimages")
+_PART = re.compile(r".*(part|batch|shard|images)[ _-]?\d+", re.IGNORECASE)
 
 
 def filled_subfolders(folder: Path) -> list[Path]:
@@ -88,6 +93,16 @@ def doubt_about_classes(top: Path) -> str | None:
         f"of them as {spell('data')}. If they are the classes, name them: {spell('classes')} in "
         f"training, {spell('class_names')} in measuring."
     )
+
+
+def are_kinds_of_files(folders: Sequence[str]) -> bool:
+    """Tells `images` beside `masks` or `annotations` from classes."""
+    return len(folders) > 1 and any(name.lower() in _IMAGE_FOLDERS for name in folders)
+
+
+def may_be_parts(folders: Sequence[str]) -> bool:
+    """Tells folders such as `images_part_1`, into which a large set was divided."""
+    return bool(folders) and all(map(_PART.fullmatch, folders))
 
 
 def _holds_classes(folder: Path) -> bool:

@@ -22,15 +22,21 @@ _COMPANIONS = frozenset(
     ".txt .md .csv .tsv .json .jsonl .xml .yaml .yml .toml .ini .db .html .pdf .log .py .ipynb "  # noqa: SIM905
     ".xlsx .mat .xmp .aae .cache .zip .tar .gz .tgz .keras .h5 .npz .identifier".split()
 )
-_NOTES = ("readme", "license", "licence", "copying", "notice")
+_NOTES = ("readme", "license", "licence", "copying", "notice", "metadata.parquet")
 
 
 def image_names(folder: Path, root: Path, depth: float = math.inf) -> list[str]:
     """Returns the images down to `depth` folders below, sorted, as paths from `root`."""
+    return file_names(folder, root, is_image_name, depth)
+
+
+def file_names(
+    folder: Path, root: Path, is_wanted: Callable[[str], bool], depth: float = math.inf
+) -> list[str]:
     names = []
     for current, files in _walk(folder, depth):
         place = current.relative_to(root)
-        names += [(place / file).as_posix() for file in files if is_image_name(file)]
+        names += [(place / file).as_posix() for file in files if is_wanted(file)]
     return names
 
 
