@@ -15,13 +15,15 @@ from tfinv.matching.test_set import file_form
 from tfinv.progress import Progress
 from tfinv.spelling import spell
 
+_UNNAMED = TableOptions()
+
 
 def predict_files(
     model: PathLike,
     paths: Sequence[Path],
     skip_bad_files: bool,
     input_spec: InputSpec,
-    table: TableOptions,
+    table: TableOptions = _UNNAMED,
 ) -> Iterator[dict[str, object]]:
     lazy = find(model, input_spec)
     files = expand(paths, table.resolved())

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from charset_normalizer import from_path
+from charset_normalizer import from_bytes
 
 from tfinv.errors import InputError
 from tfinv.files import damaged
@@ -24,14 +24,22 @@ def read_text(path: Path, most_bytes: int = LARGEST_TEXT_BYTES) -> str:
             raise InputError(
                 f"{path} is over the limit of {most_bytes >> 20} MiB. Check the path, or split it."
             )
-        readings = from_path(
-            path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        content = path.read_bytes()
+        readings = from_bytes(
+            content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
         )
     except OSError as error:
         raise damaged(path, error) from error
+    refuse_pointer(content, path)
     if not readings:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
+
+
+def refuse_pointer(head: bytes, path: Path) -> None:
+    """A clone made without Git LFS has three lines of text in place of each large file."""
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is only a pointer of Git LFS. Run `git lfs pull` there.")
 
 
 def plain_text(text: str) -> str:

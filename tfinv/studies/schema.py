@@ -11,6 +11,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
+from tfinv.data.table_options import TableOptions
 from tfinv.data.text import read_text
 from tfinv.errors import InputError, first_line, unknown
 from tfinv.evaluation.protocol import Protocol
@@ -111,7 +112,7 @@ _Model: TypeAlias = Annotated[
 ]
 
 
-class Grid(TomlTable):
+class Grid(TomlTable, TableOptions):
     """What the top of the file and an experiment may both say."""
 
     data: Text | None = None

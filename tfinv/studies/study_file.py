@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tfinv.data.dataset import Dataset
+from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, first_line, unknown
 from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
@@ -108,6 +109,9 @@ class _StudyReader:
         grid = self.top.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
         with at(place("data")):
             data = self._data(grid.data)
+            # The columns at the top are those of the data at the top.
+            table = self._table(own if own.data else grid)
+            source = self.sources[data].with_table(table)
         protocol = {"protocol": grid.protocol} if grid.protocol else {}
         train = protocol | self.top.train | own.train
         with at(place("measure")):
@@ -118,7 +122,7 @@ class _StudyReader:
         for number, model in enumerate(grid.models, 1):
             with at(f"{place('models')}[{number}]"):
                 for variant in variants_of(model, train, grid.transforms):
-                    configuration, limit = self._configuration(variant, data, grid.seeds)
+                    configuration, limit = self._configuration(variant, data, source, grid.seeds)
                     configurations.append(configuration)
                     limits.append(limit)
         names = [configuration.name for configuration in configurations]
@@ -164,6 +168,10 @@ class _StudyReader:
             self.sources[name] = Dataset.parse(str(beside) if is_path else name)
         return name
 
+    def _table(self, grid: Grid) -> TableOptions:
+        root = grid.image_root and self.path.parent / Path(grid.image_root).expanduser()
+        return TableOptions.of(TableOptions.own(dict(grid)), image_root=root)
+
     def _beside(self, table: dict[str, Any]) -> dict[str, Any]:
         """Finds the files of the user's transforms from the study file's folder."""
         if not (calls := table.get("transforms")):
@@ -172,21 +180,21 @@ class _StudyReader:
         return table | {"transforms": [str(self.path.parent / str(call)) for call in calls]}
 
     def _configuration(
-        self, variant: Variant, data: str, seeds: list[int]
+        self, variant: Variant, data: str, source: Dataset, seeds: list[int]
     ) -> tuple[Configuration, int | None]:
         """Returns it at the budget, and the most test images that the budget allows."""
         self.run_count += len(seeds)
         if self.run_count > MOST_RUNS:
             raise InputError(f"The study is over the limit of {MOST_RUNS:,} runs. Split it.")
-        full = self._runs(variant, data, seeds)
+        full = self._runs(variant, source, seeds)
         smaller, rule = cut(variant, data, self.rules)
-        runs, limit = self._runs(smaller, data, seeds[: rule.seeds]), rule.measure_limit
+        runs, limit = self._runs(smaller, source, seeds[: rule.seeds]), rule.measure_limit
         cuts = describe_cuts(full, runs) + ([f"at most {limit} test images"] if limit else [])
         return Configuration(variant.name, data, runs, cuts), limit
 
-    def _runs(self, variant: Variant, data: str, seeds: list[int]) -> list[Settings]:
+    def _runs(self, variant: Variant, source: Dataset, seeds: list[int]) -> list[Settings]:
         skips = checked("skip_bad_files", variant.train.get("skip_bad_files", False), Switch)
-        source = replace(self.sources[data], skip_bad_files=skips)
+        source = replace(source, skip_bad_files=skips)
         given = {"preset": variant.preset, "options": variant.options, "data": source}
         settings = new_settings(self._beside({**variant.train, **given}))
         return [settings.model_copy(update={"seed": seed}) for seed in seeds]
@@ -207,6 +215,7 @@ def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[st
     plan = Protocol.of(measure)
     return {
         "data": configuration.data,
+        **configuration.runs[0].source.table.model_dump(),
         "classes": configuration.runs[0].classes,
         "limit": measure["limit"],
         "seed": plan.seed,

@@ -10,14 +10,13 @@ from typing import Any
 
 from tfinv.data.readers.tabular.columns import Table
 from tfinv.data.readers.tabular.json_records import as_cell
-from tfinv.data.text import plain_text
+from tfinv.data.text import plain_text, refuse_pointer
 from tfinv.errors import InputError
 from tfinv.files import damaged
 
 SHARD_SUFFIXES = (".parquet", ".arrow")
 _ROWS_AT_ONCE = 32
 _BUFFER_BYTES = 2**20
-_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,7 @@ class Shard:
 
         try:
             with self.path.open("rb") as file:
-                if file.read(len(_POINTER)) == _POINTER:
-                    raise InputError(
-                        f"{self.path} is only a pointer of Git LFS. Run `git lfs pull` there."
-                    )
+                refuse_pointer(file.read(64), self.path)
                 file.seek(0)
                 if self._is_parquet:
                     opened = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
