@@ -50,12 +50,20 @@ class ImageFinder:
             found |= self._where_written(own) or self._searched_for(own, split)
         self._require_one_path_a_file(rows, found)
         if not found:
-            raise InputError(
-                f"No image that {self._csv} lists is in or below {self.root}, such as "
-                f"{next(iter(rows.values())).name} (missing). Name the folder that holds them with "
-                f"{spell('image_root')}."
-            )
+            raise self._none_found(next(iter(rows.values())).name)
         return {number: found.get(number, _slashed(row.name)) for number, row in rows.items()}
+
+    def _none_found(self, example: str) -> InputError:
+        number, _, rest = example.partition(" ")
+        if number.isdecimal() and self.has_id(rest):
+            return InputError(
+                f"{self._csv} has a number before each path, as in {example!r}. List each path "
+                f"before its label, or give the folder of the classes as {spell('data')}."
+            )
+        return InputError(
+            f"No image that {self._csv} lists is in or below {self.root}, such as {example} "
+            f"(missing). Name the folder that holds them with {spell('image_root')}."
+        )
 
     def _where_written(self, rows: Written) -> dict[int, str]:
         found = {n: name for n, row in rows.items() if (name := self._follow(_slashed(row.name)))}

@@ -140,7 +140,8 @@ def _with_doubts(index: FileIndex, unused: Sequence[Path]) -> FileIndex:
         advice = hint or f"Give the folder that holds just the images as {spell('data')}."
         doubt = (
             f"The folders {some(classes)} of {index.root} seem to be no classes. {advice} If they "
-            f"are, name them: {spell('classes')} in training, {spell('class_names')} in measuring."
+            f"are classes, name them: {spell('classes')} in training, "
+            f"{spell('class_names')} in measuring."
         )
         return replace(index, doubt=doubt)
     return replace(index, hint=hint)

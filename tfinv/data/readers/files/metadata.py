@@ -95,6 +95,9 @@ def tables_naming(root: Path, names: Collection[str]) -> list[Path]:
     for name in file_names(root, root, is_table, depth=2)[:_MOST_TABLES_TO_OPEN]:
         with contextlib.suppress(OSError), (root / name).open("rb") as file:
             head = file.read(_BYTES_TO_SNIFF).replace(b"\0", b"").decode(errors="ignore")
-            if len(words & set(re.split(r"""[\s,;|"'/\\]""", head))) >= min(3, len(files)):
+            is_coco = re.search(r'"images":\s*\[', head)
+            if not is_coco and len(words & set(re.split(r"""[\s,;|"'/\\]""", head))) >= min(
+                3, len(files)
+            ):
                 found.append(root / name)
     return found

@@ -49,7 +49,10 @@ def find_table(
     known = set(map(key, columns))
     for is_spaced, names_image in itertools.product((False, True), (is_name, is_id)):
         lines = _spaced(text) if is_spaced else _delimited(text, path, names_image)
-        first = next((n for n, (_, row) in enumerate(lines) if any(map(names_image, row))), None)
+        # In the header `id,0,1`, the classes are no ids.
+        of_images = {*PATH_HEADERS, *ID_HEADERS, *known} if names_image is is_id else ()
+        rows = ((n, row) for n, (_, row) in enumerate(lines) if key(row[0]) not in of_images)
+        first = next((n for n, row in rows if any(map(names_image, row))), None)
         if first is not None:
             if names_image is is_id:
                 first = _first_row_of_ids(lines, first, path, known)

@@ -98,8 +98,8 @@ class ParquetReader(FileReader):
                 f"{self.name} is over {_LARGEST_SEARCHED_BYTES >> 30} GiB, so its splits are not "
                 "searched for copies."
             )
-        titles = {split: title for title in by_title if (split := plain_split(title))}
-        return _Contents(replace(index, titles={**titles}, notes=[*notes, *index.notes]), places)
+        titles = {plain_split(title): title for title in by_title if plain_split(title)}
+        return _Contents(replace(index, titles=titles, notes=[*notes, *index.notes]), places)
 
     @property
     def _folder(self) -> Path:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from tfinv.data.image_set import ImageSet
 from tfinv.data.images.arrays import from_arrays, standard_images
 from tfinv.data.readers.array_reader import ArrayReader
 from tfinv.data.readers.files.file_reader import FileIndex
-from tfinv.data.readers.tabular.columns import Table, cell
+from tfinv.data.readers.tabular.columns import Line, Table, cell, key
 from tfinv.data.readers.tabular.delimited import DELIMITERS, lines_of
 from tfinv.data.readers.tabular.rows import index_of, read_rows
 from tfinv.data.splits import Split
@@ -76,31 +76,22 @@ class PixelTableReader(ArrayReader):
         for option in self.table.given.keys() & {"image_column", "image_root"}:
             raise InputError(f"{self.name} holds the pixels themselves. Leave out {spell(option)}.")
         lines = lines_of(read_text(path), _delimiter(path) or ",", path)
-        header: list[str] = []
-        for first in lines:
-            if _is_pixel_header(first[1]):
-                header = first[1]
-            elif len(first[1]) >= _FEWEST_PIXELS or any(map(_is_spaced, first[1])):
-                break
-            elif not any(map(_is_pixel, header)):
-                header = first[1]
-        else:
-            raise InputError(f"{path} has no rows of pixels. Choose other data.")
-        width = len(first[1])
-        header = header if len(header) >= width else []
+        header, first = _header_and_first_row(lines, path)
+        width = max(len(header), len(first[1]))
         columns = self._pixel_columns(header, first[1])
         others = [n for n in range(width) if n not in set(columns)]
         span = slice(columns[0], columns[-1] + 1)
-        body, rows = [], []
+        body = []
+        rows: list[NDArray[Any]] = []
         for number, row in itertools.chain([first], lines):
             if row != header:  # joined files repeat it
                 rows.append(_numbers(row[span], len(rows[0]) if rows else None, number, path))
                 body.append((number, [f"line {number}", *(cell(row, n) for n in others)]))
         size = _size(len(rows[0]), cell(header, columns[-1]), path)
         images = np.stack(rows).reshape(-1, *size)
-        if images.max() > 1 and np.array_equal(images, levels := images.astype(np.uint8)):
-            images = levels
-        names = ["", *(cell(header, n) or f"column {n + 1}" * (not header) for n in others)]
+        if images.max() == 1:  # black and white
+            images = images.astype(np.float32)
+        names = ["line", *(cell(header, n) or f"column {n + 1}" * (not header) for n in others)]
         table = Table(path, names, body)
         options = _renumbered(self.table, header, others)
         index = index_of(path.parent, [read_rows(table, 0, options, self.group_by)], path)
@@ -108,17 +99,18 @@ class PixelTableReader(ArrayReader):
 
     def _pixel_columns(self, header: Sequence[str], row: Sequence[str]) -> list[int]:
         """Without a header, the label may stand first or last, and only the user can tell."""
-        if spaced := [n for n, text in enumerate(row) if _is_spaced(text)]:
+        if spaced := [
+            n for n, text in enumerate(row) if _is_spaced(text) or key(cell(header, n)) == "pixels"
+        ]:
             return spaced[:1]
-        if header:
-            columns = [n for n, name in enumerate(header) if _is_pixel(name)]
-        elif (label := self.table.label_column) or math.isqrt(len(row)) ** 2 == len(row):
-            columns = [n for n in range(len(row)) if str(n + 1) != label]
-        else:
+        names = header or [str(n + 1) for n in range(len(row))]
+        label = self.table.label_column
+        columns = [n for n, name in enumerate(names) if _is_pixel(name) and name != label]
+        if not label and len(columns) > 1 and _is_square(len(columns) - 1):
+            first, last = (spell("label_column", names[columns[n]]) for n in (0, -1))
             raise InputError(
-                f"{self.path} has {len(row)} numbers a line, and no header to say which is the "
-                f"label. Pass {spell('label_column', 1)} if it is the first, or "
-                f"{spell('label_column', len(row))} if it is the last."
+                f"{self.path} has {len(columns)} numbers a line, and does not say which is the "
+                f"label. Pass {first} if it is the first, or {last} if it is the last."
             )
         if not columns or columns[-1] - columns[0] >= len(columns):
             raise InputError(f"The pixels in {self.path} are not side by side. {_OTHER_FORM}")
@@ -133,19 +125,28 @@ def _delimiter(path: Path) -> str | None:
     except OSError as error:
         raise damaged(path, error) from error
     lines = head.replace('"', "").splitlines()[:10]
-    for delimiter in sorted(DELIMITERS, key=head.count, reverse=True)[:1]:
-        for row in ([text.strip() for text in line.split(delimiter)] for line in lines):
-            is_named = sum(bool(_PIXEL_HEADER.fullmatch(text)) for text in row) >= _FEWEST_PIXELS
-            # Columns of 0 and 1 are classes, and other numbers may be scores or features.
-            levels = [float(text) for text in row if _LEVEL.fullmatch(text)]
-            is_bare = len(levels) >= max(_FEWEST_PIXELS, len(row) - 2) and not _is_pixel_header(row)
-            if (
-                is_named
-                or any(map(_is_spaced, row))
-                or (is_bare and sum(n > 1 for n in levels) > 2)
-            ):
-                return delimiter
+    delimiter = max(DELIMITERS, key=head.count)
+    for row in ([text.strip() for text in line.split(delimiter)] for line in lines):
+        is_named = sum(bool(_PIXEL_HEADER.fullmatch(text)) for text in row) >= _FEWEST_PIXELS
+        # Columns of 0 and 1 are classes, and other numbers may be scores or features.
+        levels = [float(text) for text in row if _LEVEL.fullmatch(text)]
+        is_bare = len(levels) >= max(_FEWEST_PIXELS, len(row) - 2) and not _is_pixel_header(row)
+        if is_named or any(map(_is_spaced, row)) or (is_bare and sum(n > 1 for n in levels) > 2):
+            return delimiter
     return None
+
+
+def _header_and_first_row(lines: Iterator[Line], path: Path) -> tuple[list[str], Line]:
+    """Passes over titles. Whatever follows a header is a row, however it is damaged."""
+    above: list[str] = []
+    for number, row in lines:
+        if _is_pixel_header(above) or "pixels" in map(key, above):
+            return above, (number, row)
+        levels = sum(bool(_LEVEL.fullmatch(text)) for text in row)
+        if any(map(_is_spaced, row)) or (2 * levels > _FEWEST_PIXELS and not _is_pixel_header(row)):
+            return above if sum(map(bool, above)) >= len(row) - 1 else [], (number, row)
+        above = row
+    raise InputError(f"{path} has no rows of pixels. Choose other data.")
 
 
 def _is_pixel(name: str) -> bool:
@@ -156,17 +157,22 @@ def _is_pixel_header(row: Sequence[str]) -> bool:
     """pandas calls columns that have no names 0, 1, 2 and so on."""
     names = list(filter(_is_pixel, row))
     numbers = [int(name) for name in names if name.isdecimal() and len(name) < 9]
-    return len(names) >= _FEWEST_PIXELS and all(b == a + 1 for a, b in itertools.pairwise(numbers))
+    return 2 * len(names) > _FEWEST_PIXELS and all(
+        b == a + 1 for a, b in itertools.pairwise(numbers)
+    )
 
 
 def _is_spaced(text: str) -> bool:
     """A square number of levels. A run-length mask has large numbers, and any count of them."""
     values = text.split()
-    is_square = len(values) >= _FEWEST_PIXELS and math.isqrt(len(values)) ** 2 == len(values)
-    return is_square and all(map(_LEVEL.fullmatch, values))
+    return _is_square(len(values)) and all(map(_LEVEL.fullmatch, values))
 
 
-def _numbers(cells: list[str], count: int | None, number: int, path: Path) -> NDArray[np.float32]:
+def _is_square(count: int) -> bool:
+    return count >= _FEWEST_PIXELS and math.isqrt(count) ** 2 == count
+
+
+def _numbers(cells: list[str], count: int | None, number: int, path: Path) -> NDArray[Any]:
     problem = None
     try:
         values = np.array(cells[0].split() if len(cells) == 1 else cells, np.float32)
@@ -175,7 +181,8 @@ def _numbers(cells: list[str], count: int | None, number: int, path: Path) -> ND
     if problem or count not in (None, len(values)):
         problem = problem or f"{len(values):,} pixels, and the first has {count:,}"
         raise InputError(f"Line {number} of {path} has {problem}. Mend or delete that line.")
-    return values
+    are_bytes = np.array_equal(values, values.round().clip(0, 255))
+    return values.astype(np.uint8) if are_bytes else values
 
 
 def _size(count: int, last_header: str, path: Path) -> tuple[int, int]:
