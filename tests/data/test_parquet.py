@@ -13,8 +13,10 @@ from PIL import Image
 
 from tfinv import InputError
 from tfinv.data.dataset import Dataset, with_table_options
+from tfinv.data.given_images import expand
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.readers.tabular import parquet
+from tfinv.data.table_options import TableOptions
 from tfinv.progress import SILENT
 
 NAMES = ["tulip", "daisy"]
@@ -117,6 +119,16 @@ def test_options_choose_among_columns(tmp_path):
     assert contents(read(with_table_options(path, options))) == [(7, "x"), (8, "y")]
 
 
+def test_no_other_column_stands_in_for_splits_or_withheld_labels(tmp_path):
+    write_shard(tmp_path / "train.parquet", [0, 1], subset=["web", "lab"])
+    test = write_shard(tmp_path / "test.parquet", [2, 3], [None, None], source=["web", "lab"])
+    with warnings_of("Left out 2 images of test"):
+        assert contents(read(tmp_path, "train")) == labelled(0, 1)
+    assert read(test).labels is None
+    with pytest.raises(InputError, match="predict does not read the images inside"):
+        expand([test], TableOptions())
+
+
 def test_missing_shards_and_other_splits_are_named(tmp_path):
     write_shard(tmp_path / "train-00001-of-00003.parquet", [0, 1])
     write_shard(tmp_path / "extra-00000-of-00001.parquet", [2, 3])
@@ -138,4 +150,4 @@ def test_what_is_unclear_or_damaged_is_refused(tmp_path, monkeypatch):
     small.write_bytes(small.read_bytes()[:-20])
     refused(small, "damaged or cut off")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    refused(small, "pip install pyarrow")
+    refused(small, r"pip install .tfinv\[parquet\]")

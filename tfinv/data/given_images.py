@@ -9,9 +9,12 @@ from tfinv.data.images.spool import Images
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.files.walking import image_names, missed_files
 from tfinv.data.readers.npz import NpzReader
+from tfinv.data.readers.tabular.parquet import ParquetReader
+from tfinv.data.readers.tabular.pixels import PixelTableReader
 from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
+from tfinv.spelling import spell
 
 
 def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
@@ -20,6 +23,11 @@ def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Give image files, folders or a CSV of paths.")
+        if ParquetReader.reads(path) or PixelTableReader.reads(path):
+            raise InputError(
+                f"predict does not read the images inside {path}. Audit the model on it with "
+                f"{spell('out')}, and images.csv there has the predictions."
+            )
         if path.is_dir():
             files += [path / name for name in image_names(path, path)]
             if missed := missed_files(path):

@@ -92,7 +92,8 @@ def tables_naming(root: Path, names: Collection[str]) -> list[Path]:
         return name.lower().endswith(CsvReader.suffixes) and name.rpartition(".")[0] not in stems
 
     found = []
-    for name in file_names(root, root, is_table, depth=2)[:_MOST_TABLES_TO_OPEN]:
+    tables = sorted(file_names(root, root, is_table, depth=2), key=lambda name: name.count("/"))
+    for name in tables[:_MOST_TABLES_TO_OPEN]:
         with contextlib.suppress(OSError), (root / name).open("rb") as file:
             head = file.read(_BYTES_TO_SNIFF).replace(b"\0", b"").decode(errors="ignore")
             is_coco = re.search(r'"images":\s*\[', head)

@@ -25,7 +25,7 @@ LABEL_HEADERS = (
 _SPLIT_HEADERS = ("split", "set", "subset", "partition")
 _NO_LABEL_HEADERS = (
     *("id", "index", "idx", "imageid", "no", "number", "unnamed0", "indexlevel0"),
-    *("caption", "prompt"),
+    *("caption", "prompt", "split"),
 )
 _KAGGLE_SPLITS: dict[str, Split] = {"PublicTest": "validation", "PrivateTest": "test"}
 _FLAGS = {"1": True, "true": True, "0": False, "false": False, "": False}
@@ -41,6 +41,7 @@ class Table:
         body: Each row with the number that messages call it by.
         unit: What that number counts.
         classes: For the columns whose numbers stand for names that the file declares, those names.
+        split: That of all its rows, if the file's name tells it.
     """
 
     path: Path
@@ -48,6 +49,7 @@ class Table:
     body: Sequence[Line]
     unit: str = "Line"
     classes: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    split: Split | None = None
 
     def bad_row(self, number: int, problem: str) -> InputError:
         return InputError(
@@ -108,6 +110,8 @@ class Table:
 
     def split_column(self, among: Sequence[int]) -> int | None:
         """Takes the one that the header names, or else one that holds only names of splits."""
+        if self.split:
+            return None
         if (named := self.named(_SPLIT_HEADERS, among)) is not None:
             return named
         others = (n for n in among if n != self.named(LABEL_HEADERS, among))
@@ -124,6 +128,8 @@ class Table:
             return one_hot
         if label is not None:
             return [label]
+        if self.named(LABEL_HEADERS, set(range(len(self.header))) - {*self.filled}) is not None:
+            return []  # they are withheld, and no other column stands in
         others = [n for n in others if self._may_hold_labels(n)]
         if len(others) > 1:
             self._refuse_stray_cell(set(others))

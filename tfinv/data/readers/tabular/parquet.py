@@ -23,7 +23,7 @@ from tfinv.data.readers.files.walking import file_names, holds_images
 from tfinv.data.readers.tabular.columns import Table
 from tfinv.data.readers.tabular.rows import Rows, index_of, read_rows
 from tfinv.data.readers.tabular.shard import SHARD_SUFFIXES, Shard
-from tfinv.data.splits import Positions, Split, plain_split
+from tfinv.data.splits import Positions, plain_split
 from tfinv.data.text import some
 from tfinv.errors import InputError, first_line
 from tfinv.spelling import spell
@@ -70,7 +70,7 @@ class ParquetReader(FileReader):
         for title, shards in by_title.items():
             count = 0
             for shard in shards:
-                if not (table := shard.table()).body:
+                if not (table := replace(shard.table(), split=plain_split(title))).body:
                     continue
                 if column := self._column_of_bytes(shard, table):
                     rows = read_rows(table, table.header.index(column), self.table, self.group_by)
@@ -80,7 +80,7 @@ class ParquetReader(FileReader):
                     finder = ImageFinder(shard.path, self.table.image_root, self._folder)
                     rows, root = listed_rows(table, finder, self.table, self.group_by), finder.root
                 count += len(rows.entries)
-                parts.append(_in_split(rows, plain_split(title)))
+                parts.append(rows)
         if not parts:
             raise InputError(f"{self.path} has no rows. Choose other data.")
         if root and places:
@@ -222,11 +222,6 @@ def _named_by_row(rows: Rows, title: str, first: int) -> Rows:
         return f"{title}/" * bool(title) + f"{first + row}" + f"-{own}" * bool(own)
 
     entries = {n: replace(entry, name=name(n, entry.name)) for n, entry in rows.entries.items()}
-    return replace(rows, entries=entries)
-
-
-def _in_split(rows: Rows, split: Split | None) -> Rows:
-    entries = {n: replace(entry, split=entry.split or split) for n, entry in rows.entries.items()}
     return replace(rows, entries=entries)
 
 

@@ -77,13 +77,17 @@ def read_rows(table: Table, image: int, options: TableOptions, group_by: str | N
     entries = {
         number: Entry(
             cell(row, image),
-            split=None if split is None else _split(table, number, row, split),
+            split=table.split if split is None else _split(table, number, row, split),
             group=None if group is None else _label(cell(row, group)) or "",
         )
         for number, row in table.body
     }
     rows = Rows(entries, list(filter(None, table.header)))
-    if split is None and (unused := table.named(_SPLIT_FLAGS, others)) is not None:
+    if (
+        split is None
+        and not table.split
+        and (unused := table.named(_SPLIT_FLAGS, others)) is not None
+    ):
         advice = spell("split_column", table.header[unused])
         rows.notes.append(
             f"{table.path.name} is read without splits. To use its own, pass {advice}."

@@ -62,7 +62,9 @@ class Shard:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
         if importlib.util.find_spec("pyarrow") is None:
-            raise InputError(f"Reading {self.path.name} needs pyarrow: pip install pyarrow")
+            raise InputError(
+                f'Reading {self.path.name} needs pyarrow: pip install "tfinv[parquet]"'
+            )
         import pyarrow as pa
         import pyarrow.parquet as pq
 
