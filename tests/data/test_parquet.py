@@ -150,4 +150,4 @@ def test_what_is_unclear_or_damaged_is_refused(tmp_path, monkeypatch):
     small.write_bytes(small.read_bytes()[:-20])
     refused(small, "damaged or cut off")
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    refused(small, r"pip install .tfinv\[parquet\]")
+    refused(small, "pip install pyarrow")

@@ -26,7 +26,7 @@ def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
         if ParquetReader.reads(path) or PixelTableReader.reads(path):
             raise InputError(
                 f"predict does not read the images inside {path}. Audit the model on it with "
-                f"{spell('out')}, and images.csv there has the predictions."
+                f"{spell('out')}, and images.csv there has the predictions on its sample."
             )
         if path.is_dir():
             files += [path / name for name in image_names(path, path)]

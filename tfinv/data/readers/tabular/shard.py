@@ -62,9 +62,7 @@ class Shard:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
         if importlib.util.find_spec("pyarrow") is None:
-            raise InputError(
-                f'Reading {self.path.name} needs pyarrow: pip install "tfinv[parquet]"'
-            )
+            raise InputError(f"{self.path} needs pyarrow. Run `pip install pyarrow`.")
         import pyarrow as pa
         import pyarrow.parquet as pq
 
