@@ -28,6 +28,7 @@ def antialias_file(
         raise InputError(f"{spell('out')} must end in .keras, as in {out.stem}.keras.")
     require_free_name(out, overwrite)
     stored = find(model, InputSpec.of(imports=imports))
+    stored.adapter.require_keras(stored.name, stored.path, "antialias")
     if not stored.adapter.gives_keras_model:
         raise InputError(f"{stored.name} is no Keras model. Give {any_keras_model()}.")
 

@@ -39,6 +39,7 @@ def export(
         overwrite: Replace the file `out`. A version is never replaced.
     """
     ((lazy,),) = find_groups(model, InputSpec.of(options)).values()
+    lazy.adapter.require_keras(lazy.name, lazy.path, "export")
     out = Path("saved_models", lazy.name) if out is None else Path(out)
     file_format = checked_format(format, out)
     is_file = format_of_file(out) is not None

@@ -102,11 +102,13 @@ def measure(parts: Sequence[Part], progress: Progress, clock: Clock | None = Non
 
 
 def record_origin(record: Record, groups: Groups, data: str) -> None:
-    """Notes the measured data, what the models were trained on, and the libraries' versions."""
+    """Notes the measured data, where the models come from, and the libraries' versions."""
     trained_on = (model.card.data_name for model in members(groups))
     record.data = data
     record.trained_on = list(dict.fromkeys(filter(None, trained_on)))
     record.versions = library_versions()
+    revisions = {name: seeds[0].card.revision for name, seeds in groups.items()}
+    record.revisions = {name: revision for name, revision in revisions.items() if revision}
 
 
 def _resizing_of(comparison: Comparison, protocol: Protocol) -> dict[str, Resizing]:

@@ -92,13 +92,17 @@ def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     return lines
 
 
+def imagenet_ids() -> list[str]:
+    ids = "tensorflow_datasets/datasets/imagenet2012/labels.txt"
+    package = importlib.metadata.distribution("tensorflow-datasets")
+    return package.locate_file(ids).read_text().split()
+
+
 def imagenet_lines() -> list[str]:
     """Returns ImageNet's classes as `n01440764 tench`. The words are keras-hub's."""
     if importlib.util.find_spec("keras_hub") is None:
         warn("ImageNet's classes go by their WordNet ids. Install the `hub` extra for their words.")
-        ids = "tensorflow_datasets/datasets/imagenet2012/labels.txt"
-        package = importlib.metadata.distribution("tensorflow-datasets")
-        return package.locate_file(ids).read_text().split()
+        return imagenet_ids()
     # Importing keras-hub would import TensorFlow, so the table is read from its source.
     table = "keras_hub/src/utils/imagenet/imagenet_utils.py"
     source = importlib.metadata.distribution("keras-hub").locate_file(table).read_text()

@@ -12,6 +12,7 @@ from tfinv.data.images.preprocessing import NORMALISATION
 from tfinv.errors import InputError
 from tfinv.files import PathLike
 from tfinv.loading.adapters.adapter import Adapter, first_bytes
+from tfinv.loading.adapters.hub import HubModuleAdapter
 from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.adapters.saved_model import SavedModelAdapter
@@ -25,6 +26,7 @@ from tfinv.runs.card import Card
 from tfinv.runs.run import (
     MODEL_FILE,
     ONNX_FILE,
+    PRETRAINED_FOLDER,
     RECORD_FILE,
     SAVED_MODEL_FOLDER,
     WEIGHTS_FILE,
@@ -45,6 +47,7 @@ _REPAIRS: dict[str, type[Adapter]] = {
     MODEL_FILE: KerasAdapter,
     ONNX_FILE: OnnxAdapter,
     SAVED_MODEL_FOLDER: SavedModelAdapter,
+    PRETRAINED_FOLDER: HubModuleAdapter,
 }
 
 # Files that people give as a model and that tfinv does not read: what each is, and what to do.

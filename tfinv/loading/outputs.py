@@ -115,6 +115,8 @@ def _name_of_scores(model: "Model", answer: Any) -> str:
         return wanted
     if len(names) == 1:
         return names[0]
+    if wanted is None and "logits" in names and hasattr(answer, "logits"):  # as in transformers
+        return "logits"
     if wanted is None:
         raise InputError(
             f"{model.name} has several outputs: {', '.join(names)}. Say which holds the class "

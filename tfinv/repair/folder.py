@@ -103,7 +103,11 @@ def save(repair: "Repair", folder: Path, files: Path) -> Path | None:
 def _write_record(repair: "Repair", folder: Path, name: str) -> None:
     rows = select(overall(repair.results.figures), model=AFTER)
     write_measured(folder, [row.changed(model=name, data=repair.card.data_name) for row in rows])
-    about = {"repair": asdict(repair.record), "versions": repair.results.record.versions}
+    about: dict[str, object] = {
+        "repair": asdict(repair.record),
+        "versions": repair.results.record.versions,
+    }
+    about |= {"revision": repair.card.revision} if repair.card.revision else {}
     write_text(folder / RECORD_FILE, stored_json("run", {"finished": True, **about}))
 
 

@@ -9,6 +9,8 @@ def preparation(library: str, form: ImageForm) -> str:
     """Returns Python that makes `image`, in 0 to 255 and with red first, from `path`."""
     if form.resampling == "nearest" and library in ("tensorflow", "pytorch"):
         library = "pillow"  # they break ties between pixels in another way
+    if form.has_border and library in ("tensorflow", "pytorch"):
+        library = "pillow"
     return "\n".join(_LINES[library](form))
 
 
@@ -47,7 +49,6 @@ def _keras(form: ImageForm) -> list[str]:
 
 def _tensorflow(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.shape[:2]")
-    height, width = form.size
     decoding = f'{1 if form.channels == 1 else 3}, dct_method="INTEGER_ACCURATE"'
     kernel, antialias = kernel_of(form.resampling)
     return [
@@ -57,7 +58,8 @@ def _tensorflow(form: ImageForm) -> list[str]:
         f'image = tf.image.resize(image, ({rows}, {columns}), "{kernel}", antialias={antialias})',
         *["image = tf.clip_by_value(image, 0, 255)"] * (form.resampling == "bicubic"),
         *_corner(form, rows, columns),
-        *[f"image = image[top : top + {height}, left : left + {width}]"] * _crops(form),
+        *[f"image = image[top : top + {form.size[0]}, left : left + {form.size[1]}]"]
+        * _crops(form),
     ]
 
 
@@ -72,7 +74,8 @@ def _pytorch(form: ImageForm) -> list[str]:
         f'image = decode_image(path, "{mode}", apply_exif_orientation=True)',
         *sizing,
         f"image = v2.Resize(({rows}, {columns}), {kernel}, antialias={antialias})(image)",
-        *[f"image = v2.CenterCrop({form.size})(image)"] * _crops(form),
+        *_corner(form, rows, columns),
+        *[f"image = v2.functional.crop(image, top, left, *{form.size})"] * _crops(form),
     ]
 
 
@@ -80,36 +83,52 @@ def _resized_by_pillow(form: ImageForm) -> list[str]:
     sizing, (rows, columns) = _size(form, "image.height, image.width")
     height, width = form.size
     call = f"resize(({columns}, {rows}), Image.{form.resampling.upper()})"
+    cut = f"image = image.crop((left, top, left + {width}, top + {height}))"
     if form.resampling == "aliased":
         call = f"transform(({columns}, {rows}), Image.EXTENT, (0, 0, *image.size), Image.BILINEAR)"
     return [
         *sizing,
         f"image = image.{call}",
         *_corner(form, rows, columns),
-        *[f"image = image.crop((left, top, left + {width}, top + {height}))"] * _crops(form),
+        *([cut] * _crops(form) if not form.has_border else _border(form, rows, columns)),
+    ]
+
+
+def _border(form: ImageForm, rows: object, columns: object) -> list[str]:
+    height, width = form.size
+    levels = [round(255 * each) for each in form.fill]
+    colour = levels[0] if form.channels == 1 else tuple(levels * (3 // len(levels)))
+    across = f"-left if {columns} > {width} else ({width} - {columns}) // 2"
+    down = f"-top if {rows} > {height} else ({height} - {rows}) // 2"
+    return [
+        f"image, resized = Image.new(image.mode, ({width}, {height}), {colour}), image",
+        f"image.paste(resized, ({across}, {down}))",
     ]
 
 
 def _crops(form: ImageForm) -> bool:
-    return form.resize == "crop" or form.uncropped_size != form.size
+    return form.resize != "stretch" or form.uncropped_size != form.size
 
 
 def _size(form: ImageForm, own_size: str) -> tuple[list[str], tuple[object, object]]:
     """Returns the lines that work out `ImageForm.placement`'s size, and the terms for it."""
     rows, columns = form.uncropped_size
-    if form.resize != "crop":
+    if form.resize == "stretch":
         return [], (rows, columns)
+    side = "max" if form.resize == "crop" else "min"
+    quotient = ("round({} / {})" if form.rounding == "timm" else "{} // {}").format
     lines = [
         f"height, width = {own_size}",
-        f"rows, columns = max({rows}, height * {columns} // width), "
-        f"max({columns}, width * {rows} // height)",
+        f"rows, columns = {side}({rows}, {quotient(f'height * {columns}', 'width')}), "
+        f"{side}({columns}, {quotient(f'width * {rows}', 'height')})",
     ]
     return lines, ("rows", "columns")
 
 
 def _corner(form: ImageForm, rows: object, columns: object) -> list[str]:
     height, width = form.size
-    line = f"top, left = round(({rows} - {height}) / 2), round(({columns} - {width}) / 2)"
+    half = ("({} - {}) // 2" if form.rounding == "transformers" else "round(({} - {}) / 2)").format
+    line = f"top, left = {half(rows, height)}, {half(columns, width)}"
     return [line] * _crops(form)
 
 

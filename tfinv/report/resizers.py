@@ -12,6 +12,7 @@ from tfinv.results.verdicts import is_main
 from tfinv.results.wording import Wording, listed
 from tfinv.transforms.files import RESIZERS, Resizer
 
+_FITS = {"stretch": "a stretch", "crop": "a crop of the centre", "border": "a fit with a border"}
 _FILTERS = {
     "bilinear": "an anti-aliased bilinear filter",
     "bicubic": "an anti-aliased bicubic filter",
@@ -99,8 +100,8 @@ class ResizerTable:
     def reference(self) -> str:
         """Says what the resizers were compared with, and whether that is known to be right."""
         form = self.resizing.form
-        fit = "a crop of the centre" if form.resize == "crop" else "a stretch"
-        way = f"{fit} to {form.size[0]}x{form.size[1]} by {_FILTERS[form.resampling]}"
+        size = f"{form.size[0]}x{form.size[1]}"
+        way = f"{_FITS[form.resize]} to {size} by {_FILTERS[form.resampling]}"
         if not self.resizing.is_assumed:
             unless = " unless training cropped the centre. If it did, add --resize crop"
             unless *= self.resizing.is_stretch_assumed and form.resize == "stretch"

@@ -356,6 +356,7 @@ class Record:
         kind: What made them, which decides how they are reported.
         data: The name of the measured images.
         trained_on: The names of the data that the models were trained on.
+        revisions: Only for the models from the hub: `hf://OWNER/NAME@COMMIT`.
         notes: Caveats and warnings.
         choices: How the images were transformed and why, in sentences.
         passes: The number of forward passes.
@@ -392,6 +393,7 @@ class Record:
     study: StudyRecord | None = None
     command: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    revisions: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for kind, part in (("repair", self.repair), ("study", self.study)):

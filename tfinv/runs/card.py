@@ -34,6 +34,7 @@ class Card:
         score_output: The name of the output that holds the scores, if its outputs have names.
         repaired_for: In a repair, the options of the transforms that it was made for.
         is_resizing_assumed: Whether nobody has said how its training images were resized.
+        revision: `hf://OWNER/NAME@COMMIT` of the hub's model that it is, or was made from.
     """
 
     output: str | None = None
@@ -50,6 +51,7 @@ class Card:
     score_output: str | None = None
     repaired_for: dict[str, object] | None = field(default=None, hash=False)
     is_resizing_assumed: bool = False
+    revision: str | None = None
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""

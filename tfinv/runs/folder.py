@@ -20,6 +20,7 @@ from tfinv.runs.run import (
     MEASURED_FILE,
     MODEL_FILE,
     ONNX_FILE,
+    PRETRAINED_FOLDER,
     RECORD_FILE,
     SAVED_MODEL_FOLDER,
     Run,
@@ -55,7 +56,8 @@ def own_files(folder: Path) -> set[str]:
 def _models(record: StoredRecord) -> set[str]:
     """Those of a repair. A `.keras` file holds its card, and bare weights have none."""
     model = model_of_repair(record)
-    names = {model, *[model + CARD_SUFFIX] * (model in (ONNX_FILE, SAVED_MODEL_FOLDER))}
+    has_card = model in (ONNX_FILE, SAVED_MODEL_FOLDER, PRETRAINED_FOLDER)
+    names = {model, *[model + CARD_SUFFIX] * has_card}
     attempts = record["repair"].get("attempts", ()) if isinstance(record["repair"], dict) else ()
     has_others = any(isinstance(each, dict) and each.get("file") for each in attempts)
     return {*names, *[ALTERNATIVES_FOLDER] * has_others}

@@ -27,7 +27,8 @@ MODEL_FILE = "model.keras"
 ONNX_FILE = "model.onnx"
 SAVED_MODEL_FOLDER = "saved_model"
 WEIGHTS_FILE = "model.safetensors"
-REPAIRED_MODELS = (MODEL_FILE, ONNX_FILE, SAVED_MODEL_FOLDER, WEIGHTS_FILE)
+PRETRAINED_FOLDER = "pretrained"
+REPAIRED_MODELS = (MODEL_FILE, ONNX_FILE, SAVED_MODEL_FOLDER, WEIGHTS_FILE, PRETRAINED_FOLDER)
 ALTERNATIVES_FOLDER = "alternatives"
 HISTORY_FILE = "history.csv"
 CHECKPOINT_FILE = "checkpoint.npz"
@@ -131,6 +132,7 @@ class Run:
             seed=settings.seed,
             test_accuracy=self.outcome.test_accuracy if self.outcome else None,
             sample_hashes=self.sample_hashes,
+            revision=settings.revision,
         )
 
     def write(self, folder: Path) -> None:

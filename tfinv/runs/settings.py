@@ -55,7 +55,8 @@ class Settings(DataChoices):
     """What a user asked of a run, checked before any data is read.
 
     Attributes:
-        preset: A preset's name, or a model to fine-tune: an absolute path, or `hf://OWNER/NAME`.
+        preset: A preset's name, or a model to fine-tune: an absolute path, or
+            `hf://OWNER/NAME@COMMIT`.
         model_options: For a file: how to feed it and read it, as `tfinv.load` takes that.
     """
 
@@ -84,6 +85,11 @@ class Settings(DataChoices):
     @property
     def model_file(self) -> Path | None:
         return None if self.preset in PRESETS else Path(self.preset)
+
+    @property
+    def revision(self) -> str | None:
+        """The commit on the hub that it starts from, as a card has it."""
+        return self.preset if self.preset.startswith("hf://") and "@" in self.preset else None
 
     def fitted_to(self, data: ImageSet) -> tuple[Self, str]:
         """Returns them with what the training images decide, and the sampling in words."""

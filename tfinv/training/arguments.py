@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 from tfinv.data.dataset import Dataset
 from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError
-from tfinv.loading.adapters.keras_model import HubAdapter
+from tfinv.loading.adapters.hub import HubAdapter
 from tfinv.loading.adapters.table import any_keras_model
 from tfinv.loading.finding import find
-from tfinv.loading.hub.client import HubRepository, is_hub_name
+from tfinv.loading.hub.client import is_hub_name
 from tfinv.loading.input_spec import InputSpec
 from tfinv.models.presets import PRESETS, find_preset, resolve_options
 from tfinv.runs.recipe import Recipe, make_recipe
@@ -64,7 +64,8 @@ def new_settings(given: Arguments) -> Settings:
 
 def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settings:
     """Returns the stored settings, after checking that the given arguments agree with them."""
-    preset = _preset_name(given["preset"]) if "preset" in given else stored.preset
+    is_same = "preset" not in given or _names_its_model(given["preset"], stored)
+    preset = stored.preset if is_same else _preset_name(given["preset"])
     if preset != stored.preset:
         raise _disagreement(folder, stored.preset, preset)
     options = _options(preset, {**stored.options, **given.get("options", {})})
@@ -89,6 +90,12 @@ def resumed_settings(stored: Settings, given: Arguments, folder: Path) -> Settin
         if value != was and name not in _FREE_ON_RESUME:
             raise _disagreement(folder, spell(name, was), spell(name, value))
     return asked
+
+
+def _names_its_model(preset: object, stored: Settings) -> bool:
+    """A hub's name without a revision means the commit that the run started from."""
+    path = Path(str(preset))
+    return is_hub_name(path) and path == Path(stored.preset.partition("@")[0])
 
 
 def _disagreement(folder: Path, was: str, asked: str) -> InputError:
@@ -126,9 +133,10 @@ def _preset_name(preset: object) -> str:
     if name in PRESETS or not (path.suffix or len(path.parts) > 1 or path.exists()):
         find_preset(name)  # names the nearest one, if there is no such preset
         return name
-    if is_hub_name(path):
-        return str(HubRepository(path))
     stored = find(path)
+    stored.adapter.require_keras(stored.name, stored.path, "train")
+    if is_hub_name(path):
+        return stored.card.revision or name
     if not stored.adapter.gives_keras_model:
         raise InputError(
             f"{name} is {stored.adapter.words}, which cannot be trained. Give {any_keras_model()}."

@@ -105,6 +105,7 @@ def image_form(settings: Settings, loaded: StartingFile | None) -> ImageForm:
     if own := loaded.recorded.preprocessing:
         crop_fraction = own.crop_fraction if settings.resize == own.resize else 1.0
         form = replace(form, crop_fraction=crop_fraction, resampling=own.resampling)
+        form = replace(form, rounding=own.rounding)
     return form if settings.source.has_files else replace(form, image_size=settings.image_size)
 
 

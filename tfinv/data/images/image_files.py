@@ -86,7 +86,8 @@ def in_form(planes: list[Image.Image], levels: PixelRange, form: ImageForm) -> N
         planes = [Image.fromarray(np.uint8(np.rint(255 * each.clip(0, 1)))) for each in scaled]
         planes, black, white = _through_jpeg(planes, form.jpeg_quality), 0, 255
     resized = np.stack([resize_plane(plane, form) for plane in planes], axis=-1)
-    return np.asarray(((resized - black) / (white - black)).clip(0, 1), np.float32)
+    pixels = form.with_border((resized - black) / (white - black), np)
+    return np.asarray(pixels.clip(0, 1), np.float32)
 
 
 def _through_jpeg(planes: list[Image.Image], quality: int) -> list[Image.Image]:

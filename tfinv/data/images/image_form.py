@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Size: TypeAlias = tuple[int, int]
 PixelRange: TypeAlias = tuple[float, float]
 Resize: TypeAlias = Literal["stretch", "crop"]
+Fit: TypeAlias = Literal["stretch", "crop", "border"]
+Rounding: TypeAlias = Literal["torchvision", "transformers", "timm"]
 Resampling: TypeAlias = Literal["bilinear", "bicubic", "aliased", "nearest"]
 
 PRESET_IMAGE_SIZE = (64, 64)
@@ -48,7 +50,8 @@ class ImageForm:
     Attributes:
         image_size: Height and width, or None to go by the images.
         channels: For image files: 1 or 3, or None to go by the files.
-        resize: `"crop"` keeps the aspect ratio, and cuts off what does not fit.
+        resize: `"crop"` keeps the aspect ratio, and cuts off what does not fit. `"border"` keeps
+            it, and fills what the image leaves free.
         crop_fraction: Resize to `image_size / crop_fraction`, then take the centre.
         resampling: The filter. `"bilinear"` and `"bicubic"` are anti-aliased as in Pillow, and
             `"aliased"` is bilinear without that.
@@ -56,17 +59,22 @@ class ImageForm:
         pixel_range: Black and white in files of more than 8 bits, or None to go by the files.
         resizer: Another library's filter, in place of `resampling`.
         jpeg_quality: Save the image as such a JPEG, before it is resized.
+        rounding: torchvision rounds the size down and the corner to the nearest pixel, transformers
+            rounds both down, and timm's own resizing both to the nearest.
+        fill: The colour in [0, 1] around an image that is resized to less than `image_size`.
     """
 
     image_size: Size | None = None
     channels: int | None = None
-    resize: Resize = "stretch"
+    resize: Fit = "stretch"
     crop_fraction: float = 1.0
     resampling: Resampling = "bilinear"
     keeps_own_size: bool = False
     pixel_range: PixelRange | None = None
     resizer: Resampling | None = None
     jpeg_quality: int | None = None
+    rounding: Rounding = "torchvision"
+    fill: tuple[float, ...] = (0.0,)
 
     def changed(self, **fields: Any) -> Self:
         """A resizer that has the form's own filter is no change."""
@@ -83,19 +91,37 @@ class ImageForm:
         height, width = (math.floor(side / self.crop_fraction) for side in self.size)
         return height, width
 
+    @property
+    def has_border(self) -> bool:
+        return self.resize == "border" or self.crop_fraction > 1
+
     def placement(self, height: int, width: int) -> tuple[Size, Size]:
         """Returns the size to resize such an image to, and the top left corner of the part to keep.
 
         The roundings are those of the models that are published with a centre crop.
         """
         rows, columns = self.uncropped_size
-        if self.resize == "crop":
+        if self.resize != "stretch":
+            side = max if self.resize == "crop" else min
+            whole = round if self.rounding == "timm" else math.floor
             rows, columns = (
-                max(rows, height * columns // width),
-                max(columns, width * rows // height),
+                side(rows, whole(height * columns / width)) or 1,
+                side(columns, whole(width * rows / height)) or 1,
             )
-        corner = round((rows - self.size[0]) / 2), round((columns - self.size[1]) / 2)
-        return (rows, columns), corner
+        whole = math.floor if self.rounding == "transformers" else round
+        top, left = whole((rows - self.size[0]) / 2), whole((columns - self.size[1]) / 2)
+        return (rows, columns), (max(top, 0), max(left, 0))
+
+    def with_border(self, kept: Tensor, library: Any, levels: PixelRange = (0, 1)) -> Tensor:
+        """Fills up the kept part of an image or a batch, whose black and white are `levels`."""
+        if not self.has_border:
+            return kept
+        shape = library.shape(kept)
+        free = self.size[0] - shape[-3], self.size[1] - shape[-2]
+        margins = [(0, 0)] * (len(kept.shape) - 3) + [(x // 2, x - x // 2) for x in free] + [(0, 0)]
+        fill = np.interp(self.fill, (0, 1), levels).astype(np.float32)
+        fill = fill if len(fill) == kept.shape[-1] else fill.mean()
+        return library.pad(kept - fill, margins) + fill
 
 
 def kernel_of(resampling: Resampling) -> tuple[str, bool]:
@@ -126,11 +152,14 @@ def resize_batch(
 
 
 def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
-    """Resizes one channel of a file: in floats or, as Pillow's users do, in its own type."""
+    """Resizes one channel of a file: in floats or, as Pillow's users do, in its own type.
+
+    It returns the kept part, for `ImageForm.with_border`.
+    """
     from PIL import Image
 
     (rows, columns), (top, left) = form.placement(plane.height, plane.width)
-    height, width = form.size
+    height, width = min(form.size[0], rows), min(form.size[1], columns)
     kept = (
         left * plane.width / columns,
         top * plane.height / rows,
@@ -151,27 +180,39 @@ def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
     return np.asarray(resized, np.float32)
 
 
-def resize_in_graph(image: Tensor, form: ImageForm) -> Tensor:
+def resize_in_graph(image: Tensor, form: ImageForm, levels: PixelRange = (0, 1)) -> Tensor:
     """Resizes one float image whose size is not known until the graph runs."""
+    import tensorflow as tf
+
+    kept = form.with_border(_kept_in_graph(image, form), tf, levels)
+    return tf.ensure_shape(kept, (*form.size, image.shape[-1]))
+
+
+def _kept_in_graph(image: Tensor, form: ImageForm) -> Tensor:
     import tensorflow as tf
 
     own = tf.shape(image, tf.int64)[:2]
     resized = tf.constant(form.uncropped_size, tf.int64)
-    if form.resize == "crop":
-        resized = tf.maximum(resized, own * tf.reverse(resized, [0]) // tf.reverse(own, [0]))
-    corner = tf.round(tf.cast(resized - form.size, tf.float32) / 2)
+    if form.resize != "stretch":
+        whole = tf.round if form.rounding == "timm" else tf.floor
+        scaled = tf.cast(whole(own * tf.reverse(resized, [0]) / tf.reverse(own, [0])), tf.int64)
+        resized = (tf.maximum if form.resize == "crop" else tf.minimum)(resized, scaled)
+        resized = tf.maximum(resized, 1)
+    whole = tf.floor if form.rounding == "transformers" else tf.round
+    corner = tf.maximum(whole(tf.cast(resized - form.size, tf.float32) / 2), 0)
+    size = tf.minimum(tf.cast(resized, tf.int32), form.size) if form.has_border else form.size
     if form.resampling == "nearest":
-        for axis, side in enumerate(form.size):
+        for axis in (0, 1):
             step = tf.fill(resized[axis, None], own[axis] / resized[axis])
             # Pillow adds up its steps, and their rounding breaks the ties.
             nearest = tf.cast(tf.cumsum(tf.concat([step[:1] / 2, step[1:]], 0)), tf.int64)
-            kept = tf.gather(nearest, tf.cast(corner[axis], tf.int32) + tf.range(side))
+            kept = tf.gather(nearest, tf.cast(corner[axis], tf.int32) + tf.range(size[axis]))
             image = tf.gather(image, kept, axis=axis)
         return image
     kernel, antialias = kernel_of(form.resampling)
     batch = tf.raw_ops.ScaleAndTranslate(
         images=image[None],
-        size=form.size,
+        size=size,
         scale=tf.cast(resized, tf.float32) / tf.cast(own, tf.float32),
         translation=-corner,
         kernel_type=_GRAPH_KERNELS[kernel],

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator
 
 from tfinv.backend import Tensor
-from tfinv.data.images.image_form import ImageForm, PixelRange, Resampling, Resize, resize_batch
+from tfinv.data.images.image_form import (
+    Fit,
+    ImageForm,
+    PixelRange,
+    Resampling,
+    Rounding,
+    resize_batch,
+)
 from tfinv.errors import InputError
 from tfinv.options import Count, between, two
 from tfinv.spelling import spell
@@ -55,7 +62,7 @@ class Preprocessing:
     `feed` then brings canvases to the range and the layout that the model takes.
 
     Attributes:
-        pad: The zeros on each side. The next four fields are explained in `ImageForm`.
+        pad: The zeros on each side. `ImageForm` explains the next four fields, and the last two.
         input_range: The values of black and of white.
         mean: Subtracted after that: one number, or one a channel in the model's order.
         std: Then divided by.
@@ -65,8 +72,8 @@ class Preprocessing:
     image_size: tuple[Count, Count]
     channels: Count
     pad: Pad = 0
-    resize: Resize = "stretch"
-    crop_fraction: Annotated[float, between(0.1, 1)] = 1.0
+    resize: Fit = "stretch"
+    crop_fraction: Annotated[float, between(0.1, 2)] = 1.0
     resampling: Resampling = "bilinear"
     pixel_range: BlackAndWhite | None = None
     input_range: tuple[float, float] = (0.0, 1.0)
@@ -74,12 +81,14 @@ class Preprocessing:
     std: tuple[float, ...] = (1.0,)
     bgr: bool = False
     layout: Layout = "channels_last"
+    rounding: Rounding = "torchvision"
+    fill: tuple[float, ...] = (0.0,)
 
     @classmethod
     def of(cls, form: ImageForm, image_size: tuple[int, int], channels: int, pad: int) -> Self:
         """Returns the one that resizes as `form` does."""
-        resizing = form.resize, form.crop_fraction, form.resampling
-        return cls(image_size, channels, pad, *resizing, form.pixel_range)
+        resizing = form.resize, form.crop_fraction, form.resampling, form.pixel_range
+        return cls(image_size, channels, pad, *resizing, rounding=form.rounding, fill=form.fill)
 
     @property
     def form(self) -> ImageForm:
@@ -90,6 +99,8 @@ class Preprocessing:
             self.crop_fraction,
             self.resampling,
             pixel_range=self.pixel_range,
+            rounding=self.rounding,
+            fill=self.fill,
         )
 
     @property
@@ -191,10 +202,12 @@ class Preprocessing:
         return layers.Rescaling((white - black).tolist(), black.tolist(), name=name)
 
     def _resized(self, images: Tensor) -> Tensor:
+        from keras import ops
+
         size, (top, left) = self.form.placement(*images.shape[1:3])
         height, width = self.image_size
         resized = resize_batch(images, size, self.resampling)
-        return resized[:, top : top + height, left : left + width]
+        return self.form.with_border(resized[:, top : top + height, left : left + width], ops)
 
     def _padded(self, images: Tensor, library: Any) -> Tensor:
         margin = (self.pad, self.pad)

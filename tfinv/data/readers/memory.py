@@ -203,4 +203,6 @@ def _fitted(pixels: NDArray[Any], shape: tuple[int, ...], form: ImageForm) -> ND
             f"channels, and pass {spell('image_size')}."
         )
     planes = map(Image.fromarray, np.moveaxis(pixels, -1, 0).astype(np.float32))
-    return np.stack([resize_plane(plane, form) for plane in planes], axis=-1)
+    kept = np.stack([resize_plane(plane, form) for plane in planes], axis=-1)
+    white = 255 if pixels.dtype == np.uint8 or pixels.max() > 1 else 1
+    return np.asarray(form.with_border(kept, np, (0, white)))

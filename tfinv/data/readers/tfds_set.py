@@ -208,7 +208,7 @@ class TfdsSet:
                 image = tf.image.convert_image_dtype(image, tf.float32) * 255
             if channels is None:
                 image = tf.broadcast_to(image[..., :3], tf.concat([tf.shape(image)[:2], [3]], 0))
-            image = resize_in_graph(tf.cast(image, tf.float32), form)
+            image = resize_in_graph(tf.cast(image, tf.float32), form, (0, 255))
             return tf.saturate_cast(tf.round(image), tf.uint8), example[label_key]
 
         spool = Spool((*form.size, channels or 3), np.uint8, full_scale=255)

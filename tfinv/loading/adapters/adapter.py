@@ -118,6 +118,11 @@ class Adapter(ABC):
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
         return cls(path)
 
+    @classmethod
+    def require_keras(cls, name: str, path: Path | None, command: str) -> None:
+        """Refuses a model for a command that takes Keras models, if it has a reason of its own."""
+        return
+
     # What the model shows of its input and its output
 
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:

@@ -1,9 +1,8 @@
-"""Keras models: in memory, in a file, or converted from the Hugging Face hub."""
+"""Keras models: in memory, or in a file."""
 
 import functools
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -14,9 +13,6 @@ from tfinv.backend import Function, is_tensorflow, never_alone, with_signature
 from tfinv.data.images.image_form import ImageForm
 from tfinv.errors import first_line
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout, first_bytes, range_of
-from tfinv.loading.class_labels import with_labels
-from tfinv.loading.hub.client import CONFIG_FILE, HubRepository, is_hub_name
-from tfinv.loading.hub.config import read_hub_config
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects, archive_members, read_card
 from tfinv.runs.card import Card
@@ -148,37 +144,6 @@ class KerasAdapter(Adapter):
         from tfinv.loading.drop_in.keras_model import save
 
         return save(drop_in, folder)
-
-
-class HubAdapter(KerasAdapter):
-    """A model of timm, transformers or keras-hub: by its name on the hub, or as a folder."""
-
-    words = "hf://OWNER/NAME"
-    adjustable = ("image_size", "resize", "pad", "class_names")
-
-    @classmethod
-    def recognises_file(cls, path: Path) -> bool:
-        return is_hub_name(path) or (path / CONFIG_FILE).is_file()
-
-    @classmethod
-    def locate(cls, path: Path) -> tuple[str, Path]:
-        return path.resolve().name, path
-
-    @classmethod
-    def read_card(cls, path: Path, given: InputSpec) -> Card:
-        if (config := read_hub_config(HubRepository(path))) is None:
-            return Card()
-        own = config.preprocessing.unnormalised  # the model that is built normalises inside
-        own = replace(own, image_size=given.image_size or own.image_size, pad=given.pad)
-        if given.resize:  # of the whole image
-            own = replace(own, resize=given.resize, crop_fraction=1.0)
-        return with_labels(Card(preprocessing=own), given.labels or config.labels)
-
-    @classmethod
-    def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
-        from tfinv.loading.hub.building import load_from_hub
-
-        return cls(load_from_hub(HubRepository(path)))
 
 
 def _is_archive(path: Path) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from tfinv.errors import InputError
 from tfinv.loading.adapters.adapter import Adapter, FunctionAdapter
-from tfinv.loading.adapters.keras_model import HubAdapter, KerasAdapter
+from tfinv.loading.adapters.hub import HubAdapter, HubModuleAdapter
+from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.adapters.pytorch import PyTorchAdapter
@@ -15,6 +16,7 @@ ADAPTERS: list[type[Adapter]] = [
     KerasAdapter,
     LiteRtAdapter,
     OnnxAdapter,
+    HubModuleAdapter,
     HubAdapter,
     PyTorchAdapter,
     FunctionAdapter,

@@ -49,14 +49,20 @@ def save(drop_in: DropIn, folder: Path) -> Saved:
     return _save_wrapped(drop_in, folder) if drop_in.wrappers else _save_weights(drop_in, folder)
 
 
+def write_weights(module: Any, path: Path) -> None:
+    from safetensors.torch import save
+
+    # Copies, since the format refuses tied weights, and `load_state_dict` wants them all.
+    state = {name: each.cpu().contiguous().clone() for name, each in module.state_dict().items()}
+    path.write_bytes(save(state, {"format": "pt"}))
+
+
 def _save_weights(drop_in: DropIn, folder: Path) -> Saved:
-    from safetensors.torch import load_file, save
+    from safetensors.torch import load_file
 
     module = drop_in.core.adapter.source
     path = folder / WEIGHTS_FILE
-    # Copies, since the format refuses tied weights, and `load_state_dict` wants them all.
-    state = {name: each.cpu().contiguous().clone() for name, each in module.state_dict().items()}
-    path.write_bytes(save(state))
+    write_weights(module, path)
     reopened = copy.deepcopy(module)
     with torch.no_grad():
         for weight in reopened.parameters():

@@ -4,6 +4,7 @@ keras-hub builds a model from a few fields of its config and ignores the others,
 right shapes load into a model that computes something else.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 TIMM_ARCHITECTURES = frozenset(
@@ -22,12 +23,19 @@ TIMM_ARCHITECTURES = frozenset(
 
 # What keras-hub builds, whatever the config says. These are also the libraries' defaults.
 _TIMM_BUILT = {"in_chans": 3, "global_pool": "avg"}
-_VIT_BUILT = {"hidden_act": "gelu", "qkv_bias": True, "num_channels": 3}
+_VIT_BUILT = {
+    "hidden_act": "gelu",
+    "qkv_bias": True,
+    "num_channels": 3,
+    "quantization_config": None,
+}
 _ONLY_IN_TRAINING = ("drop_rate", "drop_path_rate", "drop_block_rate", "drop_connect_rate")
 
 
-def timm_obstacle(config: dict[str, Any]) -> str | None:
+def timm_obstacle(config: Mapping[str, Any]) -> str | None:
     """Says why the model would not be timm's own, if it would not."""
+    if "model_type" in config or not {"pretrained_cfg", "num_classes"} <= config.keys():
+        return "keras-hub does not read this form of timm's configuration"
     if (architecture := config["architecture"]) not in TIMM_ARCHITECTURES:
         return f"keras-hub has no converter for {architecture} that is known to agree with timm"
     trained = config["pretrained_cfg"]
@@ -43,10 +51,12 @@ def timm_obstacle(config: dict[str, Any]) -> str | None:
     return None
 
 
-def transformers_obstacle(config: dict[str, Any]) -> str | None:
+def transformers_obstacle(config: Mapping[str, Any]) -> str | None:
     """Says why the model would not be transformers' own, if it would not."""
     if config["model_type"] != "vit":
         return f"keras-hub has no converter for this {config['architectures'][0]}"
+    if missing := [key for key in ("id2label", "image_size") if not config.get(key)]:
+        return f"its configuration leaves {missing[0]} at the default, which keras-hub cannot read"
     width = config.get("hidden_size", 0) // (config.get("num_attention_heads") or 1)
     for key, built in (_VIT_BUILT | {"head_dim": width}).items():
         if config.get(key, built) != built:

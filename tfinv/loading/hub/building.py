@@ -2,48 +2,69 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, cast
 
 import keras
 from keras import layers
 
 from tfinv.backend import Tensor
-from tfinv.errors import first_line
+from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.errors import InputError, first_line
 from tfinv.graph.copying import sublayers
 from tfinv.graph.hub_tasks import with_front
 from tfinv.graph.layer_kinds import window_of
 from tfinv.graph.taps import replay
 from tfinv.loading.hub.cache import converted
-from tfinv.loading.hub.client import WEIGHTS_FILE, HubRepository, import_keras_hub
-from tfinv.loading.hub.config import HubConfig, read_hub_config, unconvertible
+from tfinv.loading.hub.client import HubRepository
+from tfinv.loading.hub.config import HubConfig, read_hub_config
+from tfinv.loading.hub.libraries import import_library, quietly
+
+_PRESET_FILES = (
+    *("metadata.json", "task.json", "preprocessor.json", "image_converter.json"),
+    *("model.weights.h5", "task.weights.h5"),
+)
+_VIT_EPSILON = 1e-12  # transformers' default
 
 
 def load_from_hub(repository: HubRepository) -> keras.Model:
     """Returns a model that takes pixels in [0, 1] or, for a preset of keras-hub, its own."""
     if (config := read_hub_config(repository)) is None:
-        with _converting(repository) as models:
-            return models.ImageClassifier.from_preset(str(repository))
-    if (weights := repository.fetch(WEIGHTS_FILE)) is None:
-        reason = f"it has no {WEIGHTS_FILE}, and reading PyTorch's own format can run code"
-        raise unconvertible(repository, reason)
-    return converted(repository, weights, lambda: _convert(repository, config, str(weights.parent)))
+        for name in _PRESET_FILES:
+            repository.fetch(name)
+        with _converting(repository, "hub") as models:
+            return models.ImageClassifier.from_preset(str(repository.folder))
+    if not find_spec("keras_hub"):
+        import_library(
+            "keras_hub", "hub", config.library
+        )  # says what to install, before a download
+    repository.fetch_weights()
+    return converted(repository, lambda: _convert(repository, config))
 
 
 @contextmanager
-def _converting(repository: HubRepository) -> Iterator[Any]:
+def _converting(repository: HubRepository, *extras: str) -> Iterator[Any]:
     """Yields keras-hub's models."""
-    models = import_keras_hub().models
+    models = import_library("keras_hub", *extras).models
     try:
-        yield models
-    except Exception as error:  # keras-hub, safetensors and the client each have their own kinds
-        raise unconvertible(repository, first_line(error)) from error
+        with quietly():
+            yield models
+    except Exception as error:  # keras-hub and safetensors each have their own kinds
+        raise InputError(
+            f"{repository} cannot be loaded into Keras ({first_line(error)}). Export it to ONNX "
+            "with its own library and give that file, or pass its PyTorch module in Python."
+        ) from error
 
 
-def _convert(repository: HubRepository, config: HubConfig, folder: str) -> keras.Model:
-    with _converting(repository) as models:
-        backbone = models.Backbone.from_preset(folder, **config.backbone_arguments)
+def _convert(repository: HubRepository, config: HubConfig) -> keras.Model:
+    folder = str(repository.folder)
+    unread = {}  # by keras-hub's converter
+    if config.library == "transformers":
+        unread["layer_norm_epsilon"] = config.values.get("layer_norm_eps", _VIT_EPSILON)
+    with _converting(repository, "hub", config.library) as models:
+        backbone = models.Backbone.from_preset(folder, **unread)
         task = models.ImageClassifier.from_preset(folder, backbone=backbone, preprocessor=None)
-    normalise = config.preprocessing.normalising_layer("normalise")
+    normalise = cast(Preprocessing, config.preprocessing).normalising_layer("normalise")
     model = _with_symmetric_padding(with_front(task, [normalise]))
     if config.is_multi_label:
         tags = layers.Activation("sigmoid", name="tags")(model.output)

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -20,13 +19,11 @@ _TOLERANCE = 1e-5
 _TRIAL_SIDE = 64  # for a model of any size
 
 
-def converted(
-    repository: HubRepository, weights: Path, convert: Callable[[], keras.Model]
-) -> keras.Model:
+def converted(repository: HubRepository, convert: Callable[[], keras.Model]) -> keras.Model:
     """Returns the kept model, or else converts and keeps it. No fault of the cache is an error."""
-    if (folder := repository.cache_folder()) is None or not find_spec("keras_hub"):
-        return convert()  # which says what to install
-    path = folder / f"{_key(weights)}.keras"
+    if (folder := repository.cache_folder()) is None:
+        return convert()
+    path = folder / f"{_key(repository)}.keras"
     if is_whole(path):
         with suppress(Exception):  # Keras and h5py each have their own kinds
             return _load(path)
@@ -36,9 +33,8 @@ def converted(
     return model
 
 
-def _key(weights: Path) -> str:
-    """The client names the folder of the weights by the repository's commit."""
-    origin = [weights.parent.name, tfinv.__version__, keras.__version__, version("keras-hub")]
+def _key(repository: HubRepository) -> str:
+    origin = [str(repository.revision), tfinv.__version__, keras.__version__, version("keras-hub")]
     return hashlib.sha256(" ".join(origin).encode()).hexdigest()[:32]
 
 

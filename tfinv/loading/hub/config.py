@@ -1,21 +1,27 @@
-"""What a timm or a transformers model records of its input and its classes."""
+"""What the config of a timm or a transformers model says, read without those libraries."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
-from tfinv.loading.class_labels import IMAGENET_CLASSES, Labels, imagenet_lines, lines_of_map
+from tfinv.loading.class_labels import Labels
 from tfinv.loading.hub.architectures import timm_obstacle, transformers_obstacle
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
+from tfinv.loading.hub.feeding import normalising, of_timm, resizings
+from tfinv.loading.hub.labels import stated_labels
+from tfinv.loading.hub.libraries import Library
+
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 _PRESET_PACKAGES = ("keras_hub", "keras_cv", "keras_nlp")
-_PROCESSOR_FILE = "preprocessor_config.json"
-_TIMM_CROP_FRACTION = 0.875  # its default
-_VIT_EPSILON = 1e-12  # transformers' default
-_PILLOW_BICUBIC = 3  # a processor names its filter by this number
+_VIT_PROCESSORS = ("ViTImageProcessor", "ViTImageProcessorFast", "ViTFeatureExtractor")
+# The libraries' own defaults.
+_TIMM_CLASSES = 1000
+_TRANSFORMERS_CLASSES = 2
+_TIMM_DATA = {"crop_pct": 0.875, "crop_mode": "center", "interpolation": "bicubic"}
+_VIT_PROCESSOR = {"resample": 2, "rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5}
 
 
 @dataclass(frozen=True)
@@ -23,14 +29,21 @@ class HubConfig:
     """What a model on the hub records of itself.
 
     Attributes:
-        backbone_arguments: What the model records, and keras-hub's converter does not read.
+        values: Its `config.json`.
         is_multi_label: Whether each output is a tag of its own, and takes a sigmoid.
+        may_be_regressor: Whether it has one output, and does not say what for.
+        obstacle: Why keras-hub cannot convert it, in a clause.
+        preprocessing: Only if there is no obstacle. Otherwise its own library resolves that.
     """
 
-    preprocessing: Preprocessing
+    library: Library
+    values: Mapping[str, Any]
+    class_count: int
     labels: Labels | None
-    backbone_arguments: dict[str, float] = field(default_factory=dict)
-    is_multi_label: bool = False
+    is_multi_label: bool
+    may_be_regressor: bool
+    obstacle: str | None = None
+    preprocessing: Preprocessing | None = None
 
 
 def read_hub_config(repository: HubRepository) -> HubConfig | None:
@@ -50,112 +63,109 @@ def read_hub_config(repository: HubRepository) -> HubConfig | None:
         if "registered_name" in config:
             _require_head(repository, repository.fetch("task.weights.h5") is not None)
             return None
-        own = (_transformers if "model_type" in config else _timm)(repository, config)
-        return replace(own, is_multi_label=_is_multi_label(repository, config))
+        return _for_keras(repository, _classifier(repository, config))
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-        raise unconvertible(repository, f"its configuration is not understood: {problem}") from None
-
-
-def unconvertible(repository: HubRepository, reason: str) -> InputError:
-    return InputError(
-        f"{repository} cannot be loaded into Keras ({reason}). Export it to ONNX with its own "
-        "library and give that file, or pass its PyTorch module to tfinv in Python."
-    )
-
-
-def _timm(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
-    trained = config["pretrained_cfg"]
-    _require_head(repository, config["num_classes"] > 0)
-    if obstacle := timm_obstacle(config):
-        raise unconvertible(repository, obstacle)
-    channels, height, width = trained["input_size"]
-    preprocessing = Preprocessing(
-        (height, width),
-        channels,
-        resize="stretch" if trained.get("crop_mode") == "squash" else "crop",
-        crop_fraction=min(trained.get("crop_pct", _TIMM_CROP_FRACTION), 1.0),
-        resampling="bilinear" if trained.get("interpolation") == "bilinear" else "bicubic",
-    )
-    lines = config.get("label_names")
-    if lines and (words := config.get("label_descriptions")) and isinstance(words, dict):
-        lines = [f"{name} {words[name]}" for name in lines]
-    if not lines and config["num_classes"] == IMAGENET_CLASSES:  # timm assumes the same
-        lines = imagenet_lines()
-    labels = Labels.parse(list(map(str, lines))) if lines else None
-    return HubConfig(_normalising(preprocessing, 1, trained["mean"], trained["std"]), labels)
-
-
-def _transformers(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
-    kinds = config.get("architectures") or [""]
-    _require_head(repository, kinds[0].endswith("ForImageClassification"))
-    if obstacle := transformers_obstacle(config):
-        raise unconvertible(repository, obstacle)
-    processor = repository.read_json(_PROCESSOR_FILE)
-    if processor is None:
-        raise unconvertible(repository, f"it has no {_PROCESSOR_FILE} to say how it is fed")
-    preprocessing = _processing(processor, config["image_size"])
-    factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
-    mean = processor.get("image_mean", 0.5)
-    std = processor.get("image_std", 0.5)
-    if not processor.get("do_normalize", True):
-        mean = 0
-        std = 1
-    preprocessing = _normalising(preprocessing, 255 * factor, mean, std)
-    labels = _with_imagenet_ids(Labels.parse(lines_of_map(config["id2label"])))
-    epsilon = config.get("layer_norm_eps", _VIT_EPSILON)
-    return HubConfig(preprocessing, labels, {"layer_norm_epsilon": epsilon})
-
-
-def _is_multi_label(repository: HubRepository, config: dict[str, Any]) -> bool:
-    """Refuses a regressor, which to transformers is also any model with a single label."""
-    problem = config.get("problem_type")
-    if problem == "regression" or len(config.get("id2label") or ()) == 1:
-        cause = "the problem_type regression" if problem == "regression" else "a single label"
         raise InputError(
-            f"{repository} is no image classifier: its configuration has {cause}, so it does not "
-            "choose among classes. Choose a model for image classification."
+            f"The {CONFIG_FILE} of {repository} is not understood ({problem}). Save the model "
+            "again with timm or transformers, or pass its PyTorch module to tfinv in Python."
+        ) from None
+
+
+def read_processor(repository: HubRepository) -> tuple[str, dict[str, Any]]:
+    """Returns the file that says how a transformers model is fed, and the settings in it."""
+    for name in PROCESSOR_FILES:
+        if (settings := repository.read_json(name)) is not None:
+            settings = settings.get("image_processor", settings)
+            _require_no_code(repository, settings)
+            return name, settings
+    raise InputError(
+        f"{repository} does not say how it is fed: it has no {PROCESSOR_FILES[0]}. Write that with "
+        "`save_pretrained` of the image processor that it was trained with."
+    )
+
+
+def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
+    is_timm = config.get("model_type", "timm_wrapper") == "timm_wrapper"
+    _require_no_code(repository, config)
+    if "model_type" in config:
+        _require_head(
+            repository, "ForImageClassification" in (config.get("architectures") or [""])[0]
         )
-    return problem == "multi_label_classification"
-
-
-def _processing(processor: dict[str, Any], side: int) -> Preprocessing:
-    """The processor stretches to a square, or scales the shorter side and takes the centre."""
-    size = processor.get("size", side)
-    is_cropped = isinstance(size, dict) and "shortest_edge" in size
-    scaled = size.get("shortest_edge") or size["height"] if isinstance(size, dict) else size
-    return Preprocessing(
-        (side, side),
-        3,
-        resize="crop" if is_cropped else "stretch",
-        crop_fraction=min(side / scaled, 1.0),
-        resampling="bicubic" if processor.get("resample") == _PILLOW_BICUBIC else "bilinear",
+    count = len(config.get("id2label") or ()) or config.get("num_labels", _TRANSFORMERS_CLASSES)
+    if is_timm:
+        trained = (
+            config if "input_size" in config else config["pretrained_cfg"]
+        )  # once, it was flat
+        stated = (config.get("num_classes"), trained.get("num_classes"))
+        default = count if "model_type" in config else _TIMM_CLASSES
+        count = next((each for each in stated if each is not None), default)
+    _require_head(repository, count > 0)
+    if (problem := config.get("problem_type")) == "regression":
+        raise InputError(
+            f"{repository} is no image classifier: its configuration has the problem_type "
+            "regression, so it does not choose among classes. Choose a model for classification."
+        )
+    return HubConfig(
+        "timm" if is_timm else "transformers",
+        config,
+        count,
+        stated_labels(config, count),
+        is_multi_label=problem == "multi_label_classification" and count > 1,
+        may_be_regressor=count == 1 and "model_type" in config and not problem,
     )
 
 
-def _with_imagenet_ids(labels: Labels) -> Labels:
-    """transformers lists ImageNet's words without their ids, by which its folders are named."""
-    if len(labels.names) != IMAGENET_CLASSES:
-        return labels
-    lines = imagenet_lines()
-    pairs = list(zip(lines, labels.names, strict=True))
-    if not all(words.lower().startswith(line[10:].lower()) for line, words in pairs):
-        return labels
-    return Labels.parse(lines)
+def _for_keras(repository: HubRepository, config: HubConfig) -> HubConfig:
+    """Adds the obstacle, or else the preprocessing."""
+    is_timm = config.library == "timm"
+    if obstacle := (timm_obstacle if is_timm else transformers_obstacle)(config.values):
+        return replace(config, obstacle=obstacle)
+    settings = {} if is_timm else read_processor(repository)[1]
+    try:
+        if is_timm:
+            own = of_timm(_TIMM_DATA | _stated(config.values["pretrained_cfg"]))
+        else:
+            own = _of_vit(_VIT_PROCESSOR | _stated(settings), config.values["image_size"])
+    except (LookupError, ValueError):
+        own = None
+    if own is None or own.form.has_border:
+        return replace(config, obstacle=f"only {config.library} knows how it is fed")
+    return replace(config, preprocessing=own)
 
 
-def _normalising(preprocessing: Preprocessing, white: float, mean: Any, std: Any) -> Preprocessing:
-    def for_each_channel(values: Any) -> tuple[float, ...]:
-        return tuple(map(float, np.broadcast_to(values, preprocessing.channels)))
+def _of_vit(settings: dict[str, Any], side: int) -> Preprocessing | None:
+    """Returns None for any processor but ViT's own, and for one that does not give `side`."""
 
-    return replace(
-        preprocessing,
-        input_range=(0.0, float(white)),
-        mean=for_each_channel(mean),
-        std=for_each_channel(std),
-    )
+    def sides(size: Any) -> dict[str, int]:
+        return dict(size) if isinstance(size, dict) else {"height": size, "width": size}
+
+    kind = settings.get("image_processor_type", settings.get("feature_extractor_type"))
+    size = sides(settings.get("size", side))
+    final = sides(settings["crop_size"]) if settings.get("do_center_crop") else size
+    is_plain = kind in (None, *_VIT_PROCESSORS) and settings.get("do_resize", True)
+    if not is_plain or final != sides(side) or set(size) - {"height", "width", "shortest_edge"}:
+        return None
+    if (own := next(resizings(settings | {"size": size}, (side, side), 3), None)) is None:
+        return None
+    white = 255 * (settings["rescale_factor"] if settings.get("do_rescale", True) else 1)
+    if not settings.get("do_normalize", True):
+        return normalising(own, white, 0, 1)
+    return normalising(own, white, settings["image_mean"], settings["image_std"])
+
+
+def _stated(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _require_no_code(repository: HubRepository, settings: Mapping[str, Any]) -> None:
+    if settings.get("auto_map"):
+        raise InputError(
+            f"{repository} needs code from its repository, which tfinv never runs. If you trust "
+            "it, load it yourself, and give the module as FILE.py:FUNCTION or in Python."
+        )
 
 
 def _require_head(repository: HubRepository, has_head: bool) -> None:
