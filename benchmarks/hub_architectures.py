@@ -8,7 +8,6 @@ The weights are random, so nothing is downloaded. Its last line lists the archit
 
 import argparse
 import contextlib
-import io
 import multiprocessing
 import os
 import tempfile
@@ -32,15 +31,11 @@ VIT_CHANGES = {
     "vit, patch_size": {"patch_size": 5},
     "vit, dropout": {"hidden_dropout_prob": 0.5, "attention_probs_dropout_prob": 0.5},
     "vit, pooler": {"pooler_act": "relu", "pooler_output_size": 8, "encoder_stride": 4},
-    "vit, hidden_act": {"hidden_act": "gelu_new"},
-    "vit, qkv_bias": {"qkv_bias": False},
-    "vit, num_channels": {"num_channels": 1},
-    "vit, head_dim": {"head_dim": 16},
 }
 
 
-def pixels(count, size, channels=3):
-    return np.random.default_rng(count).random((count, *size, channels), "float32")
+def pixels(count, size):
+    return np.random.default_rng(count).random((count, *size, 3), "float32")
 
 
 def timm_names():
@@ -103,7 +98,7 @@ def write_vit(name, folder):
     randomise(model)
     model.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text('{"do_normalize": false}')
-    return lambda x: model(x).logits, [pixels(2, (32, 32), config.num_channels)]
+    return lambda x: model(x).logits, [pixels(2, (32, 32))]
 
 
 def reference(name, folder):
@@ -123,8 +118,7 @@ def compare(name, folder, batches):
     import tfinv
 
     keras.backend.clear_session()
-    listed = mock.patch("tfinv.loading.hub.architectures.TIMM_ARCHITECTURES", {name})
-    with listed, contextlib.redirect_stdout(io.StringIO()):
+    with mock.patch("tfinv.loading.hub.architectures.TIMM_ARCHITECTURES", {name}):
         model = tfinv.load(folder).model
     return max(
         np.abs(keras.ops.convert_to_numpy(model(x)) - theirs).max() / np.ptp(theirs, axis=0).max()

@@ -18,6 +18,7 @@ from tfinv.data.images.image_files import decode
 from tfinv.data.images.image_form import resize_in_graph
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.loading.input_spec import InputSpec
+from tfinv.report.preparation import preparation
 from tfinv.server.uploads import decode_uploads
 
 
@@ -45,6 +46,38 @@ def test_files_arrays_and_graphs_resize_then_take_the_centre(
     assert_close(preprocessing(pixels[None, ..., None])[0], expected)
     in_graph = resize_in_graph(tf.constant(pixels[..., None] / 255, "float32"), preprocessing.form)
     assert_close(tf.clip_by_value(in_graph, 0, 1), expected)
+
+
+@pytest.mark.parametrize(
+    ("choices", "rounding", "resized", "corner"),
+    [
+        (("crop", 0.84), "torchvision", (19, 28), (-2, -6)),
+        (("crop", 0.84), "transformers", (19, 28), (-1, -6)),
+        (("crop", 0.84), "timm", (19, 29), (-2, -6)),
+        (("crop", 1.2), "torchvision", (13, 19), (1, -2)),
+        (("border", 1.0), "timm", (11, 16), (2, 0)),
+        (("border", 0.8), "timm", (13, 20), (1, -2)),
+    ],
+)
+def test_each_library_rounds_in_its_own_way_and_a_border_is_filled(
+    tmp_path, random, choices, rounding, resized, corner
+):
+    pixels = random.integers(0, 256, (31, 47, 3), "uint8")
+    Image.fromarray(pixels).save(tmp_path / "image.png")
+    own = Preprocessing((16, 16), 3, 0, *choices, rounding=rounding, fill=(0.2, 0.4, 0.6))
+    expected = Image.new("RGB", (16, 16), (51, 102, 153))
+    expected.paste(Image.fromarray(pixels).resize(resized[::-1], Image.BILINEAR), corner[::-1])
+    exec(
+        preparation("pytorch" if own.form.has_border else "pillow", own.form),
+        lines := {"path": tmp_path / "image.png"},
+    )
+    graph = tf.function(
+        lambda image: resize_in_graph(image, own.form, (0, 255)),
+        input_signature=[tf.TensorSpec((None, None, 3))],
+    )
+    from_file, from_array = decode(tmp_path / "image.png", own.form), own(pixels[None])[0]
+    for found in (255 * from_file, 255 * from_array, graph(np.float32(pixels)), lines["image"]):
+        np.testing.assert_allclose(np.float32(found), np.float32(expected), atol=1)
 
 
 def test_an_image_that_was_cropped_is_not_cropped_again_for_a_moving_window(random):

@@ -30,6 +30,7 @@ def use_hub_at(monkeypatch, tmp_path):
         (401, "RepoNotFound", r"does not offer hf://some/model \(HTTP 401\).*HF_TOKEN"),
         (403, "GatedRepo", r"does not offer hf://some/model \(HTTP 403\).*accept its terms"),
         (404, "EntryNotFound", r"has no config\.json.*download that and give its path"),
+        (404, "RevisionNotFound", "hf://some/model has no revision"),
         (503, "", r"the hub cannot be reached \(.*503.*give its path"),
     ],
 )

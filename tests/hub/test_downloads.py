@@ -1,5 +1,6 @@
-"""Real models from the hub. The first run downloads 47 MB."""
+"""Real models from the hub. The first run downloads 150 MB."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -45,7 +46,9 @@ def test_a_converted_copy_and_an_export_need_no_options(resnet, tmp_path):
 def test_a_run_gets_a_new_head_and_keeps_the_models_crop(resnet, tmp_path):
     data = np.concatenate([PIXELS[:, row : row + 32, :32] for row in range(5)]), ["a", "b"] * 5
     run = tfinv.train(RESNET, data, out=tmp_path, image_size=(32, 32), epochs=1, verbose=False)
-    assert (run.settings.preset, run.settings.recipe.name) == (RESNET, "transfer")
+    assert re.fullmatch(f"{RESNET}@[0-9a-f]{{40}}", resnet.card.revision)
+    assert (run.settings.preset, run.settings.recipe.name) == (resnet.card.revision, "transfer")
+    assert tfinv.load(run).card.revision == resnet.card.revision
     assert run.preprocessing == replace(resnet.preprocessing, image_size=(32, 32))
     assert tfinv.load(run).predict(data[0]).shape == (10, 2)
     longer = tfinv.train(RESNET, data, out=tmp_path, resume=True, epochs=2, verbose=False)
@@ -56,9 +59,18 @@ def test_the_precision_for_a_repair_can_be_timed_under_this_keras():
     assert fastest_precision() in ("float32", "mixed_bfloat16")
 
 
-def test_a_model_with_no_converter_gets_the_way_round():
-    with pytest.raises(InputError, match=r"no converter for this ResNetFor.*ONNX.*PyTorch module"):
-        tfinv.load("hf://microsoft/resnet-50")
+def test_a_model_with_no_converter_runs_in_transformers():
+    model = tfinv.load("hf://microsoft/resnet-50")
+    own = model.preprocessing
+    assert (own.image_size, own.resize, own.form.uncropped_size) == ((224, 224), "crop", (256, 256))
+    assert (model.class_names[0], model.card.class_aliases[0][0]) == ("tench", "n01440764")
+    assert model.predict(PIXELS).shape == (2, 1000)
+
+
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "facebook/detr-resnet-50"])
+def test_a_backbone_and_a_detector_are_no_classifiers(name):
+    with pytest.raises(InputError, match="is no image classifier"):
+        tfinv.load(f"hf://{name}")
 
 
 def test_a_converted_model_is_kept_and_a_damaged_copy_is_replaced(resnet, tmp_path, monkeypatch):

@@ -135,17 +135,33 @@ def save_transformers(name, folder, photos):
 
     labels = {"id2label": dict(enumerate(CLASSES))}
     if name == "timm_wrapper":
-        save_timm("convnext", source := folder.with_name("wrapped"), photos)
-        kind = transformers.AutoModelForImageClassification
-        kind.from_pretrained(source).save_pretrained(folder)
-        return
+        return save_wrapped(folder, photos, labels)
     family, config, processor, settings = TRANSFORMERS[name]
-    kind = getattr(transformers, family if "Teacher" in family else f"{family}ForImageClassification")
+    kind = getattr(
+        transformers, family if "Teacher" in family else f"{family}ForImageClassification"
+    )
     model = kind(kind.config_class(**config, **labels))
     processor = getattr(transformers, f"{processor}ImageProcessor")(**settings)
     randomise(model, processor(photos, return_tensors="pt").pixel_values)
     model.save_pretrained(folder, max_shard_size="50KB" if name == "swinv2" else "1GB")
-    processor.save_pretrained(folder)
+    return processor.save_pretrained(folder)
+
+
+def save_wrapped(folder, photos, labels):
+    """As one fine-tunes a model of timm with transformers."""
+    import timm
+    import transformers
+    from timm.models._hub import save_for_hf
+
+    source = folder.with_name("pretrained")
+    save_for_hf(timm.create_model("test_convnext"), source, safe_serialization=True)
+    # The hub's configs have no model_args, and transformers fails on num_classes among them.
+    model = transformers.AutoModelForImageClassification.from_pretrained(
+        source, num_labels=len(CLASSES), ignore_mismatched_sizes=True, model_args=None, **labels
+    )
+    processor = transformers.AutoImageProcessor.from_pretrained(source)
+    randomise(model, processor(photos, return_tensors="pt").pixel_values)
+    model.save_pretrained(folder)
 
 
 def ask_transformers(folder, photos):

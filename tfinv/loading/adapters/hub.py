@@ -188,5 +188,5 @@ def _adjusted(card: Card, given: InputSpec) -> Card:
     if own := card.preprocessing:
         own = replace(own, image_size=given.image_size or own.image_size, pad=given.pad or own.pad)
         if given.resize:  # of the whole image
-            own = replace(own, resize=given.resize, crop_fraction=1.0)
+            own = replace(own, resize=given.resize, crop_fraction=1.0, rounding="torchvision")
     return with_labels(replace(card, preprocessing=own), given.labels)
