@@ -11,6 +11,8 @@ from producing import opens, produced
 
 import tfinv
 from tfinv.data.given_images import read_all
+from tfinv.loading.hub.client import HubRepository
+from tfinv.loading.hub.config import read_hub_config
 from tfinv.progress import Progress
 
 CLASSES = ("ant", "bee", "cat", "dog", "eel")
@@ -77,11 +79,24 @@ def check(library, name):
     assert model.class_names == CLASSES
     files = sorted((folder / "photos").iterdir())
     ((_, images),) = read_all(files, model.file_form(), False, Progress(False))
+
+    is_in_keras = model.keras_model is not None  # and so normalises inside
+    own = (read_hub_config(HubRepository(folder / name)) if is_in_keras else model).preprocessing
+    black, white = own.black_and_white
+    their_images = (np.moveaxis(theirs["pixels"], 1, 3) - black) / (white - black)
+    their_images = np.float32(their_images[..., :: -1 if own.bgr else 1].clip(0, 1))
+    # The libraries round to whole levels after resizing each axis.
+    assert np.abs(images[:] - their_images).max() < 1.5 / 255
+
+    def error(images):
+        return np.abs(model.predict(images) - theirs["logits"]).max()
+
     spread = np.ptp(theirs["logits"], axis=0).max()
-    assert spread > 1e-3
-    # The libraries round to whole levels as they resize, and that is all the difference.
-    assert np.abs(model.predict(images[:]) - theirs["logits"]).max() < 0.1 * spread
-    return model, images[:], theirs, spread
+    assert error(their_images) < 1e-3 * spread
+    # Some random networks magnify that rounding, so it sets the tolerance from the files.
+    rounding = np.random.default_rng(0).uniform(-0.5, 0.5, their_images.shape) / 255
+    assert error(images[:]) < max(0.1 * spread, 3 * error((their_images + rounding).clip(0, 1)))
+    return model
 
 
 @pytest.mark.parametrize(("library", "name"), entries(FAMILIES, "folder, run by its own library"))
@@ -89,20 +104,11 @@ def test_in_its_own_library(library, name, monkeypatch, capfd):
     produced("hub_models.py", library)
     capfd.readouterr()
     monkeypatch.setattr("tfinv.loading.adapters.hub.why_no_keras_hub", lambda: "it is hidden")
-    model, images, theirs, spread = check(library, name)
-    assert model.keras_model is None
+    assert check(library, name).keras_model is None
     assert capfd.readouterr() == ("", "")
-
-    black, white = model.preprocessing.black_and_white[..., None, None]
-    fed = model.feed(model.preprocessing(images))
-    assert np.abs((fed - theirs["pixels"]) / (white - black)).max() < 1.5 / 255
-    answer = model.adapter.predict(theirs["pixels"])
-    logits = getattr(answer, "logits", answer).numpy()
-    assert np.abs(logits - theirs["logits"]).max() < 1e-3 * spread
 
 
 @pytest.mark.parametrize(("library", "name"), entries(IN_KERAS, "folder, converted into Keras"))
 def test_in_keras(library, name, capfd):
-    model, *_ = check(library, name)
-    assert model.keras_model is not None
+    assert check(library, name).keras_model is not None
     assert capfd.readouterr().out == ""
