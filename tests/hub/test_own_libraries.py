@@ -84,12 +84,15 @@ def test_a_config_does_not_choose_what_runs(folders, monkeypatch):
     expected = tfinv.load(folder).predict(PIXELS)
     change(folder, attn_implementation="some/kernel", transformers_weights="adapter_model.bin")
     change(folder, return_dict=False, output_hidden_states=True)
-    (folder / "adapter_config.json").write_text('{"base_model_name_or_path": "some/other"}')
     model = tfinv.load(folder)
     assert model.model.config._attn_implementation == "eager"
     assert_close(model.predict(PIXELS), expected)
     change(folder, quantization_config={"quant_method": "mxfp4"})
     with pytest.raises(InputError, match="is quantised"):
+        tfinv.load(folder)
+    (folder / "adapter_config.json").write_text('{"base_model_name_or_path": "some/other"}')
+    change(folder, quantization_config=None)
+    with pytest.raises(InputError, match="holds a PEFT adapter"):
         tfinv.load(folder)
     change(folders["timm"], architecture="hf-hub:some/other")
     with pytest.raises(InputError, match="Unknown model"):

@@ -121,6 +121,7 @@ def test_the_user_may_change_the_size_and_the_classes_but_not_the_normalisation(
         (VIT | {"auto_map": {"AutoModel": "own.Net"}}, "needs code from its repository"),
         (VIT | {"id2label": None}, "needs transformers.*leaves id2label at the default"),
         (TIMM | {"num_classes": 0}, "is no image classifier"),
+        (TIMM | {"num_classes": 10**12}, "classes, the limit"),
         (TIMM | {"architecture": "hgnetv2_b4"}, r'hgnetv2_b4 that is known.*install "\.\[timm\]"'),
         (TIMM | {"global_pool": "max"}, "needs timm.*global_pool='max'"),
         (TIMM | {"model_args": {"global_pool": ""}}, "global_pool=''"),

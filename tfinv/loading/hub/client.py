@@ -4,6 +4,7 @@ import functools
 import importlib
 import json
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -87,6 +88,11 @@ class HubRepository:
 
     def fetch_weights(self) -> list[Path]:
         """Returns the safetensors files: one, or the shards. No other format is read."""
+        if self._has_adapter():
+            raise InputError(
+                f"{self} holds a PEFT adapter, without which it would give other answers. Call "
+                "`merge_and_unload` on the model, and save that in a new folder."
+            )
         if whole := self.fetch(WEIGHTS_FILE):
             return [_not_a_pointer(whole)]
         if (index := self.read_json(_INDEX_FILE)) is None:
@@ -117,6 +123,13 @@ class HubRepository:
             return dict(json.loads(path.read_text("utf-8-sig")))
         except (OSError, ValueError, TypeError) as error:
             raise damaged(path, error) from error
+
+    def _has_adapter(self) -> bool:
+        """A model of transformers may. One that is in the cache still loads without the hub."""
+        with suppress(InputError):
+            is_of_transformers = "model_type" in (self.read_json(CONFIG_FILE) or ())
+            return is_of_transformers and self.fetch("adapter_config.json") is not None
+        return False
 
     def _download(self, name: str, revision: str | None) -> Path | None:
         hub = _client()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 from tfinv.loading.class_labels import Labels
@@ -21,7 +22,7 @@ _VIT_PROCESSORS = ("ViTImageProcessor", "ViTImageProcessorFast", "ViTFeatureExtr
 _TIMM_CLASSES = 1000
 _TRANSFORMERS_CLASSES = 2
 _TIMM_DATA = {"crop_pct": 0.875, "crop_mode": "center", "interpolation": "bicubic"}
-_VIT_PROCESSOR = {"resample": 2, "rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5}
+_VIT_PROCESSOR = {"rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5}
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
         default = count if "model_type" in config else _TIMM_CLASSES
         count = next((each for each in stated if each is not None), default)
     _require_head(repository, count > 0)
+    if count > MOST_CLASSES:
+        raise ValueError(f"it has over {MOST_CLASSES:,} classes, the limit")
     if (problem := config.get("problem_type")) == "regression":
         raise InputError(
             f"{repository} is no image classifier: its configuration has the problem_type "
@@ -124,6 +127,7 @@ def _for_keras(repository: HubRepository, config: HubConfig) -> HubConfig:
     if obstacle := (timm_obstacle if is_timm else transformers_obstacle)(config.values):
         return replace(config, obstacle=obstacle)
     settings = {} if is_timm else read_processor(repository)[1]
+    own: Preprocessing | None
     try:
         if is_timm:
             own = of_timm(_TIMM_DATA | _stated(config.values["pretrained_cfg"]))

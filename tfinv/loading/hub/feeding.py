@@ -48,7 +48,7 @@ def resizings(settings: Mapping[str, Any], size: Size, channels: int) -> Iterato
     stated = settings["size"]
     edge = stated.get("shortest_edge")
     sides = (edge, edge) if edge else (stated["height"], stated["width"])
-    resampling = _resampling(_PILLOW_FILTERS[int(settings["resample"])])
+    resampling = resampling_of(settings)
     fits: tuple[Fit, ...] = ("crop", "stretch") if edge else ("stretch", "crop")
     for share in (1, settings.get("crop_pct") or 1, 224 / 256):
         resized = int(sides[0] / share), int(sides[1] / share)
@@ -58,6 +58,10 @@ def resizings(settings: Mapping[str, Any], size: Size, channels: int) -> Iterato
                 own = replace(own, rounding="transformers")
             if own.form.uncropped_size == resized:
                 yield own
+
+
+def resampling_of(settings: Mapping[str, Any]) -> Resampling:
+    return _resampling(_PILLOW_FILTERS[int(settings.get("resample", 2))])
 
 
 def normalising(preprocessing: Preprocessing, white: float, mean: Any, std: Any) -> Preprocessing:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.loading.class_labels import IMAGENET_CLASSES, Labels, imagenet_ids
 
 _PLACEHOLDER = re.compile(r"LABEL_[0-9]+")
@@ -32,7 +31,7 @@ def stated_labels(config: Mapping[str, Any], count: int) -> Labels | None:
 def _in_order(names: Mapping[str, Any], count: int) -> list[str]:
     """timm allows gaps in a map, and such a class goes by its number."""
     by_position = {int(position): str(name) for position, name in names.items()}
-    if not by_position.keys() <= set(range(min(count, MOST_CLASSES))):
+    if not by_position.keys() <= set(range(count)):
         raise ValueError(f"its labels are not numbered from 0 to {count - 1:,}")
     return [by_position.get(position, str(position)) for position in range(count)]
 

@@ -14,7 +14,7 @@ from PIL import Image
 from tfinv.data.images.image_files import in_form
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
-from tfinv.loading.hub.feeding import normalising, resizings
+from tfinv.loading.hub.feeding import normalising, resampling_of, resizings
 from tfinv.loading.input_spec import InputSpec
 from tfinv.spelling import spell
 
@@ -51,7 +51,7 @@ def equal_of(
         if all(agrees(own, *pair) for pair in zip(trials, expected, strict=True)):
             return own
     if given.resize and given.image_size:
-        return replace(values, resampling=given.image_form.resampling)
+        return replace(values, resampling=resampling_of(settings))
     cause = "resizes in a way that tfinv has not" if has_one_size else "gives images of many sizes"
     raise InputError(
         f"The model's image processor {cause}. To measure it with another way of resizing, pass "
