@@ -142,7 +142,7 @@ class Evaluation:
             raise InputError(f"{data.name} has no labels, so name a transform to measure.")
 
     def _profile_layers(self) -> list[Row]:
-        has_layers = any(each.model is not None for each in self.comparison.models)
+        has_layers = any(each.keras_model is not None for each in self.comparison.models)
         if not (has_layers and self.plan.includes("layers")):
             return []
 
