@@ -6,7 +6,7 @@ from PIL import Image
 
 import tfinv
 from tfinv import InputError
-from tfinv.loading.class_labels import Labels, label_lines
+from tfinv.loading.class_labels import Labels, label_lines, stored_labels
 
 FILES = {
     "lines": "night\r\nday\r\n\r\n",
@@ -89,3 +89,30 @@ def test_folders_match_by_word_or_id(folders, tmp_path):
     model = tfinv.load(brightness, class_names=tmp_path / "labels.txt", image_size=(8, 8))
     results = tfinv.evaluate(model, data=tmp_path / "data", translate=0, skip="all", verbose=False)
     assert (model.class_names, results.rows[0]["value"]) == (("night", "day"), 1)
+
+
+def after_a_background(batch):
+    """Output 1 for black, and 2 for white."""
+    return np.eye(1001)[1 + (batch.mean(axis=(1, 2, 3)) > 0.5)]
+
+
+@pytest.mark.filterwarnings("ignore:ImageNet's classes go by")
+def test_1001_outputs_have_a_background_before_imagenets_classes(tmp_path):
+    for name, colour in (("n01440764", "black"), ("n01443537", "white")):
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (8, 8), colour).save(tmp_path / name / "1.png")
+    options = {"class_names": "imagenet", "image_size": (8, 8)}
+    quick = {"translate": 0, "skip": "all", "verbose": False}
+    results = tfinv.evaluate(after_a_background, data=tmp_path, **options, **quick)
+    assert results.rows[0]["value"] == 1
+    images = np.zeros((2, 8, 8, 3), "uint8")
+    names = tfinv.load(after_a_background, **options).fitted_to(images, "black").class_names
+    assert (len(names), names[0]) == (1001, "background")
+    with pytest.raises(InputError, match="those numbers may count or not"):
+        tfinv.evaluate(after_a_background, data=(images, [0, 1]), **options, **quick)
+
+
+def test_imagenets_words_in_a_model_file_also_go_by_their_ids():
+    words = ["background", "tench", *(f"class {n}" for n in range(998)), "toilet tissue"]
+    assert stored_labels(words).aliases[:3] == ((), ("n01440764",), ("n01443537",))
+    assert stored_labels(words[::-1]).aliases is None

@@ -126,7 +126,10 @@ def test_an_operation_that_litert_lacks_is_named_and_a_cut_off_file_is_damaged(q
     code = model.operatorCodes[0]
     code.builtinCode = code.deprecatedBuiltinCode = 32  # CUSTOM
     code.customCode = "edgetpu-custom-op"
-    with pytest.raises(InputError, match=r"LiteRT cannot run .*edgetpu-custom-op"):
+    with pytest.raises(InputError, match=r"compiled for the Edge TPU.*it was compiled from"):
+        tfinv.load(written(model))
+    code.customCode = "own-op"
+    with pytest.raises(InputError, match=r"LiteRT cannot run .*own-op"):
         tfinv.load(path := written(model))
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(InputError, match="damaged or cut off"):
@@ -166,6 +169,13 @@ def test_an_onnx_file_that_takes_bytes_with_no_channel_axis(tmp_path):
     assert_close(tfinv.load(onnx_file(tmp_path, body)).predict(grey), grey[..., 0].mean(axis=1))
 
 
+def test_a_saved_model_and_a_litert_file_with_a_traced_batch_run(tmp_path, written):
+    function = traced(lambda x: tf.reshape(brightest(x), (1, 3)), None, 4, 4, 3)
+    tf.saved_model.save(tf.Module(), str(tmp_path / "saved"), function)
+    for path in (tmp_path / "saved", written(converted(function))):
+        assert_close(tfinv.load(path, input_range=(-1, 1)).predict(IMAGES), EXPECTED)
+
+
 def test_a_sound_onnx_file_is_not_called_damaged(tmp_path):
     body = "(float[N, 3, 4, 4] x) => (float[N, 3, 4, 4] y) { y = Add(x, bias) }"
     model = onnx.load(path := onnx_file(tmp_path, body))
@@ -186,6 +196,9 @@ def archive_of(name):
 
 UNREADABLE = {
     "net.pt": (archive_of("net/data.pkl"), "PyTorch file.*ONNX"),
+    "net.pt2": (archive_of("net/archive_format"), r"PyTorch file.*unpickle.*torch.export.load"),
+    "script.pt": (archive_of("net/constants.pkl"), r"TorchScript.*torch.jit.load"),
+    "openvino.xml": (b"<?xml version='1.0'?><net", "OpenVINO IR"),
     "old.pth": (pickle.dumps({}, 2), "PyTorch file.*ONNX"),
     "converted_keras.zip": (archive_of("keras_model.h5"), "zip archive. Unpack it"),
     "big.onnx": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),

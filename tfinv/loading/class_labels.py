@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tfinv.runs.card import Card
 
 IMAGENET_CLASSES = 1000
+BACKGROUND = "background"
 LARGEST_LABEL_FILE_BYTES = 16 * 2**20
 
 _NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
@@ -65,6 +66,41 @@ class Labels:
             spellings = dict.fromkeys([*others, text, *synonyms])
             aliases.append(tuple(each for each in spellings if each not in ("", name)))
         return cls(tuple(names), tuple(aliases) if any(aliases) else None)
+
+
+def stored_labels(lines: Sequence[str]) -> Labels | None:
+    """Takes the labels in a model file, where even a blank line stands for an output.
+
+    ImageNet's words get their WordNet ids as aliases, since its folders are named by those.
+    """
+    if len(lines) > MOST_CLASSES:
+        raise ValueError(f"it names over {MOST_CLASSES:,} classes, the limit")
+    if len(lines) < 2:  # one name does not say what a binary model's other class is
+        return None
+    labels = Labels.parse([plain_text(line.strip()) or str(i) for i, line in enumerate(lines)])
+    if not are_imagenets(labels.names[-IMAGENET_CLASSES:]):
+        return labels
+    ids = [*[()] * (len(lines) - IMAGENET_CLASSES), *zip(imagenet_ids())]
+    own = labels.aliases or [()] * len(lines)
+    return replace(labels, aliases=tuple((*a, *b) for a, b in zip(own, ids, strict=True)))
+
+
+def are_imagenets(names: Sequence[str]) -> bool:
+    """Tells ImageNet's classes in their usual order, by the first and the last."""
+    return (
+        len(names) == IMAGENET_CLASSES
+        and names[0].lower().startswith(("tench", "n01440764"))
+        and names[-1].lower().startswith(("toilet", "n15075141"))
+    )
+
+
+def for_outputs(card: "Card", outputs: int) -> "Card":
+    """TensorFlow's ImageNet models have one output more than ImageNet has classes: the first."""
+    names = card.class_names or ()
+    if outputs != len(names) + 1 or not are_imagenets(names):
+        return card
+    aliases = card.class_aliases and ((), *card.class_aliases)
+    return with_labels(card, Labels((BACKGROUND, *names), aliases))
 
 
 def with_labels(card: "Card", labels: Labels | None) -> "Card":

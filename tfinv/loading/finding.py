@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,11 +15,13 @@ from tfinv.loading.adapters.adapter import Adapter, first_bytes
 from tfinv.loading.adapters.hub import HubModuleAdapter
 from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
+from tfinv.loading.adapters.pytorch_files import A_PICKLE, why_not_read
 from tfinv.loading.adapters.saved_model import SavedModelAdapter
 from tfinv.loading.adapters.table import ADAPTERS, adapter_of_object, any_model
 from tfinv.loading.class_labels import with_labels
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import archive_members
+from tfinv.loading.metadata.metadata import Metadata
 from tfinv.loading.model import Model, Tally
 from tfinv.models.presets import PRESETS
 from tfinv.runs.card import Card
@@ -51,9 +53,7 @@ _REPAIRS: dict[str, type[Adapter]] = {
 }
 
 # Files that people give as a model and that tfinv does not read: what each is, and what to do.
-_FROM_PYTORCH = "Give FILE.py:FUNCTION, with a function that returns the module, or export ONNX."
 _FROM_WEIGHTS = "Load them into the model in Python, and pass that model to tfinv."
-_PYTORCH = f"is a PyTorch file or another pickle, and reading one can run code. {_FROM_PYTORCH}"
 _CORE_ML = "is a Core ML model. Give the model that it was converted from."
 
 _BY_START = {
@@ -61,11 +61,14 @@ _BY_START = {
     b"<!doctype html": "is a web page, not the model. Download the raw file.",
     b"<html": "is a web page, not the model. Download the raw file.",
     b"\x1f\x8b": "is a compressed archive. Unpack it, and give the model in it.",
-    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), _PYTORCH),
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), A_PICKLE),
 }
 _BY_ENDING = {
     "saved_model.pb": "is one part of a SavedModel. Give the folder that holds it.",
-    ".pb": "is a bare TensorFlow graph, with no word on its input and output. Convert it to ONNX.",
+    ".pb": "is a bare TensorFlow graph, with no word on its input and output. Convert it to ONNX "
+    "with `python -m tf2onnx.convert --graphdef FILE --inputs NAME:0 --outputs NAME:0 --output "
+    "model.onnx`.",
+    ".xml": "is XML, as an OpenVINO IR is. Give the model that it was converted from.",
     "model.json": "belongs to a TensorFlow.js model. Export the model for Keras or LiteRT.",
     ".safetensors": f"holds only weights. If a config.json lies beside it, give the folder. "
     f"Otherwise: {_FROM_WEIGHTS}",
@@ -94,6 +97,7 @@ class LazyModel:
     path: Path | None = None
     instance: object = None
     call: str | None = None
+    metadata: Metadata = field(default_factory=Metadata)
 
     @property
     def image_form(self) -> ImageForm:
@@ -101,7 +105,7 @@ class LazyModel:
         if known := self.card.preprocessing:
             return replace(known.form, channels=None)
         own = self.instance.input_spec if isinstance(self.instance, Model) else InputSpec()
-        return own.filled_from(self.input_spec).image_form
+        return own.filled_from(self.input_spec).form_over(self.metadata.form)
 
     @property
     def run_folder(self) -> Path | None:
@@ -124,7 +128,8 @@ class LazyModel:
             model = Model(self.name, self.adapter(self.instance), self.card)
         if self.card.preprocessing:
             return model
-        return replace(model, input_spec=model.input_spec.filled_from(self.input_spec))
+        input_spec = model.input_spec.filled_from(self.input_spec)
+        return replace(model, input_spec=input_spec, metadata=self.metadata)
 
     def load_for_training(self, input_spec: InputSpec) -> Model:
         """Loads it with an empty card, since a run chooses its size and its classes anew."""
@@ -147,12 +152,14 @@ def find(model: ModelLike, given: InputSpec | None = None) -> LazyModel:
         found = _find_stored(model, given)
     elif isinstance(model, Model):
         found = LazyModel(model.name, model.card, type(model.adapter), given, instance=model)
+        found = replace(found, metadata=model.metadata)
     else:
         adapter = adapter_of_object(model)
         found = LazyModel(adapter.name_of_object(model), Card(), adapter, given, instance=model)
-    if found.card.class_names:
+    stated = found.metadata.labels
+    if found.card.class_names not in (None, stated and stated.names):
         return found
-    return replace(found, card=with_labels(found.card, given.labels))
+    return replace(found, card=with_labels(found.card, given.labels or stated))
 
 
 def _find_stored(model: PathLike, given: InputSpec) -> LazyModel:
@@ -215,8 +222,8 @@ def _why_unreadable(path: Path) -> str | None:
 
 
 def _why_not_this_archive(names: list[str]) -> str:
-    if any(name.endswith("data.pkl") for name in names):
-        return _PYTORCH
+    if reason := why_not_read(names):
+        return reason
     if all(name.endswith(".npy") for name in names):
         return f"holds NumPy arrays, not a model. If they are images, give them as {spell('data')}."
     return "is a zip archive. Unpack it, and give the model in it."
@@ -226,7 +233,9 @@ def _describe(adapter: type[Adapter], path: Path, given: InputSpec) -> LazyModel
     name, path = adapter.locate(path)
     if _lies_in_a_run(path):
         name = path.parent.resolve().name
-    return LazyModel(name, adapter.read_card(path, given), adapter, given, path)
+    card = adapter.read_card(path, given)
+    metadata = Metadata() if card.preprocessing else adapter.read_metadata(path)
+    return LazyModel(name, card, adapter, given, path, metadata=metadata)
 
 
 def _lies_in_a_run(path: Path) -> bool:

@@ -53,7 +53,7 @@ class InputSpec(Options):
     input_range: Annotated[
         tuple[_Level, _Level], two("0 and 255"), AfterValidator(_black_and_white)
     ] = option(
-        (0.0, 1.0), "Its black and white. Default: what its layers show, or 0 and 1.", "LO HI"
+        (0.0, 1.0), "Its black and white. Default: what the model shows, or 0 and 1.", "LO HI"
     )
     mean: Annotated[
         tuple[_Level, ...], _SOME, _LISTED, expecting("one number a channel, such as 0.5,0.4,0.3")
@@ -105,6 +105,21 @@ class InputSpec(Options):
             pixel_range=self.pixel_range,
         )
 
+    def form_over(self, stated: ImageForm | None) -> ImageForm:
+        """Returns the form that a model's file states, with what these options change in it."""
+        own = self.image_form
+        if stated is None:
+            return own
+        resampling = own.resampling if self.resized_by else stated.resampling
+        return replace(
+            own if self.resize else stated,  # `resize` is of the whole image
+            image_size=self.image_size or stated.image_size,
+            channels=stated.channels,
+            resampling=resampling,
+            keeps_own_size=True,
+            pixel_range=self.pixel_range,
+        )
+
     @property
     def labels(self) -> Labels | None:
         return Labels.parse(self.class_names) if self.class_names else None
@@ -114,9 +129,13 @@ class InputSpec(Options):
         """The options that were given to describe the model."""
         return set(self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range"}))
 
-    def resolve(self, image_shape: Sequence[int], layout: Layout) -> Preprocessing:
+    def resolve(
+        self, image_shape: Sequence[int], layout: Layout, stated: ImageForm | None = None
+    ) -> Preprocessing:
         """Returns the preprocessing that these options give, for images of this shape."""
         height, width, channels = image_shape
-        size = self.image_size or (height, width)
-        preprocessing = Preprocessing.of(self.image_form, size, channels, self.pad)
+        form = self.form_over(stated)
+        preprocessing = Preprocessing.of(
+            form, form.image_size or (height, width), channels, self.pad
+        )
         return replace(preprocessing, layout=layout, **self.model_dump(include=set(NORMALISATION)))

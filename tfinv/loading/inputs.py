@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tfinv.loading.model import Model
 
 Feeding: TypeAlias = Literal["recorded", "given", "read", "assumed"]
-"""How its input's range is known: from its card, from the user, from its graph, or not at all."""
+"""How its input's range is known: from its card, from the user, from the model, or not at all."""
 
 
 def preprocessing_for(
@@ -31,7 +31,10 @@ def preprocessing_for(
                 f"{describe_shape(images.shape[1:3])} images of {data_name} are resized to that."
             )
         return recorded, model.feeding or "recorded"
-    given = model.input_spec.resolve(images.shape[1:], model.adapter.layout)
+    form = model.metadata.form
+    if form and None not in model.input_shape[:2]:  # the graph's own size counts, with any padding
+        form = model.file_form()
+    given = model.input_spec.resolve(images.shape[1:], model.adapter.layout, form)
     _require_fit(model.name, model.input_shape, images, data_name, given)
     # This also refuses a mean or a std that does not fit the channels.
     black = given.feed(np.zeros((1, *given.canvas_shape), np.float32))
@@ -39,6 +42,11 @@ def preprocessing_for(
         return given, model.feeding
     if model.input_spec.states_range:
         return model.adapter.in_own_units(given), "given"
+    if stated := model.metadata.normalisation:
+        blue_first = model.input_spec.model_dump(include={"bgr"}, exclude_unset=True)
+        given = replace(given, **{**stated, **blue_first})
+        if "input_range" in stated:
+            return model.adapter.in_own_units(given), "read"
     if ends := model.adapter.read_input_range(black.shape[1:]):
         return replace(given, input_range=ends), "read"
     return given, "assumed"

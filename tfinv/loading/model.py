@@ -16,9 +16,11 @@ from tfinv.data.images.spool import Images
 from tfinv.errors import InputError
 from tfinv.loading.adapters.adapter import Adapter, Batch, InputShape
 from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
+from tfinv.loading.class_labels import for_outputs
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
-from tfinv.loading.outputs import read_outputs, recognise_task
+from tfinv.loading.metadata.metadata import Metadata
+from tfinv.loading.outputs import read_outputs, recognise_task, require_a_name_each
 from tfinv.runs.card import Card
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.table import task_of
@@ -55,6 +57,7 @@ class Model:
         feeding: None until it is fitted to images.
         has_one_output: Whether its two scores are made from a single one.
         engine: A faster way to run it than its adapter's, if one was chosen.
+        metadata: What its file says of it, if that has no card.
     """
 
     name: str
@@ -65,6 +68,7 @@ class Model:
     feeding: Feeding | None = field(default=None, repr=False)
     has_one_output: bool = field(default=False, repr=False)
     engine: Scoring | None = field(default=None, repr=False)
+    metadata: Metadata = field(default_factory=Metadata, repr=False)
 
     @property
     def model(self) -> Any:
@@ -163,10 +167,11 @@ class Model:
             return recorded.form
         height, width, channels = self.input_shape
         given = self.input_spec
-        size = given.image_size
-        if size is None and height and width:
+        form = given.form_over(self.metadata.form)
+        size = form.image_size
+        if given.image_size is None and height and width:
             size = (max(height - 2 * given.pad, 1), max(width - 2 * given.pad, 1))
-        form = replace(given.image_form, image_size=size, channels=channels)
+        form = replace(form, image_size=size, channels=channels or form.channels)
         if size is None and not given.pad and (own := self.adapter.own_resizing()):
             return replace(form, image_size=own.image_size, resize=given.resize or own.resize)
         return form
@@ -176,13 +181,17 @@ class Model:
         preprocessing, feeding = preprocessing_for(self, images, data_name)
         card = replace(self.card, preprocessing=preprocessing)
         if self.card.preprocessing is None:
-            card = replace(card, is_resizing_assumed=not self.input_spec.resized_by)
+            is_known = self.input_spec.resized_by or self.metadata.form
+            card = replace(card, is_resizing_assumed=not is_known)
         fitted = replace(self, card=card, feeding=feeding)
         if fitted.output:
             return fitted
-        output, has_one_output = recognise_task(fitted, images, data_classes)
-        card = replace(fitted.card, output=output)
-        return replace(fitted, card=card, has_one_output=has_one_output)
+        output, width = recognise_task(fitted, images, data_classes)
+        fitted = replace(fitted, card=replace(card, output=output), has_one_output=width == 1)
+        if width is not None:
+            fitted = replace(fitted, card=for_outputs(fitted.card, width))
+            require_a_name_each(fitted, width)
+        return fitted
 
     def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
         return replace(self, card=replace(self.card, preprocessing=preprocessing))

@@ -36,8 +36,8 @@ def scores_agree(
     return bool(np.abs(found - expected).max() <= tolerance * np.abs(expected).max())
 
 
-def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, bool]:
-    """Tries a few images. Returns the kind of its output, and whether that is a single number."""
+def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, int | None]:
+    """Tries a few images. Returns the kind of its output, and how many scores a classifier has."""
     is_large = math.prod(model.preprocessing.canvas) > _LARGE_CANVAS
     counts = _IN_PAIRS if is_large else _TRIAL_BATCHES
     positions = np.linspace(0, len(images) - 1, sum(counts)).astype(int)
@@ -54,18 +54,16 @@ def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[s
     )
     kind = next(filter(None, (task.recognise(sample) for task in TASKS)))
     if not isinstance(task_of(kind), Classification):
-        return kind, False
+        return kind, None
     count = counts[0]
-    width = checked_scores(returned[count], count, model.name).shape[1]
-    _require_a_name_each(model, width)
-    return kind, width == 1
+    return kind, checked_scores(returned[count], count, model.name).shape[1]
 
 
 def read_outputs(model: "Model", returned: object, count: int) -> Outputs:
     """Returns what the model's task works on, from what the model gave for `count` images."""
     outputs = model.task.read(_only_output(model, returned), count, model.name)
     if isinstance(model.task, Classification):
-        _require_a_name_each(model, outputs.shape[1])
+        require_a_name_each(model, outputs.shape[1])
     return outputs
 
 
@@ -150,10 +148,12 @@ def _has_several(answer: Any) -> bool:
     return is_list or isinstance(answer, Mapping)
 
 
-def _require_a_name_each(model: "Model", outputs: int) -> None:
+def require_a_name_each(model: "Model", outputs: int) -> None:
     if model.class_names and len(model.class_names) != max(outputs, 2):
-        source = spell("class_names") if model.input_spec.class_names else "its record"
+        own = model.metadata.source if model.metadata.labels else "its record"
+        source = spell("class_names") if model.input_spec.class_names else own
+        how = f" with {spell('class_names')}" if source == model.metadata.source else ""
         raise InputError(
             f"{model.name} has {outputs:,} outputs, but {source} lists "
-            f"{len(model.class_names):,} classes. Give one name for each output, in order."
+            f"{len(model.class_names):,} classes. Give one name for each output, in order{how}."
         )

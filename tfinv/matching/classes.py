@@ -9,6 +9,7 @@ from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.loading.finding import LazyModel
+from tfinv.loading.model import Model
 from tfinv.runs.card import Card
 from tfinv.spelling import spell
 
@@ -34,10 +35,25 @@ def relabelled(
     if is_nested and len(matched := data.with_classes(names)):
         return matched
     strangers = [name for name in data.class_names if name not in names]
+    is_open = not any(card.preprocessing for card in cards)
+    other = f", or name its outputs as the data does with {spell('class_names')}" * is_open
     raise InputError(
         f"The model knows the classes {_some(names)}, but {data.name} has "
-        f"{_some(strangers or data.class_names)}. Use data with the model's classes."
+        f"{_some(strangers or data.class_names)}. Use data with the model's classes{other}."
     )
+
+
+def with_background(data: ImageSet, names: tuple[str, ...], is_numbered: bool) -> ImageSet:
+    """Moves the labels up, for models that turn out to have an output before ImageNet's classes."""
+    if data.labels is None:
+        return data.renamed(names)
+    if is_numbered:
+        raise InputError(
+            f"{data.name} numbers its classes, and the model has a background class before "
+            "ImageNet's, which those numbers may count or not. Name the classes by their WordNet "
+            f"ids or, if the numbers are its outputs, leave out {spell('class_names')}."
+        )
+    return data.with_classes(names)
 
 
 def at_output_positions(data: ImageSet, outputs: Collection[int]) -> ImageSet:
@@ -145,7 +161,7 @@ def _without_zeros(name: str) -> str:
     return re.sub("^0+(?=[0-9]+$)", "", name)
 
 
-def shared_classes(models: Sequence[LazyModel]) -> tuple[str, ...] | None:
+def shared_classes(models: Sequence[LazyModel] | Sequence[Model]) -> tuple[str, ...] | None:
     named = [(model.name, model.card.class_names) for model in models if model.card.class_names]
     if not named:
         return None

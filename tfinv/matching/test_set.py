@@ -19,6 +19,7 @@ from tfinv.matching.classes import (
     known_to_the_model,
     relabelled,
     shared_classes,
+    with_background,
 )
 from tfinv.matching.held_out import (
     grouped_as_in_training,
@@ -124,6 +125,10 @@ def match(
         data = test_set.in_form(forms[-1])
         fitted.append(loaded.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
+    known = len(selection.known_classes)
+    if known and any(len(model.class_names or ()) > known for model in fitted):
+        names = (_names_if_alike if ignore_labels else shared_classes)(fitted)
+        data = with_background(data, names, test_set.is_numbered) if names else data
     if not selection.known_classes and _may_be_positions(data):
         pairs = zip(fitted, images, strict=True)
         data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
@@ -152,6 +157,7 @@ class _TestSet:
     split: Split
     selection: Selection
     progress: Progress
+    is_numbered: bool = False
     _by_form: dict[ImageForm, ImageSet] = field(default_factory=dict)
 
     def in_form(self, form: ImageForm) -> ImageSet:
@@ -179,6 +185,7 @@ class _TestSet:
             # The limit must count images of the models' classes.
             selection = replace(selection, classes=known, is_repeat=True)
             data = dataset.read(self.split, selection, self.progress)
+        self.is_numbered = class_numbers(data.class_names) is not None
         if names:
             data = relabelled(data, names, [model.card for model in self.models], dataset)
         if self.split == "test":
@@ -198,7 +205,7 @@ def _resize_alike(models: Sequence[LazyModel]) -> bool:
     return len({replace(model.image_form, keeps_own_size=True) for model in models}) == 1
 
 
-def _names_if_alike(models: Sequence[LazyModel]) -> tuple[str, ...] | None:
+def _names_if_alike(models: Sequence[LazyModel] | Sequence[Model]) -> tuple[str, ...] | None:
     """Returns the names of the models' outputs, unless they disagree."""
     names = {model.card.class_names for model in models} - {None}
     return names.pop() if len(names) == 1 else None

@@ -1,10 +1,14 @@
 """Finds what would make a model's figures meaningless. It names a remedy, and applies none."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import describe_shape
+from tfinv.data.images.preprocessing import NORMALISATION
 from tfinv.errors import InputError, warn
+from tfinv.loading.class_labels import BACKGROUND, are_imagenets
 from tfinv.loading.model import Model
 from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Rival
@@ -91,7 +95,24 @@ def describe(model: Model) -> str:
         f"std {','.join(map(format_value, std))}" if set(std) != {1} else "",
         f"and returns {_OUTPUTS.get(str(model.output), model.output)}.",
     ]
-    return ", ".join(filter(None, parts))
+    return " ".join([", ".join(filter(None, parts)), *_taken_as_stated(model)])
+
+
+def _taken_as_stated(model: Model) -> Iterator[str]:
+    """Yields a sentence for what its metadata has settled, and one for a class that was added."""
+    metadata = model.metadata
+    given = model.input_spec
+    resizing = "centre crop" if model.preprocessing.resize == "crop" else "resizing"
+    taken = {
+        "class names": metadata.labels and not given.class_names,
+        "normalisation": metadata.normalisation and not given.states_range,
+        resizing: metadata.form and not given.resize,
+    }
+    if used := [name for name, is_used in taken.items() if is_used]:
+        yield f"From {metadata.source}: {', '.join(used)}."
+    names = model.class_names or ()
+    if names[:1] == (BACKGROUND,) and are_imagenets(names[1:]):
+        yield "Its first output is taken as the background, and ImageNet's classes follow."
 
 
 def _unrepeatable(sample: Sample) -> Doubt | None:
@@ -208,7 +229,9 @@ def _rival(sample: Sample) -> Rival | None:
 def _as_doubt(model: Model, rival: Rival, symptom: str = "") -> Doubt:
     """With no other symptom the model may be fed rightly after all, and the user can say so."""
     options = spell_all(rival.options)
-    own = spell("input_range", tuple(map(round, model.preprocessing.input_range)))
+    fed = {name: getattr(model.preprocessing, name) for name in NORMALISATION}
+    fed = {name: value for name, value in fed.items() if value != NORMALISATION[name]}
+    own = spell_all(fed | {"input_range": tuple(map(round, model.preprocessing.input_range))})
     return Doubt(
         "wrongly fed",
         f"{f'{symptom} It' if symptom else model.name} is probably fed wrongly: with {options} it "

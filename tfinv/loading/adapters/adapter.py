@@ -16,6 +16,7 @@ from tfinv.data.images.preprocessing import Layout, Preprocessing
 from tfinv.files import damaged
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects
+from tfinv.loading.metadata.metadata import Metadata
 from tfinv.runs.card import Card
 from tfinv.tasks.task import Head
 
@@ -49,7 +50,8 @@ class Adapter(ABC):
         gives_keras_model: Whether its layers can be profiled, converted, trained and exported.
         runtime: The engine that `predict` itself uses, if it is one of tfinv's.
         graph_format: That of `graph`, or None if no engine can run it.
-        fixed_batch: The one batch size that its graph takes, if it takes no other.
+        fixed_batch: The one batch size that its graph takes, if it takes no other. For a graph
+            that declares any, it is known only once `predict` has had several images.
         input_shape: `(height, width, channels)` of a canvas; None where any size will do.
         layout: The order of the axes that `predict` takes.
         output_names: The names of the outputs, if `predict` returns them in a list.
@@ -113,6 +115,11 @@ class Adapter(ABC):
     def read_card(cls, path: Path, given: InputSpec) -> Card:
         """Returns what the file records of the model, with the `adjustable` options applied."""
         return Card()
+
+    @classmethod
+    def read_metadata(cls, path: Path) -> Metadata:
+        """Returns what a file with no card says of its input and its classes."""
+        return Metadata()
 
     @classmethod
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:

@@ -1,5 +1,6 @@
 """LiteRT files, with or without signatures, and quantised or not."""
 
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.errors import InputError
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import first_bytes
 from tfinv.loading.adapters.stored_graph import (
@@ -18,10 +20,15 @@ from tfinv.loading.adapters.stored_graph import (
     cannot_run,
     first_with_images,
     import_runtime,
+    metadata_or_none,
 )
+from tfinv.loading.metadata.metadata import Metadata
 
 Details: TypeAlias = dict[str, Any]
 """What the interpreter says of one tensor."""
+
+_ACCELERATORS = {"edgetpu-custom-op": "the Edge TPU", "ethos-u": "Arm's Ethos-U"}
+_QUANTISED_AXIS = 16  # the field `quantized_dimension`, in its flatbuffer's table
 
 
 class LiteRtAdapter(GraphAdapter):
@@ -44,6 +51,17 @@ class LiteRtAdapter(GraphAdapter):
     def recognises_file(cls, path: Path) -> bool:
         return first_bytes(path)[4:8] == b"TFL3"
 
+    @classmethod
+    def read_metadata(cls, path: Path) -> Metadata:
+        schema = _import_schema(path)
+
+        from tfinv.loading.metadata.litert import read_litert_metadata
+
+        def read(file: Path) -> Metadata:
+            return read_litert_metadata(schema.Model.GetRootAs(_content(file)), file)
+
+        return metadata_or_none(read, path)
+
     def run(self, batch: NDArray[Any]) -> Arrays:
         outputs = self._graph.run({self.input_name: batch})
         return {
@@ -63,17 +81,44 @@ class LiteRtGraph:
 
 def _open_interpreter(path: Path) -> Any:
     litert = import_runtime("ai_edge_litert.interpreter", "litert", path)
+    content = _content(path)
     try:
-        interpreter = litert.Interpreter(model_content=path.read_bytes())
-    except (OSError, ValueError, RuntimeError) as error:
+        interpreter = litert.Interpreter(model_content=content)
+    except (ValueError, RuntimeError) as error:
         if "builtin opcode" in str(error) or "builtin_code out of range" in str(error):
             raise cannot_run("LiteRT", path, error) from error
         raise damaged(path, error) from error
     try:
         interpreter.allocate_tensors()
-    except (ValueError, RuntimeError) as error:  # such as an accelerator's own operation
+    except (ValueError, RuntimeError) as error:  # such as an operation of its own
+        if names := [name for key, name in _ACCELERATORS.items() if key in str(error)]:
+            raise InputError(
+                f"{path} is compiled for {names[0]}, and runs only there. Give the .tflite file "
+                "that it was compiled from."
+            ) from error
         raise cannot_run("LiteRT", path, error) from error
     return interpreter
+
+
+def _import_schema(path: Path) -> Any:
+    return import_runtime("ai_edge_litert.schema_py_generated", "litert", path)
+
+
+def _content(path: Path) -> bytes:
+    """Early converters gave a bias its kernel's quantised axis, which LiteRT now refuses."""
+    schema = _import_schema(path)
+    try:
+        content = bytearray(path.read_bytes())
+        model = schema.Model.GetRootAs(content)
+        for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+            for tensor in map(graph.Tensors, range(graph.TensorsLength())):
+                levels = tensor.Quantization()
+                if tensor.ShapeLength() == 1 and levels and levels.QuantizedDimension():
+                    table = levels._tab
+                    struct.pack_into("<i", content, table.Pos + table.Offset(_QUANTISED_AXIS), 0)
+    except (OSError, struct.error, TypeError, ValueError) as error:
+        raise damaged(path, error) from error
+    return bytes(content)
 
 
 def _graphs_of(interpreter: Any) -> dict[str, LiteRtGraph]:
@@ -113,6 +158,7 @@ def _main_graph(interpreter: Any, named_outputs: dict[str, Details]) -> LiteRtGr
         for name, array in arrays.items():
             interpreter.resize_tensor_input(inputs[name]["index"], array.shape)
         interpreter.allocate_tensors()
+        interpreter.reset_all_variables()  # or an LSTM would remember the image before
         for name, array in arrays.items():
             interpreter.set_tensor(inputs[name]["index"], array)
         interpreter.invoke()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +12,24 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import Adapter, first_bytes, why_missing, why_not_traced
+from tfinv.loading.adapters.onnx_graph import first_convolution, first_sides_of_reshapes, read_graph
 from tfinv.loading.adapters.stored_graph import (
     Arrays,
     GraphAdapter,
     TensorType,
     cannot_run,
     import_runtime,
+    known_sides,
+    metadata_or_none,
 )
+from tfinv.loading.metadata.metadata import Metadata
+from tfinv.loading.metadata.onnx_file import read_onnx_metadata
 
 if TYPE_CHECKING:
     from tfinv.loading.drop_in.interface import DropIn, Saved
 
 _FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
+_LARGEST_TRACED_BATCH = 64
 # Its errors open with the file's name and with the C++ function that raised them.
 _PREAMBLE = re.compile(r"^.*? failed:(\S+:\d+ .*?\) )?")
 
@@ -31,18 +38,40 @@ class OnnxAdapter(GraphAdapter):
     words = "an .onnx file"
     suffixes = (".onnx",)
     runtime = "onnxruntime"
-    why_unsavable = None
+    why_unsavable: str | None = None
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         """`content` is run in place of the file's."""
         self._session = open_session(path, content)
         inputs = self._session.get_inputs()
         super().__init__(path, {item.name: item.shape for item in inputs})
-        self.output_names = [item.name for item in self._session.get_outputs()]
+        if len(shape := inputs[0].shape) == 4 and not {shape[1], shape[3]} & {1, 3}:
+            self._find_channels(shape)
+        outputs = self._session.get_outputs()
+        # A ZipMap holds the scores, and the output beside it only the name of the best.
+        maps = [item for item in outputs if item.type.startswith("seq(map(")]
+        self._gives_maps = bool(maps)
+        self.output_names = [item.name for item in maps or outputs]
         declared = inputs[0].type
         dtype = _FLOAT_TYPES.get(declared, declared[len("tensor(") : -1])
         self.input_type = TensorType(np.dtype(dtype))
-        self.graph_format = "onnx" if dtype == "float32" else None
+        self.graph_format = "onnx" if self.takes_float_images and not maps else None
+        if maps:
+            self.why_unsavable = "its scores leave it through a ZipMap"
+
+    def _find_channels(self, shape: Sequence[Any]) -> None:
+        """If no axis has 1 or 3, the first convolution or an axis' name tells where they are."""
+        named = next((axis for axis in (1, 3) if "chan" in str(shape[axis]).lower()), 3)
+        found = first_convolution(read_graph(self.source).graph, self.input_name)
+        axis, channels = found or (named, None)
+        sides = known_sides(shape)
+        height, width = sides[2:] if axis == 1 else sides[1:3]
+        self.layout = "channels_first" if axis == 1 else "channels_last"
+        self.input_shape = (height, width, sides[axis] or channels)
+
+    @classmethod
+    def read_metadata(cls, path: Path) -> Metadata:
+        return metadata_or_none(lambda file: read_onnx_metadata(read_graph(file), path), path)
 
     @classmethod
     def recognises_file(cls, path: Path) -> bool:
@@ -50,8 +79,17 @@ class OnnxAdapter(GraphAdapter):
         return bool(re.match(rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]", first_bytes(path)))
 
     def run(self, batch: NDArray[Any]) -> Arrays:
-        outputs = self._session.run(None, {self.input_name: batch})
+        outputs = self._session.run(self.output_names, {self.input_name: batch})
+        if self._gives_maps:
+            outputs = [
+                np.array([[row[k] for k in sorted(row)] for row in each]) for each in outputs
+            ]
         return dict(zip(self.output_names, outputs, strict=True))
+
+    def traced_batches(self) -> Iterable[int]:
+        yield 1
+        sides = first_sides_of_reshapes(read_graph(self.source).graph)
+        yield from sorted(side for side in sides if 1 < side <= _LARGEST_TRACED_BATCH)
 
     def graph(self, shape: tuple[int | None, ...]) -> Path:
         return Path(self.source)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
+from tfinv.data.images.preprocessing import Layout
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.adapter import (
     Adapter,
@@ -22,6 +23,7 @@ from tfinv.loading.adapters.adapter import (
     why_missing,
     why_not_traced,
 )
+from tfinv.loading.adapters.pytorch_export import exported_input, run_in_parts
 from tfinv.loading.outputs import as_array, pick_output
 
 if TYPE_CHECKING:
@@ -34,27 +36,34 @@ if TYPE_CHECKING:
 
 class PyTorchAdapter(Adapter):
     words = "FILE.py:FUNCTION"
-    layout = "channels_first"
+    layout: Layout = "channels_first"
     graph_format: GraphFormat | None = "pytorch"
     why_untrainable: str | None = None
     why_unsavable: str | None = None
 
     def __init__(self, module: Any) -> None:
+        self._torch = sys.modules["torch"]
+        if not isinstance(module, self._torch.nn.Module):  # an exported program
+            module = module.module()
         super().__init__(module)
         self.own_object = module
         self.why_unsavable = why_missing("torch", "safetensors")
-        self._torch = sys.modules["torch"]
         convolutions = (
             part for part in module.modules() if isinstance(part, self._torch.nn.Conv2d)
         )
         first = next(convolutions, None)
         if first is not None and first.in_channels in (1, 3):  # so that files are decoded for it
             self.input_shape = (None, None, first.in_channels)
+        if exported := exported_input(module):
+            self.fixed_batch, self.input_shape, self.layout = exported
+            self.why_untrainable = "`torch.export` has fixed its graph"
 
     @classmethod
     def recognises_object(cls, model: object) -> bool:
         torch = sys.modules.get("torch")
-        return torch is not None and isinstance(model, torch.nn.Module)
+        return torch is not None and isinstance(
+            model, torch.nn.Module | torch.export.ExportedProgram
+        )
 
     @classmethod
     def name_of_object(cls, model: object) -> str:
@@ -65,7 +74,10 @@ class PyTorchAdapter(Adapter):
         images = self._torch.from_numpy(batch)
         weights = (weight for weight in self.source.parameters() if weight.is_floating_point())
         with self._evaluating():
-            return self.source(images.to(next(weights, images)))
+            images = images.to(next(weights, images))
+            if self.fixed_batch:
+                return run_in_parts(self.source, images, self.fixed_batch)
+            return self.source(images)
 
     def graph(self, shape: tuple[int | None, ...]) -> Any:
         """An export refuses a branch on the pixels, of which a trace would keep one side."""
@@ -78,6 +90,8 @@ class PyTorchAdapter(Adapter):
     def copy(self, model: "Model") -> Adapter:
         """Tries one step, since a module need not have gradients."""
         same = PyTorchAdapter(self.source)
+        if same.why_untrainable:
+            return same
         try:
             same = PyTorchAdapter(copy.deepcopy(self.source))
             same.why_untrainable = why_not_traced() or same._why_no_gradients(model)
@@ -146,7 +160,7 @@ class PyTorchAdapter(Adapter):
     def _evaluating(self) -> Iterator[None]:
         """Leaves each part's mode as it was."""
         modes = [(part, part.training) for part in self.source.modules()]
-        self.source.eval()
+        in_eval_mode(self.source)
         try:
             with self._torch.no_grad():
                 yield
@@ -168,6 +182,16 @@ class PyTorchAdapter(Adapter):
             for hook in hooks:
                 hook.remove()
         return batch
+
+
+def in_eval_mode(module: Any) -> Any:
+    """A module from `torch.export` refuses `eval`, as does any that holds one."""
+    try:
+        return module.eval()
+    except NotImplementedError:
+        for part in module.modules():
+            part.training = False
+        return module
 
 
 def trained_weights(module: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import tensorflow as tf
 import torch
 
 from tfinv.backend import Tensor
-from tfinv.loading.adapters.pytorch import trained_weights
+from tfinv.loading.adapters.pytorch import in_eval_mode, trained_weights
 
 
 class Differentiated:
@@ -23,7 +23,7 @@ class Differentiated:
     """
 
     def __init__(self, module: Any, pick: Callable[[Any], Any], precision: str) -> None:
-        self.module = copy.deepcopy(module).eval().float()
+        self.module = in_eval_mode(copy.deepcopy(module)).float()
         self.trained = trained_weights(self.module)
         self.module.requires_grad_(False)
         for weight in self.trained:

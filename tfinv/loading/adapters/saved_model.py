@@ -62,7 +62,7 @@ class SavedModelAdapter(GraphAdapter):
         self.signature_key = key
         self._signature = signatures[key]
         self.input_type = TensorType(np.dtype(inputs[key][self.input_name].dtype.as_numpy_dtype))
-        self.graph_format = "tensorflow" if self.input_type.dtype == np.float32 else None
+        self.graph_format = "tensorflow" if self.takes_float_images else None
 
     @classmethod
     def recognises_file(cls, path: Path) -> bool:

@@ -1,8 +1,10 @@
 """What SavedModels, ONNX files and LiteRT files share: a fixed graph with named ends."""
 
+import contextlib
 import importlib
+import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data.images.preprocessing import Preprocessing
-from tfinv.errors import InputError, first_line
+from tfinv.errors import InputError, first_line, warn
 from tfinv.loading.adapters.adapter import Adapter, Batch, canvas_and_layout
 from tfinv.loading.export_layout import (
     CANVAS_SIGNATURE,
@@ -22,7 +24,9 @@ from tfinv.loading.export_layout import (
 )
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects
+from tfinv.loading.metadata.metadata import Metadata
 from tfinv.runs.card import Card
+from tfinv.spelling import spell
 from tfinv.storage import current, read_whole
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
@@ -30,6 +34,7 @@ Shapes: TypeAlias = Mapping[str, Sequence[Any]]
 """The shape of each input, as its runtime writes it."""
 
 _IMAGE_AXES = (3, 4)  # grey images may lack the channel axis
+_FEWEST_PIXELS = 16
 _USUAL_RANGES = ((-1.0, 1.0), (0.0, 255.0))
 # A range is calibrated on sample images, which need not reach black and white.
 _RANGE_TOLERANCE = 0.05
@@ -65,7 +70,7 @@ class TensorType:
 
 
 class GraphAdapter(Adapter):
-    """Adapts a graph that takes another type than float32, or only one batch size.
+    """Adapts a graph that takes another type than float32, only one batch size, or flat images.
 
     Args:
         shapes: Those of the graph's inputs. Any but one batch of images is refused.
@@ -76,16 +81,24 @@ class GraphAdapter(Adapter):
 
     def __init__(self, path: Path, shapes: Shapes) -> None:
         super().__init__(path)
-        if not _takes_images(shapes):
+        self._row = _row_of_pixels(shapes)
+        if not (self._row or _takes_images(shapes)):
             listed = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
             raise InputError(
                 f"{path} must take one batch of images (batch, height, width, channels), but takes "
                 f"{listed or 'none'}. Export it in that form, or wrap it in a Python function."
             )
         ((self.input_name, shape),) = shapes.items()
-        sides = [side if isinstance(side, int) and side > 0 else None for side in shape]
+        sides = known_sides(shape)
         self.fixed_batch = sides[0]
-        self.input_shape, self.layout = canvas_and_layout(sides[1:])
+        self.input_shape, self.layout = canvas_and_layout((None, None) if self._row else sides[1:])
+        if self._row:
+            self.why_unsavable = "it takes flattened images"
+
+    @property
+    def takes_float_images(self) -> bool:
+        """Whether an engine can feed its graph as `predict` is fed."""
+        return self.input_type.dtype == np.float32 and not self._row
 
     @abstractmethod
     def run(self, batch: NDArray[Any]) -> Arrays:
@@ -103,10 +116,43 @@ class GraphAdapter(Adapter):
         return read_whole(lambda file: open_file(file, card, custom_objects), path)
 
     def predict(self, batch: Batch) -> object:
-        levels = self.input_type.quantise(batch)
-        return (
-            self._run_in_parts(levels, self.fixed_batch) if self.fixed_batch else self.run(levels)
-        )
+        levels = self.input_type.quantise(self._flattened(batch, self._row) if self._row else batch)
+        if self.fixed_batch:
+            return self._run_in_parts(levels, self.fixed_batch)
+        try:
+            outputs = self.run(levels)
+        except Exception:  # each runtime has its own kinds
+            if outputs := self._run_as_traced(levels):
+                return outputs
+            raise
+        if len(batch) == 1 or _has_rows(outputs, len(batch)):
+            return outputs
+        return self._run_as_traced(levels) or outputs
+
+    def traced_batches(self) -> Iterable[int]:
+        """Returns the batch sizes that it may hold inside, though it declares any."""
+        return (1,)
+
+    def _run_as_traced(self, batch: NDArray[Any]) -> Arrays | None:
+        """Finds the one batch size that works, if there is one, and keeps to it from now on."""
+        for size in self.traced_batches():
+            self.fixed_batch = size
+            with contextlib.suppress(Exception):  # the first failure is the one to report
+                if _has_rows(outputs := self._run_in_parts(batch, size), len(batch)):
+                    return outputs
+        self.fixed_batch = None
+        return None
+
+    def _flattened(self, batch: Batch, row: tuple[int, ...]) -> Batch:
+        if batch[0].size != (count := math.prod(row)):
+            side = math.isqrt(count)
+            size = spell("image_size", (side, side)) if side**2 == count else spell("image_size")
+            raise InputError(
+                f"{self.source} takes a row of {count:,} numbers, and does not say of what. If it "
+                f"is a flattened grey image, give its height and width: {size}. Otherwise wrap the "
+                "model in a Python function."
+            )
+        return batch.reshape(-1, *row)
 
     def _run_in_parts(self, batch: NDArray[Any], size: int) -> Arrays:
         def joined(parts: Sequence[Any]) -> NDArray[Any]:
@@ -150,6 +196,26 @@ def first_with_images(signatures: Mapping[str, Shapes]) -> str:
     return min(signatures, key=lambda key: not _takes_images(signatures[key]))
 
 
+def known_sides(shape: Sequence[Any]) -> list[int | None]:
+    """Runtimes write an open side as None, as -1 or as a name."""
+    return [side if isinstance(side, int) and side > 0 else None for side in shape]
+
+
+def metadata_or_none(read: Callable[[Path], Metadata], path: Path) -> Metadata:
+    """Metadata that is not understood does not keep a sound graph from running."""
+    try:
+        return read_whole(read, path)
+    except InputError:
+        raise
+    except Exception as error:  # each parser has its own kinds
+        warn(
+            f"The metadata of {path} is not understood ({first_line(error)}), and is not used. "
+            f"Give {spell('class_names')}, {spell('input_range')}, {spell('mean')} and "
+            f"{spell('std')} yourself."
+        )
+        return Metadata()
+
+
 def cannot_run(runtime: str, path: Path, error: BaseException | str) -> InputError:
     return InputError(
         f"{runtime} cannot run {path} ({first_line(error)}). Upgrade it, or export the model with "
@@ -170,6 +236,17 @@ def _read_card(path: Path) -> Card:
         return card
     # An export pads inside, so its canvas is out of reach.
     return replace(card, preprocessing=replace(card.preprocessing, pad=0), configuration=None)
+
+
+def _has_rows(outputs: Arrays, count: int) -> bool:
+    return any(np.shape(output)[:1] == (count,) for output in outputs.values())
+
+
+def _row_of_pixels(shapes: Shapes) -> tuple[int, ...] | None:
+    """Returns the shape of an image, if the only input takes it as `(784,)` or `(784, 1)`, say."""
+    sides = known_sides(next(iter(shapes.values())))[1:] if len(shapes) == 1 else []
+    row = tuple(side or 0 for side in sides)
+    return row if row and math.prod(row) == max(row) >= _FEWEST_PIXELS else None
 
 
 def _takes_images(shapes: Shapes) -> bool:

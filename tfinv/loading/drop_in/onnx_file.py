@@ -36,11 +36,21 @@ def read_original(path: Path) -> onnx.ModelProto:
 
 def save(drop_in: DropIn, folder: Path) -> Saved:
     model = read_original(drop_in.core.adapter.source)
+    _free_the_batch(model.graph, drop_in.core.adapter.fixed_batch)
     _compose(model, _at_least(_opset(model), _wrappers(drop_in, model)), drop_in)
     path = folder / ONNX_FILE
     onnx.save(onnx.inliner.inline_selected_functions(model, [(_DOMAIN, _CALL)]), path)
     card_beside(path).write_bytes(drop_in.card.to_bytes(keep_paths=True))
     return Saved(path, drop_in.run_by(OnnxAdapter(path)), "onnxruntime", drop_in.remarks)
+
+
+def _free_the_batch(graph: onnx.GraphProto, size: int | None) -> None:
+    """An original may declare any batch and work on one size. Its repair does take any."""
+    batch = _input_of(graph).type.tensor_type.shape.dim[0]
+    for output in graph.output if size and batch.dim_value <= 0 else ():
+        sides = output.type.tensor_type.shape.dim
+        if len(sides) > 1 and sides[0].dim_value == size:
+            sides[0].CopyFrom(batch)
 
 
 def _wrappers(drop_in: DropIn, original: onnx.ModelProto) -> onnx.ModelProto:
@@ -51,6 +61,10 @@ def _wrappers(drop_in: DropIn, original: onnx.ModelProto) -> onnx.ModelProto:
     images = _input_of(original.graph)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(images.type.tensor_type.elem_type).name
     shapes = {output.name: _shape_of(output) for output in original.graph.output}
+    sides = _shape_of(images).as_list()
+    preprocessing = drop_in.core.preprocessing
+    if len(sides) == 4:  # it may leave the channels open
+        sides[1 if preprocessing.layout == "channels_first" else 3] = preprocessing.channels
     forms = drop_in.forms
     scores_form = forms[drop_in.card.score_output or ""]
     assert scores_form is not None
@@ -61,7 +75,7 @@ def _wrappers(drop_in: DropIn, original: onnx.ModelProto) -> onnx.ModelProto:
     network = traced_network(drop_in, call, dtype)
     function = tf.function(
         lambda fed: tuple(outputs_of(network(drop_in.canvases_of(fed)), forms, shapes).values()),
-        [tf.TensorSpec(_shape_of(images), dtype)],
+        [tf.TensorSpec(sides, dtype)],
         autograph=False,
     )
     with tempfile.TemporaryDirectory() as folder:

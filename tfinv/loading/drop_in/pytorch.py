@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from keras import ops
 
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
-from tfinv.loading.adapters.pytorch import PyTorchAdapter
+from tfinv.loading.adapters.pytorch import PyTorchAdapter, in_eval_mode
 from tfinv.loading.adapters.wrapped import WrappedAdapter
 from tfinv.loading.drop_in.interface import DropIn, Saved
 from tfinv.loading.model import Model
@@ -30,7 +31,7 @@ class Wrapped(torch.nn.Module):
         self.model = drop_in.core.adapter.source
         self._drop_in = drop_in
         self._wrapped = WrappedAdapter(drop_in.core, drop_in.wrappers)
-        self.train(self.model.training)
+        self.training = self.model.training
 
     def forward(self, images: torch.Tensor) -> Any:
         drop_in = self._drop_in
@@ -85,14 +86,16 @@ def _save_wrapped(drop_in: DropIn, folder: Path) -> Saved:
 def exported(drop_in: DropIn, folder: Path) -> Model:
     """Returns the core as an ONNX file, of any batch and image size that the module allows."""
     core = drop_in.core
-    module = copy.deepcopy(core.adapter.source).eval().cpu().float()
+    module = in_eval_mode(copy.deepcopy(core.adapter.source)).cpu().float()
     names = {name: _as_onnx_name(name) for name in drop_in.forms}
+    fed = core.feed(drop_in.canvases)
+    size = core.adapter.fixed_batch
     path = folder / ONNX_FILE
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about the exporter's own code
             torch.onnx.export(
                 module,
-                (torch.from_numpy(core.feed(drop_in.canvases)),),
+                (torch.from_numpy(np.resize(fed, (size or len(fed), *fed.shape[1:]))),),
                 path,
                 input_names=[_INPUT],
                 output_names=list(names.values()),

@@ -1,0 +1,1 @@
+"""What model files from other tools say of their input and their classes."""
