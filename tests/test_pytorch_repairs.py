@@ -82,6 +82,15 @@ def test_a_wrapped_module_is_a_module_and_on_disk_an_onnx_file(program):
     assert "Its output level does not follow" in record()["feeding"]
 
 
+def test_an_exported_program_of_one_batch_size_is_wrapped(program):
+    exported = torch.export.export(program.build().eval(), (planes(UNSEEN[:4]),))
+    options = {"input_range": (0, 255), "output": "logits", "turns": True, "verbose": False}
+    repair = tfinv.fix(exported, data="set.npz", out="run", **options)
+    assert repair.proved
+    for model in (repair, tfinv.load("run")):
+        assert model.predict(turned(UNSEEN, 2)).argmax(axis=1).tolist() == LABELS.tolist()
+
+
 def test_a_step_through_keras_has_the_gradients_that_pytorch_gives(program):
     import tensorflow as tf
 

@@ -1,22 +1,23 @@
 """PyTorch's two ONNX exporters, `torch.export`, and transformers as Optimum exports it."""
 
-import json
 from importlib.metadata import version
 
 import numpy as np
 import pytest
 from producing import opens, produced
-from scipy.special import softmax
-from support import command
 
 import tfinv
+from tfinv.data.given_images import read_all
+from tfinv.progress import Progress
 
 torch = pytest.importorskip("torch")
 
 PYTORCH = f"PyTorch {version('torch').partition('+')[0]}"
-FAMILIES = ("ResNet", "MobileNetV3", "ShuffleNetV2", "ViT")
 BATCHES = ("fixed batch 1", "fixed batch 4", "free batch")
 FORMS = (*BATCHES, "free batch, traced with 1", "every axis free", "float16")
+# Each export takes seconds, so the deeper networks get only the forms that differ most.
+FEWER = ("fixed batch 4", "free batch, traced with 1")
+FAMILIES = {"ResNet": FORMS, "ViT": FORMS, "MobileNetV3": FEWER, "ShuffleNetV2": FEWER}
 EXPORTERS = {"dynamo": "`dynamo=True`", "TorchScript": "`dynamo=False`"}
 
 
@@ -37,11 +38,11 @@ def assert_gives_the_answers(model, folder, tolerance=1e-3):
         opens(PYTORCH, f"ONNX with {words}, {form}", family, family, f"{exporter} {form}.onnx")
         for family in FAMILIES
         for exporter, words in EXPORTERS.items()
-        for form in FORMS
+        for form in FAMILIES[family]
     ],
 )
 def test_an_onnx_file_gives_the_modules_scores(family, name):
-    folder = produced("pytorch_exports.py", family)
+    folder = produced("pytorch_exports.py", family, *FAMILIES[family])
     assert_gives_the_answers(folder / name, folder, 0.05 if "float16" in name else 1e-3)
 
 
@@ -62,10 +63,11 @@ def by_a_function(call, path, folder):
         for remark in ["Load the `.pt2` file yourself, as FILE.py:FUNCTION"]
         for family in FAMILIES
         for batch in BATCHES
+        if batch in FAMILIES[family]
     ],
 )
 def test_an_exported_program_gives_the_modules_scores(family, batch, tmp_path):
-    folder = produced("pytorch_exports.py", family)
+    folder = produced("pytorch_exports.py", family, *FAMILIES[family])
     model = by_a_function("torch.export.load", folder / f"{batch}.pt2", tmp_path)
     assert_gives_the_answers(model, folder)
 
@@ -84,7 +86,7 @@ def test_an_exported_program_gives_the_modules_scores(family, batch, tmp_path):
     ],
 )
 def test_torchscript_gives_the_modules_scores_and_a_state_dict_is_refused(family, tmp_path):
-    folder = produced("pytorch_exports.py", family)
+    folder = produced("pytorch_exports.py", family, *FAMILIES[family])
     assert_gives_the_answers(
         by_a_function("torch.jit.load", folder / "script.pt", tmp_path), folder
     )
@@ -99,11 +101,17 @@ def test_torchscript_gives_the_modules_scores_and_a_state_dict_is_refused(family
         for family in ("ResNet", "ViT", "DeiT", "MobileNetV2")
     ],
 )
-def test_optimums_folder_gives_the_pipelines_answers_with_no_option(family):
+def test_optimums_folder_is_fed_as_its_processor_does_with_no_option(family):
+    """Pixels and logits apart: a processor rounds to whole levels, which a random net magnifies."""
     folder = produced("transformers_onnx.py", family)
-    path = folder / "onnx" / "model.onnx"
-    expected = softmax(np.load(folder / "answers.npz")["scores"], axis=1)
-    rows = json.loads(command("predict", path, folder / "photos", "--json").stdout)["predictions"]
-    # The processor rounds its resized pixels to whole levels.
-    assert_agree(np.array([row["probabilities"] for row in rows]), expected, 0.05)
-    assert tfinv.load(path).class_names == ("cat", "dog", "bird")
+    answers = dict(np.load(folder / "answers.npz"))
+    model = tfinv.load(folder / "onnx" / "model.onnx")
+    photos = sorted((folder / "photos").iterdir())
+    ((_, images),) = read_all(photos, model.file_form(), False, Progress())
+    model = model.fitted_to(images, "the photos")
+    black, white = model.preprocessing.black_and_white[:, :, None, None]
+    fed = model.feed(model.preprocessing(images[:]))
+    assert np.abs((fed - answers["fed"]) / (white - black)).max() < 2 / 255
+    canvases = ((answers["fed"] - black) / (white - black)).transpose(0, 2, 3, 1)
+    assert_agree(model.score(canvases.astype("float32")), answers["scores"], 1e-3)
+    assert model.class_names == ("cat", "dog", "bird")

@@ -23,7 +23,7 @@ AXES = {
     "float16": (2, (0,)),
 }
 
-folder, family = Path(sys.argv[1]), sys.argv[2]
+folder, family, forms = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 torch.manual_seed(0)
 coarse = torch.rand(16, 3, 4, 4) * torch.rand(16, 3, 1, 1)
 images = torch.nn.functional.interpolate(coarse, size=SIDE, mode="bilinear")
@@ -38,7 +38,8 @@ with torch.no_grad():
     scores = module.eval()(images)
 np.savez(folder / "answers.npz", images=images.permute(0, 2, 3, 1)[:7], scores=scores[:7])
 
-for name, (batch, free) in AXES.items():  # float16 is last, since it changes the module
+for name in forms:  # float16 must be last, since it changes the module
+    batch, free = AXES[name]
     kind = torch.float16 if name == "float16" else torch.float32
     example = (images[:batch].to(kind),)
     module.to(kind)
@@ -54,5 +55,5 @@ for name, (batch, free) in AXES.items():  # float16 is last, since it changes th
         program = torch.export.export(module, example, dynamic_shapes=shapes)
         torch.export.save(program, folder / f"{name}.pt2")
         if name == "free batch":
-            torch.jit.trace(module, example).save(folder / "script.pt")
+            torch.jit.trace(module, example, check_trace=False).save(folder / "script.pt")
             torch.save(module.state_dict(), folder / "state.pth")

@@ -14,6 +14,7 @@ from keras import ops
 from tfinv.errors import InputError, first_line
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
 from tfinv.loading.adapters.pytorch import PyTorchAdapter, in_eval_mode
+from tfinv.loading.adapters.pytorch_export import run_in_parts
 from tfinv.loading.adapters.wrapped import WrappedAdapter
 from tfinv.loading.drop_in.interface import DropIn, Saved
 from tfinv.loading.model import Model
@@ -38,12 +39,16 @@ class Wrapped(torch.nn.Module):
         fed = ops.convert_to_tensor(images.detach().cpu().float().numpy())
         scores = self._wrapped.network(drop_in.canvases_of(fed))
         forms = drop_in.forms
-        outputs = {} if all(forms.values()) else named_outputs(drop_in.core, self.model(images))
+        outputs = {} if all(forms.values()) else named_outputs(drop_in.core, self._own(images))
         for name, own in named_outputs(drop_in.core, drop_in.answer).items():
             if form := forms[name]:
                 values = ops.convert_to_numpy(form(scores))
                 outputs[name] = torch.tensor(values, dtype=own.dtype, device=images.device)
         return with_outputs(drop_in.answer, outputs)
+
+    def _own(self, images: torch.Tensor) -> Any:
+        size = self._drop_in.core.adapter.fixed_batch
+        return run_in_parts(self.model, images, size) if size else self.model(images)
 
 
 def save(drop_in: DropIn, folder: Path) -> Saved:
@@ -86,13 +91,13 @@ def _save_wrapped(drop_in: DropIn, folder: Path) -> Saved:
 def exported(drop_in: DropIn, folder: Path) -> Model:
     """Returns the core as an ONNX file, of any batch and image size that the module allows."""
     core = drop_in.core
-    module = in_eval_mode(copy.deepcopy(core.adapter.source)).cpu().float()
     names = {name: _as_onnx_name(name) for name in drop_in.forms}
     fed = core.feed(drop_in.canvases)
     size = core.adapter.fixed_batch
     path = folder / ONNX_FILE
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about the exporter's own code
+            module = in_eval_mode(copy.deepcopy(core.adapter.source)).cpu().float()
             torch.onnx.export(
                 module,
                 (torch.from_numpy(np.resize(fed, (size or len(fed), *fed.shape[1:]))),),
