@@ -122,8 +122,8 @@ class GraphAdapter(Adapter):
         try:
             outputs = self.run(levels)
         except Exception:  # each runtime has its own kinds
-            if outputs := self._run_as_traced(levels):
-                return outputs
+            if traced := self._run_as_traced(levels):
+                return traced
             raise
         if len(batch) == 1 or _has_rows(outputs, len(batch)):
             return outputs
