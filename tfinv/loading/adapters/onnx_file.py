@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _LARGEST_TRACED_BATCH = 64
+# With it, onnxruntime 1.32 ends in a segmentation fault on some convolutions in float16.
+_CRASHING = ["FuseFp16InitializerToFp32NodeTransformer"]
 # Its errors open with the file's name and with the C++ function that raised them.
 _PREAMBLE = re.compile(r"^.*? failed:(\S+:\d+ .*?\) )?")
 
@@ -129,7 +131,9 @@ def open_session(path: Path, content: bytes | None = None) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
-        return onnxruntime.InferenceSession(content or path, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(
+            content or path, options, ["CPUExecutionProvider"], disabled_optimizers=_CRASHING
+        )
     except Exception as error:  # its errors share no base class
         if "INVALID_PROTOBUF" in str(error):
             raise damaged(path, error) from error
