@@ -170,6 +170,15 @@ def test_optimums_configuration_names_and_feeds_it(place, tmp_path):
     assert form.placement(20, 40) == ((10, 20), (1, 6))
 
 
+def test_timms_configuration_names_and_feeds_it(tmp_path):
+    trained = {"input_size": [3, 8, 8], "mean": [0.1, 0.2, 0.3], "std": [0.5] * 3}
+    config = {"num_classes": 3, "label_names": NAMES, "pretrained_cfg": trained}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    model = tfinv.load(means(tmp_path, "N, C, H, W"))
+    assert_close(model.predict(IMAGES), (MEANS - [0.1, 0.2, 0.3]) / 0.5)
+    assert (model.class_names, model.file_form().crop_fraction) == (NAMES, 0.875)
+
+
 def test_another_programs_config_json_is_left_alone(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(NAMES))}))
     assert tfinv.load(means(tmp_path)).class_names is None

@@ -34,7 +34,7 @@ photos = []
 (folder / "photos").mkdir(exist_ok=True)
 for number in range(12):
     coarse = (255 * random.random((3, 4, 3)) * random.random(3)).astype("uint8")
-    photos.append(Image.fromarray(coarse).resize((120, 72), Image.BILINEAR))
+    photos.append(Image.fromarray(coarse).resize((119, 72), Image.BILINEAR))
     photos[-1].save(folder / "photos" / f"{number:02}.png")
 
 names = dict(enumerate(["cat", "dog", "bird"]))

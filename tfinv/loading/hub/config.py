@@ -88,6 +88,10 @@ def read_processor(repository: HubRepository) -> tuple[str, dict[str, Any]]:
     )
 
 
+def of_timm_config(config: Mapping[str, Any]) -> Preprocessing:
+    return of_timm(_TIMM_DATA | _stated(config["pretrained_cfg"]))
+
+
 def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
     is_timm = config.get("model_type", "timm_wrapper") == "timm_wrapper"
     _require_no_code(repository, config)
@@ -130,7 +134,7 @@ def _for_keras(repository: HubRepository, config: HubConfig) -> HubConfig:
     own: Preprocessing | None
     try:
         if is_timm:
-            own = of_timm(_TIMM_DATA | _stated(config.values["pretrained_cfg"]))
+            own = of_timm_config(config.values)
         else:
             own = _of_vit(_VIT_PROCESSOR | _stated(settings), config.values["image_size"])
     except (LookupError, ValueError):

@@ -1,21 +1,18 @@
-"""The configuration of transformers that Optimum leaves beside an ONNX file, or one folder up."""
+"""The configuration that Optimum leaves beside an ONNX file, or one folder up."""
 
-import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tfinv.data.images.image_form import ImageForm, Resampling
-from tfinv.data.images.preprocessing import Preprocessing
-from tfinv.loading.class_labels import lines_of_map, stored_labels
+from tfinv.data.images.image_form import Size
+from tfinv.data.images.preprocessing import NORMALISATION, Preprocessing
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
+from tfinv.loading.hub.config import PROCESSOR_FILES, of_timm_config
+from tfinv.loading.hub.feeding import normalising, resizings
+from tfinv.loading.hub.labels import stated_labels
 from tfinv.loading.metadata.metadata import Metadata
-from tfinv.options import type_adapter
 
-_PROCESSOR_FILE = "preprocessor_config.json"
-_FILTERS: dict[int, Resampling] = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # Pillow's numbers
 # What a setting means is in a processor's code, so only these are understood.
 _BY_BOTH_SIDES = ("ViT", "DeiT", "Beit", "Siglip")
 _BY_THE_SHORTER_SIDE = ("ConvNext", "Bit", "CLIP", "MobileNetV1", "MobileNetV2", "MobileViT")
@@ -28,52 +25,48 @@ def read_configuration(path: Path) -> Metadata | None:
     found = (each for each in (folder, folder.parent) if (each / CONFIG_FILE).is_file())
     repository = HubRepository(next(found, folder))
     config = repository.read_json(CONFIG_FILE) or {}
-    if "ForImageClassification" not in str(config.get("architectures")):
+    own: Preprocessing | None
+    if "pretrained_cfg" in config:
+        own = of_timm_config(config)
+    elif "ForImageClassification" in str(config.get("architectures")):
+        own = _of_processor(repository.read_json(PROCESSOR_FILES[0]) or {})
+    else:
         return None
-    names = config.get("id2label") or {}
-    is_named = not all(re.fullmatch("LABEL_[0-9]+", str(name)) for name in names.values())
-    labels = stored_labels(lines_of_map(names)) if is_named else None
+    count = len(config.get("id2label") or ()) or config.get("num_classes", 0)
+    labels = stated_labels(config, count) if count > 1 else None
     source = f"the configuration in {repository.path.name or repository.path}"
-    settings = repository.read_json(_PROCESSOR_FILE) or {}
+    if own is None:
+        return Metadata(labels, source=source)
+    return Metadata(labels, {name: getattr(own, name) for name in NORMALISATION}, own.form, source)
+
+
+def _of_processor(settings: dict[str, Any]) -> Preprocessing | None:
     kind = settings.get("image_processor_type") or settings.get("feature_extractor_type") or ""
     kind = re.sub("(ImageProcessor|FeatureExtractor).*", "", kind)
     if kind not in (*_BY_BOTH_SIDES, *_BY_THE_SHORTER_SIDE) or not settings.get("do_resize", True):
-        return Metadata(labels, source=source)
-    return Metadata(labels, _normalisation(kind, settings), _form(kind, settings), source)
-
-
-def _normalisation(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
+        return None
+    own = _resizing(kind, settings)
     factor = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
-    fields: dict[str, Any] = {"input_range": (0.0, round(255.0 * factor, 6))}
+    white = round(255 * factor, 6)
     if kind == "MobileViT":
-        return fields | {"bgr": settings.get("do_flip_channel_order", True)}
-    for name in ("mean", "std") if settings.get("do_normalize", True) else ():
-        fields[name] = tuple(np.ravel(settings[f"image_{name}"]).astype(float).tolist())
-    return fields
+        own = replace(own, bgr=settings.get("do_flip_channel_order", True))
+    elif settings.get("do_normalize", True):
+        return normalising(own, white, settings["image_mean"], settings["image_std"])
+    return normalising(own, white, 0, 1)
 
 
-def _form(kind: str, settings: dict[str, Any]) -> ImageForm:
-    def sides(size: Any) -> tuple[int, int]:
+def _resizing(kind: str, settings: dict[str, Any]) -> Preprocessing:
+    def sides(size: Any) -> Size:
         side = size.get("shortest_edge") if isinstance(size, dict) else size
         return (side, side) if side else (size["height"], size["width"])
 
     stated = settings["size"]
-    size = resized = sides(stated)
+    size = rows, columns = sides(stated)
     crops = "shortest_edge" in stated if isinstance(stated, dict) else kind in _BY_THE_SHORTER_SIDE
     if kind == "ConvNext":
-        crops = size[0] < _CONVNEXT_STRETCHES_FROM
-        share = (settings.get("crop_pct") or 224 / 256) if crops else 1
-        resized = int(size[0] / share), int(size[1] / share)
+        if crops := rows < _CONVNEXT_STRETCHES_FROM:
+            rows = int(rows / (settings.get("crop_pct") or 224 / 256))
     elif settings.get("do_center_crop"):
         size = sides(settings["crop_size"])
-    # A little less, so that rounding down costs the resized image no pixel.
-    fraction = 1.0 if size == resized else math.nextafter(size[0] / resized[0], 0)
-    fields = {
-        "image_size": size,
-        "channels": 3,
-        "resize": "crop" if crops else "stretch",
-        "crop_fraction": fraction,
-        "resampling": _FILTERS[settings["resample"]],
-    }
-    preprocessing: Preprocessing = type_adapter(Preprocessing).validate_python(fields)
-    return preprocessing.form
+    resized = {"shortest_edge": rows} if crops else {"height": rows, "width": columns}
+    return next(resizings({"size": resized, "resample": settings["resample"]}, size, 3))
