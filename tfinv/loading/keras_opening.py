@@ -1,7 +1,6 @@
 """Loads a Keras file of any age, or says why it cannot and what to do about it."""
 
 import functools
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -12,8 +11,9 @@ import keras
 import tfinv.layers  # noqa: F401  (registers the layers)
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
-from tfinv.loading.keras2.layer_configs import LAYERS_WITH_CODE
+from tfinv.loading.keras2.layer_configs import function_name, holds_code
 from tfinv.loading.keras2.reading import Description
+from tfinv.loading.keras2.upgrading import release_of
 from tfinv.loading.keras_file import CustomObjects
 from tfinv.spelling import spell
 
@@ -24,9 +24,13 @@ _AS_A_GRAPH = "export it as a SavedModel or to ONNX with the Keras that wrote it
 def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> keras.Model:
     """None of the file's code runs."""
     description = Description.read(path, is_hdf5)
-    with_keras = functools.partial(_load_with_keras, path, ".h5" if is_hdf5 else ".keras")
+    with_keras = functools.partial(_load_with_keras, description)
     # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
-    attempts = (description.rebuild, with_keras) if description.needs_rebuilding else (with_keras,)
+    attempts = (
+        (description.rebuild, with_keras)
+        if description.needs_rebuilding
+        else (with_keras, description.rebuild)
+    )
     errors = []
     for attempt in attempts:
         try:
@@ -39,11 +43,14 @@ def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> kera
     raise _explained(description, errors[0]) from errors[0]
 
 
-def _load_with_keras(path: Path, suffix: str, custom_objects: CustomObjects) -> keras.Model:
+def _load_with_keras(file: Description, custom_objects: CustomObjects) -> keras.Model:
+    suffix = ".h5" if file.is_hdf5 else ".keras"  # Keras goes by the file's name
+    if file.path.suffix == suffix and file.upgrade is None:
+        return keras.saving.load_model(file.path, custom_objects, compile=False, safe_mode=True)
     with tempfile.TemporaryDirectory() as folder:
-        # Keras goes by the file's name.
-        named = path if path.suffix == suffix else shutil.copy(path, Path(folder, "m" + suffix))
-        return keras.saving.load_model(named, custom_objects, compile=False, safe_mode=True)
+        copy = Path(folder, "model" + suffix)
+        file.write_upgraded(copy)
+        return keras.saving.load_model(copy, custom_objects, compile=False, safe_mode=True)
 
 
 def _explained(file: Description, error: BaseException) -> InputError:
@@ -52,9 +59,12 @@ def _explained(file: Description, error: BaseException) -> InputError:
         return damaged(file.path, cause)
     reason = first_line(cause)
     text = str(cause)
-    with_code = [entry for entry in file.entries() if entry["class_name"] in LAYERS_WITH_CODE]
+    with_code = list(filter(holds_code, file.entries()))
     if isinstance(cause, ImportError) or "cannot be imported" in text:
         remedy = "Install the package of its layers. For keras-hub, that is tfinv's `hub` extra"
+    elif "preprocess_input" in text and "preprocess_input" in map(function_name, file.entries()):
+        reason = "a Lambda layer calls preprocess_input, and the file does not say whose"
+        remedy = f"Name its module, as with {spell('imports', 'keras.applications.resnet50')}"
     elif any(words in text for words in _UNKNOWN_NAME):
         remedy = f"Name the module that defines this with {spell('imports')}, or {_AS_A_GRAPH}"
     elif with_code:
@@ -62,7 +72,7 @@ def _explained(file: Description, error: BaseException) -> InputError:
         name = with_code[0]["config"].get("name")
         reason = f"its {kind} layer {name} holds code, and tfinv runs none from a file"
         remedy = f"Load it yourself and pass the model in Python, or {_AS_A_GRAPH}"
-    elif _release(file.keras_version) > _release(keras.__version__):
+    elif release_of(file.keras_version) > release_of(keras.__version__):
         remedy = f"Keras {file.keras_version} wrote it, and this is {keras.__version__}: upgrade"
     else:
         remedy = f"Keras {file.keras_version} wrote it. To measure it, {_AS_A_GRAPH}"
@@ -75,7 +85,3 @@ def _root_cause(error: BaseException) -> BaseException:
     while any(words in str(error) for words in wrappings) and error.__context__:
         error = error.__context__
     return error
-
-
-def _release(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")[:2] if part.isdecimal()]

@@ -1,19 +1,26 @@
 """One entry of a file's list of layers, as the Keras 3 layers or the function that do the same."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 from keras import layers
 
 from tfinv.backend import Function, Tensor
 from tfinv.loading.keras2.operations import GRAPH_NODES, KERAS_OPERATIONS, TENSORFLOW_FUNCTIONS
+from tfinv.loading.keras2.upgrading import Entry
 from tfinv.loading.keras_file import CustomObjects
 
-Entry: TypeAlias = dict[str, Any]
-"""A layer's `class_name` and `config`, as JSON has them."""
-
-LAYERS_WITH_CODE = ("Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
+_LAYERS_WITH_CODE = ("Lambda", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
+# The layers of keras.applications' own, which Keras does not find by their names: the module of
+# each, and the arguments that tell it from a namesake.
+_APPLICATION_LAYERS = {
+    "CustomScaleLayer": ("inception_resnet_v2", {"scale"}),
+    "LayerScale": ("convnext", {"init_values", "projection_dim"}),
+    "StochasticDepth": ("convnext", {"drop_path_rate"}),
+}
+_DEFAULT_PACKAGE = "Custom>"  # an `.h5` file puts it before a registered class
+_COMMON_ARGUMENTS = {"name", "trainable", "dtype"}
 
 # Keras 2 wrote these arguments, and they have no effect on a model that has its weights.
 _IDLE_ARGUMENTS = {"batch_input_shape", "rng_type"}
@@ -51,6 +58,23 @@ def is_bare_operation(entry: Entry) -> bool:
     return entry["class_name"] in KERAS_OPERATIONS and "trainable" not in entry["config"]
 
 
+def function_name(entry: Entry) -> str | None:
+    """Returns the function of a Lambda layer that holds only its name."""
+    match entry:
+        case {"class_name": "Lambda", "config": {"function": {"config": str(name)}}}:
+            return name
+    return None
+
+
+def holds_code(entry: Entry) -> bool:
+    return entry["class_name"] in _LAYERS_WITH_CODE and function_name(entry) is None
+
+
+def valid_name(name: str) -> str:
+    """Keras 3 allows no slash, which DenseNet's and MobileNetV3's layers had."""
+    return name.replace("/", "_")
+
+
 def _without_name(function: Function, *args: Any, name: object = None, **kwargs: Any) -> Tensor:
     return function(*args, **kwargs)
 
@@ -67,24 +91,31 @@ def layers_of(entry: Entry, objects: CustomObjects, is_keras2: bool) -> list[lay
     """Returns a chain of layers. The first has the entry's weights."""
     kind = entry["class_name"]
     config = dict(entry["config"])
-    custom = objects.get(kind) or keras.saving.get_registered_object(
-        entry.get("registered_name") or kind
-    )
+    if "name" in config:
+        config["name"] = valid_name(config["name"])
+    registered = keras.saving.get_registered_object(entry.get("registered_name") or kind)
+    kind = kind.removeprefix(_DEFAULT_PACKAGE)
+    custom = objects.get(kind) or registered
     if custom is not None:
         config.pop("batch_input_shape", None)
         return [_build({"class_name": kind, "config": config}, {**objects, kind: custom})]
+    if holds_code(entry):
+        raise ValueError(f"its {kind} layer holds code")
     after: list[layers.Layer] = []
     if is_keras2:
         kind, config = _translated(kind, config)
         after = _split_activation(config, objects)
-    if kind in LAYERS_WITH_CODE:
-        raise ValueError(f"its {kind} layer holds code")
-    if not hasattr(layers, kind):
+    module = _module_of(kind, config)
+    return [_build({"module": module, "class_name": kind, "config": config}, objects), *after]
+
+
+def _module_of(kind: str, config: dict[str, Any]) -> str:
+    if hasattr(layers, kind):
+        return "keras.layers"
+    family, arguments = _APPLICATION_LAYERS.get(kind, (None, None))
+    if config.keys() - _COMMON_ARGUMENTS != arguments:
         raise ValueError(f"Unknown layer: {kind}")
-    return [
-        _build({"module": "keras.layers", "class_name": kind, "config": config}, objects),
-        *after,
-    ]
+    return f"keras.src.applications.{family}"  # as a `.keras` file names it
 
 
 def _build(entry: Entry, objects: CustomObjects) -> layers.Layer:
@@ -107,9 +138,6 @@ def _translated(kind: str, config: dict[str, Any]) -> tuple[str, dict[str, Any]]
             config["negative_slope"] = config.pop("alpha")
         case "RandomHeight" | "RandomWidth":  # Keras 3 lacks them, and they act only in training
             return "Identity", {"name": config["name"]}
-        case "RandomCrop":  # outside training, Keras 2 resizes where Keras 3 crops
-            size = {key: config[key] for key in ("name", "height", "width")}
-            return "Resizing", size | {"crop_to_aspect_ratio": True}
     return kind, config
 
 

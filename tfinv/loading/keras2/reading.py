@@ -1,6 +1,9 @@
 """Opens an `.h5` or a `.keras` file, and rebuilds its model."""
 
+import functools
+import io
 import json
+import shutil
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,27 +15,37 @@ import keras
 
 from tfinv.errors import InputError
 from tfinv.files import damaged
-from tfinv.loading.keras2.layer_configs import Entry, is_bare_operation
+from tfinv.loading.keras2.layer_configs import is_bare_operation
+from tfinv.loading.keras2.upgrading import Entry, release_of, upgraded
 from tfinv.loading.keras2.weights import load_archive_weights, load_h5_weights
 from tfinv.loading.keras2.wiring import build
 from tfinv.loading.keras_file import CustomObjects
 
+_CONFIG = "config.json"
+_WEIGHTS = "model.weights.h5"
+
 
 @dataclass(frozen=True)
 class Description:
-    """What a file says of its model, before anything is built."""
+    """What a file says of its model, before anything is built.
+
+    Attributes:
+        upgrade: The JSON that Keras is to read in place of the file's own, if that differs.
+    """
 
     path: Path
     is_hdf5: bool
     keras_version: str
     model: Entry
     loss: str | None = None
+    upgrade: str | None = None
 
     @classmethod
     def read(cls, path: Path, is_hdf5: bool) -> Self:
         try:
             version, text, training = _read_h5(path) if is_hdf5 else _read_archive(path)
-            model = None if text is None else json.loads(text, object_hook=_decoded)
+            upgrade = None if text is None else _upgrade(text, version)
+            model = None if text is None else json.loads(upgrade or text, object_hook=_decoded)
             training = json.loads(training) if training else (model or {}).get("compile_config")
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise damaged(path, error) from error
@@ -41,7 +54,7 @@ class Description:
                 f"{path} holds weights or other data, but no model. Load them into the model in "
                 "Python, and pass that model or save it with `model.save`."
             )
-        return cls(path, is_hdf5, version, model, _loss_name(training))
+        return cls(path, is_hdf5, version, model, _loss_name(training), upgrade)
 
     @property
     def is_keras2(self) -> bool:
@@ -60,6 +73,22 @@ class Description:
                 yield entry
                 waiting += entry["config"].get("layers") or ()
 
+    def write_upgraded(self, target: Path) -> None:
+        """Copies the file, with the description that Keras is to read."""
+        if self.is_hdf5 or self.upgrade is None:
+            shutil.copyfile(self.path, target)
+        if self.upgrade is None:
+            return
+        if self.is_hdf5:
+            with h5py.File(target, "r+") as file:
+                file.attrs["model_config"] = self.upgrade
+            return
+        with zipfile.ZipFile(self.path) as old, zipfile.ZipFile(target, "w") as new:
+            new.writestr(_CONFIG, self.upgrade)
+            for name in set(old.namelist()) - {_CONFIG}:
+                with old.open(name) as source, new.open(name, "w", force_zip64=True) as copy:
+                    shutil.copyfileobj(source, copy)
+
     def rebuild(self, objects: CustomObjects) -> keras.Model:
         model = build(self.model, objects, self.is_keras2)
         if not model.inner:
@@ -68,8 +97,11 @@ class Description:
             with h5py.File(self.path) as file:
                 load_h5_weights(model, file)
         else:
-            with zipfile.ZipFile(self.path) as archive, archive.open("model.weights.h5") as member:
-                load_archive_weights(model, h5py.File(member))
+            with zipfile.ZipFile(self.path) as archive, archive.open(_WEIGHTS) as member:
+                # Each seek back reads a member anew, so it goes to memory unless it would swell.
+                is_small = archive.getinfo(_WEIGHTS).file_size <= 2 * self.path.stat().st_size
+                weights = io.BytesIO(member.read()) if is_small else member
+                load_archive_weights(model, h5py.File(weights))
         return model.layer
 
 
@@ -85,7 +117,12 @@ def _read_archive(path: Path) -> tuple[str, bytes, None]:
     with zipfile.ZipFile(path) as archive:
         has_version = "metadata.json" in archive.namelist()
         about = json.loads(archive.read("metadata.json")) if has_version else {}
-        return str(about.get("keras_version")), archive.read("config.json"), None
+        return str(about.get("keras_version")), archive.read(_CONFIG), None
+
+
+def _upgrade(text: str | bytes, version: str) -> str | None:
+    model = json.loads(text, object_hook=functools.partial(upgraded, release=release_of(version)))
+    return None if model == json.loads(text) else json.dumps(model)
 
 
 def _loss_name(training: Any) -> str | None:
@@ -111,6 +148,8 @@ def _decoded(node: dict[str, Any]) -> Any:
             return items
         case {"type": "ndarray", "value": value}:
             return value
+        case {"class_name": "function", "config": "preprocess_input"}:  # each family has its own
+            return node
         case {"class_name": "Sequential", "config": list(layers)}:  # before Keras 2.2.3
             return {"class_name": "Sequential", "config": {"name": "sequential", "layers": layers}}
     return {key: value for key, value in node.items() if key != "module"}

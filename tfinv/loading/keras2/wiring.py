@@ -7,7 +7,8 @@ from typing import Any
 import keras
 
 from tfinv.backend import Function, Tensor
-from tfinv.loading.keras2.layer_configs import Entry, layers_of, operation_of
+from tfinv.loading.keras2.layer_configs import layers_of, operation_of, valid_name
+from tfinv.loading.keras2.upgrading import Entry
 from tfinv.loading.keras_file import CustomObjects
 
 
@@ -56,7 +57,7 @@ def build(entry: Entry, objects: CustomObjects, is_keras2: bool) -> GraphPart:
     shape = _input_shape(entry)
     start = [keras.Input(shape[1:])] if shape else []
     chain = [*start, *(step for part in parts for step in part.steps)]
-    return GraphPart(entry, [keras.Sequential(chain, name=config["name"])], parts)
+    return GraphPart(entry, [keras.Sequential(chain, name=valid_name(config["name"]))], parts)
 
 
 def _input_shape(entry: Entry) -> Any:
@@ -81,7 +82,8 @@ def _functional(config: dict[str, Any], parts: list[GraphPart]) -> keras.Model:
     results: dict[str, list[Tensor]] = defaultdict(list)
     for part in parts:
         if not part.steps:
-            results[part.name].append(keras.Input(_input_shape(part.entry)[1:], name=part.name))
+            shape = _input_shape(part.entry)[1:]
+            results[part.name].append(keras.Input(shape, name=valid_name(part.name)))
 
     def is_made(source: _Source) -> bool:
         return source.call - first_call[source.layer] < len(results[source.layer])
@@ -105,7 +107,7 @@ def _functional(config: dict[str, Any], parts: list[GraphPart]) -> keras.Model:
         if left == sum(map(len, waiting.values())):
             raise ValueError("its layers do not connect")
     inputs, outputs = (_unlisted(tensors(end)) for end in ends)
-    return keras.Model(inputs, outputs, name=config["name"])
+    return keras.Model(inputs, outputs, name=valid_name(config["name"]))
 
 
 def _arguments(node: Any, names: set[str]) -> tuple[list[Any], dict[str, Any]]:
