@@ -12,10 +12,12 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
+from keras.src.applications import convnext, inception_resnet_v2
 from support import assert_close
 
 import tfinv
 from tfinv import InputError
+from tfinv.graph.copying import copy_at_precision
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -125,3 +127,152 @@ def test_a_file_of_a_later_keras_asks_for_an_upgrade(tmp_path):
         later.writestr("model.weights.h5", now.read("model.weights.h5"))
     with pytest.raises(InputError, match=r"novelty.*Keras 3\.99\.0 wrote it.*upgrade"):
         tfinv.load(tmp_path / "later.keras")
+
+
+def as_written_by(version, model, path, edit):
+    """Saves a model, and has `edit` change each entry of a layer or a model in the file."""
+
+    def rewritten(text):
+        def visit(node):
+            if isinstance(node.get("config"), dict):
+                edit(node)
+            return node
+
+        return json.dumps(json.loads(text, object_hook=visit))
+
+    now = path.with_stem("now")
+    model.save(now)
+    if path.suffix == ".h5":
+        with h5py.File(shutil.copy(now, path), "r+") as file:
+            file.attrs.update(
+                keras_version=version, model_config=rewritten(file.attrs["model_config"])
+            )
+        return path
+    with zipfile.ZipFile(now) as source, zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("metadata.json", json.dumps({"keras_version": version}))
+        archive.writestr("config.json", rewritten(source.read("config.json")))
+        archive.writestr("model.weights.h5", source.read("model.weights.h5"))
+    return path
+
+
+def classifier(*front):
+    return keras.Sequential([keras.Input((8, 8, 3)), *front, layers.Flatten(), layers.Dense(3)])
+
+
+def compiled_code(source, file):
+    """Returns the arguments of Keras 2's Lambda layer for the function `f` of that source."""
+    code = compile(source, f"/lib/site-packages/{file}", "exec").co_consts[0]
+    text = base64.encodebytes(marshal.dumps(code)).decode()
+    return {"function": [text, None, None], "function_type": "lambda"}
+
+
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_a_sequential_model_around_a_backbone_of_early_keras_3(name, tmp_path):
+    def list_the_ends(entry):
+        for key in entry["config"].keys() & {"input_layers", "output_layers"}:
+            entry["config"][key] = [entry["config"][key]]
+
+    images = keras.Input((8, 8, 3))
+    model = classifier(keras.Model(images, layers.Conv2D(2, 3)(images)))
+    path = as_written_by("3.4.1", model, tmp_path / name, list_the_ends)
+    assert_close(tfinv.load(path).model(IMAGES), model(IMAGES))
+
+
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_augmentation_layers_whose_arguments_keras_now_refuses(name, tmp_path):
+    def edit(entry):
+        if entry["class_name"] == "Dropout":
+            old = {"factor": 0.1, "fill_mode": "reflect", "value_range": [0, 255]}
+            entry.update(class_name="RandomRotation", config={"name": "turn", **old})
+        if entry["class_name"] == "Identity":
+            old = {"x_factor": [-0.2, 0.2], "y_factor": [0.1, 0.3]}
+            entry.update(class_name="RandomShear", config={"name": "shear", **old})
+
+    model = classifier(layers.Dropout(0.1), layers.Identity())
+    loaded = tfinv.load(as_written_by("3.5.0", model, tmp_path / name, edit))
+    assert_close(loaded.adapter.predict(IMAGES), model(IMAGES))
+    shear = loaded.model.get_layer("shear")
+    assert (shear.x_factor, list(shear.y_factor)) in ((0.2, [0.1, 0.3]), ((-0.2, 0.2), [0.1, 0.3]))
+
+
+def test_a_random_crop_acts_as_in_the_release_that_wrote_it_or_is_refused(tmp_path):
+    def edit(entry):
+        if entry["class_name"] == "Resizing":
+            crop = {"name": "crop", "height": 4, "width": 6, "seed": None}
+            entry.update(class_name="RandomCrop", config=crop)
+
+    resizing = layers.Resizing(4, 6, crop_to_aspect_ratio=True)
+    model = classifier(resizing, layers.GlobalMaxPooling2D())
+    path = as_written_by("3.5.0", model, tmp_path / "m.keras", edit)
+    assert_close(tfinv.load(path).adapter.predict(IMAGES), model(IMAGES))
+    with pytest.raises(InputError, match=r"RandomCrop of Keras 3\.7\.0.*SavedModel"):
+        tfinv.load(as_written_by("3.7.0", model, tmp_path / "m.keras", edit))
+
+
+@pytest.mark.parametrize("package", ["", "Custom>"])
+def test_the_own_layers_of_keras_applications_in_an_h5_file(package, tmp_path):
+    def edit(entry):
+        if entry["class_name"] == "CustomScaleLayer":
+            entry["class_name"] = package + "CustomScaleLayer"
+
+    images = keras.Input((8, 8, 3))
+    x = convnext.StochasticDepth(0.5)(convnext.LayerScale(0.3, 3)(images))
+    x = inception_resnet_v2.CustomScaleLayer(0.2)([images, x])
+    model = keras.Model(images, layers.Dense(3)(layers.Flatten()(x)))
+    loaded = tfinv.load(as_written_by("3.4.1", model, tmp_path / "m.h5", edit))
+    assert_close(loaded.adapter.predict(IMAGES), model(IMAGES))
+    assert_close(copy_at_precision(loaded.model, "float32")(IMAGES), model(IMAGES))
+
+
+def test_a_namesake_of_such_a_layer_is_not_taken_for_it(tmp_path):
+    with pytest.raises(InputError, match=r"Unknown layer: StochasticDepth.*`imports`"):
+        tfinv.load(with_layer(tmp_path, "StochasticDepth", survival_probability=0.5))
+
+
+def test_a_slash_in_a_layers_name(tmp_path):
+    path = Path(shutil.copy(KERAS2 / "nested.keras", tmp_path))
+    with zipfile.ZipFile(KERAS2 / "nested.keras") as source, zipfile.ZipFile(path, "w") as archive:
+        for name in source.namelist():
+            content = source.read(name)
+            if name == "config.json":
+                assert b'"conv2d"' in content
+                content = content.replace(b'"conv2d"', b'"conv1/conv"')
+            archive.writestr(name, content)
+    assert_close(tfinv.load(path).adapter.predict(IMAGES), SCORES["nested"])
+
+
+def test_inception_resnets_lambda_layer_is_rebuilt_and_not_run(tmp_path):
+    code = compiled_code("f = lambda: 1 / 0", "keras/applications/inception_resnet_v2.py")
+
+    def edit(entries):
+        entry = entries[-3]
+        config = {"name": entry["name"], "arguments": {"scale": -0.99}, **code}
+        source = [*entry["inbound_nodes"][0][:3], {}]
+        entry.update(class_name="Lambda", config=config, inbound_nodes=[[source, source]])
+
+    assert_close(tfinv.load(edited(tmp_path, edit)).adapter.predict(IMAGES), SCORES["caffe"], 1e-4)
+
+
+def test_keras_2s_lambda_layer_of_preprocess_input_is_rebuilt_and_not_run(tmp_path):
+    rescaled = with_layer(tmp_path, "Rescaling", scale=1 / 127.5, offset=-1)
+    expected = tfinv.load(rescaled).adapter.predict(IMAGES)
+    source = "def preprocess_input(x): 1 / 0"
+    code = compiled_code(source, "keras/src/applications/xception.py")
+    loaded = tfinv.load(with_layer(tmp_path, "Lambda", **code))
+    assert_close(loaded.adapter.predict(IMAGES), expected)
+    with pytest.raises(InputError, match="holds code"):
+        tfinv.load(with_layer(tmp_path, "Lambda", **compiled_code(source, "mine/xception.py")))
+
+
+@pytest.mark.parametrize("name", ["m.keras", "m.h5"])
+def test_a_preprocess_input_of_no_named_family_must_be_supplied(name, tmp_path):
+    def edit(entry):
+        if entry["class_name"] == "Lambda":
+            entry["config"]["function"].update(module="builtins", registered_name="function")
+
+    model = classifier(layers.Lambda(keras.applications.vgg16.preprocess_input))
+    path = as_written_by("3.4.1", model, tmp_path / name, edit)
+    with pytest.raises(InputError, match=r"does not say whose.*imports='keras\.applications\."):
+        tfinv.load(path)
+    loaded = tfinv.load(path, imports="keras.applications.vgg16")
+    assert_close(loaded.adapter.predict(IMAGES), model(IMAGES), 1e-4)

@@ -13,7 +13,7 @@ from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.loading.keras2.layer_configs import function_name, holds_code
 from tfinv.loading.keras2.reading import Description
-from tfinv.loading.keras2.upgrading import release_of
+from tfinv.loading.keras2.upgrading import is_built_in, release_of
 from tfinv.loading.keras_file import CustomObjects
 from tfinv.spelling import spell
 
@@ -24,8 +24,9 @@ _AS_A_GRAPH = "export it as a SavedModel or to ONNX with the Keras that wrote it
 def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> keras.Model:
     """None of the file's code runs."""
     description = Description.read(path, is_hdf5)
+    _refuse_corner_crop(description)
     with_keras = functools.partial(_load_with_keras, description)
-    # Keras reads some old files that are not rebuilt here, such as one with a custom model class.
+    # Each reads some files that the other does not. Only Keras builds a custom model class.
     attempts = (
         (description.rebuild, with_keras)
         if description.needs_rebuilding
@@ -41,6 +42,16 @@ def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> kera
             model.loss = description.loss  # it stays uncompiled, but this tells what it is for
             return model
     raise _explained(description, errors[0]) from errors[0]
+
+
+def _refuse_corner_crop(file: Description) -> None:
+    """Keras would load it, and give other scores."""
+    kinds = (entry["class_name"] for entry in filter(is_built_in, file.entries()))
+    if release_of(file.keras_version) in ((3, 6), (3, 7)) and "RandomCrop" in kinds:
+        raise InputError(
+            f"{file.path} has a RandomCrop of Keras {file.keras_version}, which cuts out a corner "
+            f"outside training, as no later release does. To measure it, {_AS_A_GRAPH}."
+        )
 
 
 def _load_with_keras(file: Description, custom_objects: CustomObjects) -> keras.Model:

@@ -23,52 +23,64 @@ def release_of(version: str) -> Release:
 def upgraded(node: Entry, release: Release) -> Entry:
     """Takes each object of a file's JSON, the innermost first."""
     match node:
-        case {"class_name": str(kind), "config": dict(config)} if release:
-            new_kind, config = _upgraded_layer(kind, config, release)
-            return node | {"class_name": new_kind, "config": config}
+        case {"config": {"layers": list(inner)} as config} if (3, 0) <= release < (3, 11):
+            return node | {"config": config | {"layers": list(map(_with_bare_ends, inner))}}
+        case {"class_name": str(kind), "config": dict(config)} if release and is_built_in(node):
+            kind, config = _upgraded_layer(kind, config, release)
+            return node | {"class_name": kind, "config": config}
     return node
 
 
+def is_built_in(entry: Entry) -> bool:
+    return not entry.get("registered_name")
+
+
 def _upgraded_layer(kind: str, config: Entry, release: Release) -> tuple[str, Entry]:
-    match kind:
-        case "Lambda" if config.get("function_type") == "lambda":
-            return _without_code(config)
-        case "RandomCrop" if release < (3, 6):  # outside training, it resized and now does nothing
-            size = {key: config[key] for key in ("name", "height", "width")}
-            return "Resizing", size | {"crop_to_aspect_ratio": True}
-        case "RandomRotation":
+    match kind, config:
+        case "Lambda", {"function_type": "lambda", "function": function}:
+            return _without_code(config, _code_of(function))
+        case "RandomCrop", {"height": height, "width": width, "seed": _} if release < (3, 6):
+            # Outside training it resized, where today's does nothing.
+            size = {"height": height, "width": width, "crop_to_aspect_ratio": True}
+            return "Resizing", _place_of(config) | size
+        case "RandomRotation", {"value_range": _, "fill_mode": _}:
             return kind, {key: value for key, value in config.items() if key != "value_range"}
-        case "RandomShear":
-            return kind, config | {key: _unsigned(config[key]) for key in ("x_factor", "y_factor")}
-    if (3, 0) <= release < (3, 11) and isinstance(config.get("layers"), list):
-        return kind, config | {"layers": list(map(_with_bare_ends, config["layers"]))}
+        case "RandomShear", {"x_factor": across, "y_factor": down}:
+            return kind, config | {"x_factor": _unsigned(across), "y_factor": _unsigned(down)}
     return kind, config
 
 
-def _with_bare_ends(entry: Entry) -> Entry:
+def _place_of(config: Entry) -> Entry:
+    """Returns what a layer hands on to the one that takes its place."""
+    return {key: config[key] for key in ("name", "batch_input_shape") if key in config}
+
+
+def _with_bare_ends(entry: Any) -> Any:
     """A model's one input or output was written as a list of one, which now means just that."""
-    config = dict(entry["config"])
     for key in ("input_layers", "output_layers"):
-        match config.get(key):
-            case [[str(), int(), int()] as tensor]:
-                config[key] = tensor
-    return entry | {"config": config}
+        match entry:
+            case {"config": dict(config)} if _is_list_of_one(config.get(key)):
+                entry = entry | {"config": config | {key: config[key][0]}}
+    return entry
+
+
+def _is_list_of_one(tensors: Any) -> bool:
+    return isinstance(tensors, list) and len(tensors) == 1
 
 
 def _unsigned(factor: Any) -> Any:
     """The layer wrote a factor as the range from its negative, which it does not accept."""
     match factor:
-        case [low, high] | {"config": [low, high]} | {"items": [low, high]} if low == -high:
+        case [low, high] | {"config": [low, high]} | {"items": [low, high]} if low == -high != 0:
             return high
     return factor
 
 
-def _without_code(config: Entry) -> tuple[str, Entry]:
+def _without_code(config: Entry, code: bytes) -> tuple[str, Entry]:
     """Replaces Keras 2's Lambda layer if its function is one of keras.applications."""
-    code = _code_of(config["function"])
     arguments = config.get("arguments") or {}
     if _INCEPTION_RESNET_FILE.search(code) and set(arguments) == {"scale"}:
-        return "CustomScaleLayer", {"name": config["name"], **arguments}
+        return "CustomScaleLayer", _place_of(config) | arguments
     source = _APPLICATION_FILE.search(code)
     family = source[1].decode() if source else ""
     if b"preprocess_input" not in code or not hasattr(keras.applications, family):
@@ -78,8 +90,7 @@ def _without_code(config: Entry) -> tuple[str, Entry]:
         "class_name": "function",
         "config": "preprocess_input",
     }
-    kept = {key: config[key] for key in ("name", "batch_input_shape") if key in config}
-    return "Lambda", kept | {"function": function, "arguments": arguments}
+    return "Lambda", _place_of(config) | {"function": function, "arguments": arguments}
 
 
 def _code_of(function: Any) -> bytes:
