@@ -229,6 +229,17 @@ def test_a_namesake_of_such_a_layer_is_not_taken_for_it(tmp_path):
         tfinv.load(with_layer(tmp_path, "StochasticDepth", survival_probability=0.5))
 
 
+def test_layers_whose_name_or_arguments_keras_3_lacks(tmp_path):
+    expected = tfinv.load(with_layer(tmp_path, "Dropout", rate=0.5)).adapter.predict(IMAGES)
+    path = with_layer(tmp_path, "SpatialDropout2D", rate=0.5, trainable=True, noise_shape=None)
+    assert_close(tfinv.load(path).adapter.predict(IMAGES), expected)
+    with h5py.File(shutil.copy(KERAS2 / "nested.h5", path), "r+") as file:
+        text = file.attrs["model_config"]
+        assert '"BatchNormalization"' in text
+        file.attrs["model_config"] = text.replace('"BatchNorm', '"SyncBatchNorm')
+    assert_close(tfinv.load(path).adapter.predict(IMAGES), SCORES["nested"])
+
+
 def test_a_slash_in_a_layers_name(tmp_path):
     path = Path(shutil.copy(KERAS2 / "nested.keras", tmp_path))
     with zipfile.ZipFile(KERAS2 / "nested.keras") as source, zipfile.ZipFile(path, "w") as archive:

@@ -4,6 +4,7 @@ import functools
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -26,12 +27,11 @@ def load_model(path: Path, custom_objects: CustomObjects, is_hdf5: bool) -> kera
     description = Description.read(path, is_hdf5)
     _refuse_corner_crop(description)
     with_keras = functools.partial(_load_with_keras, description)
-    # Each reads some files that the other does not. Only Keras builds a custom model class.
-    attempts = (
-        (description.rebuild, with_keras)
-        if description.needs_rebuilding
-        else (with_keras, description.rebuild)
-    )
+    attempts: list[Callable[[CustomObjects], keras.Model]]
+    if description.needs_rebuilding:
+        attempts = [description.rebuild, with_keras]  # only Keras builds a custom model class
+    else:
+        attempts = [with_keras, description.rebuild] if is_hdf5 else [with_keras]
     errors = []
     for attempt in attempts:
         try:

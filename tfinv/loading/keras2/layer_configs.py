@@ -30,6 +30,7 @@ _IDLE_BY_CLASS = {
     "DepthwiseConv2D": _UNUSED_KERNEL,
     "MultiHeadAttention": {"query_shape", "key_shape", "value_shape", "softmax_robust_masking"},
     "SeparableConv2D": _UNUSED_KERNEL,
+    **{f"SpatialDropout{rank}D": {"trainable", "noise_shape"} for rank in (1, 2, 3)},
 }
 # Keras 2's hard sigmoid has the slope 1/5, and Keras 3's has 1/6.
 _HARD_SIGMOID_RATIO = 6 / 5
@@ -131,6 +132,8 @@ def _translated(kind: str, config: dict[str, Any]) -> tuple[str, dict[str, Any]]
     }
     if isinstance(config.get("dtype"), dict):  # a policy of mixed precision
         config["dtype"] = config["dtype"]["config"]["name"]
+    if kind == "SyncBatchNormalization":  # it differs only in training on several devices
+        kind = "BatchNormalization"
     match kind:
         case "BatchNormalization" if isinstance(config.get("axis"), list):
             (config["axis"],) = config["axis"]

@@ -93,6 +93,8 @@ class Description:
         model = build(self.model, objects, self.is_keras2)
         if not model.inner:
             raise ValueError("it is a subclassed model, whose wiring is code")
+        if model.layer is None or not model.layer.built:  # it would have no weights to load into
+            raise ValueError("it does not record the shape of its input")
         if self.is_hdf5:
             with h5py.File(self.path) as file:
                 load_h5_weights(model, file)
