@@ -100,6 +100,17 @@ def test_a_custom_layer_is_named_and_can_be_supplied(tmp_path):
     )
 
 
+def test_weights_are_not_skipped_for_want_of_an_input_shape(tmp_path):
+    def edit(entry):
+        if entry["class_name"] == "Sequential":
+            del entry["config"]["layers"][0]
+            entry["config"].pop("build_input_shape", None)
+        entry.pop("build_config", None)
+
+    with pytest.raises(InputError, match="does not record the shape of its input"):
+        tfinv.load(as_written_by("2.15.0", classifier(), tmp_path / "m.keras", edit))
+
+
 def test_weights_that_do_not_fit_are_not_skipped(tmp_path):
     path = edited(tmp_path, lambda entries: entries[-1]["config"].update(use_bias=False))
     with pytest.raises(InputError, match=r"the stored weights of dense\w* do not fit"):
@@ -238,6 +249,19 @@ def test_layers_whose_name_or_arguments_keras_3_lacks(tmp_path):
         assert '"BatchNormalization"' in text
         file.attrs["model_config"] = text.replace('"BatchNorm', '"SyncBatchNorm')
     assert_close(tfinv.load(path).adapter.predict(IMAGES), SCORES["nested"])
+
+
+def test_a_layer_with_the_name_that_keras_gives_the_next_operation(tmp_path):
+    number = keras.Input((1,))
+    for _ in range(2):  # the first may have no number
+        last = keras.Function(number, keras.ops.true_divide(number, 2)).operations[-1].name
+    stem, count = last.rsplit("_", 1)
+
+    def edit(entries):
+        entries[-2]["name"] = entries[-2]["config"]["name"] = f"{stem}_{int(count) + 1}"
+        entries[-1]["inbound_nodes"][0][0][0] = entries[-2]["name"]
+
+    assert_close(tfinv.load(edited(tmp_path, edit)).adapter.predict(IMAGES), SCORES["caffe"])
 
 
 def test_a_slash_in_a_layers_name(tmp_path):

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+import keras
 import numpy as np
 import pytest
 from packaging.version import Version
@@ -113,6 +114,7 @@ def assert_producers_scores(path, share=0.01, **options):
     expected = answers["scores"].astype("float32")
     spread = np.ptp(expected, axis=0).max()
     assert spread > 1e-3
+    keras.backend.clear_session(free_memory=False)  # names are numbered as in a new process
     scores = tfinv.load(path, input_range=(0, 255), **options).predict(answers["images"])
     np.testing.assert_allclose(scores, expected, rtol=0, atol=share * spread)
 

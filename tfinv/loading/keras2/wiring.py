@@ -101,6 +101,8 @@ def _functional(config: dict[str, Any], parts: list[GraphPart]) -> keras.Model:
             while calls and all(map(is_made, _sources(calls[0]))):
                 args, kwargs = tensors(calls.pop(0))
                 result = part.steps[0](*args, **kwargs)
+                if part.layer is None:
+                    _name_operation(result, f"{valid_name(part.name)}_{len(results[part.name])}_op")
                 for step in part.steps[1:]:
                     result = step(result)
                 results[part.name].append(result)
@@ -108,6 +110,13 @@ def _functional(config: dict[str, Any], parts: list[GraphPart]) -> keras.Model:
             raise ValueError("its layers do not connect")
     inputs, outputs = (_unlisted(tensors(end)) for end in ends)
     return keras.Model(inputs, outputs, name=valid_name(config["name"]))
+
+
+def _name_operation(result: Tensor, name: str) -> None:
+    """The name that Keras gives it, such as multiply_1, may be that of a layer in the file."""
+    operation = result._keras_history.operation  # no public call gives it
+    if not isinstance(operation, keras.Layer):
+        operation.name = name
 
 
 def _arguments(node: Any, names: set[str]) -> tuple[list[Any], dict[str, Any]]:
