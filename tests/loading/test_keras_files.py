@@ -288,6 +288,13 @@ def test_inception_resnets_lambda_layer_is_rebuilt_and_not_run(tmp_path):
     assert_close(tfinv.load(edited(tmp_path, edit)).adapter.predict(IMAGES), SCORES["caffe"], 1e-4)
 
 
+@pytest.mark.parametrize("family", ["resnet", "resnet50", "imagenet_utils", "densenet"])
+def test_each_familys_own_preprocess_input_takes_the_place_of_its_code(family, tmp_path):
+    code = compiled_code("def preprocess_input(x): 1 / 0", f"keras/applications/{family}.py")
+    layer = tfinv.load(with_layer(tmp_path, "Lambda", **code)).model.layers[-3]
+    assert layer.function is getattr(keras.applications, family).preprocess_input
+
+
 def test_keras_2s_lambda_layer_of_preprocess_input_is_rebuilt_and_not_run(tmp_path):
     rescaled = with_layer(tmp_path, "Rescaling", scale=1 / 127.5, offset=-1)
     expected = tfinv.load(rescaled).adapter.predict(IMAGES)

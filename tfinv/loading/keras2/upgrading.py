@@ -85,6 +85,8 @@ def _without_code(config: Entry, code: bytes) -> tuple[str, Entry]:
     family = source[1].decode() if source else ""
     if b"preprocess_input" not in code or not hasattr(keras.applications, family):
         return "Lambda", config
+    if family == "resnet":  # Keras finds the function only under its first public name
+        family = "resnet50"
     function = {
         "module": f"keras.applications.{family}",
         "class_name": "function",
