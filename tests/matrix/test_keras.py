@@ -5,11 +5,11 @@ from importlib.metadata import version
 import keras
 import numpy as np
 import pytest
-from packaging.version import Version
 from producing import opens, produced
 
 import tfinv
 from tfinv import InputError
+from tfinv.loading.keras2.upgrading import release_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -94,7 +94,7 @@ def can_save(release, name, file):
 
 def imports_for(release, name):
     """These releases do not record whose preprocess_input a Lambda layer calls."""
-    is_unnamed = Version("3") <= Version(release) < Version("3.16")
+    is_unnamed = (3, 0) <= release_of(release) < (3, 16)
     return [LAMBDA_MODULES[name]] if is_unnamed and name in LAMBDA_MODULES else []
 
 
