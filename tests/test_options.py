@@ -1,7 +1,13 @@
 """An option is declared once, and each kind of caller reads it in their own words."""
 
 import inspect
+import os
+import shlex
+import shutil
+import subprocess
 import typing
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,11 +16,15 @@ from support import command
 
 import tfinv
 from tfinv import InputError
+from tfinv.api.options import AUDIT, EVALUATE, FIX, LOAD
 from tfinv.cli import app
+from tfinv.evaluation.audit_protocol import AuditProtocol
 from tfinv.evaluation.protocol import Protocol
 from tfinv.loading.input_spec import InputSpec
+from tfinv.options import checked
+from tfinv.repair.advice import Adviser
 from tfinv.runs.recipe import Recipe
-from tfinv.spelling import spell, spelling
+from tfinv.spelling import quoted, spell, spelling
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -93,3 +103,75 @@ def test_a_message_names_an_option_as_its_reader_types_it(option, in_python, in_
 
 def test_a_name_that_looks_like_an_option_stays_as_it_is():
     assert "`pad=2`.keras does not" in command("audit", "`pad=2`.keras", exit_code=2).stderr
+
+
+# A value for each option that advice can carry, in the most awkward form that Python takes.
+ADVISED = {
+    "input_range": (-1, 1),
+    "mean": np.array([-0.123456789, 0.5, 1]),
+    "std": "0.5 0.25 1",
+    "bgr": True,
+    "class_names": Path("my labels.txt"),
+    "output": 0,
+    "scores": "logits",
+    "image_size": [8, 9],
+    "resize": "crop",
+    "resized_by": "opencv",
+    "pad": np.int64(2),
+    "pixel_range": np.array([-1024, 16_777_215.0]),
+    "imports": [Path("my layers.py"), "more"],
+    "skip_bad_files": True,
+    "ignore_labels": True,
+    **dict.fromkeys(("subpixel", "flip", "turns", "resizers"), False),
+    **dict.fromkeys(("rotate", "shear", "brightness", "contrast", "blur", "noise"), 0.123456789),
+    "translate": "10%",
+    "scale": (0.8, 1.25),
+    "jpeg": 50,
+    "transforms": ["my own.py:fog", "my own.py:rain"],
+    "edge": "reflect",
+    "interpolation": "nearest",
+    "protocol": "mouton",
+    "engine": "plain",
+    "precision": "float32",
+    "limit": 50,
+    "mixed": np.True_,
+    "joint": (5, 31),
+    "per_class": True,
+    "misclassified": True,
+    "grid": 5,
+    "skip": {"map", "worst"},
+    "seed": 7,
+    "group_by": r"-(slide \d+)'s",
+    "require": ["ptop1<0.05", "accuracy>0.9"],
+    "remedy": ("views", "average"),
+}
+VERBS = {"audit": AUDIT, "evaluate": EVALUATE, "fix": FIX, "export": LOAD}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_advice_parses_to_the_values_that_were_given(verb, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my own.py").write_text("def fog(images, rng): return images\nrain = fog\n")
+    Path("my labels.txt").write_text("cat\ndog\n")
+    fields = {each.name: each.field for each in VERBS[verb]}
+    can_be_carried = fields.keys() & {*InputSpec.model_fields, *AuditProtocol.model_fields}
+    assert can_be_carried <= ADVISED.keys()
+    given = {name: ADVISED[name] for name in fields if name in ADVISED}
+    model = SimpleNamespace(path=Path("my model.keras"), run_folder=None, name="mine")
+    advice = Adviser(model, None, {}).to_run(verb, "", **given)
+    _, _, path, *words = shlex.split(advice.command)
+    parsed = typer.main.get_group(app).commands[verb].make_context(verb, [path, *words]).params
+    assert path == "my model.keras"
+    for name, value in given.items():
+        kind = fields[name].rebuild_annotation()
+        found, expected = (checked(name, each, kind) for each in (parsed[name], value))
+        if name == "transforms":
+            found, expected = ([each.name for each in side] for side in (found, expected))
+        assert found == expected, name
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs Bash")
+def test_a_shell_reads_a_name_that_is_not_utf8_from_advice():
+    name = os.fsdecode(b"Ann's \\ caf\xe9.keras")
+    printed = subprocess.check_output(["bash", "-c", f"printf %s {quoted(name)}".encode()])
+    assert printed == os.fsencode(name)

@@ -2,21 +2,28 @@
 
 import functools
 import re
+import types
+import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self, TypeAlias
 
 import pydantic
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tfinv.errors import InputError, unknown
-from tfinv.spelling import spell
+from tfinv.spelling import FLAGS, Flag, spell
 
 
 class Options(pydantic.BaseModel):
     """Checked settings that cannot change."""
 
     model_config = pydantic.ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **keywords: Any) -> None:
+        FLAGS.update({name: _flag(x) for name, x in cls.model_fields.items() if x.description})
 
     @classmethod
     def own(cls, given: Mapping[str, object]) -> dict[str, object]:
@@ -33,9 +40,41 @@ class Options(pydantic.BaseModel):
             )
 
 
-def option(default: object, text: str, metavar: str | None = None, **field: Any) -> Any:
-    """Declares an option. `text` and `metavar` are what `--help` shows of it."""
-    return pydantic.Field(default, description=text, title=metavar, **field)
+def option(
+    default: object,
+    text: str,
+    metavar: str | None = None,
+    *,
+    repeated: bool = False,
+    negatable: bool = False,
+    **field: Any,
+) -> Any:
+    """Declares an option. `text` and `metavar` are what `--help` shows of it.
+
+    Args:
+        repeated: Its flag is given once for each value.
+        negatable: A switch that a verb may turn on by itself, and that so needs a --no- form.
+    """
+    flag: dict[str, Any] = {"repeated": repeated, "negatable": negatable or default is True}
+    return pydantic.Field(default, description=text, title=metavar, json_schema_extra=flag, **field)
+
+
+def _flag(field: FieldInfo) -> Flag:
+    declared = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+    if declared.get("repeated"):
+        return Flag("repeated")
+    is_tuple = typing.get_origin(parsed_type(field.annotation)) is tuple
+    return Flag("apart" if is_tuple else "joined", bool(declared.get("negatable")))
+
+
+def parsed_type(annotation: object) -> Any:
+    """Returns the type that a command parses. Any other stays text, for pydantic to read."""
+    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated or (origin in (typing.Union, types.UnionType) and type(None) in parts):
+        return parsed_type(parts[0])
+    if origin is tuple and ... not in parts:
+        return tuple[*map(parsed_type, parts)]  # type: ignore[misc]
+    return annotation if annotation in (bool, int, float) else str
 
 
 def expecting(words: str, refused: type | tuple[type, ...] = ()) -> pydantic.WrapValidator:

@@ -2,15 +2,30 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 Style: TypeAlias = Literal["arguments", "flags", "keys"]
 
+
+class Flag(NamedTuple):
+    """How a command takes an option.
+
+    Attributes:
+        values: Whether several values follow the flag one by one, each repeat it, or are joined
+            by commas.
+        is_negatable: Whether the switch has a --no- form.
+    """
+
+    values: Literal["apart", "repeated", "joined"] = "joined"
+    is_negatable: bool = False
+
+
+FLAGS: dict[str, Flag] = {}
+"""Each class of `Options` enters its own, so that a parser and a message cannot differ."""
+
 _OTHER_FLAGS = {"imports": "--import", "options": "--set", "transforms": "--transform"}
-_TAKE_TWO_VALUES = ("scale", "image_size", "input_range", "pixel_range", "joint")
-_NEGATABLE = ("deterministic", "subpixel", "flip", "turns", "resizers", "pictures")
 _NO_VALUE = object()
 
 _style: Style = "arguments"  # no context variable, since a command's threads must spell alike
@@ -46,20 +61,47 @@ def spell_all(options: Mapping[str, object]) -> str:
 def as_flag(option: str, value: object = _NO_VALUE) -> str:
     """Returns an option and its value as they are typed in a shell."""
     flag = _OTHER_FLAGS.get(option, f"--{option.replace('_', '-')}")
+    form = FLAGS.get(option, Flag())
+    value = getattr(value, "tolist", lambda: value)()  # NumPy's arrays and numbers
     if value is _NO_VALUE or value is True:
         return flag
-    if value is False and option in _NEGATABLE:
+    if value is False and form.is_negatable:
         return f"--no-{flag[2:]}"
     if value is False or value is None:
         return f"no {flag}"
     if isinstance(value, dict):
         return " ".join(f"{flag} {key}={format_value(item)}" for key, item in value.items())
-    if isinstance(value, tuple | list) and option in ("imports", "transforms"):
-        return " ".join(as_flag(option, str(each)) for each in value) or f"no {flag}"
-    if isinstance(value, tuple | list) and option in _TAKE_TWO_VALUES:
-        return " ".join([flag, *map(format_value, value)])
-    text = os.fspath(value) if isinstance(value, str | os.PathLike) else format_value(value)
-    return f"{flag} {shlex.quote(text)}"
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return f"{flag} {quoted(_exact(value))}"
+    if form.values == "apart":
+        return " ".join([flag, *map(_exact, value)])
+    if form.values == "repeated":
+        return " ".join(f"{flag} {quoted(_exact(each))}" for each in value) or f"no {flag}"
+    return f"{flag} {quoted(format_value(list(value)))}"
+
+
+def quoted(text: str) -> str:
+    """Returns one word for a shell. Bytes that are not UTF-8 get the escapes of Bash and Zsh."""
+    if is_utf8(text):
+        return shlex.quote(text)
+    plain = text.replace("\\", "\\\\").replace("'", "\\'")
+    return f"$'{os.fsencode(plain).decode(errors='backslashreplace')}'"
+
+
+def is_utf8(name: str | os.PathLike[str]) -> bool:
+    return escaped(name) == os.fspath(name)
+
+
+def escaped(name: str | os.PathLike[str]) -> str:
+    """Returns a file's name as text that can be stored. A byte that is not UTF-8 is an escape."""
+    return os.fspath(name).encode(errors="backslashreplace").decode()
+
+
+def _exact(value: object) -> str:
+    """Unlike `format_value`, it drops no digit."""
+    if isinstance(value, float):
+        return repr(float(value)).removesuffix(".0")
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def format_value(value: object) -> str:

@@ -60,7 +60,10 @@ class Thresholds(Options):
     """What a model must meet."""
 
     require: _OneOrMore = option(
-        (), "A threshold to check, as in 'ptop1<0.05'. A command exits with 1 on a miss.", "TEST"
+        (),
+        "A threshold to check, as in 'ptop1<0.05'. A command exits with 1 on a miss.",
+        "TEST",
+        repeated=True,
     )
 
     @property
@@ -96,7 +99,9 @@ class InspectOptions(ReportOptions):
 class FixOptions(Grouping, ReportOptions, Thresholds):
     """The options of `fix` that neither limit the repair nor shape its test."""
 
-    remedy: _OneOrMore = option((), f"Try only these: {', '.join(REMEDIES)}.", "NAME")
+    remedy: _OneOrMore = option(
+        (), f"Try only these: {', '.join(REMEDIES)}.", "NAME", repeated=True
+    )
     overwrite: Switch = _OVERWRITE
 
 
@@ -134,13 +139,11 @@ class OptionSet:
         general: The classes whose options stand first in `--help`.
         by_heading: The others. An option that two of them have belongs to the first.
         without: Options of these that the verb does not take.
-        negatable: Switches that may be on without being named, and so need a --no- form.
     """
 
     general: Collection[type[Options]]
     by_heading: Mapping[str, type[Options]]
     without: Collection[str] = ()
-    negatable: Collection[str] = ()
 
     def __iter__(self) -> Iterator[DeclaredOption]:
         seen = set(self.without)
@@ -157,7 +160,6 @@ class OptionSet:
 AUDIT = OptionSet(
     [Thresholds, TimeLimit, ReportOptions, Grouping],
     {"Transforms": Ranges, "Measures": AuditProtocol, _TABLES: TableOptions, _FOREIGN: InputSpec},
-    negatable=["subpixel", "flip", "turns", "resizers"],
 )
 EVALUATE = OptionSet(
     [TimeLimit, ReportOptions, Grouping],
@@ -190,7 +192,6 @@ TRAIN = OptionSet(
         _FOREIGN: InputSpec,
     },
     without=["class_names"],
-    negatable=["flip"],
 )
 LOAD = OptionSet([], {_FOREIGN: InputSpec})
 PREDICT = OptionSet(

@@ -84,7 +84,12 @@ class InputSpec(Options):
     pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")
     imports: Annotated[
         tuple[str, ...], BeforeValidator(lambda value: list(map(str, np.ravel(value))))
-    ] = option((), "Modules or .py files that define its custom layers. They are run.", "MODULE")
+    ] = option(
+        (),
+        "Modules or .py files that define its custom layers. They are run.",
+        "MODULE",
+        repeated=True,
+    )
 
     def filled_from(self, other: Self) -> Self:
         """Takes the other's value wherever this one was given none."""

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
@@ -24,7 +23,7 @@ from tfinv.results.record import AFTER, Advice, Doubt, RepairRecord
 from tfinv.results.verdicts import Verdict, is_fragile
 from tfinv.results.wording import done, listed
 from tfinv.runs.run import MODEL_FILE
-from tfinv.spelling import as_flag, spell
+from tfinv.spelling import as_flag, quoted, spell
 from tfinv.transforms.files import Resizers
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 from tfinv.transforms.table import TRANSFORMS, WORDS
@@ -94,7 +93,7 @@ class Adviser:
             return Advice(words, self._call(verb, arguments))
         arguments |= {"out": self._new_run()} if verb == "fix" else {}
         flags = (as_flag(name, value) for name, value in arguments.items())
-        return Advice(words, " ".join(["tfinv", verb, shlex.quote(self._path), *flags]))
+        return Advice(words, " ".join(["tfinv", verb, quoted(self._path), *flags]))
 
     def _to_settle(self, verb: str, doubt: Doubt) -> Advice:
         """Repeats the user's command, with the options that fit in the place of its own."""
@@ -220,7 +219,7 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
         words = f"It is better, but still fragile. {words}"
     if record.scope:
         words = f"{use} only if it will see no other class than those of these images."
-    return Advice(words, shlex.join(["tfinv", "export", _short(folder)]) if can_export else "")
+    return Advice(words, f"tfinv export {quoted(_short(folder))}" if can_export else "")
 
 
 def _not_moves(verdict: Verdict) -> list[str]:

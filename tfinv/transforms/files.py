@@ -86,7 +86,11 @@ class Resizers(FileTransform):
     option = TransformOption(
         "resizers",
         Switch,
-        option(False, "Resize as Pillow, OpenCV, TensorFlow, PyTorch and Keras do, and crop."),
+        option(
+            False,
+            "Resize as Pillow, OpenCV, TensorFlow, PyTorch and Keras do, and crop.",
+            negatable=True,
+        ),
     )
     ranged_numbers = 0
     passes = 4  # two share a filter, and the model's own filter and fit need no pass

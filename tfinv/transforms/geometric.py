@@ -133,7 +133,9 @@ class Subpixel(GeometricTransform):
 
     name = "subpixel"
     option = TransformOption(
-        "subpixel", Switch, option(False, "Shifts of up to half a pixel, always bilinear.")
+        "subpixel",
+        Switch,
+        option(False, "Shifts of up to half a pixel, always bilinear.", negatable=True),
     )
     is_shift = True
     needs_bilinear = True
@@ -292,7 +294,9 @@ class Mirror(Symmetry):
     """The mirror image, left to right."""
 
     name = "flip"
-    option = TransformOption("flip", Switch, option(False, "Mirror images, left to right."))
+    option = TransformOption(
+        "flip", Switch, option(False, "Mirror images, left to right.", negatable=True)
+    )
     leaves_gaps = False
     words = Words("Mirror", "mirrored left to right", "--flip", grid="the mirror image")
 
@@ -307,7 +311,7 @@ class QuarterTurns(Symmetry):
     """One, two or three clockwise quarter turns."""
 
     name = "turns"
-    option = TransformOption("turns", Switch, option(False, "Quarter turns."))
+    option = TransformOption("turns", Switch, option(False, "Quarter turns.", negatable=True))
     words = Words(
         "Quarter turns", "given one to three quarter turns", "--turns", grid="every quarter turn"
     )

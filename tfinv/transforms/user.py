@@ -156,6 +156,7 @@ USER_OPTION = TransformOption(
         "Your own function(images, rng), of floats in 0 to 1. Its file is run. In Python, a dict "
         "from names to functions.",
         "FILE.py:FUNCTION",
+        repeated=True,
     ),
 )
 UserTransform.option = USER_OPTION
