@@ -78,3 +78,27 @@ def test_an_oblong_gets_half_turns_and_a_deep_model_shows_the_layers_around_the_
 def test_a_layer_that_makes_a_square_oblong_breaks():
     results = inspect([layers.MaxPooling2D((1, 2), name="pool"), layers.GlobalMaxPooling2D()])
     assert marked(results) == ["pool"]
+
+
+def steerable(*middle):
+    ending = [RotationPooling(), layers.GlobalAveragePooling2D()]
+    return [RotationConv2D(2, 3, padding="same"), *middle, *ending]
+
+
+def test_a_batch_norm_over_the_orientations_is_named_before_and_after_training():
+    block = keras.Sequential([layers.BatchNormalization(axis=3, name="norm")], name="block")
+    with pytest.warns(tfinv.TfinvWarning, match="axis 3 in block/norm. In the maps"):
+        inspect(steerable(block, layers.BatchNormalization()))
+    trained = layers.BatchNormalization(axis=3, gamma_initializer="uniform", name="norm")
+    with pytest.warns(tfinv.TfinvWarning, match="axis 3 in norm"):
+        results = inspect(steerable(trained))
+    assert marked(results) == ["norm"]
+    assert "Leave its axis at -1" in said(results)
+
+
+def test_a_plain_convolution_is_named_with_what_replaces_it():
+    results = inspect([layers.Conv2D(2, 3, name="stem"), *steerable()])
+    assert marked(results) == ["stem"]
+    assert "RotationConv2D(filters, 1)" in said(results)
+    with pytest.raises(ValueError, match="Kernel shape must have the same length as input"):
+        inspect(steerable(layers.Conv2D(2, 1)))  # as the manual quotes it

@@ -143,6 +143,22 @@ def _shown_apart(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
         )
 
 
+_FOR_ANY_STEERABLE_NETWORK = (
+    "Give each RotationConv2D the same rotations, subsample with BlurPool2D(centered=True), and "
+    "end with RotationPooling and a global pool."
+)
+_IN_A_STEERABLE_NETWORK = {
+    "BatchNormalization": (
+        "Leave its axis at -1, the filters: axis 3 of a RotationConv2D's maps is the orientations."
+    ),
+    **dict.fromkeys(
+        ("Conv2D", "SeparableConv2D", "DepthwiseConv2D", "Conv3D"),
+        "A plain convolution does not rotate its filters. Use RotationConv2D, and "
+        "RotationConv2D(filters, 1) for a shortcut, with BlurPool2D(centered=True) for a stride.",
+    ),
+}
+
+
 def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     if not (profile := select(rows, metric="turn_error")):
         return
@@ -160,10 +176,9 @@ def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Fi
             0,
         )
         return
-    is_steerable = select(profile[: profile.index(row)], kind="RotationConv2D")
+    is_steerable = select(profile, kind="RotationConv2D")
     remedy = (
-        "Give each RotationConv2D the same rotations, subsample with BlurPool2D(centered=True), "
-        "and end with RotationPooling and a global pool."
+        _IN_A_STEERABLE_NETWORK.get(str(row.kind), _FOR_ANY_STEERABLE_NETWORK)
         if is_steerable
         else "Canonicalize can make its predictions invariant all the same."
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfinv.backend import Tensor, full_float32
 from tfinv.data.splits import sample_positions
 from tfinv.errors import InputError, warn
-from tfinv.evaluation.inspection.rotation_profile import rotation_rows
+from tfinv.evaluation.inspection.rotation_profile import misplaced_batch_norms, rotation_rows
 from tfinv.evaluation.inspection.shift_profile import example_maps, profile_rows, shiftability_map
 from tfinv.evaluation.inspection.theory import homogeneity_rows
 from tfinv.evaluation.measures.gallery import as_bytes
@@ -41,6 +41,8 @@ def inspect_models(comparison: Comparison, degrees: float) -> Results:
     ]
     if not visible:
         raise InputError(notes[0])
+    for group in visible:
+        notes += misplaced_batch_norms(group.name, group.seeds[0])
     scorer = Scorer(comparison, Protocol().fitted_to(comparison)[0])
     transformer = partial(_transformer, degrees=degrees)
     views = (example_maps, shiftability_map, _dense_weights, transformer, _capsules)

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
 from tfinv.data.splits import sample_positions
+from tfinv.data.text import some
 from tfinv.evaluation.inspection.shift_profile import some_channels
 from tfinv.evaluation.measures.sensitivity import few_images
 from tfinv.evaluation.scoring.scorer import Scorer
+from tfinv.graph.copying import sublayers
 from tfinv.graph.taps import Pick, Tap, can_tap, tap
 from tfinv.layers import RotationConv2D
 from tfinv.layers.groups import Group
@@ -40,6 +42,26 @@ def rotation_rows(scorer: Scorer) -> list[Row]:
             about = {"layer": tapped.name, "kind": type(tapped.layer).__name__}
             rows.append(group.row("inspect", 90 * turns[0], "turn_error", by_seed, **about))
     return rows
+
+
+def misplaced_batch_norms(name: str, model: Model) -> list[str]:
+    """Names those that will break the symmetry. Until they are trained, no error shows them."""
+    steerable = [x for x in sublayers(model.keras_model) if isinstance(x, RotationConv2D)]
+    if {layer.data_format for layer in steerable} != {"channels_last"}:
+        return []
+
+    def pick(layer: layers.Layer, maps: Tensor, _: Tensor) -> Tensor:
+        is_of_maps = isinstance(layer, layers.BatchNormalization) and len(maps.shape) == 5
+        return maps if is_of_maps and layer.axis in (3, -2) else None
+
+    taps, _ = tap(model.keras_model, pick)
+    if not taps:
+        return []
+    listed = some([each.name for each in taps])
+    return [
+        f"In {name}, batch norm acts on axis 3 in {listed}. In the maps of a RotationConv2D that "
+        "is the orientations, so training breaks the symmetry. Leave its axis at -1."
+    ]
 
 
 def _errors(
