@@ -63,8 +63,9 @@ def file_ids(names: Iterable[str]) -> Ids:
 
 def pixel_fingerprint(images: Images, labels: NDArray[np.int64]) -> str:
     digest = hashlib.sha256(repr(images.shape).encode())
-    for start in range(0, len(images), 64):
-        digest.update(np.ascontiguousarray(images[start : start + 64]).data)
+    step = max(_VALUES_A_BATCH // math.prod(images.shape[1:]), 1)
+    for start in range(0, len(images), step):
+        digest.update(np.ascontiguousarray(images[start : start + step]).data)
     digest.update(labels.astype("<i8").tobytes())
     return digest.hexdigest()[:16]
 

@@ -18,6 +18,7 @@ from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.splits import too_few_groups
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import save_model
+from tfinv.loading.model import batch_size
 from tfinv.progress import Progress, duration
 from tfinv.runs.recipe import History
 from tfinv.runs.run import (
@@ -136,7 +137,8 @@ class Fitting:
                 after_save(history)
                 self.progress.say(_summary(history[-1], self._planned_epochs(history)))
                 if not transformer_is_lost:
-                    canvases = self.run.preprocessing(self.training.images[:32])
+                    count = min(32, batch_size(self.run.preprocessing.canvas))
+                    canvases = self.run.preprocessing(self.training.images[:count])
                     rate = epoch.highest_rate
                     transformer_is_lost = warn_of_lost_transformer(self.model, canvases, rate)
             if self.recipe.is_out_of_patience(history):

@@ -1,12 +1,13 @@
 """Starts or resumes a run: decides what the folder allows, then joins data, model and loop."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
-from tfinv.data.image_set import ImageSet
+from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
 from tfinv.loading.keras_file import is_whole
@@ -17,6 +18,7 @@ from tfinv.runs.folder import (
     require_run_or_nothing,
     take_place,
 )
+from tfinv.runs.recipe import Recipe
 from tfinv.runs.run import CHECKPOINT_FILE, MODEL_FILE, RECORD_FILE, Run, is_run
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
     import keras
 
     from tfinv.training.fit import Fitting
+
+_MOST_BYTES_A_BATCH = 2**30
 
 
 @dataclass(frozen=True)
@@ -147,6 +151,7 @@ def _train(
     size = settings.image_size or (height, width)
     form = replace(image_form(settings, loaded), pixel_range=data.pixel_range)
     preprocessing = Preprocessing.of(form, size, channels, settings.pad)
+    _require_small_batches(settings.recipe, len(data), preprocessing)
 
     from tfinv.training.fine_tuning import with_suitable_rate
     from tfinv.training.fit import Fitting
@@ -173,6 +178,18 @@ def _train(
         fitting = Fitting(run, start, data, splits.validation, devices, progress, call.callbacks)
         fitting.announce(splits.test, choice)
         return _fit(fitting, checkpoint or Checkpoint(), splits.test, call)
+
+
+def _require_small_batches(recipe: Recipe, images: int, preprocessing: Preprocessing) -> None:
+    """The system ends a process that outgrows the memory, and leaves it no time to say why."""
+    image_bytes = 4 * math.prod(preprocessing.canvas_shape)
+    most = max(_MOST_BYTES_A_BATCH // image_bytes, 1) * recipe.devices
+    if min(recipe.batch_size, images) > most:
+        raise InputError(
+            f"A batch of {recipe.batch_size} images of {describe_shape(preprocessing.canvas)} is "
+            f"over the limit of {_MOST_BYTES_A_BATCH // 2**30} GiB a device. Lower "
+            f"{spell('batch_size')} to {most} at most, or lower {spell('image_size')}."
+        )
 
 
 def _changed_since(run: Run) -> InputError:

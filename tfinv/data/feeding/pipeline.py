@@ -17,6 +17,8 @@ from tfinv.transforms.transform import Amounts
 Batches: TypeAlias = Iterable[tuple[Tensor, Tensor]]
 _Batch: TypeAlias = tuple[NDArray[np.float32], NDArray[Any]]
 
+_VALUES_AHEAD = 2**26  # 256 MiB, in the batches that are being made or wait
+
 
 def batches(
     data: ImageSet,
@@ -50,7 +52,8 @@ def batches(
     count = math.ceil(len(order) / batch_size)
     if is_tensorflow():
         canvas_shape = (*warping.preprocessing.canvas, data.image_shape[2])
-        return _by_tf_data(batch, count, canvas_shape, targets)
+        ahead = _VALUES_AHEAD // (batch_size * math.prod(canvas_shape))
+        return _by_tf_data(batch, count, canvas_shape, targets, ahead)
     plain: Batches = _PlainBatches(batch, count)
     return plain
 
@@ -69,7 +72,11 @@ class _PlainBatches(keras.utils.PyDataset):
 
 
 def _by_tf_data(
-    batch: Callable[[int], _Batch], count: int, canvas_shape: tuple[int, ...], targets: NDArray[Any]
+    batch: Callable[[int], _Batch],
+    count: int,
+    canvas_shape: tuple[int, ...],
+    targets: NDArray[Any],
+    most_ahead: int,
 ) -> Batches:
     import tensorflow as tf
 
@@ -87,6 +94,7 @@ def _by_tf_data(
     # to twice the time in all.
     options = tf.data.Options()
     options.autotune.enabled = False
-    loaded = tf.data.Dataset.range(count).map(load, THREADS, deterministic=True)
-    ahead: Batches = loaded.prefetch(2).with_options(options)
+    threads = min(max(most_ahead, 1), THREADS)
+    loaded = tf.data.Dataset.range(count).map(load, threads, deterministic=True)
+    ahead: Batches = loaded.prefetch(2 if most_ahead > threads else 0).with_options(options)
     return ahead

@@ -29,6 +29,7 @@ from tfinv.spelling import spell
 
 _LARGEST_SIDE_KEPT = 128
 _FILES_AT_ONCE = 64
+_VALUES_AT_ONCE = 2**24
 _MOST_NAMED = 5
 # Floats to 1, and integers of 8, 10, 12, 14 and 16 bits.
 _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
@@ -53,7 +54,8 @@ def decode_all(
         form = _completed(form, paths)
         spool = Spool((*form.size, form.channels or 3), np.uint16, 65535, form)
         spool.require_room(len(paths), f"Reading {len(paths):,} images")
-        for index, pixels in enumerate(_each(lambda path: decode(path, form), paths)):
+        at_once = min(max(_VALUES_AT_ONCE // math.prod(spool.shape[1:]), 2), _FILES_AT_ONCE)
+        for index, pixels in enumerate(_each(lambda path: decode(path, form), paths, at_once)):
             advance(1, "")
             if isinstance(pixels, Exception):
                 bad.append(f"{paths[index]} ({why_unreadable(pixels)})")
@@ -123,7 +125,9 @@ def _completed(form: ImageForm, paths: Sequence[Path]) -> ImageForm:
     return replace(form, image_size=form.image_size or size, channels=form.channels or channels)
 
 
-def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[Any]:
+def _each(
+    function: Callable[[Path], Any], paths: Sequence[Path], at_once: int = _FILES_AT_ONCE
+) -> Iterator[Any]:
     """Yields each result or its error, in order, with few files in flight."""
 
     def attempt(path: Path) -> Any:
@@ -133,8 +137,8 @@ def _each(function: Callable[[Path], Any], paths: Sequence[Path]) -> Iterator[An
             return error
 
     with ThreadPoolExecutor(THREADS) as pool:
-        for start in range(0, len(paths), _FILES_AT_ONCE):
-            yield from pool.map(attempt, paths[start : start + _FILES_AT_ONCE])
+        for start in range(0, len(paths), at_once):
+            yield from pool.map(attempt, paths[start : start + at_once])
 
 
 def range_for(low: float, high: float) -> PixelRange:

@@ -8,6 +8,8 @@ import io
 import re
 import struct
 import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -23,7 +25,9 @@ from PIL import (
     UnidentifiedImageError,
 )
 
-from tfinv.data.images.image_form import ImageForm, PixelRange, resize_plane
+from tfinv.data.images.image_form import ImageForm, PixelRange
+from tfinv.data.images.quota import Quota
+from tfinv.data.images.strips import Picture, Planes, cropped, in_form, strips
 from tfinv.errors import first_line
 
 # HEIC is listed so that such files are named as unreadable, and not passed over.
@@ -39,6 +43,11 @@ File: TypeAlias = Path | IO[bytes]
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 _DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
+_DEEP_GREY_AND_ALPHA = "LA;16B"
+# Pillow stretches such values to 255, but not the one that stands for transparent.
+_STRETCHED_BY = {"L;2": 85, "L;4": 17}
+_BYTES_A_PIXEL = 4  # as Pillow holds an image
+_DECODING = Quota(256 * 2**20)
 _TAG = ExifTags.Base
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SAMPLE_FORMATS = {1: "integers", 2: "signed integers", 3: "floats"}
@@ -50,6 +59,10 @@ _OTHER_FORMATS = {
     "a DICOM file, which Pillow": [(128, b"DICM")],
 }
 
+# glibc gives a freed block back only if it is over 32 MiB. With Pillow's of 16, each thread would
+# keep the memory of the largest photo that it has decoded.
+Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
+
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
@@ -58,59 +71,116 @@ def is_image_name(name: str) -> bool:
 def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
     """Returns an upright image in [0, 1], with transparency laid on white, in that form."""
     channels = form.channels or 3
-    with open_image(file) as opened:
-        needs_low_bytes = _is_deep_colour(opened) and form.pixel_range not in (None, SIXTEEN_BITS)
-        image = ImageOps.exif_transpose(opened)
-    if _is_deep_grey(image) or needs_low_bytes:
-        values = _deep_values(image, file)
-        by_type = 65535 if image.mode != "F" else 255 if values.max() > 1 else 1
-        black, white = form.pixel_range or (0, by_type)
-        if image.mode == "RGBA":
-            opacity = np.asarray(image.getchannel("A"), np.float32)[..., None] / 255
-            values = np.asarray(values * opacity + white * (1 - opacity), np.float32)
-        if channels < values.shape[2]:
-            values = values @ np.array(LUMA, np.float32)[:, None]
-        planes = list(map(Image.fromarray, np.moveaxis(values, 2, 0)))
-    else:
-        black, white = 0, 255
-        planes = list(_opaque(image).convert("L" if channels == 1 else "RGB").split())
-    pixels = in_form(planes, (black, white), form)
+    with _loaded(file, all_bits=form.pixel_range not in (None, SIXTEEN_BITS)) as loaded:
+        pixels = in_form(loaded.picture(channels, form.pixel_range), form)
     return np.asarray(np.broadcast_to(pixels, (*form.size, channels)), np.float32)
-
-
-def in_form(planes: list[Image.Image], levels: PixelRange, form: ImageForm) -> NDArray[np.float32]:
-    """Returns an image in [0, 1] from its channels, whose black and white are `levels`."""
-    black, white = levels
-    if form.jpeg_quality:
-        scaled = ((np.asarray(plane, np.float32) - black) / (white - black) for plane in planes)
-        planes = [Image.fromarray(np.uint8(np.rint(255 * each.clip(0, 1)))) for each in scaled]
-        planes, black, white = _through_jpeg(planes, form.jpeg_quality), 0, 255
-    resized = np.stack([resize_plane(plane, form) for plane in planes], axis=-1)
-    pixels = form.with_border((resized - black) / (white - black), np)
-    return np.asarray(pixels.clip(0, 1), np.float32)
-
-
-def _through_jpeg(planes: list[Image.Image], quality: int) -> list[Image.Image]:
-    """Three channels are a colour image, and any others are each a grey one."""
-    compressed: list[Image.Image] = []
-    for image in [Image.merge("RGB", planes)] if len(planes) == 3 else planes:
-        image.save(file := io.BytesIO(), "JPEG", quality=quality)
-        compressed += Image.open(file).split()
-    return compressed
 
 
 def is_deep(file: File) -> bool:
     with open_image(file) as image:
-        return _is_deep_grey(image) or _is_deep_colour(image)
+        return _is_deep_grey(image) or _loses_low_bytes(image)
 
 
 def extremes_of(file: File) -> tuple[float, float] | None:
     """Returns the least and the greatest value of a file of more than 8 bits."""
     if not is_deep(file):
         return None
-    with open_image(file) as opened:
-        values = _deep_values(ImageOps.exif_transpose(opened), file)
-    return float(values.min()), float(values.max())
+    with _loaded(file, all_bits=True) as loaded:
+        return loaded.extremes()
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """A file's upright pixels, as Pillow holds them.
+
+    Attributes:
+        low_bytes: Those that `image` lacks, if they are wanted.
+        is_grey_and_alpha: Pillow calls such a file of 16 bits RGBA.
+    """
+
+    image: Image.Image
+    low_bytes: Image.Image | None
+    is_grey_and_alpha: bool
+
+    def picture(self, channels: int, pixel_range: PixelRange | None) -> Picture:
+        image = self.image
+        size = (image.height, image.width)
+        if not (_is_deep_grey(image) or self.low_bytes):
+            mode = "L" if channels == 1 else "RGB"
+            return Picture(
+                size, (0, 255), lambda rows: [*_opaque(cropped(image, rows)).convert(mode).split()]
+            )
+        black, white = pixel_range or (0, self._white_by_type())
+
+        def planes_of(rows: range) -> Planes:
+            values = self._values(rows)
+            if (is_clear := self._is_clear(values)) is not None:
+                values = np.where(is_clear[..., None], np.float32(white), values)
+            if image.mode == "RGBA":
+                alpha = cropped(image, rows).getchannel("A")
+                opacity = np.asarray(alpha, np.float32)[..., None] / 255
+                values = np.asarray(values * opacity + white * (1 - opacity), np.float32)
+            if channels < values.shape[2]:
+                values = values @ np.array(LUMA, np.float32)[:, None]
+            return list(map(Image.fromarray, np.moveaxis(values, 2, 0)))
+
+        return Picture(size, (black, white), planes_of)
+
+    def extremes(self) -> tuple[float, float] | None:
+        """The value that stands for transparent does not count."""
+        ends = []
+        for rows in strips(self.image.height, self.image.width):
+            values = self._values(rows)
+            if (is_clear := self._is_clear(values)) is not None:
+                values = values[~is_clear]
+            ends += [float(values.min()), float(values.max())] if values.size else []
+        return (min(ends), max(ends)) if ends else None
+
+    def _white_by_type(self) -> int:
+        if self.image.mode != "F":
+            return 65535
+        return 255 if max(self.extremes() or [0]) > 1 else 1
+
+    def _values(self, rows: range) -> NDArray[np.float32]:
+        """Returns `(rows, width, 1 or 3)` values of a deep file, as it stores them."""
+        values = np.asarray(cropped(self.image, rows), np.float32)
+        if self.low_bytes is None:
+            if not np.isfinite(values).all():
+                raise ValueError("it holds NaN or infinite values")
+            return values[..., None]
+        channels = np.s_[1:2] if self.is_grey_and_alpha else np.s_[:3]
+        low_bytes = np.asarray(cropped(self.low_bytes, rows))[..., channels]
+        return np.asarray(256 * values[..., channels] + low_bytes, np.float32)
+
+    def _is_clear(self, values: NDArray[np.float32]) -> NDArray[np.bool_] | None:
+        """A PNG may name one colour as transparent."""
+        colour = self.image.info.get("transparency")
+        return None if colour is None else np.asarray((values == colour).all(axis=-1))
+
+
+@contextlib.contextmanager
+def _loaded(file: File, all_bits: bool) -> Iterator[_Loaded]:
+    """Pillow decodes only whole images, so a large one waits until others have been let go."""
+    with open_image(file) as image, contextlib.ExitStack() as stack:
+        layout = _layout(image)
+        is_keyed = "transparency" in image.info
+        if is_keyed and layout in _STRETCHED_BY:
+            image.info["transparency"] *= _STRETCHED_BY[layout]
+        needs_low_bytes = _loses_low_bytes(image) and (all_bits or is_keyed)
+        size = _BYTES_A_PIXEL * image.width * image.height * (1 + needs_low_bytes)
+        stack.enter_context(_DECODING.holding(size))
+        _load_upright(image, stack)
+        low_bytes = stack.enter_context(open_image(file)) if needs_low_bytes else None
+        if low_bytes:
+            _choose_low_bytes(low_bytes)
+            _load_upright(low_bytes, stack)
+        yield _Loaded(image, low_bytes, layout == _DEEP_GREY_AND_ALPHA)
+
+
+def _load_upright(image: ImageFile.ImageFile, stack: contextlib.ExitStack) -> None:
+    """The end of `stack` frees the pixels. The image's own `close` would close an upload too."""
+    stack.callback(Image.Image.close, image)
+    ImageOps.exif_transpose(image, in_place=True)
 
 
 def open_image(file: File) -> ImageFile.ImageFile:
@@ -134,9 +204,15 @@ def _is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
-def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
-    """Tells a 16-bit RGB file, of which Pillow keeps the high bytes. Ask before it is loaded."""
-    return any(_DEEP_COLOUR.fullmatch(str(_arguments(tile)[0])) for tile in image.tile[:1])
+def _layout(image: ImageFile.ImageFile) -> str:
+    """Returns Pillow's raw mode, which says how the file holds a pixel. Ask before it is loaded."""
+    return str(_arguments(image.tile[0])[0]) if image.tile else ""
+
+
+def _loses_low_bytes(image: ImageFile.ImageFile) -> bool:
+    """Tells a 16-bit file of several channels, of which Pillow keeps the high bytes."""
+    layout = _layout(image)
+    return layout == _DEEP_GREY_AND_ALPHA or bool(_DEEP_COLOUR.fullmatch(layout))
 
 
 def _choose_low_bytes(image: ImageFile.ImageFile) -> None:
@@ -144,6 +220,8 @@ def _choose_low_bytes(image: ImageFile.ImageFile) -> None:
 
     def swapped(tile: Any) -> Any:
         layout, *rest = _arguments(tile)
+        if layout == _DEEP_GREY_AND_ALPHA:  # it has no other order, so each byte gets a channel
+            return tile._replace(args=("RGBA", *rest))
         order = sys.byteorder[0].upper() if layout.endswith("N") else layout[-1]
         return tile._replace(args=(layout[:-1] + ("L" if order == "B" else "B"), *rest))
 
@@ -152,19 +230,6 @@ def _choose_low_bytes(image: ImageFile.ImageFile) -> None:
 
 def _arguments(tile: Any) -> tuple[Any, ...]:
     return tile.args if isinstance(tile.args, tuple) and tile.args else (tile.args,)
-
-
-def _deep_values(upright: Image.Image, file: File) -> NDArray[np.float32]:
-    """Returns `(height, width, 1 or 3)` values as the file stores them."""
-    if _is_deep_grey(upright):
-        values = np.asarray(upright, np.float32)
-        if not np.isfinite(values).all():
-            raise ValueError("it holds NaN or infinite values")
-        return values[..., None]
-    with open_image(file) as opened:
-        _choose_low_bytes(opened)
-        low_bytes = np.asarray(ImageOps.exif_transpose(opened), np.float32)
-    return (256 * np.asarray(upright, np.float32) + low_bytes)[..., :3]
 
 
 def _opaque(image: Image.Image) -> Image.Image:

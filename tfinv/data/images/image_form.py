@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,26 @@ RESIZED_BY: Mapping[str, Resampling] = {
 """Each library's default filter. Keras has two, so its functions are named instead."""
 
 _GRAPH_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
+
+
+class Span(NamedTuple):
+    """One side of an image: `own` pixels become `resized`, of which some are kept from `start`."""
+
+    own: int
+    resized: int
+    start: int
+    kept: int
+
+    @classmethod
+    def whole(cls, side: int) -> Self:
+        """Returns the one that changes nothing."""
+        return cls(side, side, 0, side)
+
+    @property
+    def source(self) -> tuple[float, float]:
+        """Where the kept part begins and ends in the image itself."""
+        end = self.start + self.kept
+        return self.start * self.own / self.resized, end * self.own / self.resized
 
 
 @dataclass(frozen=True)
@@ -123,6 +143,14 @@ class ImageForm:
         fill = fill if len(fill) == kept.shape[-1] else fill.mean()
         return library.pad(kept - fill, margins) + fill
 
+    def spans(self, height: int, width: int) -> tuple[Span, Span]:
+        """Returns the placement side by side: down, and across."""
+        (rows, columns), (top, left) = self.placement(height, width)
+        return (
+            Span(height, rows, top, min(rows, self.size[0])),
+            Span(width, columns, left, min(columns, self.size[1])),
+        )
+
 
 def kernel_of(resampling: Resampling) -> tuple[str, bool]:
     """Returns what the libraries call this filter, and whether they must anti-alias."""
@@ -152,32 +180,28 @@ def resize_batch(
 
 
 def resize_plane(plane: "Image.Image", form: ImageForm) -> NDArray[np.float32]:
-    """Resizes one channel of a file: in floats or, as Pillow's users do, in its own type.
+    """Resizes one channel of an image. It returns the kept part, for `ImageForm.with_border`."""
+    return np.asarray(resample(plane, *form.spans(plane.height, plane.width), form), np.float32)
 
-    It returns the kept part, for `ImageForm.with_border`.
-    """
+
+def resample(plane: "Image.Image", down: Span, across: Span, form: ImageForm) -> "Image.Image":
+    """Applies the form's filter: in floats or, as Pillow's users do, in the plane's own type."""
     from PIL import Image
 
-    (rows, columns), (top, left) = form.placement(plane.height, plane.width)
-    height, width = min(form.size[0], rows), min(form.size[1], columns)
-    kept = (
-        left * plane.width / columns,
-        top * plane.height / rows,
-        (left + width) * plane.width / columns,
-        (top + height) * plane.height / rows,
-    )
+    (top, bottom), (left, right) = down.source, across.source
+    box = (left, top, right, bottom)
+    size = (across.kept, down.kept)
     resampling = form.resizer or form.resampling
     if resampling == "aliased":
-        resized = plane.convert("F").transform(
-            (width, height), Image.Transform.EXTENT, kept, Image.Resampling.BILINEAR
+        return plane.convert("F").transform(
+            size, Image.Transform.EXTENT, box, Image.Resampling.BILINEAR
         )
-    elif resampling == "nearest":  # with a box, it would break ties in another way
-        resized = plane.resize((columns, rows), Image.Resampling.NEAREST)
-        resized = resized.crop((left, top, left + width, top + height))
-    else:
-        plane = plane if form.resizer else plane.convert("F")
-        resized = plane.resize((width, height), Image.Resampling[resampling.upper()], kept)
-    return np.asarray(resized, np.float32)
+    if resampling == "nearest":  # with a box, it would break ties in another way
+        resized = plane.resize((across.resized, down.resized), Image.Resampling.NEAREST)
+        end = (across.start + across.kept, down.start + down.kept)
+        return resized.crop((across.start, down.start, *end))
+    plane = plane if form.resizer else plane.convert("F")
+    return plane.resize(size, Image.Resampling[resampling.upper()], box)
 
 
 def resize_in_graph(image: Tensor, form: ImageForm, levels: PixelRange = (0, 1)) -> Tensor:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from tfinv.backend import THREADS
-from tfinv.data.images.image_files import decode, in_form, open_image, why_unreadable
+from tfinv.data.images.image_files import decode, open_image, why_unreadable
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.spool import Images, Spool
+from tfinv.data.images.strips import Picture, in_form
 from tfinv.data.splits import Positions, sample_positions
 from tfinv.errors import InputError
 
@@ -39,9 +39,8 @@ def prepared(
     if files := files_of(images, positions):
         with ThreadPoolExecutor(THREADS) as pool:
             return np.stack(list(pool.map(_decoded, files, forms)))
-    levels = (0, 255 if images.dtype == np.uint8 else 1)
-    planes = (list(map(Image.fromarray, np.moveaxis(image, 2, 0))) for image in images[positions])
-    return np.stack([in_form(each, levels, form) for each, form in zip(planes, forms, strict=True)])
+    pictures = map(Picture.of, images[positions])
+    return np.stack([in_form(each, form) for each, form in zip(pictures, forms, strict=True)])
 
 
 def why_not_resizable(images: Images, form: ImageForm) -> str | None:

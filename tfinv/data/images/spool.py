@@ -60,8 +60,8 @@ class Spool:
         needed, free = count * self._image_bytes, shutil.disk_usage(folder).free
         if needed > free:
             raise InputError(
-                f"{what} needs {needed / 2**30:,.1f} GiB of scratch space, and {folder} has "
-                f"{free / 2**30:,.1f}. Point TMPDIR elsewhere, or use {spell('limit')} or "
+                f"{what} needs {math.ceil(needed / 2**20):,} MiB of scratch space, and {folder} "
+                f"has {free // 2**20:,}. Point TMPDIR elsewhere, or use {spell('limit')} or "
                 f"{spell('image_size')}."
             )
 
@@ -93,7 +93,7 @@ class Spool:
                 self._store.file.readinto(image.data)
         if self._stored == np.uint8:
             return images
-        return images.astype(np.float32) / np.float32(self.full_scale)
+        return np.divide(images, self.full_scale, dtype=np.float32)
 
 
 Images: TypeAlias = NDArray[Any] | Spool

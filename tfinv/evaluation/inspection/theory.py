@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tfinv.data.image_set import ImageSet
+from tfinv.loading.model import batch_size
 from tfinv.results.metrics import metric_named
 from tfinv.results.row import Row
 from tfinv.statistics import summarise
@@ -130,12 +131,13 @@ _FILTERS = {
 def homogeneity_rows(data: ImageSet) -> list[Row]:
     """Returns rows in which `model` is the data, `range` the window and `layer` the filter."""
     sample, side = data.sample(MOST_IMAGES), min(data.image_shape[:2])
+    step = min(16, batch_size((data.image_shape[0], data.image_shape[1])))
     rows = []
     for name, (apply, size) in _FILTERS.items():
         windows = [window for window in WINDOWS if window <= side - size + 1]
         parts = []
-        for start in range(0, len(sample) if windows else 0, 16):
-            filtered = apply(sample.images[start : start + 16], size)
+        for start in range(0, len(sample) if windows else 0, step):
+            filtered = apply(sample.images[start : start + step], size)
             parts.append([local_homogeneity(filtered, window) for window in windows])
         for index, window in enumerate(windows):
             values = np.concatenate([part[index] for part in parts])[None]

@@ -9,10 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from tfinv.data.images.image_files import in_form
 from tfinv.data.images.preprocessing import Preprocessing
+from tfinv.data.images.strips import Picture, in_form
 from tfinv.errors import InputError
 from tfinv.loading.hub.feeding import normalising, resampling_of, resizings
 from tfinv.loading.input_spec import InputSpec
@@ -41,8 +40,7 @@ def equal_of(
     white, black = values.black_and_white[::-1, :, None, None]
 
     def agrees(own: Preprocessing, trial: NDArray[np.uint8], theirs: NDArray[np.float32]) -> bool:
-        planes = list(map(Image.fromarray, np.moveaxis(trial, 2, 0)))
-        (ours,) = own.feed(in_form(planes, (0, 255), own.form)[None])
+        (ours,) = own.feed(in_form(Picture.of(trial), own.form)[None])
         return bool(np.abs((ours - theirs) / (white - black)).max() <= _TOLERANCE)
 
     is_sized = {"shortest_edge", "height"} & set(settings.get("size") or ())

@@ -46,11 +46,12 @@ class Centring(Remedy):
 
 def _usual_radius(context: RepairContext) -> float:
     """Returns the objects' median root mean square radius: the size that the model knows best."""
-    images = context.training.sample(_IMAGES_FOR_THE_RADIUS).images[:]
-    intensity = np.asarray(images, float).sum(axis=-1)
+    images = context.training.sample(_IMAGES_FOR_THE_RADIUS).images
+    intensities = (np.asarray(images[n : n + 1][0], float).sum(axis=-1) for n in range(len(images)))
+    sums = [(each.sum(axis=1), each.sum(axis=0)) for each in intensities]  # one image at a time
     squared_radius = np.full(len(images), 2 / 12)  # of a pixel itself, as `Recenter` counts it
-    for other_axis, side in zip((2, 1), context.original.preprocessing.image_size, strict=True):
-        profile = intensity.sum(axis=other_axis)
+    for axis, side in enumerate(context.original.preprocessing.image_size):
+        profile = np.stack([each[axis] for each in sums])
         shares = profile / np.maximum(profile.sum(axis=1, keepdims=True), 1e-12)
         positions = np.linspace(0, side, shares.shape[1], endpoint=False)
         squared_radius += shares @ positions**2 - (shares @ positions) ** 2

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import keras
 import numpy as np
 
-from tfinv.backend import fastest_precision
+from tfinv.backend import fastest_precision, least_batch
 from tfinv.data.feeding.canvases import Warping
 from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.errors import InputError
@@ -30,6 +30,7 @@ _SHARE_AT_THE_ENDS = 1 / 3  # a model fails most there, and uniform draws rarely
 _SHARE_UNMOVED = 1 / 8
 _PIXELS_A_BATCH = 2**18
 _BATCH_SIZES = (32, 128)
+_MOST_PIXELS_A_BATCH = 2**22  # a step keeps the maps of every layer
 # A step, as a share of a typical weight, that suits a few thousand images. More allow a longer one.
 _GENTLE_STEP = 0.002
 _IMAGES_AT_THE_GENTLE_STEP = 2000
@@ -40,7 +41,7 @@ _PROGRESS_UNITS = 1000
 def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     """Returns a fine-tuned copy. Ctrl-C stops the repair's clock, and keeps what was learned."""
     images = len(context.training)
-    size = int(np.clip(_PIXELS_A_BATCH // math.prod(context.canvas), *_BATCH_SIZES))
+    size = _batch_size(math.prod(context.canvas))
     rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
     student = student_of(model)
     objective = Objective(
@@ -62,6 +63,11 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     except KeyboardInterrupt:
         context.clock.stop()
     return model.with_weights(student.get_weights())
+
+
+def _batch_size(pixels: int) -> int:
+    usual = int(np.clip(_PIXELS_A_BATCH // pixels, *_BATCH_SIZES))
+    return min(usual, max(_MOST_PIXELS_A_BATCH // pixels, least_batch()))
 
 
 class _WholeSteps(Observer):

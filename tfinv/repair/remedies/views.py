@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfinv.clock import now
 from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
-from tfinv.loading.model import Model
+from tfinv.loading.model import Model, batch_slices
 from tfinv.repair.draws import DRAWS
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _FEWEST_IMAGES = 10
 _MOST_IMAGES = 1000
+_MOST_VALUES = 2**28  # a gigabyte
 _SIDE_FOR_THE_MODEL = 64  # most networks shrink an image 32 times
 _SIDE_FOR_THE_LAYOUT = 32
 _LARGEST_SHARE_OF_PIXELS = 1 / 4
@@ -256,5 +257,10 @@ def _by_layout(context: RepairContext) -> dict[str, Any]:
 
 
 def _training_canvases(context: RepairContext, affordable: float) -> NDArray[np.float32]:
-    sample = context.training.sample(int(np.clip(affordable, _FEWEST_IMAGES, _MOST_IMAGES)))
-    return context.original.preprocessing(sample.images[:])
+    preprocessing = context.original.preprocessing
+    most = min(affordable, _MOST_VALUES // math.prod(preprocessing.canvas_shape))
+    sample = context.training.sample(int(np.clip(most, _FEWEST_IMAGES, _MOST_IMAGES)))
+    canvases = np.empty((len(sample), *preprocessing.canvas_shape), np.float32)
+    for batch in batch_slices(len(sample), preprocessing.canvas):
+        canvases[batch] = preprocessing(sample.images[batch])
+    return canvases
