@@ -10,7 +10,7 @@ import numpy as np
 from tfinv.server.limits import MIB
 from tfinv.server.protocol import NamedTensors
 
-_MOST_MERGED_BYTES = 16 * MIB
+MOST_BYTES_A_BATCH = 16 * MIB
 """A larger batch is no faster, and a model's working memory grows with it."""
 
 
@@ -85,7 +85,7 @@ class Batcher:
         size = first.size
         self._waiting = []
         for job in others:
-            has_room = rows + job.rows <= self._most_rows and size + job.size <= _MOST_MERGED_BYTES
+            has_room = rows + job.rows <= self._most_rows and size + job.size <= MOST_BYTES_A_BATCH
             if has_room and not (first.is_alone or job.is_alone) and job.form == first.form:
                 jobs.append(job)
                 rows = rows + job.rows

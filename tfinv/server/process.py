@@ -18,7 +18,7 @@ from tfinv.server.limits import SECONDS_TO_SEND_A_BODY, ServerLimits
 from tfinv.server.repository import Repository
 from tfinv.spelling import spell
 
-_LIBRARIES = ("fastapi", "uvicorn", "msgspec", "prometheus_client")
+_LIBRARIES = ("fastapi", "uvicorn", "httptools", "msgspec", "pyarrow", "prometheus_client")
 
 
 def serve(
@@ -32,9 +32,9 @@ def serve(
 ) -> None:
     """Serves until SIGTERM or Ctrl-C, and then finishes the requests in flight."""
     checked("poll", poll, Annotated[float, between(0.01, 86_400)])
-    if not all(map(importlib.util.find_spec, _LIBRARIES)):
+    if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
         raise InputError(
-            f"Serving needs {', '.join(_LIBRARIES)}. Install tfinv with its `serve` extra."
+            f"Serving needs {', '.join(missing)}. Install tfinv with its `serve` extra."
         )
     root = _checked_root(root)
     progress = Progress()
@@ -43,6 +43,7 @@ def serve(
 
         from tfinv.server.admission import Queue
         from tfinv.server.app import make_app
+        from tfinv.server.connections import Connection
         from tfinv.server.monitoring import Monitor
         from tfinv.server.servable import Servable
 
@@ -60,6 +61,7 @@ def serve(
         repository.refresh()
         config = uvicorn.Config(
             make_app(repository, queue, monitor),
+            http=Connection,
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=2 * SECONDS_TO_SEND_A_BODY,

@@ -1,5 +1,6 @@
 """One loaded version of a model."""
 
+import functools
 import math
 import uuid
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from numpy.typing import NDArray
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import first_line
 from tfinv.loading.adapters.saved_model_loader import load_saved_model
 from tfinv.loading.export_layout import (
@@ -21,7 +23,7 @@ from tfinv.loading.export_layout import (
     read_export_card,
 )
 from tfinv.server.admission import Place
-from tfinv.server.batching import Batcher, size_in_bytes
+from tfinv.server.batching import MOST_BYTES_A_BATCH, Batcher, size_in_bytes
 from tfinv.server.limits import RefusedError, bad_request
 from tfinv.server.protocol import Call, NamedTensors, Spec
 from tfinv.server.repaired import repaired_spans
@@ -80,16 +82,26 @@ class Servable:
         place.hold(size_in_bytes(inputs))
         if name == BYTES_SIGNATURE and preprocessing:
             (files,) = inputs.values()
-            floats = len(files) * math.prod(preprocessing.image_shape)
-            place.hold(size_in_bytes(inputs) + 4 * floats)  # a small file can make a large image
-            images = await place.work(
-                lambda: decode_uploads(files, preprocessing), may_be_slow=True
-            )
-            name = DEFAULT_SIGNATURE
-            inputs = {"images": images}
+            return await self._answer_files(files, preprocessing, place), warning
         # Without the declared shape, there is no telling that the first axis is the batch.
         is_alone = bool(self._signatures[name].misfit(inputs))
         return await self._batchers[name].submit(inputs, is_alone), warning
+
+    async def _answer_files(
+        self, files: NDArray[Any], preprocessing: Preprocessing, place: Place
+    ) -> NamedTensors:
+        """Decodes and scores a batch at a time, since a small file can make a large image."""
+        image_bytes = 4 * math.prod(preprocessing.image_shape)
+        count = min(max(MOST_BYTES_A_BATCH // image_bytes, 1), len(files))
+        place.hold(size_in_bytes({"files": files}) + count * image_bytes)
+        parts = []
+        for start in range(0, len(files), count):
+            decode = functools.partial(
+                decode_uploads, files[start : start + count], preprocessing, start
+            )
+            images = await place.work(decode, may_be_slow=True)
+            parts.append(await self._batchers[DEFAULT_SIGNATURE].submit({"images": images}))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def pixels_of(self, file: bytes) -> NDArray[np.float32]:
         """Returns an image file as the default signature takes it."""

@@ -54,11 +54,12 @@ def require_few_pixels(contents: Iterable[bytes]) -> None:
 
 
 def decode_uploads(
-    contents: Collection[bytes], preprocessing: Preprocessing
+    contents: Collection[bytes], preprocessing: Preprocessing, first: int = 0
 ) -> NDArray[np.float32]:
+    """`first` is the place of the first one in its request."""
     images = np.empty((len(contents), *preprocessing.image_shape), np.float32)
     for index, content in enumerate(contents):
-        images[index] = decode_upload(content, preprocessing, f"Image {index}")
+        images[index] = decode_upload(content, preprocessing, f"Image {first + index}")
     return images
 
 
