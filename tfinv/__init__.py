@@ -7,6 +7,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.errors import InputError, TfinvWarning
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
     from tfinv.studies.running import study
 
 __version__ = "0.2.0"
+
+# In a clone, `cli` and `layers` lie beside this package. Git on Windows makes no links to them.
+if not Path(__file__).with_name("layers").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 __all__ = [
     "InputError",
