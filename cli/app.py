@@ -1,7 +1,6 @@
 """The list of commands, and the process around them."""
 
 import gc
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import tfinv
 from tfinv.cli import deploy, fix, measure, study, train
 from tfinv.cli.output import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
+from tfinv.cli.streams import prepare_streams
 from tfinv.import_hooks import around_import
 from tfinv.terminal import show
 
@@ -74,8 +74,7 @@ def _uncollected() -> Iterator[None]:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_streams()
     command = sys.argv[1] if sys.argv[1:] else None
     if command in _NEED_TENSORFLOW or not os.environ.get("KERAS_BACKEND"):
         os.environ["KERAS_BACKEND"] = "tensorflow"

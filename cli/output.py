@@ -11,6 +11,7 @@ from pathlib import Path
 import typer
 
 from tfinv.errors import InputError, TfinvWarning
+from tfinv.files import remedy_for
 from tfinv.interrupts import deferred, sigterm_as_interrupt
 from tfinv.report.terminal import print_report
 from tfinv.results.results import Results, replace_results
@@ -55,10 +56,8 @@ def reporting_failures(command: Callable[..., None]) -> Callable[..., None]:
                 command(**arguments)
         except InputError as error:
             raise _stop(f"Error: {error}", BAD_INPUT) from error
-        except BrokenPipeError:
-            raise  # Typer ends quietly when a reader such as `head` has had enough
         except OSError as error:
-            raise _stop(f"Error: {error}. Check the path and the free space.", BAD_INPUT) from error
+            raise _stop(f"Error: {error}. {remedy_for(error)}", BAD_INPUT) from error
         except KeyboardInterrupt as interrupt:
             notes = getattr(interrupt, "__notes__", [])
             raise _stop(" ".join(["Interrupted.", *notes]), INTERRUPTED) from interrupt

@@ -1,7 +1,10 @@
 """Writing text and JSON, and the one reader of the records that tfinv stores."""
 
+import errno
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -10,11 +13,13 @@ from tfinv.errors import InputError, first_line
 from tfinv.migrations import RecordKind, StoredRecord, current_format, migrate
 from tfinv.options import checked, type_adapter
 from tfinv.paths import shareable
-from tfinv.spelling import spelling
+from tfinv.spelling import is_utf8, spelling
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _Record = TypeVar("_Record")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_NEARLY_FULL = 2**30
 
 
 def write_text(path: Path, text: str) -> None:
@@ -85,6 +90,40 @@ def damaged(path: Path, error: BaseException) -> InputError:
         return InputError(f"{path} is missing. Check the path, or restore the file.")
     if isinstance(error, PermissionError):
         return InputError(f"{path} may not be read. Check its permissions.")
+    if is_disk_full(error):  # reading writes nothing but scratch files
+        return no_scratch_space(f"Reading {path}")
+    if isinstance(error, UnicodeEncodeError) and not is_utf8(path.absolute()):
+        return not_utf8(path)
     return InputError(
         f"{path} is damaged or cut off ({first_line(error)}). Copy or create it again."
     )
+
+
+def not_utf8(path: Path) -> InputError:
+    return InputError(f"TensorFlow takes only paths in UTF-8, and {path} is not. Rename it.")
+
+
+def is_disk_full(error: BaseException | str) -> bool:
+    """Goes by the words too, since native libraries pass on nothing else."""
+    is_said = any(os.strerror(number) in str(error) for number in _NO_ROOM)
+    return is_said or getattr(error, "errno", None) in _NO_ROOM
+
+
+def no_scratch_space(work: str) -> InputError:
+    """`work` begins the sentence, as in "Converting the model"."""
+    return InputError(
+        f"{work} needs scratch space, and {tempfile.gettempdir()} is full. Free some, or point "
+        "TMPDIR elsewhere."
+    )
+
+
+def remedy_for(error: OSError) -> str:
+    """A failed write names no file, so TMPDIR is named if it may be the cause."""
+    if is_disk_full(error):
+        folder = tempfile.gettempdir()
+        if (free := shutil.disk_usage(folder).free) < _NEARLY_FULL:
+            return (
+                f"Check the free space. Scratch files go to {folder}, which has "
+                f"{free // 2**20} MiB: TMPDIR moves them."
+            )
+    return "Check the path and the free space."

@@ -7,7 +7,8 @@ import rich.console
 from rich.text import Text
 
 # The control characters but tab and newline, and those that reverse the direction of writing.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# The surrogates stand for the bytes of a file's name that are not UTF-8.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def as_text(text: str) -> str:

@@ -14,7 +14,7 @@ from tfinv.data.readers.tabular.pixels import PixelTableReader
 from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
-from tfinv.spelling import spell
+from tfinv.spelling import escaped, spell
 
 
 def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
@@ -51,8 +51,8 @@ def read_all(
         scaled = with_pixel_range(form, pictures, (), progress)
         images, kept = decode_all(pictures, scaled, skip_bad_files, progress)
         if kept:
-            yield [str(pictures[index]).encode(errors="replace").decode() for index in kept], images
+            yield [escaped(pictures[index]) for index in kept], images
     for path in archives:
         reader = NpzReader(str(path))
         data = reader.load(reader.splits.get("test", "train" if reader.splits else "test"))
-        yield [f"{path}[{index}]" for index in range(len(data))], data.images
+        yield [f"{escaped(path)}[{index}]" for index in range(len(data))], data.images

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel, ModelLike, find
 from tfinv.loading.input_spec import InputSpec
-from tfinv.spelling import spell
+from tfinv.spelling import escaped, spell
 
 Models: TypeAlias = ModelLike | Sequence[ModelLike] | Mapping[str, ModelLike | Sequence[ModelLike]]
 Groups: TypeAlias = Mapping[str, Sequence[LazyModel]]
@@ -79,7 +79,7 @@ def _named(groups: Sequence[list[LazyModel]]) -> dict[str, list[LazyModel]]:
     for name, path, group in zip(names, paths, groups, strict=True):
         if path and counts[name] > 1 and files[path.name] == 1 and path.stem == group[0].name:
             name = path.name  # mine.keras beside mine.tflite
-        unique = name
+        unique = name = escaped(name)  # it names the arrays of the results too
         number = 1
         while unique in named:
             number += 1

@@ -11,6 +11,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.results import Results
 from tfinv.results.row import at_curve_ends, overall, select
 from tfinv.results.verdicts import is_main
+from tfinv.spelling import escaped
 
 _IN_THE_SUMMARY = ("accuracy", "accuracy_by_image")
 
@@ -92,4 +93,4 @@ def _text(text: str) -> str:
 
 def _xml(text: str) -> str:
     """Replaces the characters that XML cannot hold, even escaped."""
-    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", escaped(text))

@@ -10,6 +10,7 @@ from tfinv.evaluation.measures.draws import Draw
 from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.matching.comparison import SeedGroup
 from tfinv.results.per_image import Array
+from tfinv.spelling import escaped
 from tfinv.tasks.classification import Classification
 from tfinv.transforms.files import RESIZERS
 from tfinv.transforms.table import TRANSFORMS, describe_amounts
@@ -18,7 +19,7 @@ from tfinv.transforms.table import TRANSFORMS, describe_amounts
 def image_names(data: ImageSet, in_the_sample: NDArray[np.int64]) -> Array:
     """Returns each image's file, or else its index in its array or, failing that, the sample."""
     if data.files is not None:
-        return np.array([name.encode(errors="backslashreplace").decode() for name in data.files])
+        return np.array(list(map(escaped, data.files)))
     return in_the_sample if data.positions is None else data.positions
 
 

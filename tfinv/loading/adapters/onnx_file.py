@@ -24,6 +24,7 @@ from tfinv.loading.adapters.stored_graph import (
 )
 from tfinv.loading.metadata.metadata import Metadata
 from tfinv.loading.metadata.onnx_file import read_onnx_metadata
+from tfinv.spelling import is_utf8
 
 if TYPE_CHECKING:
     from tfinv.loading.drop_in.interface import DropIn, Saved
@@ -130,6 +131,7 @@ def open_session(path: Path, content: bytes | None = None) -> Any:
     onnxruntime = import_runtime("onnxruntime", "onnx", path)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    content = content or (None if is_utf8(path) else path.read_bytes())
     try:
         return onnxruntime.InferenceSession(
             content or path, options, ["CPUExecutionProvider"], disabled_optimizers=_CRASHING
