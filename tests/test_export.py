@@ -225,3 +225,28 @@ def test_a_subclassed_model_is_exported_at_the_size_that_is_given(tmp_path, rand
     assert_close(
         tfinv.load(tfinv.export(model, tmp_path, image_size=(4, 4))).predict(images), expected
     )
+
+
+@pytest.mark.parametrize(
+    ("policy", "out"),
+    [("mixed_float16", "m.tflite"), ("mixed_bfloat16", "m.onnx"), ("mixed_bfloat16", "m")],
+)
+def test_a_model_of_mixed_precision_is_exported_in_float32(policy, out, tmp_path, random):
+    def build():
+        inputs = keras.Input((8, 8, 3))
+        stem = keras.layers.Normalization(mean=0.5, variance=0.1)
+        block = keras.Sequential([keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization()])
+        flat = keras.layers.Flatten()(0.3 * block(stem(inputs)))
+        return keras.Model(inputs, keras.layers.Dense(3)(flat))
+
+    exact = build()
+    keras.config.set_dtype_policy(policy)  # as a user's script leaves it
+    try:
+        mixed = build()
+        mixed.set_weights(exact.get_weights())
+        path = tfinv.export(mixed, tmp_path / out, input_range=(0, 2))
+        assert keras.config.dtype_policy().name == mixed.layers[-1].dtype_policy.name == policy
+    finally:
+        keras.config.set_dtype_policy("float32")
+    images = random.random((2, 8, 8, 3), "float32")
+    assert_close(tfinv.load(path).predict(images), exact.predict_on_batch(2 * images))

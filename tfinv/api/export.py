@@ -7,14 +7,14 @@ from tfinv.api.signatures import takes
 from tfinv.backend import full_float32, require_tensorflow
 from tfinv.errors import InputError, warn
 from tfinv.exporting.formats import checked_format, format_of_file
-from tfinv.files import PathLike
+from tfinv.files import PathLike, not_utf8
 from tfinv.loading.adapters.table import any_keras_model
 from tfinv.loading.finding import LazyModel, ModelLike
 from tfinv.loading.groups import find_groups
 from tfinv.loading.input_spec import InputSpec
 from tfinv.results.folder import stored_record
 from tfinv.runs.folder import measured_rows
-from tfinv.spelling import spell
+from tfinv.spelling import escaped, is_utf8, spell
 from tfinv.storage import require_free_name, require_writable
 
 
@@ -40,10 +40,12 @@ def export(
     """
     ((lazy,),) = find_groups(model, InputSpec.of(options)).values()
     lazy.adapter.require_keras(lazy.name, lazy.path, "export")
-    out = Path("saved_models", lazy.name) if out is None else Path(out)
+    out = Path("saved_models", escaped(lazy.name)) if out is None else Path(out)
     file_format = checked_format(format, out)
     is_file = format_of_file(out) is not None
     require_free_name(out, overwrite) if is_file else require_writable(out)
+    if not (is_file or is_utf8(out)):
+        raise not_utf8(out)
     if (out / "saved_model.pb").exists():
         raise InputError(
             f"{out} is itself a SavedModel. Pass the folder above it as {spell('out')}."
@@ -56,9 +58,10 @@ def export(
     import tensorflow as tf
 
     from tfinv.exporting.export import export_file, export_version
+    from tfinv.graph.copying import building_in_float32
 
     # A GPU's rounding would fail the check, and a model that is already on one may stay there.
-    with tf.device("/CPU:0"), full_float32():
+    with tf.device("/CPU:0"), full_float32(), building_in_float32():
         loaded = lazy.load()
         if loaded.keras_model is None:
             raise InputError(f"{lazy.name} is no Keras model. Export {any_keras_model()}.")

@@ -13,11 +13,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfinv.errors import InputError, first_line
+from tfinv.errors import InputError, first_line, warn
 from tfinv.exporting.file_check import require_same_preparation
 from tfinv.exporting.formats import FILE_FORMATS
 from tfinv.exporting.signatures import ExportGraph
 from tfinv.graph.converters import write_file
+from tfinv.graph.copying import computes_in_half, copy_in_float32
 from tfinv.loading.adapters.keras_model import KerasAdapter
 from tfinv.loading.adapters.litert import LiteRtAdapter
 from tfinv.loading.adapters.onnx_file import OnnxAdapter
@@ -46,6 +47,7 @@ class _Probe:
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        model = _in_float32(model)
         form = model.file_form()
         if form.image_size is None:
             raise InputError(f"{model.name} takes any image size. Pass {spell('image_size')}.")
@@ -80,6 +82,23 @@ class _Probe:
                     f"{difference:.2g}, so it was discarded. Look for a layer that is random "
                     "outside training, or that computes in half precision."
                 )
+
+
+def _in_float32(model: Model) -> Model:
+    """The converters lack most operations in half precision, and a CPU is slow at them."""
+    if not computes_in_half(model.keras_model):
+        return model
+    try:
+        network = copy_in_float32(model.keras_model)
+    except Exception as error:  # a user's layer may fail in any way
+        warn(
+            f"{model.name} stays in half precision, as Keras cannot rebuild it "
+            f"({first_line(error)}). If the export fails, build it in float32 and set its weights."
+        )
+        return model
+    Progress().say(f"{model.name} computes in half precision, and its export in float32.")
+    network.loss = getattr(model.keras_model, "loss", None)  # it tells what the model is for
+    return model.with_adapter(KerasAdapter(network))
 
 
 def export_version(model: Model, folder: Path, file_format: str, invariance: Sequence[Any]) -> Path:

@@ -16,10 +16,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfinv.errors import InputError, first_line
+from tfinv.files import is_disk_full, no_scratch_space
 
 _ONNX_OPSET = 17
 _MOST_ROUNDS = 3
 _REASON_FILE = "reason.txt"
+_NO_ROOM = 74  # the exit code for a full disk, on which no reason can be written
 
 
 def write_file(
@@ -34,10 +36,17 @@ def write_file(
         module = tf.Module()
         module.function = function
         module.weights = list(function.get_concrete_function().variables)
-        tf.saved_model.save(module, folder, function.get_concrete_function())
+        try:
+            tf.saved_model.save(module, folder, function.get_concrete_function())
+        except tf.errors.OpError as error:
+            if is_disk_full(error):
+                raise no_scratch_space(f"Converting {name}") from error
+            raise
         converted = Path(folder, file_format)
         reason = Path(folder, _REASON_FILE)
         exit_code = _run_apart(file_format, folder, str(opset))
+        if exit_code == _NO_ROOM:
+            raise no_scratch_space(f"Converting {name}")
         if exit_code or reason.exists():
             cause = (
                 reason.read_text("utf-8")
@@ -63,14 +72,19 @@ def _run_apart(*arguments: str) -> int:
     return done.returncode
 
 
-def convert(file_format: str, folder: str, opset: str) -> None:
-    """Adds the converted file to the folder of a SavedModel, or else the reason why not."""
+def convert(file_format: str, folder: str, opset: str) -> int:
+    """Adds the converted file to the folder of a SavedModel, or else the reason why not.
+
+    Returns the exit code.
+    """
     try:
         content = _onnx(folder, int(opset)) if file_format == "onnx" else _litert(folder)
-    except Exception as error:  # each converter has its own kinds
-        Path(folder, _REASON_FILE).write_text(first_line(error), "utf-8")
-    else:
         Path(folder, file_format).write_bytes(content)
+    except Exception as error:  # each converter has its own kinds
+        if is_disk_full(error):
+            return _NO_ROOM
+        Path(folder, _REASON_FILE).write_text(first_line(error), "utf-8")
+    return 0
 
 
 def _onnx(folder: str, opset: int) -> bytes:
@@ -85,9 +99,16 @@ def _onnx(folder: str, opset: int) -> bytes:
 
     _round_integers_down()
     module = tf.saved_model.load(folder)
-    signature = module.function.input_signature
+    function = module.function.get_concrete_function()
+    # tf2onnx's `from_function` would make inputs of captured tensors, such as a Normalization's.
+    inputs = [tensor.name for tensor in function.inputs[: len(module.function.input_signature)]]
+    outputs = [tensor.name for tensor in function.outputs]
+    names = tf2onnx.convert.tensor_names_from_structed(function, inputs, outputs)
+    graph = tf2onnx.tf_loader.from_function(function, inputs, outputs)
     with mock.patch.dict(_optimizers, optimize_transpose=Transposes):
-        model, _ = tf2onnx.convert.from_function(module.function, signature, opset=opset)
+        model, _ = tf2onnx.convert.from_graph_def(
+            graph, function.name, inputs, outputs, opset, tensors_to_rename=names
+        )
     return bytes(model.SerializeToString())
 
 
@@ -125,4 +146,4 @@ def _litert(folder: str) -> bytes:
 
 
 if __name__ == "__main__":
-    convert(*sys.argv[1:])
+    sys.exit(convert(*sys.argv[1:]))

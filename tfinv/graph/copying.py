@@ -1,9 +1,12 @@
 """Copies of Keras models, by Keras' public interface alone."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
+
+_HALVES = ("float16", "bfloat16")
 
 
 def sublayers(layer: keras.layers.Layer) -> Iterator[keras.layers.Layer]:
@@ -41,6 +44,32 @@ def copy_at_precision(model: keras.Model, precision: str) -> keras.Model:
         if node.get("class_name") == "DTypePolicy" and node["config"]["name"] == "float32":
             node["config"]["name"] = precision
     return _from_config(config, model)
+
+
+def computes_in_half(model: keras.Model) -> bool:
+    return any(layer.compute_dtype in _HALVES for layer in sublayers(model))
+
+
+def copy_in_float32(model: keras.Model) -> keras.Model:
+    """Returns a copy in which no layer, input or cast, at any depth, has half precision."""
+    config = keras.saving.serialize_keras_object(model)
+    for node in _dicts_in(config):
+        is_policy = str(node.get("class_name")).endswith("DTypePolicy")
+        holder, key = (node["config"], "name") if is_policy else (node, "dtype")
+        if str(holder.get(key)).removeprefix("mixed_") in _HALVES:
+            holder[key] = "float32"
+    return _from_config(config, model)
+
+
+@contextmanager
+def building_in_float32() -> Iterator[None]:
+    """A layer that is given no policy takes the global one, which a user may have left mixed."""
+    policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(policy)
 
 
 def copy_at_any_size(model: keras.Model) -> keras.Model:
