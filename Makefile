@@ -54,8 +54,9 @@ bench-photos: $(HUB_VENV)/.hub
 bench-serving: $(VENV)/.dev
 	$(BIN)/python benchmarks/serving.py
 
-bench-memory: install
+bench-memory: $(VENV)/.dev
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/large_images.py
 
 # One built-in study at the cpu budget, and then its table in the manual.
 study: install

@@ -25,7 +25,7 @@ def predict(
     model: Annotated[Path, typer.Argument(help=f"It may be {any_model()}.")],
     images: Annotated[
         list[Path],
-        typer.Argument(metavar="IMAGE...", help="Image files, folders, CSV lists or .npz files."),
+        typer.Argument(metavar="IMAGE...", help="Image files, folders, tables or .npz files."),
     ],
     as_json: AsJson = False,
     **options: Any,

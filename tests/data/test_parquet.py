@@ -13,7 +13,7 @@ from PIL import Image
 
 from tfinv import InputError
 from tfinv.data.dataset import Dataset, with_table_options
-from tfinv.data.given_images import expand
+from tfinv.data.given_images import expand, read_all
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.readers.tabular import parquet
 from tfinv.data.table_options import TableOptions
@@ -125,8 +125,27 @@ def test_no_other_column_stands_in_for_splits_or_withheld_labels(tmp_path):
     with warnings_of("Left out 2 images of test"):
         assert contents(read(tmp_path, "train")) == labelled(0, 1)
     assert read(test).labels is None
-    with pytest.raises(InputError, match="predict does not read the images inside"):
-        expand([test], TableOptions())
+
+
+def test_predict_reads_the_test_split_of_parquet_and_a_table_of_pixels(tmp_path):
+    write_shard(tmp_path / "hub" / "train.parquet", [0, 1])
+    write_shard(tmp_path / "hub" / "test.parquet", [1, 3], name="cat.png")
+    rows = [[f"pixel{n}" for n in range(64)], ["7"] * 64, ["9"] * 64]
+    (tmp_path / "test.csv").write_text("\n".join(map(",".join, rows)))
+    files = expand([tmp_path / "hub", tmp_path / "test.csv"], TableOptions())
+    found = {
+        name.removeprefix(f"{tmp_path}/"): round(
+            float(image.max()) * (255 if image.max() < 1 else 1)
+        )
+        for names, images in read_all(files, ImageForm((3, 4)), False, SILENT)
+        for name, image in zip(names, images[:], strict=True)
+    }
+    assert found == {
+        "hub[test/0-cat.png]": 1,
+        "hub[test/1-cat.png]": 3,
+        "test.csv[0]": 7,
+        "test.csv[1]": 9,
+    }
 
 
 def test_missing_shards_and_other_splits_are_named(tmp_path):

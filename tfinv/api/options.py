@@ -194,9 +194,7 @@ TRAIN = OptionSet(
     without=["class_names"],
 )
 LOAD = OptionSet([], {_FOREIGN: InputSpec})
-PREDICT = OptionSet(
-    [FileOptions], {_TABLES: TableOptions, _FOREIGN: InputSpec}, ["label_column", "split_column"]
-)
+PREDICT = OptionSet([FileOptions], {_TABLES: TableOptions, _FOREIGN: InputSpec})
 ANTIALIAS = OptionSet([], {_FOREIGN: InputSpec}, InputSpec.model_fields.keys() - {"imports"})
 AUGMENT = OptionSet([ProtocolRanges], {})
 LOGGER = OptionSet([ProtocolRanges, InputSpec], {})

@@ -34,7 +34,7 @@ def predict_files(
     from tfinv.preflight.checking import require_usable
     from tfinv.preflight.sample import Sample
 
-    for names, images in read_all(files, file_form(lazy, loaded), skip_bad_files, progress):
+    for names, images in read_all(files, file_form(lazy, loaded), skip_bad_files, progress, table):
         fitted = loaded.fitted_to(images, names[0])
         if isinstance(images, Spool) and loaded.file_form().image_size is None:
             size = describe_shape(fitted.preprocessing.image_size)

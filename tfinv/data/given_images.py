@@ -1,8 +1,10 @@
-"""The images that `tfinv predict` is pointed at: files, folders, CSV lists and arrays."""
+"""The images that `tfinv predict` is pointed at: files, folders, tables and arrays."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tfinv.data.dataset import Dataset
+from tfinv.data.image_set import Selection
 from tfinv.data.images.decoding import decode_all, with_pixel_range
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.spool import Images
@@ -14,21 +16,18 @@ from tfinv.data.readers.tabular.pixels import PixelTableReader
 from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
-from tfinv.spelling import escaped, spell
+from tfinv.spelling import escaped
 
 
 def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
-    """Replaces each folder and table by its image files."""
+    """Replaces each folder and table of image files by those files."""
     files = []
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist. Give image files, folders or a CSV of paths.")
-        if ParquetReader.reads(path) or PixelTableReader.reads(path):
-            raise InputError(
-                f"predict does not read the images inside {path}. Audit the model on it with "
-                f"{spell('out')}, and images.csv there has the predictions on its sample."
-            )
-        if path.is_dir():
+        if _holds_pixels(path):
+            files.append(path)
+        elif path.is_dir():
             files += [path / name for name in image_names(path, path)]
             if missed := missed_files(path):
                 warn(f"Left out of {path}: {'; '.join(missed)}.")
@@ -43,16 +42,28 @@ def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
 
 
 def read_all(
-    files: Sequence[Path], form: ImageForm, skip_bad_files: bool, progress: Progress
+    files: Sequence[Path],
+    form: ImageForm,
+    skip_bad_files: bool,
+    progress: Progress,
+    table: TableOptions | None = None,
 ) -> Iterator[tuple[list[str], Images]]:
-    """Yields names and images: of all image files together, then of each `.npz`."""
-    archives = [path for path in files if path.suffix.lower() == ".npz"]
-    if pictures := [path for path in files if path not in archives]:
+    """Yields names and images: of all image files together, then of each set's test split."""
+    sets = [path for path in files if _holds_pixels(path)]
+    if pictures := [path for path in files if path not in sets]:
         scaled = with_pixel_range(form, pictures, (), progress)
         images, kept = decode_all(pictures, scaled, skip_bad_files, progress)
         if kept:
             yield [escaped(pictures[index]) for index in kept], images
-    for path in archives:
-        reader = NpzReader(str(path))
-        data = reader.load(reader.splits.get("test", "train" if reader.splits else "test"))
-        yield [f"{escaped(path)}[{index}]" for index in range(len(data))], data.images
+    everything = Selection(form=form, whole=True, ignore_labels=True, keep_copies=True)
+    for path in sets:
+        source = Dataset.parse(path, skip_bad_files)
+        if table and source.reader.has_columns:
+            source = source.with_table(table)
+        data = source.read("test", everything, progress)
+        names = range(len(data)) if data.files is None else data.files
+        yield [f"{escaped(path)}[{name}]" for name in names], data.images
+
+
+def _holds_pixels(path: Path) -> bool:
+    return any(reader.reads(path) for reader in (NpzReader, ParquetReader, PixelTableReader))
