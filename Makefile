@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 # The parts that need only Keras, and so run on any back end.
 PORTABLE := tests/layers tests/test_transforms.py tests/test_portability.py
 
-.PHONY: demo docs bench bench-photos bench-serving bench-memory study results test test-jax test-jax-short test-torch test-modules test-gpu test-hub lint format install
+.PHONY: demo docs bench bench-photos bench-serving bench-memory study results test test-jax test-jax-short test-torch test-modules test-gpu test-hub test-matrix lint format install
 
 demo: install
 	$(BIN)/tfinv demo
@@ -31,7 +31,7 @@ test-torch: $(VENV)/.torch
 # Repairs and audits of PyTorch modules, and torchvision's resizer, with Keras on TensorFlow.
 test-modules: $(VENV)/.torch
 	$(PYTEST) tests/test_pytorch_repairs.py tests/loading/test_runtimes.py tests/engines \
-		tests/evaluation/test_resizers.py
+		tests/loading/test_torch_export.py tests/evaluation/test_resizers.py
 
 # KERAS_BACKEND picks the back end, whose CUDA build must be installed in $(VENV).
 test-gpu: $(VENV)/.dev
@@ -40,13 +40,18 @@ test-gpu: $(VENV)/.dev
 test-hub: $(HUB_VENV)/.hub
 	$(HUB_VENV)/bin/python -m pytest tests/hub
 
+# Real tools write the files. Each old Keras gets an environment under .matrix, which uv makes.
+test-matrix: $(VENV)/.dev $(HUB_VENV)/.hub
+	$(INSTALL) uv
+	$(BIN)/python -m pytest $(addprefix tests/matrix/test_,keras.py litert.py install.py)
+	$(HUB_VENV)/bin/python -m pytest $(addprefix tests/matrix/test_,hub.py pytorch.py data.py)
+	$(BIN)/python scripts/what_opens.py
+
 bench: $(VENV)/.torch
 	$(BIN)/python benchmarks/speed.py $(ROWS)
 	$(if $(PHOTOS),$(MAKE) bench-photos)
 
 bench-photos: $(HUB_VENV)/.hub
-	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt \
-		--editable '.[hub,onnx]' torch
 	$(HUB_VENV)/bin/python benchmarks/audits.py $(PHOTOS)
 	$(HUB_VENV)/bin/python benchmarks/training_steps.py
 	$(HUB_VENV)/bin/python benchmarks/memory.py --photos $(PHOTOS)
@@ -107,5 +112,5 @@ $(HUB_VENV)/.hub: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(HUB_VENV)
 	grep -v '^keras==' constraints.txt > $(HUB_VENV)/constraints.txt
 	$(HUB_VENV)/bin/python -m pip install --quiet --constraint $(HUB_VENV)/constraints.txt \
-		--editable '.[hub]' pytest hypothesis
+		--editable '.[hub,timm,transformers,torch]' datasets pytest hypothesis
 	@touch $@

@@ -23,6 +23,7 @@ nav:
       - remedies.md
       - models.md
       - data.md
+      - what-opens.md
       - export.md
       - serving.md
   - Build and measure:
