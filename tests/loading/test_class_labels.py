@@ -21,6 +21,10 @@ FILES = {
     "keras' index": '{"0": ["n00000002", "night"], "1": ["n00000001", "day"]}',
     "transformers": '{"model_type": "vit", "id2label": {"0": "night", "1": "day"}}',
     "printed dict": "{0: 'night',\n 1: \"day\"}",
+    "fenced": "The labels:\n\n```text\nnight\nday\n```\n",
+    "fenced json": '```json\n["night", "day"]\n```',
+    "a table by another suffix": "id,name,colour\n1,day,#fff\n0,night,#000\n",
+    "markdown": "| id | name |\n|---|---|\n| 0 | night |\n| 1 | day |\n",
     "printed list": "['night', 'day']\n",
 }
 
@@ -45,11 +49,25 @@ def test_every_form_gives_the_words_in_the_order_of_the_outputs(form, encoding, 
         'n00000002,"night, dark"\nn00000001,"day, light"\n',
         "name,id\nday,1\nnight,0\n",
         "id,name\n0.0,night\n1.0,day\n",
+        "id,name,count\n0,night,120\n1,day,80\n",
+        "note,id,Class Name\n,0,night\nbright,1,day\n",
+        "name,colour\nnight,black\nday,white\n",
+        ",name,id\n0,day,1\n1,night,0\n",
+        "0,n00000002,night,dark\n1,n00000001,day,light\n",
+        "```csv\nid,name\n0,night\n1,day\n```\n",
+        "night,day\n",
     ],
 )
 def test_a_spreadsheets_table(text, tmp_path):
     (tmp_path / "labels.csv").write_text(text)
     assert Labels.parse(label_lines(tmp_path / "labels.csv")).names == ("night", "day")
+
+
+@pytest.mark.parametrize("text", ["", "id,name\n"])
+def test_a_table_without_rows_names_no_class(text, tmp_path):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(InputError, match="names no class"):
+        label_lines(tmp_path / "labels.csv")
 
 
 @pytest.mark.parametrize("lines", [["1 euro", "2 euro"], ["20 km/h", "30 km/h"], ["0 cat", "dog"]])
@@ -66,6 +84,10 @@ def test_two_classes_of_one_name_stay_two():
     [
         ("\n\n", "names no class"),
         ('{"0": "night", "2": "day"}', "without a gap"),
+        ("0,night,120\n1,day,80", "2 columns that could name the classes, as in 'night' and '120'"),
+        ("id,label,name\n0,N,night\n1,D,day", "2 columns that could name"),
+        ("id,name,count\n0,,120\n1,day,80", "no name in the row"),
+        ("id,name,count\n0,,120\n1,,80", "no name in the row"),
         ('["night", null]', "None is no name"),
         ('["night", "day"', "no JSON list"),
         ("{0: open('night')}", "no JSON list"),

@@ -1,10 +1,8 @@
 """Label files as people have them: the name of each output, and what else data may call it."""
 
 import ast
-import csv
 import importlib.metadata
 import importlib.util
-import itertools
 import json
 import os
 import re
@@ -20,6 +18,7 @@ from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.text import plain_text, read_text
 from tfinv.errors import InputError, first_line, warn
 from tfinv.files import PathLike
+from tfinv.loading.label_table import is_count, is_table, table_lines
 
 if TYPE_CHECKING:
     from tfinv.runs.card import Card
@@ -28,6 +27,7 @@ IMAGENET_CLASSES = 1000
 BACKGROUND = "background"
 LARGEST_LABEL_FILE_BYTES = 16 * 2**20
 
+_FENCED = re.compile(r"^(```+|~~~+)[^\n]*\n(?P<content>.*?)^\1", re.DOTALL | re.MULTILINE)
 _NUMBERED = re.compile(r"(?P<key>[0-9]+)(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
 _PYTHON = re.compile(r"\s*(\{\s*[0-9']|\[\s*')")  # a printed dict or list, which JSON is not
 _WORDNET = re.compile(r"(?P<key>n[0-9]{8})(\s*[:,;]\s*|\s+)(?P<words>\S.*)", re.DOTALL)
@@ -117,14 +117,17 @@ def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     if str(value) == "imagenet" and not path.is_file():
         return imagenet_lines()
     text = read_text(path, LARGEST_LABEL_FILE_BYTES)
+    if fenced := _FENCED.search(text):  # copied from a README or a chat
+        text = fenced["content"]
     is_json = path.suffix.lower() == ".json" or re.match(r"""\s*(\{|\[\s*["'\[])""", text)
     lines = label_lines(_json_lines(text, path) if is_json else text.splitlines())
-    if path.suffix.lower() in (".csv", ".tsv") and not is_json:
-        lines = _table_lines(lines)
-    if not lines:
-        raise InputError(f"{path} names no class. Give one name on each line.")
     if len(lines) > MOST_CLASSES:
         raise InputError(f"{path} names over {MOST_CLASSES:,} classes, the limit. Check the path.")
+    rows = [plain_text(row) for row in text.splitlines() if row.strip()]
+    if not is_json and is_table(rows, path):
+        lines = table_lines(rows, path)
+    if not lines:
+        raise InputError(f"{path} names no class. Give one name on each line.")
     return lines
 
 
@@ -153,25 +156,9 @@ def lines_of_map(labels: dict[str, object]) -> list[str]:
         pairs = [(str(position), name) for name, position in labels.items()]
     else:
         pairs = [(str(position), _line(name)) for position, name in labels.items()]
-    if not _is_count([position for position, _ in pairs]):
+    if not is_count([position for position, _ in pairs]):
         raise ValueError("its classes are not numbered from 0 or 1 without a gap")
     return [f"{position} {name}" for position, name in pairs]
-
-
-def _table_lines(lines: list[str]) -> list[str]:
-    """Drops what a spreadsheet adds: quotes, empty cells, and rows above the numbered ones."""
-    delimiter = max(",;\t", key="".join(lines).count)
-    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [cells for row in table if (cells := [cell.strip() for cell in row if cell.strip()])]
-    numbered = _numbered_rows(rows) or _numbered_rows([[row[-1], *row[:-1]] for row in rows])
-    return [", ".join(row) for row in numbered or rows]
-
-
-def _numbered_rows(rows: list[list[str]]) -> list[list[str]]:
-    """Returns the rows below any header if their first cells count them, and otherwise none."""
-    rows = [[row[0].removesuffix(".0"), *row[1:]] for row in rows]
-    numbered = list(itertools.dropwhile(lambda row: len(row) < 2 or not row[0].isdecimal(), rows))
-    return numbered if len(numbered) > 1 and _is_count([row[0] for row in numbered]) else []
 
 
 def _json_lines(text: str, path: Path) -> list[str]:
@@ -201,7 +188,7 @@ def _without_numbers(lines: Sequence[str]) -> tuple[list[str], list[str], list[s
     """Returns the lines in the order of their numbers, their words, and the numbers."""
     parts = _split_all(_NUMBERED, lines)
     # In "1 euro" and "2 euro" the number is part of the name.
-    if not parts or not _is_count(parts[0]) or len(set(parts[1])) == 1:
+    if not parts or not is_count(parts[0]) or len(set(parts[1])) == 1:
         return list(lines), list(lines), [""] * len(lines)
     rows = sorted(zip(lines, parts[1], parts[0], strict=True), key=lambda row: int(row[2]))
     return [row[0] for row in rows], [row[1] for row in rows], [row[2] for row in rows]
@@ -212,8 +199,3 @@ def _split_all(form: re.Pattern[str], lines: Sequence[str]) -> tuple[list[str], 
     if len(matches) < len(lines):
         return None
     return [match["key"] for match in matches], [match["words"] for match in matches]
-
-
-def _is_count(keys: Sequence[str]) -> bool:
-    numbers = sorted(int(key) if key.isdecimal() and len(key) < 10 else -1 for key in keys)
-    return numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))

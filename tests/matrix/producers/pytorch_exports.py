@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from random_weights import depending_on
 from torchvision import models
 
 SIDE = 64
@@ -27,15 +28,9 @@ folder, family, forms = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 torch.manual_seed(0)
 coarse = torch.rand(16, 3, 4, 4) * torch.rand(16, 3, 1, 1)
 images = torch.nn.functional.interpolate(coarse, size=SIDE, mode="bilinear")
-module = FAMILIES[family]()
-for part in module.modules():
-    if isinstance(part, torch.nn.BatchNorm2d):
-        part.momentum = 1.0  # with these images' statistics, the scores depend on the image
-    if isinstance(part, torch.nn.Linear):
-        torch.nn.init.normal_(part.weight, std=part.in_features**-0.5)
+module = depending_on(images, FAMILIES[family]())
 with torch.no_grad():
-    module(images)
-    scores = module.eval()(images)
+    scores = module(images)
 np.savez(folder / "answers.npz", images=images.permute(0, 2, 3, 1)[:7], scores=scores[:7])
 
 for name in forms:  # float16 must be last, since it changes the module

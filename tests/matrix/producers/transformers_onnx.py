@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
+from random_weights import depending_on
 
 SIDE = 32
 LAYERS = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
@@ -42,14 +43,9 @@ config = getattr(transformers, f"{family}Config")(id2label=names, **arguments)
 module = getattr(transformers, f"{family}ForImageClassification")(config)
 processor = getattr(transformers, f"{kind}ImageProcessor")(**settings)
 fed = processor(photos, return_tensors="pt")["pixel_values"]
-for part in module.modules():
-    if isinstance(part, torch.nn.BatchNorm2d):
-        part.momentum = 1.0  # with these images' statistics, the scores depend on the image
-    if isinstance(part, torch.nn.Linear):
-        torch.nn.init.normal_(part.weight, std=part.in_features**-0.5)
+module = depending_on(fed, module)
 with torch.no_grad():
-    module.train()(fed)
-    np.savez(folder / "answers.npz", fed=fed, scores=module.eval()(fed).logits)
+    np.savez(folder / "answers.npz", fed=fed, scores=module(fed).logits)
 
 config.architectures = [type(module).__name__]
 config.save_pretrained(folder)
