@@ -11,6 +11,7 @@ import typer
 
 import tfinv
 from tfinv.cli import deploy, fix, measure, study, train
+from tfinv.cli.options import CountingCommand
 from tfinv.cli.output import reporting_failures
 from tfinv.cli.quiet import hide_library_logs
 from tfinv.cli.streams import prepare_streams
@@ -44,7 +45,7 @@ for command in (
     deploy.export,
     deploy.serve,
 ):
-    app.command()(reporting_failures(command))
+    app.command(cls=CountingCommand)(reporting_failures(command))
 
 
 def _print_version(asked: bool) -> None:

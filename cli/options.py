@@ -1,11 +1,13 @@
 """The options that several commands share, and flags made from the library's own declarations."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
+from typer.core import TyperCommand
 
 from tfinv.api.options import DeclaredOption, OptionSet
 from tfinv.loading.adapters.table import any_model
@@ -26,6 +28,23 @@ ReportFolder = Annotated[
     typer.Option(metavar="DIR", help="Write results.json, results.csv and report.html here."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
+
+
+class CountingCommand(TyperCommand):
+    """Names a flag that has too few or too many values. The parser blames the word after them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags = {flag: each for each in self.params for flag in each.opts if flag.startswith("--")}
+        for place, word in enumerate(args):
+            if (flag := flags.get(word)) is None:
+                continue
+            values = args[place + 1 : place + 3]
+            if flag.nargs == 2 and any(value.startswith("--") for value in values):
+                ctx.fail(f"{word} takes two values: {word} {flag.metavar}")
+            are_numbers = [bool(re.fullmatch(r"-?[\d.]+,?", value)) for value in values]
+            if "," in (flag.metavar or "") and are_numbers == [True, True]:
+                ctx.fail(f"Join the values of {word} with commas alone: {word} {flag.metavar}")
+        return super().parse_args(ctx, args)
 
 
 def with_options(options: OptionSet) -> Callable[[Command], Command]:

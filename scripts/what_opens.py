@@ -29,12 +29,14 @@ def section(title, entries):
 
     if failed := [entry for entry in entries if entry["outcome"] != "passed"]:
         raise SystemExit(f"The page needs every entry to pass, and this did not: {failed[0]}")
-    order = list(dict.fromkeys(map(place, entries)))
+    producers = list(dict.fromkeys(entry["producer"] for entry in entries))
+    places = dict.fromkeys(map(place, entries))
+    order = sorted(places, key=lambda each: producers.index(each[0]))
     lines = [f"## {title}", "", "| Written by | As | Tried | Note |", "|---|---|---|---|"]
     for (producer, form, remark), alike in groupby(
         sorted(entries, key=lambda entry: order.index(place(entry))), place
     ):
-        examples = ", ".join(entry["example"] for entry in alike)
+        examples = "; ".join(entry["example"] for entry in alike)
         lines.append(f"| {producer} | {form} | {examples} | {remark} |")
     return "\n".join(lines) + "\n"
 

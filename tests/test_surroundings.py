@@ -59,7 +59,7 @@ def failing(error):
 
 def test_a_full_tmpdir_is_not_called_a_damaged_model(model, monkeypatch):
     os.rename(model, "model.bin")  # noqa: PTH104  (Keras needs a copy with its own suffix)
-    monkeypatch.setattr(shutil, "copy", failing(NO_SPACE))
+    monkeypatch.setattr(shutil, "copyfile", failing(NO_SPACE))
     said = command("predict", "model.bin", "photos", exit_code=2).stderr
     assert f"Reading model.bin needs scratch space, and {tempfile.gettempdir()} is full" in said
 

@@ -1,5 +1,7 @@
 """Starting from a trained model."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
@@ -121,6 +123,6 @@ def test_a_lost_transformer_is_found_inside_another_model():
 
 
 def test_what_is_no_keras_model_is_refused(tmp_path):
-    (tmp_path / "m.tflite").write_bytes(b"0000TFL3")
+    stored = Path(__file__).parents[1] / "released" / "v2" / "photos.tflite"
     with pytest.raises(InputError, match=r"is a \.tflite file, which cannot be trained"):
-        train(tmp_path / "run", tmp_path / "m.tflite")
+        train(tmp_path / "run", stored)

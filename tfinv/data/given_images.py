@@ -11,6 +11,7 @@ from tfinv.data.images.spool import Images
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.files.walking import image_names, missed_files
 from tfinv.data.readers.npz import NpzReader
+from tfinv.data.readers.other_formats import advice_on
 from tfinv.data.readers.tabular.parquet import ParquetReader
 from tfinv.data.readers.tabular.pixels import PixelTableReader
 from tfinv.data.table_options import TableOptions
@@ -34,6 +35,8 @@ def expand(paths: Sequence[Path], table: TableOptions) -> list[Path]:
         elif CsvReader.reads(path):
             index = CsvReader(str(path), table=table).index
             files += [index.root / name for name in index.names]
+        elif advice := advice_on(path, is_data=False):
+            raise InputError(advice)
         else:
             files.append(path)
     if not files:

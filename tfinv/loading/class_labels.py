@@ -116,6 +116,9 @@ def label_lines(value: PathLike | Sequence[str]) -> list[str]:
     path = Path(value)
     if str(value) == "imagenet" and not path.is_file():
         return imagenet_lines()
+    # Unlike `Path`, `os.path` takes a list that is too long for a file's name.
+    if isinstance(value, str) and "," in value and not os.path.exists(value):  # noqa: PTH110
+        return label_lines(value.split(","))
     text = read_text(path, LARGEST_LABEL_FILE_BYTES)
     if fenced := _FENCED.search(text):  # copied from a README or a chat
         text = fenced["content"]

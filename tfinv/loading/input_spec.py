@@ -63,7 +63,7 @@ class InputSpec(Options):
     ] = option((1.0,), "Then divided by.", "R,G,B")
     bgr: Switch = option(False, "It takes the blue channel first.")
     class_names: Annotated[tuple[str, ...], BeforeValidator(label_lines)] | None = option(
-        None, "The name of each output, in order: a label file, or imagenet.", "FILE|imagenet"
+        None, "The name of each output, in order: a label file, a,b,c or imagenet.", "FILE|imagenet"
     )
     output: Annotated[str, BeforeValidator(str)] | None = option(
         None, "The name or position of the output to use, if it has several.", "NAME"

@@ -20,6 +20,8 @@ def relabelled(
     """Matches classes by name or alias, and leaves out those that the models do not know."""
     if data.labels is None or (dataset.is_in_memory and _are_given_positions(data, names)):
         return data.renamed(names)
+    if not (dataset.is_in_memory or class_numbers(names)):
+        data = counted_from_one(data, {len(names)})
     spelled = as_the_model_says(data, names, cards)
     numbers = class_numbers(data.class_names)
     if numbers and not set(spelled) & set(names) and not class_numbers(names):
@@ -73,6 +75,16 @@ def at_output_positions(data: ImageSet, outputs: Collection[int]) -> ImageSet:
             "another, so they mean different things. Evaluate the models one at a time."
         )
     return _by_number(data, numbers)
+
+
+def counted_from_one(data: ImageSet, outputs: Collection[int]) -> ImageSet:
+    """Takes the labels 1 to N for the outputs of models that have N, as it does such folders."""
+    if data.labels is None or not _is_numbered(data.class_names):
+        return data
+    has_zero = data.class_counts[0] if data.class_counts else (data.labels == 0).any()
+    if has_zero or set(outputs) != {len(data.class_names) - 1}:
+        return data
+    return data.with_classes(data.class_names[1:])
 
 
 def class_numbers(names: Sequence[str]) -> list[int] | None:

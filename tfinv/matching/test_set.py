@@ -16,6 +16,7 @@ from tfinv.loading.model import Model
 from tfinv.matching.classes import (
     at_output_positions,
     class_numbers,
+    counted_from_one,
     known_to_the_model,
     relabelled,
     shared_classes,
@@ -129,9 +130,13 @@ def match(
     if known and any(len(model.class_names or ()) > known for model in fitted):
         names = (_names_if_alike if ignore_labels else shared_classes)(fitted)
         data = with_background(data, names, test_set.is_numbered) if names else data
-    if not selection.known_classes and _may_be_positions(data):
+    if not selection.known_classes and _may_differ_from_positions(data, source):
         pairs = zip(fitted, images, strict=True)
-        data = at_output_positions(data, {each.score_all(own[:2]).shape[1] for each, own in pairs})
+        outputs = {each.score_all(own[:2]).shape[1] for each, own in pairs}
+        if _are_positions(data):
+            data = counted_from_one(data, outputs)
+        else:
+            data = at_output_positions(data, outputs)
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(fitted, sizes), images, data)
     if source.has_files and (spare := 2 * margin(comparison.canvas)):
@@ -195,10 +200,15 @@ class _TestSet:
         return data
 
 
-def _may_be_positions(data: ImageSet) -> bool:
-    """Tells whether its classes are numbers that differ from its labels."""
-    numbers = class_numbers(data.class_names)
-    return data.labels is not None and numbers not in (None, list(range(len(data.class_names))))
+def _may_differ_from_positions(data: ImageSet, source: Dataset) -> bool:
+    """Tells whether its classes are numbers that are not its labels, or that may count from 1."""
+    if data.labels is None or not class_numbers(data.class_names):
+        return False
+    return not _are_positions(data) or (not source.is_in_memory and 0 not in data.labels)
+
+
+def _are_positions(data: ImageSet) -> bool:
+    return class_numbers(data.class_names) == list(range(len(data.class_names)))
 
 
 def _resize_alike(models: Sequence[LazyModel]) -> bool:

@@ -181,7 +181,7 @@ def _at_chance_or_constant(sample: Sample) -> Doubt | None:
         remedy = (
             "None of the usual input ranges and normalisations helps, so check that it is "
             f"trained, that this is its kind of data, and {spell('image_size')}, "
-            f"{spell('resize')} and {spell('class_names')}."
+            f"{spell('resize')}, {spell('class_names')} and a table's {spell('label_column')}."
         )
     if labels is None:
         remedy += " If nearly all the images are of one class, give labels or other images."

@@ -25,13 +25,13 @@ _FORMATS = {
 }
 
 
-def advice_on(path: Path) -> str | None:
-    """Says what a file is, or one in a folder, and how to make data of it."""
+def advice_on(path: Path, is_data: bool = True) -> str | None:
+    """Says what a file is, or one in a folder, and how to make data of it, or IMAGE arguments."""
     files = [path]
     if path.is_dir():
         files = [path / name for name in file_names(path, path, bool, depth=1)]
     for pattern, words in _FORMATS.items():
         for file in files:
             if re.fullmatch(pattern, file.name.lower()) and file.is_file():
-                return f"{file} {words} as {spell('data')}."
+                return f"{file} {words}" + (f" as {spell('data')}." if is_data else ".")
     return None
