@@ -1,7 +1,6 @@
 """Writes docs/what-opens.md from what the matrix's last run left in build/matrix."""
 
 import json
-from itertools import groupby
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -17,28 +16,43 @@ OPENING = """# What opens
 <!-- Written by `make test-matrix`. Edit scripts/what_opens.py, not this file. -->
 
 For each entry below, the real tool saved a small model with random weights or a small data set.
-tfinv gave the tool's own scores, or its own images, labels and splits, unless the entry has a note.
+tfinv gave the tool's own scores, or its own images, labels and splits. What a tool cannot itself
+save is left out.
 `make test-matrix` does all that again, and writes this page.
 [Your own model](models.md) and [Data](data.md) have the options, and say what is refused and why.
 """
 
 
 def section(title, entries):
-    def place(entry):
-        return entry["producer"], entry["form"], entry["remark"]
-
+    """Examples share a row if the same tools saved them in the same forms."""
     if failed := [entry for entry in entries if entry["outcome"] != "passed"]:
         raise SystemExit(f"The page needs every entry to pass, and this did not: {failed[0]}")
-    producers = list(dict.fromkeys(entry["producer"] for entry in entries))
-    places = dict.fromkeys(map(place, entries))
-    order = sorted(places, key=lambda each: producers.index(each[0]))
-    lines = [f"## {title}", "", "| Written by | As | Tried | Note |", "|---|---|---|---|"]
-    for (producer, form, remark), alike in groupby(
-        sorted(entries, key=lambda entry: order.index(place(entry))), place
-    ):
-        examples = "; ".join(entry["example"] for entry in alike)
-        lines.append(f"| {producer} | {form} | {examples} | {remark} |")
-    return "\n".join(lines) + "\n"
+    by_example = grouped((entry["example"], entry) for entry in entries)
+    by_ways = grouped((ways_of(own), example) for example, own in by_example.items())
+    rows = [f"| {'; '.join(examples)} | {ways} |" for ways, examples in by_ways.items()]
+    return "\n".join([f"## {title}", "", "| Tried | Saved by, and as |", "|---|---|", *rows, ""])
+
+
+def ways_of(entries):
+    producers = grouped(((each["form"], each["remark"]), each["producer"]) for each in entries)
+    forms = grouped(((joined(own), remark), form) for (form, remark), own in producers.items())
+    return "<br>".join(
+        f"**{names}**: {'; '.join(own)}" + f". {remark}" * bool(remark)
+        for (names, remark), own in forms.items()
+    )
+
+
+def joined(producers):
+    """Names each tool once, before its versions."""
+    versions = grouped(producer.rsplit(" ", 1) for producer in producers)
+    return ", ".join(f"{tool} {', '.join(own)}" for tool, own in versions.items())
+
+
+def grouped(pairs):
+    groups = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 if __name__ == "__main__":
