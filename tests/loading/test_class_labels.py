@@ -88,6 +88,7 @@ def test_two_classes_of_one_name_stay_two():
         ("id,label,name\n0,N,night\n1,D,day", "2 columns that could name"),
         ("id,name,count\n0,,120\n1,day,80", "no name in the row"),
         ("id,name,count\n0,,120\n1,,80", "no name in the row"),
+        pytest.param("night," + "n" * 200_000, "is no CSV", id="an endless cell"),
         ('["night", null]', "None is no name"),
         ('["night", "day"', "no JSON list"),
         ("{0: open('night')}", "no JSON list"),

@@ -1,15 +1,14 @@
 """A label file that is a table: which of its columns has the positions, and which the names."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from tfinv.data.readers.tabular.columns import cell, key, plain_number
+from tfinv.data.readers.tabular.delimited import DELIMITERS, lines_of
 from tfinv.errors import InputError
 
-_DELIMITERS = ",;\t|"
 _NAME_HEADERS = ("name", "classname", "labelname", "displayname", "label", "class", "category")
 _WORDNET_ID = re.compile(r"n[0-9]{8}\b")
 
@@ -18,13 +17,13 @@ def is_table(lines: Sequence[str], path: Path) -> bool:
     """Under another suffix, commas may part synonyms, so it takes even rows with positions."""
     if path.suffix.lower() in (".csv", ".tsv"):
         return True
-    rows = _rows(lines)
+    rows = _rows(lines, path)
     return len({len(row) for row in rows}) == 1 and _positions(rows) is not None
 
 
 def table_lines(lines: Sequence[str], path: Path) -> list[str]:
     """Returns a line for each class, with its position and its WordNet id if the table has them."""
-    rows = _rows(lines)
+    rows = _rows(lines, path)
     if len(rows) <= 1:
         return [text for row in rows if not _has_header(rows) for text in row if text]
     first, position = _positions(rows) or (int(_has_header(rows)), None)
@@ -55,10 +54,9 @@ def is_count(keys: Sequence[str]) -> bool:
     return numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))
 
 
-def _rows(lines: Sequence[str]) -> list[list[str]]:
-    delimiter = max(_DELIMITERS, key=lambda each: sum(each in line for line in lines))
-    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [cells for row in table if any(cells := [text.strip() for text in row])]
+def _rows(lines: Sequence[str], path: Path) -> list[list[str]]:
+    delimiter = max(DELIMITERS, key=lambda each: sum(each in line for line in lines))
+    return [cells for _, cells in lines_of("\n".join(lines), delimiter, path)]
 
 
 def _positions(rows: Sequence[Sequence[str]]) -> tuple[int, int] | None:

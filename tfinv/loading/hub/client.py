@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tfinv.data.text import refuse_pointer
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import first_bytes
@@ -171,8 +172,7 @@ def _status(error: BaseException) -> int | None:
 
 
 def _not_a_pointer(path: Path) -> Path:
-    if first_bytes(path).startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.")
+    refuse_pointer(first_bytes(path), path)
     return path
 
 
