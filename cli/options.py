@@ -42,7 +42,8 @@ class CountingCommand(TyperCommand):
             if flag.nargs == 2 and any(value.startswith("--") for value in values):
                 ctx.fail(f"{word} takes two values: {word} {flag.metavar}")
             are_numbers = [bool(re.fullmatch(r"-?[\d.]+,?", value)) for value in values]
-            if "," in (flag.metavar or "") and are_numbers == [True, True]:
+            is_list = are_numbers == [True, True] and not Path(values[1]).exists()  # a folder `7`
+            if is_list and "," in (flag.metavar or ""):
                 ctx.fail(f"Join the values of {word} with commas alone: {word} {flag.metavar}")
         return super().parse_args(ctx, args)
 

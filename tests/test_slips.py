@@ -48,6 +48,12 @@ def test_a_flag_with_the_wrong_count_of_values_is_named(line, message):
     assert message in command(*line.split(), exit_code=2).stderr
 
 
+def test_a_numbered_folder_after_a_flag_is_no_value_of_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "7").mkdir()
+    assert "m.onnx" in command("predict", "m.onnx", "--std", "0.3", "7", exit_code=2).stderr
+
+
 def test_class_names_may_be_a_list_of_any_length():
     names = [f"class {number}" for number in range(100)]
     assert label_lines(", ".join(names)) == names

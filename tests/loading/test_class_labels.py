@@ -53,6 +53,7 @@ def test_every_form_gives_the_words_in_the_order_of_the_outputs(form, encoding, 
         "note,id,Class Name\n,0,night\nbright,1,day\n",
         "name,colour\nnight,black\nday,white\n",
         ",name,id\n0,day,1\n1,night,0\n",
+        ",label,name\n0,1,day\n1,0,night\n",
         "0,n00000002,night,dark\n1,n00000001,day,light\n",
         "```csv\nid,name\n0,night\n1,day\n```\n",
         "night,day\n",
@@ -61,6 +62,14 @@ def test_every_form_gives_the_words_in_the_order_of_the_outputs(form, encoding, 
 def test_a_spreadsheets_table(text, tmp_path):
     (tmp_path / "labels.csv").write_text(text)
     assert Labels.parse(label_lines(tmp_path / "labels.csv")).names == ("night", "day")
+
+
+def test_names_that_are_numbers_are_not_taken_for_the_positions(tmp_path):
+    """Keras sorts numbered folders as text."""
+    names = tuple(sorted(map(str, range(11))))
+    rows = [f"{name},{position}" for position, name in enumerate(names)]
+    (tmp_path / "labels.csv").write_text("\n".join(["name,id", *rows]))
+    assert Labels.parse(label_lines(tmp_path / "labels.csv")).names == names
 
 
 @pytest.mark.parametrize("text", ["", "id,name\n"])

@@ -66,8 +66,11 @@ def _positions(rows: Sequence[Sequence[str]]) -> tuple[int, int] | None:
         numbers = [_number(cell(row, column)) if sum(map(bool, row)) > 1 else "" for row in rows]
         first = next((n for n, text in enumerate(numbers) if text.isdecimal()), len(rows))
         if len(rows) - first > 1 and is_count(numbers[first:]):
-            # pandas writes its own index first, under no name, and the rows may be in any order.
-            found.append((first > 0 and not cell(rows[first - 1], column), column, first))
+            # Classes may be called by numbers, and beside a column of positions, pandas' own
+            # index, which has no name, counts only the rows.
+            heading = key(cell(rows[first - 1], column)) if first else None
+            is_spare_index = heading == "" and len(rows[first]) > 2
+            found.append(((is_spare_index, heading in _NAME_HEADERS), column, first))
     return (min(found)[2], min(found)[1]) if found else None
 
 
