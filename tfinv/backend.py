@@ -75,6 +75,11 @@ def processor(key: str) -> str:
     return next((value.strip() for name, _, value in lines if name.strip() == key), "")
 
 
+def usable_cores() -> int | None:
+    """A scheduler or `taskset` may allow a process fewer cores than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+
 def tiling_pays() -> bool:
     """Winograd's convolutions are faster with TensorFlow on AVX2 and on AVX-512. They were never
     measured on a processor with AMX."""

@@ -37,7 +37,12 @@ MEASURED_FILE = "measured.json"
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a training ended. It describes `model.keras`."""
+    """How a training ended. It describes `model.keras`.
+
+    Attributes:
+        processor: The name of the CPU that finished it. Empty where that is not known.
+        cores: How many of its cores the training could use.
+    """
 
     epochs: int
     kept_epoch: int
@@ -45,6 +50,8 @@ class Outcome:
     test_images: int
     parameters: int
     device: str
+    processor: str = ""
+    cores: int | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.backend import Tensor, as_graph
+from tfinv.backend import Tensor, as_graph, processor, usable_cores
 from tfinv.clock import now
 from tfinv.data.feeding.canvases import Warping, require_applicable
 from tfinv.data.feeding.pipeline import Batches, batches
@@ -163,6 +163,8 @@ class Fitting:
             test_images=len(test),
             parameters=self.model.count_params(),
             device=self.devices.description,
+            processor=processor("model name"),
+            cores=usable_cores(),
         )
         run = replace(self.run, finished=True, outcome=outcome)
         # What was measured spoke of earlier weights, and is removed.
