@@ -64,9 +64,12 @@ bench-memory: $(VENV)/.dev
 	$(BIN)/python benchmarks/large_images.py
 
 # One built-in study at the cpu budget, and then its table in the manual.
+# The link lets the study see the committed records, so that it runs only what they lack.
+study: BUDGET ?= cpu
 study: install
-	$(BIN)/tfinv study $(NAME) --budget cpu --out studies/cpu/$(NAME) $(OPTIONS)
-	$(BIN)/python scripts/results/make_pages.py studies/cpu
+	mkdir -p studies/$(BUDGET) && ln -sfn ../../docs/results studies/$(BUDGET)/manual
+	$(BIN)/tfinv study $(NAME) --budget $(BUDGET) --out studies/$(BUDGET)/$(NAME) $(OPTIONS)
+	$(BIN)/python scripts/results/make_pages.py studies/$(BUDGET)
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --quiet --site-dir site

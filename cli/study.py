@@ -14,13 +14,15 @@ from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.errors import InputError
 from tfinv.progress import Progress, duration
 from tfinv.report.terminal import console, plain_table
-from tfinv.results.folder import reserving
+from tfinv.results.folder import require_no_repair, require_room
+from tfinv.storage import locked
 from tfinv.terminal import show
 from tfinv.transforms.ranges import ProtocolName
 
 if TYPE_CHECKING:
     from tfinv.studies.study import Study
 
+_SECONDS_FOR_OTHER_SHARDS = 600
 _cluster = functools.partial(typer.Option, rich_help_panel="On a Ray cluster")
 
 
@@ -40,6 +42,16 @@ def study(
             metavar="quick|cpu|paper", help="Default: quick if built in, else as written."
         ),
     ] = None,
+    minutes: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Stop in time, at a checkpoint. Run it again to go on."),
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="2/8", help="Take only this share of the runs.")
+    ] = None,
+    from_records: Annotated[
+        bool, typer.Option("--from-records", help="Only make the results, from the records so far.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and estimate their time.")
     ] = False,
@@ -60,11 +72,25 @@ def study(
         raise InputError("Name a study: a TOML file, or one from `tfinv study --list`.")
     sources = dict(map(_name_and_source, data or ()))
     if dry_run:
-        return _list_runs(name, out, budget, sources)
+        return _list_runs(name, out, budget, sources, shard)
     if out is None:
         raise InputError("A study needs --out DIR for its runs and its report.")
-    with reserving(out, "study"):
-        results = tfinv.study(name, out, data=sources, budget=budget, ray=ray, cpus=cpus, gpus=gpus)
+    # The folder is locked only to write the results, so that shards can share it.
+    require_no_repair(out)
+    require_room(out, "study")
+    results = tfinv.study(
+        name,
+        out,
+        data=sources,
+        budget=budget,
+        minutes=minutes,
+        shard=shard,
+        from_records=from_records,
+        ray=ray,
+        cpus=cpus,
+        gpus=gpus,
+    )
+    with locked(out, patience=_SECONDS_FOR_OTHER_SHARDS):
         deliver(results, out, as_json)
     if results.record.study and (failures := results.record.study.failures):
         show(*(f"Failed: {failure}" for failure in failures), file=sys.stderr)
@@ -111,13 +137,15 @@ def _as_it_would_run(
     return read(protocol_of(out, read_if_local, SplitCache(Progress())) if out else None)
 
 
-def _list_runs(name: str, out: Path | None, budget: str | None, sources: dict[str, str]) -> None:
+def _list_runs(
+    name: str, out: Path | None, budget: str | None, sources: dict[str, str], shard: str | None
+) -> None:
     prefer_onednn()  # so that the timed steps use the kernels of the real run
     plan = _as_it_would_run(name, out, budget, sources)
 
     from tfinv.studies.estimate import estimate
 
-    estimates = estimate(plan, out, Progress())
+    estimates = estimate(plan, out, shard, Progress())
     of_text = ["Model", "Data", "Trained on", "Seed"]
     table = plain_table([*of_text, "Images", "Epochs", "Time"], of_text)
     for run in estimates:

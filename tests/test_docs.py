@@ -14,6 +14,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from tfinv.cli import app
+from tfinv.studies.records.shelf import Shelf
 from tfinv.studies.study_file import read_study
 
 ROOT = Path(__file__).parents[1]
@@ -33,24 +34,29 @@ def maker():
 
 
 @pytest.fixture(scope="module")
-def studies(maker):
-    return maker.read_studies()
+def shelf(maker):
+    return Shelf(maker.records.RECORDS)
 
 
-def test_the_results_pages_are_what_their_tables_give(maker, studies):
-    for path, text in maker.pages(studies).items():
+@pytest.fixture(scope="module")
+def studies(maker, shelf):
+    return maker.read_studies(shelf)
+
+
+def test_the_results_pages_are_what_the_records_give(maker, studies, shelf):
+    for path, text in maker.pages(studies, shelf).items():
         assert text_of(path) == text, "run `make results`"
+    drawn = [plot for plot in maker.plots.PLOTS if plot.can_draw(studies[plot.study])]
+    assert {path.name for path in maker.FIGURES.glob("*.svg")} == set(
+        map(maker.plots.file_of, drawn)
+    )
 
 
-def test_a_plot_has_our_curve_and_the_published_points(maker, studies):
-    (plot,) = (each for each in maker.plots.PLOTS if each.source == "Figure 6.3")
-    drawn = [line.get_xydata().tolist() for line in plot.draw(studies["translation"]).axes[0].lines]
-    points = sorted(line[0] for line in drawn if len(line) == 1)
-    assert points == [[5, 0.0052], [10, 0.0236], [10, 0.081]]
-    _, _, rows = plot.measured(studies["translation"])
-    ours = [[row.range, row.value] for row in rows if (row.model, row.metric) == ("STN", "ptop1")]
-    assert len(ours) == 10
-    assert [[0, 0], *ours] in drawn
+def test_the_committed_records_are_small_and_all_of_use(maker, shelf):
+    files = list(maker.records.RECORDS.glob("*"))
+    assert sum(path.stat().st_size for path in files) < 10_000_000
+    requests = [header.request for header in shelf.headers().values()]
+    assert len(set(requests) & maker.records.requests(shelf)) == len(files)
 
 
 def test_the_readme_quotes_only_figures_of_the_results_page():

@@ -7,6 +7,10 @@ def now() -> float:
     return monotonic()
 
 
+class OutOfTimeError(Exception):
+    """Work has stopped because its clock ran out. The message says what is left of it."""
+
+
 class Clock:
     """Counts down from its making. Ctrl-C stops it, which leaves no time for anything new."""
 

@@ -37,7 +37,7 @@ _OWN_FOLDER = re.compile(  # the last is a study's run
     r"replacement|tensorboard|saved_model|alternatives|\w[\w.-]*-[0-9a-f]{16}"
 )
 _INNER_FOLDER = re.compile(r"variables|assets|assets\.extra|[0-9]+")  # in a repair's folders
-_MODEL_FILE = re.compile(r".+\.(keras|onnx|tflite)", re.DOTALL)
+_LONE_FILE = re.compile(r".+\.(keras|onnx|tflite|npz)", re.DOTALL)  # a model, or a run's record
 _VERSION = re.compile(r"[0-9]+")
 
 _Content = TypeVar("_Content")
@@ -48,7 +48,9 @@ class Busy(InputError):  # noqa: N818
 
 
 @contextmanager
-def locked(folder: Path, only: str = "", may_recover: bool = True) -> Iterator[None]:
+def locked(
+    folder: Path, only: str = "", may_recover: bool = True, patience: float = 0
+) -> Iterator[None]:
     """Makes the folder, holds its lock, and clears what a writer that died left there.
 
     The system frees the lock when its process ends, however that happens. A thread may take it
@@ -58,6 +60,7 @@ def locked(folder: Path, only: str = "", may_recover: bool = True) -> Iterator[N
         folder: Where to write.
         only: The name of one file, if the lock is for that alone, as in a working directory.
         may_recover: If False, a folder with another writer's unfinished change is `Busy`.
+        patience: How many seconds to wait for another writer to end.
     """
     require_writable(folder)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
@@ -68,7 +71,7 @@ def locked(folder: Path, only: str = "", may_recover: bool = True) -> Iterator[N
     try:
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire()
+            lock.acquire(timeout=patience)
         except filelock.Timeout:
             raise Busy(
                 f"Another tfinv is writing to {folder / only}. Wait for it to end, or choose "
@@ -232,7 +235,7 @@ def _pending_names(folder: Path, only: str) -> set[str]:
     for name in sorted(added | removed):
         if not only:
             is_ours = bool(_OWN_NAME.fullmatch(name) or _OWN_FOLDER.fullmatch(name))
-        elif _MODEL_FILE.fullmatch(only):
+        elif _LONE_FILE.fullmatch(only):
             is_ours = name in (only, only + CARD_SUFFIX) and name not in removed
         else:
             is_ours = bool(_VERSION.fullmatch(only)) and name == only and name not in removed

@@ -1,72 +1,75 @@
-"""Writes docs/results.md, a page and plots for each study, and the README's count of verdicts.
+"""Writes docs/results.md, a page and plots for each study, and the README's figures.
 
     python scripts/results/make_pages.py [FOLDER]...
 
-A FOLDER holds the `--out` folders of built-in studies, each under the study's name. Those that have
-finished replace their tables first. One named `pictures`, of pictures.toml, replaces the pictures.
+All of them come from the records in docs/results/records. A FOLDER holds the `--out` folders of
+built-in studies, whose new records are taken in first. Those of `gti`, `dense-weights` and
+`pictures` also replace the pictures that they have.
 """
 
 import re
 import sys
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import jinja2
 import pictures
 import plots
-import tables
+import records
 
 from tfinv import Results
 from tfinv.files import write_text
+from tfinv.progress import duration
+from tfinv.report.summary import cell
 from tfinv.results.row import select
 from tfinv.results.selector import Selector
 from tfinv.studies import verdicts
+from tfinv.studies.outcome import describe_origins
+from tfinv.studies.records.record import total_seconds
+from tfinv.studies.records.shelf import Shelf
 from tfinv.studies.study_file import builtin_studies
 
-DOCS = tables.RESULTS.parent
+DOCS = records.RESULTS.parent
 README = DOCS.parent / "README.md"
-FIGURES = tables.RESULTS / "figures"
+FIGURES = records.RESULTS / "figures"
 IN_THE_PAPERS_ORDER = [
     *("gti", "subsampling", "antialiasing", "global-pooling", "dense-weights", "learned"),
-    *("architectures", "translation", "rotation", "scale", "generalisation"),
+    *("architectures", "translation", "rotation", "scale", "generalisation", "layers"),
 ]
 MOST_MODELS_A_CLAIM = 4
+JUDGED = (verdicts.HOLDS, verdicts.FAILS, verdicts.MISSED, verdicts.OPEN)
 
 
-def collect(folder, into=tables.RESULTS):
-    names = [*builtin_studies(), "pictures"]
-    if not (finished := [name for name in names if (folder / name / "results.json").exists()]):
-        raise SystemExit(f"{folder} holds no finished study under a built-in study's name.")
-    (into / FIGURES.name).mkdir(exist_ok=True)
-    for name in finished:
-        results = Results.load(folder / name)
-        if name != "pictures":
-            tables.store(name, results, into)
-        # A quick study leaves the pictures of the cpu budget in place.
-        if results.record.study.budget == "cpu" or not (into / "cpu" / f"{name}.csv").exists():
-            pictures.save(name, results, into / FIGURES.name)
+def collect(folder, shelf):
+    if not any(folder.glob("*/records")):
+        raise SystemExit(f"{folder} holds no study's folder with records.")
+    records.take_in(folder, shelf)
+    for name in {study for study, _ in pictures.PICTURES}:
+        if (folder / name / "results.json").exists():
+            results = Results.load(folder / name)
+            if results.record.study.budget != "quick":
+                pictures.save(name, results, FIGURES)
 
 
-def read_studies(folder=tables.RESULTS):
+def read_studies(shelf):
     names = dict.fromkeys([*IN_THE_PAPERS_ORDER, *builtin_studies()])
-    return {name: tables.read(name, folder) for name in names}
+    return {name: records.read(name, shelf) for name in names}
 
 
 def claims_of(study):
-    """Returns each claim as the first budget that measured all its models judges it."""
+    """Returns each claim as the first budget that has all its runs judges it."""
     stated = [claim for experiment in study.plan.experiments for claim in experiment.claims]
     claims = []
     for index, claim in enumerate(stated):
-        judged = [run["claims"][index] | {"budget": b} for b, run in study.records.items()]
-        chosen = next(filter(is_measured, judged), judged[-1])
-        is_judged = chosen["verdict"] not in (verdicts.SMOKE_TEST, verdicts.OTHER_ARCHITECTURE)
-        brief = in_brief(claim, chosen) if claim.source and is_judged else []
-        claims.append(chosen | {"study": study.plan.name, "brief": brief, "is_judged": is_judged})
+        shown = {"text": claim.text, "source": claim.source, "note": claim.note}
+        shown |= {"study": study.plan.name, "is_judged": False, "verdict": None}
+        for budget, results in reversed(study.results.items()):
+            if (outcome := asdict(results.record.study.claims[index]))["verdict"] in JUDGED:
+                brief = in_brief(claim, outcome)
+                shown |= outcome | {"budget": budget, "brief": brief, "is_judged": True}
+        claims.append(shown)
     return claims
-
-
-def is_measured(claim):
-    return all(each["verdict"] != verdicts.ABSENT for each in claim["comparisons"])
 
 
 def in_brief(claim, judged):
@@ -100,73 +103,87 @@ def count_of_verdicts(studies):
     claims = papers_claims(studies)
     holds, fails, undecided, waiting = tally(claims)
     return (
-        f"The studies state {len(claims)} claims of the papers: of the {len(claims) - waiting} "
-        f"judged with the papers' own models, {holds} hold, {fails} fail and {undecided} stay "
-        f"open, and the other {waiting} have not been judged."
+        f"The studies state {len(claims)} claims of the papers. With the papers' own models, "
+        f"{holds + fails} have a verdict: {holds} hold and {fails} do not. Another {undecided} "
+        f"were run and stay open, and {waiting} wait for their runs."
     )
 
 
-def gaps_to_gtis_cnn(gti):
-    """Returns by how many points each CNN errs more on MNIST than the paper's."""
-    (experiment,) = gti.plan.experiments
-    error = Selector.parse("none.error")
-    return {
-        row.model: 100 * (row.value - printed)
-        for row in error.pick(gti.rows.get("cpu") or gti.rows["quick"])
-        if row.model.startswith("CNN")
-        for _, printed in plots.published_points(experiment, error, row.model)
-    }
+class Figures:
+    """Looks up one figure for a template, by its study, its experiment and its model."""
+
+    def __init__(self, studies):
+        self.studies = studies
+
+    def row(self, study, experiment, model, name):
+        _, rows = self.studies[study].rows_of(self._experiment(study, experiment))
+        return next(iter(Selector.parse(name).pick(select(rows, model=model))), None)
+
+    def ours(self, *where):
+        """Returns it with its standard error over seeds."""
+        return cell(row).value if (row := self.row(*where)) else "not yet run"
+
+    def mean(self, *where):
+        return self.ours(*where).partition(" ±")[0]
+
+    def published(self, study, experiment, model, name):
+        shown = Selector.parse(name if "." in name else f"none.{name}")
+        points = plots.published_points(self._experiment(study, experiment), shown, model)
+        return next(value for reach, value in points if reach is None)
+
+    def _experiment(self, study, name):
+        (found,) = (each for each in self.studies[study].plan.experiments if each.name == name)
+        return found
 
 
-def readme(studies):
-    text = README.read_text("utf-8")
-    pattern = r"The studies state \d+ claims of the papers: [^.]*\."
-    text, found = re.subn(pattern, count_of_verdicts(studies), text)
+def readme(section):
+    pattern = r"(?s)(<!-- Written by `make results`[^>]*-->\n).*?(<!-- End of the results\. -->)"
+    text, found = re.subn(pattern, lambda at: at[1] + section + at[2], README.read_text("utf-8"))
     if not found:
-        raise SystemExit(f"README.md has lost this sentence: {count_of_verdicts(studies)}")
+        raise SystemExit("README.md has lost the two comments that enclose its results.")
     return text
 
 
-def pages(studies):
+def pages(studies, shelf):
     """Returns the text of each page, by its path."""
-
-    def figure(study, model, name, experiment=None, budget="quick"):
-        rows = select(studies[study].rows[budget], experiment=experiment, model=model)
-        (row,) = Selector.parse(name).pick(rows)
-        return f"{row.value:.3f}" if row.metric == "mcs" else f"{row.value:.2%}"
-
-    def published(study, model, name):
-        (experiment,) = studies[study].plan.experiments
-        ((_, value),) = plots.published_points(experiment, Selector.parse(name), model)
-        return f"{value:.2%}"
-
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         trim_blocks=True,
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.globals |= {"studies": studies, "plots": plots.PLOTS, "file_of": plots.file_of}
-    templates.globals |= {"claims_of": claims_of, "tally": tally, "verdicts": verdicts}
-    front = templates.get_template("results.md.jinja").render(
-        claims=papers_claims(studies),
-        count=count_of_verdicts(studies),
-        gaps=gaps_to_gtis_cnn(studies["gti"]),
-        figure=figure,
-        published=published,
-    )
-    of_a_study = templates.get_template("study.md.jinja")
-    return {README: readme(studies), DOCS / "results.md": front} | {
-        tables.RESULTS / f"{name}.md": of_a_study.render(name=name, study=study)
+    headers = list(shelf.headers().values())
+    templates.filters["percent"] = "{:.2%}".format
+    templates.globals |= {
+        "studies": studies,
+        "figures": Figures(studies),
+        "claims": papers_claims(studies),
+        "count": count_of_verdicts(studies),
+        "origins": list(describe_origins(headers)),
+        "total_time": duration(total_seconds(headers)),
+        "plots": plots.PLOTS,
+        "file_of": plots.file_of,
+        "claims_of": claims_of,
+        "tally": tally,
+        "zip": zip,
+        "verdicts": verdicts,
+    }
+
+    def render(template, **values):
+        return templates.get_template(f"{template}.md.jinja").render(values)
+
+    return {README: readme(render("readme")), DOCS / "results.md": render("results")} | {
+        records.RESULTS / f"{name}.md": render("study", name=name, study=study)
         for name, study in studies.items()
     }
 
 
 if __name__ == "__main__":
+    shelf = Shelf(records.RECORDS)
     for folder in sys.argv[1:]:
-        collect(Path(folder))
-    studies = read_studies()
-    for path, text in pages(studies).items():
+        collect(Path(folder), shelf)
+    studies = read_studies(shelf)
+    for path, text in pages(studies, shelf).items():
         write_text(path, text)
     for plot in plots.PLOTS:
         plots.save(plot, studies[plot.study], FIGURES)

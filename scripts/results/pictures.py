@@ -1,5 +1,7 @@
 """The papers' pictures, drawn from the arrays that `inspect` and `gti` give a study."""
 
+from contextlib import suppress
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -58,7 +60,7 @@ def dense_weights(arrays):
 
 def answers_of_the_cnn(arrays):
     figure, (row,) = sheet(1, 2, 3.4)
-    for axes, model in zip(row, ("CNN 0%", "CNN 20%"), strict=True):
+    for axes, model in zip(row, ("CNN 0%", "CNN 30%"), strict=True):
         answers = arrays[f"gti_predictions/{model}"][0, 0]
         for (down, across), answer in np.ndenumerate(answers):
             colour = WRONG if answer else RIGHT
@@ -69,7 +71,7 @@ def answers_of_the_cnn(arrays):
 
 def drawings_of_the_capsnet(arrays):
     figure, (row,) = sheet(1, 2, 3.4)
-    for axes, model in zip(row, ("CapsNet 0%", "CapsNet 20%"), strict=True):
+    for axes, model in zip(row, ("CapsNet 0%", "CapsNet 30%"), strict=True):
         images = arrays[f"gti_reconstructions/{model}"][0, ::2, ::2] / 255
         is_wrong = arrays[f"gti_predictions/{model}"][0, 0, ::2, ::2] != 0
         axes.imshow(tiled(images * np.where(is_wrong[..., None, None, None], (1, 0.55, 0.15), 1)))
@@ -79,8 +81,9 @@ def drawings_of_the_capsnet(arrays):
 
 # By study and experiment.
 PICTURES = {
-    ("pictures", "Strides"): [feature_maps, shiftability],
-    ("pictures", "Glyphs"): [answers_of_the_cnn, drawings_of_the_capsnet],
+    ("pictures", ""): [feature_maps, shiftability],
+    ("gti", "The CNN"): [answers_of_the_cnn],
+    ("gti", "The CapsNet beside the CNN"): [drawings_of_the_capsnet],
     ("dense-weights", ""): [dense_weights],
 }
 
@@ -89,4 +92,5 @@ def save(name, results, folder):
     for chapter in Report(results).chapters:
         for draw in PICTURES.get((name, chapter.name), ()):
             path = folder / f"{draw.__name__.replace('_', '-')}.png"
-            draw(chapter.results.arrays).savefig(path, dpi=100, metadata={"Software": None})
+            with suppress(KeyError):  # a run is missing, or its record was kept without pictures
+                draw(chapter.results.arrays).savefig(path, dpi=100, metadata={"Software": None})

@@ -35,21 +35,25 @@ class Curves:
         return bool(Selector.parse(self.figure).pick(self.measured(study)[2]))
 
     def caption(self, study):
-        if not self.can_draw(study):
-            return "There is no curve, because no test image is right in every run"
-        _, budget, rows = self.measured(study)
+        experiment, budget, rows = self.measured(study)
         end = Selector.parse(self.figure).pick(rows)[0]
-        images = f"the {end.n:,} test images that every run gets right"
-        return f"{self.experiment}, at the {budget} budget, over {images}"
+        words = (
+            f"{self.experiment}, at the {budget} budget. The last point is over the {end.n:,} test "
+            "images that every run gets right, and the others over those among the first "
+            f"{experiment.protocol.curve_limit:,}"
+        )
+        lacking = [c.name for c in experiment.configurations if not select(rows, model=c.name)]
+        return f"{words}. These have not been run: {'; '.join(lacking)}" if lacking else words
 
     def draw(self, study):
         experiment, _, rows = self.measured(study)
         shown = Selector.parse(self.figure)
         rows = select(rows, transform=shown.transform, metric=shown.metric)
-        figure, panels = small_multiples(len(self.panels))
+        titles = [words for words in self.panels if any(words in row.model for row in rows)]
+        figure, panels = small_multiples(len(titles))
         end = shown.pick(rows)[0].range
         handles = {}
-        for axes, words in zip(panels, self.panels, strict=True):
+        for axes, words in zip(panels, titles, strict=True):
             models = [model for model in distinct(rows, "model") if words in model]
             for model, pen in pens_for(models).items():
                 label = model.replace(words, "").strip(", ") or "plain"
@@ -69,6 +73,10 @@ class Curves:
 
 class ByStride(Curves):
     """The ends of the curves, against the stride that each model's name begins with."""
+
+    def can_draw(self, study):
+        models = distinct(self.measured(study)[2], "model")
+        return all(sum(words in model for model in models) > 1 for words in self.panels)
 
     def draw(self, study):
         experiment, _, rows = self.measured(study)
@@ -92,22 +100,27 @@ class AccuracyOnGti:
     study = "gti"
 
     def can_draw(self, study):
-        return True
+        return any(study.rows_of(experiment)[1] for experiment in study.plan.experiments)
 
     def caption(self, study):
         return "Accuracy on the GTI set. Our glyphs are not the paper's"
 
     def draw(self, study):
-        (experiment,) = study.plan.experiments
         error = Selector.parse("gti.error")
         figure, panels = small_multiples(2)
-        tables = [table for table in experiment.published if table.figure == error]
+        alone, beside = study.plan.experiments
+        labels = {alone.name: "ours, alone", beside.name: "ours, at the CapsNet's epochs"}
+        tables = [table for table in beside.published if table.figure == error]
         for axes, table in zip(panels, tables, strict=True):
             family = next(iter(table.values)).split()[0]
-            for budget, pen in pens_for(list(study.rows)[::-1]).items():
-                rows = [row for row in error.pick(study.rows[budget]) if row.model in table.values]
+            for experiment, pen in zip(
+                (alone, beside), pens_for(list(labels)).values(), strict=True
+            ):
+                rows = [
+                    r for r in error.pick(study.rows_of(experiment)[1]) if r.model in table.values
+                ]
                 points = {row.model: (1 - row.value, row.se or 0) for row in rows}
-                by_shift(axes, points, f"{budget} budget", color=pen.colour, marker=pen.marker)
+                by_shift(axes, points, labels[experiment.name], color=pen.colour, marker=pen.marker)
             printed = {name: (1 - x, table.spreads[name]) for name, x in table.values.items()}
             by_shift(axes, printed, "published", color="grey", **PUBLISHED)
             axes.set(title=family, xlabel="Training shift (%)")

@@ -204,7 +204,7 @@ def reproduce(plan, sign, images=10_000):
             figure, where = table.figure, {"experiment": experiment.name or None}
             alike = [t for t in experiment.published if t.figure == figure]
             published = [value for each in alike for value in each.values.values()]
-            planned = Protocol.of(experiment.measure).figures()
+            planned = experiment.protocol.figures()
             ends = {each.transform: each.range for each in planned} | {"gti": 0}
             reach = figure.range or ends[figure.transform]
             for model, value in table.values.items():

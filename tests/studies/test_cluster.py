@@ -34,7 +34,7 @@ def kill_one_worker():
             node = record.parents[2]
             busy_nodes.add(node.name)
             for child in psutil.Process().children(recursive=True) if not killed else ():
-                if "_train_remotely" in " ".join(child.cmdline()) and is_on(child, node):
+                if "_work_remotely" in " ".join(child.cmdline()) and is_on(child, node):
                     child.kill()
                     killed.append(child.pid)
         time.sleep(0.1)

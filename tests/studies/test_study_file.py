@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tfinv import InputError
+from tfinv.studies.budget import trainable_as
 from tfinv.studies.study_file import builtin_studies, read_study
 
 SHORT = 'data = "digits"\nmodels = ["mlp", "cnn"]\n'
@@ -127,10 +128,13 @@ def test_a_builtin_study_is_the_full_protocol_at_the_papers_budget(name):
     paper, quick = read_study(name, "paper"), read_study(name)
     assert (paper.cuts, bool(quick.cuts)) == ([], True)
     claims = [claim for experiment in paper.experiments for claim in experiment.claims]
-    assert {bool(claim.source) for claim in claims} == {name not in ("beyond", "rotation-and-size")}
+    assert {bool(claim.source) for claim in claims} == {
+        name not in ("beyond", "layers", "rotation-and-size")
+    }
     for claim in claims:
         terms = [term for each in claim.comparisons for term in (each.low, each.high)]
-        assert "is ours" in claim.note or not any(term.model and term.offset for term in terms)
+        has_margin = any(term.model and term.offset for term in terms)
+        assert "is ours" in claim.note or not (has_margin and claim.source)
     assert {run.seed for _, run in paper.runs} == {0, 1, 2}
     for _, run in paper.runs if name not in ("gti", "rotation-and-size") else ():
         is_cifar = run.source.location == "cifar10"
@@ -163,7 +167,7 @@ def test_claims_and_published_figures_at_the_top_go_to_the_experiments_that_fit(
 
 def test_a_study_trains_and_measures_on_every_kind(read):
     study = read(SHORT + "transforms = [{ flip = true, shear = 5 }]\nmeasure = { joint = [3, 5] }")
-    assert (study.runs[0][1].recipe.flip, study.experiments[0].measure["joint"]) == (True, [3, 5])
+    assert (study.runs[0][1].recipe.flip, study.experiments[0].protocol.joint) == (True, (3, 5))
 
 
 @pytest.mark.parametrize(
@@ -189,25 +193,41 @@ def test_a_claim_spans_only_experiments_that_can_be_paired(read, other, message)
         read(text + other)
 
 
-@pytest.mark.parametrize(
-    "name", sorted(builtin_studies().keys() - {"beyond", "learned", "rotation-and-size"})
-)
+@pytest.mark.parametrize("name", sorted(builtin_studies().keys() - {"rotation-and-size"}))
 def test_the_cpu_budget_cuts_only_epochs_and_training_images(name):
     pairs = zip(*(read_study(name, b).experiments for b in ("paper", "cpu")), strict=True)
     for paper, cpu in pairs:
-        assert cpu.measure == paper.measure
+        assert cpu.protocol == paper.protocol
         assert len(cpu.configurations) + len(cpu.left_out) == len(paper.configurations)
         assert len({(c.runs[0].recipe.epochs, c.runs[0].limit) for c in cpu.configurations}) < 2
         cut = {text.split()[0] for each in cpu.configurations for text in each.cuts}
-        assert cut <= {"epochs", "extend", "training", "precision"}
+        assert cut <= {"epochs", "extend", "training"}
 
 
-def test_the_cpu_budget_takes_bfloat16_where_there_is_one_and_says_so(read, monkeypatch, tmp_path):
+def test_the_cpu_budget_prefers_bfloat16_where_there_is_one(read, monkeypatch, tmp_path):
+    def precisions(text, budget="cpu"):
+        _, run = read(text, budget=budget).runs[0]
+        return [each.recipe.precision for each in trainable_as(run, budget)]
+
     monkeypatch.setattr("tfinv.backend._CPU_INFO", tmp_path / "cpuinfo")
+    assert precisions(SHORT) == ["float32", "mixed_bfloat16"]
+    (tmp_path / "cpuinfo").write_text("model name\t: A chip\nflags\t\t: avx2 amx_bf16\n")
+    assert precisions(SHORT) == ["mixed_bfloat16", "float32"]
+    assert precisions(SHORT, "paper") == ["float32"]
+    assert precisions(SHORT + "cpu = { train.precision = 'float32' }") == ["float32"]
+
+
+def test_a_rule_may_be_for_one_experiment(read):
+    text = SHORT + "train.epochs = 9\nexperiments = [{ name = 'a' }, { name = 'b' }]\n"
+    study = read(text + "cpu = { experiments = 'b', train.epochs = 1 }", budget="cpu")
+    assert [e.configurations[0].runs[0].recipe.epochs for e in study.experiments] == [9, 1]
+    with pytest.raises(InputError, match=r"cpu\[1\]\.experiments: Unknown experiment 'c'"):
+        read(text + "cpu = { experiments = 'c' }")
+
+
+def test_the_cpu_budget_says_what_it_leaves_out(read):
     text = SHORT + "cpu_leaves_out = 'c*'"
     assert read(text, budget="cpu").cuts == ["left out of mine: cnn"]
-    (tmp_path / "cpuinfo").write_text("model name\t: A chip\nflags\t\t: avx2 amx_bf16\n")
-    assert read(text, budget="cpu").cuts[0].endswith("precision mixed_bfloat16 (not float32)")
     assert len(read(text).runs) == 2
     with pytest.raises(InputError, match="leaves out all of mine"):
         read(SHORT + "cpu_leaves_out = '*'", budget="cpu")

@@ -67,7 +67,7 @@ class PTop1Logger(keras.callbacks.Callback):
         evaluator = Evaluator(self._scorer or self._read_images())
         for name, steps in self._protocol.curves(evaluator.comparison.canvas).items():
             trial = Trial.sampled(steps[-1], len(evaluator.data), self._protocol.seed)
-            rows = Draw.at(evaluator, steps[-1], trial).rows()
+            rows = Draw.at(evaluator, steps[-1], trial).step_values().rows()
             values = (row.value for row in rows if row.metric == "ptop1")
             logs[f"{name}_ptop1"] = next(values, math.nan)
 

@@ -175,6 +175,10 @@ class ImageSet:
         images, pixel_range = self.decoder(self.positions, form, progress)
         return replace(self, images=images, pixel_range=pixel_range)
 
+    def in_memory(self) -> Self:
+        """Returns a copy that can be sent to another machine, which does not have its files."""
+        return replace(self, images=self.images[:], decoder=None)
+
     def take(self, index: NDArray[Any]) -> Self:
         images = subset(self.images, index)
         columns = {name: getattr(self, name) for name in _COLUMNS}

@@ -140,8 +140,8 @@ class AuditProtocol(Protocol):
     def is_mixed_in(self, transform: str) -> bool:
         return self.mixed and not self._is_extra(transform)
 
-    def images_for(self, transform: str) -> int | None:
-        return self.sampled.get(transform)
+    def images_for(self, step: Step, is_end: bool) -> int | None:
+        return self.sampled.get(step.transform)
 
     def worst_case_images(self, count: int, points: int) -> int:
         if self.searched_images:

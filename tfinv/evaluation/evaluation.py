@@ -27,6 +27,7 @@ from tfinv.progress import Advance, Progress, duration
 from tfinv.results.metrics import metric_named
 from tfinv.results.results import Results
 from tfinv.results.row import Row
+from tfinv.results.step_values import StepValues
 from tfinv.results.weak_classes import weak_classes
 from tfinv.spelling import spell
 from tfinv.tasks.task import Outputs
@@ -46,10 +47,12 @@ class Evaluation:
 
     Attributes:
         evaluator: Once it has results, the untransformed outputs and what they tell.
+        steps: Once it has results, the values of single images behind their rows.
         seconds_an_image: What a round takes: first as the engines' pace tells, then as timed.
     """
 
     evaluator: Evaluator
+    steps: list[StepValues]
 
     def __init__(
         self,
@@ -211,6 +214,8 @@ class Evaluation:
         evaluator = self._evaluator_of(self._joined(self.finished), advance)
         if self._fast is self._exact:  # a map would show the rounding of bfloat16
             evaluator.recall([each.shifts for each, _ in self._rounds if each.shifts])
+        if self.protocol.maps_any_image:
+            evaluator.is_shared = np.ones_like(evaluator.is_shared)
         maps = {}
         if evaluator.is_shared.any():
             maps = sensitivity.sensitivity_maps(evaluator, self.plan.largest_shift)
@@ -247,7 +252,9 @@ class Evaluation:
         self.evaluator = evaluator = self._evaluator_of(finished)
         results, record = self._results, self._results.record
         weighting = self._weighting_of(evaluator.comparison)
-        Tabulation(results, plan, finished, evaluator, weighting).add_all()
+        tabulation = Tabulation(results, plan, finished, evaluator, weighting)
+        tabulation.add_all()
+        self.steps = tabulation.steps
         names = [group.name for group in groups]
         rows = sorted([*results.figures, *self._profile], key=lambda row: names.index(row.model))
         results.figures = list(map(self._marked, rows))

@@ -22,14 +22,15 @@ from tfinv.transforms.transform import Amounts
 
 @dataclass(frozen=True, eq=False)
 class PlannedDraw:
-    """One random transform for each image, within a step's range."""
+    """One random transform, within a step's range, for each image that `is_drawn`."""
 
     step: Step
     amounts: Amounts
+    is_drawn: NDArray[np.bool_]
 
-    def trial(self, positions: Positions, places: Positions | None = None) -> Trial:
-        """Returns it for an evaluator of only these images, on all or at some places among them."""
-        places = np.arange(len(positions)) if places is None else places
+    def trial(self, positions: Positions) -> Trial:
+        """Returns it for an evaluator of only these images."""
+        places = np.flatnonzero(self.is_drawn[positions])
         return Trial(places, take(self.amounts, positions[places]))
 
 
@@ -40,12 +41,10 @@ class PlannedCurve:
     Attributes:
         steps: For each step, the draw that its figures rest on, and then any further ones.
         second: The independent draw at the end that consistency compares the first with.
-        is_drawn: The images that get it.
     """
 
     steps: Sequence[Sequence[PlannedDraw]]
     second: PlannedDraw | None
-    is_drawn: NDArray[np.bool_]
 
     @property
     def counted(self) -> list[PlannedDraw]:
@@ -115,7 +114,9 @@ class Plan:
         """For each model. Shifts that repeat, and images that leave a search, make it fewer."""
         passes = len(self.order) + self._searched_points * self.is_searched.sum()
         for name, draws in self.protocol.passes_an_image(self.comparison.canvas).items():
-            passes += (draws + bool(self.curves[name].second)) * self.curves[name].is_drawn.sum()
+            curve = self.curves[name]
+            images = np.mean([draw.is_drawn.sum() for draw in curve])
+            passes += (draws + bool(curve.second)) * images
         return int(passes) + self.map_passes
 
     @property
@@ -132,17 +133,20 @@ class Plan:
     def _curve(self, steps: Sequence[Step]) -> PlannedCurve:
         count, end = len(self.comparison.data), steps[-1]
 
+        def planned(step: Step, amounts: Amounts) -> PlannedDraw:
+            images = self.order[: self.protocol.images_for(step, step is end)]
+            return PlannedDraw(step, amounts, np.isin(np.arange(count), images))
+
         def drawn(step: Step, seed: int, repeat: int = 0) -> PlannedDraw:
-            return PlannedDraw(step, Trial.sampled(step, count, seed, repeat).amounts)
+            return planned(step, Trial.sampled(step, count, seed, repeat).amounts)
 
         draws = [
             [
-                PlannedDraw(step, step.sample(self.random_numbers)),
-                *(drawn(step, seed) for seed in self.protocol.further_seeds(step is end)),
+                planned(step, step.sample(self.random_numbers)),
+                *(drawn(step, seed) for seed in self.protocol.further_seeds(step, step is end)),
             ]
             for step in steps
         ]
         has_second = self.classifies and self.protocol.has_consistency(end.transform)
         second = drawn(end, self.protocol.seed, repeat=1) if has_second else None
-        is_drawn = np.isin(np.arange(count), self.order[: self.protocol.images_for(end.transform)])
-        return PlannedCurve(draws, second, is_drawn)
+        return PlannedCurve(draws, second)

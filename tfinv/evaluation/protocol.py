@@ -45,12 +45,14 @@ class Protocol(EngineOptions, ProtocolRanges):
             and its `choices` and random numbers are kept.
         forecasts: Whether it first says how long it will take.
         pools_draws: Whether it adds one figure over the draws at the ends of all curves.
+        maps_any_image: Whether the sensitivity map may take images that a model gets wrong.
     """
 
     balances_classes: ClassVar[bool] = False
     is_repeatable: ClassVar[bool] = False
     forecasts: ClassVar[bool] = True
     pools_draws: ClassVar[bool] = False
+    maps_any_image: ClassVar[bool] = False
 
     limit: Count | None = option(None, "At most this many images.", "N")
     ignore_labels: Switch = option(False, "Measure as if the images had none.")
@@ -101,12 +103,14 @@ class Protocol(EngineOptions, ProtocolRanges):
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the protocol with an edge that fits the images, and its choices in words."""
-        pad = min(model.preprocessing.pad for model in comparison.models)
-        protocol, reason = fitted(self, comparison.images[0], pad)
+        protocol, reason = fitted(self, comparison.images[0], self.least_pad(comparison))
         for model, images in zip(comparison.models, comparison.images, strict=True):
             require_applicable(protocol, images, model.preprocessing)
         choices = protocol.describe(comparison.canvas)
         return protocol, choices and f"{reason} {choices}".strip()
+
+    def least_pad(self, comparison: "Comparison") -> int:
+        return min(model.preprocessing.pad for model in comparison.models)
 
     def for_requirements(self, requirements: Sequence[Requirement]) -> Self:
         """A threshold on a figure that is no count must not depend on the processor."""
@@ -136,7 +140,7 @@ class Protocol(EngineOptions, ProtocolRanges):
     def is_mixed_in(self, transform: str) -> bool:
         return self.mixed
 
-    def further_seeds(self, is_end: bool) -> range:
+    def further_seeds(self, step: Step, is_end: bool) -> range:
         """Returns the seeds of the draws that a step of a curve gets after its first."""
         return range(0)
 
@@ -149,11 +153,11 @@ class Protocol(EngineOptions, ProtocolRanges):
         for name, steps in self.curves(canvas).items():
             passes[name] = len(steps) * (TRANSFORMS[name].passes if name in TRANSFORMS else 1)
             if not all(isinstance(part, Symmetry | Resizers) for part in steps[-1].parts):
-                passes[name] += sum(len(self.further_seeds(step is steps[-1])) for step in steps)
+                passes[name] += sum(len(self.further_seeds(x, x is steps[-1])) for x in steps)
         return passes
 
-    def images_for(self, transform: str) -> int | None:
-        """Returns how many images get this transform, if not all do."""
+    def images_for(self, step: Step, is_end: bool) -> int | None:
+        """Returns how many images get this step of a curve, if not all do."""
         return None
 
     def has_consistency(self, transform: str) -> bool:

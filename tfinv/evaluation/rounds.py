@@ -43,7 +43,7 @@ class Round:
         if "translate" in plan.curves:
             _learn_shifts_together(plan, positions, searched, evaluator)
         values = {
-            draw: _values(evaluator, draw, positions, curve.is_drawn[positions])
+            draw: _values(evaluator, draw, positions)
             for curve in plan.curves.values()
             for draw in curve
         }
@@ -97,14 +97,12 @@ def round_size(finished: int, count: int, canvas: tuple[int, int]) -> int:
     return size if size < batch else size - size % batch
 
 
-def _values(
-    evaluator: Evaluator, draw: PlannedDraw, positions: Positions, is_drawn: NDArray[np.bool_]
-) -> Values:
+def _values(evaluator: Evaluator, draw: PlannedDraw, positions: Positions) -> Values:
     """An image that does not get the draw has NaN."""
-    values = {}
-    for name, drawn in evaluator.values(draw.trial(positions, np.flatnonzero(is_drawn))).items():
+    values, trial = {}, draw.trial(positions)
+    for name, drawn in evaluator.values(trial).items():
         values[name] = np.full((len(drawn), len(positions)), np.nan)
-        values[name][:, is_drawn] = drawn
+        values[name][:, trial.positions] = drawn
     return values
 
 

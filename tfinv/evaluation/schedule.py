@@ -37,8 +37,12 @@ def run_together(
     progress: Progress,
     on_doubt: OnDoubt = "no verdict",
     clock: Clock | None = None,
+    wants_all: bool = False,
 ) -> Outcome:
-    """However it ends, models of the same images have figures over the same ones of them."""
+    """However it ends, models of the same images have figures over the same ones of them.
+
+    With `wants_all`, an evaluation that is cut short gives no results.
+    """
     was_interrupted = True
     with suppress(KeyboardInterrupt), full_float32():
         for evaluation in evaluations:
@@ -53,6 +57,8 @@ def run_together(
     try:
         with deferred():
             for evaluation in filter(lambda each: each.finished, evaluations):
+                if wants_all and (not evaluation.is_whole or evaluation.lacks_map):
+                    continue
                 count = _common_count(evaluation, evaluations)
                 results.append(evaluation.results(count))
                 record = results[-1].record

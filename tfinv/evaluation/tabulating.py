@@ -1,12 +1,9 @@
 """From what the models did on the finished images to the rows and arrays of the results."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
-
 import numpy as np
 
 from tfinv.evaluation.audit_protocol import Weighting
-from tfinv.evaluation.measures.draws import Draw, pooled, repeated
+from tfinv.evaluation.measures.draws import Draw, pooled, sampling_of
 from tfinv.evaluation.measures.gallery import Gallery
 from tfinv.evaluation.measures.image_details import draw_details, image_names, untransformed_details
 from tfinv.evaluation.plan import Plan, PlannedCurve, PlannedDraw
@@ -15,8 +12,7 @@ from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.results import Results
-from tfinv.results.row import Row, select
-from tfinv.statistics import ImageGroups, Weights, groups_at
+from tfinv.results.step_values import StepRole, StepValues
 from tfinv.transforms.table import take
 
 
@@ -26,6 +22,9 @@ class Tabulation:
     Args:
         finished: All the rounds, joined.
         evaluator: That of the same images.
+
+    Attributes:
+        steps: The values of single images behind the rows of each step and worst case.
     """
 
     def __init__(
@@ -36,14 +35,14 @@ class Tabulation:
         evaluator: Evaluator,
         weighting: Weighting,
     ) -> None:
+        self.steps: list[StepValues] = []
         self._results = results
         self._plan = plan
         self._finished = finished
         self._evaluator = evaluator
         self._weighting = weighting
-        self._groups = evaluator.data.groups
         self._names = image_names(evaluator.data, finished.positions)
-        self._samples = {name: self._sample_of(curve) for name, curve in plan.curves.items()}
+        self._samples: dict[int, Evaluator] = {len(finished.positions): evaluator}
 
     def add_all(self) -> None:
         plan = self._plan
@@ -58,109 +57,76 @@ class Tabulation:
             self._add_gallery()
         if plan.protocol.pools_draws:
             ends = [self._draw(each) for curve in plan.curves.values() for each in curve.steps[-1]]
-            self._add(*pooled(ends), self._weighting.by_class, self._groups)
+            rows, per_image = pooled(ends)
+            self._results.figures += rows
+            for point, columns in per_image.items():
+                self._results.add_per_image(point, columns)
 
     def _draw(self, planned: PlannedDraw) -> Draw:
-        places, evaluator = self._samples[planned.step.transform]
+        places = self._places(planned)
         amounts = take(planned.amounts, self._finished.positions[places])
         values = {name: each[:, places] for name, each in self._finished.values[planned].items()}
-        return Draw(evaluator, planned.step, amounts, values)
+        return Draw(self._evaluator_of(places), planned.step, amounts, values)
 
-    def _sample_of(self, curve: PlannedCurve) -> tuple[Positions, Evaluator]:
-        """Returns where its images stand among the finished ones, and an evaluator of those."""
-        places = np.flatnonzero(curve.is_drawn[self._finished.positions])
-        if len(places) == len(self._finished.positions):
-            return places, self._evaluator
-        weights = Weighting.of(self._evaluator.data.take(places)).by_class
-        return places, self._evaluator.of_images(places, weights)
+    def _places(self, planned: PlannedDraw) -> Positions:
+        """Returns where its images stand among the finished ones."""
+        return np.flatnonzero(planned.is_drawn[self._finished.positions])
+
+    def _evaluator_of(self, places: Positions) -> Evaluator:
+        """Each sample is the start of the plan's order, so its size tells which it is."""
+        if len(places) not in self._samples:
+            weights = None
+            if self._plan.protocol.balances_classes:
+                weights = Weighting.of(self._evaluator.data.take(places)).by_class
+            self._samples[len(places)] = self._evaluator.of_images(places, weights)
+        return self._samples[len(places)]
 
     def _add_untransformed(self) -> None:
-        clean = Draw.untransformed(self._evaluator)
-        self._results.figures += clean.rows()
-        if self._plan.classifies and (weights := self._weighting.by_image) is not None:
-            for group in self._evaluator.comparison.groups:
-                is_right = clean.values["accuracy"][group.index]
-                row = group.row("none", 0, "accuracy_by_image", is_right, weights, self._groups)
+        evaluator = self._evaluator
+        clean = Draw.untransformed(evaluator)
+        self._add(clean.step_values("end"))
+        for group in evaluator.comparison.groups:
+            if self._plan.classifies and (weights := self._weighting.by_image) is not None:
+                is_right, groups = clean.values["accuracy"][group.index], evaluator.data.groups
+                row = group.row("none", 0, "accuracy_by_image", is_right, weights, groups)
                 self._results.figures.append(row)
-        self._add_end(clean)
-        for group in self._evaluator.comparison.groups:
-            details = untransformed_details(self._evaluator, group, self._names)
+            details = untransformed_details(evaluator, group, self._names)
             self._results.add_per_image(CurvePoint(group.name), ImageColumns(details=details))
 
     def _add_curve(self, curve: PlannedCurve) -> None:
-        protocol, figures = self._plan.protocol, self._results.figures
         for planned in curve.steps:
             first, *further = map(self._draw, planned)
-            figures += map(partial(self._beside_its_start, first), first.rows())
-            if further and not protocol.pools_draws:
-                self._add([], repeated([first, *further]))
+            role: StepRole = "end" if planned is curve.steps[-1] else "step"
+            self._add(first.step_values(role, [] if self._plan.protocol.pools_draws else further))
         if curve.second:
-            figures += first.consistency_rows(self._draw(curve.second))
-        if protocol.misclassified:
-            figures += first.misclassified_rows()
-        figures += first.resizer_rows()
-        self._add_end(first)
-        places, evaluator = self._samples[first.step.transform]
-        positions = None if evaluator is self._evaluator else places
-        for group in evaluator.comparison.groups:
+            self._add(first.consistency(self._draw(curve.second)))
+        for step in first.of_each_resizer():
+            self._add(step)
+        for group in self._evaluator.comparison.groups:
             point = CurvePoint(group.name, first.step.transform, first.step.range)
-            columns = ImageColumns(details=draw_details(first, group), positions=positions)
-            self._results.add_per_image(point, columns)
-
-    def _beside_its_start(self, draw: Draw, row: Row) -> Row:
-        """Gives an accuracy over only some of the images the untransformed one over the same."""
-        if draw.evaluator is self._evaluator or row.metric != "accuracy":
-            return row
-        (start,) = select(Draw.untransformed(draw.evaluator).rows(), model=row.model)
-        return row.changed(untransformed=start.value)
-
-    def _add_end(self, end: Draw) -> None:
-        self._add([], end.per_image(), groups=end.evaluator.data.groups)
-        self._keep_weights(end.rows(), end.evaluator.weights)
-        if self._plan.protocol.per_class:
-            self._results.figures += end.class_rows()
-        self._results.figures += end.difference_rows()
+            self._results.add_per_image(point, ImageColumns(details=draw_details(first, group)))
 
     def _add_worst_case(self, name: str) -> None:
         searched = np.flatnonzero(self._plan.is_searched[self._finished.positions])
-        is_right = self._finished.survivors[name][:, searched]
         by_class = self._weighting.by_class
-        weights = None if by_class is None else by_class[searched]
-        groups = groups_at(self._groups, searched)
+        cohort = self._evaluator.cohort.take(
+            searched, None if by_class is None else by_class[searched]
+        )
         search = self._plan.searches[name]
-        rows = list(search.rows(self._evaluator, searched, is_right, weights, groups))
-        per_image = {
-            CurvePoint.of(row): ImageColumns(values={row.metric: is_right[group.index]})
-            for row, group in zip(rows, self._evaluator.comparison.groups, strict=True)
-        }
-        self._add(rows, per_image, weights, groups)
+        step = search.step
+        values = {"worst_accuracy": self._finished.survivors[name][:, None, searched]}
+        columns = {**sampling_of(self._evaluator, step), "grid": search.words}
+        self._add(StepValues(cohort, step.transform, step.range, values, columns, "worst case"))
 
     def _add_gallery(self) -> None:
         plan = self._plan
         gallery = Gallery(self._evaluator, self._names)
         for name, curve in plan.curves.items():
             for planned in () if plan.protocol.is_apart(name) else curve.counted:
-                gallery.consider(self._draw(planned), self._samples[name][0])
+                gallery.consider(self._draw(planned), self._places(planned))
         self._results.arrays |= gallery.examples(list(plan.ends.values())) | gallery.arrays()
 
-    def _add(
-        self,
-        rows: Sequence[Row],
-        per_image: dict[CurvePoint, ImageColumns],
-        weights: Weights = None,
-        groups: ImageGroups = None,
-    ) -> None:
-        self._results.figures += rows
-        self._keep_weights(rows, weights)
-        for point, columns in per_image.items():
-            self._results.add_per_image(point, columns)
-            if groups is not None:  # as numbers, since a name may be a patient's
-                numbers = dict.fromkeys(columns.values, np.unique(groups, return_inverse=True)[1])
-                self._results.add_per_image(point, ImageColumns(groups=numbers))
-
-    def _keep_weights(self, rows: Iterable[Row], weights: Weights) -> None:
-        """A later paired test needs them."""
-        for row in rows:
-            if weights is not None and row.weighting:
-                columns = ImageColumns(weights={row.metric: weights})
-                self._results.add_per_image(CurvePoint.of(row), columns)
+    def _add(self, step: StepValues) -> None:
+        protocol = self._plan.protocol
+        self.steps.append(step)
+        step.add_to(self._results, protocol.per_class, protocol.misclassified)

@@ -4,55 +4,22 @@ import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
-
-from numpy.typing import NDArray
+from typing import Self
 
 from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.images.spool import Images, subset
 from tfinv.data.splits import Positions
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
-from tfinv.results.metrics import metric_named
-from tfinv.results.row import Row
+from tfinv.results.step_values import RowGroup
 from tfinv.spelling import spell
-from tfinv.statistics import ImageGroups, Weights, summarise
 
 
 @dataclass(frozen=True)
-class SeedGroup:
-    """The seeds of one configuration, whose figures are averaged.
+class SeedGroup(RowGroup):
+    """The seeds of one configuration, loaded."""
 
-    Attributes:
-        index: Their rows in any array that has one for each model of the comparison.
-    """
-
-    name: str
     seeds: Sequence[Model]
-    index: slice
-
-    def row(
-        self,
-        transform: str,
-        max_magnitude: float,
-        metric: str,
-        values: NDArray[Any],
-        weights: Weights = None,
-        image_groups: ImageGroups = None,
-        **columns: Any,
-    ) -> Row:
-        """Returns a row of the results table, from `(seeds, images)` values."""
-        if weights is not None and metric_named(metric).is_compared:
-            columns["weighting"] = "classes"
-        return Row(
-            model=self.name,
-            transform=transform,
-            range=max_magnitude,
-            metric=metric,
-            canvas=list(self.seeds[0].preprocessing.canvas),
-            output=self.seeds[0].output,
-            **summarise(values, metric_named(metric).interval, weights, image_groups) | columns,
-        )
 
 
 @dataclass(frozen=True)
@@ -103,7 +70,13 @@ def make_groups(models: Sequence[Model], sizes: Mapping[str, int]) -> list[SeedG
     """Cuts the models, in turn, into groups of these names and sizes."""
     bounds = itertools.pairwise(itertools.accumulate(sizes.values(), initial=0))
     groups = [
-        SeedGroup(name, models[start:stop], slice(start, stop))
+        SeedGroup(
+            name,
+            slice(start, stop),
+            models[start].preprocessing.canvas,
+            models[start].output,
+            models[start:stop],
+        )
         for name, (start, stop) in zip(sizes, bounds, strict=True)
     ]
     for group in groups:
@@ -120,10 +93,10 @@ def make_groups(models: Sequence[Model], sizes: Mapping[str, int]) -> list[SeedG
     return groups
 
 
-def warn_of_unlike_canvases(groups: Sequence[SeedGroup]) -> list[str]:
+def warn_of_unlike_canvases(groups: Sequence[RowGroup]) -> list[str]:
     names: dict[str, list[str]] = {}
     for group in groups:
-        names.setdefault(describe_shape(group.seeds[0].preprocessing.canvas), []).append(group.name)
+        names.setdefault(describe_shape(group.canvas), []).append(group.name)
     listed = "; ".join(f"{canvas}: {', '.join(models)}" for canvas, models in names.items())
     note = (
         f"The canvases differ ({listed}), and a smaller one crops more of a transformed image. "

@@ -8,6 +8,7 @@ from tfinv.data.dataset import Data, Dataset
 from tfinv.data.grouping import GroupBy
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.images.image_form import ImageForm
+from tfinv.data.images.spool import Images
 from tfinv.data.splits import Split
 from tfinv.errors import InputError, warn
 from tfinv.loading.finding import LazyModel
@@ -139,12 +140,16 @@ def match(
             data = at_output_positions(data, outputs)
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(fitted, sizes), images, data)
-    if source.has_files and (spare := 2 * margin(comparison.canvas)):
-        for index, (_, height, width, channels) in enumerate(each.shape for each in images):
-            size = (height + spare, width + spare)
-            larger = replace(forms[index], image_size=size, channels=channels)
-            images[index] = test_set.in_form(larger).images
+    if source.has_files and (pixels := margin(comparison.canvas)):
+        for index, form in enumerate(forms):
+            images[index] = test_set.in_form(with_margin(form, images[index], pixels)).images
     return comparison
+
+
+def with_margin(form: ImageForm, images: Images, pixels: int) -> ImageForm:
+    """Returns how to decode these images again, with so many pixels to spare on each side."""
+    _, height, width, channels = images.shape
+    return replace(form, image_size=(height + 2 * pixels, width + 2 * pixels), channels=channels)
 
 
 def file_form(model: LazyModel, loaded: Model) -> ImageForm:

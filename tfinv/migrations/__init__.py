@@ -9,7 +9,9 @@ from typing import Any, Literal, TypeAlias
 
 from tfinv.migrations import results, runs
 
-RecordKind: TypeAlias = Literal["run", "card", "checkpoint", "split", "results", "measured"]
+RecordKind: TypeAlias = Literal[
+    "run", "card", "checkpoint", "split", "results", "measured", "record"
+]
 StoredRecord: TypeAlias = dict[str, Any]
 """A stored JSON object, without its `format`."""
 
@@ -20,6 +22,7 @@ _STEPS: Mapping[RecordKind, Sequence[Callable[[StoredRecord], StoredRecord]]] = 
     "split": (),
     "results": results.RESULTS_STEPS,
     "measured": results.MEASURED_STEPS,
+    "record": (),
 }
 """The first step takes format 1 to 2, the second 2 to 3, and so on."""
 

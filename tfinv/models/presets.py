@@ -90,7 +90,7 @@ PRESETS: Mapping[str, Preset] = {
         "cnn_gap",
         {"filters": (16, 32), "kernel_size": 7, "units": (), **_UNREGULARISED},
         pad=6,
-        recipe={"learning_rate": 1e-2, "batch_size": 32},
+        recipe={"learning_rate": 3e-3, "batch_size": 32},  # at 1e-2, most of its ReLUs can die
     ),
     "cnn-minimal": Preset(
         "One filter, one pool, no hidden layer; Mouton trains it with --classes 0,1,2",

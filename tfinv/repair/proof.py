@@ -11,7 +11,6 @@ from tfinv.data.image_set import ImageSet
 from tfinv.engines.choosing import EngineChoice
 from tfinv.evaluation import schedule
 from tfinv.evaluation.evaluation import Evaluation
-from tfinv.evaluation.measures.draws import weights_of
 from tfinv.evaluation.thumbnails import add_thumbnails
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
@@ -26,6 +25,7 @@ from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.record import AFTER, BEFORE, ClassAccuracy, EngineRecord, Record
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, overall, select
+from tfinv.results.step_values import weights_of
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import done
 from tfinv.statistics import groups_at, summarise

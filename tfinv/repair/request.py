@@ -94,7 +94,7 @@ class ProofProtocol(AuditProtocol):
         together = self.model_copy(update={"mixed": len(self.asked) > 1})
         return AuditProtocol.curves(together, canvas)
 
-    def further_seeds(self, is_end: bool) -> range:
+    def further_seeds(self, step: Step, is_end: bool) -> range:
         """A single transform gets more draws than the audit's one. Several have enough."""
         draws = _FEWEST_DRAWS if is_end and len(self.asked) == 1 else 1
         return range(self.seed + 1, self.seed + draws)

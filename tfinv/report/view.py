@@ -95,6 +95,8 @@ class Report:
     @property
     def origin(self) -> str:
         """Names the data, in sentences."""
+        if self.record.study and not self.results.figures:
+            return "Nothing has been measured yet."
         trained_on = ", ".join(self.record.trained_on)
         return f"Measured on {self.record.data}." + f" Trained on {trained_on}." * bool(trained_on)
 

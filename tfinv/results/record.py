@@ -335,6 +335,8 @@ class StudyRecord:
     Attributes:
         cuts: What the budget changed of the full protocol, in sentences.
         failures: The runs and measurements that failed, with the reason.
+        missing: The models that lack the record of a seed, with those seeds.
+        made_by: What trained the runs, and for how long, in sentences.
         default_protocol: That of an experiment which names none.
     """
 
@@ -344,6 +346,8 @@ class StudyRecord:
     published: list[PublishedOutcome]
     evidence: Evidence | None = None
     failures: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    made_by: list[str] = field(default_factory=list)
     processor: str = ""
     default_protocol: ProtocolName | None = None
 

@@ -29,7 +29,6 @@ from tfinv.storage import locked, updating
 if TYPE_CHECKING:
     import pandas
 
-# The kinds of arrays that are drawn from the measured images, and those that only caption them.
 _PICTURES = re.compile(
     r"(.*: )?((gallery|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions"
     r"|thumbnails)/"
@@ -140,7 +139,7 @@ class Results:
     def without_pictures(self) -> Self:
         """Returns a copy whose arrays and report have no pixel of the measured images."""
         bare = copy(self)
-        bare.arrays = {key: array for key, array in self.arrays.items() if not _PICTURES.match(key)}
+        bare.arrays = {key: array for key, array in self.arrays.items() if not is_picture(key)}
         return bare
 
     def to_json(self) -> str:
@@ -206,6 +205,11 @@ def finishing(results: Results) -> Iterator[None]:
             yield
     except KeyboardInterrupt:
         raise Interrupted(results) from None
+
+
+def is_picture(array: str) -> bool:
+    """Tells by its name whether an array is drawn from the measured images, or captions one."""
+    return bool(_PICTURES.match(array))
 
 
 def protect_baseline(results: Results, baseline: Results) -> None:

@@ -68,7 +68,7 @@ class _DataRecord:
 
 
 @dataclass(frozen=True)
-class _RunRecord:
+class _RunFile:
     """The layout of `run.json`."""
 
     finished: bool
@@ -153,7 +153,7 @@ class Run:
             validation_fingerprint=self.validation_fingerprint,
             sample_hashes=self.sample_hashes,
         )
-        record = _RunRecord(
+        record = _RunFile(
             finished=self.finished,
             preset=settings.preset,
             options=dict(settings.options),
@@ -178,7 +178,7 @@ class Run:
                 f"{path} holds a repaired model, and no training to go on with. Choose another "
                 f"{spell('out')}. To train it further, start from {path / MODEL_FILE}."
             )
-        record = read_as(_RunRecord, stored, file)
+        record = read_as(_RunFile, stored, file)
         try:
             settings = record.settings()
         except InputError as error:
@@ -206,6 +206,11 @@ def write_history(folder: Path, history: History) -> None:
     writer.writeheader()
     writer.writerows({key: f"{value:.6g}" for key, value in row.items()} for row in history)
     write_text(folder / HISTORY_FILE, table.getvalue())
+
+
+def training_seconds(folder: Path) -> float:
+    rows = csv.DictReader(read_whole(Path.read_text, folder / HISTORY_FILE).splitlines())
+    return round(sum(float(row["seconds"]) for row in rows), 1)
 
 
 def read_record(folder: Path) -> StoredRecord:

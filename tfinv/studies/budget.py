@@ -25,19 +25,32 @@ def rules_of(budget: str, file: StudyFile) -> list[Rule]:
         return []
     common = StudyFile.read(Path(__file__).with_name(f"{budget}.toml"))
     rules: list[Rule] = getattr(file, budget) or getattr(common, budget)
-    if budget == "cpu" and {"avx512_bf16", "amx_bf16"} & set(processor("flags").split()):
-        return [Rule(train={"precision": "mixed_bfloat16"}), *rules]
     return rules
 
 
-def cut(variant: Variant, data: str, rules: Sequence[Rule]) -> tuple[Variant, Rule]:
+def trainable_as(run: Settings, budget: str) -> list[Settings]:
+    """Returns the settings by which a run may be trained, the best for this machine first.
+
+    The cpu budget leaves the precision to the machine, so that one study's runs can come from any.
+    """
+    if budget != "cpu" or "precision" in run.recipe.model_fields_set:
+        return [run]
+    recipe = run.recipe.model_copy(update={"precision": "mixed_bfloat16"})
+    faster = run.model_copy(update={"recipe": recipe})
+    has_bfloat16 = {"avx512_bf16", "amx_bf16"} & set(processor("flags").split())
+    return [faster, run] if has_bfloat16 else [run, faster]
+
+
+def cut(
+    variant: Variant, data: str, experiment: str, rules: Sequence[Rule]
+) -> tuple[Variant, Rule]:
     """Applies the rules that match, later ones over earlier. What is swept is never changed.
 
     Returns the variant, and those rules as one.
     """
     merged = Rule()
     for rule in rules:
-        if data in (rule.data or [data]) and variant.preset in (rule.presets or [variant.preset]):
+        if rule.applies_to(data, experiment, variant.preset):
             tables = {"set": merged.set | rule.set, "train": merged.train | rule.train}
             merged = merged.model_copy(update=rule.model_dump(exclude_unset=True) | tables)
     train, preset = dict(merged.train), merged.use or variant.preset

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 from tfinv.errors import InputError, unknown
 from tfinv.results.row import Row, select
@@ -12,6 +12,9 @@ from tfinv.results.selector import Planned, Selector
 from tfinv.studies.schema import ClaimTable, PublishedTable, at
 
 _NUMBER = r"\d*\.?\d+"
+
+Steps: TypeAlias = Mapping[str, float | None]
+"""A range for each transform. That of a shift in % is not known before the data is."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,13 @@ class Scope:
 
 @dataclass(frozen=True)
 class Published:
+    """A table of a paper. `steps` are those that its figure names."""
+
     source: str
     figure: Selector
     values: Mapping[str, float]
     spreads: Mapping[str, float]
+    steps: Steps
 
     @classmethod
     def read(cls, table: PublishedTable, place: str, own: Scope, scopes: Sequence[Scope]) -> Self:
@@ -47,7 +53,7 @@ class Published:
         with at(f"{place}.figure"):
             if (figure := _figure(table.figure, own.planned)).transform is None:
                 raise InputError(f"{figure} is on several curves. Name one, as in rotate.{figure}.")
-        return cls(table.source, figure, table.values, table.spreads)
+        return cls(table.source, figure, table.values, table.spreads, _steps_named(figure, own))
 
 
 @dataclass(frozen=True)
@@ -97,12 +103,15 @@ class ClaimCase:
 
 @dataclass(frozen=True)
 class Claim:
+    """What a paper says of some figures. `steps` are those that its figure names."""
+
     experiment: str
     text: str
     source: str
     note: str
     figure: Selector
     comparisons: Sequence[Inequality]
+    steps: Steps
 
     @classmethod
     def read(cls, table: ClaimTable, place: str, own: Scope, scopes: Sequence[Scope]) -> Self:
@@ -114,7 +123,8 @@ class Claim:
                 if comparison.is_exact and figure.metric != "ptop1":
                     raise InputError(f"Only ptop1 can be counted, as {comparison} asks.")
                 _require_paired(comparison, figure, own, scopes)
-        return cls(own.experiment, table.text, table.source, table.note, figure, comparisons)
+        steps = _steps_named(figure, own)
+        return cls(own.experiment, table.text, table.source, table.note, figure, comparisons, steps)
 
     @property
     def terms(self) -> list[Term]:
@@ -145,6 +155,11 @@ def _figure(text: str, planned: Sequence[Planned]) -> Selector:
     figure = Selector.parse(text)
     transform, *others = {match.transform for match in figure.require_among(planned)}
     return figure if others else replace(figure, transform=transform)
+
+
+def _steps_named(figure: Selector, own: Scope) -> Steps:
+    """A figure that names no range is at the end of each curve."""
+    return {match.transform: match.range for match in figure.require_among(own.planned)}
 
 
 def _chain(text: str, own: Scope, scopes: Sequence[Scope]) -> Iterator[Inequality]:
@@ -180,7 +195,7 @@ def _require_paired(
 ) -> None:
     """Refuses another experiment that does not measure the same figure on the same images."""
     named = {term.experiment for term in (comparison.low, comparison.high) if term.model}
-    ends = {match.transform: match.range for match in figure.require_among(own.planned)}
+    ends = _steps_named(figure, own)
     for other in (scope for scope in scopes if scope.experiment in named - {own.experiment}):
         with at(f"In {other.experiment!r}"):
             for transform, max_magnitude in ends.items():

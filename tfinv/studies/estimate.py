@@ -4,7 +4,7 @@ import functools
 import math
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import keras
@@ -15,7 +15,10 @@ from tfinv.layers import DenseCapsules, PrimaryCapsules
 from tfinv.models import build
 from tfinv.progress import Progress
 from tfinv.runs.settings import Settings
-from tfinv.studies.jobs import Job, SplitCache
+from tfinv.studies.budget import trainable_as
+from tfinv.studies.jobs import SplitCache, jobs_of
+from tfinv.studies.records.shelf import Shelf
+from tfinv.studies.running import share_of, unrecorded
 from tfinv.studies.store import Store
 from tfinv.studies.study import PAPERS_DATA, Study
 
@@ -35,31 +38,38 @@ class Estimate:
     seconds: float
 
 
-def estimate(plan: Study, out: Path | None, progress: Progress) -> list[Estimate]:
+def estimate(
+    plan: Study, out: Path | None, shard: str | None, progress: Progress
+) -> list[Estimate]:
     """Scales each model's count of operations by a few timed steps of one of the papers' CNNs."""
     cache = SplitCache(progress)
-    store = Store(out) if out else None
+    store, shelf = (Store(out), Shelf.of_study(out)) if out else (None, None)
+    is_here = [
+        replace(e, configurations=[c for c in e.configurations if not _needs_download(c.runs[0])])
+        for e in plan.experiments
+    ]
+    jobs = jobs_of(replace(plan, experiments=is_here), cache)
     estimates = []
     work_of = functools.cache(
         lambda preset, shape, classes, options, batch: _work(
             build(preset, shape, classes, **dict(options)), batch
         )
     )
-    for configuration, run in plan.runs:
-        if _needs_download(run):
+    for configuration, run in share_of(plan.runs, shard):
+        if run.key not in jobs:
             available, shape = PAPERS_DATA[run.source.location]
             classes = len(run.classes or range(10))
             images, is_trained = min(available * classes // 10, run.limit or available), False
         else:
-            job = Job(configuration.name, run, cache.splits_for(run))
+            job = jobs[run.key]
             data = job.splits.train
             images, shape, classes = len(data), data.image_shape, len(data.class_names)
-            is_trained = bool(store and store.find(job))
+            is_trained = bool(store and shelf and (store.find(job) or not unrecorded(job, shelf)))
         canvas = (*(side + 2 * run.pad for side in run.image_size or shape[:2]), shape[2])
         work = work_of(
             run.preset, canvas, classes, tuple(run.options.items()), run.recipe.batch_size
         )
-        speed = _work_a_second(run.recipe.precision)
+        speed = _work_a_second(trainable_as(run, plan.budget)[0].recipe.precision)
         seconds = _SECONDS_TO_START_A_RUN + run.recipe.epochs * images * work / speed
         estimates.append(
             Estimate(

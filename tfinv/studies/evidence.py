@@ -64,11 +64,6 @@ def count_of(case: ClaimCase, evidence: Evidence) -> list[int]:
     return evidence.counts.get(_name(case), [round(row.value * tried), tried])
 
 
-def is_drawn(row: Row) -> bool:
-    """Tells whether each image has a figure of its own for each random transform."""
-    return row.transform not in ("none", "gti") and bool(METRICS[stored_metric(row)].per_image)
-
-
 def stored_metric(row: Row) -> str:
     return "accuracy" if row.metric == "error" else row.metric
 

@@ -1,41 +1,82 @@
 """A run with its data in hand, and how a stored run is known to be that run."""
 
 import functools
-from collections.abc import Hashable
-from dataclasses import asdict, dataclass, replace
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet, Selection
-from tfinv.data.splits import Split
-from tfinv.progress import SILENT, Progress
+from tfinv.paths import shareable
+from tfinv.progress import Progress
 from tfinv.runs.run import Run
 from tfinv.runs.settings import Settings, short_digest
-from tfinv.studies.study import Study
-from tfinv.training.starting_point import RunData, read_data
+from tfinv.studies.budget import trainable_as
+from tfinv.studies.records.protocol import RunProtocol
+from tfinv.studies.records.record import RecordedData, key_of, request_of, settings_as_recorded
+from tfinv.studies.study import Configuration, Experiment, Study
+from tfinv.training.starting_point import RunData, form_for_testing, read_data
 
-_EVERYTHING = Selection()
+
+@dataclass(frozen=True)
+class Measurement:
+    """One record that a study wants of a run.
+
+    Attributes:
+        settings: The run's, as the record will have them.
+        data_name: As the study file has it.
+    """
+
+    request: str
+    settings: dict[str, Any]
+    protocol: RunProtocol
+    data_name: str
+    data: RecordedData
+    test: ImageSet
+
+    @property
+    def key(self) -> str:
+        return key_of(self.settings["preset"], self.request, self.data)
+
+    @property
+    def needs_files(self) -> bool:
+        """Whether it decodes the test images again, at another size or with other resizers."""
+        protocol = self.protocol
+        return bool(self.test.decoder) and (protocol.has("resizer") or protocol.edge == "crop")
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run that a study needs."""
+    """One run that a study needs, and all that is to be measured of it.
+
+    Attributes:
+        choices: The settings that serve. A new run gets the first.
+    """
 
     title: str
-    settings: Settings
+    choices: Sequence[Settings]
     splits: RunData
+    measurements: Sequence[Measurement] = ()
+
+    @property
+    def settings(self) -> Settings:
+        return self.choices[0]
 
     @functools.cached_property
-    def identity(self) -> str:
-        """Equals `identity_of` a run that was trained for it."""
+    def identities(self) -> list[str]:
+        """For each of the choices, `identity_of` a run that was trained by it."""
         train = self.splits.train
-        settings, _ = self.settings.fitted_to(train)
-        return _identity(settings, self.splits.fingerprint, train.class_names)
+        fitted = (settings.fitted_to(train)[0] for settings in self.choices)
+        return [_identity(each, self.splits.fingerprint, train.class_names) for each in fitted]
 
     @property
     def key(self) -> str:
         """Is the same for jobs that one run serves, and names that run's folder if it is new."""
-        digest = short_digest([self.identity, self.splits.validation_fingerprint])
+        digest = short_digest([self.identities[0], self.splits.validation_fingerprint])
         return f"{self.settings.preset}-{digest}"
+
+    def measuring(self, measurements: Sequence[Measurement]) -> Self:
+        return replace(self, measurements=measurements)
 
 
 def identity_of(run: Run) -> str:
@@ -55,6 +96,7 @@ class SplitCache:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._splits: dict[Hashable, RunData] = {}
+        self._tests: dict[Hashable, tuple[ImageSet, str]] = {}
 
     def splits_for(self, settings: Settings) -> RunData:
         has_own = settings.recipe.validation == "own"
@@ -63,22 +105,58 @@ class SplitCache:
             self._splits[form] = read_data(settings, None, self._progress)
         return self._splits[form]
 
+    def test_for(self, settings: Settings, protocol: RunProtocol) -> tuple[ImageSet, str]:
+        """Returns the images to measure on, and their digest. A run's `limit` does not cut them."""
+        source = settings.source
+        form = form_for_testing(source, settings.image_form, self.splits_for(settings).train)
+        selection = Selection(protocol.limit, settings.classes, form, is_repeat=True)
+        wanted = (source, protocol.limit, settings.classes, form)
+        if wanted not in self._tests:
+            test = source.read("test", selection, self._progress)
+            self._tests[wanted] = test, source.hash_of(test)
+        test, digest = self._tests[wanted]
+        unlabelled = replace(test, labels=None, class_names=(), class_counts=None)
+        return unlabelled if protocol.ignore_labels else test, digest
+
 
 def jobs_of(plan: Study, cache: SplitCache) -> dict[str, Job]:
-    """Returns a study's jobs by the `key` of their settings."""
+    """Returns a study's jobs by the `key` of their settings, in the order of `plan.runs`."""
+    measurements: dict[str, dict[str, Measurement]] = defaultdict(dict)
+    for experiment, configuration, run in plan.measurements:
+        measurement = _measurement(experiment, configuration, run, cache)
+        measurements[run.key][measurement.request] = measurement
     return {
-        run.key: Job(f"{configuration.name}, seed {run.seed}", run, cache.splits_for(run))
+        run.key: Job(
+            f"{configuration.name}, seed {run.seed}",
+            trainable_as(run, plan.budget),
+            cache.splits_for(run),
+            list(measurements[run.key].values()),
+        )
         for configuration, run in plan.runs
     }
 
 
-def held_out(source: Dataset) -> Dataset:
-    """Returns a data set that is never measured whole, whatever name the runs knew it by."""
-    return _HeldOutDataset(**asdict(source))
+def _measurement(
+    experiment: Experiment, configuration: Configuration, run: Settings, cache: SplitCache
+) -> Measurement:
+    protocol, splits, source = experiment.protocol, cache.splits_for(run), run.source
+    if protocol.frames:
+        canvases = (_canvas(each.runs[0], cache) for each in experiment.configurations)
+        protocol = protocol.model_copy(update={"smallest_canvas": min(canvases, key=max)})
+    test, test_digest = cache.test_for(run, protocol)
+    training = [splits.fingerprint, splits.validation_fingerprint, splits.train.class_names]
+    data = RecordedData(
+        name=shareable(configuration.data),
+        title=test.name,
+        kind=source.kind,
+        has_validation_split=source.has_validation_split(),
+        training=short_digest(training),
+        test=test_digest,
+    )
+    request, settings = request_of(run, protocol), settings_as_recorded(run)
+    return Measurement(request, settings, protocol, configuration.data, data, test)
 
 
-class _HeldOutDataset(Dataset):
-    def read(
-        self, split: Split, selection: Selection = _EVERYTHING, progress: Progress = SILENT
-    ) -> ImageSet:
-        return super().read(split, replace(selection, whole=False), progress)
+def _canvas(run: Settings, cache: SplitCache) -> tuple[int, int]:
+    height, width = run.image_size or cache.splits_for(run).train.image_shape[:2]
+    return height + 2 * run.pad, width + 2 * run.pad

@@ -1,68 +1,35 @@
-"""`study`: trains what is missing, measures each experiment, and joins the results."""
+"""`study`: makes the records that are missing, and then the results from all that there are."""
 
 import contextlib
 import functools
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from numpy.typing import NDArray
-
-from tfinv.api.evaluate import evaluate
-from tfinv.api.gti import gti
-from tfinv.api.inspect import inspect
-from tfinv.backend import prefer_onednn, processor
-from tfinv.data.dataset import Dataset
-from tfinv.errors import InputError, TfinvWarning
-from tfinv.evaluation import schedule
-from tfinv.evaluation.driver import set_up
-from tfinv.evaluation.protocol import Extra, Protocol
+from tfinv.api.options import TimeLimit
+from tfinv.backend import prefer_onednn
+from tfinv.clock import Clock, OutOfTimeError
+from tfinv.errors import InputError
 from tfinv.files import PathLike
-from tfinv.loading.groups import find_groups
-from tfinv.loading.input_spec import InputSpec
 from tfinv.progress import Progress
-from tfinv.results.per_image import DETAILS_PREFIX, CurvePoint, ImageColumns
-from tfinv.results.record import Record
+from tfinv.results.folder import stored_record
 from tfinv.results.results import Results
-from tfinv.results.row import Row, array_name, select
-from tfinv.runs.run import Run
-from tfinv.storage import locked
+from tfinv.spelling import spell
+from tfinv.storage import Busy, require_writable
 from tfinv.studies.cluster import Cluster
-from tfinv.studies.evidence import gather, is_drawn, stored_metric
-from tfinv.studies.jobs import Job, SplitCache, held_out, jobs_of
-from tfinv.studies.store import Store, protocol_of, reason_of, train_here
-from tfinv.studies.study import Experiment, Study
+from tfinv.studies.jobs import Job, SplitCache, jobs_of
+from tfinv.studies.outcome import results_of
+from tfinv.studies.records.shelf import Found, MixedDataError, Shelf
+from tfinv.studies.store import Store, protocol_of
+from tfinv.studies.study import Study
 from tfinv.studies.study_file import read_study
-from tfinv.studies.verdicts import beside_the_paper
+from tfinv.studies.working import work_on
 from tfinv.transforms.ranges import ProtocolName
-from tfinv.transforms.steps import Step
-from tfinv.versions import library_versions
 
-_DRAWS = 4  # of each transform that a claim is about
-_IN_FLOAT32: dict[str, Any] = {"precision": "float32"}  # claims compare small differences in MCS
-
-
-class _ClaimsProtocol(Protocol):
-    """Only the steps that claims are about, each drawn several times."""
-
-    forecasts = False
-
-    steps: frozenset[tuple[str, float]]
-
-    def curves(self, canvas: tuple[int, int]) -> dict[str, list[Step]]:
-        return {
-            name: cited
-            for name, steps in super().curves(canvas).items()
-            if (cited := [step for step in steps if (name, step.range) in self.steps])
-        }
-
-    def further_seeds(self, is_end: bool) -> range:
-        return range(self.seed + 1, self.seed + _DRAWS)
-
-    def includes(self, extra: Extra) -> bool:
-        return False
+_SECONDS_FOR_THE_RESULTS = 30
+_Run = TypeVar("_Run")
 
 
 def study(
@@ -71,6 +38,9 @@ def study(
     *,
     data: Mapping[str, PathLike] | None = None,
     budget: str | None = None,
+    minutes: float | None = None,
+    shard: str | None = None,
+    from_records: bool = False,
     ray: str | None = None,
     cpus: float = 1,
     gpus: float = 0,
@@ -80,148 +50,119 @@ def study(
 
     Args:
         name_or_toml: A built-in study's name, or a study file.
-        out: The runs go into its folder `runs`. Finished ones there, or in a study beside `out`,
-            are not trained again.
+        out: The runs go into its folder `runs`, and their records into `records`. A run that has
+            its record there, or in a study beside `out`, is not trained again.
         data: Where the data that the study names really is, such as `{"mnist": "mnist-idx"}`.
         budget: `"quick"`, `"cpu"` or `"paper"`. A built-in study defaults to quick, and a file to
             what it says.
-        ray: The address of a Ray cluster to train on.
+        minutes: Stop in time, at the end of an epoch. The same call goes on from there.
+        shard: Take only a share of the runs: `"2/8"` is the second of eight.
+        from_records: Train and measure nothing. This needs neither the weights nor the data.
+        ray: The address of a Ray cluster to train and measure on.
         cpus: What each run reserves there.
         gpus: Likewise.
         verbose: Show progress on stderr.
 
     Returns:
-        The results, not yet saved. `about["failures"]` lists what failed; the rest is measured.
+        The results of all the records so far, not yet saved. `about["missing"]` lists the runs
+        that have none, and `about["failures"]` what failed.
     """
-    progress = Progress(verbose)
-    cache, read = SplitCache(progress), functools.partial(read_study, name_or_toml, budget, data)
-    protocol = protocol_of(Path(out), read, cache)
+    clock = TimeLimit.of(minutes=minutes).start_clock()
+    progress, out = Progress(verbose), Path(out)
+    shelf = Shelf.of_study(out)
+    read = functools.partial(read_study, name_or_toml, budget, data)
+    if from_records:
+        for name, value in (("minutes", minutes), ("shard", shard), ("ray", ray)):
+            if value:
+                raise InputError(f"{spell('from_records')} runs nothing. Leave out {spell(name)}.")
+    if from_records and not data:
+        stored = stored_record(out)
+        protocol = stored.study.default_protocol if stored and stored.study else None
+        plan = read(protocol, shelf.stand_in)
+        try:
+            return _finished(results_of(plan, shelf.find_without_data(plan)), protocol)
+        except MixedDataError as error:
+            try:
+                read(protocol)
+            except InputError:  # so the data is not here to tell which is meant
+                raise error from None
+
+    cache = SplitCache(progress)
+    protocol = protocol_of(out, read, cache)
     plan = read(protocol)
-    train = Cluster(ray, cpus, gpus).train if ray else train_here
+    own_share = [run.key for _, run in share_of(plan.runs, shard)]
+    work = Cluster(ray, cpus, gpus).work if ray else _work_here
+    require_writable(out)
     if protocol:
         progress.say(f"{out} was begun by the protocol {protocol}, which stays its default.")
     prefer_onednn()
-    with locked(Path(out)):
-        return _run(plan, protocol, Store(Path(out)), cache, train, progress)
-
-
-def _run(
-    plan: Study,
-    protocol: ProtocolName | None,
-    store: Store,
-    cache: SplitCache,
-    train: Callable[[Sequence[Job], Store, Progress], Iterator[tuple[Job, str]]],
-    progress: Progress,
-) -> Results:
     jobs = jobs_of(plan, cache)
-    distinct = {job.key: job for job in jobs.values()}
-    missing = [job for job in distinct.values() if not store.adopt(job)]
-    progress.say(f"{plan.name}: {len(distinct)} runs, of which {len(missing)} are still to train")
-    ended = train(missing, store, progress) if missing else ()
-    failed = {job.key: f"{job.title}: {reason}" for job, reason in ended if reason}
-    paths = {name: store.path_of(job) for name, job in jobs.items() if job.key not in failed}
-
-    results, failures = Results([]), list(failed.values())
-
-    @contextlib.contextmanager
-    def measuring(what: str) -> Iterator[None]:
-        progress.say(f"Measuring {what}")
-        try:
-            yield
-        except Exception as error:  # one experiment's fault must not cost the others
-            failures.append(f"Measuring {what}: {reason_of(error)}")
-
-    for experiment in plan.experiments:
-        if experiment.configurations:
-            with measuring(experiment.name or plan.name):
-                for part in _measured(experiment, paths, progress.is_shown):
-                    _join(results, part, experiment.name)
-    rows = results.figures
-    cases = [case for e in plan.experiments for claim in e.claims for case in claim.cases(rows)]
-    cited = [row for case in cases if case.is_measured for row in case.rows if is_drawn(row)]
-    for experiment in plan.experiments:
-        if own := select(cited, experiment=experiment.name or None):
-            with measuring(f"the claims of {experiment.name or plan.name}"):
-                results.arrays |= _drawn(experiment, paths, own, progress)
-    outcome = beside_the_paper(plan, rows, gather(cases, results))
-    results.record = Record(
-        "study",
-        title=plan.title,
-        data=", ".join({job.splits.test.name: None for job in jobs.values()}),
-        notes=results.record.notes,
-        doubts=results.record.doubts,
-        study=replace(
-            outcome, failures=failures, processor=processor("model name"), default_protocol=protocol
-        ),
-        versions=library_versions(),
-    )
-    return results
+    failures: list[str] = []
+    if not from_records:
+        waiting = [job for key in own_share if (job := unrecorded(jobs[key], shelf))]
+        progress.say(_summary(plan, shard, len(own_share), len(waiting)))
+        if clock:
+            clock.total -= min(_SECONDS_FOR_THE_RESULTS, clock.total / 10)
+        ended = work(waiting, Store(out), shelf, progress, clock) if waiting else ()
+        failures = [f"{job.title}: {reason}" for job, reason in ended if reason]
+    found = _found(list(jobs.values()), shelf)
+    return _finished(results_of(plan, found, failures), protocol)
 
 
-def _models(experiment: Experiment, paths: Mapping[str, Path]) -> dict[str, list[Path]]:
-    models = {
-        configuration.name: seeds
-        for configuration in experiment.configurations
-        if (seeds := [paths[run.key] for run in configuration.runs if run.key in paths])
-    }
-    if not models:
-        raise InputError("None of its runs finished.")
-    return models
-
-
-def _test_data(experiment: Experiment) -> Dataset:
-    """It is named, because a run that was taken over may record where the data used to be."""
-    return held_out(experiment.configurations[0].runs[0].source)
-
-
-def _drawn(
-    experiment: Experiment, paths: Mapping[str, Path], rows: Sequence[Row], progress: Progress
-) -> dict[str, NDArray[Any]]:
-    """Returns the figure of each of these rows for every seed, draw and image."""
-    steps = {(row.transform, row.range) for row in rows}
-    protocol = _ClaimsProtocol.of(_IN_FLOAT32 | dict(experiment.measure), steps=steps)
-    protocol = protocol.model_copy(update={"joint": None, "misclassified": False})
-    groups = find_groups(_models(experiment, paths), InputSpec())
-    with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given with the curves
-        (part,) = set_up(protocol, groups, _test_data(experiment), progress)
-        drawn = schedule.run(part.evaluation, progress, on_doubt="unchecked")
-    arrays: dict[str, NDArray[Any]] = {}
-    for row in rows:
-        metric, point = stored_metric(row), CurvePoint.of(row)
-        draws = drawn.per_image(point._replace(experiment=None)).draws[metric]
-        arrays |= ImageColumns(draws={metric: draws}).to_arrays(point)
-    return arrays
-
-
-def _measured(
-    experiment: Experiment, paths: Mapping[str, Path], verbose: bool
-) -> Iterator[Results]:
-    models = _models(experiment, paths)
-    shared: dict[str, Any] = {"data": _test_data(experiment), "verbose": verbose}
-    yield evaluate(models, **_IN_FLOAT32 | dict(experiment.measure), **shared)
-    if "gti" in experiment.also:
-        has_digits = all(
-            set(Run.read(seeds[0]).class_names) <= set("0123456789") for seeds in models.values()
+def share_of(runs: Sequence[_Run], shard: str | None) -> Sequence[_Run]:
+    """Deals the runs out in turn, so that the seeds of a costly model go to different shards."""
+    if shard is None:
+        return runs
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(shard).strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(
+            f"{spell('shard')} takes a number from 1 and how many shards there are, such as 2/8, "
+            f"not {shard!r}."
         )
-        yield gti(models, verbose=verbose) if has_digits else gti(models, **shared)
-    if "inspect" in experiment.also:
-        yield inspect(models, **shared)
+    return runs[int(match[1]) - 1 :: int(match[2])]
 
 
-def _join(results: Results, part: Results, experiment: str) -> None:
-    where = {"experiment": experiment} if experiment else {}
-    inspected = select(results.figures, transform="inspect", **where)
-    profiled = {(row.model, row.metric) for row in inspected}
-    results.figures += [
-        row.changed(**where)
-        for row in part.figures
-        if not (row.transform == "inspect" and (row.model, row.metric) in profiled)
-    ]
-    results.arrays |= {
-        array_name(experiment, name): array
-        for name, array in part.arrays.items()
-        if not name.startswith((DETAILS_PREFIX, "thumbnails/"))  # of every run, they are too many
-    }
-    results.record.add_notes(part.record.notes)
-    for model, doubt in part.record.doubts.items():
-        results.record.doubts[array_name(experiment, model)] = doubt
+def unrecorded(job: Job, shelf: Shelf) -> Job | None:
+    """Returns it with only the measurements that have no record, if there are any."""
+    wanted = [each for each in job.measurements if not shelf.find(each.request, each.data)]
+    return job.measuring(wanted) if wanted else None
+
+
+def _work_here(
+    jobs: Sequence[Job], store: Store, shelf: Shelf, progress: Progress, clock: Clock | None
+) -> Iterator[tuple[Job, str]]:
+    """Yields each job as it ends, with why it failed or an empty text."""
+    for number, listed in enumerate(jobs, 1):
+        if not (job := unrecorded(listed, shelf)):  # another process has done it meanwhile
+            continue
+        progress.say(f"Run {number} of {len(jobs)}: {job.title}")
+        try:
+            if clock and not clock.left:
+                raise OutOfTimeError
+            yield job, work_on(job, store.adopt(job), shelf.add, progress, clock)
+        except Busy:
+            progress.say("Another process is working on it.")
+        except OutOfTimeError as stop:
+            progress.say(f"The time is up. {stop}".strip())
+            return
+
+
+def _found(jobs: Sequence[Job], shelf: Shelf) -> Found:
+    found = {}
+    for each in (measurement for job in jobs for measurement in job.measurements):
+        if path := shelf.find(each.request, each.data):
+            found[each.data_name, each.request] = path
+            with contextlib.suppress(Busy):  # then another shard is copying it
+                shelf.adopt(path)
+    return found
+
+
+def _summary(plan: Study, shard: str | None, count: int, waiting: int) -> str:
+    runs = f"shard {shard} has {count} of {len(plan.runs)} runs" if shard else f"{count} runs"
+    return f"{plan.name}: {runs}, of which {waiting} are still to do"
+
+
+def _finished(results: Results, protocol: ProtocolName | None) -> Results:
+    assert results.record.study
+    results.record.study = replace(results.record.study, default_protocol=protocol)
+    return results

@@ -14,7 +14,6 @@ from pydantic_core import PydanticCustomError
 from tfinv.data.table_options import TableOptions
 from tfinv.data.text import read_text
 from tfinv.errors import InputError, first_line, unknown
-from tfinv.evaluation.protocol import Protocol
 from tfinv.files import check_format
 from tfinv.models.options import OPTIONS
 from tfinv.models.presets import find_preset
@@ -22,11 +21,13 @@ from tfinv.options import Count, Options, Seed, between, explain
 from tfinv.runs.recipe import Recipe
 from tfinv.runs.settings import DataChoices
 from tfinv.spelling import spelling
+from tfinv.studies.records.protocol import RunProtocol
 from tfinv.transforms.ranges import ProtocolName, ProtocolRanges
 
 STUDY_FORMAT = 2
 _LARGEST_FILE = 2**20
 _TRAIN_KEYS = (DataChoices.model_fields | Recipe.model_fields).keys() - {"name", "seed"}
+_MEASURE_KEYS = RunProtocol.model_fields.keys() - {"cited", "frames", "smallest_canvas"}
 _EXPECTED = {
     "string_type": "text in quotes",
     "string_too_short": "some text",
@@ -63,6 +64,7 @@ Preset: TypeAlias = Annotated[str, AfterValidator(lambda name: find_preset(name)
 # The values of these three are checked later, once their lists are swept.
 Set: TypeAlias = Annotated[dict[str, Any], _keys(*OPTIONS)]
 Train: TypeAlias = Annotated[dict[str, Any], _keys("recipe", "skip_bad_files", *_TRAIN_KEYS)]
+Measure: TypeAlias = Annotated[dict[str, Any], _keys(*_MEASURE_KEYS)]
 Transforms: TypeAlias = Annotated[dict[str, Any], _keys(*ProtocolRanges.model_fields)]
 
 
@@ -96,15 +98,21 @@ class ClaimTable(TomlTable):
 
 
 class Rule(TomlTable):
-    """What a budget changes, for the `data` and `presets` that it names or for all."""
+    """What a budget changes, for the `data`, `experiments` and `presets` that it names."""
 
     data: Listed[str] = Field(default_factory=list)
+    experiments: Listed[Text] = Field(default_factory=list)
     presets: Listed[Preset] = Field(default_factory=list)
     use: Preset | None = None
     set: Set = Field(default_factory=dict)
     train: Train = Field(default_factory=dict)
     seeds: Count | None = None
     measure_limit: Count | None = None
+
+    def applies_to(self, data: str, experiment: str, preset: str) -> bool:
+        """A rule that names none of a kind is for all."""
+        named = ((self.data, data), (self.experiments, experiment), (self.presets, preset))
+        return all(not names or name in names for names, name in named)
 
 
 _Model: TypeAlias = Annotated[
@@ -121,9 +129,7 @@ class Grid(TomlTable, TableOptions):
     models: Listed[_Model] = Field(default_factory=list)
     transforms: Listed[Transforms] = Field(default_factory=list)
     train: Train = Field(default_factory=dict)
-    measure: Annotated[dict[str, Any], _keys(*Protocol.model_fields, "limit", "gti", "inspect")] = (
-        Field(default_factory=dict)
-    )
+    measure: Measure = Field(default_factory=dict)
     published: Listed[PublishedTable] = Field(default_factory=list)
     claims: Listed[ClaimTable] = Field(default_factory=list)
     cpu_leaves_out: Listed[Text] = Field(default_factory=list)

@@ -2,25 +2,20 @@
 
 import contextlib
 import functools
-import gc
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from tfinv.errors import InputError, first_line
+from tfinv.errors import InputError
 from tfinv.loading.keras_file import read_card
-from tfinv.progress import Progress
 from tfinv.results.folder import stored_record
 from tfinv.runs.run import CHECKPOINT_FILE, HISTORY_FILE, MODEL_FILE, RECORD_FILE, Run
-from tfinv.runs.settings import Settings
-from tfinv.storage import link_or_copy, updating
+from tfinv.storage import current, link_or_copy, updating
 from tfinv.studies.jobs import Job, SplitCache, identity_of, jobs_of
 from tfinv.studies.study import Study
-from tfinv.training.start import finish_run
-from tfinv.training.starting_point import RunData
 from tfinv.transforms.ranges import ProtocolName
 
-RUN_FILES = (MODEL_FILE, HISTORY_FILE, RECORD_FILE)
+RUN_FILES = (MODEL_FILE, HISTORY_FILE, RECORD_FILE, CHECKPOINT_FILE)
 _RUN_FOLDER = "*-" + 16 * "[0-9a-f]"
 
 
@@ -34,11 +29,18 @@ class _RunIndex:
                 run = Run.read(folder)
                 self._runs[identity_of(run)].append(run)
 
-    def folders_for(self, job: Job) -> list[Path]:
-        """Returns those of the runs that were begun for it, the finished ones first."""
-        validation = job.splits.validation_fingerprint
-        runs = [run for run in self._runs[job.identity] if run.validation_fingerprint == validation]
-        return [run.path for run in sorted(runs, key=lambda run: not run.finished)]
+    def runs_for(self, job: Job) -> list[Run]:
+        """Returns the finished ones that serve it, and then those that it would go on with."""
+        own, *others = (
+            [
+                run
+                for run in self._runs[identity]
+                if run.validation_fingerprint == job.splits.validation_fingerprint
+            ]
+            for identity in job.identities
+        )
+        finished = [run for runs in (own, *others) for run in runs if is_finished(run.path)]
+        return finished + own
 
 
 class Store:
@@ -57,34 +59,34 @@ class Store:
 
     def path_of(self, job: Job) -> Path:
         """Returns where the job's run is, or is to go."""
-        return next(iter(self._here.folders_for(job)), self._folder / job.key)
+        return next((run.path for run in self._here.runs_for(job)), self._folder / job.key)
 
     def find(self, job: Job) -> Path | None:
         """Returns a finished run of the job, here or beside."""
-        if _is_finished(own := self.path_of(job)):
-            return own
-        return next(filter(_is_finished, self._beside.folders_for(job)), None)
+        paths = (self.path_of(job), *(run.path for run in self._beside.runs_for(job)))
+        return next(filter(is_finished, paths), None)
 
-    def adopt(self, job: Job) -> bool:
-        """Tells whether the run is now here. Its model is linked if it can be, to save space."""
-        if (found := self.find(job)) and found != self.path_of(job):
-            with self._replacing(job) as staging:
-                for name in RUN_FILES:
+    def adopt(self, job: Job) -> Path:
+        """Returns `path_of` it, with any finished run from beside. Its model is only linked."""
+        folder = self.path_of(job)
+        if (found := self.find(job)) and found != folder:
+            with updating(folder, RUN_FILES) as staging:
+                for name in (MODEL_FILE, HISTORY_FILE, RECORD_FILE):
                     link_or_copy(found / name, staging / name)
-        return found is not None
+        return folder
 
-    def receive(self, job: Job, files: Mapping[str, bytes]) -> None:
-        with self._replacing(job) as staging:
-            for name in RUN_FILES:
+
+def read_run_files(folder: Path) -> dict[str, bytes]:
+    """Returns all that another machine needs to go on with a run."""
+    paths = {name: current(folder / name) for name in RUN_FILES}
+    return {name: path.read_bytes() for name, path in paths.items() if path.exists()}
+
+
+def write_run_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    if files:
+        with updating(folder, RUN_FILES) as staging:
+            for name in files.keys() & set(RUN_FILES):
                 (staging / name).write_bytes(files[name])
-
-    @contextlib.contextmanager
-    def _replacing(self, job: Job) -> Iterator[Path]:
-        """What it replaces is an unfinished try."""
-        name = self.path_of(job).name
-        with updating(self._folder, ours=[name]) as staging:
-            (staging / name).mkdir()
-            yield staging / name
 
 
 def protocol_of(
@@ -109,30 +111,7 @@ def protocol_of(
     return "mouton" if is_begun and stored_runs("mouton") - stored_runs(None) else None
 
 
-def train_here(jobs: Sequence[Job], store: Store, progress: Progress) -> Iterator[tuple[Job, str]]:
-    """Yields each job as it ends, with why it failed or an empty text."""
-    for number, job in enumerate(jobs, 1):
-        progress.say(f"Run {number} of {len(jobs)}: {job.title}")
-        yield job, try_to_train(store.path_of(job), job.settings, job.splits, progress)
-
-
-def try_to_train(folder: Path, settings: Settings, splits: RunData, progress: Progress) -> str:
-    try:
-        finish_run(folder, settings, splits, progress)
-    except Exception as error:  # one run's fault, of any kind, must not stop the others
-        return reason_of(error)
-    finally:
-        gc.collect()
-    (folder / CHECKPOINT_FILE).unlink()  # more epochs would be another run
-    return ""
-
-
-def reason_of(error: Exception) -> str:
-    is_ours = isinstance(error, InputError)
-    return str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}."
-
-
-def _is_finished(folder: Path) -> bool:
+def is_finished(folder: Path) -> bool:
     try:
         return Run.read(folder).finished and read_card(folder / MODEL_FILE).seed is not None
     except InputError:

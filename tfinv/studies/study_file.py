@@ -1,7 +1,7 @@
 """Reads a study file, and checks all of it before anything trains. It needs no TensorFlow."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 from tfinv.data.dataset import Dataset
 from tfinv.data.table_options import TableOptions
 from tfinv.errors import InputError, first_line, unknown
-from tfinv.evaluation.protocol import Protocol
 from tfinv.files import PathLike
-from tfinv.options import Count, Switch, checked
-from tfinv.results.selector import Planned
+from tfinv.options import Switch, checked
 from tfinv.runs.settings import Settings
 from tfinv.spelling import spell
 from tfinv.studies.budget import BudgetName, cut, describe_cuts, rules_of
 from tfinv.studies.claims import Claim, Published, Scope
+from tfinv.studies.records.protocol import RunProtocol
 from tfinv.studies.schema import Grid, StudyFile, at
 from tfinv.studies.study import PAPERS_DATA, Configuration, Experiment, Study
 from tfinv.studies.sweeps import MOST_RUNS, Variant, variants_of
@@ -37,10 +36,12 @@ def read_study(
     budget: str | None = None,
     data: Mapping[str, PathLike] | None = None,
     protocol: ProtocolName | None = None,
+    stand_in: Callable[[str], Dataset] | None = None,
 ) -> Study:
     """`budget` defaults to quick for a built-in study, and to the file as it is written.
 
-    `protocol` is for a file that names none.
+    `protocol` is for a file that names none. With `stand_in`, which gets each name of data in the
+    file, the data need not be there.
     """
     builtin, path = builtin_studies(), Path(name_or_path)
     is_builtin = str(name_or_path) in builtin
@@ -54,7 +55,7 @@ def read_study(
 
     top = StudyFile.read(path)
     top = top.model_copy(update={"protocol": top.protocol or protocol})
-    reader = _StudyReader(top, path, data or {}, budget)
+    reader = _StudyReader(top, path, data or {}, budget, stand_in)
     tables: list[tuple[Grid, str, str]] = [
         (table, table.name, f"{path.name}, experiments[{number}].")
         for number, table in enumerate(top.experiments, 1)
@@ -62,6 +63,11 @@ def read_study(
     grids = [reader.experiment(*table) for table in tables]
     with at(f"{path.name}, experiments"):
         _require_distinct([grid.name for grid in grids])
+    for key in ("quick", "cpu"):
+        for number, rule in enumerate(getattr(top, key), 1):
+            with at(f"{path.name}, {key}[{number}].experiments"):
+                for name in set(rule.experiments) - reader.scopes.keys():
+                    raise unknown("experiment", name, reader.scopes)
     experiments = [  # only now, since a claim may name the models of any experiment
         replace(
             grid,
@@ -79,7 +85,7 @@ def read_study(
     for error in reader.unplaced.values():
         if error:
             raise error
-    return Study(path.stem, top.title or path.stem, budget, experiments)
+    return Study(path.stem, top.title or path.stem, budget, _with_cited_steps(experiments))
 
 
 class _StudyReader:
@@ -90,12 +96,18 @@ class _StudyReader:
     """
 
     def __init__(
-        self, top: StudyFile, path: Path, replacements: Mapping[str, PathLike], budget: str
+        self,
+        top: StudyFile,
+        path: Path,
+        replacements: Mapping[str, PathLike],
+        budget: str,
+        stand_in: Callable[[str], Dataset] | None,
     ) -> None:
         self.top = top
         self.path = path
         self.replacements = replacements
         self.budget = budget
+        self.stand_in = stand_in
         self.rules = rules_of(budget, top)
         self.scopes: dict[str, Scope] = {}
         self.sources: dict[str, Dataset] = {}
@@ -115,14 +127,14 @@ class _StudyReader:
         protocol = {"protocol": grid.protocol} if grid.protocol else {}
         train = protocol | self.top.train | own.train
         with at(place("measure")):
-            measure, also, planned = _measures(
-                self._beside(protocol | self.top.measure | own.measure)
-            )
-        configurations, limits = [], [measure.get("limit")]
+            measure = _measures(self._beside(protocol | self.top.measure | own.measure))
+        configurations, limits = [], [measure.limit]
         for number, model in enumerate(grid.models, 1):
             with at(f"{place('models')}[{number}]"):
                 for variant in variants_of(model, train, grid.transforms):
-                    configuration, limit = self._configuration(variant, data, source, grid.seeds)
+                    configuration, limit = self._configuration(
+                        variant, name, data, source, grid.seeds
+                    )
                     configurations.append(configuration)
                     limits.append(limit)
         names = [configuration.name for configuration in configurations]
@@ -133,10 +145,12 @@ class _StudyReader:
         with at(place("cpu_leaves_out")):
             too_costly = _matching(grid.cpu_leaves_out, names)
         left_out = too_costly if self.budget == "cpu" else []
-        measure["limit"] = min(filter(None, limits), default=None)
-        self.scopes[name] = Scope(name, names, planned, _images(configurations[0], measure))
+        measure = measure.model_copy(update={"limit": min(filter(None, limits), default=None)})
+        images = _images(configurations[0], measure)
+        self.scopes[name] = Scope(name, names, measure.figures(), images)
         kept = [each for each in configurations if each.name not in left_out]
-        return Experiment(name, kept, measure, also, left_out)
+        frames = [(each.runs[0].image_size, each.runs[0].pad) for each in kept]
+        return Experiment(name, kept, measure.for_frames(frames), left_out)
 
     def statements(
         self, kind: type[_Statement], key: str, own: Grid, name: str, prefix: str
@@ -159,6 +173,8 @@ class _StudyReader:
             raise InputError('It is missing. Name the data, as in data = "mnist".')
         if name in self.replacements:
             self.sources[name] = Dataset.parse(self.replacements[name])
+        elif self.stand_in:
+            self.sources[name] = self.stand_in(name)
         elif name not in self.sources:
             try:
                 beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
@@ -180,14 +196,14 @@ class _StudyReader:
         return table | {"transforms": [str(self.path.parent / str(call)) for call in calls]}
 
     def _configuration(
-        self, variant: Variant, data: str, source: Dataset, seeds: list[int]
+        self, variant: Variant, experiment: str, data: str, source: Dataset, seeds: list[int]
     ) -> tuple[Configuration, int | None]:
         """Returns it at the budget, and the most test images that the budget allows."""
         self.run_count += len(seeds)
         if self.run_count > MOST_RUNS:
             raise InputError(f"The study is over the limit of {MOST_RUNS:,} runs. Split it.")
         full = self._runs(variant, source, seeds)
-        smaller, rule = cut(variant, data, self.rules)
+        smaller, rule = cut(variant, data, experiment, self.rules)
         runs, limit = self._runs(smaller, source, seeds[: rule.seeds]), rule.measure_limit
         cuts = describe_cuts(full, runs) + ([f"at most {limit} test images"] if limit else [])
         return Configuration(variant.name, data, runs, cuts), limit
@@ -200,24 +216,42 @@ class _StudyReader:
         return [settings.model_copy(update={"seed": seed}) for seed in seeds]
 
 
-def _measures(table: dict[str, Any]) -> tuple[dict[str, Any], list[str], list[Planned]]:
-    """Returns the arguments of `evaluate`, the other measures, and the figures of all."""
-    also = [key for key in ("gti", "inspect") if checked(key, table.pop(key, False), Switch)]
-    if also and not table.keys() & {*TRANSFORM_OPTIONS, "joint"}:
+def _measures(table: dict[str, Any]) -> RunProtocol:
+    has_others = any(checked(key, table.get(key, False), Switch) for key in ("gti", "inspect"))
+    if has_others and not table.keys() & {*TRANSFORM_OPTIONS, "joint"}:
         table["translate"] = 0  # accuracy alone
-    table["limit"] = checked("limit", table.get("limit"), Count | None)
-    gti = [Planned("gti", "accuracy", 0)] if "gti" in also else []
-    return table, also, Protocol.of(table).figures() + gti
+    return RunProtocol.of(table)
 
 
-def _images(configuration: Configuration, measure: Mapping[str, Any]) -> dict[str, object]:
+def _with_cited_steps(experiments: Sequence[Experiment]) -> list[Experiment]:
+    """Tells each protocol which steps within its curves a claim or a published table names."""
+    cited: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
+    for experiment in experiments:
+        for table in experiment.published:
+            cited[experiment.name] += table.steps.items()
+        for claim in experiment.claims:
+            for term in claim.terms:
+                cited[term.experiment] += claim.steps.items()
+
+    def protocol_of(experiment: Experiment) -> RunProtocol:
+        ends = {each.transform: each.range for each in experiment.protocol.figures()}
+        within = {
+            (transform, float(at))
+            for transform, at in cited[experiment.name]
+            if at is not None and at != ends[transform]
+        }
+        return experiment.protocol.model_copy(update={"cited": tuple(sorted(within))})
+
+    return [replace(each, protocol=protocol_of(each)) for each in experiments]
+
+
+def _images(configuration: Configuration, plan: RunProtocol) -> dict[str, object]:
     """Returns all that decides an experiment's test images and the transforms that they get."""
-    plan = Protocol.of(measure)
     return {
         "data": configuration.data,
         **configuration.runs[0].source.table.model_dump(),
         "classes": configuration.runs[0].classes,
-        "limit": measure["limit"],
+        "limit": plan.limit,
         "seed": plan.seed,
         "edge": plan.edge if plan.names_edge else None,
         "interpolation": plan.interpolation,

@@ -1,8 +1,9 @@
 """The verdict on each claim of a study, and its published figures beside the measured ones."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from tfinv.report.summary import cell, scale_of
 from tfinv.results.metrics import METRICS
@@ -27,19 +28,27 @@ FAILS = "does not hold"
 MISSED = "missed at this budget"
 OPEN = "not resolved at this budget"
 ABSENT = "not measured"
+WAITING = "runs are missing"
+LEARNED_NOTHING = "no verdict from a run that learned nothing"
 ONE_SEED = "no verdict from one seed"
 OTHER_ARCHITECTURE = "no verdict from another architecture"
 SMOKE_TEST = "no verdict from a smoke test"
-_PRECEDENCE = (FAILS, MISSED, ABSENT, ONE_SEED, OPEN, HOLDS)
+_PRECEDENCE = (FAILS, MISSED, ABSENT, WAITING, LEARNED_NOTHING, ONE_SEED, OPEN, HOLDS)
 _ONE_TAIL = 0.025  # of a 95% interval
 
+Withheld: TypeAlias = Mapping[tuple[str, str | None], str]
+"""Why a model gets no verdict, by the name of its experiment and its own."""
+_NONE: Withheld = {}
 
-def beside_the_paper(plan: Study, rows: Sequence[Row], evidence: Evidence) -> StudyRecord:
+
+def beside_the_paper(
+    plan: Study, rows: Sequence[Row], evidence: Evidence, withheld: Withheld = _NONE
+) -> StudyRecord:
     """Returns the verdict on each claim, and each published table with the measured figures."""
     claims = []
     published = []
     for experiment in plan.experiments:
-        claims += [_outcome(plan, claim, rows, evidence) for claim in experiment.claims]
+        claims += [_outcome(plan, claim, rows, evidence, withheld) for claim in experiment.claims]
         for table in experiment.published:
             terms = [Term(model, experiment.name, model) for model in table.values]
             figure, lines = _shown(plan, experiment.name, table.figure, terms, rows, table)
@@ -48,14 +57,14 @@ def beside_the_paper(plan: Study, rows: Sequence[Row], evidence: Evidence) -> St
 
 
 def judge(
-    claim: Claim, rows: Sequence[Row], evidence: Evidence, was_cut: bool
+    claim: Claim, rows: Sequence[Row], evidence: Evidence, was_cut: bool, withheld: Withheld = _NONE
 ) -> tuple[str, list[ComparisonOutcome]]:
     """Returns the verdict on a claim, and on each of its comparisons.
 
     A claim needs all of its comparisons to hold, and one to fail after Holm's correction.
     """
     cases = claim.cases(rows)
-    tested = [_tested(case, claim, evidence) for case in cases]
+    tested = [_tested(case, claim, evidence, withheld) for case in cases]
     has_curves = len(cases) > len(claim.comparisons)
     comparisons = []
     for case, (shown, _), p in zip(cases, tested, holm([p for _, p in tested]), strict=True):
@@ -69,14 +78,16 @@ def judge(
     return min((shown.verdict for shown in comparisons), key=_PRECEDENCE.index), comparisons
 
 
-def _outcome(plan: Study, claim: Claim, rows: Sequence[Row], evidence: Evidence) -> ClaimOutcome:
+def _outcome(
+    plan: Study, claim: Claim, rows: Sequence[Row], evidence: Evidence, withheld: Withheld
+) -> ClaimOutcome:
     cut = {e.name for e in plan.experiments if any(c.cuts for c in e.configurations)}
     was_cut = any(term.experiment in cut for term in claim.terms)
-    verdict, comparisons = judge(claim, rows, evidence, was_cut)
+    verdict, comparisons = judge(claim, rows, evidence, was_cut, withheld)
     if reason := _why_no_verdict(plan, claim):
         verdict = reason
         comparisons = [
-            c if c.verdict == ABSENT else replace(c, verdict=reason) for c in comparisons
+            c if c.verdict in (ABSENT, WAITING) else replace(c, verdict=reason) for c in comparisons
         ]
     figure, lines = _shown(plan, claim.experiment, claim.figure, claim.terms, rows)
     return ClaimOutcome(
@@ -97,10 +108,15 @@ def _why_no_verdict(plan: Study, claim: Claim) -> str | None:
     return OTHER_ARCHITECTURE if is_replaced else None
 
 
-def _tested(case: ClaimCase, claim: Claim, evidence: Evidence) -> tuple[ComparisonOutcome, float]:
+def _tested(
+    case: ClaimCase, claim: Claim, evidence: Evidence, withheld: Withheld
+) -> tuple[ComparisonOutcome, float]:
     """Returns how a comparison is shown, and the p-value with which the runs contradict it."""
     comparison = case.comparison
     text = str(comparison)
+    for term in (comparison.low, comparison.high):
+        if reason := withheld.get((term.experiment, term.model)):
+            return ComparisonOutcome(text, reason), 1.0
     if not case.is_measured:
         return ComparisonOutcome(text, ABSENT), 1.0
     if any(row.seeds == 1 for row in case.rows):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor, as_graph, processor, usable_cores
-from tfinv.clock import now
+from tfinv.clock import Clock, OutOfTimeError, now
 from tfinv.data.feeding.canvases import Warping, require_applicable
 from tfinv.data.feeding.pipeline import Batches, batches
 from tfinv.data.image_set import ImageSet, describe_shape
@@ -115,9 +115,17 @@ class Fitting:
             )
 
     def train(
-        self, checkpoint: Checkpoint, test: ImageSet, after_save: Callable[[History], None]
+        self,
+        checkpoint: Checkpoint,
+        test: ImageSet,
+        after_save: Callable[[History], None],
+        clock: Clock | None = None,
     ) -> None:
-        """Trains the epochs that are left, then gives `model` the weights to keep."""
+        """Trains the epochs that are left, then gives `model` the weights to keep.
+
+        Raises:
+            OutOfTimeError: At the last checkpoint that the clock leaves time for.
+        """
         history = checkpoint.history
         if history:
             self._restore(checkpoint)
@@ -128,7 +136,7 @@ class Fitting:
         rule = ByEpochs(
             self.recipe.epochs, self.steps, len(history), lambda: self._planned_epochs(history)
         )
-        observer = _EpochObserver(self, history)
+        observer = _EpochObserver(self, history, clock)
         transformer_is_lost = False
         with self.callbacks.training(checkpoint, self.recipe.epochs, self.steps):
             for epoch in self.loop.epochs(self.epoch_batches, rule, observer):
@@ -279,20 +287,25 @@ class Fitting:
 
 
 class _EpochObserver(Observer):
-    """Shows each epoch's progress, and calls the user's callbacks at each step.
+    """Shows each epoch's progress, watches the clock, and calls the user's callbacks.
 
     Attributes:
         started: When the latest epoch did.
     """
 
-    def __init__(self, fitting: Fitting, history: History) -> None:
+    def __init__(self, fitting: Fitting, history: History, clock: Clock | None) -> None:
         self.started = now()
+        self._clock = clock
+        self._first = len(history) + 1
         self._fitting = fitting
         self._history = history
 
     @contextmanager
     def epoch(self, number: int) -> Iterator[None]:
         fitting = self._fitting
+        # Only an epoch of this call tells the pace, since an earlier one may be another machine's.
+        if self._clock and number > self._first and self._clock.left < now() - self.started:
+            raise OutOfTimeError(f"The run has a checkpoint after epoch {number - 1}.")
         self.started = now()
         fitting.callbacks.begin_epoch(number)
         planned = fitting.recipe.planned_epochs(self._history)
@@ -314,6 +327,13 @@ class _EpochObserver(Observer):
     def after_step(self, step: int, logs: Logs) -> None:
         self._advance(1, f"loss {logs['loss']:.4f}  accuracy {logs['accuracy']:.2%}")
         self._fitting.callbacks.end_batch(step, logs)
+        steps = self._fitting.steps
+        if self._clock and not self._clock.left and step + 1 < steps:
+            needed = (now() - self.started) * steps / (step + 1)
+            raise OutOfTimeError(
+                f"Epoch {len(self._history) + 1} was given up. It takes about {duration(needed)}, "
+                f"so {spell('minutes')} must allow at least that."
+            )
 
 
 def _summary(row: dict[str, float], planned: int) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfinv.backend import prefer_onednn
+from tfinv.clock import Clock
 from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError
@@ -51,6 +52,7 @@ class CallOptions:
     callbacks: Sequence["keras.callbacks.Callback"] = ()
     tensorboard: bool = False
     deterministic: bool = True
+    clock: Clock | None = None
 
 
 def train_run(
@@ -103,13 +105,13 @@ def _resume(folder: Path, given: Arguments, call: CallOptions) -> Run:
     return _train(folder, settings, call, earlier, checkpoint)
 
 
-def finish_run(folder: Path, settings: Settings, splits: RunData, progress: Progress) -> Run:
+def finish_run(folder: Path, settings: Settings, splits: RunData, call: CallOptions) -> Run:
     """Trains on data that is already read, from wherever an earlier try in `folder` stopped."""
     with locked(folder):
         has_epochs = is_run(folder) and (folder / CHECKPOINT_FILE).exists()
         earlier = Run.read(folder) if has_epochs else None
         checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE) if has_epochs else None
-        return _train(folder, settings, CallOptions(progress), earlier, checkpoint, splits)
+        return _train(folder, settings, call, earlier, checkpoint, splits)
 
 
 def _require_free(folder: Path, overwrite: bool) -> None:
@@ -213,7 +215,7 @@ def _fit(fitting: "Fitting", checkpoint: Checkpoint, test: ImageSet, call: CallO
         run.write(staging)
     try:
         with TensorBoardLog(folder, call.tensorboard) as log:
-            fitting.train(checkpoint, test, after_save=log.catch_up)
+            fitting.train(checkpoint, test, after_save=log.catch_up, clock=call.clock)
     except Exception:
         if is_new and not checkpoint.history:
             (folder / RECORD_FILE).unlink()

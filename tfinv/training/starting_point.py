@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
+from tfinv.data.dataset import Dataset
 from tfinv.data.image_set import ImageSet, Selection, describe_shape
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import Preprocessing
@@ -47,12 +48,8 @@ class RunData:
 
     def in_memory(self) -> Self:
         """Returns a copy that can be sent to another machine."""
-
-        def loaded(data: ImageSet) -> ImageSet:
-            return replace(data, images=data.images[:])
-
-        validation = loaded(self.validation) if self.validation else None
-        return type(self)(loaded(self.train), validation, loaded(self.test))
+        validation = self.validation.in_memory() if self.validation else None
+        return type(self)(self.train.in_memory(), validation, self.test.in_memory())
 
 
 class StartingFile(NamedTuple):
@@ -126,9 +123,7 @@ def read_data(settings: Settings, loaded: StartingFile | None, progress: Progres
             f"The training images of {data.name} are all of one class. Use two or more classes, "
             f"or raise {spell('limit')}."
         )
-    if source.has_files or (source.resizes and form.keeps_own_size):
-        form = replace(form, image_size=data.image_shape[:2], channels=data.image_shape[2])
-        form = replace(form, pixel_range=data.pixel_range)
+    form = form_for_testing(source, form, data)
     test = read("test")
     compared = slice(2 if settings.image_size else 0, None)
     if data.image_shape[compared] != test.image_shape[compared]:
@@ -137,6 +132,14 @@ def read_data(settings: Settings, loaded: StartingFile | None, progress: Progres
             f"images of {describe_shape(test.image_shape)}. Give both one shape."
         )
     return RunData(data, read("validation") if settings.recipe.validation == "own" else None, test)
+
+
+def form_for_testing(source: Dataset, form: ImageForm, training: ImageSet) -> ImageForm:
+    """Returns the form in which other splits come out like the training images."""
+    if source.has_files or (source.resizes and form.keeps_own_size):
+        form = replace(form, image_size=training.image_shape[:2], channels=training.image_shape[2])
+        return replace(form, pixel_range=training.pixel_range)
+    return form
 
 
 def fingerprint_of(settings: Settings, loaded: StartingFile | None, data: RunData) -> str:

@@ -14,6 +14,7 @@ from tfinv.backend import Tensor, full_float32
 from tfinv.data.images.image_form import resize_batch
 from tfinv.errors import InputError, warn
 from tfinv.evaluation.measures.gallery import as_bytes
+from tfinv.evaluation.measures.gti_figures import GtiMaps
 from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.evaluation.scoring.scorer import Scorer
 from tfinv.evaluation.scoring.shifts import Shifter
@@ -24,15 +25,12 @@ from tfinv.matching.comparison import Comparison, SeedGroup, make_groups, warn_o
 from tfinv.progress import Advance, Progress
 from tfinv.results.record import Record
 from tfinv.results.results import Results
-from tfinv.results.wording import listed
 from tfinv.spelling import spell
-from tfinv.statistics import interval_over_seeds
 
 MOST_IMAGES = 5_000_000
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SHARE_OF_A_FULL_CANVAS = 0.75
 _MOST_RECONSTRUCTED_BYTES = 2**28
-_LEAST_GAIN_OVER_CHANCE = 0.25
 _MOST_PICTURES = 20  # a report shows only the classes with the most errors
 SIDE = 28
 ROWS, COLUMNS = 14, 18
@@ -76,24 +74,7 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
     """Runs the paper's test, on the printed digits."""
     progress.say("GTI shows printed digits, and takes the classes 0 to 9 to be those digits.")
     tests = [_digit_test(name, [seed.load() for seed in seeds]) for name, seeds in models.items()]
-    results = _run(tests, progress)
-    for test in tests:
-        maps = results.arrays[f"gti_predictions/{test.group.name}"]
-        centred = _centred(maps)
-        right = (centred == test.labels[:, None, None]).sum(axis=1).mean(axis=0).max()
-        if right - 1 <= _LEAST_GAIN_OVER_CHANCE * (len(test.labels) - 1):  # guessing gets one
-            note = (
-                f"{test.group.name} reads only {right:.2g} of {len(test.labels)} centred digits, "
-                "which is near chance. The test assumes that its classes are digits, light on "
-                f"dark. If they are not, pass {spell('data')} to test it on its own images."
-            )
-            results.record.notes.append(warn(note))
-        elif misread := _misread_when_centred(test, centred):
-            results.record.notes.append(
-                f"{test.group.name} misreads {misread} at all {centred[0, 0].size} central "
-                "positions, so part of its error may be due to the font and not to position."
-            )
-    return results
+    return _run(tests, progress, of_digits=True)
 
 
 def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
@@ -112,57 +93,31 @@ def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
     return _run([_exemplar_test(evaluator, group, chosen) for group in comparison.groups], progress)
 
 
-def _run(tests: Sequence[_Test], progress: Progress) -> Results:
+def _run(tests: Sequence[_Test], progress: Progress, of_digits: bool = False) -> Results:
     total = sum(int(np.prod(test.shape)) * len(test.group.seeds) for test in tests)
     if total > MOST_IMAGES:
         raise InputError(
             f"GTI would take {total:,} images, and the limit is {MOST_IMAGES:,}. Use data with "
             "fewer classes, or fewer models."
         )
-    rows = []
-    arrays: dict[str, NDArray[Any]] = {}
+    results = Results([], record=Record("gti"))
+    results.record.add_notes(warn_of_unlike_canvases([test.group for test in tests]))
     with full_float32(), progress.task("Measuring GTI", total) as advance:
         for test in tests:
             group = test.group
-            maps = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
-            is_right = maps == test.labels[:, None, None]
-            # These images are all that the test has, not a sample, so only the seeds vary.
-            by_image = is_right.reshape(len(maps), -1)
-            low, high = interval_over_seeds(by_image.mean(axis=1))
-            rows.append(group.row("gti", 0, "accuracy", by_image, ci_low=low, ci_high=high))
-            arrays[f"gti_centred_errors/{group.name}"] = 1 - _centred(is_right).mean(axis=(0, 2, 3))
-            arrays[f"gti_predictions/{group.name}"] = maps
-            arrays[f"gti_labels/{group.name}"] = test.labels
-            arrays[f"gti_class_names/{group.name}"] = np.array(test.class_names, str)
-            arrays |= _pictures(test, 1 - is_right.mean(axis=(0, 2, 3)))
+            predictions = np.stack([_top_classes(test, seed, advance) for seed in group.seeds])
+            maps = GtiMaps(group, predictions, test.labels, test.class_names, of_digits)
+            maps.add_to(results)
+            results.arrays |= _pictures(test, 1 - maps.is_right.mean(axis=(0, 2, 3)))
             first = group.seeds[0]
-            size = maps[0].size * np.prod(first.preprocessing.canvas_shape)
+            size = predictions[0].size * np.prod(first.preprocessing.canvas_shape)
             if (
                 first.keras_model
                 and has_decoder(first.keras_model)
                 and size <= _MOST_RECONSTRUCTED_BYTES
             ):
-                arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
-    notes = warn_of_unlike_canvases([test.group for test in tests])
-    return Results(rows, arrays, Record("gti", notes=notes))
-
-
-def _centred(maps: NDArray[Any]) -> NDArray[Any]:
-    """Returns the one to four positions in the middle."""
-    rows, columns = (slice((side - 1) // 2, side // 2 + 1) for side in maps.shape[-2:])
-    return maps[..., rows, columns]
-
-
-def _misread_when_centred(test: _Test, centred: NDArray[Any]) -> str:
-    """Names the digits that some seed never reads there. If it reads one once, position matters."""
-    failures = (centred != test.labels[:, None, None]).all(axis=(2, 3)).sum(axis=0)
-    seeds = len(centred)
-    names = [
-        test.class_names[label] + f" (in {count} of {seeds} seeds)" * (seeds > 1)
-        for label, count in zip(test.labels, failures, strict=True)
-        if count
-    ]
-    return f"the digit{'s' * (len(names) > 1)} {listed(names, len(names))}" if names else ""
+                results.arrays[f"gti_reconstructions/{group.name}"] = _reconstructions(test)
+    return results
 
 
 def _pictures(test: _Test, errors: NDArray[np.float64]) -> dict[str, NDArray[Any]]:

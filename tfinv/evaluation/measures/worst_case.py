@@ -1,17 +1,14 @@
 """The share of images that are right under every transform that is tried (Engstrom et al.)."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.evaluation.measures.draws import step_row
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.evaluation.scoring.scorer import Positions
-from tfinv.results.row import Row
-from tfinv.statistics import ImageGroups, Weights
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, pixels_moved
 from tfinv.transforms.transform import Amounts
@@ -61,32 +58,6 @@ class GridSearch:
                 values = evaluator.values(trial, among=is_right[:, alive])
                 is_right[:, alive] &= values["accuracy"] == 1
         return is_right
-
-    def rows(
-        self,
-        evaluator: Evaluator,
-        searched: Positions,
-        is_right: NDArray[np.bool_],
-        weights: Weights,
-        image_groups: ImageGroups,
-    ) -> Iterator[Row]:
-        """The searched images may be few, so each row also has their untransformed accuracy."""
-        was_right = evaluator.untransformed["accuracy"][:, searched].astype(np.float64)
-        for group in evaluator.comparison.groups:
-            values = is_right[group.index]
-            yield step_row(
-                evaluator,
-                self.step,
-                group,
-                "worst_accuracy",
-                values,
-                weights,
-                image_groups=image_groups,
-                grid=self.words,
-                untransformed=float(
-                    np.average(was_right[group.index].mean(axis=0), weights=weights)
-                ),
-            )
 
 
 def _trial(point: Amounts, positions: Positions) -> Trial:

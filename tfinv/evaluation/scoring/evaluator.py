@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
+from tfinv.results.step_values import Cohort
 from tfinv.statistics import Weights
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import BeforeAndAfter, Outputs
@@ -56,6 +57,7 @@ class Evaluator:
         untransformed: Their values, such as `accuracy` and `prediction`.
         is_shared: The images that every model gets right untransformed; without labels, all.
         weights: How much each image counts in accuracy and PTop1, unless all count alike.
+        positions: Where its images stand among those of the evaluator that it was taken from.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Evaluator:
     ) -> None:
         self.scorer = scorer
         self.weights = weights
+        self.positions: Positions | None = None
         self.comparison = scorer.comparison
         self.data = scorer.data
         self.tasks = [model.task for model in scorer.models]
@@ -84,11 +87,27 @@ class Evaluator:
         """Those of the untransformed images."""
         return self.untransformed["prediction"].astype(np.int64)
 
+    @property
+    def cohort(self) -> Cohort:
+        data, known = self.data, self.untransformed
+        predictions = self.predictions[0] if "prediction" in known else None
+        return Cohort(
+            self.comparison.groups,
+            known["accuracy"] == 1 if "accuracy" in known else None,
+            self.is_shared,
+            predictions if data.labels is None else data.labels,
+            data.class_names,
+            data.groups,
+            self.weights,
+            self.positions,
+        )
+
     def of_images(self, positions: Positions, weights: Weights) -> "Evaluator":
         """Returns one for only these images, which runs no model."""
         clean = [each[positions] for each in self.clean]
         evaluator = Evaluator(self.scorer.of_images(positions), weights, clean)
         evaluator.is_shared = self.is_shared[positions]
+        evaluator.positions = positions
         return evaluator
 
     def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
