@@ -183,6 +183,8 @@ def test_shards_merge_by_being_copied_together(tmp_path, whole, monkeypatch):
         assert done.exit_code == 0
         shutil.copytree(f"{shard}/out", "all/out", dirs_exist_ok=True)
     assert [len(records_in(tmp_path / f"{shard}/out")) for shard in (1, 2, 3)] == [2, 1, 1]
+    assert "tie:" not in (page := (tmp_path / "1/out/report.html").read_text("utf-8"))
+    assert "is real" not in page
     assert "- mlp 6 (seeds 0, 1)\n- mlp 12 (seed 1)" in done.stdout
     assert "<li>mlp 12 (seed 1)</li>" in (tmp_path / "3/out/report.html").read_text("utf-8")
     assert tfinv.Results.load("3/out").record.study.claims[0].verdict == WAITING
@@ -200,13 +202,44 @@ def test_a_shard_counts_from_one(shard, tmp_path, whole):
         study(tmp_path, shard=shard)
 
 
-def test_a_study_with_no_record_says_so(tmp_path, whole, monkeypatch):
+def test_records_that_do_not_fit_are_named_and_replace_no_results(tmp_path, whole):
+    with pytest.raises(InputError, match=r"b/out/records holds no record"):
+        study(tmp_path, out="b/out", from_records=True)
+    with pytest.raises(InputError, match=r"4 records that .* The first has epochs 3 \(not 4\)\."):
+        study(tmp_path, STUDY.replace("epochs = 3", "epochs = 4") + SHIFTS, from_records=True)
+
+
+def test_records_serve_moved_data_and_a_folder_copied_into_itself(tmp_path, whole, no_training):
+    (tmp_path / "a/out/records").rename(tmp_path / "records")
+    shutil.copytree(tmp_path / "records", tmp_path / "a/out/records/records")
+    (tmp_path / "set.npz").rename(tmp_path / "moved.npz")
+    moved = STUDY.replace("set.npz", "moved.npz") + SHIFTS
+    assert study(tmp_path, moved, from_records=True).rows == whole.rows
+    (tmp_path / "moved.npz").unlink()
+    with pytest.raises(InputError, match=r"calls its data 'set\.npz', and the study 'moved"):
+        study(tmp_path, from_records=True)
+
+
+def test_claims_may_change_after_the_runs(tmp_path, whole, no_training):
+    def test_of(**options):
+        (claim,) = study(tmp_path, inner + SHIFTS, **options).record.study.claims
+        return claim.comparisons[0].test
+
+    inner = STUDY.replace(
+        '"error", holds_if = "mlp 12 < 0.6', '"ptop1@2", holds_if = "mlp 6 < mlp 12'
+    )
+    assert test_of(from_records=True) == "unpaired"
+    assert test_of(shard="1/2") == "unpaired"  # half of the records have the further draws
+    assert test_of() == "paired"
+    fewer = SHIFTS.replace("skip", "metrics = 'ptop1', skip")
+    rows = study(tmp_path, STUDY + fewer, from_records=True).rows
+    assert rows == [row for row in whole.rows if row["metric"][:4] not in ("mcs", "mean")]
+
+
+def test_data_is_not_taken_from_the_working_folder(tmp_path, whole, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    done = CliRunner().invoke(app, ["study", "study.toml", "--out", "b/out", "--from-records"])
-    assert (done.exit_code, "Nothing has been measured yet" in done.stdout) == (0, True)
-    assert tfinv.Results.load("b/out").about["missing"] == [
-        f"mlp {n} (seeds 0, 1)" for n in (6, 12)
-    ]
+    with pytest.raises(InputError, match="relative to the study file"):
+        study(tmp_path / "a", STUDY + SHIFTS)
 
 
 def test_a_run_that_another_process_has_is_left_to_it(tmp_path, whole):
@@ -249,7 +282,7 @@ def test_other_test_images_are_measured_anew_and_never_mixed(tmp_path, whole, no
     assert again.rows != whole.rows
     assert study(tmp_path, from_records=True).rows == again.rows  # it has asked the data
     (tmp_path / "set.npz").unlink()
-    with pytest.raises(InputError, match=r"different images, which both call 'set\.npz'"):
+    with pytest.raises(InputError, match="2 different sets of images under one name"):
         study(tmp_path, from_records=True)
 
 

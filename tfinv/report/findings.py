@@ -37,7 +37,8 @@ def findings(results: Results) -> list[str]:
     wording = Wording.of(results)
     doubted = {model for model, verdict in results.verdicts.items() if verdict.doubt}
     rows = [row for row in results.figures if row.model not in doubted]
-    comparisons = _by_weight(_comparisons(rows))
+    lacks_seeds = results.record.study and results.record.study.missing  # which may undo a lead
+    comparisons = [] if lacks_seeds else _by_weight(_comparisons(rows))
     of_each_model = (_worst_case, _smallest_shifts, _layers, _shown_apart, _rotation_equivariance)
     found = comparisons[:1]
     for kind in of_each_model:

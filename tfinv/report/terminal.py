@@ -102,7 +102,7 @@ def _print_claims(study: StudyRecord, terminal: Console) -> None:
     if study.cuts:
         terminal.print(f"\nThis is the {study.budget} budget:", *study.cuts, sep="\n- ")
     if study.missing:
-        lead = "\nRuns are missing. Run the study again, or copy in the records of these:"
+        lead = "\nRuns are missing. These have no record yet:"
         terminal.print(lead, *study.missing, sep="\n- ")
     if study.claims:
         table = plain_table(["Claim", "Verdict"], of_text=["Verdict"])

@@ -64,7 +64,9 @@ def estimate(
             job = jobs[run.key]
             data = job.splits.train
             images, shape, classes = len(data), data.image_shape, len(data.class_names)
-            is_trained = bool(store and shelf and (store.find(job) or not unrecorded(job, shelf)))
+            is_trained = bool(
+                store and shelf and (store.find(job) or not unrecorded(job, shelf, store))
+            )
         canvas = (*(side + 2 * run.pad for side in run.image_size or shape[:2]), shape[2])
         work = work_of(
             run.preset, canvas, classes, tuple(run.options.items()), run.recipe.batch_size

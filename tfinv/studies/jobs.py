@@ -124,6 +124,8 @@ def jobs_of(plan: Study, cache: SplitCache) -> dict[str, Job]:
     measurements: dict[str, dict[str, Measurement]] = defaultdict(dict)
     for experiment, configuration, run in plan.measurements:
         measurement = _measurement(experiment, configuration, run, cache)
+        if earlier := measurements[run.key].get(measurement.request):
+            measurement = replace(measurement, protocol=measurement.protocol.also(earlier.protocol))
         measurements[run.key][measurement.request] = measurement
     return {
         run.key: Job(

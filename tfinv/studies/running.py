@@ -11,7 +11,7 @@ from typing import TypeVar
 from tfinv.api.options import TimeLimit
 from tfinv.backend import prefer_onednn
 from tfinv.clock import Clock, OutOfTimeError
-from tfinv.errors import InputError
+from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
 from tfinv.progress import Progress
 from tfinv.results.folder import stored_record
@@ -19,9 +19,9 @@ from tfinv.results.results import Results
 from tfinv.spelling import spell
 from tfinv.storage import Busy, require_writable
 from tfinv.studies.cluster import Cluster
-from tfinv.studies.jobs import Job, SplitCache, jobs_of
+from tfinv.studies.jobs import Job, Measurement, SplitCache, jobs_of
 from tfinv.studies.outcome import results_of
-from tfinv.studies.records.shelf import Found, MixedDataError, Shelf
+from tfinv.studies.records.shelf import Found, Shelf, UnclearDataError
 from tfinv.studies.store import Store, protocol_of
 from tfinv.studies.study import Study
 from tfinv.studies.study_file import read_study
@@ -80,12 +80,14 @@ def study(
         protocol = stored.study.default_protocol if stored and stored.study else None
         plan = read(protocol, shelf.stand_in)
         try:
-            return _finished(results_of(plan, shelf.find_without_data(plan)), protocol)
-        except MixedDataError as error:
+            found = shelf.find_without_data(plan)
+        except UnclearDataError as error:
             try:
                 read(protocol)
-            except InputError:  # so the data is not here to tell which is meant
+            except InputError:  # so the data is not here to tell
                 raise error from None
+        else:
+            return _results(plan, protocol, shelf, found, from_records)
 
     cache = SplitCache(progress)
     protocol = protocol_of(out, read, cache)
@@ -99,14 +101,17 @@ def study(
     jobs = jobs_of(plan, cache)
     failures: list[str] = []
     if not from_records:
-        waiting = [job for key in own_share if (job := unrecorded(jobs[key], shelf))]
+        store = Store(out)
+        waiting = [job for key in own_share if (job := unrecorded(jobs[key], shelf, store))]
         progress.say(_summary(plan, shard, len(own_share), len(waiting)))
+        if unused := shelf.why_unused(plan, _found(list(jobs.values()), shelf)):
+            progress.say(unused)
         if clock:
             clock.total -= min(_SECONDS_FOR_THE_RESULTS, clock.total / 10)
-        ended = work(waiting, Store(out), shelf, progress, clock) if waiting else ()
+        ended = work(waiting, store, shelf, progress, clock) if waiting else ()
         failures = [f"{job.title}: {reason}" for job, reason in ended if reason]
     found = _found(list(jobs.values()), shelf)
-    return _finished(results_of(plan, found, failures), protocol)
+    return _results(plan, protocol, shelf, found, from_records, failures)
 
 
 def share_of(runs: Sequence[_Run], shard: str | None) -> Sequence[_Run]:
@@ -122,9 +127,18 @@ def share_of(runs: Sequence[_Run], shard: str | None) -> Sequence[_Run]:
     return runs[int(match[1]) - 1 :: int(match[2])]
 
 
-def unrecorded(job: Job, shelf: Shelf) -> Job | None:
-    """Returns it with only the measurements that have no record, if there are any."""
-    wanted = [each for each in job.measurements if not shelf.find(each.request, each.data)]
+def unrecorded(job: Job, shelf: Shelf, store: Store) -> Job | None:
+    """Returns it with only the measurements that are still to make, if there are any.
+
+    A record that lacks what a later claim wants is worth measuring again, but not training.
+    """
+
+    def is_wanted(each: Measurement) -> bool:
+        if (path := shelf.find(each.request, each.data, each.protocol)) is None:
+            return True
+        return not shelf.headers()[path].has_all_of(each.protocol) and bool(store.find(job))
+
+    wanted = list(filter(is_wanted, job.measurements))
     return job.measuring(wanted) if wanted else None
 
 
@@ -133,7 +147,7 @@ def _work_here(
 ) -> Iterator[tuple[Job, str]]:
     """Yields each job as it ends, with why it failed or an empty text."""
     for number, listed in enumerate(jobs, 1):
-        if not (job := unrecorded(listed, shelf)):  # another process has done it meanwhile
+        if not (job := unrecorded(listed, shelf, store)):  # another process has done it meanwhile
             continue
         progress.say(f"Run {number} of {len(jobs)}: {job.title}")
         try:
@@ -150,7 +164,7 @@ def _work_here(
 def _found(jobs: Sequence[Job], shelf: Shelf) -> Found:
     found = {}
     for each in (measurement for job in jobs for measurement in job.measurements):
-        if path := shelf.find(each.request, each.data):
+        if path := shelf.find(each.request, each.data, each.protocol):
             found[each.data_name, each.request] = path
             with contextlib.suppress(Busy):  # then another shard is copying it
                 shelf.adopt(path)
@@ -158,11 +172,26 @@ def _found(jobs: Sequence[Job], shelf: Shelf) -> Found:
 
 
 def _summary(plan: Study, shard: str | None, count: int, waiting: int) -> str:
-    runs = f"shard {shard} has {count} of {len(plan.runs)} runs" if shard else f"{count} runs"
-    return f"{plan.name}: {runs}, of which {waiting} are still to do"
+    share = f", and shard {shard} has {count}" if shard else ""
+    runs = f"{len(plan.runs)} run{'s' * (len(plan.runs) > 1)}"
+    return f"{plan.name} has {runs}{share}, with {waiting} still to do."
 
 
-def _finished(results: Results, protocol: ProtocolName | None) -> Results:
+def _results(
+    plan: Study,
+    protocol: ProtocolName | None,
+    shelf: Shelf,
+    found: Found,
+    from_records: bool,
+    failures: Sequence[str] = (),
+) -> Results:
+    unused = shelf.why_unused(plan, found)
+    if from_records and not found:  # empty results would replace whatever the folder has
+        raise InputError(
+            unused or f"{shelf.folder} holds no record that can be read. Check {spell('out')}."
+        )
+    results = results_of(plan, found, failures)
+    results.record.add_notes([warn(unused)] if unused and from_records else [])
     assert results.record.study
     results.record.study = replace(results.record.study, default_protocol=protocol)
     return results

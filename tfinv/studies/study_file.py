@@ -179,8 +179,14 @@ class _StudyReader:
             try:
                 beside = self.path.parent / Path(name.replace("\\", "/")).expanduser()
                 is_path = name != "digits" and beside.exists()
+                is_elsewhere = not is_path and Path(name).exists()
             except (OSError, RuntimeError, ValueError) as error:  # too long, or no such ~user
                 raise InputError(f"It is no usable path: {first_line(error)}") from error
+            if is_elsewhere and name not in ("digits", *PAPERS_DATA):
+                raise InputError(
+                    f"{beside} does not exist. A path is relative to the study file, and not to "
+                    f"the working folder. Mend it, or give the place with {spell('data')}."
+                )
             self.sources[name] = Dataset.parse(str(beside) if is_path else name)
         return name
 

@@ -329,10 +329,9 @@ class _EpochObserver(Observer):
         self._fitting.callbacks.end_batch(step, logs)
         steps = self._fitting.steps
         if self._clock and not self._clock.left and step + 1 < steps:
-            needed = (now() - self.started) * steps / (step + 1)
             raise OutOfTimeError(
-                f"Epoch {len(self._history) + 1} was given up. It takes about {duration(needed)}, "
-                f"so {spell('minutes')} must allow at least that."
+                f"Epoch {len(self._history) + 1} was given up after {step + 1:,} of {steps:,} "
+                f"steps. If that happens to the first of a call, raise {spell('minutes')}."
             )
 
 

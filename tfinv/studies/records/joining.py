@@ -34,7 +34,7 @@ def joined(models: Mapping[str, Sequence[RunRecord]], protocol: RunProtocol) -> 
         if doubt := next(filter(None, (seed.header.doubt for seed in seeds)), None):
             results.record.doubts[name] = doubt
     cohort = _cohort(groups, records, [g for g in groups if g.name not in results.record.doubts])
-    for step in _steps(cohort, records):
+    for step in _steps(cohort, records, protocol):
         step.add_to(results, protocol.per_class, protocol.misclassified)
     for group in groups:
         seeds = models[group.name]
@@ -46,6 +46,12 @@ def joined(models: Mapping[str, Sequence[RunRecord]], protocol: RunProtocol) -> 
     results.figures.sort(key=lambda row: names.index(row.model))
     results.figures += select(records[0].header.layer_rows, metric=_OF_THE_DATA)
     results.record.add_notes(warn_of_unlike_canvases(groups))
+    if not all(record.header.has_all_of(protocol) for record in records):
+        note = (
+            "Some records were made before a claim or a metric was added. What they lack is not "
+            "measured, or is tested on one draw, unless the study is run again with their weights."
+        )
+        results.record.add_notes([note])
     if protocol.asked and not cohort.is_shared.any():
         note = (
             "No image is classified correctly by every run, so the figures over such images, "
@@ -58,7 +64,7 @@ def joined(models: Mapping[str, Sequence[RunRecord]], protocol: RunProtocol) -> 
 def _require_alike(models: Mapping[str, Sequence[RunRecord]]) -> None:
     def images(record: RunRecord) -> object:
         header = record.header
-        steps = [(step.transform, step.range, step.metrics) for step in header.steps]
+        steps = [(step.transform, step.range) for step in header.steps]
         return header.data.test, header.class_names, steps
 
     first, (expected, *_) = next(iter(models.items()))
@@ -84,12 +90,23 @@ def _cohort(
     return Cohort(groups, is_right, is_shared, classes, class_names, image_groups)
 
 
-def _steps(cohort: Cohort, records: Sequence[RunRecord]) -> Iterator[StepValues]:
-    first = records[0]
-    for number, step in enumerate(first.header.steps):
-        is_drawn = first.arrays.get(step_array(number, "is_drawn"))
-        own = cohort if is_drawn is None else cohort.take(np.flatnonzero(is_drawn))
-        values = {name: _stacked(records, step_array(number, name)) for name in step.metrics}
+def _steps(
+    cohort: Cohort, records: Sequence[RunRecord], protocol: RunProtocol
+) -> Iterator[StepValues]:
+    """Yields the metrics, the draws and the images that all the records have."""
+    everyone = np.ones_like(cohort.is_shared)
+    for number, step in enumerate(records[0].header.steps):
+        masks = [each.arrays.get(step_array(number, "is_drawn"), everyone) for each in records]
+        is_drawn = np.all(masks, axis=0)
+        values = {}
+        for name in filter(protocol.keeps, step.metrics):
+            if all(step_array(number, name) in each.arrays for each in records):
+                arrays = [each.arrays[step_array(number, name)] for each in records]
+                draws = min(map(len, arrays))
+                pairs = zip(arrays, masks, strict=True)
+                values[name] = np.stack([own[:draws, is_drawn[mask]] for own, mask in pairs])
+        is_whole = is_drawn.all() and step.role != "worst case"
+        own = cohort if is_whole else cohort.take(np.flatnonzero(is_drawn))
         yield StepValues(own, step.transform, step.range, values, step.columns, step.role)
 
 

@@ -71,6 +71,20 @@ class RunProtocol(Protocol):
         unnamed = set() if self.names_edge else {"edge"}
         return self.model_dump(mode="json", exclude=_NOT_RECORDED | unnamed)
 
+    def as_requested(self) -> dict[str, Any]:
+        """Leaves out what a record may have more or less of, so that claims can change later."""
+        return {k: v for k, v in self.as_recorded().items() if k not in ("cited", "metrics")}
+
+    def is_served_by(self, other: Self) -> bool:
+        """Tells whether a record of the same request has all that this one wants."""
+        return set(self.cited) <= set(other.cited) and set(self.metrics) <= set(other.metrics)
+
+    def also(self, other: Self) -> Self:
+        """Returns the one that serves both, which must be of the same request."""
+        cited = tuple(sorted({*self.cited, *other.cited}))
+        metrics = _with_accuracy((*self.metrics, *other.metrics))
+        return self.model_copy(update={"cited": cited, "metrics": metrics})
+
     def least_pad(self, comparison: "Comparison") -> int:
         return min([super().least_pad(comparison), *(pad for _, pad in self.frames)])
 

@@ -104,7 +104,10 @@ class RecordHeader:
     @functools.cached_property
     def request(self) -> str:
         """Equals `request_of` the settings and the protocol that it answers."""
-        return short_digest([self.run, RunProtocol.of(self.protocol).as_recorded()])
+        return short_digest([self.run, RunProtocol.of(self.protocol).as_requested()])
+
+    def has_all_of(self, protocol: RunProtocol) -> bool:
+        return protocol.is_served_by(RunProtocol.of(self.protocol))
 
     @property
     def key(self) -> str:
@@ -141,7 +144,7 @@ def settings_as_recorded(settings: Settings) -> dict[str, Any]:
 
 def request_of(settings: Settings, protocol: RunProtocol) -> str:
     """Returns a digest of what is asked of a record. It needs no data."""
-    return short_digest([short_digest(settings_as_recorded(settings)), protocol.as_recorded()])
+    return short_digest([short_digest(settings_as_recorded(settings)), protocol.as_requested()])
 
 
 def key_of(preset: str, request: str, data: RecordedData) -> str:

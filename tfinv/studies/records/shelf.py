@@ -1,17 +1,27 @@
 """The records in a study's folder, and in those of the studies beside it."""
 
 import functools
+import itertools
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.readers.files.csv_file import CsvReader
+from tfinv.data.text import some
 from tfinv.errors import InputError, warn
 from tfinv.paths import shareable
+from tfinv.spelling import spell
 from tfinv.storage import current, updating
-from tfinv.studies.records.record import RecordedData, RecordHeader, request_of
+from tfinv.studies.records.protocol import RunProtocol
+from tfinv.studies.records.record import (
+    RecordedData,
+    RecordHeader,
+    request_of,
+    settings_as_recorded,
+)
 from tfinv.studies.records.record_file import SUFFIX, DamagedRecordError, read_header
 from tfinv.studies.study import Study
 
@@ -21,8 +31,8 @@ Found: TypeAlias = Mapping[tuple[str, str], Path]
 """The file of each record that a study has, by its data's name in the file and its request."""
 
 
-class MixedDataError(InputError):
-    """Records that a study would set side by side were made from different images."""
+class UnclearDataError(InputError):
+    """Only the data itself can tell which records are a study's."""
 
 
 class Shelf:
@@ -34,7 +44,7 @@ class Shelf:
     """
 
     def __init__(self, folder: Path, others: Iterable[Path] = ()) -> None:
-        self._folder = folder
+        self.folder = folder
         self._others = [other for other in others if other.resolve() != folder.resolve()]
         self._headers: dict[Path, RecordHeader | None] = {}
 
@@ -44,48 +54,88 @@ class Shelf:
 
     def headers(self) -> dict[Path, RecordHeader]:
         """Returns those that can be read now, its own first."""
-        for folder in (self._folder, *self._others):
-            for path in sorted(set(folder.glob(f"[!.]*{SUFFIX}")) - self._headers.keys()):
+        for folder in (self.folder, *self._others):
+            # `cp -r a/records b/records` puts one folder into the other.
+            files = (each.glob(f"[!.]*{SUFFIX}") for each in (folder, folder / FOLDER))
+            for path in sorted(set(itertools.chain(*files)) - self._headers.keys()):
                 self._headers[path] = self._read(path)
         readable = {path: header for path, header in self._headers.items() if header}
-        return dict(sorted(readable.items(), key=lambda item: item[0].parent != self._folder))
+        return dict(sorted(readable.items(), key=lambda item: not self._is_own(item[0])))
 
-    def find(self, request: str, data: RecordedData) -> Path | None:
-        """Returns a record of exactly these images."""
-        for path, header in self.headers().items():
-            own = header.data
-            if (header.request, own.training, own.test) == (request, data.training, data.test):
-                return path
-        return None
+    def find(self, request: str, data: RecordedData, protocol: RunProtocol) -> Path | None:
+        """Returns a record of exactly these images: if it can, one with all that is wanted."""
+        wanted = (request, data.training, data.test)
+        headers = self.headers()
+        paths = (
+            p for p, h in headers.items() if (h.request, h.data.training, h.data.test) == wanted
+        )
+        return max(paths, key=lambda path: headers[path].has_all_of(protocol), default=None)
 
     def find_without_data(self, plan: Study) -> Found:
         """Takes the records that name the same data as the study does.
 
         Raises:
-            MixedDataError: If that name stood for different images.
+            UnclearDataError: If that name stood for different images, or the data had another.
         """
-        candidates = defaultdict(list)
+        by_request = defaultdict(list)
         for path, header in self.headers().items():
-            candidates[header.data.name, header.request].append((path, header))
-        found: dict[tuple[str, str], Path] = {}
-        first_of: dict[object, tuple[Path, str]] = {}
+            by_request[header.request].append((path, header))
+        names = {shareable(configuration.data) for configuration, _ in plan.runs}
+        found = {}
+        sources: dict[object, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
         for experiment, configuration, run in plan.measurements:
             protocol, name = experiment.protocol, configuration.data
             request = request_of(run, protocol)
-            listed = candidates[shareable(name), request]
-            own = [(path, header) for path, header in listed if path.parent == self._folder]
+            listed = [each for each in by_request[request] if each[1].data.name == shareable(name)]
+            listed = [each for each in listed if self._is_own(each[0])] or listed
+            for path, header in by_request[request] if not listed else ():
+                if self._is_own(path) and header.data.name not in names:
+                    raise UnclearDataError(
+                        f"{path} calls its data {header.data.name!r}, and the study {name!r}. If "
+                        f"those are the same, give the data with {spell('data')}, or that name."
+                    )
+            if listed:
+                found[name, request], _ = max(listed, key=lambda each: each[1].has_all_of(protocol))
             training = (name, run.limit, run.classes, run.image_form, run.recipe.validation)
-            test = (name, protocol.limit, run.classes)
-            for path, header in own or listed:
-                found.setdefault((name, request), path)
-                for images, digest in ((training, header.data.training), (test, header.data.test)):
-                    other, other_digest = first_of.setdefault(images, (path, digest))
-                    if other_digest != digest:
-                        raise MixedDataError(
-                            f"{other} and {path} were made from different images, which both call "
-                            f"{name!r}. Keep the records of only one of them."
-                        )
+            for path, header in listed:
+                sources[training][header.data.training].append(path)
+                sources[name, protocol.limit, run.classes][header.data.test].append(path)
+        for by_digest in sources.values():
+            if len(by_digest) > 1:
+                sets = "; ".join(some([p.name for p in paths]) for paths in by_digest.values())
+                raise UnclearDataError(
+                    f"The records in {self.folder} were made from {len(by_digest)} different sets "
+                    f"of images under one name: {sets}. Give the data with {spell('data')}, which "
+                    "tells the right ones, or move the others away."
+                )
         return found
+
+    def why_unused(self, plan: Study, found: Found) -> str:
+        """Says how its own records that serve no run differ from the nearest that is missing."""
+        used = {request for _, request in found}
+        headers = self.headers()
+        unused = [h for path, h in headers.items() if self._is_own(path) and h.request not in used]
+        missing = [
+            _flat(settings_as_recorded(run), experiment.protocol.as_requested())
+            for experiment, configuration, run in plan.measurements
+            if (configuration.data, request_of(run, experiment.protocol)) not in found
+        ]
+        if not (unused and missing):
+            return ""
+        own = _flat(unused[0].settings, unused[0].protocol)
+        differences = min(
+            (
+                [f"{key} {own.get(key)} (not {x})" for key, x in each.items() if own.get(key) != x]
+                for each in missing
+            ),
+            key=len,
+        )
+        count = f"{len(unused):,} record{'s' * (len(unused) > 1)}"
+        how = f"has {some(differences)}" if differences else "was made from other images"
+        return (
+            f"{self.folder} holds {count} that this study does not ask for. The first {how}. "
+            f"If that is a slip, check the study file, {spell('budget')} and {spell('data')}."
+        )
 
     def stand_in(self, name: str) -> Dataset:
         """Returns a data set that cannot be read, but has the defaults that this one had."""
@@ -96,18 +146,21 @@ class Shelf:
 
     def adopt(self, path: Path) -> Path:
         """Returns a record's file here, so that the folder is whole by itself."""
-        return path if path.parent == self._folder else self.add(path.stem, path.read_bytes())
+        return path if self._is_own(path) else self.add(path.stem, path.read_bytes())
 
     def add(self, key: str, content: bytes) -> Path:
-        path = self._folder / f"{key}{SUFFIX}"
-        with updating(self._folder, ours=[path.name], only=path.name) as staging:
+        path = self.folder / f"{key}{SUFFIX}"
+        with updating(self.folder, ours=[path.name], only=path.name) as staging:
             (staging / path.name).write_bytes(content)
         self._headers.pop(path, None)
         return path
 
+    def _is_own(self, path: Path) -> bool:
+        return self.folder in path.parents
+
     def _read(self, path: Path) -> RecordHeader | None:
         """One of its own that this release cannot read is an error, or it would be replaced."""
-        is_own = path.parent == self._folder
+        is_own = self._is_own(path)
         try:
             header = read_header(current(path))
             _ = header.request  # which checks its settings
@@ -118,6 +171,13 @@ class Shelf:
                 warn(f"{error} Its run counts as missing.")
             return None
         return header
+
+
+def _flat(settings: Mapping[str, Any], protocol: Mapping[str, Any]) -> dict[str, object]:
+    """Returns them under the keys of a study file, with each value as a file has it."""
+    values = {**settings, **settings["options"], **settings["recipe"]}
+    values |= {f"measure.{key}": value for key, value in protocol.items()}
+    return {key: json.dumps(x) for key, x in values.items() if key not in ("options", "recipe")}
 
 
 @functools.cache
