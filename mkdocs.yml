@@ -18,6 +18,7 @@ nav:
       - audit.md
       - verdicts.md
       - production.md
+      - tasks.md
       - images.md
       - fix.md
       - remedies.md

@@ -104,6 +104,34 @@ signed_interval = functools.partial(normal_interval, least=-1.0, most=1.0)
 unit_interval = functools.partial(normal_interval, least=0.0, most=1.0)
 
 
+def student_interval(
+    values: NDArray[np.float64],
+    least: float = -math.inf,
+    most: float = math.inf,
+    groups: ImageGroups = None,
+) -> tuple[float, float]:
+    """Like `normal_interval`, for a mean over what may be only a few images."""
+    mean = float(values.mean())
+    low, high = normal_interval(values, groups=groups)
+    if groups is None and len(values) > 1:  # the widening by groups has Student's t already
+        factor = float(scipy.special.stdtrit(len(values) - 1, 0.975)) / Z_95
+        low, high = (mean + factor * (end - mean) for end in (low, high))
+    return min(max(low, least), mean), max(min(high, most), mean)
+
+
+mean_share_interval = functools.partial(student_interval, least=0.0, most=1.0)
+
+
+def linearised(shares: NDArray[Any], counts: NDArray[Any]) -> NDArray[np.float64]:
+    """Returns `(..., images)` values whose mean is the pooled share, with that ratio's own error.
+
+    So an interval or a paired test of them counts images, though each has many pixels or boxes.
+    """
+    weights = counts / np.maximum(counts.mean(axis=-1, keepdims=True), 1e-12)
+    pooled = (weights * shares).mean(axis=-1, keepdims=True)
+    return np.asarray(pooled + weights * (shares - pooled), np.float64)
+
+
 def interval_over_seeds(shares: NDArray[np.float64]) -> tuple[float, float]:
     """Returns Student's 95% interval of the seeds' mean. One seed has no spread to show."""
     mean = float(shares.mean())

@@ -13,6 +13,7 @@ from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.options import Count, option
 from tfinv.results.requirements import Requirement
 from tfinv.statistics import Weights, class_weights
+from tfinv.tasks.task import Task
 from tfinv.transforms.steps import Step, tidy
 from tfinv.transforms.table import TRANSFORMS, words_of
 
@@ -52,7 +53,9 @@ class AuditProtocol(Protocol):
     balances_classes = True
     is_repeatable = True
 
-    limit: Count | None = option(None, "Images. Default 500; more narrow the intervals.", "N")
+    limit: Count | None = option(
+        None, "Images. Default 500, or 100 for masks and boxes; more narrow the intervals.", "N"
+    )
     # A field without a description is no option.
     protocol: None = Field(None, exclude=True)
     misclassified: bool = False
@@ -88,6 +91,9 @@ class AuditProtocol(Protocol):
         figures = [each.figure for each in requirements]
         required = frozenset(name for each in figures for name in (each.transform, each.metric))
         return super().for_requirements(requirements).model_copy(update={"required": required})
+
+    def for_task(self, task: Task) -> Self:
+        return self.model_copy(update={"limit": self.limit or task.usual_images})
 
     @property
     def image_count(self) -> int:

@@ -29,9 +29,8 @@ def doubts(evaluator: Evaluator) -> dict[str, Doubt]:
     for group in evaluator.comparison.groups:
         for index in range(group.index.start, group.index.stop):
             model, canvases = evaluator.scorer.models[index], evaluator.scorer.canvases
-            sample = Sample(
-                model, partial(canvases, index), evaluator.clean[index], evaluator.data.labels
-            )
+            labels = evaluator.comparison.labels_of(index)
+            sample = Sample(model, partial(canvases, index), evaluator.clean[index], labels)
             if group.name not in found and (doubt := doubt_about(sample, distinct)):
                 found[group.name] = doubt
     return found
@@ -53,7 +52,7 @@ def classes_shown(evaluator: Evaluator) -> dict[str, ClassCoverage]:
 
 def warn_of_the_setup(comparison: Comparison, checked: Evaluator, protocol: Protocol) -> list[str]:
     """Warns, and returns the same for the report. `checked` has some of the images."""
-    notes = list(_other_class_count(checked))
+    notes = list(_other_class_count(checked)) if comparison.data.labels is not None else []
     height, width = comparison.canvas
     if protocol.has("turns") and height != width:
         notes.append(f"The canvas is {height}x{width}, so a quarter turn also cuts off its ends.")
@@ -87,7 +86,7 @@ def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
 
 
 def _unconfirmed_feeding(evaluator: Evaluator) -> Iterator[str]:
-    for group in evaluator.comparison.groups if evaluator.data.labels is None else ():
+    for group in evaluator.comparison.groups if evaluator.comparison.labels_of(0) is None else ():
         if group.seeds[0].feeding == "assumed":
             yield (
                 f"{group.name} is taken to want pixels in 0 to 1. Without labels, only a gross "

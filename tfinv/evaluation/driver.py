@@ -3,6 +3,8 @@
 `set_up` does all that can fail on bad input, for every model, before `measure` spends any time.
 """
 
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +12,7 @@ from tfinv.backend import prefer_onednn
 from tfinv.clock import Clock
 from tfinv.data.dataset import Data, Dataset
 from tfinv.data.grouping import GroupBy
+from tfinv.errors import TfinvWarning
 from tfinv.evaluation.baseline import Baseline
 from tfinv.evaluation.evaluation import Evaluation
 from tfinv.evaluation.protocol import Protocol
@@ -20,7 +23,7 @@ from tfinv.evaluation.versions import add_disagreements
 from tfinv.loading.groups import Groups, members
 from tfinv.matching.comparison import Comparison
 from tfinv.matching.test_set import choose_source, match
-from tfinv.progress import Progress
+from tfinv.progress import SILENT, Progress
 from tfinv.results import checks
 from tfinv.results.record import AuditSetup, Record, Resizing
 from tfinv.results.requirements import Requirement
@@ -146,20 +149,29 @@ def _part(
         keep_copies = earlier.keep_copies
     for requirement in requirements:
         requirement.require_among(protocol.figures())
-    comparison = match(
-        groups,
-        dataset,
-        protocol.image_count,
-        progress,
-        protocol.crop_margin,
-        ignore_labels=protocol.ignore_labels,
-        by_class=protocol.balances_classes,
-        keep_copies=keep_copies,
-    )
+
+    def matched(protocol: Protocol, progress: Progress) -> Comparison:
+        return match(
+            groups,
+            dataset,
+            protocol.image_count,
+            progress,
+            protocol.crop_margin,
+            ignore_labels=protocol.ignore_labels,
+            by_class=protocol.balances_classes,
+            keep_copies=keep_copies,
+        )
+
+    comparison = matched(protocol, progress)
+    protocol = protocol.for_task(comparison.task)
+    if len(comparison.data) > (protocol.image_count or math.inf):
+        progress.say(f"It gives {comparison.task.name}, so {protocol.image_count} images will do.")
+        with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # given just now
+            comparison = matched(protocol, SILENT)
     protocol = protocol.for_requirements(requirements)
     resizing = _resizing_of(comparison, protocol)
     protocol, choices = protocol.fitted_to(comparison)
-    has_labels = comparison.data.labels is not None
+    has_labels = comparison.labels_of(0) is not None
     model = comparison.models[0]
     planned = protocol.figures(comparison.canvas, model.task)
     for requirement in requirements:

@@ -133,15 +133,16 @@ class Evaluation:
         fewest, most = _CHECKED_IMAGES
         if self.seconds_an_image:
             most = int(np.clip(seconds / self.seconds_an_image, fewest, most))
-        if self.plan.classifies:
-            self._check_models(self.plan.to_check(most), progress, on_doubt)
+        if comparison.task.needs_originals:
+            most = len(comparison.data)
+        self._check_models(self.plan.to_check(most), progress, on_doubt)
 
     def _require_labels_where_needed(self) -> None:
         data, protocol = self.comparison.data, self.protocol
         if data.labels is None and (protocol.misclassified or protocol.joint):
             name = "joint" if protocol.joint else "misclassified"
             raise InputError(f"{spell(name)} needs labels, and {data.name} has none.")
-        if data.labels is None and not protocol.curves(self.comparison.canvas):
+        if self.comparison.labels_of(0) is None and not protocol.curves(self.comparison.canvas):
             raise InputError(f"{data.name} has no labels, so name a transform to measure.")
 
     def _profile_layers(self) -> list[Row]:
@@ -185,7 +186,11 @@ class Evaluation:
     def _check_models(self, positions: Positions, progress: Progress, on_doubt: OnDoubt) -> None:
         record = self._results.record
         with progress.task("Checking", len(positions) * len(self.engines)) as advance:
-            evaluator = Evaluator(self._exact.of_images(positions, advance))
+            scorer = self._exact.of_images(positions, advance)
+            clean = clean_outputs(scorer)
+            tasks = [task.among(own) for task, own in zip(scorer.tasks, clean, strict=True)]
+            scorer.tasks = self._exact.tasks = self._fast.tasks = tasks
+            evaluator = Evaluator(scorer, clean=clean)
             self._checked = (positions, evaluator.clean, self._trust())
             if on_doubt != "unchecked":
                 record.doubts = caveats.doubts(evaluator)
@@ -281,7 +286,7 @@ class Evaluation:
             row = row.changed(apart=True)
         group = next(group for group in self.comparison.groups if group.name == row.model)
         is_rounded = any(each.precision != "float32" for each in self.engines[group.index])
-        if is_rounded and not row.layer and not metric_named(row.metric).is_count:
+        if is_rounded and not row.layer and not metric_named(row.metric, row.output).is_count:
             row = row.changed(precision="mixed_bfloat16")
         return row
 

@@ -15,6 +15,7 @@ from tfinv.results.requirements import Requirement
 from tfinv.results.selector import Planned
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import TASKS
 from tfinv.tasks.task import Task
 from tfinv.transforms.files import Resizers
 from tfinv.transforms.geometric import Symmetry
@@ -101,6 +102,10 @@ class Protocol(EngineOptions, ProtocolRanges):
         """The most images to measure on."""
         return self.limit
 
+    def for_task(self, task: Task) -> Self:
+        """Returns it as it suits the models' task, which may take other images."""
+        return self
+
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the protocol with an edge that fits the images, and its choices in words."""
         protocol, reason = fitted(self, comparison.images[0], self.least_pad(comparison))
@@ -183,14 +188,14 @@ class Protocol(EngineOptions, ProtocolRanges):
         self, canvas: tuple[int, int] | None = None, task: Task | None = None
     ) -> list[Planned]:
         """Returns all that it measures on labelled images, of a model with this task or any."""
-        figures = [Planned("none", "accuracy", 0)]
+        tasks = [task] if task else TASKS
+        metrics = {name: metric for each in tasks for name, metric in each.metrics.items()}
+        figures = [Planned("none", name, 0) for name in metrics if metrics[name].unchanged is None]
         awaits_canvas = not canvas and isinstance(self.value_of("translate"), str)
-        metrics = task.metrics if task else METRICS
-        drawn = [metric for metric in metrics if metrics[metric].per_image]
         for name, steps in self.curves(canvas or (100, 100)).items():
             is_unknown = name == "translate" and awaits_canvas
             ranges = [None if is_unknown else step.range for step in steps]
-            figures += [Planned(name, metric, each) for each in ranges for metric in drawn]
+            figures += [Planned(name, metric, each) for each in ranges for metric in metrics]
             if self.has_consistency(name):
                 figures.append(Planned(name, "consistency", ranges[-1]))
             if self.is_searched(name):

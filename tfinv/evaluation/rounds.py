@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.evaluation.plan import Plan, PlannedDraw
-from tfinv.evaluation.scoring.evaluator import Evaluator, KnownShifts, Values
+from tfinv.evaluation.scoring.evaluator import Evaluator, KnownShifts
 from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.loading.model import batch_size
-from tfinv.tasks.task import Outputs
+from tfinv.tasks.task import Outputs, Values
 
 _FIRST_ROUND = 16
 _FEWEST_ROUNDS = 16  # Ctrl-C loses the one under way

@@ -102,9 +102,13 @@ class Tabulation:
             self._add(first.consistency(self._draw(curve.second)))
         for step in first.of_each_resizer():
             self._add(step)
+        sample = self._plan.comparison.data
+        originals = image_names(sample, np.arange(len(sample)))
         for group in self._evaluator.comparison.groups:
             point = CurvePoint(group.name, first.step.transform, first.step.range)
-            self._results.add_per_image(point, ImageColumns(details=draw_details(first, group)))
+            self._results.add_per_image(
+                point, ImageColumns(details=draw_details(first, group, originals))
+            )
 
     def _add_worst_case(self, name: str) -> None:
         searched = np.flatnonzero(self._plan.is_searched[self._finished.positions])

@@ -22,6 +22,7 @@ from tfinv.loading.class_labels import Labels, label_lines
 from tfinv.options import Options, Switch, between, expecting, option, split_list, two
 from tfinv.spelling import spell
 from tfinv.tasks.class_scores import OutputKind
+from tfinv.tasks.table import task_named
 
 
 def _black_and_white(ends: tuple[float, float]) -> tuple[float, float]:
@@ -67,6 +68,14 @@ class InputSpec(Options):
     )
     output: Annotated[str, BeforeValidator(str)] | None = option(
         None, "The name or position of the output to use, if it has several.", "NAME"
+    )
+    task: Annotated[str, AfterValidator(lambda name: task_named(name).name)] | None = option(
+        None,
+        "What its output means, where the model does not show it plainly.",
+        "classes|tags|embeddings|masks|boxes",
+    )
+    threshold: Annotated[float, between(0.001, 0.999)] = option(
+        0.5, "The probability from which a tag, a box or a sigmoid's pixel counts.", "P"
     )
     scores: OutputKind | None = option(
         None, "What it returns, in place of what is detected.", "logits|probabilities"
@@ -132,7 +141,9 @@ class InputSpec(Options):
     @property
     def descriptions(self) -> set[str]:
         """The options that were given to describe the model."""
-        return set(self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range"}))
+        return set(
+            self.model_dump(exclude_defaults=True, exclude={"imports", "pixel_range", "threshold"})
+        )
 
     def resolve(
         self, image_shape: Sequence[int], layout: Layout, stated: ImageForm | None = None

@@ -20,11 +20,18 @@ from tfinv.loading.class_labels import for_outputs
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
 from tfinv.loading.metadata.metadata import Metadata
-from tfinv.loading.outputs import read_outputs, recognise_task, require_a_name_each
+from tfinv.loading.outputs import (
+    read_outputs,
+    recognise_task,
+    require_a_name_each,
+    with_mask_classes,
+)
 from tfinv.runs.card import Card
+from tfinv.tasks.class_scores import OutputKind
 from tfinv.tasks.classification import Classification
+from tfinv.tasks.masks import Masks
 from tfinv.tasks.table import task_of
-from tfinv.tasks.task import Task
+from tfinv.tasks.task import Frame, Task
 
 if TYPE_CHECKING:
     import keras
@@ -87,13 +94,20 @@ class Model:
 
     @property
     def task(self) -> Task:
-        return task_of(self.output)
+        return task_of(self.output, self.frame)
+
+    @property
+    def frame(self) -> Frame:
+        canvas = self.card.preprocessing.canvas if self.card.preprocessing else (0, 0)
+        names = self.class_names or ()
+        return Frame(canvas, self.adapter.layout, self.input_spec.threshold, names)
 
     @property
     def classification(self) -> Classification:
-        """Its task, for work that only a classifier allows."""
-        self.require_classifier()
-        return cast(Classification, self.task)
+        """Its output as class scores, for work that takes any row of scores for those."""
+        if self.output and not self.task.as_class_scores:
+            self.require_classifier()
+        return Classification(cast(OutputKind | None, self.task.as_class_scores))
 
     def require_classifier(self) -> None:
         if not isinstance(self.task, Classification):
@@ -122,7 +136,10 @@ class Model:
     # Scoring
 
     def predict(self, images: ArrayLike) -> NDArray[np.float32]:
-        """Returns `(count, classes)` scores for images as the data holds them, not yet padded."""
+        """Returns the outputs for images as the data holds them, not yet padded.
+
+        They are `(count, classes)` scores, or what its task reads: see docs/tasks.md.
+        """
         pixels = standard_images(images, "the given images")
         fitted = self.fitted_to(pixels, "the given images")
         if self.feeding is None and fitted.feeding == "read" and np.max(images) <= 1:
@@ -187,9 +204,13 @@ class Model:
         if fitted.output:
             return fitted
         output, width = recognise_task(fitted, images, data_classes)
-        fitted = replace(fitted, card=replace(card, output=output), has_one_output=width == 1)
+        fitted = replace(fitted, card=replace(card, output=output))
+        if isinstance(fitted.task, Masks):
+            return replace(fitted, card=with_mask_classes(fitted, width))
         if width is not None:
+            has_one_output = width == 1 and isinstance(fitted.task, Classification)
             fitted = replace(fitted, card=for_outputs(fitted.card, width))
+            fitted = replace(fitted, has_one_output=has_one_output)
             require_a_name_each(fitted, width)
         return fitted
 

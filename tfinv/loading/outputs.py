@@ -1,7 +1,9 @@
 """Reads what a model returns: picks its output, and hands that to its task."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,11 +13,14 @@ from tfinv.backend import Tensor
 from tfinv.data.image_set import describe_shape
 from tfinv.data.images.spool import Images
 from tfinv.errors import InputError, first_line, unknown
+from tfinv.runs.card import Card
 from tfinv.spelling import spell
 from tfinv.tasks.class_scores import checked_scores
 from tfinv.tasks.classification import Classification
-from tfinv.tasks.table import TASKS, task_of
-from tfinv.tasks.task import Outputs, OutputSample
+from tfinv.tasks.masks import Masks
+from tfinv.tasks.table import TASKS, task_named, task_of
+from tfinv.tasks.tags import Tags
+from tfinv.tasks.task import Outputs, OutputSample, Task
 
 if TYPE_CHECKING:
     from tfinv.loading.model import Model
@@ -37,32 +42,65 @@ def scores_agree(
 
 
 def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[str, int | None]:
-    """Tries a few images. Returns the kind of its output, and how many scores a classifier has."""
+    """Tries a few images. Returns the kind of its output, and how many classes or tags it has."""
     is_large = math.prod(model.preprocessing.canvas) > _LARGE_CANVAS
     counts = _IN_PAIRS if is_large else _TRIAL_BATCHES
     positions = np.linspace(0, len(images) - 1, sum(counts)).astype(int)
 
-    def tried(part: NDArray[np.int64]) -> object:
-        if not is_large or len(part) == 2:
-            return _try_out(model, model.preprocessing(images[part]))
-        return np.concatenate([np.atleast_1d(np.asarray(tried(x))) for x in part.reshape(-1, 2)])
+    @functools.cache
+    def answer(part: tuple[int, ...]) -> object:
+        return _try_out(model, model.preprocessing(images[np.array(part)]))
 
-    returned = {len(part): tried(part) for part in np.split(positions, counts[:1])}
+    def tried(task: type[Task], part: NDArray[np.int64]) -> tuple[int, object]:
+        if task.reads_all_outputs or (task.moves_with_image and is_large):  # two are enough
+            part = positions[counts[0] :]
+        if not is_large or len(part) == 2:
+            return len(part), _for_task(model, task, answer(tuple(part)))
+        pairs = (np.asarray(tried(task, pair)[1]) for pair in part.reshape(-1, 2))
+        return len(part), np.concatenate(list(map(np.atleast_1d, pairs)))
+
+    given = model.input_spec
     classes = len(model.class_names or ()) or data_classes
-    sample = OutputSample(
-        model.name, returned, model.adapter.head, classes, model.input_spec.scores
-    )
-    kind = next(filter(None, (task.recognise(sample) for task in TASKS)))
-    if not isinstance(task_of(kind), Classification):
-        return kind, None
-    count = counts[0]
-    return kind, checked_scores(returned[count], count, model.name).shape[1]
+    for task in [task_named(given.task)] if given.task else TASKS:
+        trials = [tried(task, part) for part in np.split(positions, counts[:1])]
+        sample = OutputSample(
+            model.name,
+            trials,
+            model.adapter.head,
+            classes,
+            given.scores,
+            model.frame,
+            bool(given.task),
+        )
+        if kind := task.recognise(sample):
+            break
+    assert kind  # a task that is named, and classification, take the model or refuse it
+    count, returned = trials[0]
+    found = task_of(kind, model.frame)
+    if isinstance(found, Masks):
+        return kind, found.class_count(found.read(returned, count, model.name))
+    has_classes = isinstance(found, Classification | Tags)
+    return kind, checked_scores(returned, count, model.name).shape[1] if has_classes else None
+
+
+def with_mask_classes(model: "Model", classes: int | None) -> Card:
+    """Returns its card with a name for each class of its masks. The background needs none."""
+    names = model.class_names or tuple(f"class {number}" for number in range(classes or 0))
+    if model.output != "mask_probabilities" and len(names) + 1 == classes:
+        names = ("background", *names)
+    if len(names) != classes:
+        raise InputError(
+            f"The masks of {model.name} have {classes} classes, and {len(names)} are named. Give "
+            f"one name for each, in order, with {spell('class_names')}."
+        )
+    return replace(model.card, class_names=names, class_aliases=None)
 
 
 def read_outputs(model: "Model", returned: object, count: int) -> Outputs:
     """Returns what the model's task works on, from what the model gave for `count` images."""
-    outputs = model.task.read(_only_output(model, returned), count, model.name)
-    if isinstance(model.task, Classification):
+    task = model.task
+    outputs = task.read(_for_task(model, type(task), returned), count, model.name)
+    if isinstance(task, Classification | Tags):
         require_a_name_each(model, outputs.shape[1])
     return outputs
 
@@ -105,8 +143,8 @@ def as_array(output: Any) -> Any:
     return (output.float() if output.is_floating_point() else output).numpy()
 
 
-def _name_of_scores(model: "Model", answer: Any) -> str:
-    """Goes by its card or by the option `output`, which is a name or a position."""
+def _name_of_scores(model: "Model", answer: Any, task: type[Task] | None = None) -> str:
+    """Goes by its card, by the option `output`, which is a name or a position, or by its task."""
     names = list(named_outputs(model, answer))
     wanted = model.card.score_output or model.input_spec.output
     if wanted in names:
@@ -115,6 +153,10 @@ def _name_of_scores(model: "Model", answer: Any) -> str:
         return names[0]
     if wanted is None and "logits" in names and hasattr(answer, "logits"):  # as in transformers
         return "logits"
+    is_known = model.output or model.input_spec.task
+    usual = (task or type(model.task)).output_names if is_known else ()
+    if wanted is None and (found := [name for name in usual if name in names]):
+        return found[0]
     if wanted is None:
         raise InputError(
             f"{model.name} has several outputs: {', '.join(names)}. Say which holds the class "
@@ -128,7 +170,7 @@ def _name_of_scores(model: "Model", answer: Any) -> str:
 def _try_out(model: "Model", canvases: Tensor) -> object:
     model.tally.passes += len(canvases)
     try:
-        return _only_output(model, model.run(canvases))
+        return model.run(canvases)
     except InputError:
         raise
     except Exception as error:  # the user's model may raise anything
@@ -138,8 +180,20 @@ def _try_out(model: "Model", canvases: Tensor) -> object:
         ) from error
 
 
-def _only_output(model: "Model", answer: Any) -> object:
-    return as_array(pick_output(model, answer) if _has_several(answer) else answer)
+def _for_task(model: "Model", task: type[Task], answer: Any) -> object:
+    """Returns what a task reads of all that the model returned."""
+    if task.reads_all_outputs:
+        is_named = isinstance(answer, tuple | list) and len(model.adapter.output_names) > 1
+        return _as_arrays(named_outputs(model, answer) if is_named else answer)
+    if not _has_several(answer):
+        return as_array(answer)
+    return as_array(named_outputs(model, answer)[_name_of_scores(model, answer, task)])
+
+
+def _as_arrays(answer: Any) -> Any:
+    if isinstance(answer, Mapping):
+        return {name: _as_arrays(value) for name, value in answer.items()}
+    return list(map(_as_arrays, answer)) if isinstance(answer, tuple | list) else as_array(answer)
 
 
 def _has_several(answer: Any) -> bool:
@@ -149,7 +203,8 @@ def _has_several(answer: Any) -> bool:
 
 
 def require_a_name_each(model: "Model", outputs: int) -> None:
-    if model.class_names and len(model.class_names) != max(outputs, 2):
+    least = 2 if isinstance(model.task, Classification) else 1  # one score stands for two classes
+    if model.class_names and len(model.class_names) != max(outputs, least):
         own = model.metadata.source if model.metadata.labels else "its record"
         source = spell("class_names") if model.input_spec.class_names else own
         how = f" with {spell('class_names')}" if source == model.metadata.source else ""

@@ -4,7 +4,9 @@ import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
+
+from numpy.typing import NDArray
 
 from tfinv.data.image_set import ImageSet, describe_shape
 from tfinv.data.images.spool import Images, subset
@@ -13,6 +15,7 @@ from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
 from tfinv.results.step_values import RowGroup
 from tfinv.spelling import spell
+from tfinv.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,14 @@ class Comparison:
     Attributes:
         images: The images for each model in turn. Files are decoded at each model's size.
         data: The labels, class names and file names that all of them share.
+        targets: For each model in turn, the true tags, masks or boxes, in the form of its task's
+            labels. None for classifiers, and for images that have none.
     """
 
     groups: Sequence[SeedGroup]
     images: Sequence[Images]
     data: ImageSet
+    targets: Sequence[NDArray[Any]] | None = None
 
     @classmethod
     def of_one(cls, model: Model, data: ImageSet, name: str | None = None) -> Self:
@@ -42,6 +48,14 @@ class Comparison:
     @functools.cached_property
     def models(self) -> list[Model]:
         return [model for group in self.groups for model in group.seeds]
+
+    @property
+    def task(self) -> Task:
+        """That of the first model. The others differ at most in their kind of output."""
+        return self.models[0].task
+
+    def labels_of(self, model: int) -> NDArray[Any] | None:
+        return self.data.labels if self.targets is None else self.targets[model]
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -59,7 +73,8 @@ class Comparison:
             return self
         taken = {id(images): subset(images, positions) for images in self.images}
         images = [taken[id(images)] for images in self.images]
-        return replace(self, images=images, data=self.data.take(positions))
+        targets = self.targets and [each[positions] for each in self.targets]
+        return replace(self, images=images, data=self.data.take(positions), targets=targets)
 
     def class_name(self, index: int) -> str:
         names = self.data.class_names

@@ -33,6 +33,8 @@ from tfinv.matching.held_out import (
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
 from tfinv.spelling import spell, spell_all
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import task_of
 
 if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
@@ -100,6 +102,7 @@ def match(
     distinct = {(model.card.source, model.card.sample_hashes): model for model in models}.values()
     own = [model for model in distinct if was_trained_on(model.card, source)]
     whole = not own if whole is None else whole
+    ignore_labels |= any(map(_is_no_classifier, models))
     selection = Selection(
         limit=checked("limit", limit, Count | None),
         whole=whole,
@@ -127,6 +130,9 @@ def match(
         data = test_set.in_form(forms[-1])
         fitted.append(loaded.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
+    if not _classify(fitted):
+        data = replace(data, labels=None, class_names=(), class_counts=None)
+        selection = replace(selection, known_classes=())
     known = len(selection.known_classes)
     if known and any(len(model.class_names or ()) > known for model in fitted):
         names = (_names_if_alike if ignore_labels else shared_classes)(fitted)
@@ -144,6 +150,31 @@ def match(
         for index, form in enumerate(forms):
             images[index] = test_set.in_form(with_margin(form, images[index], pixels)).images
     return comparison
+
+
+def _is_no_classifier(model: LazyModel) -> bool:
+    """As far as can be told before it runs."""
+    stated = model.input_spec.task
+    return (
+        task_of(model.card.output).name if model.card.output else stated or "classes"
+    ) != "classes"
+
+
+def _classify(models: Sequence[Model]) -> bool:
+    """Refuses models that cannot be measured side by side."""
+    first = models[0]
+    for other in models[1:]:
+        if other.task.name != first.task.name:
+            raise InputError(
+                f"{first.name} gives {first.task.name} and {other.name} gives {other.task.name}, "
+                "so they cannot be compared. Measure them one at a time."
+            )
+        if first.task.name in ("tags", "masks") and other.class_count != first.class_count:
+            raise InputError(
+                f"{first.name} and {other.name} have different classes, so they cannot be "
+                "compared. Measure them one at a time."
+            )
+    return isinstance(first.task, Classification)
 
 
 def with_margin(form: ImageForm, images: Images, pixels: int) -> ImageForm:

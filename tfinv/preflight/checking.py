@@ -10,12 +10,11 @@ from tfinv.data.images.preprocessing import NORMALISATION
 from tfinv.errors import InputError, warn
 from tfinv.loading.class_labels import BACKGROUND, are_imagenets
 from tfinv.loading.model import Model
-from tfinv.preflight import conventions
+from tfinv.preflight import conventions, other_tasks
 from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
 from tfinv.results.record import Doubt
-from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import format_value, spell, spell_all
 from tfinv.statistics import (
     beats_chance,
@@ -24,6 +23,8 @@ from tfinv.statistics import (
     mean_over_classes,
     sign_test,
 )
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import FEWEST_IMAGES, BeforeAndAfter
 
 _REPEATED_IMAGES = 8
 _ROUNDING = 1e-3  # of the largest score
@@ -31,20 +32,32 @@ _SWAY_BY_THE_BATCH = 0.1  # quantising on the fly moves a probability by less
 _LARGEST_SHARE_OF_ONE_CLASS = 0.9
 _LEAST_GAIN_BY_REORDERING = 0.1
 _SOURCES_OF_THE_RANGE = {"read": " (read from the model)", "assumed": " (assumed)"}
-_OUTPUTS = {"sigmoids": "a sigmoid for each output", "values": "values that are no class scores"}
+_OUTPUTS = {
+    "sigmoids": "a sigmoid for each tag",
+    "tag_logits": "a logit for each tag",
+    "embedding": "an embedding",
+    "values": "values that are no class scores",
+    "mask_logits": "masks of logits",
+    "mask_probabilities": "masks of probabilities",
+    "mask_sigmoids": "masks of sigmoids",
+    "mask_classes": "masks of classes",
+}
 
 
 def doubt_about(sample: Sample, distinct_images: int) -> Doubt | None:
     """Returns the first cause that is found, since one fault shows as several."""
     name = sample.model.name
-    if distinct_images < FEWEST_IMAGES:
+    fewest = sample.model.task.fewest_images
+    if distinct_images < fewest:
         copies = f"only {distinct_images:,} of its {len(sample):,} images differ"
         few = copies if distinct_images < len(sample) else f"it has only {len(sample):,}"
         return Doubt(
             "few images",
-            f"There are too few images to judge {name} by: {few}, and {FEWEST_IMAGES} are needed.",
+            f"There are too few images to judge {name} by: {few}, and {fewest} are needed.",
             "Give more images.",
         )
+    if not isinstance(sample.model.task, Classification):
+        return _unrepeatable(sample) or _of_another_task(sample)
     return (
         _unrepeatable(sample)
         or _no_classifier(sample)
@@ -62,8 +75,9 @@ def require_usable(model: Model, progress: Progress, own: Sample | None = None) 
     """
     if model.feeding != "recorded":
         progress.say(describe(model))
+    kind = model.classification.output  # which refuses masks and boxes
     scenes = Sample.made_up(model)
-    if model.output == "values" and (doubt := _no_classifier(scenes)):
+    if kind == "values" and (doubt := _no_classifier(scenes)):
         raise InputError(doubt.in_full)
     # A model that was never trained is as flat, but has no bias, and so no opinion of black.
     is_open = model.feeding == "assumed" and np.ptp(scenes.scores[0])
@@ -93,9 +107,13 @@ def describe(model: Model) -> str:
         "blue first" if preprocessing.bgr else "",
         f"mean {','.join(map(format_value, mean))}" if any(mean) else "",
         f"std {','.join(map(format_value, std))}" if set(std) != {1} else "",
-        f"and returns {_OUTPUTS.get(str(model.output), model.output)}.",
+        f"and returns {_OUTPUTS.get(str(model.output), _in_short(model))}.",
     ]
     return " ".join([", ".join(filter(None, parts)), *_taken_as_stated(model)])
+
+
+def _in_short(model: Model) -> str:
+    return str(model.output) if isinstance(model.task, Classification) else model.task.name
 
 
 def _taken_as_stated(model: Model) -> Iterator[str]:
@@ -117,7 +135,6 @@ def _taken_as_stated(model: Model) -> Iterator[str]:
 
 def _unrepeatable(sample: Sample) -> Doubt | None:
     name = sample.model.name
-    task = sample.model.classification
     batch = np.linspace(0, len(sample) - 1, _REPEATED_IMAGES).astype(int)
     first, second, pair = (sample.score(each) for each in (batch, batch, batch[:2]))
     if np.abs(first - second).max() > _ROUNDING * np.abs(first).max():
@@ -127,7 +144,11 @@ def _unrepeatable(sample: Sample) -> Doubt | None:
             "Switch off the dropout, noise or augmentation that it runs outside training, as a "
             "layer called with training=True does.",
         )
-    sway = np.abs(task.probabilities(pair) - task.probabilities(first[:2])).max()
+    if (task := sample.model.task).as_class_scores:
+        shares = sample.model.classification.probabilities
+        sway = np.abs(shares(pair) - shares(first[:2])).max()
+    else:
+        sway = task.compare(BeforeAndAfter(task.kept(first[:2]), pair, None))["changed"].min()
     if sway > _SWAY_BY_THE_BATCH:
         return Doubt(
             "depends on the batch",
@@ -146,21 +167,45 @@ def _no_classifier(sample: Sample) -> Doubt | None:
             return None
         kind = "logits"
         found = "one number an image, which may be a regression"
-    elif model.output == "sigmoids":
-        kind = "probabilities"
-        found = "a sigmoid for each output, as a tagger does"
-    elif model.output == "values":
+    elif model.classification.output == "values":
         own = 2 * sample.scores[:, 1] if model.has_one_output else sample.scores
         kind = "probabilities" if own.min() >= 0 and own.max() <= 1 else "logits"
         found = "what looks like an embedding, a regression or the logits of tags"
     else:
         return None
+    others = (
+        f" To audit it as it is, pass {spell('task', 'embeddings')} or {spell('task', 'tags')}."
+    )
     return Doubt(
         "no classifier",
-        f"{name} returns {found}, and tfinv judges only models that pick one class.",
-        f"If it does pick one class, say so with {spell('scores', kind)}.",
+        f"{name} returns {found}, and no scores of classes.",
+        f"If it does pick one class, say so with {spell('scores', kind)}."
+        + others * (not model.has_one_output),
         {"scores": kind},
     )
+
+
+def _of_another_task(sample: Sample) -> Doubt | None:
+    model = sample.model
+    is_open = model.feeding != "recorded"
+    if constant := model.task.why_constant(sample.scores):
+        words = f"{model.name} {constant}."
+        if is_open and (rival := _other_rival(sample) or other_tasks.if_constant(sample)):
+            return _as_doubt(model, rival, symptom=words)
+        remedy = f"Check that this is its kind of data, how it is fed, and {spell('threshold')}."
+        return Doubt("constant", words, remedy)
+    words = "" if sample.labels is None else other_tasks.misses_the_labels(sample) or ""
+    if model.feeding in ("assumed", "read") and (rival := _other_rival(sample)):
+        return _as_doubt(model, rival, symptom=words)
+    remedy = (
+        f"Check that its classes are those of the labels, with {spell('class_names')}, or pass "
+        f"{spell('ignore_labels', True)}."
+    )
+    return Doubt("at chance", words, remedy) if words else None
+
+
+def _other_rival(sample: Sample) -> Rival | None:
+    return None if sample.labels is None else other_tasks.by_labels(sample)
 
 
 def _at_chance_or_constant(sample: Sample) -> Doubt | None:

@@ -47,14 +47,14 @@ def by_labels(sample: Sample, labels: NDArray[np.int64]) -> Rival | None:
     if mean_over_classes(sample.predictions != labels, labels) < _LEAST_GAIN:
         return None
     seen = np.zeros(0, np.int64)
-    field = [(options, seen) for options in _others(sample)]  # each with its predictions so far
+    field = [(options, seen) for options in others(sample)]  # each with its predictions so far
     for count, survivors in _ROUNDS:
         if len(new := np.setdiff1d(sample_each_class(labels, count), seen)):
             seen = np.concatenate([seen, new])
             field = [
-                (options, np.concatenate([predictions, sample.model.task.decode(scores)]))
+                (options, np.concatenate([predictions, sample.model.classification.decode(scores)]))
                 for options, predictions in field
-                if (scores := _try(sample, new, options)) is not None
+                if (scores := tried(sample, new, options)) is not None
             ]
         truth = labels[seen]
         own = sample.predictions[seen] == labels[seen]
@@ -81,9 +81,9 @@ def by_predictions(sample: Sample) -> Rival | None:
     positions = sample_positions(len(sample), _UNLABELLED_IMAGES)
     own_variety, own_confidence = _variety_and_confidence(sample, sample.scores[positions])
     found = []
-    for options in _others(sample):
+    for options in others(sample):
         is_standardising = "std" in options or options["input_range"] == (-1, 1)
-        if is_standardising and (scores := _try(sample, positions, options)) is not None:
+        if is_standardising and (scores := tried(sample, positions, options)) is not None:
             variety, confidence = _variety_and_confidence(sample, scores)
             if variety >= _LEAST_GAIN_IN_VARIETY * own_variety and confidence > own_confidence:
                 found.append((variety, Rival(options, "gives surer and more varied answers")))
@@ -97,20 +97,20 @@ def if_blind(sample: Sample) -> Rival | None:
     logits = np.log(shares + np.finfo(np.float32).tiny)
     is_flat = (logits - logits.mean(axis=1, keepdims=True)).std(axis=0).mean() < _FLAT_LOGITS
     is_saturated = shares.max(axis=1).min() > 1 - 1e-6
-    if not is_flat or is_saturated or (scores := _try(sample, positions, _BYTES)) is None:
+    if not is_flat or is_saturated or (scores := tried(sample, positions, _BYTES)) is None:
         return None
-    if (sample.model.task.decode(scores) != sample.predictions[positions]).mean() < 1 / 4:
+    if (sample.model.classification.decode(scores) != sample.predictions[positions]).mean() < 1 / 4:
         return None
     return Rival(_BYTES, "tells apart pictures that now get nearly the same scores")
 
 
-def _others(sample: Sample) -> list[Convention]:
+def others(sample: Sample) -> list[Convention]:
     own = sample.model.preprocessing
     usual = _ANY_CHANNELS + _BY_CHANNELS.get(own.channels, [])
     return [options for options in usual if own.normalising_as(options) != own]
 
 
-def _try(
+def tried(
     sample: Sample, positions: NDArray[np.int64], options: Convention
 ) -> NDArray[np.float32] | None:
     try:

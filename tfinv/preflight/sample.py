@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ class Sample:
     model: Model
     canvases: Callable[[NDArray[np.int64]], Tensor]
     scores: NDArray[np.float32]
-    labels: NDArray[np.int64] | None = None
+    labels: NDArray[Any] | None = None
 
     @classmethod
     def of(cls, model: Model, images: Images) -> Self:
@@ -48,7 +48,7 @@ class Sample:
 
     @functools.cached_property
     def predictions(self) -> NDArray[np.int64]:
-        return self.model.task.decode(self.scores)
+        return self.model.classification.decode(self.scores)
 
     def score(
         self, positions: NDArray[np.int64], feeding: Mapping[str, object] | None = None

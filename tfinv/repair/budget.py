@@ -15,8 +15,8 @@ from tfinv.errors import InputError
 from tfinv.loading.model import Model, batch_size
 from tfinv.repair.request import ProofProtocol
 from tfinv.repair.search.validation import PASSES_AN_IMAGE
-from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
+from tfinv.tasks.task import FEWEST_IMAGES
 from tfinv.transforms.transform import FileTransform
 
 # Shares of the time.

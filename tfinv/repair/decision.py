@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tfinv.repair.class_losses import ClassLosses
 from tfinv.results.paired import Gap
-from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
+from tfinv.tasks.task import FEWEST_IMAGES
 
 _CHANCE_OF_A_FALSE_GAIN = 0.025  # so that the table's 95% interval tells the same
 # A few hundred images cannot show that a loss is under one point, but they can rule out three.

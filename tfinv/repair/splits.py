@@ -29,8 +29,8 @@ from tfinv.matching.test_set import match
 from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import RepairBudget
 from tfinv.repair.request import ProofProtocol
-from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.spelling import spell
+from tfinv.tasks.task import FEWEST_IMAGES
 
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5

@@ -12,8 +12,8 @@ from tfinv.report.profiles import (
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.selector import Selector
-from tfinv.results.verdicts import FEWEST_IMAGES
 from tfinv.results.wording import Wording, accuracy_before, done, listed, share
+from tfinv.tasks.task import FEWEST_IMAGES
 from tfinv.transforms.table import TRANSFORMS, WORDS
 
 _MOST_FINDINGS = 5

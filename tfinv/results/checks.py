@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfinv.data.grouping import in_groups
-from tfinv.results.metrics import METRICS
+from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.paired import Gap, Mask, difference_row, holm, paired_gap, paired_means
 from tfinv.results.per_image import Array, CurvePoint
 from tfinv.results.record import Check
@@ -58,7 +58,9 @@ def paired(ours: Results, theirs: Results, on_their_images: bool = False) -> Ite
         groups = ours.per_image(CurvePoint.of(row)).groups.get(row.metric)
         if groups is None:
             groups = theirs.per_image(CurvePoint.of(other)).groups.get(row.metric)
-        yield Pair(row, other, paired_gap(*sides, groups=groups), paired_means(*sides))
+        is_count = metric_named(row.metric, row.output).is_count
+        gap = paired_gap(*sides, is_share=is_count, groups=groups)
+        yield Pair(row, other, gap, paired_means(*sides))
 
 
 def values_of(results: Results, row: Row) -> Array | None:
@@ -108,7 +110,7 @@ def are_worse(pairs: Sequence[Pair]) -> list[bool]:
 def against_baseline(pairs: Sequence[Pair]) -> Iterator[Check]:
     judged = [pair for pair in pairs if not pair.ours.apart]
     for (row, _, gap, (now, was)), is_worse in zip(judged, are_worse(judged), strict=True):
-        name = f"{METRICS[row.metric].title} ({row.condition})"
+        name = f"{metric_named(row.metric, row.output).title} ({row.condition})"
         change, low, high = (100 * min(max(x, -1), 1) for x in (gap.value, *gap.interval))
         detail = (
             f"{row.model} {'regressed' if is_worse else 'shows no regression'}: {name} was "

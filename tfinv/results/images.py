@@ -65,7 +65,7 @@ class ModelImages:
                     positions = everyone if columns.positions is None else columns.positions
                     outcomes.append(Outcomes(ends[end], positions, columns.details))
                 if columns.positions is None and end.transform != "joint":
-                    groups = columns.groups.get("accuracy", columns.groups.get("ptop1", groups))
+                    groups = next(iter(columns.groups.values()), groups)
             found.append(cls(point, details, outcomes, groups))
         return found
 
@@ -148,17 +148,22 @@ class ModelImages:
                     **{key: row.get(key) for key in ("image", "label", "prediction", "confidence")},
                     "transform": transform,
                     **{key: row.get(key) for key in _AFTER},
+                    **({"share": row["share"]} if "share" in row else {}),
                     "disagrees_with": "; ".join(others.get(position, ())) or None,
                 }
 
     def _blocks(self) -> Iterator[tuple[int, str, dict[str, list[object]]]]:
         """Yields the columns of each seed under each transform or, with none, untransformed."""
-        seeds = len(self.outcomes[0].changed if self.outcomes else self.predictions)
+        seeds = len(self.predictions if self.classifies else self.details["prediction_text"])
         for seed in range(seeds):
             before = {"position": np.arange(len(self)), "image": self.names}
             if self.classifies:
                 before["prediction"] = self.named(self.predictions[seed])
                 before["confidence"] = self.details["confidence"][seed].astype(float).round(4)
+            else:
+                before["prediction"] = self.details["prediction_text"][seed]
+            if "label_text" in self.details:
+                before["label"] = self.details["label_text"]
             if self.labels is not None:
                 before |= {
                     "label": self.named(self.labels),
@@ -176,6 +181,10 @@ class ModelImages:
                 }
                 if self.classifies:
                     after["prediction_after"] = self.named(each.details["prediction"][seed])
+                else:
+                    after["prediction_after"] = each.details["prediction_text"][seed]
+                if "share" in each.details:
+                    after["share"] = each.details["share"][seed].astype(float).round(6)
                 own = {key: column[each.positions] for key, column in before.items()}
                 yield seed, each.row.transform, _listed(own | after)
 

@@ -7,10 +7,12 @@ import functools
 from collections.abc import Mapping
 
 from tfinv.statistics import normal_interval, signed_interval, unit_interval
-from tfinv.tasks.table import TASKS
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import TASKS, task_of
 from tfinv.tasks.task import Metric
 
 METRICS: Mapping[str, Metric] = {
+    **Classification.metrics,
     **{name: metric for task in TASKS for name, metric in task.metrics.items()},
     "consistency": Metric("Consistency", "how often two random transforms get the same prediction"),
     "worst_accuracy": Metric(
@@ -27,7 +29,10 @@ METRICS: Mapping[str, Metric] = {
     ),
     "error": Metric("Error", "how often the top class is wrong", better="lower", needs_labels=True),
 }
-"""`error` is never stored: it is read from the rows of `accuracy`."""
+"""`error` is never stored: it is read from the rows of `accuracy`.
+
+Several tasks have `changed` and `accuracy`, each in its own sense, which `metric_named` gives.
+"""
 
 _INSPECTION_METRICS = {
     "signal_similarity": Metric("Similarity", interval=signed_interval, is_share=False),
@@ -42,6 +47,11 @@ _INSPECTION_METRICS = {
 }
 
 
-def metric_named(name: str) -> Metric:
-    """Returns the metric of any row. A difference of two models is shown like their own figures."""
-    return {**METRICS, **_INSPECTION_METRICS}[name.removesuffix("_difference")]
+def metric_named(name: str, output: str | None = None) -> Metric:
+    """Returns the metric of any row, of a model with this kind of output.
+
+    A difference of two models is shown like their own figures.
+    """
+    return {**METRICS, **task_of(output).metrics, **_INSPECTION_METRICS}[
+        name.removesuffix("_difference")
+    ]

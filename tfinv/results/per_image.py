@@ -15,6 +15,7 @@ DETAILS_PREFIX = "image_"
 _DETAILS = (
     *("name", "label", "class_names", "confidence"),  # only of the untransformed images
     *("prediction", "changed", "amount", "change"),
+    *("label_text", "prediction_text", "share"),  # of the other tasks than classes
 )
 
 

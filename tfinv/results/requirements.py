@@ -11,7 +11,7 @@ from tfinv.results.metrics import METRICS
 from tfinv.results.record import Check
 from tfinv.results.row import Row
 from tfinv.results.selector import Planned, Selector
-from tfinv.results.verdicts import FEWEST_IMAGES, Verdict
+from tfinv.results.verdicts import Verdict, fewest_images
 
 _FORM = re.compile(
     r"(?P<figure>[^<>]+)(?P<sign>[<>]=?)(?P<bound>-?\d*\.?\d+(?:e-?\d+)?)(?P<percent>%?)"
@@ -44,7 +44,7 @@ class Requirement:
             )
         figure = Selector.parse(match["figure"])
         bound = float(match["bound"]) / (100 if match["percent"] else 1)
-        if abs(bound) > 1:
+        if abs(bound) > 1 and figure.metric != "jitter":  # which is in pixels
             raise InputError(f"Figures are fractions, so {text!r} tests nothing. Write {bound:g}%.")
         return cls(text, figure, match["sign"], bound)
 
@@ -74,11 +74,11 @@ class Requirement:
             is_met = self.is_met_by(row)
             verb = "meets" if is_met else "misses"
             detail = f"{row.model} {verb} {self.text}: {row.value:.4g} ({row.condition})"
-            if is_cut_short and row.n < FEWEST_IMAGES:
+            if is_cut_short and row.n < fewest_images(row):
                 is_met = False
                 detail = (
                     f"The minutes ran out with {row.n} images for {self.text} ({row.condition}) of "
-                    f"{row.model}, and {FEWEST_IMAGES} are needed."
+                    f"{row.model}, and {fewest_images(row)} are needed."
                 )
             yield Check("requirement", row.model, f"{self.text} ({row.condition})", is_met, detail)
 

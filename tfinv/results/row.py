@@ -36,6 +36,8 @@ class Row(pydantic.BaseModel):
     interpolation: str | None = None
     grid: str | None = None
     untransformed: float | None = None
+    floor: float | None = None
+    line: float | None = None
     precision: str | None = None
     apart: bool | None = None
     weighting: str | None = None

@@ -28,7 +28,7 @@ class Selector:
     """Names some figures of results.
 
     With no range it means the end of a curve, and with no transform every curve that is not shown
-    apart. A bare `accuracy` or `error` is the untransformed one or, where there is none, GTI's.
+    apart. A bare `accuracy`, `error`, `true_overlap` or `recall` is the untransformed one or GTI's.
     `resizer.opencv.ptop1` is that of one resizer.
     """
 
@@ -83,7 +83,8 @@ class Selector:
     def _matches(self, figures: Sequence[Planned]) -> list[bool]:
         metric = "accuracy" if self.metric == "error" else self.metric
         transform = self.transform
-        if metric == "accuracy" and transform is None and self.range is None:
+        is_score = metric in ("accuracy", "true_overlap", "recall")
+        if is_score and transform is None and self.range is None:
             transform = "none" if any(figure.transform == "none" for figure in figures) else "gti"
         return [
             figure.metric == metric

@@ -14,8 +14,9 @@ from tfinv.results.paired import difference_row, paired_gap
 from tfinv.results.per_image import Array, CurvePoint, ImageColumns
 from tfinv.results.results import Results
 from tfinv.results.row import Row
-from tfinv.statistics import ImageGroups, Weights, groups_at, summarise
-from tfinv.tasks.task import Metric
+from tfinv.statistics import ImageGroups, Weights, groups_at, linearised, summarise
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import Metric, Task
 
 StepRole: TypeAlias = Literal["step", "end", "worst case"]
 """The untransformed images count as an end. A step only gives rows."""
@@ -45,7 +46,7 @@ class RowGroup:
         **columns: Any,
     ) -> Row:
         """Returns a row of the results table, from `(seeds, images)` values."""
-        if weights is not None and metric_named(metric).is_compared:
+        if weights is not None and metric_named(metric, self.output).is_compared:
             columns["weighting"] = "classes"
         return Row(
             model=self.name,
@@ -54,7 +55,8 @@ class RowGroup:
             metric=metric,
             canvas=list(self.canvas),
             output=self.output,
-            **summarise(values, metric_named(metric).interval, weights, image_groups) | columns,
+            **summarise(values, metric_named(metric, self.output).interval, weights, image_groups)
+            | columns,
         )
 
 
@@ -68,6 +70,7 @@ class Cohort:
         classes: Each image's label or, without labels, the first model's prediction.
         weights: How much each image counts in accuracy and PTop1, unless all count alike.
         positions: Where the images stand in the whole sample, if they are only some of it.
+        task: That of all the models.
     """
 
     groups: Sequence[RowGroup]
@@ -78,6 +81,7 @@ class Cohort:
     image_groups: ImageGroups = None
     weights: Weights = None
     positions: Positions | None = None
+    task: Task = field(default_factory=lambda: Classification(None))
 
     def take(self, positions: Positions, weights: Weights = None) -> Self:
         return replace(
@@ -96,7 +100,8 @@ class StepValues:
     """What one step of a curve, or one worst case, did to each model on each image.
 
     Attributes:
-        values: `(models, draws, images)`, by metric. The rows are those of the first draw.
+        values: `(models, draws, images)`, as `Task.compare` names them. The rows are those of
+            the first draw.
         columns: What all its rows have in common, such as their `edge`.
     """
 
@@ -118,6 +123,7 @@ class StepValues:
                 results.figures += self._misclassified_rows()
             if per_class:
                 results.figures += self._class_rows()
+            results.figures += self._part_rows()
             results.figures += self._difference_rows()
         for group in self.cohort.groups:
             point = CurvePoint(group.name, self.transform, self.range)
@@ -127,13 +133,25 @@ class StepValues:
     def rows(self, among: Mask | bool = True, **columns: str) -> Iterator[Row]:
         """Yields each metric's rows, over those of its images that `among` marks."""
         cohort = self.cohort
-        for metric, values, image_groups in self._counted(among):
+        for metric, counted in self._counted(among):
             weights = cohort.weights if among is True else None
-            weights = weights_of(METRICS[metric], weights, cohort.is_shared)
+            weights = weights_of(self._metric(metric), weights, cohort.is_shared)
             for group in cohort.groups:
                 more = columns | (self._start(group, metric) if among is True else {})
-                own = values[group.index]
-                yield self._row(group, metric, own, image_groups, weights=weights, **more)
+                more |= self._line_and_floor(group) if metric == cohort.task.main_metric else {}
+                yield from self._row(group, metric, counted, weights=weights, **more)
+
+    def _line_and_floor(self, group: RowGroup) -> dict[str, float]:
+        own = (name for name in ("floor", "line") if name in self.values)
+        return {name: float(self._linear(name)[group.index, 0].mean()) for name in own}
+
+    def _part_rows(self) -> Iterator[Row]:
+        """Yields the rows of each class or size of object that the images have."""
+        task = self.cohort.task
+        for name in (name for name in self.values if "/" in name and not name.endswith(" count")):
+            part = {task.part_column: task.part_name(int(name.partition("/")[2]))}
+            for group in self.cohort.groups:
+                yield from self._row(group, name, np.ones_like(self.cohort.is_shared), **part)
 
     def _start(self, group: RowGroup, metric: str) -> dict[str, Any]:
         """Gives an accuracy over only some of the images the untransformed one over the same."""
@@ -156,22 +174,31 @@ class StepValues:
             return
         for group in self.cohort.groups:
             wrong = is_right[group.index].sum(axis=0) == 0
-            image_groups = groups_at(self.cohort.image_groups, wrong)
-            for metric in filter(self.values.__contains__, METRICS) if wrong.any() else ():
-                values = self.values[metric][group.index, 0, wrong]
-                yield self._row(group, metric, values, image_groups, subset="misclassified")
+            for metric in filter(self.values.__contains__, METRICS):
+                yield from self._row(group, metric, wrong, subset="misclassified")
 
     def _difference_rows(self) -> Iterator[Row]:
         """Yields, for each pair of groups, the first's figure less the second's, image by image."""
-        compared = [each for each in self._counted(True) if METRICS[each[0]].is_compared]
+        compared = [each for each in self._counted(True) if self._metric(each[0]).is_compared]
         for first, second in itertools.combinations(self.cohort.groups, 2):
-            for metric, values, image_groups in compared:
-                ours, theirs = values[first.index], values[second.index]
-                rows = self._row(first, metric, ours, None), self._row(second, metric, theirs, None)
-                yield difference_row(*rows, paired_gap(ours, theirs, groups=image_groups))
+            for metric, counted in compared:
+                values = self._linear(metric)[:, 0, counted].astype(np.float64)
+                gap = paired_gap(
+                    values[first.index],
+                    values[second.index],
+                    is_share=self._metric(metric).is_count,
+                    groups=groups_at(self.cohort.image_groups, counted),
+                )
+                rows = [row for each in (first, second) for row in self._row(each, metric, counted)]
+                if len(rows) == 2:
+                    ours, theirs = rows
+                    yield difference_row(ours, theirs, gap)
 
     def _per_image(self, group: RowGroup, weighted: Sequence[str]) -> ImageColumns:
-        own = {name: compact(name, each[group.index]) for name, each in self.values.items()}
+        own = {
+            name: compact(self._metric(name), self._linear(name)[group.index])
+            for name in filter(self.values.__contains__, METRICS)
+        }
         draws = {name: each for name, each in own.items() if each.shape[1] > 1}
         if self.role == "step":
             return ImageColumns(draws=draws)
@@ -185,21 +212,33 @@ class StepValues:
             positions=cohort.positions if self.role == "end" else None,
         )
 
-    def _counted(self, among: Mask | bool) -> Iterator[tuple[str, Array, ImageGroups]]:
-        """Yields each metric that has images to count, with their values and groups."""
-        for name, metric in METRICS.items():
-            counted = (self.cohort.is_shared | (metric.over == "all")) & among
-            if name in self.values and counted.any():
-                values = self.values[name][:, 0, counted].astype(np.float64)
-                yield name, values, groups_at(self.cohort.image_groups, counted)
+    def _metric(self, name: str) -> Metric:
+        return metric_named(name, self.cohort.task.output)
 
-    def _row(
-        self, group: RowGroup, metric: str, values: Array, image_groups: ImageGroups, **more: Any
-    ) -> Row:
-        more |= self.columns
-        return group.row(
-            self.transform, self.range, metric, values, image_groups=image_groups, **more
-        )
+    def _linear(self, name: str) -> Array:
+        """Returns its values so that their plain mean is the figure."""
+        values, counts = self.values[name], self.values.get(f"{name} count")
+        return values if counts is None else linearised(values, counts)
+
+    def _counted(self, among: Mask | bool) -> Iterator[tuple[str, Mask]]:
+        """Yields each metric that has images to count, with those."""
+        for name in filter(self.values.__contains__, METRICS):
+            counted = (self.cohort.is_shared | (self._metric(name).over == "all")) & among
+            if counted.any():
+                yield name, counted
+
+    def _row(self, group: RowGroup, name: str, counted: Mask, **more: Any) -> Iterator[Row]:
+        """Yields it over those of the images that have any pixel or box that it counts."""
+        values = self.values[name][group.index, 0].astype(np.float64)
+        if (counts := self.values.get(f"{name} count")) is None:
+            values = values[:, counted]
+        else:
+            counted = counted & counts[group.index, 0].any(axis=0)
+            if counted.any():
+                values = linearised(values[:, counted], counts[group.index, 0][:, counted])
+        if counted.any():
+            more |= {**self.columns, "image_groups": groups_at(self.cohort.image_groups, counted)}
+            yield group.row(self.transform, self.range, name.partition("/")[0], values, **more)
 
 
 def weights_of(metric: Metric, weights: Weights, is_shared: Mask) -> Weights:
@@ -216,6 +255,6 @@ def numbered_groups(metrics: Mapping[str, Array], image_groups: ImageGroups) -> 
     return dict.fromkeys(metrics, np.unique(image_groups, return_inverse=True)[1])
 
 
-def compact(metric: str, values: Array) -> Array:
+def compact(metric: Metric, values: Array) -> Array:
     """Stores what is true or false of each image as such."""
-    return values.astype(bool if METRICS[metric].is_count else np.float32)
+    return values.astype(bool if metric.is_count else np.float32)

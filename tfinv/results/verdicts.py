@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tfinv.results.metrics import METRICS
+from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.record import Doubt, Record, VerdictWord
 from tfinv.results.row import Row, array_name, distinct, overall, select
+from tfinv.tasks.table import task_of
 from tfinv.transforms.table import is_one_transform
-
-FEWEST_IMAGES = 30
-"""A figure over fewer gives no verdict and no finding."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +15,7 @@ class Verdict:
     """What is concluded of one model.
 
     A classifier is fragile if some transform changes its prediction on 5% of the images or more.
+    Each other task has its own line, which lies above any floor.
 
     Attributes:
         weakest: The highest main metric along each curve that it is judged by, the highest first.
@@ -43,6 +42,9 @@ def judge(rows: Sequence[Row], record: Record) -> dict[str, Verdict]:
         doubt = record.doubts.get(array_name(own[0].experiment or "", model))
         if verdict := _verdict(own, doubt, record):
             found[model] = verdict
+    if not record.study:  # a detector that finds nothing has no row
+        doubted = record.doubts.keys() - found.keys()
+        found |= {model: Verdict("none", doubt=record.doubts[model]) for model in sorted(doubted)}
     return found
 
 
@@ -57,11 +59,27 @@ def is_main(row: Row) -> bool:
 
 def fragile_from(row: Row) -> float:
     """Returns the line between stable and fragile, for a row of a main metric."""
-    return METRICS[row.metric].fragile_from or 0
+    line = metric_named(row.metric, row.output).fragile_from if row.line is None else row.line
+    return (line or 0) + (row.floor or 0)
+
+
+def excess(row: Row) -> float:
+    """Returns how much of a main metric is more than interpolation alone gives."""
+    return row.value - (row.floor or 0)
+
+
+def fewest_images(row: Row) -> int:
+    """Returns how many a figure must rest on, to give a verdict or a finding."""
+    return task_of(row.output).fewest_images
 
 
 def is_fragile(row: Row) -> bool:
-    return is_main(row) and row.value >= fragile_from(row) and row.n >= FEWEST_IMAGES
+    return (
+        is_main(row)
+        and row.value > 0
+        and row.value >= fragile_from(row)
+        and row.n >= fewest_images(row)
+    )
 
 
 def _verdict(rows: Sequence[Row], doubt: Doubt | None, record: Record) -> Verdict | None:
@@ -71,18 +89,19 @@ def _verdict(rows: Sequence[Row], doubt: Doubt | None, record: Record) -> Verdic
     remedy = f"Give more {'minutes' if record.out_of_time else 'images'}."
     judged = list(filter(is_judged, rows))
     changes = list(filter(is_main, judged))
-    if judged and (count := max((row.n for row in changes), default=0)) < FEWEST_IMAGES:
-        which = " that are classified rightly" if select(rows, metric="accuracy") else ""
+    if judged and (count := max((row.n for row in changes), default=0)) < fewest_images(rows[0]):
+        is_shared = select(rows, metric="accuracy") and not select(rows, metric="changed")
+        which = " that are classified rightly" if is_shared else ""
         finding = (
             f"There are too few images to judge {name} by: its figures rest on {count:,}{which}, "
-            f"and {FEWEST_IMAGES} are needed."
+            f"and {fewest_images(rows[0])} are needed."
         )
         return Verdict("none", doubt=Doubt("few images", finding, remedy))
     highest = (
-        max(reversed(select(changes, transform=transform)), key=lambda row: row.value)
+        max(reversed(select(changes, transform=transform)), key=excess)
         for transform in distinct(changes, "transform")
     )
-    weakest = sorted(highest, key=lambda row: -row.value)
+    weakest = sorted(highest, key=lambda row: (not is_fragile(row), -excess(row)))
     verdict = Verdict("fragile" if weakest and is_fragile(weakest[0]) else "stable", weakest)
     if record.partial and verdict.word == "stable":
         finding = f"The measurement of {name} was interrupted."

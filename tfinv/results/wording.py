@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from tfinv.data.grouping import in_groups
-from tfinv.results.metrics import METRICS
+from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.record import Doubt, WeakClasses
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
-from tfinv.results.verdicts import Verdict, fragile_from
+from tfinv.results.verdicts import Verdict, excess, fragile_from
+from tfinv.tasks.table import task_of
 from tfinv.transforms.table import WORDS, words_of
 
 _MOST_REASONS = 2
@@ -30,19 +31,26 @@ class Wording:
     @property
     def who_is_right(self) -> str:
         """Completes "the images", for a metric over those that are right untransformed."""
-        if not select(self.rows, metric="accuracy"):
+        if not select(self.rows, metric="accuracy") or select(self.rows, metric="changed"):
             return ""
         is_own = self.is_audit or len(distinct(overall(self.rows), "model")) == 1
         return f" that {'it' if is_own else 'every model'} gets right"
 
     def of_images(self, row: Row) -> str:
+        return f"{share(row)} of {self._images(row)}"
+
+    def changes(self, row: Row) -> str:
+        phrase = metric_named(row.metric, row.output).phrase
+        floor = f", where interpolation alone gives {row.floor:.1%}" if row.floor else ""
+        what = phrase.format(share=share(row), images=self._images(row))
+        return f"{what} when they are {done(row)}{floor}"
+
+    def _images(self, row: Row) -> str:
         which = self.who_is_right if METRICS[row.metric].over == "shared" else ""
         alike = ", each class counting alike," * bool(row.weighting)
         images = f"{row.n:,} images{which}{in_groups(row.groups)}"
-        return f"{share(row)} of {'the' if which else 'all'} {images}{alike}"
-
-    def changes(self, row: Row) -> str:
-        return f"changes its prediction on {self.of_images(row)} when they are {done(row)}"
+        has_some = task_of(row.output).moves_with_image  # an image may have nothing to count
+        return f"{'the ' if which else '' if has_some else 'all '}{images}{alike}"
 
     def weakest_classes(self, model: str, owner: str = "Its") -> list[str]:
         """Returns the sentences that name them, if the data show any."""
@@ -144,7 +152,10 @@ def fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str]
 
 
 def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
-    name = max(judged, key=lambda model: judged[model].weakest[0].value)
+    name = max(
+        judged,
+        key=lambda model: (judged[model].word == "fragile", excess(judged[model].weakest[0])),
+    )
     worst, *others = judged[name].weakest
     fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
     everyone = f"Both {other}models" if len(judged) == 2 else f"All {len(judged)} {other}models"
@@ -157,7 +168,9 @@ def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "")
     stands_out = others and all(worst.ci_low > row.ci_high for row in others)
     ending = ", more than under any other change." if stands_out else "."
     if not judged[name].is_sure:
-        ending += f" The line is at {fragile_from(worst):.0%}, so more images could move it below."
+        ending += (
+            f" The line is at {100 * fragile_from(worst):.3g}%, so more images could move it below."
+        )
     if len(judged) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
     some = f"{len(fragile)} of the {len(judged)} {other}models"

@@ -33,7 +33,8 @@ def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
         raise InputError(
             f"{name} must return one row of class scores an image, but gave "
             f"{array.shape if array.size else type(scores).__name__} for {count} images. "
-            "Wrap it in a model that does."
+            f"If it gives masks or boxes, say so with {spell('task')}. Otherwise wrap it in a "
+            "model that does."
         )
     if not np.isfinite(array).all():
         raise InputError(
@@ -43,10 +44,9 @@ def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
     return array.reshape(count, -1)
 
 
-def joined_trials(
-    first: NDArray[np.float32], second: NDArray[np.float32], name: str
-) -> NDArray[np.float32]:
+def joined_trials(*trials: NDArray[np.float32], name: str) -> NDArray[np.float32]:
     """Refuses scores whose number changes with the size of the batch."""
+    first, second = trials
     if first.shape[1] != second.shape[1]:
         raise InputError(
             f"{name} gives {first.shape} scores for {len(first)} images and {second.shape} for "

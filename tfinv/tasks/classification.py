@@ -69,12 +69,16 @@ class Classification(Task):
     @classmethod
     def recognise(cls, sample: OutputSample) -> str:
         """Takes any model that no other task has taken, and refuses one that gives no scores."""
-        first, second = (
-            checked_scores(returned, count, sample.model)
-            for count, returned in sample.by_batch_size.items()
-        )
-        scores = joined_trials(first, second, sample.model)
-        return sample.stated or output_kind(scores, sample.head, sample.class_count)
+        trials = (checked_scores(x, count, sample.model) for count, x in sample.trials)
+        scores = joined_trials(*trials, name=sample.model)
+        kind = sample.stated or output_kind(scores, sample.head, sample.class_count)
+        if sample.is_named and kind in ("sigmoids", "values"):
+            return "probabilities" if scores.min() >= 0 and scores.max() <= 1 else "logits"
+        return kind
+
+    @property
+    def as_class_scores(self) -> str | None:
+        return self.output
 
     def read(self, returned: object, count: int, model: str) -> Outputs:
         scores = checked_scores(returned, count, model)
@@ -82,6 +86,9 @@ class Classification(Task):
 
     def decode(self, outputs: Outputs) -> NDArray[np.int64]:
         return np.asarray(outputs.argmax(axis=-1))
+
+    def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(self.decode(outputs) == labels)
 
     def probabilities(self, outputs: Outputs) -> NDArray[np.float64]:
         """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""

@@ -1,18 +1,47 @@
 """What a task is: the meaning of a model's output, and the metrics that follow from it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.statistics import Interval, wilson_interval
-from tfinv.transforms.transform import Amounts
 
 Outputs: TypeAlias = NDArray[Any]
 """What a model gives for a batch, with one entry an image."""
+Values: TypeAlias = dict[str, NDArray[Any]]
+"""A number for each image, by name: that of a metric, or one from `counted` or `of_part`."""
+
+FEWEST_IMAGES = 30
+"""A share of fewer images gives no verdict and no finding."""
+
+
+def counted(name: str, events: NDArray[Any], count: NDArray[Any]) -> Values:
+    """Returns each image's share of so many pixels or boxes. A row weighs the images by those."""
+    return {name: events / np.maximum(count, 1), f"{name} count": count}
+
+
+def of_part(metric: str, part: int, events: NDArray[Any], count: NDArray[Any]) -> Values:
+    """Like `counted`, for one class or one size of object."""
+    return counted(f"{metric}/{part}", events, count)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a task must know of its model to read the outputs.
+
+    Attributes:
+        layout: That of its input.
+        threshold: The probability from which a tag, a box or a sigmoid's pixel counts.
+    """
+
+    canvas: tuple[int, int] = (0, 0)
+    layout: str = "channels_last"
+    threshold: float = 0.5
+    class_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,25 +66,36 @@ class OutputSample:
 
     Attributes:
         model: Its name, for errors.
-        by_batch_size: What it returned for a batch of each size.
+        trials: For two batches, how many images each had and what it returned.
         class_count: How many classes its names or the data have, or 0.
         stated: The kind of output that the user named, if any.
+        is_named: Whether the user named the task that is asked.
     """
 
     model: str
-    by_batch_size: Mapping[int, object]
+    trials: Sequence[tuple[int, Any]]
     head: Head
     class_count: int
     stated: str | None
+    frame: Frame = field(default_factory=Frame)
+    is_named: bool = False
 
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """A batch's outputs without and with a transform, and its labels if it has any."""
+    """A batch's outputs without and with a transform, and its labels if it has any.
+
+    Attributes:
+        before: As `Task.kept` gives them.
+        matrices: Those of the transforms, if they move any pixel.
+        region: Matrices too. Only what would stay in the frame under them counts.
+    """
 
     before: Outputs
     after: Outputs
     labels: NDArray[Any] | None
+    matrices: NDArray[Any] | None = None
+    region: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,8 +104,9 @@ class Metric:
 
     Attributes:
         meaning: Completes the sentence "`title` is ...".
-        per_image: From its task and a batch to each image's value under one transform. A metric
-            that takes several transforms has none, and the evaluation computes it.
+        per_image: From its task and a batch to each image's value under one transform, unless
+            the task's `compare` or the evaluation computes it.
+        phrase: For a main metric, what a sentence says that the model does.
         over: `"all"` the images, or the `"shared"` ones that every model gets right untransformed.
         unchanged: Its value with no transform. None if that is the model's accuracy.
         fragile_from: For the main metric of a task: the value from which a model is fragile.
@@ -77,6 +118,7 @@ class Metric:
     title: str
     meaning: str = ""
     per_image: Callable[[Any, BeforeAndAfter], NDArray[Any]] | None = None
+    phrase: str = "changes its prediction on {share} of {images}"
     over: Literal["all", "shared"] = "all"
     interval: Interval = wilson_interval
     better: Literal["higher", "lower"] = "higher"
@@ -103,18 +145,38 @@ class Task(ABC):
         outputs: The kinds of output that it works on, such as `"logits"`.
         metrics: What is measured of each image under each transform, by name. The one that has a
             `fragile_from` decides the verdict.
+        output_names: Those that it picks by itself, of a model that has several outputs.
+        reads_all_outputs: Whether it gets all that the model returns, and not one of several.
+        moves_with_image: Whether its outputs are mapped back, and so have a floor.
+        needs_originals: Whether an image is compared with all the others, through `among`.
+        part_column: The column of a row that names a part of `of_part`.
+        usual_images: How many an audit takes unless told, if a pass is too costly for more.
+        fewest_images: With fewer, a model gets no verdict.
     """
 
     output: str | None
+    frame: Frame = field(default_factory=Frame)
 
     name: ClassVar[str]
     outputs: ClassVar[tuple[str, ...]]
     metrics: ClassVar[Mapping[str, Metric]]
+    output_names: ClassVar[tuple[str, ...]] = ()
+    reads_all_outputs: ClassVar[bool] = False
+    moves_with_image: ClassVar[bool] = False
+    needs_originals: ClassVar[bool] = False
+    part_column: ClassVar[str] = "class_name"
+    usual_images: ClassVar[int | None] = None
+    fewest_images: ClassVar[int] = FEWEST_IMAGES
 
     @property
     def main_metric(self) -> str:
         """The name of the one that decides the verdict."""
         return next(name for name, each in self.metrics.items() if each.fragile_from is not None)
+
+    @property
+    def as_class_scores(self) -> str | None:
+        """The kind of its output for `predict`, `export` and `train`, if it is a row of scores."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -129,19 +191,49 @@ class Task(ABC):
     def decode(self, outputs: Outputs) -> NDArray[Any]:
         """Returns each image's prediction."""
 
-    def is_right(self, outputs: Outputs, labels: NDArray[Any]) -> NDArray[np.bool_]:
-        """Scores each image's output against its label."""
-        is_equal = np.reshape(self.decode(outputs) == labels, (len(labels), -1))
-        return np.asarray(is_equal.all(axis=1))
-
-    def map_back(self, outputs: Outputs, amounts: Amounts) -> Outputs:
-        """Undoes the transforms in outputs that move with the image. Most do not move."""
+    def kept(self, outputs: Outputs) -> Outputs:
+        """Returns what an evaluation keeps of the untransformed images' outputs."""
         return outputs
 
-    def compare(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+    def among(self, originals: Outputs) -> Self:
+        """Returns it for a sample whose untransformed images have these outputs."""
+        return self
+
+    def compare(self, batch: BeforeAndAfter) -> Values:
         """Returns a number for each image, for each metric that the batch allows."""
         return {
             name: metric.per_image(self, batch)
             for name, metric in self.metrics.items()
             if metric.per_image and (batch.labels is not None or not metric.needs_labels)
         }
+
+    def floor(self, batch: BeforeAndAfter) -> Values:
+        """Returns the main metric of a round trip: `after` is of images that went there and back.
+
+        They have been interpolated, and have not moved.
+        """
+        values = self.compare(batch)
+        return {f"floor{end}": values[self.main_metric + end] for end in ("", " count")}
+
+    def why_constant(self, kept: Outputs) -> str | None:
+        """Says, in a clause, how these outputs ignore the images, if they do."""
+        return None
+
+    # Words for single images, in `images.csv` and the report
+
+    def class_name(self, index: int) -> str:
+        names = self.frame.class_names
+        return names[index] if 0 <= index < len(names) else str(index)
+
+    def part_name(self, index: int) -> str:
+        return self.class_name(index)
+
+    def describe(self, kept: Outputs) -> list[str]:
+        return [""] * len(kept)
+
+    def describe_labels(self, labels: NDArray[Any]) -> list[str]:
+        return [""] * len(labels)
+
+    def describe_after(self, kept: Outputs, values: Values, originals: Sequence[str]) -> list[str]:
+        """`values` are from `compare`, and `originals` names the images of the whole sample."""
+        return [""] * len(kept)

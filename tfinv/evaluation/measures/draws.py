@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfinv.evaluation.scoring.evaluator import Evaluator, Trial, Values
+from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.results.metrics import METRICS
 from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.row import Row
 from tfinv.results.step_values import StepRole, StepValues, numbered_groups, weights_of
 from tfinv.statistics import groups_at
+from tfinv.tasks.task import Values
 from tfinv.transforms.files import RESIZERS
 from tfinv.transforms.steps import Step
 from tfinv.transforms.transform import Amounts, GeometricTransform
@@ -36,7 +37,9 @@ class Draw:
     @staticmethod
     def untransformed(evaluator: Evaluator) -> "Draw":
         known = evaluator.untransformed
-        values = {"accuracy": known["accuracy"]} if "accuracy" in known else {}
+        metrics = evaluator.tasks[0].metrics
+        scored = [name for name, metric in metrics.items() if metric.unchanged is None]
+        values = {name: each for name, each in known.items() if _metric_in(name) in scored}
         return Draw(evaluator, Step("none", 0), {}, values)
 
     @staticmethod
@@ -47,8 +50,8 @@ class Draw:
         """`further` are other draws of the same step."""
         values = {
             name: np.stack([draw.values[name] for draw in (self, *further)], axis=1)
-            for name in METRICS
-            if name in self.values
+            for name in self.values
+            if _metric_in(name) in (*METRICS, "floor", "line")
         }
         step, columns = self.step, sampling_of(self.evaluator, self.step)
         return StepValues(self.evaluator.cohort, step.transform, step.range, values, columns, role)
@@ -60,8 +63,12 @@ class Draw:
     def of_each_resizer(self) -> Iterator[StepValues]:
         """Yields the values of each single resizer, for the draw that has tried them all."""
         for each in RESIZERS if "view" in self.values else ():
-            counts = (name for name in self.values if name in METRICS and METRICS[name].is_compared)
-            own = {name: self.values[f"{each.name}.{name}"] for name in counts}
+            prefix = f"{each.name}."
+            own = {
+                name.removeprefix(prefix): values
+                for name, values in self.values.items()
+                if name.startswith(prefix) and _is_compared(name.removeprefix(prefix))
+            }
             step = replace(self, values=own).step_values()
             yield replace(step, columns={**step.columns, "resizer": each.name})
 
@@ -69,6 +76,15 @@ class Draw:
         """Returns where two independent draws get the same class (Zhang)."""
         agrees = self.values["prediction"] == other.values["prediction"]
         return replace(self, values={"consistency": agrees}).step_values()
+
+
+def _metric_in(name: str) -> str:
+    """Returns the metric that a name of `Task.compare` belongs to."""
+    return name.removesuffix(" count").partition("/")[0]
+
+
+def _is_compared(name: str) -> bool:
+    return _metric_in(name) in METRICS and METRICS[_metric_in(name)].is_compared
 
 
 def pooled(draws: Sequence[Draw]) -> tuple[list[Row], dict[CurvePoint, ImageColumns]]:

@@ -26,6 +26,10 @@ def image_names(data: ImageSet, in_the_sample: NDArray[np.int64]) -> Array:
 def untransformed_details(evaluator: Evaluator, group: SeedGroup, names: Array) -> dict[str, Array]:
     details = {"name": names}
     if not isinstance(task := group.seeds[0].task, Classification):
+        kept = evaluator.clean[group.index]
+        details["prediction_text"] = np.array([task.describe(each) for each in kept])
+        if (targets := evaluator.comparison.labels_of(group.index.start)) is not None:
+            details["label_text"] = np.array(task.describe_labels(targets))
         return details
     clean = evaluator.clean[group.index]
     outputs = range(max(each.shape[1] for each in clean))
@@ -43,8 +47,10 @@ def untransformed_details(evaluator: Evaluator, group: SeedGroup, names: Array) 
     return details if labels is None else details | {"label": labels.astype(np.int32)}
 
 
-def draw_details(draw: Draw, group: SeedGroup) -> dict[str, Array]:
-    main = group.seeds[0].task.main_metric
+def draw_details(draw: Draw, group: SeedGroup, originals: Array) -> dict[str, Array]:
+    """`originals` are the names of the images of the whole sample."""
+    task = group.seeds[0].task
+    main = task.main_metric
     details = {
         "changed": draw.values[main][group.index] > 0,
         "amount": np.full(len(draw.evaluator.data), np.nan),
@@ -57,6 +63,14 @@ def draw_details(draw: Draw, group: SeedGroup) -> dict[str, Array]:
         details["amount"] = TRANSFORMS[name].as_numbers(amounts) if name in TRANSFORMS else amounts
     if "prediction" in draw.values:
         details["prediction"] = draw.values["prediction"][group.index].astype(np.int32)
+        return details
+    names, after = list(map(str, originals)), []
+    for index in range(group.index.start, group.index.stop):
+        values = {name: each[index] for name, each in draw.values.items()}
+        after.append(task.describe_after(draw.evaluator.clean[index], values, names))
+    details["prediction_text"] = np.array(after)
+    if task.moves_with_image:
+        details["share"] = draw.values[main][group.index].astype(np.float32)
     return details
 
 

@@ -1,7 +1,7 @@
 """Compares each model's output for a transformed image with its output for the image itself."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from tfinv.data.image_set import ImageSet
 from tfinv.errors import InputError
 from tfinv.evaluation.scoring.scorer import Positions, Scorer, Scores
+from tfinv.loading.model import batch_slices
 from tfinv.results.step_values import Cohort
 from tfinv.statistics import Weights
 from tfinv.tasks.classification import Classification
-from tfinv.tasks.task import BeforeAndAfter, Outputs
+from tfinv.tasks.task import BeforeAndAfter, Outputs, Values
 from tfinv.transforms.files import RESIZERS, Resizers
+from tfinv.transforms.frames import is_resampled
 from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import TRANSFORMS, take
+from tfinv.transforms.table import TRANSFORMS, matrices_of
 from tfinv.transforms.transform import Amounts
 
-Values: TypeAlias = dict[str, NDArray[Any]]
-"""`(models, images)` values, by the names that `Task.compare` gives them."""
-
+_FLOOR = ["floor", "floor count"]
 _SPAN = 2 * LARGEST_SHIFT + 1
 _MOST_VIEWS = 1 + len(RESIZERS)
 
@@ -68,13 +68,18 @@ class Evaluator:
         self.positions: Positions | None = None
         self.comparison = scorer.comparison
         self.data = scorer.data
-        self.tasks = [model.task for model in scorer.models]
+        self.tasks = scorer.tasks
         self.clean = list(clean or clean_outputs(scorer))
 
         everyone = np.arange(len(self.data))
         unmoved = Trial(everyone, {"translate": np.zeros((len(everyone), 2))})
-        outputs = ((index, everyone, clean) for index, clean in enumerate(self.clean))
+        outputs = (
+            (index, everyone[batch], clean[batch])
+            for index, clean in enumerate(self.clean)
+            for batch in batch_slices(len(everyone), self.comparison.canvas)
+        )
         self._names = list(self._compare(0, everyone[:1], self.clean[0][:1]))
+        self._names += _FLOOR * self.tasks[0].moves_with_image
         self._shift_keys = _shift_keys(unmoved)
         self._of_shifts = self._compared(unmoved, outputs)
         self._of_views: dict[str, NDArray[np.float64]] = {}
@@ -100,6 +105,7 @@ class Evaluator:
             data.groups,
             self.weights,
             self.positions,
+            self.tasks[0],
         )
 
     def of_images(self, positions: Positions, weights: Weights) -> "Evaluator":
@@ -112,7 +118,7 @@ class Evaluator:
 
     def right_by_all(self, models: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
         """Returns which images all these models get right untransformed. Without labels, all."""
-        if "accuracy" not in self.untransformed:
+        if not isinstance(self.tasks[0], Classification) or "accuracy" not in self.untransformed:
             return np.ones(len(self.data), bool)
         return np.asarray(self.untransformed["accuracy"][models].all(axis=0))
 
@@ -192,15 +198,31 @@ class Evaluator:
     def _compared(self, trial: Trial, scores: Scores) -> NDArray[np.float64]:
         """Returns `(name, model, image)` values."""
         values = np.full((len(self._names), len(self.clean), len(trial.positions)), np.nan)
+        matrices = matrices_of(trial.amounts) if self.tasks[0].moves_with_image else None
         for index, places, outputs in scores:
-            after = self.tasks[index].map_back(outputs, take(trial.amounts, places))
-            compared = self._compare(index, trial.positions[places], after)
-            values[:, index, places] = list(compared.values())
+            own = None if matrices is None else matrices[places]
+            compared = self._compare(index, trial.positions[places], outputs, own)
+            values[: len(compared), index, places] = list(compared.values())
+        if self.tasks[0].moves_with_image:
+            values[-len(_FLOOR) :] = self._floor(trial, matrices)
         return values
 
-    def _compare(self, index: int, images: Positions, after: NDArray[np.float32]) -> Values:
-        labels = None if self.data.labels is None else self.data.labels[images]
-        return self.tasks[index].compare(BeforeAndAfter(self.clean[index][images], after, labels))
+    def _floor(self, trial: Trial, matrices: NDArray[Any] | None) -> NDArray[np.float64]:
+        """Returns what interpolation alone changes, which takes a further pass of each image."""
+        floor = np.zeros((len(_FLOOR), len(self.clean), len(trial.positions)))
+        if matrices is not None and is_resampled(matrices, self.comparison.canvas).any():
+            for index, places, outputs in self.scorer.round_trip_scores(*trial):
+                before = self.clean[index][trial.positions[places]]
+                batch = BeforeAndAfter(before, outputs, None, region=matrices[places])
+                floor[:, index, places] = list(self.tasks[index].floor(batch).values())
+        return floor
+
+    def _compare(
+        self, index: int, images: Positions, after: Outputs, matrices: NDArray[Any] | None = None
+    ) -> Values:
+        labels = self.comparison.labels_of(index)
+        before, own = self.clean[index][images], None if labels is None else labels[images]
+        return self.tasks[index].compare(BeforeAndAfter(before, after, own, matrices))
 
 
 def clean_outputs(scorer: Scorer) -> list[Outputs]:
@@ -209,7 +231,7 @@ def clean_outputs(scorer: Scorer) -> list[Outputs]:
     for index, _, outputs in scorer.scores(np.arange(len(scorer.data)), {}):
         if isinstance(scorer.models[index].task, Classification):
             _require_known_labels(scorer.data, outputs.shape[1], scorer.models[index].name)
-        parts[index].append(outputs)
+        parts[index].append(scorer.tasks[index].kept(outputs))
     return [np.concatenate(batches) for batches in parts]
 
 

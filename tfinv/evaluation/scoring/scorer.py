@@ -17,9 +17,11 @@ from tfinv.loading.model import batch_slices
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Advance
 from tfinv.transforms.files import RESIZERS
+from tfinv.transforms.frames import inverse, stays_in_frame
 from tfinv.transforms.ranges import Ranges
-from tfinv.transforms.table import of_stage, take
+from tfinv.transforms.table import matrices_of, of_stage, take
 from tfinv.transforms.transform import Amounts, GeometricTransform
+from tfinv.transforms.warp import warp
 
 Positions: TypeAlias = NDArray[np.int64]
 Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
@@ -40,6 +42,7 @@ class Scorer:
         self.advance = advance
         self.models = comparison.models
         self.data = comparison.data
+        self.tasks = [model.task for model in self.models]
         self.margin = self.ranges.crop_margin(comparison.canvas)
         self._known_shifters: dict[int, Shifter] = {}
 
@@ -81,6 +84,20 @@ class Scorer:
                 if len(places := np.arange(batch.start, batch.stop)[chosen]):
                     yield index, places, self.models[index].score(canvases[chosen])
                     self.advance(len(places), "")
+
+    def round_trip_scores(self, positions: Positions, amounts: Amounts) -> Scores:
+        """Like `scores`, for images that are warped there and back. They lose nothing."""
+        edge = "replicate" if self.ranges.edge == "crop" else self.ranges.edge
+        way = self.ranges.interpolation_for(of_stage(GeometricTransform, amounts))
+        matrices = matrices_of(amounts)
+        assert matrices is not None
+        for models, batch in self._batches(len(positions)):
+            canvases, there = self.canvases(models[0], positions[batch]), matrices[batch]
+            back = warp(warp(canvases, there, way, edge), inverse(there), way, "replicate")
+            stays = stays_in_frame(there, canvases.shape[1:3])[..., None]
+            for index in models:
+                scores = self.models[index].score(np.where(stays, back, canvases))
+                yield index, np.arange(batch.start, batch.stop), scores
 
     def shifted_scores(self, positions: Positions, shifts: Positions) -> Scores:
         """Like `scores`, for one `(right, down)` shift a position. The positions are sorted."""

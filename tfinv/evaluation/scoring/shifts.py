@@ -81,7 +81,7 @@ class Shifter:
 
     def _tried_shared_pass(self) -> "SharedPass | None":
         """Trusts the model's graph only if a few shifts of noise come out as they do directly."""
-        if self._model.keras_model is None:
+        if self._model.keras_model is None or self._model.task.moves_with_image:
             return None
 
         from tfinv.evaluation.scoring.sharing import shared_pass

@@ -18,6 +18,7 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.comparison import Comparison
 from tfinv.matching.test_set import with_margin
 from tfinv.progress import Progress
+from tfinv.results.metrics import METRICS
 from tfinv.results.per_image import Array
 from tfinv.results.results import Results, is_picture
 from tfinv.results.step_values import StepValues, compact
@@ -143,7 +144,7 @@ def _arrays_of(steps: Sequence[StepValues]) -> Iterator[tuple[str, Array]]:
         yield "groups", np.unique(everyone.image_groups, return_inverse=True)[1]
     for number, step in enumerate(steps):
         for metric, (values,) in step.values.items():
-            yield step_array(number, metric), compact(metric, values)
+            yield step_array(number, metric), compact(METRICS[metric], values)
         if step.cohort.positions is not None:
             is_drawn = np.isin(np.arange(len(everyone.is_shared)), step.cohort.positions)
             yield step_array(number, "is_drawn"), is_drawn

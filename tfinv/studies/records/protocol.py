@@ -8,8 +8,8 @@ from tfinv.engines.engine import Precision
 from tfinv.errors import unknown
 from tfinv.evaluation.protocol import Protocol
 from tfinv.options import Count, Switch, split_list
-from tfinv.results.metrics import METRICS
 from tfinv.results.selector import Planned
+from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import Task
 from tfinv.transforms.steps import Step
 from tfinv.transforms.transform import Transform
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DRAWS = 4
 """Of each transform that a claim can be about."""
-_OF_EACH_DRAW = tuple(name for name, metric in METRICS.items() if metric.per_image)
+_OF_EACH_DRAW = tuple(Classification.metrics)
 # These change nothing in a record: the engine gives the same scores, and the rows are made later.
 _NOT_RECORDED = {"engine", "per_class", "misclassified", "smallest_canvas"}
 
@@ -104,7 +104,11 @@ class RunProtocol(Protocol):
     def figures(
         self, canvas: tuple[int, int] | None = None, task: Task | None = None
     ) -> list[Planned]:
-        kept = [each for each in super().figures(canvas, task) if self.keeps(each.metric)]
+        kept = [
+            each
+            for each in super().figures(canvas, task or Classification(None))
+            if self.keeps(each.metric)
+        ]
         return [*kept, Planned("gti", "accuracy", 0)] if self.gti else kept
 
     def keeps(self, metric: str) -> bool:
