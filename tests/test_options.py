@@ -113,6 +113,8 @@ ADVISED = {
     "bgr": True,
     "class_names": Path("my labels.txt"),
     "output": 0,
+    "task": "masks",
+    "threshold": 0.25,
     "scores": "logits",
     "image_size": [8, 9],
     "resize": "crop",

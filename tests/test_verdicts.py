@@ -239,20 +239,30 @@ def sigmoid(logits):
 NO_CLASSIFIERS = {
     "tagger": lambda: keras_model(activation="sigmoid", bias=(-4, -4, -4)),
     "opaque tagger": lambda: lambda batch: sigmoid(by_colour(batch) - 2),
-    "logits of tags": lambda: compiled(keras_model(), keras.losses.BinaryCrossentropy(True)),
+    "logits of tags": lambda: compiled(
+        keras_model(bias=(-4, -4, -4)), keras.losses.BinaryCrossentropy(True)
+    ),
     "embedding": lambda: keras_model(bias=np.zeros(128)),
     "unit embedding": lambda: keras.Sequential([keras_model(), layers.UnitNormalization()]),
     "regressor": lambda: compiled(keras_model(), "mse"),
 }
 
 
-@pytest.mark.parametrize("kind", NO_CLASSIFIERS)
+@pytest.mark.parametrize("kind", ["embedding", "unit embedding", "regressor"])
 def test_what_is_no_classifier_is_judged_only_if_the_user_says_that_it_is_one(kind):
     model = NO_CLASSIFIERS[kind]()
     results = audit(model)
     assert cause(results) == "no classifier"
     options = results.about["doubts"]["m"]["options"]
     assert audit(model, **options).about["verdict"] == {"m": "stable"}
+
+
+@pytest.mark.parametrize("kind", ["tagger", "opaque tagger", "logits of tags"])
+def test_a_tagger_is_judged_by_its_tags_unless_the_user_says_that_it_picks_a_class(kind):
+    model = NO_CLASSIFIERS[kind]()
+    for options, main in (({}, "changed"), ({"task": "classes"}, "ptop1")):
+        results = audit(model, **options)
+        assert {row.metric for row in results.verdicts["m"].weakest} == {main}
 
 
 def test_one_number_an_image_is_a_class_only_with_evidence():
