@@ -1,6 +1,7 @@
 """`Dataset`: the one way to read images, whatever kind of data they come from."""
 
 import functools
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tfinv.data.annotations.label_set import without_labels
 from tfinv.data.grouping import GroupBy
 from tfinv.data.image_set import ImageSet, Selection, labels_or_zeros, require_classes
 from tfinv.data.images.image_form import PixelRange
@@ -142,37 +144,52 @@ class Dataset:
     ) -> ImageSet:
         """Decodes a split, or the part of it that the selection asks for."""
         self.reader.prepare(progress)
-        if not selection.ignore_labels and (fault := self.reader.label_fault):
-            raise InputError(
-                f"{fault} With {spell('ignore_labels', True)}, audit, evaluate and fix need no "
-                "labels."
-            )
-        if split == "validation" and not self.has_validation_split():
+        reader = self._reader_for(selection)
+        # A class is also a tag.
+        reads_classes = not selection.ignore_labels and selection.task in (None, "classes", "tags")
+        if reads_classes and (fault := reader.label_fault):
+            raise without_labels(fault)
+        if split == "validation" and not reader.has_validation_split():
             raise InputError(
                 f"{self.reader.name} has no validation split beside a test split. Choose other "
                 "data."
             )
-        data = self.reader.read(split, selection, progress)
+        data = reader.read(split, replace(selection, ignore_labels=not reads_classes), progress)
+        if selection.task == "classes" and reads_classes and data.annotations:
+            raise without_labels(data.annotations.why_no_classes)
         if selection.classes is not None:
             require_classes(selection.classes, data.class_names)
             data = data.with_classes(selection.classes)
         data = data.sample(selection.limit, selection.by_class)
         if selection.announce and not self.has_files:  # files say it before they are decoded
             progress.say(data.contents.describe(data.name))
+        if not reads_classes:
+            data = data.without_classes()
         if selection.ignore_labels:
-            data = replace(data, labels=None, class_names=(), class_counts=None)
+            data = replace(data, annotations=None)
         if not len(data):
             raise no_images(data.name, split)
         return data
 
+    def _reader_for(self, selection: Selection) -> Reader:
+        try:
+            return self.reader.for_task(selection.task)
+        except InputError as error:
+            if selection.ignore_labels:
+                return self.reader
+            raise without_labels(error) from error
+
     def hash_of(self, data: ImageSet) -> str:
         """Returns one hash of images that were read from it, which is the same for any model.
 
-        Labels count by which images share one, since models may number the classes differently.
+        Classes count by which images share one, since models may number the classes differently.
         """
         labels = labels_or_zeros(data.labels, len(data))
         _, first_of_class, classes = np.unique(labels, return_index=True, return_inverse=True)
-        return self.reader.fingerprint(replace(data, labels=first_of_class[classes]))
+        digest = self.reader.fingerprint(replace(data, labels=first_of_class[classes]))
+        if data.annotations is None:
+            return digest
+        return hashlib.sha256(digest.encode() + data.annotations.fingerprint()).hexdigest()[:16]
 
 
 Data: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike | None] | TfDataset | Dataset

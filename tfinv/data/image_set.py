@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tfinv.data.annotations.label_set import Annotations
 from tfinv.data.grouping import count_groups, in_groups
 from tfinv.data.identity import Ids, SampleHashes, pixel_fingerprint, pixel_ids
 from tfinv.data.images.image_form import ImageForm, PixelRange
@@ -30,7 +31,7 @@ Decoder: TypeAlias = Callable[[Positions, ImageForm, Progress], tuple[Images, Pi
 
 LARGEST_ARRAY_BYTES = 16 * 2**30
 # The fields of `ImageSet` that have an entry for each image, beside the images themselves.
-_COLUMNS = ("labels", "files", "positions", "groups")
+_COLUMNS = ("labels", "files", "positions", "groups", "annotations")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Selection:
         without_groups: No image of these groups.
         share_of_groups: Of data that has groups, only whole groups with about this share of each
             class. Both act before the `limit`.
+        task: That of the model, whose labels are read. None if it is not known yet.
     """
 
     limit: int | None = None
@@ -69,6 +71,7 @@ class Selection:
     is_repeat: bool = False
     without_groups: Collection[str] = ()
     share_of_groups: float | None = None
+    task: str | None = "classes"
 
 
 @dataclass(frozen=True)
@@ -81,15 +84,17 @@ class Contents:
         class_names: Empty if there are no labels.
         test_split: The split that serves as the test set, if one does.
         groups: How many there are, if the images have groups.
+        annotations: Words for its tags, masks or boxes, if those were read.
     """
 
     counts: Mapping[str, int]
     class_names: tuple[str, ...]
     test_split: str | None = None
     groups: int | None = None
+    annotations: str | None = None
 
     def describe(self, name: str) -> str:
-        classes = "no labels"
+        classes = self.annotations or "no labels"
         if count := len(self.class_names):
             classes = f"{count:,} class{'es' * (count > 1)} ({some(self.class_names)})"
         splits = ", ".join(f"{count:,} in {split}" for split, count in self.counts.items() if split)
@@ -117,6 +122,7 @@ class ImageSet:
         positions: Where each image stands among those that the reader listed.
         decoder: What `decoded_as` calls. Images that came as arrays have none.
         groups: Each image's slide, patient or video, if the data has groups.
+        annotations: The true tags, masks or boxes, which the images have in place of `labels`.
     """
 
     images: Images
@@ -132,6 +138,7 @@ class ImageSet:
     positions: Positions | None = None
     decoder: Decoder | None = None
     groups: GroupNames | None = None
+    annotations: Annotations | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -213,6 +220,9 @@ class ImageSet:
         counts = self.class_counts and tuple(count_of.get(name, 0) for name in names)
         relabelled = replace(self, labels=labels, class_names=tuple(names), class_counts=counts)
         return relabelled if (labels >= 0).all() else relabelled.take(labels >= 0)
+
+    def without_classes(self) -> Self:
+        return replace(self, labels=None, class_names=(), class_counts=None)
 
     def renamed(self, names: Sequence[str]) -> Self:
         """Keeps the labels, and gives the classes these names in turn."""

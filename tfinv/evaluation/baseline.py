@@ -125,8 +125,9 @@ class Baseline:
                 )
         if setup.images != earlier.images:
             raise InputError(
-                f"These are not the images of {self.name}, so the two cannot be compared. Give the "
-                f"same {spell('data')} and no other {spell('limit')}, or make a new baseline."
+                f"These are not the images of {self.name}, or not its labels, so the two cannot be "
+                f"compared. Give the same {spell('data')} and no other {spell('limit')}, or make a "
+                "new baseline."
             )
 
     def _other_functions(self, before: AuditProtocol, now: AuditProtocol) -> InputError:

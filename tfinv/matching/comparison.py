@@ -13,6 +13,7 @@ from tfinv.data.images.spool import Images, subset
 from tfinv.data.splits import Positions
 from tfinv.errors import InputError, warn
 from tfinv.loading.model import Model
+from tfinv.matching.targets import has_targets, targets_of
 from tfinv.results.step_values import RowGroup
 from tfinv.spelling import spell
 from tfinv.tasks.task import Task
@@ -34,16 +35,28 @@ class Comparison:
         data: The labels, class names and file names that all of them share.
         targets: For each model in turn, the true tags, masks or boxes, in the form of its task's
             labels. None for classifiers, and for images that have none.
+        margin: That of `edge="crop"`, for which the targets hold.
     """
 
     groups: Sequence[SeedGroup]
     images: Sequence[Images]
     data: ImageSet
     targets: Sequence[NDArray[Any]] | None = None
+    margin: int = 0
 
     @classmethod
     def of_one(cls, model: Model, data: ImageSet, name: str | None = None) -> Self:
-        return cls(make_groups([model], {name or model.name: 1}), [data.images], data)
+        groups = make_groups([model], {name or model.name: 1})
+        return cls(groups, [data.images], data).with_targets()
+
+    def with_targets(self, margin: int = 0) -> Self:
+        """Returns it with the data's annotations as targets, if they are of the models' task."""
+        is_done = self.targets is not None and margin == self.margin
+        if is_done or not has_targets(self.models[0], self.data):
+            return self
+        pairs = zip(self.models, self.images, strict=True)
+        targets = [targets_of(model, self.data, images, margin) for model, images in pairs]
+        return replace(self, targets=targets, margin=margin)
 
     @functools.cached_property
     def models(self) -> list[Model]:

@@ -1,16 +1,18 @@
 """The test images for a set of models: from the right data, and labelled as the models count."""
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from tfinv.data.annotations.label_set import without_labels
 from tfinv.data.dataset import Data, Dataset
 from tfinv.data.grouping import GroupBy
 from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.spool import Images
 from tfinv.data.splits import Split
-from tfinv.errors import InputError, warn
+from tfinv.errors import InputError, TfinvWarning, warn
 from tfinv.loading.finding import LazyModel
 from tfinv.loading.groups import Groups, members
 from tfinv.loading.model import Model
@@ -30,14 +32,16 @@ from tfinv.matching.held_out import (
     was_trained_on,
     with_table_as_in_training,
 )
+from tfinv.matching.targets import ClassMatch, as_tags, has_targets
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
 from tfinv.spelling import spell, spell_all
-from tfinv.tasks.classification import Classification
 from tfinv.tasks.table import task_of
 
 if TYPE_CHECKING:
     from tfinv.matching.comparison import Comparison
+
+_IMAGES_TO_TELL_THE_TASK = 8
 
 
 def choose_source(
@@ -102,17 +106,19 @@ def match(
     distinct = {(model.card.source, model.card.sample_hashes): model for model in models}.values()
     own = [model for model in distinct if was_trained_on(model.card, source)]
     whole = not own if whole is None else whole
-    ignore_labels |= any(map(_is_no_classifier, models))
+    task = _stated_task(models) or _tried_task(models[0], source)
+    has_classes = not ignore_labels and _reads_classes(source, task)
     selection = Selection(
         limit=checked("limit", limit, Count | None),
         whole=whole,
         by_class=by_class,
         ignore_labels=ignore_labels,
-        known_classes=(_names_if_alike if ignore_labels else shared_classes)(models) or (),
+        known_classes=(shared_classes if has_classes else _names_if_alike)(models) or (),
         keep_copies=keep_copies,
         trained=[] if whole else [held_out_hashes(model, source) for model in own],
         without_groups=without_groups,
         share_of_groups=share_of_groups,
+        task=task,
     )
     test_set = _TestSet(models, source, split, selection, progress)
     if not source.has_files:  # now, so that a fault in the data shows before TensorFlow loads
@@ -130,12 +136,15 @@ def match(
         data = test_set.in_form(forms[-1])
         fitted.append(loaded.fitted_to(data.images, data.name, len(data.class_names)))
         images.append(data.images)
-    if not _classify(fitted):
-        data = replace(data, labels=None, class_names=(), class_counts=None)
+    task = _shared_task(fitted)
+    if task == "classes" and data.annotations:
+        raise without_labels(data.annotations.why_no_classes)
+    if task not in ("classes", "tags") or data.annotations:
+        data = data.without_classes()
         selection = replace(selection, known_classes=())
     known = len(selection.known_classes)
     if known and any(len(model.class_names or ()) > known for model in fitted):
-        names = (_names_if_alike if ignore_labels else shared_classes)(fitted)
+        names = (shared_classes if has_classes else _names_if_alike)(fitted)
         data = with_background(data, names, test_set.is_numbered) if names else data
     if not selection.known_classes and _may_differ_from_positions(data, source):
         pairs = zip(fitted, images, strict=True)
@@ -144,23 +153,67 @@ def match(
             data = counted_from_one(data, outputs)
         else:
             data = at_output_positions(data, outputs)
+    if task == "tags" and data.labels is not None:
+        tags = as_tags(data, fitted[0], test_set.is_numbered)
+        data = replace(data.without_classes(), annotations=tags)
+    data = _with_usable_annotations(data, fitted, warns=split == "test")
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(fitted, sizes), images, data)
-    if source.has_files and (pixels := margin(comparison.canvas)):
+    pixels = margin(comparison.canvas) if source.has_files or data.annotations else 0
+    if source.has_files and pixels:
         for index, form in enumerate(forms):
             images[index] = test_set.in_form(with_margin(form, images[index], pixels)).images
-    return comparison
+    return comparison.with_targets(pixels)
 
 
-def _is_no_classifier(model: LazyModel) -> bool:
-    """As far as can be told before it runs."""
-    stated = model.input_spec.task
-    return (
-        task_of(model.card.output).name if model.card.output else stated or "classes"
-    ) != "classes"
+def _stated_task(models: Sequence[LazyModel]) -> str | None:
+    """As far as can be told before they run."""
+    tasks = (task_of(m.card.output).name if m.card.output else m.input_spec.task for m in models)
+    return next(filter(None, tasks), None)
 
 
-def _classify(models: Sequence[Model]) -> bool:
+def _tried_task(model: LazyModel, source: Dataset) -> str | None:
+    """Runs the model on a few images, if its task decides which images and labels are read."""
+    if not source.reader.depends_on_task:
+        return None
+    loaded = model.load()
+    passes = loaded.tally.passes
+    form = file_form(model, loaded)
+    few = Selection(_IMAGES_TO_TELL_THE_TASK, form=form, whole=True, ignore_labels=True)
+    try:
+        with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # they come again
+            data = source.read("test", replace(few, keep_copies=True))
+            return loaded.fitted_to(data.images, data.name).task.name
+    except InputError:
+        if source.reader.label_fault:  # which would hide this one
+            raise
+        return None
+    finally:
+        loaded.tally.passes = passes
+
+
+def _reads_classes(source: Dataset, task: str | None) -> bool:
+    return task in (None, "classes") or (task == "tags" and not source.reader.depends_on_task)
+
+
+def _with_usable_annotations(data: ImageSet, models: Sequence[Model], warns: bool) -> ImageSet:
+    if data.annotations is None:
+        return data
+    first = models[0]
+    if not has_targets(first, data):
+        warn(
+            f"{data.name} has {data.annotations.task}, and {first.name} gives {first.task.name}, "
+            "so it is measured without labels."
+        )
+        return replace(data, annotations=None)
+    for model in {model.class_names: model for model in models}.values():
+        for note in ClassMatch.of(model, data).review():
+            if warns:
+                warn(note)
+    return data
+
+
+def _shared_task(models: Sequence[Model]) -> str:
     """Refuses models that cannot be measured side by side."""
     first = models[0]
     for other in models[1:]:
@@ -174,7 +227,7 @@ def _classify(models: Sequence[Model]) -> bool:
                 f"{first.name} and {other.name} have different classes, so they cannot be "
                 "compared. Measure them one at a time."
             )
-    return isinstance(first.task, Classification)
+    return first.task.name
 
 
 def with_margin(form: ImageForm, images: Images, pixels: int) -> ImageForm:
@@ -227,11 +280,12 @@ class _TestSet:
             selection = replace(selection, classes=known, is_repeat=True)
             data = dataset.read(self.split, selection, self.progress)
         self.is_numbered = class_numbers(data.class_names) is not None
-        if names:
+        if names and data.annotations is None:
             data = relabelled(data, names, [model.card for model in self.models], dataset)
         if self.split == "test":
             used = data.describe_as_test_set(selection.whole)
-            self.progress.say(f"Measuring {used}{', without labels' * (data.labels is None)}.")
+            is_bare = data.labels is None and data.annotations is None
+            self.progress.say(f"Measuring {used}{', without labels' * is_bare}.")
             warn_of_training_images(self.models, dataset, data, selection)
         return data
 

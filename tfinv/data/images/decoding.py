@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 
 from tfinv.backend import THREADS
 from tfinv.data.images.image_files import (
+    ON_ITS_SIDE,
     SIXTEEN_BITS,
     decode,
     extremes_of,
@@ -33,7 +34,6 @@ _VALUES_AT_ONCE = 2**24
 _MOST_NAMED = 5
 # Floats to 1, and integers of 8, 10, 12, 14 and 16 bits.
 _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
-_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
 
 def decode_all(
@@ -113,7 +113,7 @@ def _completed(form: ImageForm, paths: Sequence[Path]) -> ImageForm:
             size = image.height, image.width
             # A PNG would be decoded to look for its EXIF data.
             has_exif = form.keeps_own_size and "exif" in image.info
-            if has_exif and image.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE:
+            if has_exif and image.getexif().get(ExifTags.Base.Orientation) in ON_ITS_SIDE:
                 size = size[::-1]
             return size, Image.getmodebase(image.mode) == "L"
 

@@ -38,6 +38,7 @@ IMAGE_SUFFIXES = (
 MOST_PIXELS = 160_000_000
 LUMA = (0.299, 0.587, 0.114)
 SIXTEEN_BITS = (0.0, 65535.0)
+ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
 File: TypeAlias = Path | IO[bytes]
 
@@ -74,6 +75,14 @@ def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
     with _loaded(file, all_bits=form.pixel_range not in (None, SIXTEEN_BITS)) as loaded:
         pixels = in_form(loaded.picture(channels, form.pixel_range), form)
     return np.asarray(np.broadcast_to(pixels, (*form.size, channels)), np.float32)
+
+
+def orientation_of(file: File) -> tuple[tuple[int, int], int]:
+    """Returns its upright height and width, and the EXIF orientation that makes it upright."""
+    with open_image(file) as image:
+        orientation = image.getexif().get(_TAG.Orientation, 1)
+        is_turned = orientation in ON_ITS_SIDE and image.format != "TIFF"  # Pillow has turned that
+        return image.size if is_turned else (image.height, image.width), orientation
 
 
 def is_deep(file: File) -> bool:

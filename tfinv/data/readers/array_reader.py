@@ -32,7 +32,8 @@ class ArrayReader(ListingReader):
             counts = {split: len(values) for split, values in labels.items()}
         test_split = self.splits.get("test")
         groups = None if test_split else count_groups(data.groups)  # only one split is loaded
-        return replace(data, contents=Contents(counts, data.class_names, test_split, groups))
+        task = data.annotations.task if data.annotations else None
+        return replace(data, contents=Contents(counts, data.class_names, test_split, groups, task))
 
     def listing(self, stored: Split) -> "ArrayListing":
         data = self.load(stored)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfinv.data.annotations.geometry import Placement
+from tfinv.data.annotations.given import annotated, annotations_of, task_of_labels
 from tfinv.data.grouping import GIVEN_GROUPS, GroupBy, groups_of_array
 from tfinv.data.image_set import ImageSet, Selection, count_classes
 from tfinv.data.images.arrays import from_arrays, full_scale_of, label_set, with_channel_axis
@@ -92,7 +94,7 @@ class MemoryReader(ArrayReader):
                 f"{spell('data')} takes a path or name, (images, labels) or a tf.data.Dataset, "
                 f"not {type(given).__name__}."
             )
-        data = from_arrays(given[0], given[1], NAME)
+        data = (annotated if task_of_labels(given[1]) else from_arrays)(given[0], given[1], NAME)
         if self.group_by is None:
             return data
         return replace(data, groups=groups_of_array(self._groups, len(data), spell("group_by")))
@@ -126,12 +128,17 @@ def _read_dataset(dataset: TfDataset, form: ImageForm, limit: int | None) -> Ima
         low, high = np.minimum(low, pixels.min()), np.maximum(high, pixels.max())
         kept[place] = len(spool)
         spool.append(_fitted(pixels[0], spool.shape[1:], form)[None])
+        if np.ndim(label) > 1 and pixels.shape[1:3] != spool.shape[1:3]:
+            label = _fitted_mask(label, pixels.shape[1:3], form)
         labels.append(label)
     if spool is None:
         raise InputError("The dataset is empty.")
     spool.full_scale = full_scale_of(dtype, float(low), float(high), NAME)
     data = ImageSet(spool, None, (), NAME)
-    if labels[0] is not None:
+    if task_of_labels(seen or labels):
+        names = tuple(getattr(dataset, "class_names", None) or ())
+        data = replace(data, annotations=annotations_of(labels, spool.shape, NAME, names))
+    elif labels[0] is not None:
         everyone, names = label_set(seen, len(seen), NAME, getattr(dataset, "class_names", None))
         has_ended = next(examples, None) is None
         data = replace(
@@ -145,7 +152,8 @@ def _read_dataset(dataset: TfDataset, form: ImageForm, limit: int | None) -> Ima
 
 def _noting_labels(examples: Iterator[Example], labels: list[Any]) -> Iterator[Example]:
     for example in examples:
-        labels.append(example[1])
+        if np.ndim(example[1]) < 2:  # masks would fill the memory
+            labels.append(example[1])
         yield example
 
 
@@ -192,6 +200,13 @@ def _examples(dataset: TfDataset) -> Iterator[Example]:
             yield from zip(images, [None] * len(images) if labels is None else labels, strict=True)
         else:
             yield np.asarray(images), labels
+
+
+def _fitted_mask(mask: NDArray[Any], size: tuple[int, int], form: ImageForm) -> NDArray[Any]:
+    placement = Placement.of(size).in_form(form)
+    if mask.ndim == 2:
+        return placement.mask(mask)
+    return np.dstack([placement.mask(plane) for plane in np.moveaxis(mask, 2, 0)])
 
 
 def _fitted(pixels: NDArray[Any], shape: tuple[int, ...], form: ImageForm) -> NDArray[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tfinv.data.annotations.given import annotated, task_of_labels
 from tfinv.data.grouping import groups_of_array
 from tfinv.data.image_set import ImageSet, check_array_size
 from tfinv.data.images.arrays import as_text, flat_labels, from_arrays, infer_class_names
@@ -27,7 +28,7 @@ _SPLIT_WORDS: dict[Split, tuple[str, ...]] = {
     "test": ("test",),
 }
 _KEY_FORMS = (("x_{}", "y_{}"), ("{}_images", "{}_labels"), ("{}_x", "{}_y"))
-_UNSPLIT_KEYS = (("images", "labels"), ("x", "y"))
+_UNSPLIT_KEYS = (("images", "masks"), ("images", "labels"), ("x", "y"))
 
 
 class NpzReader(ArrayReader):
@@ -46,7 +47,8 @@ class NpzReader(ArrayReader):
             for _, key in _keys_by_split(members).values():
                 labels = _read_array(archive, members[key], self.path)
                 try:
-                    flat_labels(labels, self.path.name)
+                    if not task_of_labels(labels):
+                        flat_labels(labels, self.path.name)
                 except InputError as error:
                     return str(error)
         return None
@@ -82,11 +84,13 @@ class NpzReader(ArrayReader):
             if self.label_fault:
                 data = from_arrays(read(keys[stored][0]), None, path.name)
                 return self.with_contents(grouped(data), labels)
-            if "class_names" in members:
-                class_names = as_text(read("class_names"))
+            images = read(keys[stored][0])
+            names = as_text(read("class_names")) if "class_names" in members else []
+            if any(map(task_of_labels, labels.values())):
+                data = annotated(images, labels[stored], path.name, names)
             else:
-                class_names = infer_class_names(list(labels.values()), path.name)
-            data = from_arrays(read(keys[stored][0]), labels[stored], path.name, class_names)
+                names = names or infer_class_names(list(labels.values()), path.name)
+                data = from_arrays(images, labels[stored], path.name, names)
             return self.with_contents(grouped(data), labels)
 
 

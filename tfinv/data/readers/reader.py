@@ -81,6 +81,15 @@ class Reader(ABC):
         """Why its labels cannot be read. It then gives none, which serves what needs none."""
         return None
 
+    @property
+    def depends_on_task(self) -> bool:
+        """Whether it may have tags, masks or boxes that only `for_task` finds."""
+        return False
+
+    def for_task(self, task: str | None) -> Self:
+        """Returns a reader of the images that have this task's labels, or else itself."""
+        return self
+
     def grouped_by(self, group_by: GroupBy) -> Self:
         """Returns a reader of the same data whose images have groups."""
         if not self.finds_groups:

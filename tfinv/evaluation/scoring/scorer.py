@@ -37,13 +37,13 @@ class Scorer:
         ranges: Ranges | None = None,
         advance: Advance = lambda amount, status: None,
     ) -> None:
-        self.comparison = comparison
         self.ranges = ranges or Ranges()
         self.advance = advance
         self.models = comparison.models
         self.data = comparison.data
         self.tasks = [model.task for model in self.models]
         self.margin = self.ranges.crop_margin(comparison.canvas)
+        self.comparison = comparison.with_targets(self.margin)
         self._known_shifters: dict[int, Shifter] = {}
 
     def of_images(self, positions: Positions, advance: Advance | None = None) -> Self:

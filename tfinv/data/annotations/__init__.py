@@ -1,0 +1,1 @@
+"""True tags, masks and boxes: their one form, and where they lie on a canvas."""

@@ -1,0 +1,1 @@
+"""Finds and reads the masks and boxes that lie beside image files."""
