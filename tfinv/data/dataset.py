@@ -231,5 +231,6 @@ def _not_data(text: str) -> InputError:
         problem += f", but {' and '.join(missed)}"
     return InputError(
         f"{text!r} {problem}. {spell('data')} takes a folder of images or of IDX files, a CSV, "
-        "JSON Lines or parquet table, an .npz file, a tensorflow-datasets name, or `digits`."
+        "JSON Lines or parquet table, an .npz file, YOLO's data.yaml, COCO's JSON, a "
+        "tensorflow-datasets name, or `digits`."
     )

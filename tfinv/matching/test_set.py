@@ -12,7 +12,7 @@ from tfinv.data.image_set import ImageSet, Selection
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.spool import Images
 from tfinv.data.splits import Split
-from tfinv.errors import InputError, TfinvWarning, warn
+from tfinv.errors import InputError, TfinvWarning, noting_warnings, warn
 from tfinv.loading.finding import LazyModel
 from tfinv.loading.groups import Groups, members
 from tfinv.loading.model import Model
@@ -181,7 +181,8 @@ def _tried_task(model: LazyModel, source: Dataset) -> str | None:
     form = file_form(model, loaded)
     few = Selection(_IMAGES_TO_TELL_THE_TASK, form=form, whole=True, ignore_labels=True)
     try:
-        with warnings.catch_warnings(action="ignore", category=TfinvWarning):  # they come again
+        # Its warnings come again.
+        with noting_warnings(), warnings.catch_warnings(action="ignore", category=TfinvWarning):
             data = source.read("test", replace(few, keep_copies=True))
             return loaded.fitted_to(data.images, data.name).task.name
     except InputError:

@@ -52,6 +52,8 @@ def annotations_of(
         source = _GivenBoxes(labels, size, name)
     elif task == "masks":
         source = _GivenMasks(np.asarray(labels), size, name, class_names)
+    elif np.ndim(labels) != 2:
+        raise InputError(f"The splits of {name} have different kinds of labels. Save them alike.")
     else:  # one split of a set of tags may have just one an image
         numbers = list(map(str, range(np.shape(labels)[1])))
         rows = [np.flatnonzero(row).tolist() for row in np.asarray(labels)]

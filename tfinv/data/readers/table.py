@@ -1,5 +1,7 @@
 """The table of readers."""
 
+from tfinv.data.readers.annotated.coco import CocoReader
+from tfinv.data.readers.annotated.yolo import YoloReader
 from tfinv.data.readers.digits import DigitsReader
 from tfinv.data.readers.files.csv_file import CsvReader
 from tfinv.data.readers.files.folder import FolderReader
@@ -21,7 +23,9 @@ READERS: dict[str, type[Reader]] = {
         DigitsReader,
         NpzReader,
         PixelTableReader,
+        CocoReader,
         CsvReader,
+        YoloReader,
         TfdsReader,
     )
 }

@@ -3,15 +3,17 @@
 import functools
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.data import identity
+from tfinv.data.annotations.label_set import Annotations, LabelSet
 from tfinv.data.grouping import count_groups, groups_by_column, groups_by_pattern
 from tfinv.data.identity import Ids, SampleHashes
 from tfinv.data.image_set import Contents, ImageSet, Selection, count_classes, labels_or_zeros
@@ -33,6 +35,9 @@ from tfinv.progress import Progress
 from tfinv.spelling import spell
 
 _FILES_TO_SURVEY = 1000
+
+View: TypeAlias = Callable[["FileIndex"], "FileIndex"]
+"""From the index that a classifier reads to that of another task."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +64,10 @@ class FileIndex:
         columns: The names of a table's columns.
         label_fault: Why it has no labels, though the data may have some.
         hint: Where labels may be for the images that have none.
+        doubts_images: Whether the `doubt` holds without labels too, since some files seem masks.
+        annotations: The tags, masks or boxes of the entries, in their order.
+        unused: The positions of the entries that have none of those.
+        views: For each task that has labels of its own here.
     """
 
     root: Path
@@ -70,16 +79,21 @@ class FileIndex:
     columns: Sequence[str] = ()
     label_fault: str | None = None
     hint: str | None = None
+    doubts_images: bool = False
+    annotations: LabelSet | None = None
+    annotations_in_words: str | None = None
+    unused: frozenset[int] = frozenset()
+    views: Mapping[str, View] = field(default_factory=dict)
 
     @functools.cached_property
     def by_split(self) -> dict[Split, list[int]]:
         """The positions of the entries that can be used: of labelled data, the labelled ones."""
         found: dict[Split, list[int]] = defaultdict(list)
         for position, entry in enumerate(self.entries):
-            if entry.label is not None or not self.class_names:
+            if (entry.label is not None or not self.class_names) and position not in self.unused:
                 found[entry.split or "train"].append(position)
         # Only labels make a test split worth keeping.
-        if not (self.class_names or self.label_fault) and len(found) > 1:
+        if not (self.class_names or self.label_fault or self.annotations) and len(found) > 1:
             found.pop("test", None)
         return dict(found)
 
@@ -114,6 +128,25 @@ class FileReader(ListingReader):
     @property
     def label_fault(self) -> str | None:
         return self.index.label_fault
+
+    @property
+    def depends_on_task(self) -> bool:
+        return bool(self.index.views or self.index.annotations)
+
+    def for_task(self, task: str | None) -> Self:
+        if task is None or task not in self.index.views:
+            return self
+        if task not in self._views:
+            reader = copy(self)
+            for derived in ("splits", "groups", "_views"):
+                vars(reader).pop(derived, None)
+            vars(reader)["index"] = self.index.views[task](self.index)
+            self._views[task] = reader
+        return self._views[task]
+
+    @functools.cached_property
+    def _views(self) -> dict[str, Self]:
+        return {}
 
     def files(self, positions: Positions) -> list[Path]:
         """Returns the paths of entries that are about to be opened."""
@@ -150,7 +183,7 @@ class FileReader(ListingReader):
         counts = Counter(index.title(entry.split) for entry in index.entries)
         test_split = index.title(self.splits["test"]) if "test" in self.splits else None
         groups = None if self.groups is None else count_groups(self.groups[self.groups != ""])
-        return Contents(counts, index.class_names, test_split, groups)
+        return Contents(counts, index.class_names, test_split, groups, index.annotations_in_words)
 
     def stored_splits(self) -> list[Split]:
         return list(self.index.by_split)
@@ -169,10 +202,11 @@ class FileReader(ListingReader):
         """Refuses what is ambiguous, and yields warnings of what is only suspect."""
         index = self.index
         on_labels = []
-        if index.class_names and not selection.ignore_labels:
-            named = selection.classes or selection.known_classes
-            if index.doubt and not set(named) & set(index.class_names):
-                raise InputError(index.doubt)
+        reads_classes = index.class_names and not selection.ignore_labels
+        is_named = set(selection.classes or selection.known_classes) & set(index.class_names)
+        if index.doubt and (reads_classes or index.doubts_images) and not is_named:
+            raise InputError(index.doubt)
+        if reads_classes:
             on_labels = _notes_on_labels(index, self.name)
         if index.hint and not selection.ignore_labels:
             on_labels.append(index.hint)
@@ -195,7 +229,8 @@ class FileReader(ListingReader):
 
     def fingerprint(self, data: ImageSet) -> str:
         """Files count by their bytes, which neither a model's input size nor a decoder changes."""
-        paths = (self.index.root / name for name in self.index.names[data.positions])
+        assert data.files is not None  # the positions may be those of a view
+        paths = (self.index.root / name for name in data.files)
         return identity.file_fingerprint(paths, data.known_labels)
 
     def is_known_by(self, hashes: SampleHashes, location: str) -> bool:
@@ -272,6 +307,7 @@ class FileListing(Listing):
             positions=kept,
             decoder=reader.decode_again,
             groups=None if reader.groups is None else reader.groups[kept],
+            annotations=files.annotations and Annotations(files.annotations, kept),
         )
         if not self.class_names:
             return data

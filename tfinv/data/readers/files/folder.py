@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tfinv.data.image_set import Selection
+from tfinv.data.readers.annotated.beside import with_annotations
+from tfinv.data.readers.annotated.masks import is_mask_folder
 from tfinv.data.readers.files import layouts, metadata
 from tfinv.data.readers.files.file_reader import Entry, FileIndex, FileReader
 from tfinv.data.readers.files.walking import holds_images, image_names, missed_files, subfolders
@@ -29,6 +31,9 @@ class FolderReader(FileReader):
         return path.is_dir() and holds_images(path)
 
     def list_files(self) -> FileIndex:
+        return with_annotations(self.path, self._with_classes)
+
+    def _with_classes(self) -> FileIndex:
         index, splits = self._by_folders()
         tables, given = metadata.metadata_files(index), self.table.given
         if given and (not tables or "image_root" in given):
@@ -138,12 +143,14 @@ def _with_doubts(index: FileIndex, unused: Sequence[Path]) -> FileIndex:
         )
     if are_kinds or (is_suspect and tables):
         advice = hint or f"Give the folder that holds just the images as {spell('data')}."
+        has_masks = are_kinds and any(map(is_mask_folder, classes))
+        advice += " If some are masks, give each the name of its image." * has_masks
         doubt = (
             f"The folders {some(classes)} of {index.root} seem to be no classes. {advice} If they "
             f"are classes, name them: {spell('classes')} in training, "
             f"{spell('class_names')} in measuring."
         )
-        return replace(index, doubt=doubt)
+        return replace(index, doubt=doubt, doubts_images=has_masks)
     return replace(index, hint=hint)
 
 

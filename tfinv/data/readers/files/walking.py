@@ -20,7 +20,8 @@ _LITTER = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN")
 # What lies beside images and that nobody takes for one.
 _COMPANIONS = frozenset(
     ".txt .md .csv .tsv .json .jsonl .xml .yaml .yml .toml .ini .db .html .pdf .log .py .ipynb "  # noqa: SIM905
-    ".xlsx .mat .xmp .aae .cache .zip .tar .gz .tgz .keras .h5 .npz .identifier".split()
+    ".xlsx .mat .xmp .aae .cache .zip .tar .gz .tgz .keras .h5 .npz .identifier"
+    " .names .labels".split()
 )
 _NOTES = ("readme", "license", "licence", "copying", "notice", "metadata.parquet")
 

@@ -22,6 +22,7 @@ LABEL_HEADERS = (
     *("label", "class", "classname", "labelname", "category", "target", "labels", "y"),
     *("classid", "choice"),
 )
+MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
 _SPLIT_HEADERS = ("split", "set", "subset", "partition")
 _NO_LABEL_HEADERS = (
     *("id", "index", "idx", "imageid", "no", "number", "unnamed0", "indexlevel0"),
@@ -130,7 +131,7 @@ class Table:
             return [label]
         if self.named(LABEL_HEADERS, set(range(len(self.header))) - {*self.filled}) is not None:
             return []  # they are withheld, and no other column stands in
-        others = [n for n in others if self._may_hold_labels(n)]
+        others = [n for n in others if self.may_hold_labels(n)]
         if len(others) > 1:
             self._refuse_stray_cell(set(others))
             raise InputError(
@@ -144,7 +145,7 @@ class Table:
             )
         return others
 
-    def _may_hold_labels(self, column: int) -> bool:
+    def may_hold_labels(self, column: int) -> bool:
         is_nested = cell(self.body[0][1], column).startswith(("[", "{"))
         return not is_nested and key(cell(self.header, column)) not in _NO_LABEL_HEADERS
 

@@ -68,9 +68,8 @@ def _cells(record: dict[str, object]) -> Iterator[tuple[str, str]]:
 def _refuse_other_formats(record: dict[str, object], path: Path) -> None:
     if record.keys() >= {"images", "annotations"}:
         raise InputError(
-            f"{path} is in COCO's format, which tfinv does not read. To measure without labels, "
-            f"give the images' folder as {spell('data')}. If each image has one class, list "
-            "those in a CSV."
+            f"{path} is in COCO's format, and no table. Give the images' folder or, if its name "
+            f"ends in .json, the file itself as {spell('data')}."
         )
     if record.keys() >= {"data", "annotations"}:
         raise InputError(

@@ -10,6 +10,7 @@ from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.readers.files.file_reader import Entry, FileIndex
 from tfinv.data.readers.tabular.columns import (
     LABEL_HEADERS,
+    MISSING,
     Table,
     cell,
     flag,
@@ -19,13 +20,13 @@ from tfinv.data.readers.tabular.columns import (
     split_of,
 )
 from tfinv.data.readers.tabular.delimited import unclosed_quote
+from tfinv.data.readers.tabular.tags import SEPARATORS, TagColumns, with_tags
 from tfinv.data.splits import Split, parse_split
 from tfinv.data.table_options import TableOptions
 from tfinv.data.text import gist, plain_text, some
 from tfinv.errors import InputError
 from tfinv.spelling import spell
 
-_MISSING = ("", "NaN", "nan", "NA", "n/a", "N/A", "#N/A", "NULL", "null")
 _SPLIT_FLAGS = ("isvalid", "isval", "istest", "istrain", "istraining")
 _BOX_HEADERS = ("xmin", "bbox", "x1")
 _LIST = re.compile(r"""\[.*[,'"].*\]|\[\.\.\.\]|\{.*:.*\}""")
@@ -39,6 +40,7 @@ class Rows:
         entries: One for each row, by its number.
         classes: In the order of the outputs, if the table gives one.
         label_fault: Why the entries have no labels, though the table may have some.
+        tags: Where it would have several tags an image.
     """
 
     entries: dict[int, Entry]
@@ -46,6 +48,7 @@ class Rows:
     classes: tuple[str, ...] = ()
     label_fault: str | None = None
     notes: list[str] = field(default_factory=list)
+    tags: TagColumns | None = None
 
 
 def read_rows(table: Table, image: int, options: TableOptions, group_by: str | None) -> Rows:
@@ -82,7 +85,7 @@ def read_rows(table: Table, image: int, options: TableOptions, group_by: str | N
         )
         for number, row in table.body
     }
-    rows = Rows(entries, list(filter(None, table.header)))
+    rows = Rows(entries, list(filter(None, table.header)), tags=TagColumns(table, label, others))
     if (
         split is None
         and not table.split
@@ -109,10 +112,24 @@ def index_of(root: Path, parts: Sequence[Rows], path: Path) -> FileIndex:
     fault = next(filter(None, (part.label_fault for part in parts)), None)
     if fault is None:
         try:
-            return replace(index, class_names=_class_names(parts, entries, path))
+            index = replace(index, class_names=_class_names(parts, entries, path))
         except InputError as error:
             fault = str(error)
-    return replace(index, entries=[replace(e, label=None) for e in entries], label_fault=fault)
+    if fault is not None:
+        index = replace(index, entries=[replace(e, label=None) for e in entries], label_fault=fault)
+    if _may_have_tags(index, parts):
+        rows = [(part.tags, list(part.entries)) for part in parts]
+        return replace(index, views={"tags": lambda index: with_tags(index, rows)})
+    return index
+
+
+def _may_have_tags(index: FileIndex, parts: Sequence[Rows]) -> bool:
+    """Where each image has one plain class, that serves as its tag."""
+    if index.label_fault or any(set(name) & {*SEPARATORS, " "} for name in index.class_names):
+        return True
+    if index.class_names:
+        return len(set(index.names)) < len(index.names)
+    return any("tags" in map(key, part.columns) for part in parts)
 
 
 def _split(table: Table, number: int, row: Sequence[str], column: int) -> Split:
@@ -156,8 +173,8 @@ def _label_of(table: Table, number: int, row: Sequence[str], columns: Sequence[i
         if len(names) > 1:
             raise InputError(
                 f"{table.unit} {number} of {table.path} marks {len(names)} classes "
-                f"({some(names)}), and tfinv takes one an image. Mend it, or name one column with "
-                f"{spell('label_column')}."
+                f"({some(names)}), and a classifier takes one an image. Mend it, name one column "
+                f"with {spell('label_column')}, or pass {spell('task', 'tags')}."
             )
         return _label(names[0]) if names else None
     text = cell(row, columns[0])
@@ -171,14 +188,15 @@ def _label_of(table: Table, number: int, row: Sequence[str], columns: Sequence[i
         raise unclosed_quote(table, number)
     if _LIST.fullmatch(text):
         raise InputError(
-            f"{table.unit} {number} of {table.path} has a list as its label, {text:.60}, and tfinv "
-            f"takes one class an image. Mend it, or name another {spell('label_column')}."
+            f"{table.unit} {number} of {table.path} has a list as its label, {text:.60}, and a "
+            f"classifier takes one class an image. Mend it, name another {spell('label_column')}, "
+            f"or pass {spell('task', 'tags')}."
         )
     return _label(text)
 
 
 def _label(text: str) -> str | None:
-    return None if text in _MISSING else plain_text(plain_number(text))
+    return None if text in MISSING else plain_text(plain_number(text))
 
 
 def _of_columns(table: Table, columns: Sequence[int]) -> tuple[str, ...]:
