@@ -260,6 +260,21 @@ def test_the_classes_of_masks_are_matched_by_name(tmp_path, names):
     assert (found.targets[0][0] == np.array([0, -1, 1])[MASK]).all()
 
 
+def test_a_list_of_classes_that_may_or_may_not_count_the_background(tmp_path):
+    write(tmp_path, {"images/a.png": PHOTO, "masks/a.png": MASK, "classes.txt": "a\nb\nc"})
+    with pytest.raises(InputError, match="0 could be either"):
+        matched(segment, tmp_path, class_names=["background", "a", "b"])
+    assert (matched(segment, tmp_path, class_names=["c", "b", "a"]).targets[0][0] == 2 - MASK).all()
+
+
+def test_a_bad_photo_is_skipped_with_its_mask(tmp_path):
+    files = {"images/a.png": "junk", "masks/a.png": 0 * MASK}
+    write(tmp_path, files | {"images/b.png": PHOTO, "masks/b.png": MASK})
+    with warnings_of("Skipped 1 of 2"):
+        found = matched(segment, Dataset.parse(tmp_path, skip_bad_files=True))
+    assert (found.targets[0] == MASK[None]).all()
+
+
 def test_a_classifier_keeps_its_classes_and_gets_no_mask(tmp_path):
     write_images(
         tmp_path / "scans", "benign/1.png", "bad/2.png", "bad/2_mask.png", "benign/1_mask.png"

@@ -50,6 +50,12 @@ def test_white_is_the_object_of_a_mask_that_has_nothing_else(white):
     assert (matched(bright, (IMAGES, (MASKS > 0) * white)).targets[0] == (MASKS > 0)).all()
 
 
+def test_an_object_that_one_mask_of_many_has_is_found():
+    masks = np.zeros((400, 48, 48), np.uint8)
+    masks[0, :9] = 255
+    assert matched(bright, (IMAGES[np.arange(400) % 12], masks)).targets[0].sum() == 9 * 48
+
+
 def test_255_beside_classes_is_no_label():
     labels = np.where(np.arange(48) < 5, 255, MASKS)
     expected = np.where(labels == 255, -1, MASKS)

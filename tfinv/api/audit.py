@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import AUDIT, FileOptions, Grouping, Thresholds, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
-from tfinv.data.dataset import Data, one_source, with_table_options
+from tfinv.data.dataset import Data, GivenLabels, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError
 from tfinv.evaluation import driver
@@ -25,7 +25,7 @@ from tfinv.spelling import spell
 def audit(
     models: Models,
     images: ArrayLike | TfDataset | None = None,
-    labels: ArrayLike | None = None,
+    labels: GivenLabels | None = None,
     *,
     data: Data | None = None,
     baseline: PathLike | Results | None = None,

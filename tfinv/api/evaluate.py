@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import EVALUATE, FileOptions, Grouping, TimeLimit
 from tfinv.api.records import add_advice, leave_with_runs
 from tfinv.api.signatures import measuring, takes
-from tfinv.data.dataset import Data, one_source, with_table_options
+from tfinv.data.dataset import Data, GivenLabels, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.evaluation import driver
 from tfinv.evaluation.protocol import Protocol
@@ -21,7 +21,7 @@ from tfinv.results.results import Results, finishing
 def evaluate(
     models: Models,
     images: ArrayLike | TfDataset | None = None,
-    labels: ArrayLike | None = None,
+    labels: GivenLabels | None = None,
     *,
     data: Data | None = None,
     verbose: bool = True,
@@ -38,7 +38,8 @@ def evaluate(
             only in seed are averaged; or a dict from a name to a model or to a list of seeds.
         images: `(count, height, width[, channels])` in 0 to 1 or 0 to 255, or a
             `tf.data.Dataset`.
-        labels: One class an image. Without labels, all that needs none is measured.
+        labels: One class an image, or its tags, its mask or a dict of its `boxes` and `labels`.
+            Without labels, all that needs none is measured.
         data: What `--data` takes, in place of `images` and `labels`. Defaults to the test split
             of the data that the models were trained on.
         verbose: Show progress on stderr.

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -192,11 +192,12 @@ class Dataset:
         return hashlib.sha256(digest.encode() + data.annotations.fingerprint()).hexdigest()[:16]
 
 
-Data: TypeAlias = PathLike | tuple[ArrayLike, ArrayLike | None] | TfDataset | Dataset
+GivenLabels: TypeAlias = ArrayLike | Sequence[Mapping[str, ArrayLike]]
+Data: TypeAlias = PathLike | tuple[ArrayLike, GivenLabels | None] | TfDataset | Dataset
 
 
 def one_source(
-    images: ArrayLike | TfDataset | None, labels: ArrayLike | None, data: Data | None
+    images: ArrayLike | TfDataset | None, labels: GivenLabels | None, data: Data | None
 ) -> Data | None:
     """Returns the data of a function that takes it either as `images` and `labels` or as `data`."""
     if images is None:

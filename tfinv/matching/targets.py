@@ -14,7 +14,7 @@ from tfinv.data.annotations.mask_values import MaskSet
 from tfinv.data.image_set import ImageSet, check_array_size
 from tfinv.data.images.arrays import MOST_CLASSES
 from tfinv.data.images.spool import Images
-from tfinv.data.text import some
+from tfinv.data.text import gist, some
 from tfinv.errors import InputError
 from tfinv.loading.model import Model
 from tfinv.matching.classes import as_the_model_says
@@ -108,6 +108,12 @@ class ClassMatch:
         annotations, model, data = self.data.annotations, self.model.name, self.data.name
         assert annotations is not None
         names = annotations.class_names
+        is_first_an_object = self.is_by_name and self.table[0] > 0
+        if annotations.task == "masks" and is_first_an_object and self._lacks_background(names):
+            raise without_labels(
+                f"The classes of {data} begin with {names[0]}, and those of {model} with the "
+                "background, so the masks' 0 could be either. Begin the list with `background`."
+            )
         present: set[int] = set()
         for label in annotations:
             present.update(map(int, np.unique(label[:, 4] if label.dtype.kind == "f" else label)))
@@ -137,6 +143,10 @@ class ClassMatch:
             if listed := some([self.model.task.class_name(n) for n in unlisted]):
                 yield f"{data} never gives the tags {listed}, so they count as wrong on any image."
 
+    def _lacks_background(self, names: Mapping[int, str]) -> bool:
+        own = _gist(self.model.task.class_name(0))
+        return own == "background" and own not in map(_gist, names.values())
+
 
 def _named(names: Mapping[int, str]) -> dict[int, str]:
     """Returns none if all but the background are placeholders, such as `LABEL_1`."""
@@ -145,7 +155,7 @@ def _named(names: Mapping[int, str]) -> dict[int, str]:
 
 
 def _gist(name: str) -> str:
-    letters = re.sub(r"[\W_]", "", name.casefold()) or name
+    letters = re.sub(r"[\W_]", "", gist(name)) or name
     return _SAME.get(letters, letters)
 
 

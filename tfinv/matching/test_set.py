@@ -156,7 +156,7 @@ def match(
     if task == "tags" and data.labels is not None:
         tags = as_tags(data, fitted[0], test_set.is_numbered)
         data = replace(data.without_classes(), annotations=tags)
-    data = _with_usable_annotations(data, fitted, warns=split == "test")
+    data = _with_usable_annotations(data, fitted, reviews=split == "test")
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(fitted, sizes), images, data)
     pixels = margin(comparison.canvas) if source.has_files or data.annotations else 0
@@ -197,7 +197,7 @@ def _reads_classes(source: Dataset, task: str | None) -> bool:
     return task in (None, "classes") or (task == "tags" and not source.reader.depends_on_task)
 
 
-def _with_usable_annotations(data: ImageSet, models: Sequence[Model], warns: bool) -> ImageSet:
+def _with_usable_annotations(data: ImageSet, models: Sequence[Model], reviews: bool) -> ImageSet:
     if data.annotations is None:
         return data
     first = models[0]
@@ -207,10 +207,9 @@ def _with_usable_annotations(data: ImageSet, models: Sequence[Model], warns: boo
             "so it is measured without labels."
         )
         return replace(data, annotations=None)
-    for model in {model.class_names: model for model in models}.values():
+    for model in {model.class_names: model for model in models if reviews}.values():
         for note in ClassMatch.of(model, data).review():
-            if warns:
-                warn(note)
+            warn(note)
     return data
 
 

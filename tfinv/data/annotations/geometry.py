@@ -72,9 +72,8 @@ class Placement:
         whole = start + length * rows[:, :4]
         shown = whole.clip(low, high)
         area, left = (np.prod(each[:, 2:] - each[:, :2], axis=1) for each in (whole, shown))
-        return np.column_stack([shown, rows[:, 4]])[
-            (left > 0) & (left >= _LEAST_SHARE_SHOWN * area)
-        ]
+        kept = (left > 0) & (left >= _LEAST_SHARE_SHOWN * area)
+        return np.asarray(np.column_stack([shown, rows[:, 4]])[kept])
 
 
 def placements(images: Images, preprocessing: Preprocessing, margin: int = 0) -> list[Placement]:
@@ -95,10 +94,9 @@ def placements(images: Images, preprocessing: Preprocessing, margin: int = 0) ->
 
 def _resizing(form: ImageForm, height: int, width: int) -> tuple[Size, Size]:
     """Returns the size that such an image is resized to, and where its top left corner lands."""
-    rows, columns = form.size
+    size, cut = form.placement(height, width)
     if str(form.resize) == "letterbox":
-        scale = min(rows / height, columns / width)
-        size, cut = (round(height * scale) or 1, round(width * scale) or 1), (0, 0)
-    else:  # stretched, cropped or given a border
-        size, cut = form.placement(height, width)
+        scale = min(form.uncropped_size[0] / height, form.uncropped_size[1] / width)
+        size = (round(height * scale) or 1, round(width * scale) or 1)
+    rows, columns = form.size
     return size, (max(rows - size[0], 0) // 2 - cut[0], max(columns - size[1], 0) // 2 - cut[1])

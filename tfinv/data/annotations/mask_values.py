@@ -78,13 +78,16 @@ class MaskSet(LabelSet):
     @functools.cached_property
     def _meaning(self) -> _Meaning:
         pixels: Counter[int] = Counter()
-        flat: Counter[int] = Counter()  # the pixels inside an area of one value
+        flat: Counter[int] = Counter()  # of masks that may be blurred: those in areas of one value
         by_mask = {}
-        for position in self.surveyed:
+        for position in dict.fromkeys([*self.surveyed, *range(len(self))]):
+            if len(by_mask) >= _MASKS_TO_SURVEY and max(pixels) > 0:  # objects may be rare
+                break
             mask = self.stored(position)
             by_mask[position] = set(own := _counts(mask))
             pixels.update(own)
-            flat.update(_counts(mask[_is_flat(mask)]))
+            if self.is_lossy(position) or any(_LARGEST_USUAL_CLASS < v < _WHITE for v in own):
+                flat.update(_counts(mask[_is_flat(mask)]))
         values = sorted(value for value in pixels if value >= 0)
         richest = self.name_of(max(by_mask, key=lambda position: len(by_mask[position])))
         lit = [value for value in values if value]

@@ -4,6 +4,7 @@ A *deep* file has more than 8 bits a value, and does not say what stands for bla
 """
 
 import contextlib
+import functools
 import io
 import re
 import struct
@@ -77,9 +78,14 @@ def decode(file: File, form: ImageForm) -> NDArray[np.float32]:
     return np.asarray(np.broadcast_to(pixels, (*form.size, channels)), np.float32)
 
 
-def orientation_of(file: File) -> tuple[tuple[int, int], int]:
+def orientation_of(path: Path) -> tuple[tuple[int, int], int]:
     """Returns its upright height and width, and the EXIF orientation that makes it upright."""
-    with open_image(file) as image:
+    return _orientation(path, path.stat().st_mtime_ns)
+
+
+@functools.lru_cache(2**14)  # a PNG is decoded to look for its EXIF data
+def _orientation(path: Path, _changed: int) -> tuple[tuple[int, int], int]:
+    with open_image(path) as image:
         orientation = image.getexif().get(_TAG.Orientation, 1)
         is_turned = orientation in ON_ITS_SIDE and image.format != "TIFF"  # Pillow has turned that
         return image.size if is_turned else (image.height, image.width), orientation

@@ -108,7 +108,7 @@ class _MaskFiles(MaskSet):
         return str(self.files.root / masks[0])
 
     @functools.cached_property
-    def class_names(self) -> Mapping[int, str]:  # type: ignore[override]
+    def class_names(self) -> Mapping[int, str]:
         numbers, names = super().class_names, self.files.class_names()
         if 0 in names and max(numbers, default=0) == len(names):  # it lists only the objects
             names = {number + 1: name for number, name in names.items()}
@@ -122,9 +122,11 @@ class _MaskFiles(MaskSet):
         by_index = self._has_indices
         with self._opened(position) as image:
             ImageOps.exif_transpose(image, in_place=True)
-            values = _values(image, by_index)
+            return _values(image, by_index)
+
+    def label(self, position: int) -> NDArray[np.int16]:
         photo = self.files.root / self.pairs[position][0]
-        return upright_mask(values, photo, self.name_of(position))
+        return upright_mask(super().label(position), photo, self.name_of(position))
 
     @functools.cached_property
     def _has_indices(self) -> bool:
@@ -157,8 +159,8 @@ def _values(image: Image.Image, by_index: bool) -> NDArray[Any]:
         return np.asarray(image).astype(np.int32)
     red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA"), np.int32), 2, 0)
     if image.format in ("JPEG", "MPO"):  # which tints even grey
-        return np.maximum.reduce([red, green, blue])
+        return np.asarray(np.max([red, green, blue], axis=0))
     is_grey = (red == green) & (green == blue)
     values = np.where(is_grey, red, COLOURED + (red << 16) + (green << 8) + blue)
     is_drawn_in_alpha = alpha.min() < 255 and not values[alpha > 0].any()
-    return alpha if is_drawn_in_alpha else values * (alpha > 0)
+    return np.asarray(alpha if is_drawn_in_alpha else values * (alpha > 0))

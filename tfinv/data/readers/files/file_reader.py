@@ -307,7 +307,7 @@ class FileListing(Listing):
             positions=kept,
             decoder=reader.decode_again,
             groups=None if reader.groups is None else reader.groups[kept],
-            annotations=files.annotations and Annotations(files.annotations, kept),
+            annotations=Annotations(files.annotations, kept) if files.annotations else None,
         )
         if not self.class_names:
             return data
