@@ -79,7 +79,7 @@ class MaskSet(LabelSet):
     def _meaning(self) -> _Meaning:
         pixels: Counter[int] = Counter()
         flat: Counter[int] = Counter()  # of masks that may be blurred: those in areas of one value
-        by_mask = {}
+        by_mask: dict[int, set[int]] = {}
         for position in dict.fromkeys([*self.surveyed, *range(len(self))]):
             if len(by_mask) >= _MASKS_TO_SURVEY and max(pixels) > 0:  # objects may be rare
                 break
