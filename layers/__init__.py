@@ -16,6 +16,7 @@ from tfinv.layers.rotation import RotationConv2D, RotationPooling
 from tfinv.layers.routing import dynamic_routing, squash
 from tfinv.layers.sampling import affine_grid, bilinear_sample
 from tfinv.layers.transformer import SpatialTransformer
+from tfinv.layers.upsampling import CenteredUpSampling2D
 
 __all__ = [
     "AveragedMoves",
@@ -25,6 +26,7 @@ __all__ = [
     "Canonicalize",
     "CapsuleLength",
     "CapsuleMask",
+    "CenteredUpSampling2D",
     "CircularPadding2D",
     "DenseCapsules",
     "MarginLoss",

@@ -41,8 +41,9 @@ class RotationConv2D(keras.layers.Layer):
     flips, and approximate for other angles, so keep augmenting.
 
     The first such layer takes an ordinary image. Later ones take the maps of an earlier one, and
-    must have the same `rotations` and `mirrors`. Batch normalisation, activations, dropout, `Add`
-    and `BlurPool2D(centered=True)` may stand between them. `RotationPooling` ends the stack.
+    must have the same `rotations` and `mirrors`. Batch normalisation, activations, dropout, `Add`,
+    `Concatenate` along the channels, `BlurPool2D(centered=True)` and `CenteredUpSampling2D` may
+    stand between them. `RotationPooling` ends the stack.
 
     Args:
         filters: Number of filters. The layer costs as much as a `Conv2D` with
@@ -219,7 +220,8 @@ class RotationPooling(keras.layers.Layer):
     """Pools the maps of `RotationConv2D` over their orientations.
 
     The result is an ordinary feature map, which still turns with the image. A global pool after
-    it makes the network invariant; `Flatten` or a plain convolution loses the symmetry.
+    it makes the network invariant; `Flatten` or a plain convolution larger than 1x1 loses the
+    symmetry.
 
     Args:
         mode: `"max"` or `"mean"`.

@@ -87,6 +87,7 @@ def with_every_layer():
         layers.Recenter()(images),
         layers.SpatialTransformer()(images),
         layers.RotationPooling()(oriented),
+        layers.CenteredUpSampling2D()([layers.BlurPool2D(centered=True)(oriented), oriented]),
         layers.Canonicalize(inner)(images),
         layers.Canonicalize(inner, combine="weighted", thumbnail=4, judge="layout")(images),
         layers.AveragedMoves(inner, [(10, 1.1, 1, 0)], margin=9)(images),

@@ -2,15 +2,23 @@
 
 import keras
 import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 from keras import layers
 from support import TINY, assert_close, turned
 
 import tfinv
+from tfinv.graph.converters import write_file
 from tfinv.graph.copying import sublayers
 from tfinv.graph.plain_convolutions import with_plain_convolutions
-from tfinv.layers import BlurPool2D, Canonicalize, RotationConv2D, RotationPooling
+from tfinv.layers import (
+    BlurPool2D,
+    Canonicalize,
+    CenteredUpSampling2D,
+    RotationConv2D,
+    RotationPooling,
+)
 
 
 def nudged(model, random):
@@ -44,6 +52,33 @@ def test_the_plain_twin_of_a_nested_residual_network_gives_its_outputs(random):
     assert_close(plain(images), model(images), 1e-4)
     kinds = [type(layer) for layer in sublayers(plain)]
     assert (kinds.count(layers.Conv2D), kinds.count(RotationConv2D)) == (3, 0)
+
+
+def u_net(size):
+    images = keras.Input((*size, 1))
+    skip = RotationConv2D(2, 3, rotations=4, padding="same", activation="tanh")(images)
+    x = RotationConv2D(3, 3, rotations=4, padding="same")(BlurPool2D(centered=True)(skip))
+    x = layers.Concatenate()([CenteredUpSampling2D()([x, skip]), skip])
+    x = RotationConv2D(2, 1, rotations=4)(layers.BatchNormalization()(x))
+    return keras.Model(images, RotationPooling()(x))
+
+
+def test_the_plain_twin_of_a_u_net_gives_its_outputs(random):
+    model, images = nudged(u_net((7, 10)), random), random.random((2, 7, 10, 1), "float32")
+    plain = with_plain_convolutions(model)
+    assert_close(plain(images), model(images), 1e-4)
+    assert RotationConv2D not in map(type, sublayers(plain))
+
+
+def test_a_u_net_of_open_size_converts_to_onnx(tmp_path, random):
+    model = nudged(u_net((None, None)), random)
+    function = tf.function(lambda x: model(x), [tf.TensorSpec(model.input_shape, name="x")])
+    write_file(function, "unet", "onnx", tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    images = random.random((2, 7, 10, 1), "float32")
+    for quarters in range(4):
+        (found,) = session.run(None, {"x": turned(images, quarters)})
+        assert_close(found, turned(model(images).numpy(), quarters), 1e-4)
 
 
 def test_a_steerable_export_holds_plain_convolutions_and_stays_invariant(tmp_path, random):

@@ -35,6 +35,18 @@ class Case:
         arguments = {k: v() if callable(v) else v for k, v in self.arguments.items()}
         return self.layer(**arguments, **extra)
 
+    @property
+    def takes_a_skip(self):
+        return self.layer is layers.CenteredUpSampling2D
+
+    def wired(self, **extra):
+        """Returns the layer, behind the pool that it undoes if it takes two inputs."""
+        layer = self.make(**extra)
+        if not self.takes_a_skip:
+            return layer
+        pool = layers.BlurPool2D(strides=layer.size, centered=True, **extra)
+        return lambda inputs: layer([pool(inputs), inputs])
+
     def resized(self, change):
         """Returns the shape with each spatial size changed."""
         sides = 2 if self.shape == ORIENTED_MAPS else len(self.shape) - 1
@@ -47,7 +59,7 @@ class Case:
     def model(self, shape=None, **extra):
         """Returns a functional model whose weights are the same each time, and none of them 0."""
         inputs = keras.Input(shape or self.shape)
-        model = keras.Model(inputs, self.make(**extra)(inputs))
+        model = keras.Model(inputs, self.wired(**extra)(inputs))
         random = np.random.default_rng(0)
         for weight in model.weights:
             weight.assign(random.normal(weight.name == "moving_variance", 0.08, weight.shape))
@@ -67,6 +79,7 @@ CASES = [
     Case(layers.BlurPool1D, (9, 2), {"kernel_size": 4, "padding_mode": "zeros"}),
     Case(layers.BlurPool2D, IMAGE, {"kernel_size": 5, "strides": (2, 3), "same_window": 3}),
     Case(layers.BlurPool2D, ORIENTED_MAPS, {"centered": True}, tag="-centered"),
+    Case(layers.CenteredUpSampling2D, ORIENTED_MAPS, {"size": 3}),
     Case(layers.BlurPool3D, (3, 5, 4, 2), {"padding_mode": "replicate"}),
     Case(layers.MaxBlurPool2D, IMAGE, {"pool_size": 3, "kernel_size": 2, "padding": "same"}),
     Case(layers.PolyphasePool2D, IMAGE, {"strides": (2, 3), "kernel_size": 2}),
@@ -134,7 +147,7 @@ def test_sequential_functional_and_subclassed_use_agree(case):
     class Subclassed(keras.Model):
         def __init__(self):
             super().__init__()
-            self.inner = case.make()
+            self.inner = case.wired()
 
         def call(self, inputs):
             return self.inner(inputs)
@@ -143,7 +156,8 @@ def test_sequential_functional_and_subclassed_use_agree(case):
     expected = array(functional(case.batch()))
     assert expected.std() > 0.001
     assert functional.output_shape == (None, *expected.shape[1:])
-    for model in (keras.Sequential([case.make()]), Subclassed()):
+    sequential = [] if case.takes_a_skip else [keras.Sequential([case.make()])]
+    for model in (*sequential, Subclassed()):
         model(case.batch())
         model.set_weights(functional.get_weights())
         assert_close(model.predict(case.batch(), batch_size=2, verbose=0), expected)
@@ -223,7 +237,7 @@ def test_config_round_trip(case):
     copy.set_weights(model.get_weights())
     assert_close(copy(case.batch()), model(case.batch()), 0)
     for name in case.arguments.keys() - NETWORKS:
-        assert getattr(copy.layers[1], name) == getattr(model.layers[1], name)
+        assert getattr(copy.layers[-1], name) == getattr(model.layers[-1], name)
 
 
 def test_saved_models_reload_in_a_new_process_that_imports_only_tfinv(tmp_path):
@@ -262,6 +276,8 @@ def test_saved_model_export(case, tmp_path):
         (layers.BlurPool2D, "strides", (1, 2, 3)),
         (layers.BlurPool1D, "strides", 1.5),
         (layers.BlurPool3D, "padding_mode", "wrap"),
+        (layers.CenteredUpSampling2D, "size", 0),
+        (layers.CenteredUpSampling2D, "size", (2, 3)),
         (layers.MaxBlurPool2D, "padding", "full"),
         (layers.PolyphasePool2D, "strides", True),
         (layers.CircularPadding2D, "padding", -1),
