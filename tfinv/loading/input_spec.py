@@ -84,7 +84,9 @@ class InputSpec(Options):
         None, "The height and width to resize images to. Image files default to its own.", "H W"
     )
     resize: Resize | None = option(
-        None, "crop keeps the aspect ratio, and takes the centre. Default stretch.", "stretch|crop"
+        None,
+        "crop takes the centre, and letterbox adds a grey border. Default stretch.",
+        "stretch|crop|letterbox",
     )
     resized_by: Annotated[str, AfterValidator(_library)] | None = option(
         None, f"What resized its training images: {', '.join(RESIZED_BY)}.", "NAME"

@@ -120,7 +120,8 @@ def _taken_as_stated(model: Model) -> Iterator[str]:
     """Yields a sentence for what its metadata has settled, and one for a class that was added."""
     metadata = model.metadata
     given = model.input_spec
-    resizing = "centre crop" if model.preprocessing.resize == "crop" else "resizing"
+    fits = {"crop": "centre crop", "letterbox": "letterbox"}
+    resizing = fits.get(model.preprocessing.resize, "resizing")
     taken = {
         "class names": metadata.labels and not given.class_names,
         "normalisation": metadata.normalisation and not given.states_range,

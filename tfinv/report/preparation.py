@@ -96,7 +96,7 @@ def _resized_by_pillow(form: ImageForm) -> list[str]:
 
 def _border(form: ImageForm, rows: object, columns: object) -> list[str]:
     height, width = form.size
-    levels = [round(255 * each) for each in form.fill]
+    levels = [round(255 * each) for each in form.border_colour]
     colour = levels[0] if form.channels == 1 else tuple(levels * (3 // len(levels)))
     across = f"-left if {columns} > {width} else ({width} - {columns}) // 2"
     down = f"-top if {rows} > {height} else ({height} - {rows}) // 2"
@@ -116,7 +116,7 @@ def _size(form: ImageForm, own_size: str) -> tuple[list[str], tuple[object, obje
     if form.resize == "stretch":
         return [], (rows, columns)
     side = "max" if form.resize == "crop" else "min"
-    quotient = ("round({} / {})" if form.rounding == "timm" else "{} // {}").format
+    quotient = ("{} // {}" if form.rounds_size_down else "round({} / {})").format
     lines = [
         f"height, width = {own_size}",
         f"rows, columns = {side}({rows}, {quotient(f'height * {columns}', 'width')}), "

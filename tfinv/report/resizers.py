@@ -12,7 +12,12 @@ from tfinv.results.verdicts import is_main
 from tfinv.results.wording import Wording, listed
 from tfinv.transforms.files import RESIZERS, Resizer
 
-_FITS = {"stretch": "a stretch", "crop": "a crop of the centre", "border": "a fit with a border"}
+_FITS = {
+    "stretch": "a stretch",
+    "crop": "a crop of the centre",
+    "border": "a fit with a border",
+    "letterbox": "a letterbox",
+}
 _FILTERS = {
     "bilinear": "an anti-aliased bilinear filter",
     "bicubic": "an anti-aliased bicubic filter",

@@ -45,7 +45,9 @@ class DataChoices(Options):
     )
     image_size: ImageSize | None = option(None, "The height and width to resize images to.", "H W")
     resize: Resize = option(
-        "stretch", "crop keeps the aspect ratio, and takes the centre.", "stretch|crop"
+        "stretch",
+        "crop takes the centre, and letterbox adds a grey border.",
+        "stretch|crop|letterbox",
     )
     pad: Pad = option(0, "Zeros on each side. Default: the preset's, and 0 for photos.", "PX")
     pixel_range: BlackAndWhite | None = option(None, PIXEL_RANGE_HELP, "LO HI")

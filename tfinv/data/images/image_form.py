@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 Size: TypeAlias = tuple[int, int]
 PixelRange: TypeAlias = tuple[float, float]
-Resize: TypeAlias = Literal["stretch", "crop"]
-Fit: TypeAlias = Literal["stretch", "crop", "border"]
+Resize: TypeAlias = Literal["stretch", "crop", "letterbox"]
+Fit: TypeAlias = Literal["stretch", "crop", "letterbox", "border"]
 Rounding: TypeAlias = Literal["torchvision", "transformers", "timm"]
 Resampling: TypeAlias = Literal["bilinear", "bicubic", "aliased", "nearest"]
 
@@ -40,6 +40,7 @@ RESIZED_BY: Mapping[str, Resampling] = {
 }
 """Each library's default filter. Keras has two, so its functions are named instead."""
 
+_LETTERBOX_GREY = 114 / 255
 _GRAPH_KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 
 
@@ -71,7 +72,8 @@ class ImageForm:
         image_size: Height and width, or None to go by the images.
         channels: For image files: 1 or 3, or None to go by the files.
         resize: `"crop"` keeps the aspect ratio, and cuts off what does not fit. `"border"` keeps
-            it, and fills what the image leaves free.
+            it, and fills what the image leaves free. `"letterbox"` is YOLO's border, which has its
+            own rounding and fill.
         crop_fraction: Resize to `image_size / crop_fraction`, then take the centre.
         resampling: The filter. `"bilinear"` and `"bicubic"` are anti-aliased as in Pillow, and
             `"aliased"` is bilinear without that.
@@ -113,7 +115,15 @@ class ImageForm:
 
     @property
     def has_border(self) -> bool:
-        return self.resize == "border" or self.crop_fraction > 1
+        return self.resize in ("border", "letterbox") or self.crop_fraction > 1
+
+    @property
+    def border_colour(self) -> tuple[float, ...]:
+        return (_LETTERBOX_GREY,) if self.resize == "letterbox" else self.fill
+
+    @property
+    def rounds_size_down(self) -> bool:
+        return self.rounding != "timm" and self.resize != "letterbox"
 
     def placement(self, height: int, width: int) -> tuple[Size, Size]:
         """Returns the size to resize such an image to, and the top left corner of the part to keep.
@@ -123,7 +133,7 @@ class ImageForm:
         rows, columns = self.uncropped_size
         if self.resize != "stretch":
             side = max if self.resize == "crop" else min
-            whole = round if self.rounding == "timm" else math.floor
+            whole = math.floor if self.rounds_size_down else round
             rows, columns = (
                 side(rows, whole(height * columns / width)) or 1,
                 side(columns, whole(width * rows / height)) or 1,
@@ -139,7 +149,7 @@ class ImageForm:
         shape = library.shape(kept)
         free = self.size[0] - shape[-3], self.size[1] - shape[-2]
         margins = [(0, 0)] * (len(kept.shape) - 3) + [(x // 2, x - x // 2) for x in free] + [(0, 0)]
-        fill = np.interp(self.fill, (0, 1), levels).astype(np.float32)
+        fill = np.interp(self.border_colour, (0, 1), levels).astype(np.float32)
         fill = fill if len(fill) == kept.shape[-1] else fill.mean()
         return library.pad(kept - fill, margins) + fill
 
@@ -218,7 +228,7 @@ def _kept_in_graph(image: Tensor, form: ImageForm) -> Tensor:
     own = tf.shape(image, tf.int64)[:2]
     resized = tf.constant(form.uncropped_size, tf.int64)
     if form.resize != "stretch":
-        whole = tf.round if form.rounding == "timm" else tf.floor
+        whole = tf.floor if form.rounds_size_down else tf.round
         scaled = tf.cast(whole(own * tf.reverse(resized, [0]) / tf.reverse(own, [0])), tf.int64)
         resized = (tf.maximum if form.resize == "crop" else tf.minimum)(resized, scaled)
         resized = tf.maximum(resized, 1)
