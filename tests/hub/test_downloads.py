@@ -67,10 +67,15 @@ def test_a_model_with_no_converter_runs_in_transformers():
     assert model.predict(PIXELS).shape == (2, 1000)
 
 
-@pytest.mark.parametrize("name", ["facebook/dinov2-small", "facebook/detr-resnet-50"])
-def test_a_backbone_and_a_detector_are_no_classifiers(name):
-    with pytest.raises(InputError, match="is no image classifier"):
-        tfinv.load(f"hf://{name}")
+@pytest.mark.parametrize(
+    ("name", "task", "shape"),
+    [("dinov2-small", "embeddings", (384,)), ("detr-resnet-50", "boxes", (300, 6))],
+)
+def test_a_backbone_and_a_detector_show_their_task(name, task, shape):
+    images = np.random.default_rng(0).random((2, 56, 70, 3), "float32")
+    model = tfinv.load(f"hf://facebook/{name}", image_size=(56, 70)).fitted_to(images, "these")
+    assert (model.task.name, model.preprocessing.canvas) == (task, (56, 70))
+    assert model.predict(images).shape == (2, *shape)
 
 
 def test_a_converted_model_is_kept_and_a_damaged_copy_is_replaced(resnet, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""keras-hub's classifiers as ordinary functional models.
+"""keras-hub's classifiers and segmenters as ordinary functional models.
 
 keras-hub preprocesses in `predict` and `fit`, but not when the model is called. A layer tap, a
 training step and an export would each see other values than scoring does. So its preprocessing
@@ -20,20 +20,34 @@ from tfinv.graph.taps import replay
 from tfinv.spelling import spell
 
 
-def without_preprocessor(model: keras.Model) -> keras.Model:
-    """Returns a model whose call is a keras-hub classifier's `predict`, and any other as it is."""
+def is_hub_task(model: keras.Model, name: str) -> bool:
     keras_hub = sys.modules.get("keras_hub")
-    if keras_hub is None or not isinstance(model, keras_hub.models.ImageClassifier):
+    return keras_hub is not None and isinstance(model, getattr(keras_hub.models, name))
+
+
+def is_segmenter(model: keras.Model) -> bool:
+    """Segment Anything, which also takes prompts, does not count."""
+    return is_hub_task(model, "ImageSegmenter") and len(model.inputs) == 1
+
+
+def without_preprocessor(model: keras.Model) -> keras.Model:
+    """Returns a model whose call is such a model's `predict`, and any other as it is."""
+    keras_hub = sys.modules.get("keras_hub")
+    if keras_hub is None or not (is_segmenter(model) or is_hub_task(model, "ImageClassifier")):
         return model
     converter = getattr(model.preprocessor, "image_converter", None)
     if converter is None:
         return with_front(model, [])
-    if type(converter).call is not keras_hub.layers.ImageConverter.call:
-        raise InputError(
-            f"{model.name} has a {type(converter).__name__} with steps of its own. Set its "
-            f"`preprocessor` to None, and describe its input with {spell('input_range')}, "
-            f"{spell('mean')} and {spell('std')}."
-        )
+    parts = [(converter, keras_hub.layers.ImageConverter)]
+    if is_segmenter(model):
+        parts.append((model.preprocessor, keras_hub.models.ImageSegmenterPreprocessor))
+    for part, usual in parts:
+        if type(part).call is not usual.call:
+            raise InputError(
+                f"{model.name} has a {type(part).__name__} with steps of its own. Set its "
+                f"`preprocessor` to None, and describe its input with {spell('input_range')}, "
+                f"{spell('mean')} and {spell('std')}."
+            )
     scale = np.array(1.0 if converter.scale is None else converter.scale)
     offset = np.array(0.0 if converter.offset is None else converter.offset)
     front = [layers.Rescaling(scale.tolist(), offset.tolist(), name="hub_image_converter")]

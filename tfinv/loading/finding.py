@@ -126,8 +126,10 @@ class LazyModel:
             model = Model(self.name, self.adapter.open(self.path, self.card, objects), self.card)
         else:
             model = Model(self.name, self.adapter(self.instance), self.card)
-        if self.card.preprocessing:
-            return model
+        if self.card.preprocessing:  # which leaves open only how its outputs are read
+            left_open = {"threshold"} | {"task"} & set(self.adapter.adjustable if self.path else ())
+            given = InputSpec.of(self.input_spec.model_dump(include=left_open, exclude_unset=True))
+            return replace(model, input_spec=model.input_spec.filled_from(given))
         input_spec = model.input_spec.filled_from(self.input_spec)
         return replace(model, input_spec=input_spec, metadata=self.metadata)
 

@@ -31,7 +31,7 @@ from tfinv.tasks.class_scores import OutputKind
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.masks import Masks
 from tfinv.tasks.table import task_of
-from tfinv.tasks.task import Frame, Task
+from tfinv.tasks.task import Frame, Head, Task
 
 if TYPE_CHECKING:
     import keras
@@ -101,6 +101,15 @@ class Model:
         canvas = self.card.preprocessing.canvas if self.card.preprocessing else (0, 0)
         names = self.class_names or ()
         return Frame(canvas, self.adapter.layout, self.input_spec.threshold, names)
+
+    @property
+    def head(self) -> Head:
+        return self.metadata.head or self.adapter.head
+
+    @property
+    def named_task(self) -> str | None:
+        """The one that the user names, or else the one that its file or its library states."""
+        return self.input_spec.task or self.head.task
 
     @property
     def classification(self) -> Classification:
@@ -201,7 +210,7 @@ class Model:
             is_known = self.input_spec.resized_by or self.metadata.form
             card = replace(card, is_resizing_assumed=not is_known)
         fitted = replace(self, card=card, feeding=feeding)
-        if fitted.output:
+        if fitted.output and (self.feeding or not self.input_spec.task):
             return fitted
         output, width = recognise_task(fitted, images, data_classes)
         fitted = replace(fitted, card=replace(card, output=output))

@@ -59,18 +59,18 @@ def recognise_task(model: "Model", images: Images, data_classes: int) -> tuple[s
         pairs = (np.asarray(tried(task, pair)[1]) for pair in part.reshape(-1, 2))
         return len(part), np.concatenate(list(map(np.atleast_1d, pairs)))
 
-    given = model.input_spec
+    named = model.named_task
     classes = len(model.class_names or ()) or data_classes
-    for task in [task_named(given.task)] if given.task else TASKS:
+    for task in [task_named(named)] if named else TASKS:
         trials = [tried(task, part) for part in np.split(positions, counts[:1])]
         sample = OutputSample(
             model.name,
             trials,
-            model.adapter.head,
+            model.head,
             classes,
-            given.scores,
+            model.input_spec.scores,
             model.frame,
-            bool(given.task),
+            bool(named),
         )
         if kind := task.recognise(sample):
             break
@@ -153,14 +153,14 @@ def _name_of_scores(model: "Model", answer: Any, task: type[Task] | None = None)
         return names[0]
     if wanted is None and "logits" in names and hasattr(answer, "logits"):  # as in transformers
         return "logits"
-    is_known = model.output or model.input_spec.task
+    is_known = model.output or model.named_task
     usual = (task or type(model.task)).output_names if is_known else ()
     if wanted is None and (found := [name for name in usual if name in names]):
         return found[0]
     if wanted is None:
         raise InputError(
             f"{model.name} has several outputs: {', '.join(names)}. Say which holds the class "
-            f"scores with {spell('output')}."
+            f"scores, the masks or the embedding with {spell('output')}."
         )
     if wanted.isdecimal() and int(wanted) < len(names):
         return names[int(wanted)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfinv.statistics import mean_share_interval, student_interval
-from tfinv.tasks.box_forms import box_kind, no_boxes, read_boxes
+from tfinv.tasks.box_forms import BOX_KINDS, box_kind, no_boxes, read_boxes
 from tfinv.tasks.box_matching import BoxPairs, Detections, hull, lies_within
 from tfinv.tasks.task import (
     BeforeAndAfter,
@@ -37,7 +37,7 @@ class Boxes(Task):
     """The task of a detector. `read_boxes` gives the form of its outputs, and of its labels."""
 
     name = "boxes"
-    outputs = ("box_lists",)
+    outputs = BOX_KINDS
     reads_all_outputs = True
     moves_with_image = True
     part_column = "subset"
@@ -75,13 +75,13 @@ class Boxes(Task):
 
     @classmethod
     def recognise(cls, sample: OutputSample) -> str | None:
-        kind = box_kind(sample.trials[0][1])
+        kind = box_kind(sample)
         if kind is None and sample.is_named:
-            raise no_boxes(sample.model)
+            raise no_boxes(sample.model, sample.trials[0][1])
         return kind
 
     def read(self, returned: object, count: int, model: str) -> Outputs:
-        return read_boxes(returned, count, self.frame, model)
+        return read_boxes(returned, str(self.output), count, self.frame, model)
 
     def decode(self, outputs: Outputs) -> Outputs:
         """Returns the same rows, with only the confident boxes."""

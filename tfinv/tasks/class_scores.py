@@ -17,7 +17,7 @@ _SOFTMAX_LEVELS = 256
 _FEWEST_FEATURES = 32
 _USUAL_STEP_OF_FEATURES = 64
 _LARGEST_BINARY_LOGIT = 30
-_REGRESSION_LOSS = re.compile(r"^m(s|a|ap|sl)e$|mean.*error|huber|log_?cosh|cosine")
+REGRESSION_LOSS = re.compile(r"^m(s|a|ap|sl)e$|mean.*error|huber|log_?cosh|cosine")
 
 
 def checked_scores(scores: Any, count: int, name: str) -> NDArray[np.float32]:
@@ -68,7 +68,7 @@ def output_kind(scores: NDArray[np.float32], head: Head, class_count: int = 0) -
         return "sigmoids"
     if width > 1 and in_range and _sums_to_one(scores):
         return "probabilities"
-    if _REGRESSION_LOSS.search(head.loss) or (
+    if REGRESSION_LOSS.search(head.loss) or (
         width > 1 and head.is_linear and "binary" in head.loss
     ):
         return "values"

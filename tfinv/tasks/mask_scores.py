@@ -9,6 +9,7 @@ from PIL import Image
 
 from tfinv.errors import InputError
 from tfinv.spelling import spell
+from tfinv.tasks.class_scores import REGRESSION_LOSS
 from tfinv.tasks.task import Frame, OutputSample
 
 MOST_CLASSES = 256
@@ -73,7 +74,8 @@ def mask_kind(sample: OutputSample) -> str | None:
     else:
         kind = "mask_sigmoids" if is_in_range else "mask_logits"
     is_plain = kind in ("mask_classes", "mask_probabilities") or (channels == 1 and is_in_range)
-    is_plain |= "crossentropy" in head.loss and channels != 3
+    is_plain |= "categorical" in head.loss or ("crossentropy" in head.loss and channels != 3)
+    is_plain &= not REGRESSION_LOSS.search(head.loss)  # as a denoiser has
     is_large = (_stride(masks.shape[1:3], sample.frame.canvas) or 0) <= _LARGEST_PLAIN_STRIDE
     return kind if sample.is_named or (is_plain and is_large) else None
 

@@ -52,12 +52,14 @@ class Head:
         is_linear: Whether that layer has weights and no activation.
         gives_lengths: Whether it takes the lengths of capsules.
         loss: The name of what the model was trained with, in lower case.
+        task: The one that its file or its library states, which then counts as named.
     """
 
     activation: str | None = None
     is_linear: bool = False
     gives_lengths: bool = False
     loss: str = ""
+    task: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class OutputSample:
         trials: For two batches, how many images each had and what it returned.
         class_count: How many classes its names or the data have, or 0.
         stated: The kind of output that the user named, if any.
-        is_named: Whether the user named the task that is asked.
+        is_named: Whether the user or the model named the task that is asked.
     """
 
     model: str

@@ -15,6 +15,7 @@ from tfinv.loading.class_labels import IMAGENET_CLASSES, Labels, imagenet_lines,
 from tfinv.loading.export_layout import card_beside
 from tfinv.loading.hub.client import HubRepository, is_hub_model, is_hub_name
 from tfinv.loading.hub.config import HubConfig, read_hub_config
+from tfinv.loading.hub.heads import FEATURES
 from tfinv.loading.hub.libraries import install_command, is_installed, why_no_keras_hub
 from tfinv.loading.hub.own_library import OwnLibrary
 from tfinv.loading.hub.with_timm import Timm
@@ -23,13 +24,14 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.keras_file import CustomObjects
 from tfinv.runs.card import Card
 from tfinv.spelling import spell
+from tfinv.tasks.embeddings import Embeddings
 from tfinv.tasks.task import Head
 
 if TYPE_CHECKING:
     from tfinv.loading.drop_in.interface import DropIn, Saved
     from tfinv.loading.model import Model
 
-_ADJUSTABLE = ("image_size", "resize", "pad", "class_names")
+_ADJUSTABLE = ("image_size", "resize", "pad", "class_names", "task")
 
 
 class HubAdapter(KerasAdapter):
@@ -51,19 +53,21 @@ class HubAdapter(KerasAdapter):
         repository = HubRepository(path)
         card = Card(revision=repository.revision)
         if (config := read_hub_config(repository)) is None or config.preprocessing is None:
-            return card
-        _require_classifier(repository, config, given)
+            return _for_task(card, given)
+        _require_task(repository, config, given)
         labels = given.labels or config.labels
         if not labels and config.library == "timm" and config.class_count == IMAGENET_CLASSES:
             labels = Labels.parse(imagenet_lines())  # timm assumes the same
         own = config.preprocessing.unnormalised  # the model that is built normalises inside
-        return _adjusted(with_labels(replace(card, preprocessing=own), labels), given)
+        card = _adjusted(with_labels(replace(card, preprocessing=own), labels), given)
+        return _for_task(card, given)
 
     @classmethod
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
-        from tfinv.loading.hub.building import load_from_hub
+        from tfinv.loading.hub.building import load_from_hub, without_head
 
-        return cls(load_from_hub(_pinned(path, card)))
+        model = load_from_hub(_pinned(path, card))
+        return cls(without_head(model) if card.output in Embeddings.outputs else model)
 
 
 class HubModuleAdapter(PyTorchAdapter):
@@ -93,19 +97,24 @@ class HubModuleAdapter(PyTorchAdapter):
         if _is_repair(path):
             return _adjusted(Card.read(card_beside(path.resolve())), given)
         repository = HubRepository(path)
-        _require_classifier(repository, _config(repository), given)
-        origin = _own_library(repository)
+        _require_task(repository, _config(repository), given)
+        origin = _own_library(repository, Card())
         own = replace(origin.preprocessing(given), layout="channels_first")
         card = Card(preprocessing=own, revision=repository.revision)
-        return _adjusted(with_labels(card, origin.labels()), given)
+        return _for_task(_adjusted(with_labels(card, origin.labels()), given), given)
 
     @classmethod
     def open(cls, path: Path, card: Card, custom_objects: CustomObjects) -> Self:
-        origin = _own_library(_pinned(path, card))
+        origin = _own_library(_pinned(path, card), card)
         return cls(origin.module(), origin)
 
     @classmethod
     def require_keras(cls, name: str, path: Path | None, command: str) -> NoReturn:
+        if path and (task := _config(HubRepository(path)).head.task):
+            raise InputError(
+                f"`{command}` takes a classifier in Keras, and {name} gives {task} in PyTorch. "
+                "`audit` and `evaluate` take it as it is."
+            )
         reason = path and _why_not_keras(HubRepository(path))
         can_convert = path and not _is_repair(path) and not _config(HubRepository(path)).obstacle
         remedy = "Choose a model that keras-hub converts, such as hf://timm/resnet50.a1_in1k."
@@ -118,9 +127,9 @@ class HubModuleAdapter(PyTorchAdapter):
 
     @property
     def head(self) -> Head:
-        if self.origin.config.is_multi_label:
-            return Head("sigmoid")
-        return Head(is_linear=True, loss="categorical_crossentropy")
+        if self.origin.drops_head:
+            return FEATURES
+        return Head("sigmoid") if self.origin.config.is_multi_label else self.origin.config.head
 
     def copy(self, model: "Model") -> Adapter:
         return self._of(super().copy(model))
@@ -160,14 +169,15 @@ def _config(repository: HubRepository) -> HubConfig:
     return config
 
 
-def _own_library(repository: HubRepository) -> OwnLibrary:
+def _own_library(repository: HubRepository, card: Card) -> OwnLibrary:
     config = _config(repository)
     if not is_installed(config.library):
         raise InputError(
             f"{repository} needs {config.library} and PyTorch, as {_why_not_keras(repository)}. "
             f"{install_command(config.library)}"
         )
-    return (Timm if config.library == "timm" else Transformers)(repository, config)
+    library = Timm if config.library == "timm" else Transformers
+    return library(repository, config, drops_head=card.output in Embeddings.outputs)
 
 
 def _pinned(path: Path, card: Card) -> HubRepository:
@@ -175,13 +185,22 @@ def _pinned(path: Path, card: Card) -> HubRepository:
     return HubRepository(Path(card.revision) if card.revision and is_hub_name(path) else path)
 
 
-def _require_classifier(repository: HubRepository, config: HubConfig, given: InputSpec) -> None:
-    if config.may_be_regressor and not given.labels:
+def _require_task(repository: HubRepository, config: HubConfig, given: InputSpec) -> None:
+    if (own := config.head.task) and given.task not in (None, own):
+        raise InputError(f"{repository} gives {own}. Leave out {spell('task', given.task)}.")
+    if config.may_be_regressor and not given.labels and given.task != Embeddings.name:
         raise InputError(
             f"{repository} has a single label and no problem_type, so transformers trains it as a "
             f"regressor. If it is a binary classifier, name both classes with "
             f"{spell('class_names')}, that of a high output last."
         )
+
+
+def _for_task(card: Card, given: InputSpec) -> Card:
+    """By this card, `open` takes off a classifier's last layer."""
+    if given.task != Embeddings.name:
+        return card
+    return replace(card, output=Embeddings.outputs[0], class_names=None, class_aliases=None)
 
 
 def _adjusted(card: Card, given: InputSpec) -> Card:

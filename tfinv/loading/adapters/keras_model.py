@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -39,7 +40,8 @@ class KerasAdapter(Adapter):
     keras_model: "keras.Model"
 
     def __init__(self, model: "keras.Model") -> None:
-        from tfinv.graph.hub_tasks import without_preprocessor
+        from tfinv.graph.hub_tasks import is_hub_task, without_preprocessor
+        from tfinv.loading.adapters.keras_detector import KerasDetector
         from tfinv.loading.keras_ends import as_its_input, declared_shape, input_type, output_names
 
         super().__init__(model)
@@ -50,7 +52,13 @@ class KerasAdapter(Adapter):
         self._as_input = functools.partial(as_its_input, self.keras_model)
         self._forward = never_alone(lambda x: self.keras_model.predict_on_batch(self._as_input(x)))
         self._takes_levels = "int" in input_type(self.keras_model)  # Keras would round down
-        if is_tensorflow() and not (self.keras_model.run_eagerly or self._takes_levels):
+        self._detector = KerasDetector(model) if is_hub_task(model, "ObjectDetector") else None
+        if self._detector:
+            self._forward = self._detector
+            self.output_names = ()
+            if size := self._detector.image_size:
+                self.input_shape = (*size, self.input_shape[2])
+        elif is_tensorflow() and not (self.keras_model.run_eagerly or self._takes_levels):
             self.graph_format = "tensorflow"
 
     def predict(self, batch: Batch) -> object:
@@ -84,6 +92,8 @@ class KerasAdapter(Adapter):
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
         from tfinv.loading.keras_ends import run_stem
 
+        if self._detector:
+            return range_of(self._detector.preprocessed, shape)
         return range_of(functools.partial(run_stem, self.keras_model), shape)
 
     def own_resizing(self) -> ImageForm | None:
@@ -96,9 +106,11 @@ class KerasAdapter(Adapter):
 
     @functools.cached_property
     def head(self) -> Head:
+        from tfinv.graph.hub_tasks import is_segmenter
         from tfinv.loading.keras_ends import head_of
 
-        return head_of(self.keras_model)
+        head = head_of(self.keras_model)
+        return replace(head, task="masks") if is_segmenter(self.source) else head
 
     def copy(self, model: "Model") -> Adapter:
         """A CapsNet's copy has no decoder."""

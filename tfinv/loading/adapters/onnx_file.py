@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _LARGEST_TRACED_BATCH = 64
+_PIXEL_MASK = "pixel_mask"  # by which a DETR ignores the padding of a batch. Canvases have none
 # With it, onnxruntime 1.32 ends in a segmentation fault on some convolutions in float16.
 _CRASHING = ["FuseFp16InitializerToFp32NodeTransformer"]
 # Its errors open with the file's name and with the C++ function that raised them.
@@ -47,6 +48,8 @@ class OnnxAdapter(GraphAdapter):
         """`content` is run in place of the file's."""
         self._session = open_session(path, content)
         inputs = self._session.get_inputs()
+        self._pixel_mask = next((item for item in inputs if item.name == _PIXEL_MASK), None)
+        inputs = [item for item in inputs if item is not self._pixel_mask]
         super().__init__(path, {item.name: item.shape for item in inputs})
         if len(shape := inputs[0].shape) == 4 and not {shape[1], shape[3]} & {1, 3}:
             self._find_channels(shape)
@@ -55,10 +58,11 @@ class OnnxAdapter(GraphAdapter):
         maps = [item for item in outputs if item.type.startswith("seq(map(")]
         self._gives_maps = bool(maps)
         self.output_names = [item.name for item in maps or outputs]
-        declared = inputs[0].type
-        dtype = _FLOAT_TYPES.get(declared, declared[len("tensor(") : -1])
-        self.input_type = TensorType(np.dtype(dtype))
-        self.graph_format = "onnx" if self.takes_float_images and not maps else None
+        self.input_type = TensorType(_type_of(inputs[0]))
+        is_plain = self.takes_float_images and not maps and not self._pixel_mask
+        self.graph_format = "onnx" if is_plain else None
+        if self._pixel_mask:
+            self.why_unsavable = f"it also takes a {_PIXEL_MASK}"
         if maps:
             self.why_unsavable = "its scores leave it through a ZipMap"
 
@@ -82,7 +86,11 @@ class OnnxAdapter(GraphAdapter):
         return bool(re.match(rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]", first_bytes(path)))
 
     def run(self, batch: NDArray[Any]) -> Arrays:
-        outputs = self._session.run(self.output_names, {self.input_name: batch})
+        inputs = {self.input_name: batch}
+        if mask := self._pixel_mask:
+            sides = zip(known_sides(mask.shape), (len(batch), *batch.shape[2:]), strict=True)
+            inputs[mask.name] = np.ones([fixed or own for fixed, own in sides], _type_of(mask))
+        outputs = self._session.run(self.output_names, inputs)
         if self._gives_maps:
             outputs = [
                 np.array([[row[k] for k in sorted(row)] for row in each]) for each in outputs
@@ -124,6 +132,10 @@ class OnnxAdapter(GraphAdapter):
         from tfinv.loading.drop_in.onnx_file import save
 
         return save(drop_in, folder)
+
+
+def _type_of(tensor: Any) -> np.dtype[Any]:
+    return np.dtype(_FLOAT_TYPES.get(tensor.type, tensor.type[len("tensor(") : -1]))
 
 
 def open_session(path: Path, content: bytes | None = None) -> Any:

@@ -24,7 +24,9 @@ from tfinv.loading.adapters.adapter import (
     why_not_traced,
 )
 from tfinv.loading.adapters.pytorch_export import exported_input, run_in_parts
+from tfinv.loading.hub.heads import SEGMENTER, head_of_architecture
 from tfinv.loading.outputs import as_array, pick_output
+from tfinv.tasks.task import Head
 
 if TYPE_CHECKING:
     import keras
@@ -86,6 +88,17 @@ class PyTorchAdapter(Adapter):
 
     def read_input_range(self, shape: tuple[int, ...]) -> tuple[float, float] | None:
         return range_of(self._run_stem, shape)
+
+    @property
+    def head(self) -> Head:
+        """Only the libraries' own classes count, since a subclass may return anything."""
+        kind = type(self.source)
+        if kind.__module__.startswith("torchvision.models.segmentation."):
+            return SEGMENTER
+        if kind.__module__.startswith("transformers.models."):
+            head = head_of_architecture(kind.__name__, vars(self.source.config))
+            return head if head and head.task else Head()
+        return Head()
 
     def copy(self, model: "Model") -> Adapter:
         """Tries one step, since a module need not have gradients."""

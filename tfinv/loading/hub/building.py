@@ -12,7 +12,7 @@ from tfinv.backend import Tensor
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.errors import InputError, first_line
 from tfinv.graph.copying import sublayers
-from tfinv.graph.hub_tasks import with_front
+from tfinv.graph.hub_tasks import with_front, without_preprocessor
 from tfinv.graph.layer_kinds import window_of
 from tfinv.graph.taps import replay
 from tfinv.loading.hub.cache import converted
@@ -24,6 +24,7 @@ _PRESET_FILES = (
     *("metadata.json", "task.json", "preprocessor.json", "image_converter.json"),
     *("model.weights.h5", "task.weights.h5"),
 )
+_OTHER_TASKS = ("ObjectDetector", "ImageSegmenter")
 _VIT_EPSILON = 1e-12  # transformers' default
 
 
@@ -32,14 +33,34 @@ def load_from_hub(repository: HubRepository) -> keras.Model:
     if (config := read_hub_config(repository)) is None:
         for name in _PRESET_FILES:
             repository.fetch(name)
+        stated = str((repository.read_json("task.json") or {}).get("class_name"))
+        task = next((each for each in _OTHER_TASKS if stated.endswith(each)), "ImageClassifier")
         with _converting(repository, "hub") as models:
-            return models.ImageClassifier.from_preset(str(repository.folder))
+            return getattr(models, task).from_preset(str(repository.folder))
     if not find_spec("keras_hub"):
         import_library(
             "keras_hub", "hub", config.library
         )  # says what to install, before a download
     repository.fetch_weights()
     return converted(repository, lambda: _convert(repository, config))
+
+
+def without_head(classifier: keras.Model) -> keras.Model:
+    """Returns a model of the pooled features that the last layer gets."""
+    model = without_preprocessor(classifier)
+    *_, last = (layer for layer in model.layers if layer.weights)
+    if not isinstance(last, layers.Dense):
+        raise InputError(
+            f"{model.name} ends in no dense layer that tfinv could take off. Give a model that "
+            "returns its features."
+        )
+    plain = replay(
+        model,
+        lambda step, *args, **kw: (
+            args[0] if step is last or step.name == "tags" else step(*args, **kw)
+        ),
+    )
+    return keras.Model(plain.input, plain.output, name=model.name)
 
 
 @contextmanager

@@ -11,8 +11,10 @@ from tfinv.loading.class_labels import Labels
 from tfinv.loading.hub.architectures import timm_obstacle, transformers_obstacle
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
 from tfinv.loading.hub.feeding import normalising, of_timm, resizings
+from tfinv.loading.hub.heads import CLASSIFIER, FEATURES, head_of_config
 from tfinv.loading.hub.labels import stated_labels
 from tfinv.loading.hub.libraries import Library
+from tfinv.tasks.task import Head
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
@@ -31,6 +33,7 @@ class HubConfig:
 
     Attributes:
         values: Its `config.json`.
+        head: What it gives. That of a classifier states no task.
         is_multi_label: Whether each output is a tag of its own, and takes a sigmoid.
         may_be_regressor: Whether it has one output, and does not say what for.
         obstacle: Why keras-hub cannot convert it, in a clause.
@@ -41,6 +44,7 @@ class HubConfig:
     values: Mapping[str, Any]
     class_count: int
     labels: Labels | None
+    head: Head
     is_multi_label: bool
     may_be_regressor: bool
     obstacle: str | None = None
@@ -62,9 +66,13 @@ def read_hub_config(repository: HubRepository) -> HubConfig | None:
                 "and pass that model or save it as one file."
             )
         if "registered_name" in config:
-            _require_head(repository, repository.fetch("task.weights.h5") is not None)
+            if repository.fetch("task.weights.h5") is None:
+                raise InputError(
+                    f"{repository} is only a backbone of keras-hub. Pool its output in a Keras "
+                    "model of your own, or choose a preset for a task."
+                )
             return None
-        return _for_keras(repository, _classifier(repository, config))
+        return _for_keras(repository, _stated_by(repository, config))
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -92,12 +100,14 @@ def of_timm_config(config: Mapping[str, Any]) -> Preprocessing:
     return of_timm(_TIMM_DATA | _stated(config["pretrained_cfg"]))
 
 
-def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
+def _stated_by(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
     is_timm = config.get("model_type", "timm_wrapper") == "timm_wrapper"
     _require_no_code(repository, config)
-    if "model_type" in config:
-        _require_head(
-            repository, "ForImageClassification" in (config.get("architectures") or [""])[0]
+    if (head := head_of_config(config) if "model_type" in config else CLASSIFIER) is None:
+        raise InputError(
+            f"{repository} is a {(config.get('architectures') or [config['model_type']])[0]}, "
+            "which tfinv has no task for. Choose an image model for classification, features, "
+            "semantic segmentation or detection without text, or wrap this one in a function."
         )
     count = len(config.get("id2label") or ()) or config.get("num_labels", _TRANSFORMERS_CLASSES)
     if is_timm:
@@ -107,10 +117,11 @@ def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
         stated = (config.get("num_classes"), trained.get("num_classes"))
         default = count if "model_type" in config else _TIMM_CLASSES
         count = next((each for each in stated if each is not None), default)
-    _require_head(repository, count > 0)
+    if head == FEATURES or not count:
+        head, count = FEATURES, 0
     if count > MOST_CLASSES:
         raise ValueError(f"it has over {MOST_CLASSES:,} classes, the limit")
-    if (problem := config.get("problem_type")) == "regression":
+    if (problem := None if head.task else config.get("problem_type")) == "regression":
         raise InputError(
             f"{repository} is no image classifier: its configuration has the problem_type "
             "regression, so it does not choose among classes. Choose a model for classification."
@@ -119,15 +130,18 @@ def _classifier(repository: HubRepository, config: dict[str, Any]) -> HubConfig:
         "timm" if is_timm else "transformers",
         config,
         count,
-        stated_labels(config, count),
+        stated_labels(config, count, head.task != "boxes") if count else None,
+        head,
         is_multi_label=problem == "multi_label_classification" and count > 1,
-        may_be_regressor=count == 1 and "model_type" in config and not problem,
+        may_be_regressor=count == 1 and "model_type" in config and not (problem or head.task),
     )
 
 
 def _for_keras(repository: HubRepository, config: HubConfig) -> HubConfig:
     """Adds the obstacle, or else the preprocessing."""
     is_timm = config.library == "timm"
+    if config.head.task:
+        return replace(config, obstacle=f"it gives {config.head.task}")
     if obstacle := (timm_obstacle if is_timm else transformers_obstacle)(config.values):
         return replace(config, obstacle=obstacle)
     settings = {} if is_timm else read_processor(repository)[1]
@@ -173,12 +187,4 @@ def _require_no_code(repository: HubRepository, settings: Mapping[str, Any]) -> 
         raise InputError(
             f"{repository} needs code from its repository, which tfinv never runs. If you trust "
             "it, load it yourself, and give the module as FILE.py:FUNCTION or in Python."
-        )
-
-
-def _require_head(repository: HubRepository, has_head: bool) -> None:
-    if not has_head:
-        raise InputError(
-            f"{repository} is no image classifier: it has no trained layer that gives class "
-            "scores. Choose a model for image classification."
         )

@@ -12,14 +12,16 @@ _WORDNET_ID = re.compile(r"n[0-9]{8}")
 _IMAGENET_WORDS = {0: "tench", 217: "english springer", 701: "parachute", 999: "toilet tissue"}
 
 
-def stated_labels(config: Mapping[str, Any], count: int) -> Labels | None:
+def stated_labels(
+    config: Mapping[str, Any], count: int, one_is_binary: bool = True
+) -> Labels | None:
     """Returns None if the config names no class, or has only transformers' `LABEL_0` and so on."""
     tables = {**(config.get("pretrained_cfg") or {}), **config}
     stated = tables.get("label_names") or tables.get("labels") or tables.get("id2label")
     names = _in_order(stated, count) if isinstance(stated, dict) else list(map(str, stated or ()))
     if all(map(_PLACEHOLDER.fullmatch, names)):
         return None
-    if count == len(names) == 1:  # the one logit of a binary classifier
+    if one_is_binary and count == len(names) == 1:  # the one logit of a binary classifier
         names = [f"not {names[0]}", names[0]]
     if isinstance(words := tables.get("label_descriptions"), dict):
         return _described(names, [str(words.get(name, name)) for name in names])

@@ -23,9 +23,13 @@ class OwnLibrary(ABC):
 
     The library gets the tensors from tfinv and never the model's name, so it neither fetches nor
     unpickles anything.
+
+    Attributes:
+        drops_head: Whether a classifier gives the features that its last layer would get.
     """
 
-    def __init__(self, repository: HubRepository, config: HubConfig) -> None:
+    def __init__(self, repository: HubRepository, config: HubConfig, drops_head: bool) -> None:
+        self.drops_head = drops_head and not config.head.task
         self.repository = repository
         self.folder = repository.folder
         self.config = config
@@ -53,10 +57,10 @@ class OwnLibrary(ABC):
         if missing:
             raise InputError(
                 f"{self.repository} lacks {len(missing):,} of its weights, such as {min(missing)}, "
-                "which would be random. Choose a model that was trained for classification, or "
+                "which would be random. Choose a model that was trained for its task, or "
                 "save all of this one again."
             )
-        if self.config.is_multi_label:
+        if self.config.is_multi_label and not self.drops_head:
             module.register_forward_hook(_as_tags)
         return module.eval()
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.data.images.strips import Picture, in_form
 from tfinv.errors import InputError
-from tfinv.loading.hub.feeding import normalising, resampling_of, resizings
+from tfinv.loading.hub.feeding import letterboxed, normalising, resampling_of, resizings
 from tfinv.loading.input_spec import InputSpec
 from tfinv.spelling import spell
 
@@ -27,9 +27,16 @@ _DIGITS = 6  # that float32 gives of a mean or a deviation
 
 
 def equal_of(
-    process: Process, settings: Mapping[str, Any], channels: int, given: InputSpec
+    process: Process,
+    settings: Mapping[str, Any],
+    channels: int,
+    given: InputSpec,
+    is_spatial: bool = False,
 ) -> Preprocessing:
-    """Raises a `ValueError`, whose text is a clause, if the values have no equal in tfinv."""
+    """Raises a `ValueError`, whose text is a clause, if the values have no equal in tfinv.
+
+    A model that `is_spatial` gives masks or boxes, and so is made for images of any size.
+    """
     values = _values(process, channels)
     random = np.random.default_rng(0)
     # A bicubic filter overshoots, and the middle levels keep that from being clipped.
@@ -48,6 +55,8 @@ def equal_of(
         own = replace(resizing, **_without_resizing(values))
         if all(agrees(own, *pair) for pair in zip(trials, expected, strict=True)):
             return own
+    if is_spatial and not has_one_size:
+        return replace(letterboxed(settings, channels), **_without_resizing(values))
     if given.resize and given.image_size:
         return replace(values, resampling=resampling_of(settings))
     cause = "resizes in a way that tfinv has not" if has_one_size else "gives images of many sizes"

@@ -56,7 +56,7 @@ class Timm(OwnLibrary):
             f"local-dir:{self.folder}",
             pretrained=True,
             pretrained_cfg_overlay=source,
-            num_classes=count,
+            num_classes=0 if self.drops_head else count,
         )
         module.pretrained_cfg.pop("state_dict", None)
         return module

@@ -1,6 +1,7 @@
 """Loads a model with transformers."""
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,8 +42,9 @@ class Transformers(OwnLibrary):
             return np.asarray(values, np.float32)
 
         channels = getattr(self._config, "num_channels", 3)
+        is_spatial = self.config.head.task in ("masks", "boxes")
         try:
-            return equal_of(process, processor.to_dict(), channels, given)
+            return equal_of(process, processor.to_dict(), channels, given, is_spatial)
         except InputError:
             raise
         except ValueError as error:
@@ -66,7 +68,19 @@ class Transformers(OwnLibrary):
                 use_kernels=False,
                 output_loading_info=True,
             )
-        return module, list(found["missing_keys"])
+        missing = list(found["missing_keys"])
+        if self.config.head.task == "embeddings" and hasattr(module, "get_image_features"):
+            module.forward = module.get_image_features  # CLIP's own also needs a text
+        if not self.drops_head:
+            return module, missing
+        if not hasattr(module, "classifier"):
+            raise InputError(
+                f"{self.repository} has no single last layer that tfinv could take off. Give a "
+                "module that returns its features as FILE.py:FUNCTION."
+            )
+        module.classifier = sys.modules["torch"].nn.Flatten()
+        module.register_forward_hook(lambda _, __, answer: answer.logits)
+        return module, [name for name in missing if not name.startswith("classifier.")]
 
     @functools.cached_property
     def _class(self) -> Any:
@@ -83,7 +97,23 @@ class Transformers(OwnLibrary):
                 f"{self.repository} is quantised, which takes code from other packages. Give the "
                 "model that it was made from, or its module as FILE.py:FUNCTION."
             )
-        return self._class.config_class.from_dict(_architecture(dict(self.config.values)))
+        values = self._with_local_backbone(_architecture(dict(self.config.values)))
+        return self._class.config_class.from_dict(values)
+
+    def _with_local_backbone(self, values: dict[str, Any]) -> dict[str, Any]:
+        """transformers would look up a backbone's bare name on the hub, and timm one with a `:`."""
+        described = values.get("backbone_config")
+        if not isinstance(name := (described or values).get("backbone"), str):
+            return values
+        if set(name) & set(":/") or not (described or values.get("use_timm_backbone", True)):
+            raise InputError(
+                f"{self.repository} leaves its backbone to another repository, {name}, which tfinv "
+                "does not follow. Load it yourself, and give the module as FILE.py:FUNCTION."
+            )
+        if described or not (arguments := values.get("backbone_kwargs")):
+            return values
+        described = {"model_type": "timm_backbone", "backbone": name, **arguments}
+        return values | {"backbone": None, "backbone_kwargs": None, "backbone_config": described}
 
     @contextmanager
     def _without_progress_bar(self) -> Iterator[None]:

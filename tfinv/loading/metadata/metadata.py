@@ -6,6 +6,7 @@ from typing import Any
 
 from tfinv.data.images.image_form import ImageForm
 from tfinv.loading.class_labels import Labels
+from tfinv.tasks.task import Head
 
 LARGEST_METADATA_BYTES = 16 * 2**20
 
@@ -19,9 +20,11 @@ class Metadata:
             they are taken as the user's would be.
         form: How its images are resized.
         source: What to call the place that says so.
+        head: What it says of its output, in place of what its adapter sees.
     """
 
     labels: Labels | None = None
     normalisation: Mapping[str, Any] = field(default_factory=dict, hash=False)
     form: ImageForm | None = None
     source: str = "the file's metadata"
+    head: Head | None = None

@@ -26,6 +26,8 @@ def read_onnx_metadata(model: "onnx.ModelProto", path: Path) -> Metadata:
     if is_from_transformers and (configured := read_configuration(path)):
         return configured
     entries = {entry.key: entry.value for entry in model.metadata_props}
+    if "stride" in entries and len(model.graph.output[0].type.tensor_type.shape.dim) == 3:
+        entries.setdefault("task", "detect")  # YOLOv5 does not say so
     metadata = read_ultralytics(entries, path) if "names" in entries else Metadata()
     return replace(
         metadata,

@@ -9,12 +9,14 @@ from tfinv.data.images.image_form import Size
 from tfinv.data.images.preprocessing import NORMALISATION, Preprocessing
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
 from tfinv.loading.hub.config import PROCESSOR_FILES, of_timm_config
-from tfinv.loading.hub.feeding import normalising, resizings
+from tfinv.loading.hub.feeding import letterboxed, normalising, resizings
+from tfinv.loading.hub.heads import FEATURES, head_of_config
 from tfinv.loading.hub.labels import stated_labels
 from tfinv.loading.metadata.metadata import Metadata
 
 # What a setting means is in a processor's code, so only these are understood.
-_BY_BOTH_SIDES = ("ViT", "DeiT", "Beit", "Siglip")
+_BY_BOTH_SIDES = ("ViT", "DeiT", "Beit", "Siglip", "Segformer")
+_OF_DETECTORS = ("Detr", "ConditionalDetr", "DeformableDetr", "Yolos", "RTDetr")
 _BY_THE_SHORTER_SIDE = ("ConvNext", "Bit", "CLIP", "MobileNetV1", "MobileNetV2", "MobileViT")
 _CONVNEXT_STRETCHES_FROM = 384
 
@@ -26,24 +28,29 @@ def read_configuration(path: Path) -> Metadata | None:
     repository = HubRepository(next(found, folder))
     config = repository.read_json(CONFIG_FILE) or {}
     own: Preprocessing | None
+    head = head_of_config(config)
     if "pretrained_cfg" in config:
         own = of_timm_config(config)
-    elif "ForImageClassification" in str(config.get("architectures")):
+    elif head:
         own = _of_processor(repository.read_json(PROCESSOR_FILES[0]) or {})
     else:
         return None
     count = len(config.get("id2label") or ()) or config.get("num_classes", 0)
-    labels = stated_labels(config, count) if count > 1 else None
+    head = head if head and head.task else None  # an export may have added a softmax
+    has_names = head != FEATURES and count > (0 if head else 1)
+    labels = stated_labels(config, count, one_is_binary=False) if has_names else None
     source = f"the configuration in {repository.path.name or repository.path}"
     if own is None:
-        return Metadata(labels, source=source)
-    return Metadata(labels, {name: getattr(own, name) for name in NORMALISATION}, own.form, source)
+        return Metadata(labels, source=source, head=head)
+    normalisation = {name: getattr(own, name) for name in NORMALISATION}
+    return Metadata(labels, normalisation, own.form, source, head)
 
 
 def _of_processor(settings: dict[str, Any]) -> Preprocessing | None:
     kind = settings.get("image_processor_type") or settings.get("feature_extractor_type") or ""
     kind = re.sub("(ImageProcessor|FeatureExtractor).*", "", kind)
-    if kind not in (*_BY_BOTH_SIDES, *_BY_THE_SHORTER_SIDE) or not settings.get("do_resize", True):
+    is_known = kind in (*_BY_BOTH_SIDES, *_BY_THE_SHORTER_SIDE, *_OF_DETECTORS)
+    if not is_known or not settings.get("do_resize", True):
         return None
     own = _resizing(kind, settings)
     factor = settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1
@@ -61,6 +68,8 @@ def _resizing(kind: str, settings: dict[str, Any]) -> Preprocessing:
         return (side, side) if side else (size["height"], size["width"])
 
     stated = settings["size"]
+    if kind in _OF_DETECTORS and not (isinstance(stated, dict) and "height" in stated):
+        return letterboxed(settings, 3)
     size = rows, columns = sides(stated)
     crops = "shortest_edge" in stated if isinstance(stated, dict) else kind in _BY_THE_SHORTER_SIDE
     if kind == "ConvNext":
