@@ -1,7 +1,7 @@
 """`tfinv predict`, `tfinv export` and `tfinv serve`, which put a model to use."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -39,9 +39,14 @@ def predict(
     if as_json:
         show(to_json({"format": PREDICTIONS_FORMAT, "predictions": predictions}).rstrip())
         return
-    table = plain_table(["Image", "Class", "Probability"], of_text=["Class"])
-    for row in predictions:
-        table.add_row(str(row["image"]), str(row["class_name"]), f"{row['probability']:.1%}")
+    if predictions and "tags" in predictions[0]:
+        table = plain_table(["Image", "Tags"], of_text=["Tags"])
+        for row in predictions:
+            table.add_row(str(row["image"]), ", ".join(cast(list[str], row["tags"])))
+    else:
+        table = plain_table(["Image", "Class", "Probability"], of_text=["Class"])
+        for row in predictions:
+            table.add_row(str(row["image"]), str(row["class_name"]), f"{row['probability']:.1%}")
     console().print(table)
 
 

@@ -64,5 +64,7 @@ def antialias(
     show("\n".join(map(str, changes)) or "The model does not subsample, so the copy is the same.")
     tuning = f"tfinv train {shlex.quote(str(out))} --data SRC --out RUN"
     show(
-        f"Wrote {out}. The blur changes its activations, so fine-tune it: {tuning}", file=sys.stderr
+        f"Wrote {out}. The blur changes its activations, so fine-tune it. For a classifier: "
+        f"{tuning}",
+        file=sys.stderr,
     )

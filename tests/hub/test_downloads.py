@@ -8,7 +8,6 @@ import pytest
 from support import assert_close
 
 import tfinv
-from tfinv import InputError
 from tfinv.api.antialias import antialias_file
 from tfinv.backend import fastest_precision
 

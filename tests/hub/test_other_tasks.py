@@ -95,7 +95,7 @@ def test_a_detr_as_a_folder_a_module_and_an_onnx_file(family, tmp_path):
         **names,
     )
     assert_same_boxes(fitted(folder / "model.onnx").predict(PIXELS), expected)
-    with pytest.raises(InputError, match="gives boxes. Leave out"):
+    with pytest.raises(InputError, match=r"gives boxes\. Leave out"):
         tfinv.load(folder, task="masks")
 
     config = json.loads((folder / "config.json").read_text())

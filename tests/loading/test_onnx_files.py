@@ -137,7 +137,7 @@ def test_names_that_do_not_fit_are_refused_with_the_option(tmp_path, colours):
         tfinv.load(means(tmp_path, names="['a', 'b']")).predict(IMAGES)
     with pytest.raises(InputError, match=r"name its outputs as the data does with `class_names`"):
         accuracy(means(tmp_path, names="['a', 'b', 'c']"), colours)
-    with pytest.raises(InputError, match="Ultralytics model for the task pose.*keypoints"):
+    with pytest.raises(InputError, match=r"Ultralytics model for the task pose.*keypoints"):
         tfinv.load(means(tmp_path, **ULTRALYTICS | {"task": "pose"}))
 
 

@@ -34,7 +34,13 @@ def antialias_file(
 
     from tfinv.graph.antialiasing import antialias
 
-    original = stored.load().model
+    loaded = stored.load()
+    if loaded.head.task == "boxes":
+        raise InputError(
+            f"{stored.name} is a detector of keras-hub, and a copy would lack the decoding of its "
+            "boxes. Pass its image encoder to `tfinv.antialias`, and build the detector on that."
+        )
+    original = loaded.model
     converted, changes = antialias(original, kernel_size, verbose=False, return_report=True)
     configuration = stored.card.configuration and f"{stored.card.configuration}+blur{kernel_size}"
     card = replace(stored.card, preset=None, configuration=configuration, test_accuracy=None)

@@ -1,6 +1,7 @@
 """The work of `tfinv predict`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 
 from tfinv.data.given_images import expand, read_all
@@ -14,6 +15,7 @@ from tfinv.loading.input_spec import InputSpec
 from tfinv.matching.test_set import file_form
 from tfinv.progress import Progress
 from tfinv.spelling import spell
+from tfinv.tasks.tags import Tags
 
 _UNNAMED = TableOptions()
 
@@ -28,6 +30,7 @@ def predict_files(
     lazy = find(model, input_spec)
     files = expand(paths, table.resolved())
     loaded = lazy.load()
+    loaded.require_scores_of_classes("`predict`")
     progress = Progress()
     is_checked = False
 
@@ -43,13 +46,18 @@ def predict_files(
         if not is_checked:
             require_usable(fitted, progress, sample)
             is_checked = True
-        shares = fitted.classification.probabilities(sample.scores)
+        task = fitted.task
+        reader = task if isinstance(task, Tags) else fitted.classification
+        shares = reader.probabilities(sample.scores)
         class_names = fitted.class_names or tuple(map(str, range(shares.shape[1])))
         for name, prediction, row in zip(names, sample.predictions, shares, strict=True):
-            yield {
+            found: dict[str, object] = {
                 "image": name,
                 "class_id": int(prediction),
                 "class_name": class_names[prediction],
                 "probability": float(row[prediction]),
                 "probabilities": row.tolist(),
             }
+            if isinstance(task, Tags):
+                found["tags"] = list(compress(class_names, row >= task.frame.threshold))
+            yield found

@@ -31,6 +31,7 @@ from tfinv.tasks.class_scores import OutputKind
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.masks import Masks
 from tfinv.tasks.table import task_of
+from tfinv.tasks.tags import Tags
 from tfinv.tasks.task import Frame, Head, Task
 
 if TYPE_CHECKING:
@@ -121,6 +122,15 @@ class Model:
     def require_classifier(self) -> None:
         if not isinstance(self.task, Classification):
             raise InputError(f"{self.name} gives {self.task.name}, and this takes a classifier.")
+
+    def require_scores_of_classes(self, work: str) -> None:
+        """Refuses all but classes and tags, also before it is fitted, if its task is stated."""
+        task = self.task.name if self.output else self.named_task
+        if task not in (None, Classification.name, Tags.name):
+            raise InputError(
+                f"{self.name} gives {task}, and {work} takes a model of classes or tags. "
+                "`audit` and `evaluate` take this one."
+            )
 
     @property
     def output(self) -> str | None:

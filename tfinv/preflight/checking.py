@@ -75,9 +75,14 @@ def require_usable(model: Model, progress: Progress, own: Sample | None = None) 
     """
     if model.feeding != "recorded":
         progress.say(describe(model))
-    kind = model.classification.output  # which refuses masks and boxes
+    model.require_scores_of_classes("`export`" if own is None else "`predict`")
+    if model.output == "tag_logits" and own is None:
+        raise InputError(
+            f"{model.name} gives a logit for each tag, and an export gives probabilities. End it "
+            "with a sigmoid."
+        )
     scenes = Sample.made_up(model)
-    if kind == "values" and (doubt := _no_classifier(scenes)):
+    if model.output == "values" and (doubt := _no_classifier(scenes)):
         raise InputError(doubt.in_full)
     # A model that was never trained is as flat, but has no bias, and so no opinion of black.
     is_open = model.feeding == "assumed" and np.ptp(scenes.scores[0])

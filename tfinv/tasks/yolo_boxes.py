@@ -14,6 +14,7 @@ YOLO_KINDS = ("yolo_anchors", "yolov5_anchors", "yolo_end_to_end")
 _STRIDES = ((8, 16, 32), (4, 8, 16, 32), (8, 16, 32, 64), (16, 32))
 _ANCHORS_A_CELL_IN_V5 = 3
 _SUPPRESSED_ABOVE = {"yolo_anchors": 0.7, "yolov5_anchors": 0.45}  # the IoU, as their `predict` has
+_ROUNDING = 1e-3  # onnxruntime's sigmoid can leave 0 to 1
 _LARGEST_SHARE = 2  # no box of a whole image lies within so many pixels of its corner
 
 
@@ -31,7 +32,7 @@ def yolo_kind(
     cells = [sum(math.prod(-(-side // s) for side in canvas) for s in each) for each in _STRIDES]
 
     def are_scores(values: NDArray[Any]) -> bool:
-        return bool(values.size and values.min() >= 0 and values.max() <= 1)
+        return bool(values.size and values.min() >= -_ROUNDING and values.max() <= 1 + _ROUNDING)
 
     if columns in cells and classes in (0, rows - 4) and are_scores(output[:, 4:]):
         return "yolo_anchors"
@@ -50,7 +51,7 @@ def yolo_boxes(
     """Reads one image's. Each anchor stands for its best class."""
     if kind == "yolo_end_to_end":
         start, end, scores, labels = np.split(output[output[:, 4] >= weakest], [2, 4, 5], axis=1)
-        return np.hstack([start, np.maximum(start, end)]), scores[:, 0], labels[:, 0]
+        return np.hstack([start, np.maximum(start, end)]), scores[:, 0].clip(0, 1), labels[:, 0]
     rows = output.T if kind == "yolo_anchors" else output
     by_class = rows[:, 4:] if kind == "yolo_anchors" else rows[:, 4:5] * rows[:, 5:]
     boxes, scores, labels = corners_of(rows[:, :4]), by_class.max(axis=1), by_class.argmax(axis=1)
@@ -58,7 +59,7 @@ def yolo_boxes(
         boxes = boxes * np.tile(canvas[::-1], 2)
     order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= weakest)]
     kept = order[_unsuppressed(boxes[order], labels[order], _SUPPRESSED_ABOVE[kind], most)]
-    return boxes[kept], scores[kept], labels[kept]
+    return boxes[kept], scores[kept].clip(0, 1), labels[kept]
 
 
 def corners_of(centred: NDArray[Any]) -> NDArray[Any]:

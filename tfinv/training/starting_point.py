@@ -171,6 +171,12 @@ def starting_model(
         return Start(model, "lengths" if is_capsnet else "logits")
 
     fitted = loaded.model.fitted_to(data.images, data.name)
+    if fitted.task.moves_with_image:  # tags and embeddings are a sound start for a new head
+        raise InputError(
+            f"{fitted.name} gives {fitted.task.name}, and `train` trains only classifiers. Train "
+            "it in Keras"
+            + (", or fine-tune it with `fix`." if fitted.task.name == "masks" else ".")
+        )
     model = fitted.as_keras()
     outputs = fitted.class_count
     knows_other_classes = loaded.recorded.class_names not in (None, data.class_names)

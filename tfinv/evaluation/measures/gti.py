@@ -79,6 +79,8 @@ def gti_of_digits(models: Groups, progress: Progress) -> Results:
 
 def gti_of_data(comparison: Comparison, progress: Progress) -> Results:
     """Runs the test on each class's clearest image: the one that all models are surest of."""
+    for model in comparison.models:
+        model.require_classifier()
     labels, models = comparison.data.known_labels, comparison.models
     with progress.task("Choosing exemplars", len(labels) * len(models)) as advance:
         evaluator = Evaluator(Scorer(comparison, advance=advance))
@@ -134,7 +136,7 @@ def _pictures(test: _Test, errors: NDArray[np.float64]) -> dict[str, NDArray[Any
 def _top_classes(test: _Test, seed: Model, advance: Advance) -> NDArray[Any]:
     def top_class(scores: NDArray[np.float32]) -> Tensor:
         advance(len(scores), seed.name)
-        return seed.task.decode(scores)
+        return seed.classification.decode(scores)
 
     if not test.moves_by_pixels:
         return _everywhere(test, seed, lambda _, canvases: top_class(seed.score(canvases)))
@@ -169,7 +171,9 @@ def _reconstructions(test: _Test) -> NDArray[np.uint8]:
 
 def _digit_test(name: str, seeds: Sequence[Model]) -> _Test:
     images = gti_images().repeat(seeds[0].input_shape[2] or 1, axis=-1)
+    seeds[0].require_scores_of_classes("GTI")
     fitted = [seed.fitted_to(images[:, 0, 0], "the GTI set") for seed in seeds]
+    fitted[0].require_scores_of_classes("GTI")
     (group,) = make_groups(fitted, {name: len(seeds)})
     first = group.seeds[0]
     if first.class_names is None:  # it is taken to count from 0

@@ -1,5 +1,6 @@
 """keras-hub's object detectors, whose boxes exist only once `predict` has decoded them."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,7 +19,8 @@ class KerasDetector:
 
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._network = as_graph(lambda images: model(images, training=False))
+        # Run eagerly, its suppression keeps other boxes than in `predict`. It needs a known batch.
+        self._graph_for = functools.cache(lambda _: as_graph(self._decoded))
         # D-FINE gives its boxes in this order, whatever its `bounding_box_format`.
         is_d_fine = any(kind.__name__ == "DFineObjectDetector" for kind in type(model).__mro__)
         self._format = "yxyx" if is_d_fine else model.bounding_box_format
@@ -36,7 +38,7 @@ class KerasDetector:
     def __call__(self, batch: Batch) -> list[dict[str, NDArray[Any]]]:
         images = keras.ops.convert_to_tensor(self.preprocessed(batch))
         with self._keeping_weak_boxes():
-            found = self._model.decode_predictions(self._network(images), images)
+            found = self._graph_for(batch.shape)(images)
         corners = keras.utils.bounding_boxes.convert_format(
             found["boxes"], self._format, "xyxy", *images.shape[1:3]
         )
@@ -45,6 +47,9 @@ class KerasDetector:
             {"boxes": boxes[scores > 0], "scores": scores[scores > 0], "labels": labels[scores > 0]}
             for boxes, scores, labels in zip(*map(keras.ops.convert_to_numpy, parts), strict=True)
         ]
+
+    def _decoded(self, images: Tensor) -> Any:
+        return self._model.decode_predictions(self._model(images, training=False), images)
 
     @contextmanager
     def _keeping_weak_boxes(self) -> Iterator[None]:

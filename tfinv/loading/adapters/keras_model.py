@@ -109,6 +109,8 @@ class KerasAdapter(Adapter):
         from tfinv.graph.hub_tasks import is_segmenter
         from tfinv.loading.keras_ends import head_of
 
+        if self._detector:
+            return Head(task="boxes")
         head = head_of(self.keras_model)
         return replace(head, task="masks") if is_segmenter(self.source) else head
 

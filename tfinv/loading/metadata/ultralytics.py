@@ -10,7 +10,7 @@ from typing import Any
 from tfinv.data.images.image_form import ImageForm
 from tfinv.data.images.preprocessing import ImageSize
 from tfinv.errors import InputError
-from tfinv.loading.class_labels import Labels, lines_of_map, stored_labels
+from tfinv.loading.class_labels import Labels, label_lines, lines_of_map, stored_labels
 from tfinv.loading.metadata.metadata import LARGEST_METADATA_BYTES, Metadata
 from tfinv.options import type_adapter
 from tfinv.tasks.task import Head
@@ -50,9 +50,15 @@ def read_ultralytics(entries: Mapping[str, Any], path: Path) -> Metadata:
             f"{path} is Ultralytics' RT-DETR, whose boxes are not laid out as a YOLO's. Wrap it in "
             "a function that returns, for each image, a dict of `boxes`, `scores` and `labels`."
         )
+    if len(names) == 1:  # which says all of a detector, though not of a binary classifier
+        metadata = replace(
+            metadata,
+            labels=Labels.parse(
+                label_lines(list(names.values()) if isinstance(names, dict) else names)
+            ),
+        )
     return replace(
         metadata,
-        labels=metadata.labels or Labels.parse(lines),  # a detector may have one class
         form=ImageForm(size, resize="letterbox", resampling="aliased"),
         head=Head(task="boxes"),
     )
