@@ -16,6 +16,7 @@ import tfinv
 from tfinv import InputError
 from tfinv.data.images.image_form import ImageForm, resize_in_graph
 from tfinv.data.images.strips import Picture, in_form
+from tfinv.loading.keras2.operations import TENSORFLOW_FUNCTIONS
 
 IMAGES = np.random.default_rng(0).random((3, 32, 64, 3), "float32")
 ANCHORS = 4 * 8 + 2 * 4 + 1 * 2
@@ -174,6 +175,11 @@ def test_the_letterbox_rounds_the_size_and_is_grey():
     assert_close(model.fitted_to(white[None], "this").preprocessing(white[None])[0], expected)
     if keras.backend.backend() == "tensorflow":
         assert_close(resize_in_graph(white, form), expected)
+
+
+def test_an_embedding_of_keras_2_may_end_in_l2_normalize():
+    vectors = keras.ops.convert_to_tensor([[3.0, -4.0], [0.0, 0.0]])
+    assert_close(TENSORFLOW_FUNCTIONS["math.l2_normalize"](vectors, axis=1), [[0.6, -0.8], [0, 0]])
 
 
 def saved(name, loss, *ends):

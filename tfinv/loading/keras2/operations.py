@@ -27,6 +27,10 @@ def _bias_add(x: Tensor, bias: Tensor, data_format: str | None = None) -> Tensor
     return ops.add(x, _constant(bias))
 
 
+def _l2_normalize(x: Tensor, axis: Any = None, epsilon: float = 1e-12) -> Tensor:
+    return x * ops.rsqrt(ops.maximum(ops.sum(ops.square(x), axis, keepdims=True), epsilon))
+
+
 def _slice(x: Tensor, slice_spec: Any, var: None = None) -> Tensor:
     parts = slice_spec if isinstance(slice_spec, list | tuple) else [slice_spec]
     return x[
@@ -51,6 +55,7 @@ TENSORFLOW_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "identity": lambda x: x,
     "math.add": _ADD,
     "math.divide": _DIVIDE,
+    "math.l2_normalize": _l2_normalize,
     "math.multiply": _MULTIPLY,
     "math.reduce_max": ops.max,
     "math.reduce_mean": ops.mean,
