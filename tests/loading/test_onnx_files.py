@@ -92,7 +92,7 @@ def test_a_batch_that_is_declared_free_and_was_traced_runs(rows, tmp_path):
 def test_an_engine_runs_a_traced_batch(tmp_path, colours):
 
     options = {"class_names": NAMES, "engine": "openvino"}
-    assert accuracy(means(tmp_path, rows=1), colours, **options) == 1
+    assert accuracy(means(tmp_path, rows=1), colours, task="classes", **options) == 1
 
 
 def test_the_repair_of_a_traced_batch_takes_any_and_keeps_the_metadata(tmp_path):

@@ -95,8 +95,5 @@ def placements(images: Images, preprocessing: Preprocessing, margin: int = 0) ->
 def _resizing(form: ImageForm, height: int, width: int) -> tuple[Size, Size]:
     """Returns the size that such an image is resized to, and where its top left corner lands."""
     size, cut = form.placement(height, width)
-    if str(form.resize) == "letterbox":
-        scale = min(form.uncropped_size[0] / height, form.uncropped_size[1] / width)
-        size = (round(height * scale) or 1, round(width * scale) or 1)
     rows, columns = form.size
     return size, (max(rows - size[0], 0) // 2 - cut[0], max(columns - size[1], 0) // 2 - cut[1])
