@@ -89,7 +89,8 @@ def differences(models: Sequence[Results]) -> Iterator[Row]:
     """Yields the gap between each two models that were measured on the same images."""
     for first, second in itertools.combinations(models, 2):
         for pair in paired(first, second):
-            if pair.ours.condition == pair.theirs.condition:
+            is_alike = pair.ours.task.name == pair.theirs.task.name
+            if is_alike and pair.ours.condition == pair.theirs.condition:
                 yield pair.difference_row(pair.theirs.model)
 
 

@@ -171,9 +171,12 @@ class Results:
     def _for_sharing(self) -> "Results":
         """Returns a copy with no absolute path."""
         models = {row.model for row in self.figures}
+        searching = {row.model for row in self.figures if row.task.needs_originals}
         arrays = {}
         for key, array in self.arrays.items():
             kind, slash, model = key.partition("/")
+            if model in searching and kind.partition("@")[0].endswith("_text"):
+                array = np.array(shareable(array.tolist()))  # it answers with images' names
             if kind.endswith("gallery_text") and array.size:  # a line starts with an image's name
                 array = np.array([[shareable(name), *rest] for name, *rest in array.tolist()])
             if f"{DETAILS_PREFIX}none.name@" in kind and array.dtype.kind == "U":

@@ -7,6 +7,8 @@ from typing import Any, Self
 import pydantic
 
 from tfinv.files import read_as
+from tfinv.tasks.table import task_of
+from tfinv.tasks.task import Task
 from tfinv.transforms.table import identity_of, words_of
 
 
@@ -58,6 +60,11 @@ class Row(pydantic.BaseModel):
         return self.model_copy(update=columns)
 
     @property
+    def task(self) -> Task:
+        """That of its model."""
+        return task_of(self.output)
+
+    @property
     def condition(self) -> str:
         """Names its transform and range, and its edges unless they are Mouton's."""
         if self.resizer:
@@ -91,7 +98,20 @@ def overall(rows: Iterable[Row], resizer: str | None = None) -> list[Row]:
     return select(rows, class_name=None, subset=None, resizer=resizer, against=None, layer=None)
 
 
+def by_task(rows: Iterable[Row]) -> list[list[Row]]:
+    """Splits rows whose metrics, though they have one name, may not mean the same."""
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        found.setdefault(row.task.name, []).append(row)
+    return list(found.values())
+
+
 def at_curve_ends(rows: Sequence[Row]) -> list[Row]:
+    """Classifiers share their ends. In an audit, another model's canvas may give it its own."""
+
+    def curve(row: Row) -> tuple[str | None, ...]:
+        return row.experiment, row.transform, None if row.task.classifies else row.model
+
     by_distance = sorted(rows, key=lambda row: abs(row.range - identity_of(row.transform)))
-    ends = {(row.experiment, row.transform): row.range for row in by_distance}
-    return [row for row in rows if row.range == ends[row.experiment, row.transform]]
+    ends = {curve(row): row.range for row in by_distance}
+    return [row for row in rows if row.range == ends[curve(row)]]

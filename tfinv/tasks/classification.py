@@ -25,6 +25,7 @@ class Classification(Task):
     output: OutputKind | None
 
     name = "classes"
+    classifies = True
     outputs = get_args(OutputKind)
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": Metric(

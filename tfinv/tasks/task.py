@@ -163,6 +163,7 @@ class Task(ABC):
     outputs: ClassVar[tuple[str, ...]]
     metrics: ClassVar[Mapping[str, Metric]]
     output_names: ClassVar[tuple[str, ...]] = ()
+    classifies: ClassVar[bool] = False
     reads_all_outputs: ClassVar[bool] = False
     moves_with_image: ClassVar[bool] = False
     needs_originals: ClassVar[bool] = False

@@ -61,6 +61,11 @@ class Resizer(NamedTuple):
     call: str
     decoding: Mapping[str, object]
 
+    @property
+    def is_a_fit(self) -> bool:
+        """Whether it decides where things lie on the canvas, and is not only another filter."""
+        return "resize" in self.decoding
+
 
 RESIZERS = (
     Resizer("stretch", "stretched", "", {"resize": "stretch", "crop_fraction": 1.0}),

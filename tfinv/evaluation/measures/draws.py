@@ -63,6 +63,8 @@ class Draw:
     def of_each_resizer(self) -> Iterator[StepValues]:
         """Yields the values of each single resizer, for the draw that has tried them all."""
         for each in RESIZERS if "view" in self.values else ():
+            if each.is_a_fit and self.evaluator.tasks[0].moves_with_image:
+                continue
             prefix = f"{each.name}."
             own = {
                 name.removeprefix(prefix): values
