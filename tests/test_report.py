@@ -8,7 +8,7 @@ import pytest
 
 import tfinv
 from tfinv.report.pictures.gti_maps import class_maps
-from tfinv.report.summary import summarise
+from tfinv.report.summary import Cell, summarise
 from tfinv.results.row import Row
 
 AWKWARD_NAME = '=HYPERLINK("<script>$x$ 猫")'
@@ -88,7 +88,7 @@ def test_the_summary_shows_the_end_of_each_curve_and_gti_as_an_error():
     ]
     shrink, gti = summarise(rows).sections
     assert (shrink.title, shrink.cells["m"]["accuracy"].value) == ("Shrink to 0.5x", "50.00%")
-    assert vars(gti.cells["m"]["error"]) == {"value": "75.00% ±1.00", "interval": "70.00 to 80.00%"}
+    assert gti.cells["m"]["error"] == Cell("75.00% ±1.00", "70.00 to 80.00%")
 
 
 def test_a_map_shows_the_commonest_answer_and_the_share_of_wrong_seeds():

@@ -22,11 +22,10 @@ def add_advice(results: Results, parts: Sequence[Part], given: Mapping[str, obje
         is_uneven = Weighting.of(comparison.data).by_image is not None
         arguments = {**given, "skip_bad_files": part.dataset.skip_bad_files}
         for group in comparison.groups:
-            if group.name in record.classes and (verdict := verdicts.get(group.name)):
-                classes, images = record.classes[group.name], comparison.images[group.index.start]
-                subject = Subject(
-                    group.seeds[0], images, len(classes.shown), classes.outputs, is_uneven
-                )
+            if verdict := verdicts.get(group.name):
+                subject = Subject(group.seeds[0], comparison.images[group.index.start])
+                if classes := record.classes.get(group.name):
+                    subject = Subject(*subject[:2], len(classes.shown), classes.outputs, is_uneven)
                 adviser = Adviser(part.groups[group.name][0], part.dataset, arguments)
                 record.advice[group.name] = adviser.after_measuring(verb, verdict, judged, subject)
 

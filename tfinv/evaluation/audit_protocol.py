@@ -52,6 +52,7 @@ class AuditProtocol(Protocol):
 
     balances_classes = True
     is_repeatable = True
+    maps_classifiers = False
 
     limit: Count | None = option(
         None, "Images. Default 500, or 100 for masks and boxes; more narrow the intervals.", "N"
@@ -60,7 +61,7 @@ class AuditProtocol(Protocol):
     protocol: None = Field(None, exclude=True)
     misclassified: bool = False
     grid: int = 3
-    skip: tuple[Extra, ...] = ("consistency", "map")
+    skip: tuple[Extra, ...] = ("consistency",)
     apart: tuple[str, ...] = ()
     sampled: dict[str, Count | None] = Field(default_factory=dict)
     searched_images: Count | None = None

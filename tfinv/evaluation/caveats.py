@@ -78,9 +78,10 @@ def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
         and exposes_edges
         and fitting_edge(comparison.images[0], pad)[0] != "zeros"
     ):
+        what = "predictions" if comparison.task.classifies else comparison.task.name
         yield (
             "A shifted, rotated or shrunk image here gets a black frame that the images "
-            "themselves lack, and that frame may be what changes the predictions. "
+            f"themselves lack, and that frame may be what changes the {what}. "
             f"{spell('edge', 'reflect')} avoids it."
         )
 

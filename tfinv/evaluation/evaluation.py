@@ -15,6 +15,8 @@ from tfinv.errors import InputError, warn
 from tfinv.evaluation import caveats
 from tfinv.evaluation.audit_protocol import Weighting
 from tfinv.evaluation.measures import sensitivity
+from tfinv.evaluation.measures.change_maps import ChangeMaps
+from tfinv.evaluation.measures.shift_sweep import shift_sweeps
 from tfinv.evaluation.plan import Plan
 from tfinv.evaluation.protocol import Protocol
 from tfinv.evaluation.rounds import Round, round_size
@@ -75,6 +77,8 @@ class Evaluation:
         self._profile: list[Row] = []
         self._rounds: list[tuple[Round, Trust]] = []
         self._map: tuple[Mapping[str, Outputs], Trust] | None = None
+        judged = [name for name in self.plan.curves if not protocol.is_apart(name)]
+        self._change_maps = ChangeMaps(comparison.groups, judged * protocol.includes("map"))
         self._checked: tuple[Positions, list[Outputs], Trust] | None = None
 
     def replay(self, earlier: Results, model: str) -> None:
@@ -211,18 +215,21 @@ class Evaluation:
         clean = self._clean_outputs(positions, advance)
         evaluator = Evaluator(self._fast.of_images(positions, advance), clean=clean)
         self._rounds.append((Round.measure(self.plan, positions, evaluator), self._trust()))
+        self._change_maps.add(evaluator.tallies)
         self._rounds = [(each, trust) for each, trust in self._rounds if trust.holds]
         self.seconds_an_image = (now() - started) / len(positions)
 
     def measure_map(self, advance: Advance) -> None:
-        """Adds the sensitivity map, which takes a few of the images, once all are finished."""
+        """Adds the sensitivity map or the sweep of shifts, once all the images are finished."""
         evaluator = self._evaluator_of(self._joined(self.finished), advance)
         if self._fast is self._exact:  # a map would show the rounding of bfloat16
             evaluator.recall([each.shifts for each, _ in self._rounds if each.shifts])
         if self.protocol.maps_any_image:
             evaluator.is_shared = np.ones_like(evaluator.is_shared)
         maps = {}
-        if evaluator.is_shared.any():
+        if self.comparison.task.has_pixels:
+            maps = shift_sweeps(evaluator)
+        elif evaluator.is_shared.any():
             maps = sensitivity.sensitivity_maps(evaluator, self.plan.largest_shift)
         self._map = (maps, self._trust())
 
@@ -265,6 +272,7 @@ class Evaluation:
         results.figures = list(map(self._marked, rows))
         if self._map and not self.lacks_map:
             results.arrays |= self._map[0]
+        results.arrays |= self._change_maps.arrays()
         if plan.classifies:
             record.add_notes(caveats.warn_of_no_shared_image(evaluator, self.protocol))
             record.classes = caveats.classes_shown(evaluator)

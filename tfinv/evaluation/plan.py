@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from tfinv.data.image_set import labels_or_zeros
 from tfinv.data.splits import set_aside, visiting_order
 from tfinv.evaluation.measures import sensitivity
+from tfinv.evaluation.measures.shift_sweep import sweep_size
 from tfinv.evaluation.measures.worst_case import GridSearch
 from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.evaluation.scoring.evaluator import Trial
 from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.matching.comparison import Comparison
 from tfinv.tasks.classification import Classification
+from tfinv.transforms.files import Resizers
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import take
 from tfinv.transforms.transform import Amounts
@@ -104,10 +106,16 @@ class Plan:
         return np.sort(visiting_order(self._labels, by_class=True)[:count])
 
     def includes(self, extra: Extra) -> bool:
-        """All but the layer profile rest on class scores. It and the map need a shift."""
+        """The layer profile and the map need a shift. For masks, the map is a sweep of shifts."""
         if extra in ("layers", "map") and not self.largest_shift:
             return False
-        return self.protocol.includes(extra) and (self.classifies or extra == "layers")
+        if extra == "map" and self.classifies:
+            suits = self.protocol.maps_classifiers
+        elif extra == "map":
+            suits = self.comparison.task.has_pixels
+        else:
+            suits = self.classifies or extra in ("layers", "gallery")
+        return suits and self.protocol.includes(extra)
 
     @property
     def most_passes(self) -> int:
@@ -123,6 +131,10 @@ class Plan:
     def map_passes(self) -> int:
         if not self.includes("map"):
             return 0
+        if not self.classifies:
+            margin = self.protocol.crop_margin(self.comparison.canvas)
+            images, shifts = sweep_size(self.comparison, margin)
+            return images * shifts
         images, side = sensitivity.map_size(self.comparison, self.largest_shift)
         return images * side**2
 
@@ -135,6 +147,8 @@ class Plan:
 
         def planned(step: Step, amounts: Amounts) -> PlannedDraw:
             images = self.order[: self.protocol.images_for(step, step is end)]
+            if "resizer" in amounts and self.comparison.task.moves_with_image:
+                amounts = {**amounts, "resizer": Resizers.keeping_the_fit(amounts["resizer"])}
             return PlannedDraw(step, amounts, np.isin(np.arange(count), images))
 
         def drawn(step: Step, seed: int, repeat: int = 0) -> PlannedDraw:

@@ -46,6 +46,7 @@ class Protocol(EngineOptions, ProtocolRanges):
             and its `choices` and random numbers are kept.
         forecasts: Whether it first says how long it will take.
         pools_draws: Whether it adds one figure over the draws at the ends of all curves.
+        maps_classifiers: Whether a classifier may get a sensitivity map.
         maps_any_image: Whether the sensitivity map may take images that a model gets wrong.
     """
 
@@ -53,6 +54,7 @@ class Protocol(EngineOptions, ProtocolRanges):
     is_repeatable: ClassVar[bool] = False
     forecasts: ClassVar[bool] = True
     pools_draws: ClassVar[bool] = False
+    maps_classifiers: ClassVar[bool] = True
     maps_any_image: ClassVar[bool] = False
 
     limit: Count | None = option(None, "At most this many images.", "N")

@@ -67,7 +67,8 @@ def run_together(
                     record.add_notes([ending := _end_in_words(count, planned, was_interrupted)])
                     progress.say(ending)
                 if evaluation.lacks_map:
-                    record.add_notes(["There was no time for the sensitivity map."])
+                    what = "sensitivity map" if evaluation.plan.classifies else "sweep of shifts"
+                    record.add_notes([f"There was no time for the {what}."])
     except KeyboardInterrupt:
         was_interrupted = True
     return Outcome(results, was_interrupted)

@@ -17,7 +17,7 @@ from tfinv.transforms.table import take
 
 
 class Tabulation:
-    """Adds to results. It runs no model.
+    """Adds to results. It runs a model only for the few masks and boxes of the gallery.
 
     Args:
         finished: All the rounds, joined.
@@ -124,7 +124,7 @@ class Tabulation:
 
     def _add_gallery(self) -> None:
         plan = self._plan
-        gallery = Gallery(self._evaluator, self._names)
+        gallery = Gallery(self._evaluator, self._names, plan.comparison)
         for name, curve in plan.curves.items():
             for planned in () if plan.protocol.is_apart(name) else curve.counted:
                 gallery.consider(self._draw(planned), self._places(planned))

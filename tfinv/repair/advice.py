@@ -24,6 +24,7 @@ from tfinv.results.verdicts import Verdict, is_fragile
 from tfinv.results.wording import done, listed
 from tfinv.runs.run import MODEL_FILE
 from tfinv.spelling import as_flag, quoted, spell
+from tfinv.tasks.boxes import Boxes
 from tfinv.transforms.files import Resizers
 from tfinv.transforms.ranges import TRANSFORM_OPTIONS
 from tfinv.transforms.table import TRANSFORMS, WORDS
@@ -31,6 +32,10 @@ from tfinv.transforms.transform import FileTransform, PixelTransform
 
 _IN_MEMORY = object()
 _MOST_IMAGES_TO_GATHER = 10_000  # a gain that needs more to show is too small to pursue
+_ON_BOXES = (
+    "tfinv only measures boxes, and has no repair for a detector. If you change its training or "
+    "its threshold, measure it again on the same images."
+)
 _ON_RESIZING = (
     "If you can, make production resize as training did, which needs no repair. The report says "
     "how. If not:"
@@ -38,13 +43,16 @@ _ON_RESIZING = (
 
 
 class Subject(NamedTuple):
-    """A model that was measured, its images, how many of its classes those show, and if evenly."""
+    """A model that was measured, its images, how many of its classes those show, and if evenly.
+
+    Only a classifier has the last three.
+    """
 
     model: Model
     images: Images
-    shown_classes: int
-    classes: int
-    is_uneven: bool
+    shown_classes: int = 0
+    classes: int = 0
+    is_uneven: bool = False
 
 
 class Adviser:
@@ -80,7 +88,7 @@ class Adviser:
             return Advice(f"It probably needs no repair. {more}")
         if subject.is_uneven and not isinstance(protocol, AuditProtocol):
             return self.to_run("audit", "A rare class may be fragile all the same, so audit it.")
-        if subject.model.keras_model is None:
+        if subject.model.keras_model is None or not subject.model.task.classifies:
             return Advice("It needs no repair.")
         return self.to_run("export", "It needs no repair, and can be exported as it is.")
 
@@ -108,6 +116,8 @@ class Adviser:
         return adviser.to_run(verb, doubt.remedy, **{**options, **doubt.options})
 
     def _to_repair(self, protocol: Protocol, subject: Subject, verdict: Verdict) -> Advice:
+        if isinstance(task := subject.model.task, Boxes):
+            return Advice(_ON_BOXES)
         traits = ModelTraits.of(subject.model, protocol, subject.images)
         remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
         if not remedies:
@@ -125,7 +135,8 @@ class Adviser:
             )
         named = protocol.model_dump(include=set(TRANSFORM_OPTIONS), exclude_defaults=True)
         options = {} if named == PHOTO_RANGES else named
-        options |= self._of_the_sample(protocol, AuditProtocol.choose(options).image_count)
+        usual = AuditProtocol.choose(options).for_task(task)
+        options |= self._of_the_sample(protocol, usual.image_count)
         if protocol.transforms:
             options["transforms"] = self.given["transforms"]
         kept = "what helps most" if len(remedies) > 1 else "that if it helps"

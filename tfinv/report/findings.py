@@ -9,15 +9,17 @@ from tfinv.report.profiles import (
     may_undo_rotation,
     notable_falls,
 )
+from tfinv.report.task_findings import task_findings, with_interval
 from tfinv.results.results import Results
-from tfinv.results.row import Row, distinct, overall, select
+from tfinv.results.row import Row, by_task, distinct, overall, select
 from tfinv.results.selector import Selector
-from tfinv.results.wording import Wording, accuracy_before, done, listed, share
+from tfinv.results.verdicts import fewest_images, fragile_from, is_main
+from tfinv.results.wording import Wording, accuracy_before, done, listed, percent, severity, share
 from tfinv.tasks.task import FEWEST_IMAGES
 from tfinv.transforms.table import TRANSFORMS, WORDS
 
 _MOST_FINDINGS = 5
-_NOTABLE_PTOP1_WITHIN_A_PIXEL = 0.01
+_NOTABLE_WITHIN_A_PIXEL = 0.2  # of the line, which for a classifier is 1% of the images
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,11 @@ def findings(results: Results) -> list[str]:
     wording = Wording.of(results)
     doubted = {model for model, verdict in results.verdicts.items() if verdict.doubt}
     rows = [row for row in results.figures if row.model not in doubted]
-    lacks_seeds = results.record.study and results.record.study.missing  # which may undo a lead
-    comparisons = [] if lacks_seeds else _by_weight(_comparisons(rows))
+    comparisons = _by_weight(each for alike in by_task(rows) for each in _comparisons(alike))
+    if results.record.study and results.record.study.missing:  # another seed may undo a lead
+        comparisons = []
     of_each_model = (_worst_case, _smallest_shifts, _layers, _shown_apart, _rotation_equivariance)
-    found = comparisons[:1]
+    found = comparisons[:1] + [Finding(text, 0) for text in task_findings(results)]
     for kind in of_each_model:
         own = (select(rows, model=model) for model in distinct(rows, "model"))
         found += _by_weight(finding for each in own for finding in kind(each, wording))[:1]
@@ -53,18 +56,23 @@ def _by_weight(found: Iterator[Finding]) -> list[Finding]:
 
 def _comparisons(rows: Sequence[Row]) -> Iterator[Finding]:
     """Names the models that tie for the fewest changes, and those that they really beat."""
-    changes = [row for row in Selector("ptop1").pick(rows) if row.n >= FEWEST_IMAGES]
+    task = rows[0].task
+    main = task.main_metric
+    changes = [row for row in Selector(main).pick(rows) if row.n >= fewest_images(row)]
     for transform in distinct(changes, "transform"):
         best, *others = sorted(select(changes, transform=transform), key=lambda row: row.value)
-        tests = select(rows, metric="ptop1_difference", transform=transform, differs=True)
+        tests = select(rows, metric=f"{main}_difference", transform=transform, differs=True)
         pairs = [{test.model, test.against} for test in tests]
         beaten = [row for row in others if {best.model, row.model} in pairs]
         tied = [row for row in (best, *others) if row not in beaten]
+        if not task.classifies:  # one of another canvas has had other shifts
+            others = [row for row in others if row.range == best.range]
+            tied = [row for row in tied if row.range == best.range]
         opening = f"When images are {done(best)}, "
+        opening += f"by the share of {task.counted}, " * (not task.classifies)
         if beaten:
-            verb = (
-                "changes its prediction least" if len(tied) == 1 else "tie for the fewest changes"
-            )
+            least = "changes its prediction least" if task.classifies else "changes least"
+            verb = least if len(tied) == 1 else "tie for the fewest changes"
             lead = "The lead" if len(tied) == 1 else f"{best.model}'s lead"
             text = f"{_with_shares(tied)} {verb}. {lead} over {_with_shares(beaten)} is real."
             yield Finding(opening + text, beaten[-1].value - best.value)
@@ -73,11 +81,10 @@ def _comparisons(rows: Sequence[Row]) -> Iterator[Finding]:
 
 
 def _with_shares(rows: Sequence[Row]) -> str:
-    return listed((f"{row.model} at {share(row)}" for row in rows), most=3)
+    def floor(row: Row) -> str:
+        return f" with a floor of {percent(row.floor, row)}" if row.floor else ""
 
-
-def _with_interval(row: Row) -> str:
-    return f"{row.value:.2f} ({row.ci_low:.2f} to {row.ci_high:.2f})"
+    return listed((f"{row.model} at {share(row)}{floor(row)}" for row in rows), most=3)
 
 
 def _worst_case(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
@@ -95,12 +102,13 @@ def _worst_case(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
 
 
 def _smallest_shifts(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
-    steps = Selector("ptop1", "subpixel").pick(rows) + Selector("ptop1", "translate", 1).pick(rows)
-    for row in steps:
-        if row.n >= FEWEST_IMAGES and row.ci_low >= _NOTABLE_PTOP1_WITHIN_A_PIXEL:
-            yield Finding(
-                f"Even the smallest shift matters: {row.model} {wording.changes(row)}.", row.value
-            )
+    main = rows[0].task.main_metric
+    for row in Selector(main, "subpixel").pick(rows) + Selector(main, "translate", 1).pick(rows):
+        floor = row.floor or 0
+        notable = floor + _NOTABLE_WITHIN_A_PIXEL * (fragile_from(row) - floor)
+        if row.n >= fewest_images(row) and row.value and row.ci_low >= notable:
+            text = f"Even the smallest shift matters: {row.model} {wording.changes(row)}."
+            yield Finding(text, severity(row))
 
 
 def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
@@ -122,7 +130,7 @@ def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     yield Finding(
         f"Inside {row.model}, the similarity of the feature maps under a shift falls from "
         f"{fall.start:.2f} at {fall.before.layer if fall.before else 'the input'} to "
-        f"{_with_interval(row)} at the layer {row.layer} ({row.kind}). {cause}"
+        f"{with_interval(row)} at the layer {row.layer} ({row.kind}). {cause}"
         + end
         * (last is not row),
         0 if fall.is_on_purpose else fall.size,
@@ -131,16 +139,16 @@ def _layers(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
 
 def _shown_apart(rows: Sequence[Row], wording: Wording) -> Iterator[Finding]:
     """The opening's remarks have the changes of production."""
-    apart = select(overall(rows), metric="ptop1", apart=True)
+    apart = list(filter(is_main, select(overall(rows), apart=True)))
     apart = [row for row in apart if TRANSFORMS[row.transform].may_change_class]
-    if apart := [row for row in apart if row.n >= FEWEST_IMAGES and row.value]:
-        first, *rest = apart
-        more = "".join(f", and on {share(row)} when they are {done(row)}" for row in rest)
+    if apart := [row for row in apart if row.n >= fewest_images(row) and row.value]:
+        task = apart[0].task
+        same = "keep their class" if task.classifies else "occur, and mean the same"
         flags = " or ".join(WORDS[row.transform].flag for row in apart)
         yield Finding(
-            f"{first.model} {wording.changes(first)}{more}. That is a fault only if such images "
-            f"keep their class; then add {flags}.",
-            max(row.value for row in apart),
+            f"{apart[0].model} {wording.all_changes(*apart)}. That is a fault only if such images "
+            f"{same}; then add {flags}.",
+            max(map(severity, apart)),
         )
 
 
@@ -173,7 +181,7 @@ def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Fi
         yield Finding(
             f"In {row.model}, the layer {row.layer} ({row.kind}) moves the image on purpose, so "
             f"its rotation error is no fault. At the last layer, {profile[-1].layer}, the error "
-            f"is {_with_interval(profile[-1])}, where an invariant output has 0.",
+            f"is {with_interval(profile[-1])}, where an invariant output has 0.",
             0,
         )
         return
@@ -185,6 +193,6 @@ def _rotation_equivariance(rows: Sequence[Row], wording: Wording) -> Iterator[Fi
     )
     yield Finding(
         f"{row.model} loses equivariance to {rotations} at the layer {row.layer} ({row.kind}), "
-        f"where the rotation error reaches {_with_interval(row)}. {remedy}",
+        f"where the rotation error reaches {with_interval(row)}. {remedy}",
         row.value + 2 * bool(is_steerable),  # there it is a mistake, and elsewhere expected
     )

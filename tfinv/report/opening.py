@@ -6,24 +6,29 @@ from typing import NamedTuple, Self
 
 from tfinv.report.profiles import NOTABLE_FALL, breaking_layer, notable_falls
 from tfinv.report.remarks import remarks
-from tfinv.results.metrics import METRICS
+from tfinv.report.summary import cell, on_the_line, over_images
+from tfinv.results.metrics import metric_named
 from tfinv.results.record import Advice
 from tfinv.results.results import Results
-from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
+from tfinv.results.row import Row, at_curve_ends, by_task, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.verdicts import fragile_from, is_fragile, is_judged, is_main
-from tfinv.results.wording import Wording, fragility, listed, on_groups
+from tfinv.results.verdicts import is_fragile, is_judged, is_main
+from tfinv.results.wording import Wording, fragility, listed, on_groups, percent
 from tfinv.transforms.table import TRANSFORMS, words_of
 
 _WHY_APART = {  # by whether a transform may change the class
     True: "a mirror image or a turn can change the true class",
     False: "production may never change the light or the file",
 }
+_WHY_NO_SYMMETRY = "a mirror image or a turn may never occur, or may mean something else"
 
 
 class Share(NamedTuple):
+    """`note` has what it must be read beside: its floor and its line, or the cosines."""
+
     text: str = ""
     is_fragile: bool = False
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,10 @@ class GlancePart:
     title: str
     headings: Sequence[str]
     lines: Mapping[str, Sequence[Share]]
+
+    @property
+    def has_notes(self) -> bool:
+        return any(share.note for shares in self.lines.values() for share in shares)
 
 
 @dataclass(frozen=True)
@@ -113,39 +122,53 @@ def _inspection(rows: Sequence[Row]) -> tuple[str, str] | None:
 
 
 def _accuracy(rows: Sequence[Row]) -> tuple[None, str]:
-    plain = select(overall(rows), transform="none", metric="accuracy")
-    shares = listed(f"{row.model} gets {row.value:.1%}" for row in plain)
-    return None, f"Of {plain[0].n:,} untransformed images, {shares} right." if plain else ""
+    plain = select(overall(rows), transform="none")
+    right = [row for row in select(plain, metric="accuracy") if row.task.classifies]
+    shares = listed(f"{row.model} gets {row.value:.1%}" for row in right)
+    sentences = [f"Of {row.n:,} untransformed images, {shares} right." for row in right[:1]]
+    sentences += [
+        f"On {row.n:,} untransformed images, the {_title(row).lower()} of {row.model} is "
+        f"{cell(row, digits=1).value}."
+        for row in plain
+        if not row.task.classifies
+    ]
+    return None, " ".join(sentences)
 
 
 def _glance(wording: Wording, doubted: Sequence[str]) -> Glance | None:
     rows = at_curve_ends(overall(wording.rows))
-    shown = [*select(rows, transform="none"), *filter(is_main, rows)]
+    plain = [row for row in select(rows, transform="none") if metric_named(row.metric).needs_labels]
+    shown = [*plain, *filter(is_main, rows)]
     shown += map(as_error, select(rows, transform="gti"))
     if not shown:
         return None
-    by_title: dict[str, list[Row]] = {}
-    for row in sorted(shown, key=lambda row: bool(row.apart)):
-        by_title.setdefault(_kind(row), []).append(row)
-    models = distinct(shown, "model")
-    is_by_model = len(models) > len(set(map(_title, shown)))
-    parts = [_part(*each, models, is_by_model, doubted) for each in by_title.items()]
+    parts = []
+    for alike in by_task(shown):
+        by_title: dict[str, dict[tuple[str, str], Share]] = {}
+        for row in sorted(alike, key=lambda row: bool(row.apart)):
+            is_marked = is_judged(row) and is_fragile(row) and row.model not in doubted
+            share = Share(percent(row.value, row), is_marked, _note(row, rows))
+            by_title.setdefault(_kind(row), {})[_title(row), row.model] = share
+        models = distinct(alike, "model")
+        is_by_model = len(models) > len(set(map(_title, alike)))
+        parts += [_part(*each, models, is_by_model) for each in by_title.items()]
     caption = _caption(shown, wording)
-    if doubted:
+    if doubted := [model for model in doubted if select(shown, model=model)]:
         caption += f" With no verdict on {listed(doubted)}, these figures are not to be acted on."
     return Glance(parts, caption)
 
 
+def _note(row: Row, rows: Sequence[Row]) -> str:
+    if not (is_main(row) and row.task.needs_originals):
+        return cell(row, digits=1).limits
+    same = {e.metric: e.value for e in select(rows, model=row.model, transform=row.transform)}
+    return f"cosine {same['similarity']:.3f}, unrelated {same['unrelated_similarity']:.3f}"
+
+
 def _part(
-    title: str, rows: Sequence[Row], models: list[str], is_by_model: bool, doubted: Sequence[str]
+    title: str, cells: Mapping[tuple[str, str], Share], models: list[str], is_by_model: bool
 ) -> GlancePart:
-    cells = {
-        (_title(row), row.model): Share(
-            f"{row.value:.1%}", is_judged(row) and is_fragile(row) and row.model not in doubted
-        )
-        for row in rows
-    }
-    titles = list(dict.fromkeys(map(_title, rows)))
+    titles = list(dict.fromkeys(name for name, _ in cells))
     if is_by_model:
         lines = {model: [cells.get((t, model), Share()) for t in titles] for model in models}
         return GlancePart(title, titles, lines)
@@ -155,18 +178,24 @@ def _part(
 
 
 def _kind(row: Row) -> str:
+    task = row.task
     if not is_main(row):
-        return "Right, untransformed" if row.transform == "none" else "Misread"
-    return "Changes that are not judged" if row.apart else "Predictions that change"
+        plain = "Right, untransformed" if task.classifies else "Untransformed"
+        return plain if row.transform == "none" else "Misread"
+    if row.apart and task.classifies:
+        return "Changes that are not judged"
+    return task.counted.capitalize() + ", not judged" * bool(row.apart)
 
 
 def _title(row: Row) -> str:
-    if not is_main(row):
-        return METRICS[row.metric].title if row.transform == "none" else "Mean error over positions"
-    return words_of(row.transform).condition.format(row.range)
+    if is_main(row):
+        return words_of(row.transform).condition.format(row.range)
+    if row.transform == "none":
+        return metric_named(row.metric, row.output).title
+    return "Mean error over positions"
 
 
-def _caption(shown: Sequence[Row], wording: Wording) -> str:
+def _of_classifiers(shown: Sequence[Row], wording: Wording) -> list[str]:
     how = ", as the mean over their classes" * wording.is_audit
     plain = select(shown, transform="none")
     sentences = [f"Accuracy is over all {row.n:,} images{how}." for row in plain[:1]]
@@ -176,17 +205,46 @@ def _caption(shown: Sequence[Row], wording: Wording) -> str:
         which = wording.who_is_right.replace(" it ", " the model ")
         which += ", each class counting alike" * any(row.weighting for row in shown)
         sentences.append(
-            f"Each change shows how often the prediction changes, among all images{which}. From "
-            f"{fragile_from(changes[0]):.0%} on, that counts as fragile."
+            f"Each change shows how often the prediction changes, among all images{which}. "
+            f"{on_the_line(changes[0])}"
         )
+    return sentences
+
+
+def _of_another_task(shown: Sequence[Row]) -> list[str]:
+    task = shown[0].task
+    sentences = [
+        f"{_title(row)} is {task.metrics[row.metric].meaning}."
+        for row in select(shown, transform="none")[:1]
+    ]
+    if changes := list(filter(is_main, shown)):
+        images = over_images(select(changes, apart=None) or changes)
+        meaning = task.metrics[task.main_metric].meaning
+        sentences += [f"Each change shows {meaning}, {images}.", on_the_line(changes[0])]
+    return sentences
+
+
+def _caption(shown: Sequence[Row], wording: Wording) -> str:
+    sentences = []
+    for alike in (tasks := by_task(shown)):
+        task = alike[0].task
+        own = _of_classifiers(alike, wording) if task.classifies else _of_another_task(alike)
+        if len(tasks) > 1:
+            own[0] = f"For {task.name}: {own[0][0].lower()}{own[0][1:]}"
+        sentences += own
+    changes = list(filter(is_main, shown))
     if select(shown, transform="mixed"):
         sentences.append("All at once is shown, but not judged.")
     if apart := select(shown, apart=True):
-        reasons = (_WHY_APART[TRANSFORMS[row.transform].may_change_class] for row in apart)
+        classifies = all(row.task.classifies for row in apart)
+        why_apart = _WHY_APART if classifies else _WHY_APART | {True: _WHY_NO_SYMMETRY}
+        reasons = (why_apart[TRANSFORMS[row.transform].may_change_class] for row in apart)
         why = ", and ".join(dict.fromkeys(reasons))
         sentences.append(f"Some are judged only if you name them, since {why}.")
         counts = sorted({row.n for row in apart} - {row.n for row in changes if not row.apart})
-        if counts:
+        if counts and classifies:
             span = " to ".join(dict.fromkeys(f"{n:,}" for n in (counts[0], counts[-1])))
             sentences.append(f"Unnamed, they get fewer images, so their shares are of {span}.")
+        elif counts:
+            sentences.append(f"Their shares are {over_images(apart)}.")
     return " ".join([*sentences, *on_groups(shown)])

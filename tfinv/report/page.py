@@ -16,7 +16,9 @@ from tfinv.report.pictures.curves import (
     trade_off_panels,
 )
 from tfinv.report.pictures.drawing import Panel, Pen, pens_for
+from tfinv.report.pictures.gallery import galleries
 from tfinv.report.pictures.gti_maps import class_maps
+from tfinv.report.pictures.masks import change_map_panels, sweep_panels
 from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS
 from tfinv.report.summary import cell, tabulate
 from tfinv.report.view import Chapter, Report
@@ -79,13 +81,14 @@ def render_page(results: Results) -> str:
         "page.html",
         report=report,
         record=report.record,
-        models=distinct(overall(results.figures), "model"),
+        models=distinct(overall(results.figures), "model") or list(results.verdicts),
         opening=opening,
         contents=contents.titles,
         details="\n".join(details),
         edges=distinct(transformed, "edge"),
         interpolations=distinct(transformed, "interpolation"),
         has_listing=any(each.changed for each in ImageLists.all_of(results).values()),
+        has_floor=any(row.floor is not None for row in results.figures),
         has_gti=bool(select(results.figures, transform="gti")),
     )
 
@@ -108,7 +111,7 @@ def _unlisted_heading(title: str) -> Markup:
 
 
 def _opening(chapter: Chapter) -> str:
-    changes = pictures.galleries(chapter.results.arrays).get(str(chapter.opening.subject))
+    changes = galleries(chapter.results).get(str(chapter.opening.subject))
     return _render(
         "opening.html",
         pens=_pens(chapter),
@@ -121,7 +124,7 @@ def _opening(chapter: Chapter) -> str:
 def _repair(report: Report, contents: _TableOfContents) -> tuple[str, str]:
     """Returns the opening and the details."""
     arrays = report.results.arrays
-    changes = pictures.galleries(arrays).get(BEFORE)
+    changes = galleries(report.results).get(BEFORE)
     shown = {
         "repair": report.repair,
         "changes": changes,
@@ -185,7 +188,9 @@ def _details(chapter: Chapter, heading: Callable[[str], str]) -> str:
             arrays, distinct(select(rows, output="lengths"), "model")
         ),
         sensitivity_images=arrays.get("sensitivity_images"),
-        galleries=pictures.galleries(arrays),
+        sweeps=sweep_panels(arrays, pens),
+        change_maps=change_map_panels(arrays, main),
+        galleries=galleries(chapter.results),
         classes={
             model: tabulate(
                 select(chapter.class_rows, model=model), lambda row: str(row.class_name)

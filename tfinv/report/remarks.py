@@ -8,7 +8,7 @@ from tfinv.results.record import SERVE_BYTES, Disagreement
 from tfinv.results.results import Results
 from tfinv.results.row import overall, select
 from tfinv.results.verdicts import is_fragile
-from tfinv.results.wording import Wording, done, listed, share
+from tfinv.results.wording import Wording, listed
 from tfinv.transforms.table import TRANSFORMS, words_of
 
 _MOST_MODELS = 3
@@ -66,12 +66,9 @@ def _unjudged_changes(results: Results) -> Iterator[str]:
             if is_fragile(row) and not TRANSFORMS[row.transform].may_change_class
         ]
         if rows and not verdict.doubt:
-            first, *rest = sorted(rows, key=lambda row: -row.value)
-            more = "".join(f", and on {share(row)} when they are {done(row)}" for row in rest)
-            flags = " ".join(
-                words_of(row.transform).flag.format(row.range) for row in (first, *rest)
-            )
+            rows.sort(key=lambda row: -row.value)
+            flags = " ".join(words_of(row.transform).flag.format(row.range) for row in rows)
             yield (
-                f"Production may get other answers: {model} {wording.changes(first)}{more}. "
+                f"Production may get other answers: {model} {wording.all_changes(*rows)}. "
                 f"The verdict leaves that out. To judge it, add {flags}."
             )

@@ -9,7 +9,8 @@ from tfinv.results.record import Resizing
 from tfinv.results.results import Results
 from tfinv.results.row import Row, select
 from tfinv.results.verdicts import is_main
-from tfinv.results.wording import Wording, listed
+from tfinv.results.wording import Wording, listed, percent
+from tfinv.tasks.task import Task
 from tfinv.transforms.files import RESIZERS, Resizer
 
 _FITS = {
@@ -71,21 +72,33 @@ class ResizerTable:
         return tables
 
     @property
+    def task(self) -> Task:
+        return self.lines[0].changes.task
+
+    @property
     def is_judged(self) -> bool:
         return not self.lines[0].changes.apart
 
     @property
     def finding(self) -> str:
         """Names those that change predictions."""
-        images = f"{self.lines[0].changes.n:,} images{self.wording.who_is_right}"
+        task = self.task
+        images = f"{self.lines[0].changes.n:,} images{self.wording.who_is_right * task.classifies}"
         changing = [
-            f"{line.changes.value:.1%} when {line.resizer.words}"
+            f"{percent(line.changes.value, line.changes)} when {line.resizer.words}"
             for line in self.lines
             if line.changes.value
         ]
+        shares = listed(changing, len(RESIZERS))
+        if not task.classifies:
+            shares = shares or "0 under every other resizer"
+            changes = f"For {self.model}, over {images}, the share of {task.counted} is {shares}."
+        elif changing:
+            changes = f"Of {images}, {self.model} changes {shares}."
+        else:
+            changes = f"No other resizer changes a prediction of {self.model}, on {images}."
         if not changing:
-            return f"No other resizer changes a prediction of {self.model}, on {images}."
-        changes = f"Of {images}, {self.model} changes {listed(changing, len(RESIZERS))}."
+            return changes
         return " ".join([changes, *self._accuracies])
 
     @property

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from tfinv.results.metrics import METRICS, metric_named
 from tfinv.results.row import Row, at_curve_ends, distinct, overall, select
 from tfinv.results.selector import as_error
-from tfinv.results.wording import listed, on_groups, on_worst_cases
+from tfinv.results.verdicts import fragile_from, is_judged, is_main
+from tfinv.results.wording import digits_of, listed, on_groups, on_worst_cases
+from tfinv.tasks.task import Task
 from tfinv.transforms.table import words_of
 
 _HEADLINES = [name for name, metric in METRICS.items() if metric.is_headline]
@@ -31,10 +33,22 @@ class Scale:
 
 @dataclass(frozen=True)
 class Cell:
-    """A figure as text: `value` has the standard error over seeds, if there are several."""
+    """A figure as text: `value` has the standard error over seeds, if there are several.
+
+    Attributes:
+        floor: Of the main metric of masks and boxes, if interpolation gives it one.
+        line: Likewise, if it is judged: the value from which it is fragile.
+    """
 
     value: str
     interval: str
+    floor: str = ""
+    line: str = ""
+
+    @property
+    def limits(self) -> str:
+        words = {"floor": self.floor, "fragile from": self.line}
+        return ", ".join(f"{name} {text}" for name, text in words.items() if text)
 
 
 @dataclass(frozen=True)
@@ -47,9 +61,10 @@ class Section:
 
 @dataclass(frozen=True)
 class Summary:
-    """A table with a column for each metric."""
+    """A table of models of one task, with a column for each metric."""
 
     metrics: list[str]
+    titles: list[str]
     sections: list[Section]
     footnotes: list[str]
 
@@ -58,18 +73,41 @@ def summarise(rows: Sequence[Row], is_audit: bool = False) -> Summary:
     """An audit measures each model on its own images, and the footnotes say so."""
     rows = [as_error(row) if row.transform == "gti" else row for row in overall(rows)]
     rows = select(rows, apart=None)
-    table = tabulate(rows, lambda row: row.model)
-    return Summary(table.metrics, table.sections, _footnotes(rows, is_audit))
+    return replace(tabulate(rows, lambda row: row.model), footnotes=_footnotes(rows, is_audit))
 
 
 def summarise_apart(rows: Sequence[Row]) -> Summary:
     """Returns the transforms that are not judged, whose images may be fewer than the others'."""
     rows = select(overall(rows), apart=True)
-    table = tabulate(rows, lambda row: row.model)
-    return Summary(table.metrics, table.sections, _on_fewer_images(rows))
+    return replace(tabulate(rows, lambda row: row.model), footnotes=_on_fewer_images(rows))
+
+
+def on_the_line(row: Row) -> str:
+    """Says from where the main metric of a row's task counts as fragile."""
+    line = metric_named(row.metric, row.output).fragile_from
+    if not row.task.moves_with_image:
+        return f"From {line:.0%} on, that counts as fragile."
+    of = " of the area outside each image's commonest class" * row.task.has_pixels
+    return (
+        f"It counts as fragile from {line:.0%}{of}, on top of any floor, which is what "
+        "interpolation alone changes."
+    )
+
+
+def over_images(rows: Sequence[Row]) -> str:
+    """Returns "over 20 to 30 images"."""
+    counts = sorted(distinct(rows, "n"))
+    return f"over {' to '.join({f'{n:,}': 0 for n in (counts[0], counts[-1])})} images"
+
+
+def _headlines(task: Task) -> list[str]:
+    return _HEADLINES if task.classifies else list(task.metrics)
 
 
 def _on_fewer_images(rows: Sequence[Row]) -> list[str]:
+    if rows and not rows[0].task.classifies:
+        apart = list(filter(is_main, select(rows, apart=True)))
+        return [f"The {rows[0].task.counted} are counted {over_images(apart)}."] if apart else []
     fewer = [row for row in select(rows, metric="accuracy") if row.untransformed is not None]
     return [
         f"{listed((words_of(row.transform).condition.format(row.range) for row in own), 9)}: over "
@@ -82,23 +120,30 @@ def _on_fewer_images(rows: Sequence[Row]) -> list[str]:
 
 def tabulate(rows: Sequence[Row], line_of: Callable[[Row], str]) -> Summary:
     """Returns the ends of the curves, with a line for each name that `line_of` gives."""
-    rows = at_curve_ends([row for row in rows if row.metric in _HEADLINES])
+    headlines = _headlines(rows[0].task) if rows else []
+    rows = at_curve_ends([row for row in rows if row.metric in headlines])
     marks = _output_marks(rows)
-    sections: dict[str, Section] = {}
+    sections: dict[tuple[str, float], Section] = {}
     for row in rows:
-        section = sections.setdefault(row.transform, Section(row.condition, {}))
+        section = sections.setdefault((row.transform, row.range), Section(row.condition, {}))
         mark = marks.get(str(row.output), "") if METRICS[row.metric].depends_on_output else ""
         section.cells.setdefault(line_of(row), {})[row.metric] = cell(row, mark)
-    metrics = [metric for metric in _HEADLINES if metric in distinct(rows, "metric")]
-    return Summary(metrics, list(sections.values()), [])
+    metrics = [metric for metric in headlines if metric in distinct(rows, "metric")]
+    titles = [metric_named(metric, rows[0].output).title for metric in metrics]
+    return Summary(metrics, titles, list(sections.values()), [])
 
 
 def scale_of(metric: str) -> Scale:
+    if metric == "jitter":
+        return Scale(1, 2, " px", " px")
     return Scale(100, 2, "%", " points") if metric_named(metric).is_share else Scale(1, 3, "", "")
 
 
-def cell(row: Row, mark: str = "") -> Cell:
+def cell(row: Row, mark: str = "", digits: int = 2) -> Cell:
+    """A share has at least so many `digits` after the point."""
     scale = scale_of(row.metric)
+    if metric_named(row.metric).is_share:
+        scale = replace(scale, digits=max(digits, digits_of(row)))
     if row.against:
         scale = replace(scale, unit=scale.gap_unit)
     has_none = row.transform == "gti" and row.ci_low == row.ci_high and row.seeds == 1
@@ -107,7 +152,11 @@ def cell(row: Row, mark: str = "") -> Cell:
         if has_none
         else f"{scale.number(row.ci_low)} to {scale.figure(row.ci_high)}"
     )
-    return Cell(scale.figure(row.value, row.se) + mark, interval)
+    has_limits = is_main(row) and row.floor is not None
+    floor = scale.figure(row.floor) if has_limits and row.floor else ""
+    is_held = has_limits and is_judged(row) and not row.resizer
+    line = scale.figure(fragile_from(row)) if is_held else ""
+    return Cell(scale.figure(row.value, row.se) + mark, interval, floor, line)
 
 
 def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
@@ -120,16 +169,18 @@ def _output_marks(rows: Sequence[Row]) -> Mapping[str, str]:
 def _footnotes(rows: Sequence[Row], is_audit: bool) -> list[str]:
     notes = []
     has_labels = bool(select(rows, metric="accuracy"))
-    for name in _HEADLINES:
-        if counts := sorted(distinct(select(rows, metric=name), "n")):
-            metric = METRICS[name]
-            over = " to ".join({f"{n:,}": 0 for n in (counts[0], counts[-1])})
+    classifies = not rows or rows[0].task.classifies
+    for name in _headlines(rows[0].task) if rows else ():
+        if own := select(rows, metric=name):
+            metric = metric_named(name, own[0].output)
             which = f" that {'the' if is_audit else 'every'} model gets right untransformed"
             which = which if has_labels and metric.over == "shared" else ""
             which += ", each class counting alike" * (
-                is_audit and metric.is_compared and has_labels
+                classifies and is_audit and metric.is_compared and has_labels
             )
-            notes.append(f"{metric.title} is {metric.meaning}, over {over} images{which}.")
+            notes.append(f"{metric.title} is {metric.meaning}, {over_images(own)}{which}.")
+            if is_main(own[0]) and not classifies:
+                notes[-1] += f" {on_the_line(own[0])}"
     notes += [
         f"With each class as common as it is in the data, {row.model} gets {row.value:.1%} right."
         for row in select(rows, metric="accuracy_by_image")

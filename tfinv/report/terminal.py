@@ -12,8 +12,8 @@ from tfinv.report.profiles import HOMOGENEITY_TERMS, ROTATION_TERMS, SHIFT_TERMS
 from tfinv.report.repair import RepairSummary
 from tfinv.report.resizers import ResizerTable
 from tfinv.report.summary import Summary, cell, tabulate
+from tfinv.report.task_findings import task_findings
 from tfinv.report.view import Chapter, Report
-from tfinv.results.metrics import METRICS
 from tfinv.results.record import AFTER, Advice, StudyRecord
 from tfinv.results.results import Results
 from tfinv.results.row import Row
@@ -61,7 +61,7 @@ def _print_measurement(report: Report, terminal: Console) -> None:
             terminal.print(glance.caption, style="dim")
         if not report.verdict_on_claims:
             terminal.print(f"\n{chapter.opening.verdict}", style="bold")
-            for remark in chapter.opening.remarks:
+            for remark in (*task_findings(chapter.results), *chapter.opening.remarks):
                 terminal.print(remark)
             _print_resizing(chapter.resizers, terminal)
             _print_advice(chapter.opening.advice, terminal)
@@ -72,17 +72,18 @@ def _print_measurement(report: Report, terminal: Console) -> None:
 
 
 def _print_figures(chapter: Chapter, terminal: Console) -> None:
-    summaries = {
-        "Model": chapter.summary,
-        "Misclassified": chapter.misclassified,
-        "Class": tabulate(chapter.class_rows, lambda row: f"{row.model}: {row.class_name}"),
-    }
-    for heading, summary in summaries.items():
+    summaries = [
+        *(("Model", summary) for summary in chapter.summaries),
+        ("Misclassified", chapter.misclassified),
+        ("Class", tabulate(chapter.class_rows, lambda row: f"{row.model}: {row.class_name}")),
+        *((f"{each.column} of {each.model}", each.table) for each in chapter.breakdowns),
+    ]
+    for heading, summary in summaries:
         if summary.sections:
             terminal.print("", _metrics_table(heading, summary))
-    for note in chapter.summary.footnotes:
+    for note in dict.fromkeys(note for _, summary in summaries for note in summary.footnotes):
         terminal.print(note, style="dim")
-    if not chapter.summary.sections:  # beside other figures, only the page has the layers
+    if not chapter.summaries:  # beside other figures, only the page has the layers
         shifts = [_profile_table(*each) for each in chapter.layer_profiles.items()]
         _print_explained(shifts, SHIFT_TERMS, terminal)
         rotations = [_rotation_table(*each) for each in chapter.rotation_profiles.items()]
@@ -151,24 +152,35 @@ def _print_advice(advice: Advice, terminal: Console) -> None:
 
 def _glance_table(glance: Glance) -> Table:
     """Its parts share columns, so that the figures of one model stand under each other."""
-    table = plain_table([""] * (1 + max(len(part.headings) for part in glance.parts)))
+    columns = max(len(part.headings) for part in glance.parts)
+    table = plain_table([""] * (1 + columns))
     table.show_header = False
     for part in glance.parts:
         table.add_row(part.title, *part.headings, style="bold")
         for name, shares in part.lines.items():
-            table.add_row(f"  {name}", *(share.text for share in shares))
+            if columns == 1:  # a note has room beside its figure
+                texts = [shares[0].text, *filter(None, [shares[0].note])]
+            else:
+                texts = [f"{share.text}\n{share.note}".strip() for share in shares]
+            table.add_row(f"  {name}", *texts)
         table.add_section()
     return table
 
 
 def _metrics_table(heading: str, summary: Summary) -> Table:
     with_intervals = len(summary.metrics) == 1
-    titles = [METRICS[metric].title for metric in summary.metrics]
+    lines = [cells for section in summary.sections for cells in section.cells.values()]
+    columns = []  # each one's title, its metric, and which part of that cell it shows
+    for metric, title in zip(summary.metrics, summary.titles, strict=True):
+        for name, part in ((title, "value"), ("Floor", "floor"), ("Fragile from", "line")):
+            if any(getattr(cells.get(metric), part, "") for cells in lines):
+                columns.append((name, metric, part))
+    titles = [title for title, _, _ in columns]
     table = plain_table([heading, *titles, *["95% interval"] * with_intervals])
     for section in summary.sections:
         table.add_row(section.title, style="bold")
         for name, cells in section.cells.items():
-            texts = [cells[metric].value if metric in cells else "" for metric in summary.metrics]
+            texts = [getattr(cells.get(metric), part, "") for _, metric, part in columns]
             texts += [figure.interval for figure in cells.values() if with_intervals]
             table.add_row(f"  {name}", *texts)
     return table

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from tfinv.report.breakdowns import Breakdown
 from tfinv.report.findings import findings
 from tfinv.report.opening import Opening
 from tfinv.report.profiles import Profile, layer_profiles, rotation_profiles
@@ -10,7 +11,7 @@ from tfinv.report.repair import RepairSummary
 from tfinv.report.resizers import ResizerTable
 from tfinv.report.summary import Summary, summarise, summarise_apart, tabulate
 from tfinv.results.results import Results
-from tfinv.results.row import Row, array_name, distinct, select
+from tfinv.results.row import Row, array_name, by_task, distinct, select
 from tfinv.results.wording import listed
 
 
@@ -34,13 +35,24 @@ class Chapter:
         return findings(self.results)
 
     @cached_property
-    def summary(self) -> Summary:
-        return summarise(self.rows, is_audit=self.results.record.kind == "audit")
+    def summaries(self) -> list[Summary]:
+        """One for each task."""
+        is_audit = self.results.record.kind == "audit"
+        tables = (summarise(rows, is_audit) for rows in by_task(self.rows))
+        return [table for table in tables if table.sections]
 
     @cached_property
-    def apart(self) -> Summary:
-        """The transforms that are not judged."""
-        return summarise_apart(self.rows)
+    def apart(self) -> list[Summary]:
+        """The same for the transforms that are not judged."""
+        return [table for table in map(summarise_apart, by_task(self.rows)) if table.sections]
+
+    @property
+    def only_classifies(self) -> bool:
+        return all(row.task.classifies for row in self.rows)
+
+    @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        return Breakdown.all_of(self.rows)
 
     @cached_property
     def resizers(self) -> list[ResizerTable]:
@@ -52,7 +64,7 @@ class Chapter:
 
     @property
     def class_rows(self) -> list[Row]:
-        return [row for row in self.rows if row.class_name is not None]
+        return [row for row in self.rows if row.class_name is not None and row.task.classifies]
 
     @property
     def differences(self) -> list[Row]:
@@ -84,9 +96,10 @@ class Report:
     def __init__(self, results: Results) -> None:
         self.results = results
         self.record = results.record
-        self.chapters = [
-            _chapter(results, name) for name in distinct(results.figures, "experiment")
-        ]
+        experiments = distinct(results.figures, "experiment")
+        if not experiments and results.verdicts:  # a detector that finds nothing has no row
+            experiments = [None]
+        self.chapters = [_chapter(results, name) for name in experiments]
         self.repair = None
         if repair := self.record.repair:
             self.repair = RepairSummary.of(select(results.figures, experiment=None), repair)

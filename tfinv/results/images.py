@@ -120,6 +120,15 @@ class ModelImages:
         return is_changed
 
     @cached_property
+    def largest_share(self) -> NDArray[np.float64]:
+        """Of each image's pixels or boxes, under any judged transform. Other tasks have 0."""
+        largest = np.zeros(len(self))
+        for each in self.judged:
+            shares = each.details.get("share", np.zeros((1, 1))).max(axis=0)
+            largest[each.positions] = np.maximum(largest[each.positions], shares)
+        return largest
+
+    @cached_property
     def is_label_in_doubt(self) -> NDArray[np.bool_]:
         """The images that all seeds surely give one other class, under each judged transform."""
         if self.labels is None or not self.judged:

@@ -11,24 +11,29 @@ _MOST_CHANGED = 600  # of all models together
 
 
 def changed_positions(images: ModelImages, models: int) -> NDArray[np.int64]:
-    """Returns the right images that changed: first those that most judged transforms change."""
+    """Returns the right images that changed: first those that most judged transforms change.
+
+    Of masks and boxes, those with the largest share are first.
+    """
     counts = sum(images.is_changed_by([each]) * 1 for each in images.judged) + np.zeros(len(images))
     positions = np.flatnonzero(images.is_changed_by(images.outcomes) & images.is_counted)
-    order = np.lexsort((-images.details["confidence"][0, positions], -counts[positions]))
+    if images.classifies:
+        order = np.lexsort((-images.details["confidence"][0, positions], -counts[positions]))
+    else:
+        order = np.lexsort((-counts[positions], -images.largest_share[positions]))
     return positions[order][: _MOST_CHANGED // models]
 
 
 def doubted_positions(images: ModelImages, models: int) -> NDArray[np.int64]:
     """Returns the images whose label is in doubt, the surest first."""
-    positions = np.flatnonzero(images.is_label_in_doubt)
+    if not len(positions := np.flatnonzero(images.is_label_in_doubt)):
+        return positions
     order = np.argsort(-images.details["confidence"][0, positions], kind="stable")
     return positions[order][: max(2 * MOST_OF_A_SHORT_LIST // models, 1)]
 
 
 def listed_positions(images: ModelImages, record: Record, models: int) -> NDArray[np.int64]:
     """Returns all of a model's that are in some list, in a report of so many models."""
-    if not images.classifies:
-        return np.zeros(0, np.int64)
     differing = [
         image.position
         for each in record.disagreements

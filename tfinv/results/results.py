@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas
 
 _PICTURES = re.compile(
-    r"(.*: )?((gallery|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions"
+    r"(.*: )?((gallery|change|(gti_)?example|feature|transformer|capsule)_\w+|gti_reconstructions"
     r"|thumbnails)/"
 )
 

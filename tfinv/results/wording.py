@@ -1,5 +1,6 @@
 """How figures and verdicts are put into sentences, so that each share says of what."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,7 +11,6 @@ from tfinv.results.record import Doubt, WeakClasses
 from tfinv.results.results import Results
 from tfinv.results.row import Row, distinct, overall, select
 from tfinv.results.verdicts import Verdict, excess, fragile_from
-from tfinv.tasks.table import task_of
 from tfinv.transforms.table import WORDS, words_of
 
 _MOST_REASONS = 2
@@ -31,7 +31,7 @@ class Wording:
     @property
     def who_is_right(self) -> str:
         """Completes "the images", for a metric over those that are right untransformed."""
-        if not select(self.rows, metric="accuracy") or select(self.rows, metric="changed"):
+        if not any(row.task.classifies for row in select(self.rows, metric="accuracy")):
             return ""
         is_own = self.is_audit or len(distinct(overall(self.rows), "model")) == 1
         return f" that {'it' if is_own else 'every model'} gets right"
@@ -41,15 +41,22 @@ class Wording:
 
     def changes(self, row: Row) -> str:
         phrase = metric_named(row.metric, row.output).phrase
-        floor = f", where interpolation alone gives {row.floor:.1%}" if row.floor else ""
         what = phrase.format(share=share(row), images=self._images(row))
-        return f"{what} when they are {done(row)}{floor}"
+        return f"{what} when they are {done(row)}{_above_the_floor(row)}"
+
+    def all_changes(self, first: Row, *rest: Row) -> str:
+        """Like `changes`, for one model under several transforms."""
+        on = "on " * first.task.classifies
+        return self.changes(first) + "".join(
+            f", and {on}{share(row)} when they are {done(row)}{_above_the_floor(row)}"
+            for row in rest
+        )
 
     def _images(self, row: Row) -> str:
         which = self.who_is_right if METRICS[row.metric].over == "shared" else ""
         alike = ", each class counting alike," * bool(row.weighting)
         images = f"{row.n:,} images{which}{in_groups(row.groups)}"
-        has_some = task_of(row.output).moves_with_image  # an image may have nothing to count
+        has_some = row.task.moves_with_image  # an image may have nothing to count
         return f"{'the ' if which else '' if has_some else 'all '}{images}{alike}"
 
     def weakest_classes(self, model: str, owner: str = "Its") -> list[str]:
@@ -68,7 +75,23 @@ class Wording:
 
 
 def share(row: Row) -> str:
-    return f"{row.value:.1%} ({100 * row.ci_low:.1f} to {row.ci_high:.1%})"
+    low = percent(row.ci_low, row).removesuffix("%")
+    return f"{percent(row.value, row)} ({low} to {percent(row.ci_high, row)})"
+
+
+def digits_of(row: Row) -> int:
+    """Returns the decimals of its percentages. Small objects make every share of pixels small."""
+    if row.line is None or not (size := max(row.value, fragile_from(row))):
+        return 1
+    return min(max(-1 - math.floor(math.log10(size)), 1), 5)
+
+
+def percent(value: float, row: Row) -> str:
+    return f"{value:.{digits_of(row)}%}"
+
+
+def _above_the_floor(row: Row) -> str:
+    return f", where interpolation alone gives {percent(row.floor, row)}" if row.floor else ""
 
 
 def on_groups(rows: Iterable[Row]) -> list[str]:
@@ -151,10 +174,15 @@ def fragility(found: Mapping[str, Verdict], wording: Wording) -> tuple[str, str]
     return (doubted[0], " ".join(sentences)) if doubted else None
 
 
+def severity(row: Row) -> float:
+    """Returns a main metric above its floor, in times its line, so that tasks can be compared."""
+    return excess(row) / max(fragile_from(row) - (row.floor or 0), 1e-9)
+
+
 def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "") -> tuple[str, str]:
     name = max(
         judged,
-        key=lambda model: (judged[model].word == "fragile", excess(judged[model].weakest[0])),
+        key=lambda model: (judged[model].word == "fragile", severity(judged[model].weakest[0])),
     )
     worst, *others = judged[name].weakest
     fragile = [model for model, verdict in judged.items() if verdict.word == "fragile"]
@@ -168,9 +196,9 @@ def _of_judged(judged: Mapping[str, Verdict], wording: Wording, other: str = "")
     stands_out = others and all(worst.ci_low > row.ci_high for row in others)
     ending = ", more than under any other change." if stands_out else "."
     if not judged[name].is_sure:
-        ending += (
-            f" The line is at {100 * fragile_from(worst):.3g}%, so more images could move it below."
-        )
+        line = fragile_from(worst)
+        at = percent(line, worst) if worst.task.moves_with_image else f"{100 * line:.3g}%"
+        ending += f" The line is at {at}, so more images could move it below."
     if len(judged) == 1:
         return name, f"{name} is fragile: it {wording.changes(worst)}{ending}"
     some = f"{len(fragile)} of the {len(judged)} {other}models"

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,23 @@ SIZES = ("small", "medium", "large")
 _SIDES_BETWEEN_SIZES = (32, 96)  # COCO's, here on the canvas
 
 
+class _Matching(NamedTuple):
+    """How one image's confident boxes pair up.
+
+    Attributes:
+        partners: For each box before, the one after that it matches, or -1.
+        ours: The boxes before that count.
+        is_new: The boxes after that have appeared.
+    """
+
+    before: Detections
+    after: Detections
+    pairs: BoxPairs
+    partners: NDArray[np.int64]
+    ours: NDArray[np.bool_]
+    is_new: NDArray[np.bool_]
+
+
 def _share(title: str, meaning: str, **more: Any) -> Metric:
     return Metric(title, meaning, interval=mean_share_interval, better="lower", unchanged=0, **more)
 
@@ -43,6 +60,7 @@ class Boxes(Task):
     part_column = "subset"
     usual_images = 100
     fewest_images = 20
+    counted = "boxes that vanish or appear"
     metrics: ClassVar[Mapping[str, Metric]] = {
         "recall": Metric(
             "Recall",
@@ -115,6 +133,22 @@ class Boxes(Task):
             return f"finds no box with a score of {self.frame.threshold:g} or more in any image"
         return "gives all the images the same boxes" if (kept == kept[0]).all() else None
 
+    def overlays(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+        """The confident boxes before and after, with a seventh number for what became of each.
+
+        That is 1 if it has vanished or appeared, 0 if it has a match, and -1 if it does not count.
+        """
+        drawn = np.zeros((len(batch.before), 2, batch.before.shape[1], 7), np.float32)
+        for image, sides in enumerate(drawn):
+            before, after, _, partners, ours, is_new = self._matching(batch, image)
+            is_partner = np.isin(np.arange(len(is_new)), partners[ours])
+            fates = np.where(ours, partners < 0, -1), np.where(is_partner | is_new, is_new, -1)
+            for rows, found, fate in zip(sides, (before, after), fates, strict=True):
+                own = np.column_stack([found.boxes, found.scores, found.labels, fate])
+                own = own[found.scores >= self.frame.threshold]
+                rows[: len(own)] = own
+        return {"boxes": drawn}
+
     def describe(self, kept: Outputs) -> list[str]:
         return self.describe_labels(self.decode(kept))
 
@@ -126,10 +160,7 @@ class Boxes(Task):
         lost, new = (values[name] * values[f"{name} count"] for name in ("vanished", "appeared"))
         return [f"{a:.0f} vanished; {b:.0f} appeared" for a, b in zip(lost, new, strict=True)]
 
-    def _events(
-        self, batch: BeforeAndAfter, image: int
-    ) -> dict[str, tuple[NDArray[Any], NDArray[np.int64]]]:
-        """Returns, for each metric, a value and a size for each box that it counts."""
+    def _matching(self, batch: BeforeAndAfter, image: int) -> _Matching:
         canvas, threshold = self.frame.canvas, self.frame.threshold
         before, after = Detections.of(batch.before[image]), Detections.of(batch.after[image])
         matrix = None if batch.matrices is None else batch.matrices[image]
@@ -142,9 +173,16 @@ class Boxes(Task):
             is_known = is_known & lies_within(hull(after.boxes, forward, canvas), canvas)
 
         partners = pairs.partners(is_sure, is_sure_after)
-        ours = is_sure & stays
-        is_matched = ours & (partners >= 0)
         is_new = is_sure_after & is_known & ~np.isin(np.arange(len(is_known)), partners)
+        return _Matching(before, after, pairs, partners, is_sure & stays, is_new)
+
+    def _events(
+        self, batch: BeforeAndAfter, image: int
+    ) -> dict[str, tuple[NDArray[Any], NDArray[np.int64]]]:
+        """Returns, for each metric, a value and a size for each box that it counts."""
+        before, after, pairs, partners, ours, is_new = self._matching(batch, image)
+        is_sure_after = after.scores >= self.frame.threshold
+        is_matched = ours & (partners >= 0)
         # A box that is no longer confident may still be there, and then has its own score.
         weaker = pairs.partners(ours & ~is_matched, ~is_sure_after)
         scores = np.append(after.scores, 0)[np.where(is_matched, partners, weaker)]
@@ -161,7 +199,8 @@ class Boxes(Task):
         }
         if batch.labels is not None:
             truth = Detections.of(batch.labels[image])
-            found = BoxPairs.of(truth, after, matrix, canvas)
+            matrix = None if batch.matrices is None else batch.matrices[image]
+            found = BoxPairs.of(truth, after, matrix, self.frame.canvas)
             is_found = found.partners(np.ones_like(found.stays), is_sure_after) >= 0
             events["recall"] = (is_found[found.stays], _sizes(truth.boxes)[found.stays])
         return events

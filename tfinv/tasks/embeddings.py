@@ -29,6 +29,7 @@ class Embeddings(Task):
     originals: NDArray[np.float64] | None = field(default=None, compare=False, repr=False)
 
     name = "embeddings"
+    counted = "images that miss their original"
     outputs = ("embedding",)
     output_names = ("image_embeds", "pooler_output", "embedding", "embeddings")
     needs_originals = True

@@ -39,11 +39,13 @@ class Masks(Task):
     """
 
     name = "masks"
+    counted = "pixels that change class"
     outputs = ("mask_logits", "mask_probabilities", "mask_sigmoids", "mask_classes")
     output_names = ("out", "logits")
     moves_with_image = True
     usual_images = 100
     fewest_images = 8  # each gives a share of many pixels, and not a yes or a no
+    has_pixels = True
     metrics: ClassVar[Mapping[str, Metric]] = {
         "true_overlap": Metric(
             "Overlap with the labels",
@@ -106,6 +108,9 @@ class Masks(Task):
         before, after = batch.before, self.map_back(batch.after, batch.matrices)
         if batch.region is not None:
             after = np.where(stays_in_frame(batch.region, self.frame.canvas), after, UNSEEN)
+        if batch.tally is not None:
+            counts = (before != UNSEEN) & (after != UNSEEN)
+            batch.tally[:] += np.sum([counts & (before != after), counts], axis=1)
         confusion = self._confusion(before, after)
         pixels = confusion.sum(axis=(1, 2))
         kept = np.trace(confusion, axis1=1, axis2=2)
@@ -142,6 +147,11 @@ class Masks(Task):
             return "; ".join(f"{name} {share:.1%}" for name, share in pairs)
 
         return list(map(shares, labels))
+
+    def overlays(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+        """The classes before, after, and after once they are mapped back."""
+        maps = batch.before, self.decode(batch.after), self.map_back(batch.after, batch.matrices)
+        return {"masks": np.stack(maps, axis=1)}
 
     def _moved_back(self, output: Outputs, matrix: NDArray[Any] | None) -> NDArray[np.int16]:
         """Resamples scores, since classes would make every edge jagged."""

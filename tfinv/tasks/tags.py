@@ -19,6 +19,7 @@ class Tags(Task):
     """The task of a multi-label model. Its labels are a row of booleans an image."""
 
     name = "tags"
+    counted = "images whose tags change"
     outputs = ("sigmoids", "tag_logits")
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": Metric(

@@ -91,6 +91,8 @@ class BeforeAndAfter:
         before: As `Task.kept` gives them.
         matrices: Those of the transforms, if they move any pixel.
         region: Matrices too. Only what would stay in the frame under them counts.
+        tally: `(2, height, width)`. A task that compares pixels adds how often each has changed,
+            and how often it has counted.
     """
 
     before: Outputs
@@ -98,6 +100,7 @@ class BeforeAndAfter:
     labels: NDArray[Any] | None
     matrices: NDArray[Any] | None = None
     region: NDArray[Any] | None = None
+    tally: NDArray[np.int64] | None = None
 
 
 @dataclass(frozen=True)
@@ -147,9 +150,11 @@ class Task(ABC):
         outputs: The kinds of output that it works on, such as `"logits"`.
         metrics: What is measured of each image under each transform, by name. The one that has a
             `fragile_from` decides the verdict.
+        counted: What its main metric is a share of, and which of those it counts.
         output_names: Those that it picks by itself, of a model that has several outputs.
         reads_all_outputs: Whether it gets all that the model returns, and not one of several.
         moves_with_image: Whether its outputs are mapped back, and so have a floor.
+        has_pixels: Whether it has an answer for each pixel, and so a map of where those change.
         needs_originals: Whether an image is compared with all the others, through `among`.
         part_column: The column of a row that names a part of `of_part`.
         usual_images: How many an audit takes unless told, if a pass is too costly for more.
@@ -162,14 +167,21 @@ class Task(ABC):
     name: ClassVar[str]
     outputs: ClassVar[tuple[str, ...]]
     metrics: ClassVar[Mapping[str, Metric]]
+    counted: ClassVar[str] = "predictions that change"
     output_names: ClassVar[tuple[str, ...]] = ()
     classifies: ClassVar[bool] = False
     reads_all_outputs: ClassVar[bool] = False
     moves_with_image: ClassVar[bool] = False
+    has_pixels: ClassVar[bool] = False
     needs_originals: ClassVar[bool] = False
     part_column: ClassVar[str] = "class_name"
     usual_images: ClassVar[int | None] = None
     fewest_images: ClassVar[int] = FEWEST_IMAGES
+
+    @property
+    def unit(self) -> str:
+        """What its main metric is a share of."""
+        return self.counted.split()[0]
 
     @property
     def main_metric(self) -> str:
@@ -217,6 +229,10 @@ class Task(ABC):
         """
         values = self.compare(batch)
         return {f"floor{end}": values[self.main_metric + end] for end in ("", " count")}
+
+    def overlays(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
+        """Returns what a report lays over the images of a batch, by its kind."""
+        return {}
 
     def why_constant(self, kept: Outputs) -> str | None:
         """Says, in a clause, how these outputs ignore the images, if they do."""

@@ -121,6 +121,12 @@ class Resizers(FileTransform):
     def describe(self, amount: Floats) -> str:
         return self._numbered(float(amount)).words if amount else ""
 
+    @staticmethod
+    def keeping_the_fit(amounts: Floats) -> Floats:
+        """Returns the model's own way in place of a crop or a stretch."""
+        fits = [number for number, each in enumerate(RESIZERS, 1) if each.is_a_fit]
+        return np.where(np.isin(amounts, fits), 0, amounts)
+
     def _numbered(self, amount: float) -> Resizer:
         """Where one picture must stand for `EVERY`, it is the last one's."""
         return RESIZERS[-1 if amount == self.EVERY else int(amount) - 1]

@@ -1,7 +1,7 @@
 """Compares each model's output for a transformed image with its output for the image itself."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,8 @@ from tfinv.transforms.geometric import LARGEST_SHIFT, Symmetry
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS, matrices_of
 from tfinv.transforms.transform import Amounts
+
+Tallies: TypeAlias = dict[tuple[int, str], NDArray[np.int64]]
 
 _FLOOR = ["floor", "floor count"]
 _SPAN = 2 * LARGEST_SHIFT + 1
@@ -58,6 +60,7 @@ class Evaluator:
         is_shared: The images that every model gets right untransformed; without labels, all.
         weights: How much each image counts in accuracy and PTop1, unless all count alike.
         positions: Where its images stand among those of the evaluator that it was taken from.
+        tallies: Of masks, by model and transform: `BeforeAndAfter.tally` of all that it has scored.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Evaluator:
         self.comparison = scorer.comparison
         self.data = scorer.data
         self.tasks = scorer.tasks
+        self.tallies: Tallies = {}
         self.clean = list(clean or clean_outputs(scorer))
 
         everyone = np.arange(len(self.data))
@@ -82,6 +86,7 @@ class Evaluator:
         self._names += _FLOOR * self.tasks[0].moves_with_image
         self._shift_keys = _shift_keys(unmoved)
         self._of_shifts = self._compared(unmoved, outputs)
+        self.tallies.clear()
         self._of_views: dict[str, NDArray[np.float64]] = {}
 
         self.untransformed = self.values(unmoved)
@@ -201,11 +206,19 @@ class Evaluator:
         matrices = matrices_of(trial.amounts) if self.tasks[0].moves_with_image else None
         for index, places, outputs in scores:
             own = None if matrices is None else matrices[places]
-            compared = self._compare(index, trial.positions[places], outputs, own)
+            tally = self._tally(index, trial.amounts)
+            compared = self._compare(index, trial.positions[places], outputs, own, tally)
             values[: len(compared), index, places] = list(compared.values())
         if self.tasks[0].moves_with_image:
             values[-len(_FLOOR) :] = self._floor(trial, matrices)
         return values
+
+    def _tally(self, index: int, amounts: Amounts) -> NDArray[np.int64] | None:
+        if not (task := self.tasks[index]).has_pixels:
+            return None
+        transform = "mixed" if len(amounts) > 1 else next(iter(amounts))
+        empty = np.zeros((2, *task.frame.canvas), np.int64)
+        return self.tallies.setdefault((index, transform), empty)
 
     def _floor(self, trial: Trial, matrices: NDArray[Any] | None) -> NDArray[np.float64]:
         """Returns what interpolation alone changes, which takes a further pass of each image."""
@@ -218,11 +231,16 @@ class Evaluator:
         return floor
 
     def _compare(
-        self, index: int, images: Positions, after: Outputs, matrices: NDArray[Any] | None = None
+        self,
+        index: int,
+        images: Positions,
+        after: Outputs,
+        matrices: NDArray[Any] | None = None,
+        tally: NDArray[np.int64] | None = None,
     ) -> Values:
         labels = self.comparison.labels_of(index)
         before, own = self.clean[index][images], None if labels is None else labels[images]
-        return self.tasks[index].compare(BeforeAndAfter(before, after, own, matrices))
+        return self.tasks[index].compare(BeforeAndAfter(before, after, own, matrices, tally=tally))
 
 
 def clean_outputs(scorer: Scorer) -> list[Outputs]:

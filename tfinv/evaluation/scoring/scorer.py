@@ -27,9 +27,6 @@ Positions: TypeAlias = NDArray[np.int64]
 Scores: TypeAlias = Iterator[tuple[int, Positions, NDArray[np.float32]]]
 """Batch by batch: a model's index, places among the positions asked for, and the scores there."""
 
-# Another fit moves every mask and box, and rightly so. Their models keep their own.
-_FITS = [number for number, each in enumerate(RESIZERS, 1) if each.is_a_fit]
-
 
 class Scorer:
     """Shows each model its transformed canvases. `ranges` says how they are filled and sampled."""
@@ -62,9 +59,6 @@ class Scorer:
     ) -> NDArray[np.float32]:
         """Returns what one model is shown. `amounts` has one transform a position."""
         amounts = amounts or {}
-        if "resizer" in amounts and self.tasks[index].moves_with_image:
-            views = amounts["resizer"]
-            amounts = {**amounts, "resizer": np.where(np.isin(views, _FITS), 0, views)}
         interpolation = self.ranges.interpolation_for(of_stage(GeometricTransform, amounts))
         preprocessing = self.models[index].preprocessing.unnormalised
         warping = Warping(
@@ -129,7 +123,7 @@ class Scorer:
     @property
     def distinct_resizers(self) -> Positions:
         """For no resizer and then for each, the first that prepares all models' images alike."""
-        keeps_fit = self.tasks[0].moves_with_image
+        keeps_fit = self.tasks[0].moves_with_image  # another would rightly move every mask and box
         changes = ({}, *({} if keeps_fit and each.is_a_fit else each.decoding for each in RESIZERS))
         forms = [[form.changed(**fields) for form in self.forms] for fields in changes]
         return np.array([forms.index(each) for each in forms])

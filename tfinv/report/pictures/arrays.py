@@ -1,4 +1,4 @@
-"""Pictures of arrays: maps over shifts, prediction changes, weights, transformers and capsules."""
+"""Pictures of arrays: maps over shifts, weights, transformers and capsules."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -66,29 +66,6 @@ def _heat_map(panel: Panel, values: NDArray[Any], limits: tuple[float, float]) -
         round_ticks(axes.xaxis, integer=True)
         round_ticks(axes.yaxis, integer=True)
     return panel
-
-
-@dataclass(frozen=True)
-class PredictionChange:
-    """An image of the gallery: what was done to it, and the prediction before and after."""
-
-    name: str
-    change: str
-    before: str
-    after: str
-    pictures: Sequence[str]
-
-
-def galleries(arrays: Arrays) -> dict[str, list[PredictionChange]]:
-    return {
-        model: [
-            PredictionChange(name, change, before, after, list(map(picture, pair)))
-            for pair, (name, change, before, after) in zip(
-                pairs, arrays[f"gallery_text/{model}"].tolist(), strict=True
-            )
-        ]
-        for model, pairs in of_kind(arrays, "gallery_images").items()
-    }
 
 
 def feature_panels(arrays: Arrays) -> dict[str, list[Panel]]:

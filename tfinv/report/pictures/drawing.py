@@ -26,7 +26,7 @@ _DARK_MODE = (
     "{ :root { --ink: #e6e9ed; --grid: #30363d } }</style>"
 )
 _LARGEST_PIXELATED_SIDE = 96
-_LARGEST_PHOTO_SIDE = 320
+LARGEST_PHOTO_SIDE = 320
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Seven colours and five
 # markers repeat as a pair only after 35 models.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", _INK)
@@ -89,21 +89,25 @@ def round_ticks(axis: Axis, *, percent: bool = False, integer: bool = False) -> 
         axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):zg}%")
 
 
-def png(image: NDArray[Any]) -> str:
-    """Returns a `(height, width, channels)` image of bytes. Any but three channels show as grey."""
-    _as_image(image).save(encoded := io.BytesIO(), "PNG")
+def png(image: NDArray[Any], colours: int | None = None) -> str:
+    """Returns a `(height, width, channels)` image of bytes. Any but three channels show as grey.
+
+    With only so many `colours`, it takes about a third of the room.
+    """
+    exact = _as_image(image)
+    (exact.quantize(colours) if colours else exact).save(encoded := io.BytesIO(), "PNG")
     return _data_uri("image/png", encoded.getvalue())
 
 
-def picture(image: NDArray[Any]) -> str:
+def picture(image: NDArray[Any], colours: int | None = None) -> str:
     """Like `png`. A photo is compressed and bounded, which keeps a page small at any input size.
 
     The arrays of the results have its exact pixels.
     """
     if max(image.shape[:2]) <= _LARGEST_PIXELATED_SIDE:
-        return png(image)
+        return png(image, colours)
     photo = _as_image(image)
-    photo.thumbnail((_LARGEST_PHOTO_SIDE, _LARGEST_PHOTO_SIDE))
+    photo.thumbnail((LARGEST_PHOTO_SIDE, LARGEST_PHOTO_SIDE))
     photo.save(encoded := io.BytesIO(), "WEBP", quality=90, method=2)
     return _data_uri("image/webp", encoded.getvalue())
 

@@ -19,7 +19,7 @@ for (const listing of document.querySelectorAll(".listing")) {
     for (const image of images) {
       const lines = [...image.querySelectorAll("[data-change]")];
       for (const line of lines) line.hidden = Boolean(wanted.change) && line.dataset.change !== wanted.change;
-      image.hidden = lines.every((line) => line.hidden) || (wanted.class !== "" && image.dataset.class !== wanted.class);
+      image.hidden = lines.every((line) => line.hidden) || (Boolean(wanted.class) && image.dataset.class !== wanted.class);
     }
     list.append(...[...images].sort(orders[wanted.order]));
     list.scrollTop = 0;
