@@ -311,3 +311,10 @@ def test_a_fragile_detector_is_only_measured():
     advice = tfinv.evaluate(wavering, scenes(), **EXACT).record.advice["wavering"]
     assert advice.words.startswith("tfinv only measures boxes")
     assert not advice.command
+
+
+def test_masks_that_no_remedy_fits_are_not_sent_to_fix():
+    results = tfinv.evaluate(segment, scenes(8), brightness=0.9, verbose=False)
+    advice = results.record.advice["segment"]
+    assert advice.words.startswith("No remedy applies to it as it is.")
+    assert not advice.command

@@ -120,6 +120,11 @@ class Adviser:
             return Advice(_ON_BOXES)
         traits = ModelTraits.of(subject.model, protocol, subject.images)
         remedies = [each for each in REMEDIES.values() if not each.obstacle(traits)]
+        if not remedies and task.has_pixels:  # it may be such a model, but give bare classes
+            return Advice(
+                "No remedy applies to it as it is. Run tfinv fix on a Keras model or a PyTorch "
+                "module of it that returns each pixel's scores."
+            )
         if not remedies:
             return Advice(
                 "These changes need fine-tuning, so run tfinv fix on the Keras model or the "
