@@ -5,6 +5,7 @@ Importing this package registers the layers, so `keras.saving.load_model` finds 
 
 from tfinv.layers import capsule_head as _capsule_head  # noqa: F401  (registers the presets' head)
 from tfinv.layers.averaged_moves import AveragedMoves
+from tfinv.layers.averaged_views import AveragedViews
 from tfinv.layers.blurpool import BlurPool1D, BlurPool2D, BlurPool3D, MaxBlurPool2D
 from tfinv.layers.canonicalize import Canonicalize
 from tfinv.layers.capsules import CapsuleLength, CapsuleMask, DenseCapsules, PrimaryCapsules
@@ -20,6 +21,7 @@ from tfinv.layers.upsampling import CenteredUpSampling2D
 
 __all__ = [
     "AveragedMoves",
+    "AveragedViews",
     "BlurPool1D",
     "BlurPool2D",
     "BlurPool3D",

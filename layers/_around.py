@@ -1,4 +1,4 @@
-"""What the layers that call a trained classifier share."""
+"""What the layers that call a trained model share."""
 
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
@@ -14,19 +14,37 @@ Run: TypeAlias = Callable[[Tensor], Tensor]
 _LEAST_PROBABILITY = 1e-30
 
 
-class AroundClassifier(keras.layers.Layer):
+class AroundModel(keras.layers.Layer):
+    """Holds a model of images, and is saved with it."""
+
+    def __init__(self, model: keras.Model, data_format: str | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(model, keras.Model):
+            raise bad_argument("model", "a Keras model", model)
+        self.model = model
+        self.data_format = resolve_data_format(data_format)
+        self.input_spec = keras.InputSpec(ndim=4)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "model": keras.saving.serialize_keras_object(self.model),
+            "data_format": self.data_format,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
+
+
+class AroundClassifier(AroundModel):
     """Holds a classifier, and returns the same kind of scores as that does."""
 
     def __init__(
         self, model: keras.Model, from_logits: bool, data_format: str | None, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(model, keras.Model):
-            raise bad_argument("model", "a Keras model", model)
-        self.model = model
+        super().__init__(model, data_format, **kwargs)
         self.from_logits = bool(from_logits)
-        self.data_format = resolve_data_format(data_format)
-        self.input_spec = keras.InputSpec(ndim=4)
 
     def build(self, input_shape: Shape) -> None:
         scores = self.model(keras.KerasTensor((None, *input_shape[1:]), self.compute_dtype))
@@ -49,16 +67,7 @@ class AroundClassifier(keras.layers.Layer):
         return (input_shape[0], self.num_classes)
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "model": keras.saving.serialize_keras_object(self.model),
-            "from_logits": self.from_logits,
-            "data_format": self.data_format,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**{**config, "model": keras.saving.deserialize_keras_object(config["model"])})
+        return {**super().get_config(), "from_logits": self.from_logits}
 
 
 def level_of(logits: Tensor) -> Tensor:

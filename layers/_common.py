@@ -115,10 +115,11 @@ def take_rows(table: Tensor, index: Tensor) -> Tensor:
 
 def first_largest(rows: Tensor) -> Tensor:
     """Like `ops.argmax` of each row, whose bit operations on TensorFlow ONNX and LiteRT lack."""
-    count = keras.ops.shape(rows)[1]
-    is_largest = rows >= keras.ops.max(rows, axis=1, keepdims=True)
+    last = len(rows.shape) - 1
+    count = keras.ops.shape(rows)[last]
+    is_largest = rows >= keras.ops.max(rows, axis=last, keepdims=True)
     positions = keras.ops.arange(count, dtype="int32")
-    return keras.ops.min(keras.ops.where(is_largest, positions, count - 1), axis=1)
+    return keras.ops.min(keras.ops.where(is_largest, positions, count - 1), axis=last)
 
 
 def as_tensor(value: Tensor) -> Tensor:

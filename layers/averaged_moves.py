@@ -70,7 +70,7 @@ class AveragedMoves(AroundClassifier):
         **kwargs: Any,
     ) -> None:
         super().__init__(model, from_logits, data_format, **kwargs)
-        self.moves = _checked(moves)
+        self.moves = checked_moves(moves)
         self.margin = None if margin is None else positive("margin", margin)
         self.image_weight = positive("image_weight", image_weight)
         self.padding_mode = one_of("padding_mode", padding_mode, PADDING_MODES)
@@ -140,7 +140,7 @@ def moved(images: Tensor, moves: Sequence[Sequence[float]], padding_mode: str) -
     return ops.reshape(ops.transpose(by_move, (0, 2, 1, 3)), (-1, height, width, channels))
 
 
-def _checked(moves: Sequence[Sequence[float]]) -> tuple[tuple[float, ...], ...]:
+def checked_moves(moves: Sequence[Sequence[float]]) -> tuple[tuple[float, ...], ...]:
     try:
         table = np.array(moves, "float64")
     except (TypeError, ValueError):

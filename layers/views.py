@@ -24,6 +24,26 @@ def all_views(images: Tensor, group: Group) -> Tensor:
     return ops.stack([view for side in sides for view in _turns(side, group)], axis=1)
 
 
+def to_view(images: Tensor, group: Group, element: int) -> Tensor:
+    """Returns one view of channels-last images, for a group whose views are not resampled."""
+    images = ops.flip(images, axis=2) if group.is_mirrored(element) else images
+    return _quarter_turned(images, element * 4 // group.rotations)
+
+
+def from_view(maps: Tensor, group: Group, element: int) -> Tensor:
+    """Undoes `to_view`."""
+    maps = _quarter_turned(maps, -element * 4 // group.rotations)
+    return ops.flip(maps, axis=2) if group.is_mirrored(element) else maps
+
+
+def _quarter_turned(images: Tensor, quarters: int) -> Tensor:
+    """Like `numpy.rot90`."""
+    images = ops.transpose(images, (0, 2, 1, 3)) if quarters % 2 else images
+    for axis in ((), (1,), (1, 2), (2,))[quarters % 4]:
+        images = ops.flip(images, axis=axis)
+    return images
+
+
 def _turns(images: Tensor, group: Group) -> list[Tensor]:
     if group.rotations <= 2:  # these keep the shape of an oblong image
         return [images, ops.flip(ops.flip(images, axis=1), axis=2)][: group.rotations]

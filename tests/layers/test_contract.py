@@ -66,6 +66,10 @@ class Case:
         return model
 
 
+def segmenter():
+    return keras.Sequential([keras.layers.Conv2D(2, 3, padding="same")])
+
+
 def own_localiser():
     return keras.Sequential([keras.layers.Conv2D(2, 3), keras.layers.BatchNormalization()])
 
@@ -100,6 +104,17 @@ CASES = [
         tag="-thumbnail",
     ),
     Case(layers.AveragedMoves, IMAGE, {"model": classifier, "moves": MOVES}),
+    Case(
+        layers.AveragedViews,
+        IMAGE,
+        {"model": classifier, "rotations": 2, "moves": MOVES, "combine": "direction"},
+    ),
+    Case(
+        layers.AveragedViews,
+        IMAGE,
+        {"model": segmenter, "rotations": 1, "mirrors": True, "moves": MOVES[:1]},
+        tag="-maps",
+    ),
     Case(
         layers.AveragedMoves,
         IMAGE,
