@@ -41,11 +41,12 @@ def fix(
 
     Args:
         model: Anything that `load` takes. A Keras model or a PyTorch module can be fine-tuned
-            too. The repair of a function or a LiteRT file cannot be saved.
+            too. The repair of a function or a LiteRT file cannot be saved. It may give classes,
+            tags, an embedding or masks. Boxes are only measured.
         out: A run folder for the report, and for the model in the original's format.
 
     Returns:
-        A classifier that `load`, `audit` and `export` take, with `proved`, `remedies` and
+        A model that is taken wherever the original is, with `proved`, `remedies` and
         `results`. If the repair is not proved, it warns. If the model needs none, or no remedy
         helps, it is returned as it was, with no remedies.
 

@@ -1,4 +1,4 @@
-"""Keras networks from canvases in [0, 1] to one score a class: what is trained and exported."""
+"""Keras networks from canvases in [0, 1] to a model's scores: what is trained and exported."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from tfinv.graph.taps import can_tap
 from tfinv.loading.keras_ends import as_its_input, input_type
 from tfinv.loading.outputs import pick_output
 from tfinv.tasks.class_scores import both_classes
+from tfinv.tasks.classification import Classification
 
 if TYPE_CHECKING:
     from tfinv.loading.model import Model
@@ -34,7 +35,7 @@ def standardised(
     canvases = keras.Input(shape, name="canvases")
     fed = as_type(preprocessing.feed_in_graph(canvases), input_type(network))
     answer = network(as_its_input(network, fed))
-    scores = class_scores(answer, model)
+    scores = read_in_graph(answer, model)
     is_plain = fed is canvases and as_its_input(network, fed) is fed and scores is answer
     if is_plain and (can_tap(network) or not sides):
         return network
@@ -54,9 +55,11 @@ def functional_copy(network: keras.Model, model: "Model") -> keras.Model:
         return copy_at_precision(chained([network], (*sides, channels)), "float32")
 
 
-def calling(score: Function, shape: tuple[int | None, ...], classes: int) -> keras.Model:
+def calling(
+    score: Function, shape: tuple[int | None, ...], output_shape: tuple[int | None, ...]
+) -> keras.Model:
     """Returns a network that calls a function from canvases to scores. It cannot be saved."""
-    network = chained([_Calls(score, classes)], shape, "model")
+    network = chained([_Calls(score, output_shape)], shape, "model")
     network.run_eagerly = True
     return network
 
@@ -82,25 +85,27 @@ def as_type(values: Tensor, dtype: str) -> Tensor:
     return ops.cast(values, dtype)
 
 
-def class_scores(answer: Tensor, model: "Model") -> Tensor:
+def read_in_graph(answer: Tensor, model: "Model") -> Tensor:
     """Like `Model.read`, for the tensors of a graph."""
     if isinstance(answer, Mapping | tuple | list):
         answer = pick_output(model, answer)
+    if model.map_layout:
+        return model.map_layout.read(answer)
     if len(answer.shape) != 2:
         answer = layers.Flatten(name="class_scores")(answer)
-    if answer.shape[1] != 1:
+    if answer.shape[1] != 1 or not isinstance(model.task, Classification):
         return answer
     return ops.concatenate(both_classes(answer, model.classification.output), axis=1)
 
 
 class _Calls(layers.Layer):
-    def __init__(self, score: Function, classes: int) -> None:
+    def __init__(self, score: Function, shape: tuple[int | None, ...]) -> None:
         super().__init__()
         self._score = score
-        self._classes = classes
+        self._shape = shape
 
     def call(self, canvases: Tensor) -> Tensor:
         return self._score(canvases)
 
-    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, int]:
-        return input_shape[0], self._classes
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int | None, ...]:
+        return input_shape[0], *self._shape

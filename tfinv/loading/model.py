@@ -19,6 +19,7 @@ from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
 from tfinv.loading.class_labels import for_outputs
 from tfinv.loading.input_spec import InputSpec
 from tfinv.loading.inputs import Feeding, for_small_values, preprocessing_for
+from tfinv.loading.map_layout import MapLayout
 from tfinv.loading.metadata.metadata import Metadata
 from tfinv.loading.outputs import (
     read_outputs,
@@ -101,7 +102,8 @@ class Model:
     def frame(self) -> Frame:
         canvas = self.card.preprocessing.canvas if self.card.preprocessing else (0, 0)
         names = self.class_names or ()
-        return Frame(canvas, self.adapter.layout, self.input_spec.threshold, names)
+        threshold = self.card.threshold or self.input_spec.threshold
+        return Frame(canvas, self.adapter.layout, threshold, names)
 
     @property
     def head(self) -> Head:
@@ -146,6 +148,16 @@ class Model:
             return len(self.class_names)
         noise = np.random.default_rng(0).random((2, *self.preprocessing.canvas_shape), np.float32)
         return int(self.score(noise).shape[1])
+
+    @functools.cached_property
+    def map_layout(self) -> MapLayout | None:
+        """Where its masks have their axes. None if it gives one row an image."""
+        return MapLayout.of(self) if isinstance(self.task, Masks) else None
+
+    @property
+    def output_shape(self) -> tuple[int | None, ...]:
+        """That of `score` for one image of any size."""
+        return (None, None, self.map_layout.shape[2]) if self.map_layout else (self.class_count,)
 
     @property
     def input_shape(self) -> InputShape:
@@ -289,12 +301,12 @@ class Model:
             (adapter.core, adapter.wrappers) if isinstance(adapter, WrappedAdapter) else (self, ())
         )
 
-    def wrap(self, *wrappers: Wrapper) -> "Model":
+    def wrap(self, *wrappers: Wrapper, innermost: bool = False) -> "Model":
         """Returns the model within these too. It takes canvases, and returns the scores alone."""
         if not wrappers:
             return self
-        core, inner = self.parts
-        adapter = WrappedAdapter(core, (*inner, *wrappers))
+        core, own = self.parts
+        adapter = WrappedAdapter(core, (*wrappers, *own) if innermost else (*own, *wrappers))
         return Model(self.name, adapter, self.standard_card, feeding="recorded")
 
 

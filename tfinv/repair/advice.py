@@ -229,7 +229,7 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
     if folder is None:
         return Advice()
     use = f"Use {_short(folder / record.file)} in place of the original"
-    can_export = record.file == MODEL_FILE
+    can_export = record.file == MODEL_FILE and record.task in ("classes", "tags")
     words = f"{use}{', or export it to serve it' * can_export}."
     if record.verdict.get(AFTER) != "stable":
         words = f"It is better, but still fragile. {words}"

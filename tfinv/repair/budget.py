@@ -16,8 +16,9 @@ from tfinv.loading.model import Model, batch_size
 from tfinv.repair.request import ProofProtocol
 from tfinv.repair.search.validation import PASSES_AN_IMAGE
 from tfinv.spelling import spell
-from tfinv.tasks.task import FEWEST_IMAGES
-from tfinv.transforms.transform import FileTransform
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import FEWEST_IMAGES, Task
+from tfinv.transforms.transform import FileTransform, GeometricTransform
 
 # Shares of the time.
 _FOR_THE_TEST = 0.4
@@ -33,6 +34,8 @@ _READINGS_OF_THE_TEST = 3  # as it is, and with the images to choose on
 _MOST_VALIDATION_IMAGES = 2000
 _PASSES_A_TRAINING_STEP = 3
 _FEWEST_IMAGES_TO_LEARN_FROM = 640  # some twenty steps
+_FEWEST_MASKS_TO_LEARN_FROM = 80  # their batches are smaller
+_MOST_VALUES_OF_A_TEACHER = 2**29  # a gigabyte, for masks in half precision
 _WARPING = 1.15  # how much longer a pass takes with the warp before it
 _TIMED_IMAGES = 64
 _TIMINGS = 3
@@ -50,6 +53,8 @@ class Stopwatch:
     @classmethod
     def of(cls, model: Model, data: ImageSet) -> Self:
         count = min(_TIMED_IMAGES, batch_size(model.preprocessing.canvas))
+        if not isinstance(model.task, Classification):
+            return cls(model.preprocessing(data.sample(count).images[:]))
         predictions = model.task.decode(model.score_all(data.images))
         return cls(model.preprocessing(data.images[sample_each_class(predictions, count)]))
 
@@ -73,6 +78,7 @@ class RepairBudget:
         decoding: The seconds that reading one image takes.
         cost: How many times as long a repaired model is expected to take.
         trains: Whether training is expected to take much of the time.
+        output_size: How many values a teacher's mask has. 1 for the other tasks.
         engine_pace: Like `pace`, on the engine that measures it, if that is known.
         choosing: The seconds that choosing that engine took, and will take for a repair.
     """
@@ -84,6 +90,8 @@ class RepairBudget:
     decoding: float
     cost: float
     trains: bool
+    task: Task
+    output_size: int
     engine_pace: float | None = None
     choosing: float = 0
 
@@ -117,23 +125,26 @@ class RepairBudget:
     def validation_images(self) -> int:
         share = _FOR_ONE_VALIDATION if self.trains else _FOR_ONE_VALIDATION_UNTRAINED
         affordable = self._images(share, self.cost * PASSES_AN_IMAGE)
-        return min(max(min(affordable, self._decodable), FEWEST_IMAGES), _MOST_VALIDATION_IMAGES)
+        fewest = self.task.fewest_images
+        return min(max(min(affordable, self._decodable), fewest), _MOST_VALIDATION_IMAGES)
 
     @property
     def training_images(self) -> int:
         """No more than half the time could train on once."""
         affordable = int(0.5 * self.seconds / (_PASSES_A_TRAINING_STEP * self.pace * _WARPING))
-        trainable = min(affordable, self._decodable)
+        trainable = min(affordable, self._decodable, _MOST_VALUES_OF_A_TEACHER // self.output_size)
         return max(trainable, FEWEST_IMAGES)
 
     @property
     def least_tuning(self) -> float:
         """The seconds under which fine-tuning could teach nothing."""
-        return _FEWEST_IMAGES_TO_LEARN_FROM * _PASSES_A_TRAINING_STEP * self.pace
+        are_masks = self.task.moves_with_image
+        images = _FEWEST_MASKS_TO_LEARN_FROM if are_masks else _FEWEST_IMAGES_TO_LEARN_FROM
+        return images * _PASSES_A_TRAINING_STEP * self.pace
 
     def require_enough(self, minutes: float, needs_tuning: bool) -> None:
         """Refuses a time in which the repair would rest on a handful of images, or not end."""
-        tested = max(self.test_images, FEWEST_IMAGES)
+        tested = max(self.test_images, self.task.fewest_images)
         seconds = max(self.seconds, 1)
         may_take_more = self.protocol.limit or not self.trains
         share = _FOR_THE_TEST_UNTRAINED if may_take_more else _FOR_THE_TEST
@@ -161,6 +172,9 @@ class RepairBudget:
     @property
     def _passes_a_test_image(self) -> int:
         draws = sum(self.protocol.passes_an_image(self.canvas).values())
+        asked = self.protocol.asked
+        resamples = any(isinstance(each, GeometricTransform) and each.resamples for each in asked)
+        draws *= 1 + (self.task.moves_with_image and resamples)  # for the floor
         return 1 + draws + 2 * self.protocol.has("turns")
 
     @property

@@ -1,8 +1,8 @@
 """What a repair does to the accuracy of each class, which a mean over the classes can hide."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,10 @@ from tfinv.data.image_set import ImageSet
 from tfinv.data.text import some
 from tfinv.results.paired import paired_gap
 from tfinv.results.record import ClassAccuracy
+from tfinv.results.repair_words import RepairWords
 from tfinv.spelling import spell
-from tfinv.statistics import groups_at
+from tfinv.statistics import groups_at, linearised
+from tfinv.tasks.task import Task, Values
 
 LIMITS_FOR_A_CLASS = 2
 """One class may lose this many times what the mean over the classes may."""
@@ -22,6 +24,7 @@ LIMITS_FOR_A_CLASS = 2
 _CHANCE_OF_A_FALSE_ALARM = 0.05
 _CHANCE_OF_A_FALSE_DOUBT = 0.2
 _RARE_BELOW = 0.5  # of the images that an average class has
+_SIZES_OF_A_CHANGE = 50  # the exact test takes whole numbers
 
 
 class ClassLoss(NamedTuple):
@@ -41,12 +44,49 @@ class ClassLoss(NamedTuple):
     least_p_value: float
 
 
+class Part(NamedTuple):
+    """A tag or a class of masks, on each image. Both arrays have a row before, and one after."""
+
+    name: str
+    overlaps: NDArray[np.float64]
+    unions: NDArray[np.float64]
+
+    @classmethod
+    def all_of(cls, task: Task, before: Values, after: Values) -> Iterator["Part"]:
+        """Yields those that any image has, from two results of `Task.quality`."""
+        for key in (key for key in before if "/" in key and not key.endswith(" count")):
+            overlaps, unions = (
+                np.array([before[name], after[name]], np.float64) for name in (key, f"{key} count")
+            )
+            if unions.any():
+                yield cls(task.part_name(int(key.partition("/")[2])), overlaps, unions)
+
+    @property
+    def pooled(self) -> list[float]:
+        """A model that rightly never gives it has an IoU of 1."""
+        pairs = zip(self.overlaps, self.unions, strict=True)
+        return [
+            float(np.average(each, weights=sizes)) if sizes.any() else 1 for each, sizes in pairs
+        ]
+
+    def change(self, data: ImageSet) -> ClassAccuracy:
+        own = np.flatnonzero(self.unions.any(axis=0))
+        by_image = linearised(self.overlaps[:, own], self.unions[:, own])
+        before, after = np.where(self.unions.any(axis=1)[:, None], by_image, 1)[:, None]
+        gap = paired_gap(after, before, is_share=False, groups=groups_at(data.groups, own))
+        low, high = np.clip(gap.interval, -1, 1).tolist()
+        return ClassAccuracy(
+            self.name, len(own), float(before.mean()), float(after.mean()), low, high
+        )
+
+
 @dataclass(frozen=True)
 class ClassLosses:
     """The classes that a repair changes. Each method takes `max_accuracy_loss`, in points."""
 
     classes: Sequence[ClassLoss] = ()
     has_labels: bool = True
+    words: RepairWords = field(default_factory=RepairWords)
 
     @classmethod
     def of(
@@ -73,6 +113,26 @@ class ClassLosses:
                 )
         return cls(classes, labels is not None)
 
+    @classmethod
+    def of_parts(
+        cls, parts: Iterable["Part"], data: ImageSet, has_labels: bool, words: RepairWords
+    ) -> "ClassLosses":
+        """Compares the IoU of each tag, or of each class of masks, pooled over the images."""
+        groups = np.arange(len(data)) if data.groups is None else data.groups
+        group_of = np.unique(groups, return_inverse=True)[1]
+        classes = []
+        for part in parts:
+            before, after = part.pooled
+            # These add up to the loss of the pooled IoU, times the later union.
+            earlier, later = part.unions * (part.overlaps - before)
+            lost = np.bincount(group_of, earlier - later).round(9)
+            if lost.any():
+                sizes = np.round(_SIZES_OF_A_CHANGE * lost / np.abs(lost).max()).astype(np.int64)
+                changes = sizes[sizes != 0]
+                p_values = _sign_flip_test(changes), 0.5 ** len(changes)
+                classes.append(ClassLoss(part.name, before - after, 0, *p_values))
+        return cls(classes, has_labels, words)
+
     def harmed(self, points: float) -> list[ClassLoss]:
         """Returns the classes that lose more than they may, and not by chance; the worst first."""
         found = self._beyond(points, _CHANCE_OF_A_FALSE_ALARM)
@@ -91,12 +151,16 @@ class ClassLosses:
         if not (harmed := self.harmed(points)):
             return None
         worst, *others = harmed
-        what = f"loses {100 * worst.loss:.1f} points of accuracy on the class {worst.name}"
-        if not self.has_labels:
+        part, quality = self.words.part, self.words.part_quality
+        against = " with the original" * (not self.has_labels)
+        what = (
+            f"loses {100 * worst.loss:.1f} points of {quality}{against} on the {part} {worst.name}"
+        )
+        if not self.has_labels and quality == "accuracy":
             what = f"predicts the class {worst.name} {worst.loss:.1%} less often"
         more = f", and harms {some([each.name for each in others], 3)} too" if others else ""
         return (
-            f"{what}, where {spell('max_accuracy_loss', f'{points:g}%')} allows a class "
+            f"{what}, where {spell('max_accuracy_loss', f'{points:g}%')} allows a {part} "
             f"{100 * _limit(points):g}%{more}"
         )
 

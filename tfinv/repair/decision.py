@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfinv.repair.class_losses import ClassLosses
 from tfinv.results.paired import Gap
+from tfinv.results.repair_words import RepairWords
 from tfinv.spelling import spell
 from tfinv.tasks.task import FEWEST_IMAGES
 
@@ -44,11 +45,13 @@ class RepairEvidence:
     """What the test found. Each gap is the repaired model's figure less the original's.
 
     Attributes:
-        changes: In the share of prediction changes, over all draws.
+        changes: In the task's main metric, such as the share of prediction changes, over all draws.
         original_changes: That share of the original.
-        accuracy: Without labels, the original's predictions stand for them, which bounds the loss.
+        accuracy: In the task's quality. Without labels, the original's outputs stand for them.
         harmed: Each transform under which more predictions change than before, beyond chance.
         classes: What each class loses.
+        beyond_the_floor: Like `changes`, less what interpolation alone changes in each model.
+        fewest_images: The task's.
     """
 
     images: int
@@ -58,6 +61,9 @@ class RepairEvidence:
     has_labels: bool = True
     harmed: Sequence[str] = ()
     classes: ClassLosses = field(default_factory=ClassLosses)
+    beyond_the_floor: Gap | None = None
+    fewest_images: int = FEWEST_IMAGES
+    words: RepairWords = field(default_factory=RepairWords)
 
 
 def credited_labels(
@@ -87,15 +93,16 @@ def credited_predictions(
 
 def decide(evidence: RepairEvidence, max_accuracy_loss: float) -> Decision:
     """`max_accuracy_loss` is in points."""
-    if (counted := evidence.changes.images) < FEWEST_IMAGES:
-        enough = evidence.images * 4 * FEWEST_IMAGES / max(counted, 1)
-        reason = f"The test rests on {counted:,} images, and {FEWEST_IMAGES} are the least."
+    fewest, words = evidence.fewest_images, evidence.words
+    if (counted := evidence.changes.images) < fewest:
+        enough = evidence.images * 4 * fewest / max(counted, 1)
+        reason = f"The test rests on {counted:,} images, and {fewest} are the least."
         return Decision((reason,), _rounded_up(enough - evidence.images))
     against = [*_against_the_gain(evidence), *_against_the_accuracy(evidence, max_accuracy_loss)]
     if fault := evidence.classes.fault(max_accuracy_loss):
         against.append((f"It {fault}.", 0))
     for how in evidence.harmed:
-        against.append((f"It changes more predictions when images are {how}.", 0))
+        against.append((f"It {words.verb} more {words.things} when images are {how}.", 0))
     reasons, factors = zip(*against, strict=True) if against else ((), (0,))
     if min(factors) <= 1:
         return Decision(tuple(reasons))
@@ -104,19 +111,22 @@ def decide(evidence: RepairEvidence, max_accuracy_loss: float) -> Decision:
 
 def _against_the_gain(evidence: RepairEvidence) -> list[tuple[str, float]]:
     """Returns each reason, with how many times the images it would take to settle it."""
-    gap = evidence.changes
+    gap, beyond, words = evidence.changes, evidence.beyond_the_floor, evidence.words
     level = _CHANCE_OF_A_FALSE_GAIN
     if gap.p_below() < level:
-        return []
+        if beyond is None or beyond.p_below() < level:
+            return []
+        reason = "Its gain may be only in what interpolation alone changes, as a blur's would be."
+        return [(reason, _factor(beyond, -beyond.value, level) * (beyond.value < 0))]
     if gap.value < 0:
-        return [("Its fewer prediction changes may be chance.", _factor(gap, -gap.value, level))]
+        return [(f"Its fewer {words.changes} may be chance.", _factor(gap, -gap.value, level))]
     could_hide_a_gain = gap.p_above(-evidence.original_changes / 2) >= level
     factor = _factor(gap, evidence.original_changes / 2, level) * could_hide_a_gain
-    return [("It changes no fewer predictions than the original.", factor)]
+    return [(f"It {words.verb} no fewer {words.things} than the original.", factor)]
 
 
 def _against_the_accuracy(evidence: RepairEvidence, points: float) -> list[tuple[str, float]]:
-    gap = evidence.accuracy
+    gap, quality = evidence.accuracy, evidence.words.quality
     level = _CHANCE_OF_A_MISSED_LOSS
     limit = points / 100
     loss = round(-gap.value, 9)
@@ -125,11 +135,11 @@ def _against_the_accuracy(evidence: RepairEvidence, points: float) -> list[tuple
         if gap.p_above(-gross) < level:
             return []
         test = f"A test on {gap.groups:,} groups" if gap.groups else "The test"
-        reason = f"{test} cannot rule out a loss of {100 * gross:g} points of accuracy."
+        reason = f"{test} cannot rule out a loss of {100 * gross:g} points of {quality}."
         return [(reason, _factor(gap, gross - loss, level))]
     allowed = spell("max_accuracy_loss", f"{points:g}%") + " allows"
-    reason = f"It loses {100 * loss:.1f} points of accuracy, more than {allowed}."
-    if not evidence.has_labels:
+    reason = f"It loses {100 * loss:.1f} points of {quality}, more than {allowed}."
+    if not evidence.has_labels and quality == "accuracy":
         reason = (
             f"It gives {loss:.1%} of the untransformed images another prediction, and without "
             f"labels that may be a larger loss of accuracy than {allowed}."

@@ -16,17 +16,17 @@ from tfinv.errors import InputError
 from tfinv.interrupts import deferred
 from tfinv.loading.adapters.saved_model import SavedModelAdapter
 from tfinv.loading.drop_in.interface import DropIn, Saved
-from tfinv.loading.model import Model
-from tfinv.repair.draws import DRAWS, drawn_canvases, score_canvases
+from tfinv.loading.model import Model, batch_slices
+from tfinv.repair.draws import DRAWS, drawn_canvases
 from tfinv.repair.preparing import Prepared
 from tfinv.repair.proof import Test
 from tfinv.repair.search.ranking import Ranking
 from tfinv.runs.run import ALTERNATIVES_FOLDER
+from tfinv.tasks.task import Outputs
 
 _MOVED_IMAGES = 32
 _TIMED_IMAGES = 60
-# Another runtime rounds otherwise, so it may decide a call that is this close the other way.
-_CLOSE_CALL = 0.005
+_MASKS_TO_TRY = 2  # in the place of either, since each has many pixels to compare
 _SECONDS_TO_WRITE = 10
 _SECONDS_TO_CONVERT = 30
 
@@ -61,7 +61,8 @@ class Delivery:
         """Returns how long writing and checking a repair of this cost will take."""
         if self.prepared.job.out is None:
             return 0
-        images = len(self.prepared.splits.test) + 2 * DRAWS * _MOVED_IMAGES + 4 * _TIMED_IMAGES
+        moved, timed = self._at_most(_MOVED_IMAGES), self._at_most(_TIMED_IMAGES)
+        images = len(self.prepared.splits.test) + 2 * DRAWS * moved + 4 * timed
         writing = _SECONDS_TO_WRITE if self.prepared.original.keras_model else _SECONDS_TO_CONVERT
         return cost * images * self.prepared.budget.pace + writing
 
@@ -91,6 +92,9 @@ class Delivery:
             shutil.rmtree(self.folder / ALTERNATIVES_FOLDER, ignore_errors=True)
         return delivered
 
+    def _at_most(self, images: int) -> int:
+        return _MASKS_TO_TRY if self.prepared.model.task.moves_with_image else images
+
     def _limits(self, ranking: Ranking) -> list[str]:
         """Names what the original took, and the repair does not."""
         remedies = ranking.kept.remedies if ranking.kept else ()
@@ -110,12 +114,15 @@ class Delivery:
 
     def _checked(self, saved: Saved, model: Model, test: Test) -> Delivered:
         images = self.prepared.splits.test.images
-        scores = saved.model.score_all(images)
-        timed = self.prepared.splits.test.sample(_TIMED_IMAGES).images
+        differing = sum(
+            _differing(saved.model, model.preprocessing(images[batch]), test.outputs[batch])
+            for batch in batch_slices(len(images), model.preprocessing.canvas)
+        )
+        timed = self.prepared.splits.test.sample(self._at_most(_TIMED_IMAGES)).images
         original = self.prepared.model.with_engine(None)
         times = _seconds(saved.model, timed) / max(_seconds(original, timed), 1e-9)
 
-        differing = _differing(saved.model, scores, test.predictions) + self._moved(saved, model)
+        differing += self._moved(saved, model)
         runs = f"In {saved.runtime}, {saved.path.name}"
         if differing:
             fault = f"{runs} gives {differing:,} test images other answers than the report's."
@@ -129,10 +136,12 @@ class Delivery:
     def _moved(self, saved: Saved, model: Model) -> int:
         """Counts the moved images on which the file differs. They take other paths through it."""
         prepared = self.prepared
-        canvases = drawn_canvases(model, prepared.splits.test, prepared.protocol, _MOVED_IMAGES)
-        moved = np.concatenate(canvases[1:])
-        promised = model.task.decode(score_canvases(model, moved))
-        return _differing(saved.model, score_canvases(saved.model, moved), promised)
+        count = self._at_most(_MOVED_IMAGES)
+        moved = np.concatenate(
+            drawn_canvases(model, prepared.splits.test, prepared.protocol, count)[1:]
+        )
+        batches = (moved[batch] for batch in batch_slices(len(moved), model.preprocessing.canvas))
+        return sum(_differing(saved.model, x, model.task.kept(model.score(x))) for x in batches)
 
     def _alternatives(self, ranking: Ranking) -> dict[int, str]:
         """Writes those for which there is time, and keeps those that pass the check."""
@@ -162,5 +171,5 @@ def _seconds(model: Model, images: Images) -> float:
     return min(timeit.repeat(lambda: model.score_all(images), timer=now, number=1, repeat=2))
 
 
-def _differing(model: Model, scores: NDArray[np.float32], promised: NDArray[np.int64]) -> int:
-    return int((model.classification.margins(scores, promised) < -_CLOSE_CALL).sum())
+def _differing(model: Model, canvases: NDArray[np.float32], promised: Outputs) -> int:
+    return int(model.task.differs(model.score(canvases), promised).sum())

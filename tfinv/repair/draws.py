@@ -48,4 +48,4 @@ def score_canvases(
     flat = canvases.reshape(-1, *canvases.shape[-3:])
     batches = (flat[batch] for batch in batch_slices(len(flat), model.preprocessing.canvas))
     scores = np.concatenate([model.score(first(each) if first else each) for each in batches])
-    return scores.reshape(*canvases.shape[:-3], -1)
+    return scores.reshape(*canvases.shape[:-3], *scores.shape[1:])

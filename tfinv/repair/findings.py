@@ -19,8 +19,9 @@ from tfinv.spelling import spell
 
 _SCOPE = (
     "The images show only {:,} of its {:,} classes. The others are untested, and have probably "
-    "become worse. An image that the original gave to one of those counts as wrong for both models."
+    "become worse."
 )
+_NO_CREDIT = " An image that the original gave to one of those counts as wrong for both models."
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ class Findings:
                 f"and {reason}. Give images of every class or, if only these matter, pass "
                 f"{spell('remedy', 'fine-tune')}."
             )
+        if self.proof.quality.words.quality == "agreement" and self.ranking.has_lossy_gain:
+            labels = "labels, or " * bool(self.proof.quality.task.labelled_metric)
+            return (
+                "No remedy helped within the limits, as every departure from the original's "
+                f"outputs counts as a loss. Give {labels}a higher {spell('max_accuracy_loss')}."
+            )
         return "No remedy helped within the limits." if is_any_tried else "No remedy applies."
 
     def results(self, decision: Decision) -> Results:
@@ -87,6 +94,7 @@ class Findings:
         name = self.prepared.model.name
         remedies = self.kept.remedies if self.kept else ()
         favoured = context.favoured_by(remedies)
+        scope = _SCOPE + _NO_CREDIT * context.traits.classifies
         audits = {BEFORE: self.proof.before} | ({AFTER: self.test.audit} if self.test else {})
         return RepairRecord(
             model=name,
@@ -109,8 +117,11 @@ class Findings:
             file=self.delivered.file,
             feeding=self.delivered.account,
             provenance=splits.provenance,
-            scope=_SCOPE.format(len(favoured), context.original.class_count) if favoured else "",
+            scope=scope.format(len(favoured), context.original.class_count) if favoured else "",
             verdict={model: verdict_of(audit).word for model, audit in audits.items()},
+            task=context.original.task.name,
+            has_labels=self.proof.quality.has_labels,
+            agreement=self.test.agreement if self.test else "",
         )
 
     def _verdict_in_words(self) -> str:
@@ -135,10 +146,12 @@ def _outcomes(test: Test) -> dict[str, str]:
     for own in verdict_of(test.audit).weakest:
         side_by_side = select(rows, transform=own.transform)
         change = "no proved change"
-        for gap in select(side_by_side, metric="ptop1_difference", differs=True):
+        for gap in select(side_by_side, metric=f"{own.metric}_difference", differs=True):
             change = "better" if gap.value < 0 else "worse"
         verdict = "still fragile" if is_fragile(own) else "stable"
-        if any(is_fragile(row) != is_fragile(own) for row in select(side_by_side, metric="ptop1")):
+        if any(
+            is_fragile(row) != is_fragile(own) for row in select(side_by_side, metric=own.metric)
+        ):
             verdict += f" ({own.value:.1%} in its own audit)"
         outcomes[own.transform] = f"{change}; {verdict}"
     return outcomes

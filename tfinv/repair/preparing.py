@@ -1,5 +1,6 @@
 """What comes before a repair: load the model, look at the data, and share out the minutes."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 
@@ -25,9 +26,14 @@ from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.repair.request import ProofProtocol
 from tfinv.repair.splits import RepairSplits, read_split
 from tfinv.results.record import BEFORE
+from tfinv.results.repair_words import repair_words
 from tfinv.results.results import Results
+from tfinv.results.row import distinct
 from tfinv.runs.card import Card
 from tfinv.spelling import spell
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.table import task_named
+from tfinv.tasks.task import Task
 
 _IMAGES_FOR_A_FIRST_LOOK = 64
 _MOST_IMAGES_OF_A_DATASET = 20_000
@@ -58,7 +64,7 @@ class Prepared:
     def context(self, audit: Results) -> RepairContext:
         """Without labels, the original's `audit` tells which classes the images show."""
         training = self.splits.training
-        shown = audit.record.classes[BEFORE].shown
+        shown = _shown_classes(self.original, audit)
         traits = ModelTraits.of(self.original, self.protocol, training.images, self.job.limits)
         return RepairContext(
             original=self.original,
@@ -77,14 +83,22 @@ class Prepared:
 
 def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     """Looks at a few images and times the model, to learn how many the minutes allow."""
+    if stated := job.model.input_spec.task:
+        _require_repairable(job.model.name, task_named(stated))
     protocol = job.protocol.for_requirements(job.requirements)
     model, look, decoding = _first_look(job, dataset, protocol)
-    model.require_classifier()
+    task = model.task
+    _require_repairable(model.name, type(task))
+    protocol = protocol.for_task(task)
+    job = replace(job, limits=job.limits.for_task(task, protocol))
     job.progress.say(describe(model))
+    if task.name in ("tags", "masks"):  # so that the repair's file is read as it was proved
+        model = replace(model, card=replace(model.card, threshold=task.frame.threshold))
     original = model.copy()
     stopwatch = Stopwatch.of(model, look)
     canvas = model.preprocessing.canvas
-    _require_possible(job, protocol, canvas, has_labels=look.labels is not None)
+    has_labels = Comparison.of_one(model, look).labels_of(0) is not None
+    _require_possible(job, protocol, task, has_labels)
     traits = ModelTraits.of(original, protocol, look.images, job.limits)
     if job.out:
         traits = replace(traits, why_no_wrappers=_why_no_wrappers(original, stopwatch))
@@ -92,7 +106,10 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
 
     (pace,) = stopwatch.seconds_a_pass(original)
     cost, trains = _expectation(traits, look)
-    budget = RepairBudget(protocol, canvas, job.clock.left, pace, decoding, cost, trains)
+    size = math.prod(original.map_layout.shape) if original.map_layout else 1
+    budget = RepairBudget(
+        protocol, canvas, job.clock.left, pace, decoding, cost, trains, task, size
+    )
     needs_tuning = bool(usable) and all(remedy.changes_weights for remedy in usable)
     engine = choose_engine(model, look.images, budget.passes_of_the_test, protocol)
     budget = budget.on_engine(engine, job.clock.left)
@@ -102,15 +119,24 @@ def prepare(job: RepairJob, dataset: Dataset) -> Prepared:
     protocol = protocol.model_copy(update={"searched_images": budget.searched_images})
     protocol, choices = protocol.fitted_to(Comparison.of_one(model, splits.test))
     job.progress.say(choices)
+    quality = repair_words(task.name, has_labels).quality
     job.progress.say(
         f"Learning from {len(splits.training):,} images, choosing on {len(splits.validation):,} "
-        f"and testing on {len(splits.test):,}. The limit on the loss of accuracy, in points, is "
+        f"and testing on {len(splits.test):,}. The limit on the loss of {quality}, in points, is "
         f"{job.limits.max_accuracy_loss:g}. Ctrl-C keeps the best so far."
     )
     card = _card(original, splits, dataset)
     original = replace(original, card=card, engine=engine.in_float32.engine)
     why = traits.why_no_wrappers
     return Prepared(job, dataset, model, engine, original, why, protocol, budget, splits, stopwatch)
+
+
+def _require_repairable(name: str, task: type[Task]) -> None:
+    if not task.is_repairable:
+        raise InputError(
+            f"{name} gives {task.name}, which are only measured: no remedy is known to make such a "
+            "model invariant. An audit shows where it is fragile."
+        )
 
 
 def is_needless(prepared: Prepared, audit: Results) -> bool:
@@ -137,6 +163,14 @@ def is_needless(prepared: Prepared, audit: Results) -> bool:
     return verdict_of(whole_audit).word == "stable"
 
 
+def _shown_classes(original: Model, audit: Results) -> list[int]:
+    """A tag, or a class of masks, is shown if the audit has a row of it."""
+    if coverage := audit.record.classes.get(BEFORE):
+        return coverage.shown
+    shown = set(distinct(audit.figures, "class_name"))
+    return [n for n in range(original.class_count) if original.task.part_name(n) in shown]
+
+
 def _why_no_wrappers(original: Model, stopwatch: Stopwatch) -> str | None:
     """Refuses at once a model of which no repair could be saved."""
     reason = original.why_unsavable
@@ -161,7 +195,10 @@ def _expectation(traits: ModelTraits, look: ImageSet) -> tuple[float, bool]:
     trains = (
         any(remedy.trains for remedy in usable)
         and any(transform.name not in exact for transform in traits.ranges.asked)
-        and traits.model.class_count <= (shown if look.labels is not None else len(look))
+        and (
+            not traits.classifies
+            or traits.model.class_count <= (shown if look.labels is not None else len(look))
+        )
     )
     counted = (each for each in usable if not (trains and each.stage is Stage.OUTERMOST))
     return max((remedy.expected_passes(traits) for remedy in counted), default=1), bool(trains)
@@ -191,15 +228,18 @@ def _obstacle(job: RepairJob, remedy: Remedy, traits: ModelTraits) -> str | None
 
 
 def _require_possible(
-    job: RepairJob, protocol: ProofProtocol, canvas: tuple[int, int], has_labels: bool
+    job: RepairJob, protocol: ProofProtocol, task: Task, has_labels: bool
 ) -> None:
+    canvas = task.frame.canvas
+    if protocol.joint and not isinstance(task, Classification):
+        raise InputError(f"{spell('joint')} is for classifiers, and not for {task.name}.")
     if protocol.has("turns") and canvas[0] != canvas[1]:
         raise InputError(
             f"A quarter turn cuts the ends off a canvas of {canvas[0]}x{canvas[1]}. Leave out "
             f"{spell('turns')}, or give a square {spell('image_size')}."
         )
     for requirement in job.requirements:
-        requirement.require_among(protocol.figures(canvas), has_labels)
+        requirement.require_among(protocol.figures(canvas, task), has_labels)
 
 
 def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
@@ -207,9 +247,10 @@ def _card(original: Model, splits: RepairSplits, dataset: Dataset) -> Card:
     classes = original.class_count
     test = splits.test
     names = test.class_names if len(test.class_names) == classes else map(str, range(classes))
+    is_classifier = isinstance(original.task, Classification)
     return replace(
         original.card,
-        class_names=original.card.class_names or tuple(names),
+        class_names=original.card.class_names or (tuple(names) if is_classifier else None),
         source=dataset,
         data_name=test.name,
         sample_hashes=splits.training.sample_hashes,

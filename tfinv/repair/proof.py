@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfinv.clock import now
 from tfinv.data.image_set import ImageSet
 from tfinv.engines.choosing import EngineChoice
 from tfinv.evaluation import schedule
 from tfinv.evaluation.evaluation import Evaluation
+from tfinv.evaluation.scoring.evaluator import Evaluator
 from tfinv.evaluation.thumbnails import add_thumbnails
 from tfinv.loading.model import Model
 from tfinv.matching.comparison import Comparison
 from tfinv.progress import Progress
-from tfinv.repair.class_losses import ClassLosses, class_accuracies
-from tfinv.repair.decision import RepairEvidence, credited_labels, credited_predictions
+from tfinv.repair.decision import RepairEvidence, credited_labels
+from tfinv.repair.quality import Favoured, Quality
 from tfinv.repair.request import ProofProtocol
 from tfinv.results import checks
 from tfinv.results.metrics import METRICS
@@ -29,6 +29,8 @@ from tfinv.results.step_values import weights_of
 from tfinv.results.verdicts import Verdict
 from tfinv.results.wording import done
 from tfinv.statistics import groups_at, summarise
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import Outputs
 from tfinv.transforms.table import is_one_transform
 
 _SECONDS_TO_WRITE = 5
@@ -41,14 +43,16 @@ class Test:
     Attributes:
         audit: The repaired model's own, as `audit` would give it.
         results: The two side by side, each pair of figures over the same images.
-        predictions: The repaired model's, for the untransformed images.
+        outputs: The repaired model's for the untransformed images, as `Task.kept` gives them.
+        agreement: As in `RepairRecord`.
     """
 
     audit: Results
-    predictions: NDArray[np.int64]
+    outputs: Outputs
     results: Results
     evidence: RepairEvidence
     classes: tuple[ClassAccuracy, ...]
+    agreement: str
 
 
 class Proof:
@@ -64,6 +68,7 @@ class Proof:
         self._original = Evaluation(comparison, protocol, engines=[original])
         started, earlier_passes = now(), original.model.tally.passes
         self.before = schedule.run(self._original, progress, on_doubt="refuse")
+        self.quality = Quality.of(self._original.evaluator)
         pace = (now() - started) / (self.before.record.passes - earlier_passes)
         pace *= original.slowdown_in_float32  # a repair that chooses among views must not round
         self._seconds_a_cost: float = pace * self._original.most_passes
@@ -83,8 +88,7 @@ class Proof:
         add_thumbnails(results, [self._original])
         return results
 
-    def of(self, repaired: Model, favoured: Sequence[int] | None) -> Test:
-        """`favoured` are the classes that it was tuned on, if those are not all."""
+    def of(self, repaired: Model, favoured: Favoured) -> Test:
         test = self.test
         if test.labels is not None:
             credited = credited_labels(
@@ -108,15 +112,15 @@ class Proof:
         if repaired.parts[0].engine:  # the original ran within wrappers, which no engine takes
             (original,) = self._original.engines
             results.record.engines[AFTER] = [EngineRecord(original.float32_engine, "float32")]
-        if (pictures := before.arrays.get(f"gallery_images/{BEFORE}")) is not None:
+        pictures = before.arrays.get(f"gallery_images/{BEFORE}")
+        if pictures is not None and isinstance(repaired.task, Classification):
             predictions = repaired.task.decode(repaired.score(pictures[:, 1] / np.float32(255)))
             names = map(self._original.comparison.class_name, predictions)
             results.arrays[f"gallery_answers/{AFTER}"] = np.array(list(names))
-        earlier, own = (each.evaluator.predictions[0] for each in (self._original, evaluation))
-        later = credited_predictions(self.test.labels, earlier, own, favoured)
-        evidence = self._evidence(pairs, evaluation, ClassLosses.of(self.test, earlier, later))
-        classes = tuple(class_accuracies(self.test, earlier, later))
-        return Test(after, own, results, evidence, classes)
+        own = evaluation.evaluator
+        evidence = self._evidence(pairs, after, own, favoured)
+        classes = self.quality.table(own, favoured)
+        return Test(after, own.clean[0], results, evidence, classes, self.quality.account(own))
 
     def _counterparts(self, after: Results) -> Iterator[Row]:
         """Yields the repaired model's figure for each of the original's, over the same images."""
@@ -133,25 +137,37 @@ class Proof:
                 yield renamed.changed(**figures)
 
     def _evidence(
-        self, pairs: Sequence[checks.Pair], repaired: Evaluation, classes: ClassLosses
+        self, pairs: Sequence[checks.Pair], after: Results, repaired: Evaluator, favoured: Favoured
     ) -> RepairEvidence:
         by_figure = {(pair.ours.transform, pair.ours.metric): pair for pair in pairs}
-        pooled, accuracy = by_figure.get(("pooled", "ptop1")), by_figure.get(("none", "accuracy"))
-        agrees = repaired.evaluator.predictions == self._original.evaluator.predictions
-        agreement = paired_gap(agrees, np.ones_like(agrees), groups=self.test.groups)
-        changes = [
-            p for p in pairs if p.ours.metric == "ptop1" and is_one_transform(p.ours.transform)
-        ]
+        task = self.quality.task
+        main = task.main_metric
+        pooled = by_figure.get(("pooled", main))
+        accuracy = by_figure.get(("none", task.labelled_metric or ""))
+        changes = [p for p in pairs if p.ours.metric == main and is_one_transform(p.ours.transform)]
         worse = zip(changes, checks.are_worse(changes), strict=True)
         return RepairEvidence(
             images=len(self.test),
             changes=pooled.gap if pooled else Gap(0, np.inf, 1, 0),
             original_changes=pooled.means[1] if pooled else 0,
-            accuracy=accuracy.gap if accuracy else agreement,
+            accuracy=accuracy.gap if accuracy else self.quality.agreement(repaired),
             has_labels=accuracy is not None,
             harmed=[done(pair.ours) for pair, is_worse in worse if is_worse],
-            classes=classes,
+            classes=self.quality.classes(repaired, favoured),
+            beyond_the_floor=pooled and self._beyond_the_floor(pooled, after),
+            fewest_images=task.fewest_images,
+            words=self.quality.words,
         )
+
+    def _beyond_the_floor(self, pooled: checks.Pair, after: Results) -> Gap | None:
+        if pooled.ours.floor is None:
+            return None
+        sides = (
+            audit.per_image(CurvePoint.of(row))
+            for audit, row in ((after, pooled.ours), (self.before, pooled.theirs))
+        )
+        ours, theirs = (each.values[pooled.ours.metric] - each.details["floor"] for each in sides)
+        return paired_gap(ours, theirs, is_share=False, groups=self.test.groups)
 
 
 def verdict_of(audit: Results) -> Verdict:

@@ -51,7 +51,7 @@ class Repair(Model):
 
     @property
     def proved(self) -> bool:
-        """Whether the test shows fewer prediction changes, within the limit on accuracy."""
+        """Whether the test shows fewer changes, within the limit on the loss of quality."""
         return self.record.proved
 
 

@@ -12,7 +12,9 @@ from tfinv.evaluation.audit_protocol import PHOTO_RANGES, AuditProtocol
 from tfinv.evaluation.protocol import Extra, Protocol
 from tfinv.options import Count, Options, between, option
 from tfinv.spelling import spell
-from tfinv.transforms.ranges import TRANSFORM_OPTIONS
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.task import Task
+from tfinv.transforms.ranges import TRANSFORM_OPTIONS, Ranges
 from tfinv.transforms.steps import Step
 from tfinv.transforms.table import TRANSFORMS
 
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 _Points = NewType("_Points", float)  # no plain float, so that a command takes it as text
 _FEWEST_DRAWS = 3
+_ALL_VIEWS = 8.0
 
 
 def _without_percent_sign(value: object) -> object:
@@ -37,15 +40,26 @@ class RepairLimits(Options):
         _Points, between(0, 100), BeforeValidator(_without_percent_sign)
     ] = option(
         1.0,
-        "The points of accuracy that it may lose, as in 2%; twice that in one class. Default 1%.",
+        "The points of accuracy, overlap or agreement that it may lose, as in 2%; twice that in "
+        "one class. Default 1%.",
         "POINTS",
     )
     max_cost: Annotated[float, between(1, 1000)] = option(
-        4.0, "How many times the original's work its inference may be. Default 4.", "TIMES"
+        4.0,
+        "How many times the original's work its inference may be. Default 4, or 8 for all eight "
+        "views of tags, embeddings or masks.",
+        "TIMES",
     )
     learning_rate: Annotated[float, between(1e-12, 100)] | None = option(
         None, "The highest rate of fine-tuning. Default: by the model and the data.", "RATE"
     )
+
+    def for_task(self, task: Task, ranges: Ranges) -> Self:
+        """Only a classifier can be made exact under eight views with fewer passes."""
+        needs_all = ranges.has("flip") and ranges.has("turns")
+        if isinstance(task, Classification) or not needs_all or "max_cost" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"max_cost": _ALL_VIEWS})
 
 
 class ProofProtocol(AuditProtocol):
@@ -85,6 +99,11 @@ class ProofProtocol(AuditProtocol):
                 "photos."
             )
         return self
+
+    def for_task(self, task: Task) -> Self:
+        """It sets no `limit`, so that a short time may still take fewer images."""
+        count = self.limit or task.usual_images or self.audited_images
+        return self.model_copy(update={"audited_images": count})
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Fits only the edge. The minutes decide its images, and quarter turns are no default."""

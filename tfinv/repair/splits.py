@@ -30,7 +30,6 @@ from tfinv.progress import SILENT, Progress
 from tfinv.repair.budget import RepairBudget
 from tfinv.repair.request import ProofProtocol
 from tfinv.spelling import spell
-from tfinv.tasks.task import FEWEST_IMAGES
 
 _PARTS = 3  # where one set must serve two ends, every third image is set aside
 _LARGEST_SHARE_TO_VALIDATE = 1 / 5
@@ -53,6 +52,7 @@ class RepairSplits:
     Attributes:
         provenance: What is known of whether the original was trained on them, in sentences.
         data_a_test_image: How many images the test split, or all of unsplit data, needs for each.
+        chooses_on_seen_images: Whether the original may have seen those, but not the test's.
     """
 
     training: ImageSet
@@ -60,6 +60,7 @@ class RepairSplits:
     test: ImageSet
     provenance: str
     data_a_test_image: float = 1
+    chooses_on_seen_images: bool = False
 
     @classmethod
     def read(cls, model: LazyModel, source: Dataset, budget: RepairBudget, look: ImageSet) -> Self:
@@ -91,7 +92,7 @@ class RepairSplits:
                 "There are too few test images to spare any, so the repair is chosen on training "
                 "images, which the original may have seen. Give the data a validation split."
             )
-            return cls(*reader.training_and_validation(test), test, known, data_a_test_image)
+            return cls(*reader.training_and_validation(test), test, known, data_a_test_image, True)
         else:
             validation, test, how = reader.from_the_test_split(test)
             known += how
@@ -200,7 +201,7 @@ class _DistinctImages:
             is_spared = _third(test)
             if not is_spared.any() or count_groups(test.groups[~is_spared]) == 1:
                 return False
-        if len(test) * (_PARTS - 1) >= _PARTS * FEWEST_IMAGES:
+        if len(test) * (_PARTS - 1) >= _PARTS * self.budget.task.fewest_images:
             return True
         limit = self.budget.test_images
         more = read_split(self.model, self.source, self.budget.protocol, "test", limit + 1)

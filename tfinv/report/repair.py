@@ -7,15 +7,24 @@ from typing import NamedTuple, Self
 from tfinv.data.text import some
 from tfinv.results.metrics import METRICS
 from tfinv.results.record import AFTER, BEFORE, Attempt, ClassAccuracy, RepairRecord
+from tfinv.results.repair_words import RepairWords
 from tfinv.results.row import Row, overall, select
+from tfinv.results.verdicts import is_main
 from tfinv.results.wording import on_worst_cases
+from tfinv.tasks.table import task_named
 from tfinv.transforms.table import words_of
 
 _SHOWN = {
     "accuracy": "Accuracy",
     "accuracy_by_image": "Accuracy by image",
-    "ptop1": "Prediction changes",
+    "true_overlap": "Overlap with the labels",
     "worst_accuracy": "Worst-case accuracy",
+}
+_ON_AGREEMENT = {
+    "tags": "the share of the untransformed images that keep the original's tags",
+    "masks": "the mean IoU of the untransformed images' masks with the original's",
+    "embeddings": "the share of the untransformed images that still find the original's vector of "
+    "themselves, and keep its nearest neighbour within their nearest tenth",
 }
 _MOST_CLASSES = 10
 _WORST_CLASSES = 5
@@ -59,6 +68,7 @@ class RepairSummary:
     tried: Sequence[Tried]
     footnotes: Sequence[str]
     method: str
+    words: RepairWords
 
     @classmethod
     def of(cls, rows: Sequence[Row], record: RepairRecord) -> Self:
@@ -70,15 +80,16 @@ class RepairSummary:
             verdict_on(record),
             _details(record, lines),
             list(lines.values()),
-            list(map(_class_line, _shown_classes(record))),
+            [_class_line(each, record.words) for each in _shown_classes(record)],
             [] if record.needless else list(map(_tried, [original, *record.attempts])),
-            _footnotes(before, record) + on_worst_cases(rows),
+            _footnotes(before, rows, record) + on_worst_cases(rows),
             f"Remedies learned from {counts['training']} images, and were compared on "
-            f"{counts['validation']} others. Prediction changes are counted on all of those, "
-            "under all the transforms at once. Cost is the work of inference on those, "
-            "with each further view or move counted as a pass of the model."
+            f"{counts['validation']} others. {record.words.changes.capitalize()} are counted on "
+            "all of those, under all the transforms at once. Cost is the work of inference on "
+            "those, with each further view or move counted as a pass of the model."
             + " A candidate that is saved as an alternative can replace the original too, but it "
             "is not proved: audit it first." * any(each.file for each in record.attempts),
+            record.words,
         )
 
     @property
@@ -104,14 +115,18 @@ def verdict_on(record: RepairRecord) -> str:
 
 def _details(record: RepairRecord, lines: Mapping[tuple[str, str], Line]) -> str:
     sentences = []
-    if (pooled := lines.get(("pooled", "ptop1"))) and pooled.after:
-        sentences.append(
-            f"Over all draws on {pooled.counted} test images, the prediction changed "
-            f"{pooled.before} of the time and now changes {pooled.after} of the time."
-        )
-    if (accuracy := lines.get(("none", "accuracy"))) and accuracy.after:
-        sentences.append(f"Accuracy was {accuracy.before} and is {accuracy.after}.")
-    sentences += [_notable_losses(record), record.standing, record.scope]
+    task = task_named(record.task)(None)
+    if (pooled := lines.get(("pooled", task.main_metric))) and pooled.after:
+        fall = f"{record.words.changes} were {pooled.before} and are {pooled.after}"
+        if record.task == "classes":
+            fall = (
+                f"the prediction changed {pooled.before} of the time and now changes "
+                f"{pooled.after} of the time"
+            )
+        sentences.append(f"Over all draws on {pooled.counted} test images, {fall}.")
+    if (quality := lines.get(("none", task.labelled_metric or ""))) and quality.after:
+        sentences.append(f"{quality.figure} was {quality.before} and is {quality.after}.")
+    sentences += [record.agreement, _notable_losses(record), record.standing, record.scope]
     if kept := record.kept:
         times = round(kept.cost or 1, 1)
         cost = "about as much work" if times == 1 else f"about {times:g} times the work"
@@ -131,7 +146,8 @@ def _notable_losses(record: RepairRecord) -> str:
 
 
 def _is_shown(row: Row) -> bool:
-    return row.metric in _SHOWN and (row.metric != "accuracy" or row.transform == "none")
+    is_quality = row.metric in ("accuracy", "true_overlap")
+    return is_main(row) or (row.metric in _SHOWN and (not is_quality or row.transform == "none"))
 
 
 def _counterpart(row: Row, rows: Sequence[Row], suffix: str = "") -> Row | None:
@@ -149,13 +165,13 @@ def _line(before: Row, rows: Sequence[Row], record: RepairRecord) -> Line:
     was, now = (round(100 * row.value, 1) for row in (before, after or before))
     return Line(
         words_of(before.transform).condition.format(before.range),
-        _SHOWN[before.metric],
+        record.words.changes.capitalize() if is_main(before) else _SHOWN[before.metric],
         f"{before.n:,}",
         f"{was:.1f}%",
         f"{now:.1f}%" if after else "",
         f"{now - was:+z.1f}" if after else "",
         f"{100 * gap.ci_low:+.1f} to {100 * gap.ci_high:+.1f}" if gap else "",
-        record.outcomes.get(before.transform, "") if before.metric == "ptop1" else "",
+        record.outcomes.get(before.transform, "") if is_main(before) else "",
         is_better,
     )
 
@@ -169,12 +185,12 @@ def _shown_classes(record: RepairRecord) -> Sequence[ClassAccuracy]:
     return losing[:_WORST_CLASSES]
 
 
-def _class_line(each: ClassAccuracy) -> Line:
+def _class_line(each: ClassAccuracy, words: RepairWords) -> Line:
     was, now = round(100 * each.before, 1), round(100 * each.after, 1)
     is_tie = each.change_low <= 0 <= each.change_high
     return Line(
-        f"Class {each.class_name}",
-        "Accuracy",
+        f"{words.part.capitalize()} {each.class_name}",
+        _as_title(words.part_quality),
         f"{each.images:,}",
         f"{was:.1f}%",
         f"{now:.1f}%",
@@ -183,6 +199,10 @@ def _class_line(each: ClassAccuracy) -> Line:
         "",
         None if is_tie else now > was,
     )
+
+
+def _as_title(words: str) -> str:
+    return words[0].upper() + words[1:]
 
 
 def _tried(attempt: Attempt) -> Tried:
@@ -202,7 +222,7 @@ def _worst_cost(attempt: Attempt) -> float | None:
     return worst if worst > round(attempt.cost or 1, 1) else None
 
 
-def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
+def _footnotes(before: Sequence[Row], rows: Sequence[Row], record: RepairRecord) -> list[str]:
     notes = [f"The {record.images['test']:,} test images took no part in this repair."]
     notes += filter(None, [record.provenance])
     if groups := record.groups:
@@ -215,8 +235,20 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
         shown = f", and the worst {min(losing, _WORST_CLASSES)} are shown" * (
             losing > _WORST_CLASSES
         )
-        notes.append(f"Accuracy fell in {losing:,} of the {len(record.classes):,} classes{shown}.")
-    if select(before, metric="accuracy"):
+        quality, parts = (
+            _as_title(record.words.part_quality),
+            "tags" if record.task == "tags" else "classes",
+        )
+        notes.append(f"{quality} fell in {losing:,} of the {len(record.classes):,} {parts}{shown}.")
+    classifies = record.task == "classes"
+    if record.words.quality == "agreement":
+        notes.append(f"Agreement is {_ON_AGREEMENT[record.task]}.")
+    elif record.task == "tags":
+        notes.append(
+            "Accuracy is how often all the tags are right. A tag's IoU is that of the images that "
+            "get it and those that should."
+        )
+    if classifies and select(before, metric="accuracy"):
         by_image = "; by image, each counts as often as the data has it"
         by_image *= bool(select(before, metric="accuracy_by_image"))
         notes.append(f"Each class counts alike{by_image}.")
@@ -224,7 +256,19 @@ def _footnotes(before: Sequence[Row], record: RepairRecord) -> list[str]:
     notes += [f"All draws together are {row.draws} for each image." for row in before if row.draws]
     if select(before, transform="mixed"):
         notes.append("As in an audit, stable and fragile go by the single transforms.")
+    floors = [
+        f"{row.floor:.1%} for the {row.model} model"
+        for row in select(rows, transform="pooled")
+        if row.floor and is_main(row)
+    ]
+    if floors:
+        notes.append(
+            f"Over all draws, interpolation alone gives {' and '.join(floors)}. A repair must also "
+            "gain beyond that floor."
+        )
     if record.standing and record.kept:
-        notes.append("The repaired model's own audit counts the images that it gets right.")
+        notes += [
+            "The repaired model's own audit counts the images that it gets right."
+        ] * classifies
         notes.append("A change compares the two models image by image, with its 95% interval.")
     return notes

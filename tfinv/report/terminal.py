@@ -114,7 +114,8 @@ def _print_claims(study: StudyRecord, terminal: Console) -> None:
 
 def _print_repair(report: Report, repair: RepairSummary, terminal: Console) -> None:
     if repair.tried:
-        headings = ["On validation images", "Prediction changes", "Accuracy", "Cost", "Outcome"]
+        changes, quality = repair.words.changes.capitalize(), repair.words.quality.capitalize()
+        headings = ["On validation images", changes, quality, "Cost", "Outcome"]
         tried = plain_table(headings, of_text=["Outcome"])
         for each in repair.tried:
             tried.add_row(*each, style="bold" if each.outcome == "kept" else None)

@@ -16,6 +16,7 @@ _DETAILS = (
     *("name", "label", "class_names", "confidence"),  # only of the untransformed images
     *("prediction", "changed", "amount", "change"),
     *("label_text", "prediction_text", "share"),  # of the other tasks than classes
+    "floor",  # only of all draws together
 )
 
 

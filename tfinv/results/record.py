@@ -11,6 +11,7 @@ from typing import Literal, Self, TypeAlias
 from tfinv.data.images.image_form import ImageForm
 from tfinv.files import read_as
 from tfinv.results.paired import Gap
+from tfinv.results.repair_words import RepairWords, repair_words
 from tfinv.transforms.ranges import ProtocolName
 
 ResultsKind: TypeAlias = Literal["audit", "evaluation", "gti", "inspection", "repair", "study"]
@@ -204,7 +205,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class ClassAccuracy:
-    """One class's accuracy on a repair's test images, and the 95% interval of its change."""
+    """One class's accuracy on a repair's test images, and the 95% interval of its change.
+
+    A tag, and a class of masks, have their IoU with the labels in its place.
+    """
 
     class_name: str
     images: int
@@ -240,6 +244,10 @@ class RepairRecord:
         scope: Which classes the proof holds for, if not for all.
         verdict: That of each model's own audit. The rows, which set the two side by side on the
             original's images, cannot tell it.
+        task: The model's. `flips` are its main metric, and accuracy is its measure of quality.
+        has_labels: Whether the images had any. Otherwise the original's outputs stood for them.
+        agreement: How far a repair of tags, embeddings or masks gives the untransformed test images
+            the original's answers, and what follows from that, in sentences.
     """
 
     model: str
@@ -264,6 +272,13 @@ class RepairRecord:
     verdict: dict[str, VerdictWord] = field(default_factory=dict)
     groups: dict[str, int] = field(default_factory=dict)
     classes: tuple[ClassAccuracy, ...] = ()
+    task: str = "classes"
+    has_labels: bool = True
+    agreement: str = ""
+
+    @property
+    def words(self) -> RepairWords:
+        return repair_words(self.task, self.has_labels)
 
     @property
     def kept(self) -> Attempt | None:

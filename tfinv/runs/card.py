@@ -35,6 +35,7 @@ class Card:
         repaired_for: In a repair, the options of the transforms that it was made for.
         is_resizing_assumed: Whether nobody has said how its training images were resized.
         revision: `hf://OWNER/NAME@COMMIT` of the hub's model that it is, or was made from.
+        threshold: The probability from which its tags or pixels count, if a repair was made for it.
     """
 
     output: str | None = None
@@ -52,6 +53,7 @@ class Card:
     repaired_for: dict[str, object] | None = field(default=None, hash=False)
     is_resizing_assumed: bool = False
     revision: str | None = None
+    threshold: float | None = None
 
     def to_bytes(self, keep_paths: bool = False, **notes: object) -> bytes:
         """Returns it as JSON. `notes` are further keys for people, which no reader uses."""

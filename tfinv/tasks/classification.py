@@ -15,7 +15,7 @@ from tfinv.tasks.class_scores import (
     output_kind,
     two_class_scores,
 )
-from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, OutputSample, Task
+from tfinv.tasks.task import CLOSE_CALL, BeforeAndAfter, Metric, Outputs, OutputSample, Task
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Classification(Task):
     name = "classes"
     classifies = True
     outputs = get_args(OutputKind)
+    is_repairable = True
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": Metric(
             "Accuracy",
@@ -114,6 +115,9 @@ class Classification(Task):
         own = scores[predicted]
         scores[predicted] = -np.inf
         return np.asarray((own - scores.max(axis=1)) / scale)
+
+    def differs(self, outputs: Outputs, promised: Outputs) -> NDArray[np.bool_]:
+        return self.margins(outputs, self.decode(promised)) < -CLOSE_CALL
 
     def compare(self, batch: BeforeAndAfter) -> dict[str, NDArray[Any]]:
         """Adds the `prediction` after the transform, and the total variation `distance`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,14 @@ from tfinv.errors import InputError
 from tfinv.spelling import spell
 from tfinv.statistics import cosine_similarity, signed_interval
 from tfinv.tasks.class_scores import checked_scores, joined_trials
-from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, OutputSample, Task, Values
+from tfinv.tasks.task import CLOSE_CALL, BeforeAndAfter, Metric, Outputs, OutputSample, Task, Values
 
 _TIE = 1e-9  # a copy of the original is as near as the original
 _FEWEST_FEATURES = 8
 _SAME_DIRECTION = 0.9999
+_SHARE_OF_NEIGHBOURS = 0.1
+_FEWEST_NEIGHBOURS = 5
+_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Embeddings(Task):
     outputs = ("embedding",)
     output_names = ("image_embeds", "pooler_output", "embedding", "embeddings")
     needs_originals = True
+    is_repairable = True
     metrics: ClassVar[Mapping[str, Metric]] = {
         "changed": Metric(
             "Missed originals",
@@ -110,6 +114,27 @@ class Embeddings(Task):
         vectors = self.decode(kept)
         is_constant = np.linalg.norm(vectors.mean(axis=0)) > _SAME_DIRECTION or not vectors.any()
         return "gives all the images nearly the same embedding" if is_constant else None
+
+    def quality(self, kept: Outputs, truth: NDArray[Any]) -> Values:
+        """An image must find its own `truth`, and its nearest neighbour there must stay near.
+
+        Near is within the nearest tenth. Ties count against it, so a collapsed model fails both.
+        """
+        vectors, count = self.decode(kept), len(kept)
+        near = max(int(_SHARE_OF_NEIGHBOURS * count), _FEWEST_NEIGHBOURS)
+        is_kept = np.empty(count, bool)
+        for rows in np.array_split(np.arange(count), 1 + count // _ROWS_AT_ONCE):
+            missed = self.among(truth).compare(BeforeAndAfter(truth[rows], kept[rows], None))
+            old, new = truth[rows] @ truth.T, vectors[rows] @ vectors.T
+            places = np.arange(len(rows))
+            old[places, rows] = new[places, rows] = -np.inf
+            ranks = (new >= new[places, old.argmax(axis=1)][:, None] - _TIE).sum(axis=1)
+            is_kept[rows] = ~missed["changed"] & (ranks <= near)
+        return {"quality": is_kept}
+
+    def differs(self, outputs: Outputs, promised: Outputs) -> NDArray[np.bool_]:
+        error, length = np.linalg.norm([outputs - promised, promised], axis=2)
+        return np.asarray(error > CLOSE_CALL * length)
 
     def describe_after(self, kept: Outputs, values: Values, originals: Sequence[str]) -> list[str]:
         pairs = zip(values["changed"], values["neighbour"].astype(int), strict=True)

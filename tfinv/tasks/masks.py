@@ -28,6 +28,7 @@ ClassMaps = NDArray[np.int16]
 """`(images, height, width)` on the canvas. `UNSEEN` marks what does not count."""
 
 _SHARE_OF_THE_OBJECTS = 0.05
+_SHARE_OF_NEAR_TIES = 1e-3  # of an image's pixels, which another runtime may decide otherwise
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Masks(Task):
     outputs = ("mask_logits", "mask_probabilities", "mask_sigmoids", "mask_classes")
     output_names = ("out", "logits")
     moves_with_image = True
+    is_repairable = True
     usual_images = 100
     fewest_images = 8  # each gives a share of many pixels, and not a yes or a no
     has_pixels = True
@@ -136,6 +138,23 @@ class Masks(Task):
         if not any(has_objects):
             return "gives all the pixels of each image one class"
         return "gives all the images the same mask" if (kept == kept[0]).all() else None
+
+    def quality(self, kept: Outputs, truth: NDArray[Any]) -> Values:
+        pairs = zip(truth[:, None], kept[:, None], strict=True)  # all at once would take gigabytes
+        return _overlaps("quality", np.concatenate([self._confusion(*each) for each in pairs]))
+
+    def differs(self, outputs: Outputs, promised: Outputs) -> NDArray[np.bool_]:
+        changed = (self.decode(outputs) != promised).sum(axis=(1, 2))
+        return np.asarray(changed > max(_SHARE_OF_NEAR_TIES * promised[0].size, 1))
+
+    def has_scores(self, outputs: Outputs) -> bool:
+        """Tells scores from classes, and from the 0 or 1 of a threshold within the model."""
+        return self.output != "mask_classes" and not np.isin(outputs, (0, 1)).all()
+
+    def strides(self, size: tuple[int, ...]) -> NDArray[np.float64]:
+        """Returns how many of the canvas's rows and columns a pixel spans, in maps of this size."""
+        has_border = np.isnan(on_canvas(np.zeros((*size, 1)), self.frame.canvas, False)).any()
+        return np.ones(2) if has_border else np.divide(self.frame.canvas, size)
 
     def describe(self, kept: Outputs) -> list[str]:
         return self.describe_labels(kept)

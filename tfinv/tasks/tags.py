@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError
 from tfinv.spelling import spell
 from tfinv.tasks.class_scores import checked_scores, joined_trials
-from tfinv.tasks.task import BeforeAndAfter, Metric, Outputs, OutputSample, Task, Values, of_part
+from tfinv.tasks.task import (
+    CLOSE_CALL,
+    BeforeAndAfter,
+    Metric,
+    Outputs,
+    OutputSample,
+    Task,
+    Values,
+    of_part,
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,7 @@ class Tags(Task):
     name = "tags"
     counted = "images whose tags change"
     outputs = ("sigmoids", "tag_logits")
+    is_repairable = True
     metrics: ClassVar[Mapping[str, Metric]] = {
         "accuracy": Metric(
             "Accuracy",
@@ -92,6 +102,17 @@ class Tags(Task):
         return (
             f"gives {counts.max():,} of {len(kept):,} images the same tags" if is_constant else None
         )
+
+    def quality(self, kept: Outputs, truth: NDArray[Any]) -> Values:
+        found, truth = self.decode(kept), truth.astype(bool)
+        values: Values = {"quality": (found == truth).all(axis=1)}
+        for tag, (has, should) in enumerate(zip(found.T, truth.T, strict=True)):
+            values |= of_part("quality", tag, has & should, has | should)
+        return values
+
+    def differs(self, outputs: Outputs, promised: Outputs) -> NDArray[np.bool_]:
+        is_far = np.abs(self.probabilities(outputs) - self.probabilities(promised)) > CLOSE_CALL
+        return np.asarray((is_far & (self.decode(outputs) != self.decode(promised))).any(axis=1))
 
     def describe(self, kept: Outputs) -> list[str]:
         return self.describe_labels(self.decode(kept))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tfinv.statistics import Interval, wilson_interval
+from tfinv.statistics import Interval, linearised, wilson_interval
 
 Outputs: TypeAlias = NDArray[Any]
 """What a model gives for a batch, with one entry an image."""
@@ -17,6 +17,8 @@ Values: TypeAlias = dict[str, NDArray[Any]]
 
 FEWEST_IMAGES = 30
 """A share of fewer images gives no verdict and no finding."""
+CLOSE_CALL = 0.005
+"""Another runtime rounds otherwise, so it may decide a call that is this close the other way."""
 
 
 def counted(name: str, events: NDArray[Any], count: NDArray[Any]) -> Values:
@@ -27,6 +29,12 @@ def counted(name: str, events: NDArray[Any], count: NDArray[Any]) -> Values:
 def of_part(metric: str, part: int, events: NDArray[Any], count: NDArray[Any]) -> Values:
     """Like `counted`, for one class or one size of object."""
     return counted(f"{metric}/{part}", events, count)
+
+
+def by_image(values: Values, name: str) -> NDArray[np.float64]:
+    """Returns those of one name so that their plain mean is the figure, even if it is `counted`."""
+    counts = values.get(f"{name} count")
+    return values[name].astype(np.float64) if counts is None else linearised(values[name], counts)
 
 
 @dataclass(frozen=True)
@@ -159,6 +167,7 @@ class Task(ABC):
         part_column: The column of a row that names a part of `of_part`.
         usual_images: How many an audit takes unless told, if a pass is too costly for more.
         fewest_images: With fewer, a model gets no verdict.
+        is_repairable: Whether `fix` takes it, which needs `quality` and `differs`.
     """
 
     output: str | None
@@ -177,6 +186,7 @@ class Task(ABC):
     part_column: ClassVar[str] = "class_name"
     usual_images: ClassVar[int | None] = None
     fewest_images: ClassVar[int] = FEWEST_IMAGES
+    is_repairable: ClassVar[bool] = False
 
     @property
     def unit(self) -> str:
@@ -187,6 +197,11 @@ class Task(ABC):
     def main_metric(self) -> str:
         """The name of the one that decides the verdict."""
         return next(name for name, each in self.metrics.items() if each.fragile_from is not None)
+
+    @property
+    def labelled_metric(self) -> str | None:
+        """The name of the one that holds its outputs to labels, if it takes any."""
+        return next((name for name, each in self.metrics.items() if each.needs_labels), None)
 
     @property
     def as_class_scores(self) -> str | None:
@@ -237,6 +252,18 @@ class Task(ABC):
     def why_constant(self, kept: Outputs) -> str | None:
         """Says, in a clause, how these outputs ignore the images, if they do."""
         return None
+    # What a repair must keep
+
+    def quality(self, kept: Outputs, truth: NDArray[Any]) -> Values:
+        """Returns how well each image's output fits labels, or what `decode` gave another model.
+
+        That is `quality`, from 0 to 1. Each tag or class is a part of it, with its IoU.
+        """
+        raise NotImplementedError
+
+    def differs(self, outputs: Outputs, promised: Outputs) -> NDArray[np.bool_]:
+        """Tells the images whose answer is not the `kept` one, by more than rounding explains."""
+        raise NotImplementedError
 
     # Words for single images, in `images.csv` and the report
 

@@ -27,6 +27,7 @@ def batches(
     order: NDArray[np.int64] | None = None,
     amounts: Amounts | None = None,
     targets: NDArray[Any] | None = None,
+    transform_targets: Callable[[NDArray[Any], Amounts], NDArray[Any]] = lambda own, _: own,
 ) -> Batches:
     """Returns `(canvases, targets)` batches.
 
@@ -40,20 +41,25 @@ def batches(
         order: Which images to visit, in turn. Defaults to all, as stored.
         amounts: The transforms of each visit in `order`.
         targets: What each image of `data` should give. Defaults to its label.
+        transform_targets: From those of a batch, and its transforms, to what its canvases should.
     """
     order = np.arange(len(data)) if order is None else order
     targets = data.known_labels if targets is None else targets
 
     def batch(number: int) -> _Batch:
         visits = np.arange(number * batch_size, min((number + 1) * batch_size, len(order)))
-        canvases = warping.transformed(data.images, order[visits], take(amounts or {}, visits))
-        return canvases, targets[order[visits]]
+        own = take(amounts or {}, visits)
+        canvases = warping.transformed(data.images, order[visits], own)
+        return canvases, transform_targets(targets[order[visits]], own)
 
     count = math.ceil(len(order) / batch_size)
     if is_tensorflow():
         canvas_shape = (*warping.preprocessing.canvas, data.image_shape[2])
-        ahead = _VALUES_AHEAD // (batch_size * math.prod(canvas_shape))
-        return _by_tf_data(batch, count, canvas_shape, targets, ahead)
+        example = transform_targets(targets[:1], {})
+        values = max(math.prod(canvas_shape), example.size)
+        return _by_tf_data(
+            batch, count, canvas_shape, example, _VALUES_AHEAD // (batch_size * values)
+        )
     plain: Batches = _PlainBatches(batch, count)
     return plain
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfinv.evaluation.scoring.evaluator import Evaluator, Trial
 from tfinv.results.metrics import METRICS
@@ -11,7 +12,7 @@ from tfinv.results.per_image import CurvePoint, ImageColumns
 from tfinv.results.row import Row
 from tfinv.results.step_values import StepRole, StepValues, numbered_groups, weights_of
 from tfinv.statistics import groups_at
-from tfinv.tasks.task import Values
+from tfinv.tasks.task import Values, by_image
 from tfinv.transforms.files import RESIZERS
 from tfinv.transforms.steps import Step
 from tfinv.transforms.transform import Amounts, GeometricTransform
@@ -89,22 +90,35 @@ def _is_compared(name: str) -> bool:
     return _metric_in(name) in METRICS and METRICS[_metric_in(name)].is_compared
 
 
+def mean_over_draws(draws: Sequence[Values], name: str) -> NDArray[np.float64]:
+    """Returns `(models, images)`. A task that has no floor gets zeros for that."""
+    if name not in draws[0]:
+        return np.zeros(next(iter(draws[0].values())).shape)
+    return np.asarray(np.mean([by_image(each, name) for each in draws], axis=0))
+
+
 def pooled(draws: Sequence[Draw]) -> tuple[list[Row], dict[CurvePoint, ImageColumns]]:
-    """Returns PTop1 over all these draws together, and each image's share of changes."""
+    """Returns the main metric over all these draws together, and each image's share of changes."""
     evaluator = draws[0].evaluator
-    changes = np.mean([draw.values["ptop1"] for draw in draws], axis=0)
-    weights = weights_of(METRICS["ptop1"], evaluator.weights, evaluator.is_shared)
+    task = evaluator.tasks[0]
+    main = task.main_metric
+    changes = mean_over_draws([draw.values for draw in draws], main)
+    floor = mean_over_draws([draw.values for draw in draws], "floor")
+    weights = weights_of(task.metrics[main], evaluator.weights, evaluator.is_shared)
     image_groups = groups_at(evaluator.data.groups, evaluator.is_shared)
     rows, per_image = [], {}
     for group in evaluator.comparison.groups:
-        values = {"ptop1": changes[group.index]}
+        values = {main: changes[group.index]}
+        details = {"floor": floor[group.index]} if task.moves_with_image else {}
         all_weights = {}
-        if (counted := values["ptop1"][:, evaluator.is_shared]).size:
-            rows.append(
-                group.row("pooled", 1, "ptop1", counted, weights, image_groups, draws=len(draws))
-            )
-            all_weights = {} if evaluator.weights is None else {"ptop1": evaluator.weights}
+        if (counted := values[main][:, evaluator.is_shared]).size:
+            columns = {"draws": len(draws)} | {k: float(v.mean()) for k, v in details.items()}
+            rows.append(group.row("pooled", 1, main, counted, weights, image_groups, **columns))
+            all_weights = {} if evaluator.weights is None else {main: evaluator.weights}
         per_image[CurvePoint(group.name, "pooled", 1)] = ImageColumns(
-            values, all_weights, groups=numbered_groups(values, evaluator.data.groups)
+            values,
+            all_weights,
+            groups=numbered_groups(values, evaluator.data.groups),
+            details=details,
         )
     return rows, per_image

@@ -74,7 +74,7 @@ class WrappedAdapter(Adapter):
         self.why_untrainable = core.why_untrainable
         self.why_unsavable = core.why_unsavable
         shape = (None, None, core.preprocessing.channels)
-        calls_core = calling(self._score, shape, core.class_count)
+        calls_core = calling(self._score, shape, core.output_shape)
         self.network = composed(calls_core, list(map(_with_traced_front, wrappers)))
         self._pixels_given = 0
         self._pixels_scored = 0

@@ -1,7 +1,7 @@
 """What stays the same in a repair: how the model is fed, and what each of its outputs means."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,16 +11,13 @@ from keras import ops
 from numpy.typing import NDArray
 
 from tfinv.backend import Tensor
-from tfinv.layers._common import first_largest
 from tfinv.loading.adapters.adapter import Adapter
 from tfinv.loading.adapters.wrapped import Wrapper
+from tfinv.loading.drop_in.output_forms import OutputForm, form_of
 from tfinv.loading.keras_networks import as_type
 from tfinv.loading.model import Model
 from tfinv.loading.outputs import as_array, named_outputs, score_output
 from tfinv.runs.card import Card
-
-_TOLERANCE = 2e-3  # admits half precision
-_LEAST_PROBABILITY = 1e-30
 
 
 class Saved(NamedTuple):
@@ -36,20 +33,6 @@ class Saved(NamedTuple):
     model: Model
     runtime: str
     remarks: Sequence[str] = ()
-
-
-class OutputForm(NamedTuple):
-    """How one of a model's outputs follows from its class scores. `shape` is an image's."""
-
-    compute: Callable[[Tensor], Tensor]
-    shape: tuple[int, ...]
-    dtype: str
-
-    def __call__(self, scores: Tensor) -> Tensor:
-        values = self.compute(scores)
-        if tuple(values.shape[1:]) != self.shape:
-            values = ops.reshape(values, (-1, *self.shape))
-        return as_type(values, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -118,17 +101,15 @@ class DropIn:
     def forms_in(self, outputs: Mapping[str, Any]) -> dict[str, OutputForm | None]:
         """Recognises outputs for the first canvases. None is one that the scores do not give."""
         scores = ops.convert_to_tensor(self.core.read(self.answer, len(self.canvases)))
-        from_logits = self.core.output == "logits"
-        return {
-            name: _form_of(value, scores, from_logits, self.width)
-            for name, value in outputs.items()
-        }
+        task, width = self.core.task, self.width
+        return {name: form_of(value, scores, task, width) for name, value in outputs.items()}
 
     @property
     def remarks(self) -> list[str]:
         others = [name for name, form in self.forms.items() if not form and self.wrappers]
+        scores = "class scores" if self.core.task.name == "classes" else self.core.task.name
         return [
-            f"Its output {name} does not follow from the class scores, so it is the unrepaired "
+            f"Its output {name} does not follow from the {scores}, so it is the unrepaired "
             "model's, at one more pass."
             for name in others
         ]
@@ -136,41 +117,3 @@ class DropIn:
     def canvases_of(self, fed: Tensor) -> Tensor:
         """From a batch as the original is fed to what the wrappers take."""
         return self.core.preprocessing.unfeed_in_graph(as_type(fed, "float32"))
-
-
-def _form_of(output: Any, scores: Tensor, from_logits: bool, width: int) -> OutputForm | None:
-    """Goes by values, since names say nothing and a graph may get there in many ways."""
-    values = np.asarray(as_array(output))
-    if values.dtype.kind not in "fiub" or not values.ndim or not values.size:
-        return None
-    scores = scores[: len(values)]
-    rows = values.reshape(len(values), -1).astype(np.float32)
-
-    def probabilities(scores: Tensor) -> Tensor:
-        return ops.softmax(scores) if from_logits else scores / ops.sum(scores, 1, keepdims=True)
-
-    def logs(scores: Tensor) -> Tensor:
-        if from_logits:
-            return ops.log_softmax(scores)
-        return ops.log(ops.maximum(scores, _LEAST_PROBABILITY))
-
-    def gives(compute: Callable[[Tensor], Tensor], rows: Tensor = rows) -> bool:
-        found, rows = (ops.convert_to_numpy(each) for each in (compute(scores), rows))
-        found = found.reshape(len(found), -1)
-        tolerance = _TOLERANCE * (values.dtype.kind == "f")
-        return found.shape == rows.shape and np.allclose(found, rows, tolerance, tolerance)
-
-    forms: list[Callable[[Tensor], Tensor]] = [
-        lambda scores: scores,
-        probabilities,
-        first_largest,
-        lambda scores: ops.max(probabilities(scores), axis=1),
-    ]
-    if scores.shape[1] == 2:  # a single logit, or a single probability
-        single = [lambda s: s[:, 1:] - s[:, :1], lambda s: probabilities(s)[:, 1:]]
-        # On a few images, a sigmoid may also equal the top class, or that class's probability.
-        forms = [*single, *forms] if width == 1 else [*forms, *single]
-    compute = next(filter(gives, forms), None)
-    if compute is None and rows.shape[1] > 1 and gives(probabilities, ops.softmax(rows)):
-        compute = logs
-    return compute and OutputForm(compute, values.shape[1:], values.dtype.name)

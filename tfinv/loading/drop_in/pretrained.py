@@ -31,4 +31,6 @@ def save(drop_in: DropIn, origin: OwnLibrary, folder: Path) -> Saved:
     card_beside(path).write_bytes(drop_in.card.to_bytes(keep_paths=True))
     reopened = drop_in.run_by(adapter.open(path, drop_in.card, {}))
     call = _CALLS["transformers" if "model_type" in config else "timm"]
+    if "model_type" in config and drop_in.core.task.name != "classes":
+        call = f"transformers.{type(adapter.source).__name__}.from_pretrained(path)"
     return Saved(path, reopened, origin.config.library, [f"Load it with `{call}`."])

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from tfinv.backend import Tensor
 from tfinv.loading.adapters.wrapped import composed
-from tfinv.loading.drop_in.interface import DropIn, OutputForm
-from tfinv.loading.keras_networks import as_type, calling, class_scores
+from tfinv.loading.drop_in.interface import DropIn
+from tfinv.loading.drop_in.output_forms import OutputForm
+from tfinv.loading.keras_networks import as_type, calling, read_in_graph
 
 
 def traced_network(drop_in: DropIn, run: Callable[[Tensor], Tensor], dtype: str) -> keras.Model:
@@ -19,24 +20,34 @@ def traced_network(drop_in: DropIn, run: Callable[[Tensor], Tensor], dtype: str)
     """
     core = drop_in.core
     size = core.adapter.fixed_batch
-    width = drop_in.width
+    own: list[int | None] = [drop_in.width]
+    if maps := core.map_layout:  # their height and width follow the images'
+        axis = {"channels_first": 0, "channels_last": 2}.get(maps.layout)
+        own = [side if n == axis else None for n, side in enumerate(maps.own_shape)]
+
+    def by_image(values: Tensor) -> Tensor:
+        """Puts any axes of images, or none, into one."""
+        if not maps:
+            return tf.reshape(values, (-1, *own))
+        sides = tf.shape(values)[-len(own) :]
+        return tf.ensure_shape(tf.reshape(values, tf.concat([[-1], sides], 0)), (None, *own))
 
     def rows(batch: Tensor) -> Tensor:
-        return tf.reshape(tf.cast(run(batch), tf.float32), (-1, width))
+        return by_image(tf.cast(run(batch), tf.float32))
 
     def in_parts(batch: Tensor) -> Tensor:
         count = tf.shape(batch)[0]
         places = tf.minimum(tf.range((count + size - 1) // size * size), count - 1)
         parts = tf.gather(batch, tf.reshape(places, (-1, size)))
-        scores = tf.map_fn(rows, parts, fn_output_signature=tf.TensorSpec((None, width)))
-        return tf.reshape(scores, (-1, width))[:count]
+        scores = tf.map_fn(rows, parts, fn_output_signature=tf.TensorSpec((None, *own)))
+        return by_image(scores)[:count]
 
     def score(canvases: Tensor) -> Tensor:
         fed = as_type(core.preprocessing.feed_in_graph(canvases), dtype)
-        return class_scores(in_parts(fed) if size else rows(fed), core)
+        return read_in_graph(in_parts(fed) if size else rows(fed), core)
 
     shape = (None, None, core.preprocessing.channels)
-    return composed(calling(score, shape, core.class_count), drop_in.wrappers)
+    return composed(calling(score, shape, core.output_shape), drop_in.wrappers)
 
 
 def outputs_of(

@@ -1,4 +1,4 @@
-"""The remedy for small moves that needs no training: average over a few, where it is unsure."""
+"""The remedy for small moves that needs no training: average over a few."""
 
 import functools
 import itertools
@@ -14,6 +14,7 @@ from tfinv.loading.adapters.wrapped import Wrapper
 from tfinv.loading.model import Model
 from tfinv.repair.draws import DRAWS, score_canvases
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.means import mean_over
 from tfinv.repair.remedies.remedy import Remedy, Stage
 from tfinv.repair.search.validation import ByImage
 from tfinv.spelling import spell
@@ -23,7 +24,8 @@ Move: TypeAlias = tuple[float, float, float, float]
 Moves: TypeAlias = tuple[Move, ...]
 
 _LEAST_COST = 1.2
-_SMALL_MOVES = ("subpixel", "translate", "rotate", "upscale", "downscale")
+_SHIFTS = ("subpixel", "translate")
+_SMALL_MOVES = (*_SHIFTS, "rotate", "upscale", "downscale")
 _LARGEST_ANGLE = 30
 _ZOOMS = (0.8, 1.3)
 _SHARES_UNSURE = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
@@ -34,6 +36,8 @@ _ERRORS_TO_DEPART = 2  # standard errors by which a choice must beat the usual o
 _PRICE_OF_A_NEW_ANSWER = 0.3  # for an unmoved image, in changes. It may cost a right one
 # The image counts for a third of its moves. That keeps most right answers, and most of the gain.
 _MOVES_AN_IMAGE_WEIGHT = 3
+# With the image itself, these meet each phase of a stride of 2 once, and along each axis of 4 too.
+_PHASES: Moves = ((0, 1, -1, 1), (0, 1, 1, 2), (0, 1, 2, -1))
 
 
 class _Choice(NamedTuple):
@@ -46,7 +50,10 @@ class _Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Averaging(Remedy):
-    """Wraps the model in `AveragedMoves`, with moves that are chosen on the validation images."""
+    """Wraps a classifier in `AveragedMoves`, with moves that are chosen on the validation images.
+
+    That rests on class scores. Any other model gets the plain mean of a few fixed moves.
+    """
 
     choice: _Choice | None = None
     detail: str = ""
@@ -58,7 +65,9 @@ class Averaging(Remedy):
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for(*_SMALL_MOVES):
             return "no shifts, rotations or sizes are asked for"
-        if traits.max_cost < _LEAST_COST:
+        if not traits.has_scores:
+            return "it returns each pixel's class, and no scores to average"
+        if traits.max_cost < (_LEAST_COST if traits.classifies else 2):
             return f"its moves cost more than {spell('max_cost', traits.max_cost)}"
         return traits.why_no_wrappers
 
@@ -72,6 +81,11 @@ class Averaging(Remedy):
         self, model: Model, context: RepairContext, seconds: float
     ) -> Iterator[tuple[Remedy, Model]]:
         """The best within the cost, one that trusts the image more, and one at half the cost."""
+        if not context.traits.classifies:
+            for kind, fixed in _fixed_moves(context).items():
+                plain = replace(self, choice=_Choice(fixed, np.inf, 1), detail=_some(fixed, kind))
+                yield plain, plain.apply(model, context, seconds)
+            return
         trial = _Trial.of(model, context, seconds)
         if (best := trial.best_within(context.traits.max_cost)) is None:
             return
@@ -81,14 +95,17 @@ class Averaging(Remedy):
         if cheap:
             forms.setdefault(cheap, ", sparing")
         for choice, manner in forms.items():
-            moves = f"{len(choice.moves)} move{'s' * (len(choice.moves) > 1)}"
-            form = replace(self, choice=choice, detail=moves + manner)
+            form = replace(self, choice=choice, detail=_some(choice.moves, "move") + manner)
             yield form, form.apply(model, context, seconds)
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
         from tfinv.layers import AveragedMoves
 
         assert self.choice is not None
+        if not context.traits.classifies:  # within any mean of the views, which so stays exact
+            moves = self.choice.moves
+            mean = mean_over(context, "averaged", 1 + len(moves), rotations=1, moves=moves)
+            return model.wrap(mean, innermost=True)
         around = functools.partial(
             AveragedMoves,
             **self.choice._asdict(),
@@ -196,6 +213,22 @@ class _Trial:
         predictions = probabilities.argmax(axis=-1)
         changes: ByImage = np.mean(predictions[1:] != predictions[0], axis=0)
         return changes
+
+
+def _some(moves: Moves, kind: str) -> str:
+    return f"{len(moves)} {kind}{'s' * (len(moves) > 1)}"
+
+
+def _fixed_moves(context: RepairContext) -> dict[str, Moves]:
+    """Returns the sets worth judging, within the cost, by what one of their moves is called."""
+    ranges = {each.name: end for each, end in context.to_learn.items()}
+    most = int(context.traits.max_cost) - 1
+    unshifted = {name: end for name, end in ranges.items() if name not in _SHIFTS}
+    others: Moves = ()
+    for moves in _sets_of_moves(unshifted, is_symmetric=False):
+        others += moves if len(others + moves) <= most else ()
+    sets = {"shift": _PHASES[:most] if unshifted != ranges else (), "move": others}
+    return {kind: moves for kind, moves in sets.items() if moves}
 
 
 def _sets_of_moves(ranges: Mapping[str, float], is_symmetric: bool) -> list[Moves]:

@@ -22,6 +22,8 @@ class Centring(Remedy):
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for("translate", *_NEED_RESAMPLING):
             return "neither shifts nor sizes are asked for"
+        if traits.model.task.moves_with_image:
+            return "it moves the image, and would not move a mask back"
         if not traits.has_empty_background:
             return "the images do not show one object on a black background"
         if traits.model.keras_model is None:  # Keras need not be imported for it

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,12 @@ from tfinv.data.feeding.edges import fitting_edge
 from tfinv.data.image_set import ImageSet
 from tfinv.data.images.spool import Images
 from tfinv.engines.choosing import choose_engine
-from tfinv.loading.model import Model
+from tfinv.loading.model import Model, batch_slices
 from tfinv.progress import Progress
 from tfinv.repair.draws import drawn_canvases
 from tfinv.repair.request import ProofProtocol, RepairLimits
+from tfinv.tasks.classification import Classification
+from tfinv.tasks.masks import Masks
 from tfinv.transforms.ranges import Ranges
 from tfinv.transforms.transform import Transform
 
@@ -38,6 +40,7 @@ class ModelTraits:
         has_empty_background: Whether its images show one object on black.
         max_cost: How many times as long its inference may take.
         why_no_wrappers: Why it could not be saved with a layer in front or around, in a clause.
+        has_scores: False for masks of bare classes, which have neither a mean nor a gradient.
     """
 
     model: Model
@@ -45,13 +48,21 @@ class ModelTraits:
     has_empty_background: bool
     max_cost: float
     why_no_wrappers: str | None = None
+    has_scores: bool = True
 
     @classmethod
     def of(
         cls, model: Model, ranges: Ranges, images: Images, limits: RepairLimits | None = None
     ) -> Self:
         is_empty = fitting_edge(images, pad=0)[0] == "zeros"
-        return cls(model, ranges, is_empty, (limits or RepairLimits()).max_cost)
+        task = model.task
+        has_scores = not isinstance(task, Masks) or task.has_scores(model.score_all(images[:2]))
+        max_cost = (limits or RepairLimits().for_task(task, ranges)).max_cost
+        return cls(model, ranges, is_empty, max_cost, has_scores=has_scores)
+
+    @property
+    def classifies(self) -> bool:
+        return isinstance(self.model.task, Classification)
 
     def asks_for(self, *transforms: str) -> bool:
         return any(transform.name in transforms for transform in self.ranges.asked)
@@ -74,10 +85,17 @@ class Targets:
         return labels is not None and len(np.unique(labels)) == self.original.class_count
 
     @functools.cached_property
-    def values(self) -> NDArray[np.int64] | NDArray[np.float32]:
-        """A class for each image, or a row of probabilities."""
+    def values(self) -> NDArray[Any]:
+        """For each image a class, a row of probabilities, or another task's outputs."""
         if self.are_labels:
             return self.training.known_labels
+        if not isinstance(self.original.task, Classification):
+            dtype = np.float16 if self.original.map_layout else np.float32
+            images = self.training.images
+            batches = batch_slices(len(images), self.original.preprocessing.canvas)
+            return np.concatenate(
+                [self.original.score_all(images[b]).astype(dtype) for b in batches]
+            )
         scores = self.original.score_all(self.training.images)
         if self.original.output == "lengths":  # the margin loss takes one class
             return self.original.task.decode(scores)
@@ -149,6 +167,8 @@ class RepairContext:
     @property
     def why_not_to_train(self) -> str | None:
         """Says, in a clause, why no weight should change unless the user asks."""
+        if self.original.task.needs_originals:  # an embedding has no classes
+            return None
         shown = len(self.shown_classes)
         classes = self.original.class_count
         return only_some_classes(shown, classes) if shown < classes else None

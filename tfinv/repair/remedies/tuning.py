@@ -18,6 +18,7 @@ from tfinv.progress import Advance
 from tfinv.repair.remedies.context import RepairContext
 from tfinv.spelling import spell
 from tfinv.training.fine_tuning import typical_weight
+from tfinv.training.loop.distillation import Distillation
 from tfinv.training.loop.fit_loop import DivergenceError, FitLoop, Logs, Observer
 from tfinv.training.loop.stopping import ByClock
 from tfinv.training.loop.trainer import Objective, make_trainer
@@ -30,6 +31,7 @@ _SHARE_AT_THE_ENDS = 1 / 3  # a model fails most there, and uniform draws rarely
 _SHARE_UNMOVED = 1 / 8
 _PIXELS_A_BATCH = 2**18
 _BATCH_SIZES = (32, 128)
+_BATCH_SIZES_OF_MASKS = (2, 4)  # each pixel is an example
 _MOST_PIXELS_A_BATCH = 2**22  # a step keeps the maps of every layer
 # A step, as a share of a typical weight, that suits a few thousand images. More allow a longer one.
 _GENTLE_STEP = 0.002
@@ -41,12 +43,14 @@ _PROGRESS_UNITS = 1000
 def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     """Returns a fine-tuned copy. Ctrl-C stops the repair's clock, and keeps what was learned."""
     images = len(context.training)
-    size = _batch_size(math.prod(context.canvas))
+    sizes = _BATCH_SIZES_OF_MASKS if model.task.moves_with_image else _BATCH_SIZES
+    size = _batch_size(math.prod(context.canvas), sizes)
     rule = ByClock(seconds, most_steps=math.ceil(_MOST_VISITS * images / size))
     student = student_of(model)
-    objective = Objective(
-        model.classification.output or "logits", label_smoothing=context.targets.label_smoothing
-    )
+    objective: Objective | Distillation = Distillation(model.task)
+    if context.traits.classifies:
+        output = model.classification.output or "logits"
+        objective = Objective(output, label_smoothing=context.targets.label_smoothing)
     highest_rate = context.limits.learning_rate or _rate_for(student, images)
     loop = FitLoop(
         student,
@@ -65,8 +69,8 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     return model.with_weights(student.get_weights())
 
 
-def _batch_size(pixels: int) -> int:
-    usual = int(np.clip(_PIXELS_A_BATCH // pixels, *_BATCH_SIZES))
+def _batch_size(pixels: int, sizes: tuple[int, int]) -> int:
+    usual = int(np.clip(_PIXELS_A_BATCH // pixels, *sizes))
     return min(usual, max(_MOST_PIXELS_A_BATCH // pixels, least_batch()))
 
 
@@ -130,4 +134,8 @@ def _batches(context: RepairContext, size: int, epoch: int) -> Batches:
         context.to_learn, len(order), random, _SHARE_AT_THE_ENDS, _SHARE_UNMOVED
     )
     warping = Warping.of(context.original.preprocessing, context.protocol)
-    return batches(data, warping, size, order, amounts, context.targets.values)
+    targets = context.targets.values
+    if context.traits.classifies:
+        return batches(data, warping, size, order, amounts, targets)
+    moved = Distillation(context.original.task).targets
+    return batches(data, warping, size, order, amounts, targets, moved)

@@ -14,12 +14,16 @@ from tfinv.loading.adapters.wrapped import WrappedAdapter, Wrapper
 from tfinv.loading.model import Model, batch_slices
 from tfinv.repair.draws import DRAWS
 from tfinv.repair.remedies.context import ModelTraits, RepairContext
+from tfinv.repair.remedies.means import mean_over
 from tfinv.repair.remedies.remedy import Remedy, Stage
+from tfinv.spelling import spell
+from tfinv.tasks.classification import Classification
 
 if TYPE_CHECKING:
     import keras
 
     from tfinv.layers import Canonicalize
+    from tfinv.repair.search.validation import Validation
 
 _FEWEST_IMAGES = 10
 _MOST_IMAGES = 1000
@@ -43,6 +47,14 @@ class _Views(NamedTuple):
     @classmethod
     def asked(cls, traits: ModelTraits) -> Self:
         return cls(4 if traits.asks_for("turns") else 1, traits.asks_for("flip"))
+
+    @classmethod
+    def made_exact(cls, traits: ModelTraits) -> "_Views":
+        """Only a classifier can skip views. Any other gets the turns or the mirror, if not both."""
+        asked = cls.asked(traits)
+        options = (asked, cls(asked.rotations, False), cls(1, asked.mirrors))
+        affordable = (each for each in options if 1 < each.order <= traits.max_cost)
+        return asked if traits.classifies else next(affordable, cls(1, False))
 
     @property
     def order(self) -> int:
@@ -84,13 +96,15 @@ class _Layer:
 
 
 class _ViewRemedy(Remedy):
-    """Makes the model exactly invariant, by `Canonicalize`."""
+    """Makes the model exactly invariant, by `Canonicalize` or `AveragedViews`."""
 
     stage = Stage.AROUND
 
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for("flip", "turns"):
             return "neither mirror images nor quarter turns are asked for"
+        if _Views.made_exact(traits).order == 1:
+            return f"its views cost more than {spell('max_cost', traits.max_cost)}"
         return traits.why_no_wrappers
 
     def cost(self, traits: ModelTraits) -> float:
@@ -98,25 +112,31 @@ class _ViewRemedy(Remedy):
         return 1
 
     def expected_passes(self, traits: ModelTraits) -> float:
-        return min(_Views.asked(traits).order, traits.max_cost)
+        return min(_Views.made_exact(traits).order, traits.max_cost)
 
     def exact_transforms(self, traits: ModelTraits) -> frozenset[str]:
-        return frozenset(filter(traits.asks_for, ("flip", "turns")))
+        views = _Views.made_exact(traits)
+        return frozenset(["flip"] * views.mirrors + ["turns"] * (views.rotations == 4))
 
 
 @dataclass(frozen=True)
 class TestTimeAugmentation(_ViewRemedy):
-    """Takes the mean of the views' probabilities. It suits images that have no upright."""
+    """Takes the mean of the views' outputs. It suits images that have no upright."""
 
     detail: str = ""
 
     name = "mean-of-views"
     words = "test-time augmentation"
 
-    def needless_because(self, validation: object) -> str:
+    def needless_because(self, validation: "Validation") -> str | None:
+        if not isinstance(validation.task, Classification):
+            return None
         return "canonicalisation takes its place if the images have an upright"
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
+        if not context.traits.classifies:
+            views = _Views.made_exact(context.traits)
+            return model.wrap(mean_over(context, "views", views.order, **views._asdict()))
         views = _Views.asked(context.traits).within(context.traits.max_cost)
         if views.order > 1:
             mean = _Layer(model, views, combine="mean").wrapper()
@@ -138,6 +158,11 @@ class Canonicalisation(_ViewRemedy):
 
     name = "views"
     words = "canonicalisation"
+
+    def obstacle(self, traits: ModelTraits) -> str | None:
+        if not traits.classifies:
+            return f"it rests on class scores, and the model gives {traits.model.task.name}"
+        return super().obstacle(traits)
 
     def tries(
         self, model: Model, context: RepairContext, seconds: float

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 _LEAST_CHANGES_FROM_ALIASING = 0.01
 
 
+def _why_untrainable(traits: ModelTraits) -> str | None:
+    bare = "it returns each pixel's class, and no scores to learn by"
+    return traits.model.why_untrainable or (None if traits.has_scores else bare)
+
+
 class FineTuning(Remedy):
     """Trains the model further on transformed images, for as long as there is time."""
 
@@ -22,7 +27,7 @@ class FineTuning(Remedy):
     stage = Stage.WEIGHTS
 
     def obstacle(self, traits: ModelTraits) -> str | None:
-        if reason := traits.model.why_untrainable:
+        if reason := _why_untrainable(traits):
             return reason
         network = traits.model.keras_model
         return None if network is None or network.weights else "it has no weights"
@@ -48,7 +53,7 @@ class Antialiasing(Remedy):
     def obstacle(self, traits: ModelTraits) -> str | None:
         if not traits.asks_for("subpixel", "translate"):
             return "no shifts are asked for"
-        if reason := traits.model.why_untrainable:
+        if reason := _why_untrainable(traits):
             return reason
         if traits.model.keras_model is None:
             return "it is no Keras model"
@@ -60,7 +65,8 @@ class Antialiasing(Remedy):
     def needless_because(self, validation: "Validation") -> str | None:
         changes = validation.changes_within_a_pixel()
         is_steady = changes < _LEAST_CHANGES_FROM_ALIASING
-        return f"only {changes:.1%} of predictions change within one pixel" if is_steady else None
+        what = validation.quality.words.things_do
+        return f"only {changes:.1%} of {what} within one pixel" if is_steady else None
 
     def apply(self, model: Model, context: RepairContext, seconds: float) -> Model:
         from tfinv.graph.antialiasing import antialias

@@ -11,6 +11,7 @@ from tfinv.repair.remedies.context import RepairContext
 from tfinv.repair.remedies.remedy import Remedy, Stage, in_words
 from tfinv.repair.search.validation import Validation, ValidationMetrics
 from tfinv.results.record import Attempt
+from tfinv.results.repair_words import RepairWords
 from tfinv.spelling import spell
 
 _CHANCE_OF_A_FALSE_LOSS = 0.05
@@ -69,12 +70,14 @@ class Ranking:
     Attributes:
         prefers_training: Whether a candidate that training has mended beats any with a remedy
             outermost, which would multiply its cost for a lesser gain.
+        judges_losses: Whether a sure loss drops a candidate. Otherwise it only ranks it lower.
         passed_over: Why a remedy or a combination was not judged, by its words.
     """
 
     context: RepairContext
     validation: Validation
     prefers_training: bool = True
+    judges_losses: bool = True
     judged: list[Judged] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
 
@@ -84,10 +87,15 @@ class Ranking:
         metrics = self.validation.metrics_of(model, favoured)
         self.judged.append(Judged(candidate, metrics, candidate.cost))
         self.context.progress.say(
-            f"{candidate.words}: {metrics.changes:.1%} of predictions change, accuracy "
-            f"{-100 * metrics.accuracy_loss.value:+z.1f} points, cost {candidate.cost:.1f}x."
+            f"{candidate.words}: {metrics.changes:.1%} of {self.words.things_do}, "
+            f"{self.words.quality} {-100 * metrics.accuracy_loss.value:+z.1f} points, "
+            f"cost {candidate.cost:.1f}x."
         )
         return self.judged[-1]
+
+    @property
+    def words(self) -> RepairWords:
+        return self.validation.quality.words
 
     @property
     def best(self) -> Judged | None:
@@ -145,6 +153,12 @@ class Ranking:
         best = self.best and self.best.metrics
         return bool(best and best.is_real_gain and not best.changes and not self.excess_loss(best))
 
+    @property
+    def has_lossy_gain(self) -> bool:
+        """Whether some candidate helps, but loses too much."""
+        measured = (each.metrics for each in self.judged)
+        return any(each.is_real_gain and self._why_too_lossy(each) for each in measured)
+
     def excess_loss(self, metrics: ValidationMetrics) -> float:
         """Returns the share of accuracy that it, or one class, loses beyond the limit, or 0."""
         of_a_class = metrics.classes.excess(self.context.limits.max_accuracy_loss)
@@ -179,7 +193,11 @@ class Ranking:
             return "training does well at a lower cost"
         if self.best and each.metrics.changes < self.best.metrics.changes:  # a doubt outweighed it
             is_chance, _ = self._doubts(each.metrics)
-            return "its gain may be chance" if is_chance else "it may lose too much accuracy"
+            return (
+                "its gain may be chance"
+                if is_chance
+                else f"it may lose too much {self.words.quality}"
+            )
         return "another does better"
 
     def why_too_costly(self, cost: float) -> str | None:
@@ -192,15 +210,20 @@ class Ranking:
         if reason := self.why_too_costly(each.cost):
             return reason
         metrics = each.metrics
+        if self.judges_losses and (reason := self._why_too_lossy(metrics)):
+            return reason
+        if metrics.changes >= self.validation.original_changes and metrics.changes:
+            return f"it {self.words.verb} no fewer {self.words.things} than the original"
+        return None
+
+    def _why_too_lossy(self, metrics: ValidationMetrics) -> str | None:
         loss = metrics.accuracy_loss
         if loss.p_above(self._limit) < _CHANCE_OF_A_FALSE_LOSS:
             points = f"{self.context.limits.max_accuracy_loss:g}%"
             return (
-                f"it loses {100 * loss.value:.1f} points of accuracy, more than "
+                f"it loses {100 * loss.value:.1f} points of {self.words.quality}, more than "
                 f"{spell('max_accuracy_loss', points)} allows"
             )
         if fault := metrics.classes.fault(self.context.limits.max_accuracy_loss):
             return f"it {fault}"
-        if metrics.changes >= self.validation.original_changes and metrics.changes:
-            return "it changes no fewer predictions than the original"
         return None

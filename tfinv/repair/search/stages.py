@@ -38,7 +38,10 @@ def search(
     job = prepared.job
     images = prepared.splits.validation
     validation = Validation(context.original, images, context.protocol, job.progress)
-    ranking = Ranking(context, validation, prefers_training=not job.are_remedies_named)
+    # A segmenter's few training images flatter it in just the view that it has learned them in.
+    is_flattered = prepared.splits.chooses_on_seen_images and validation.task.moves_with_image
+    judges_losses = not (is_flattered and validation.quality.has_labels)
+    ranking = Ranking(context, validation, not job.are_remedies_named, judges_losses)
     usable = []
     for remedy in job.remedies:
         reason = remedy.obstacle(context.traits)
@@ -51,7 +54,7 @@ def search(
             usable.append(remedy)
     job.progress.say(
         "On the validation images, under all transforms at once, "
-        f"{validation.original_changes:.1%} of predictions change."
+        f"{validation.original_changes:.1%} of {ranking.words.things_do}."
     )
     _StagedSearch(context, ranking, usable, seconds_to_prove, prepared.budget.least_tuning).run()
     return ranking

@@ -175,7 +175,7 @@ def gain_against_cost(record: RepairRecord) -> Panel | None:
             axes.annotate(
                 ", ".join(sorted(names)), place, xytext=(6, 3), textcoords="offset points"
             )
-        axes.set(xlabel="Cost, in times the original's", ylabel="Prediction changes")
+        axes.set(xlabel="Cost, in times the original's", ylabel=record.words.changes.capitalize())
         axes.set_xlim(0.9, dearest)
         axes.set_ylim(-0.05 * highest, 1.15 * highest)
         round_ticks(axes.xaxis)

@@ -140,7 +140,8 @@ class FitLoop:
             copy_weights(self.trainer.classifier, self.model)
         # The loss does not show the last step, nor a NaN that a ReLU turns into 0.
         _require_finite(self.model.get_weights(), "a weight", number, max(rates))
-        return {key: history.history[key][0] for key in ("loss", "accuracy")}, max(rates)
+        logs = history.history  # only a classifier has an accuracy
+        return {key: logs[key][0] for key in ("loss", "accuracy") if key in logs}, max(rates)
 
 
 def _fetch_state(callback: keras.callbacks.Callback) -> None:

@@ -1,4 +1,4 @@
-"""The Keras model that `fit` runs: a classifier with its losses, at a precision, on devices."""
+"""The Keras model that `fit` runs: a model with its losses, at a precision, on devices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from tfinv.layers import MarginLoss
 from tfinv.layers.capsule_head import CapsuleHead
 from tfinv.tasks.class_scores import OutputKind
 from tfinv.training.loop.devices import ONE_DEVICE, Devices
+from tfinv.training.loop.distillation import Distillation
 
 RECONSTRUCTION_WEIGHT = 0.0005
 
@@ -53,7 +54,9 @@ def _are_labels(targets: Tensor) -> bool:
 class Trainer(keras.Model):
     """Trains `classifier`, and the decoder too if it is a CapsNet."""
 
-    def __init__(self, classifier: keras.Model, objective: Objective, replicas: int = 1) -> None:
+    def __init__(
+        self, classifier: keras.Model, objective: Objective | Distillation, replicas: int = 1
+    ) -> None:
         super().__init__(dtype="float32")
         self.classifier = classifier
         self.encoder = classifier
@@ -100,7 +103,7 @@ class Trainer(keras.Model):
 
 def make_trainer(
     model: keras.Model,
-    objective: Objective,
+    objective: Objective | Distillation,
     precision: str = "float32",
     devices: Devices = ONE_DEVICE,
 ) -> Trainer:
@@ -117,6 +120,6 @@ def make_trainer(
         if precision == "mixed_float16":
             optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
         accuracy = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
-        trainer.compile(optimizer, metrics=[accuracy])
+        trainer.compile(optimizer, metrics=[accuracy] if isinstance(objective, Objective) else None)
         optimizer.build(trainer.trainable_weights)
     return trainer
