@@ -53,7 +53,8 @@ class AveragedViews(AroundModel):
         data_format: `"channels_last"` or `"channels_first"`. Defaults to Keras' setting.
 
     Input shape:
-        `(batch, height, width, channels)`, or channels first. It must be square for 4 rotations.
+        `(batch, height, width, channels)`, or channels first. For 4 rotations it must be square,
+        unless the model returns maps and declares no size.
 
     Output shape:
         That of the model.

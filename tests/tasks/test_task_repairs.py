@@ -40,13 +40,13 @@ def lopsided(activation="softmax", channels=slice(None)):
     return model
 
 
-def rows_model(head):
-    """Returns the shares of red and green, and then `head`. The left edge counts for more."""
+def tagger():
+    """Tells if the red and the green object are large. The left half counts for more."""
     images = keras.Input((SIDE, SIDE, 3))
-    weights = np.ones((SIDE, SIDE, 1), "float32")
-    weights[:, : SIDE // 2] = 1.5
+    weights = np.full((SIDE, SIDE, 1), 0.95, "float32")
+    weights[:, : SIDE // 2] = 1.05
     sums = keras.ops.sum(images[..., :2] * weights, axis=(1, 2))
-    return keras.Model(images, head(sums), name="mine")
+    return keras.Model(images, keras.ops.sigmoid(sums - 25.5), name="mine")
 
 
 def assert_turns_with_the_image(predict, axes=(1, 2), images=None):
@@ -70,7 +70,7 @@ def test_a_segmenter_comes_back_exact_under_the_eight_views(tmp_path):
 
     saved = keras.saving.load_model(out / "model.keras")
     assert saved.output_shape == model.output_shape
-    assert_turns_with_the_image(saved.predict_on_batch)
+    assert_turns_with_the_image(saved.predict_on_batch, images=images[:2, 3:])  # of any shape
     assert tfinv.load(out).frame.threshold == 0.6
     assert tfinv.load(out, threshold=0.3).frame.threshold == 0.3
     assert tfinv.load(out).class_names == ("background", "red")
@@ -124,7 +124,7 @@ def test_an_onnx_segmenter_keeps_its_layout_and_its_other_outputs(tmp_path, batc
     def run(images):
         return session.run(None, {"pixels": images.transpose(0, 3, 1, 2)})
 
-    larger = scenes(1, 40, seed=1)
+    larger = scenes(1, 40, seed=1)[:, 1:]
     assert_turns_with_the_image(lambda images: run(images)[0], (2, 3), larger)
     logits, mask = run(larger)
     assert (logits.min() < 0, mask.dtype) == (True, np.int64)
@@ -147,8 +147,8 @@ def test_a_saved_model_of_bare_classes_is_repaired_by_a_vote(tmp_path):
 
 def test_tags_keep_their_sigmoids():
     images = scenes(400, SIDE)
-    model = rows_model(lambda sums: keras.ops.sigmoid(sums / 5 - 5.1))
-    tags = images[..., :2].sum(axis=(1, 2)) > 20.4
+    model = tagger()
+    tags = images[..., :2].sum(axis=(1, 2)) > 25.5
     repair = tfinv.fix(model, images, tags, task="tags", flip=True, verbose=False)
     assert (repair.proved, repair.remedies) == (True, ("mean-of-views",))
     both = [model.predict_on_batch(each) for each in (images[:4], images[:4, :, ::-1])]

@@ -99,7 +99,8 @@ class Delivery:
         """Names what the original took, and the repair does not."""
         remedies = ranking.kept.remedies if ranking.kept else ()
         turns = any("turns" in each.exact_transforms(ranking.context.traits) for each in remedies)
-        if turns and None in self.prepared.model.input_shape[:2]:
+        model = self.prepared.model  # each view of a mask has a pass, and so a shape, of its own
+        if turns and None in model.input_shape[:2] and not model.task.moves_with_image:
             return ["The original declares no size, but the repair takes only square images."]
         return []
 

@@ -187,9 +187,14 @@ def _shown_classes(record: RepairRecord) -> Sequence[ClassAccuracy]:
 
 def _class_line(each: ClassAccuracy, words: RepairWords) -> Line:
     was, now = round(100 * each.before, 1), round(100 * each.after, 1)
+    name = (
+        each.class_name.removeprefix("class ")
+        if words.part_quality == "overlap"
+        else each.class_name
+    )
     is_tie = each.change_low <= 0 <= each.change_high
     return Line(
-        f"{words.part.capitalize()} {each.class_name}",
+        f"{words.part.capitalize()} {name}",
         _as_title(words.part_quality),
         f"{each.images:,}",
         f"{was:.1f}%",
