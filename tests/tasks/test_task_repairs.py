@@ -230,3 +230,26 @@ def test_an_erased_class_is_found_though_its_stray_pixels_go_too():
 def test_boxes_are_only_measured():
     with pytest.raises(InputError, match="detect gives boxes, which are only measured"):
         tfinv.fix(detect, scenes(), verbose=False)
+
+
+def test_a_pytorch_segmenter_is_tuned_and_wrapped_in_its_own_layout(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    pytest.importorskip("onnxscript")
+    monkeypatch.setattr("tfinv.repair.remedies.tuning._MOST_VISITS", 15)
+
+    class Segmenter(torch.nn.Conv2d):
+        def forward(self, images):
+            return {"out": super().forward(images).log_softmax(1)}
+
+    module, (kernel, bias) = Segmenter(3, 3, 3, padding=1), lopsided().get_weights()
+    weights = {"weight": kernel.transpose(3, 2, 0, 1), "bias": bias}
+    module.load_state_dict({name: torch.tensor(each) for name, each in weights.items()})
+    images = scenes(45, SIDE)
+    options = {"brightness": 0.7, "learning_rate": 0.1, "minutes": 300, "task": "masks", **VIEWS}
+    remedies = ("fine-tune", "mean-of-views")
+    repair = tfinv.fix(module, images, true_masks(images), remedy=remedies, out=tmp_path, **options)
+    assert (repair.proved, repair.remedies, repair.record.file) == (True, remedies, "model.onnx")
+    found = repair.model(torch.tensor(images[:2]).permute(0, 3, 1, 2))["out"]
+    np.testing.assert_allclose(found.exp().sum(1), np.ones((2, SIDE, SIDE)), atol=1e-5)
+    saved = tfinv.load(tmp_path)
+    assert_turns_with_the_image(lambda images: saved.predict(images).argmax(axis=3))

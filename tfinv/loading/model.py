@@ -102,7 +102,9 @@ class Model:
     def frame(self) -> Frame:
         canvas = self.card.preprocessing.canvas if self.card.preprocessing else (0, 0)
         names = self.class_names or ()
-        threshold = self.card.threshold or self.input_spec.threshold
+        threshold = self.input_spec.threshold
+        if "threshold" not in self.input_spec.model_fields_set:
+            threshold = self.card.threshold or threshold
         return Frame(canvas, self.adapter.layout, threshold, names)
 
     @property

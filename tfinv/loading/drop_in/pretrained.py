@@ -12,11 +12,6 @@ from tfinv.loading.hub.client import CONFIG_FILE, WEIGHTS_FILE
 from tfinv.loading.hub.own_library import OwnLibrary
 from tfinv.runs.run import PRETRAINED_FOLDER
 
-_CALLS = {
-    "timm": 'timm.create_model(f"local-dir:{path}", pretrained=True)',
-    "transformers": "transformers.AutoModelForImageClassification.from_pretrained(path)",
-}
-
 
 def save(drop_in: DropIn, origin: OwnLibrary, folder: Path) -> Saved:
     path = folder / PRETRAINED_FOLDER
@@ -30,7 +25,18 @@ def save(drop_in: DropIn, origin: OwnLibrary, folder: Path) -> Saved:
         shutil.copyfile(file, path / file.name)
     card_beside(path).write_bytes(drop_in.card.to_bytes(keep_paths=True))
     reopened = drop_in.run_by(adapter.open(path, drop_in.card, {}))
-    call = _CALLS["transformers" if "model_type" in config else "timm"]
-    if "model_type" in config and drop_in.core.task.name != "classes":
-        call = f"transformers.{type(adapter.source).__name__}.from_pretrained(path)"
-    return Saved(path, reopened, origin.config.library, [f"Load it with `{call}`."])
+    remark = _how_to_load(adapter.source, "model_type" not in config, drop_in.core.task.name)
+    return Saved(path, reopened, origin.config.library, [remark])
+
+
+def _how_to_load(module: object, is_of_timm: bool, task: str) -> str:
+    """A classifier gives embeddings without its last layer, which the folder then lacks."""
+    if is_of_timm:
+        headless = ", num_classes=0" * (task == "embeddings")
+        return (
+            f'Load it with `timm.create_model(f"local-dir:{{path}}", pretrained=True{headless})`.'
+        )
+    kind = "AutoModelForImageClassification" if task == "classes" else type(module).__name__
+    is_cut = task == "embeddings" and hasattr(module, "classifier")
+    cut = ", and take off its `classifier`" * is_cut
+    return f"Load it with `transformers.{kind}.from_pretrained(path)`{cut}."
