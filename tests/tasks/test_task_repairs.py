@@ -193,6 +193,21 @@ def test_fine_tuning_teaches_a_segmenter_what_the_original_gave_plain_images(mon
     assert dim.mean() < was.mean() / 2
 
 
+@pytest.mark.parametrize("activation", ["sigmoid", None])
+def test_fine_tuning_teaches_a_tagger_too(monkeypatch, activation):
+    monkeypatch.setattr("tfinv.repair.remedies.tuning._MOST_VISITS", 15)
+    tags = np.random.default_rng(0).random((300, 2)) < 0.5
+    images = scenes(300, 16) * np.pad(tags, [(0, 0), (0, 1)])[:, None, None]
+    images[..., 2] = np.random.default_rng(0).random(images.shape[:3]) / 10
+    head = [layers.GlobalMaxPool2D(), layers.Dense(2, activation)]
+    model = keras.Sequential([keras.Input((16, 16, 3)), *head])
+    model.set_weights([10 * np.eye(3, 2), np.full(2, -7)])
+    options = {"brightness": 0.6, "learning_rate": 0.1, "minutes": 30, "input_range": (0, 1)}
+    repair = tfinv.fix(model, images, task="tags", verbose=False, **options)
+    assert (repair.proved, repair.remedies) == (True, ("fine-tune",))
+    assert repair.record.agreement.endswith("100.0% keep the original's tags.")
+
+
 @pytest.mark.parametrize(("side", "pixels"), [(16, 4), (8, 2), (12, 4)])
 def test_a_teachers_mask_moves_with_the_image_and_counts_only_in_the_frame(side, pixels):
     """The masks are at full size, at a stride of 2, and short of a border."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class MapLayout:
     def of(cls, model: "Model") -> Self:
         """Goes by values, since a map may have as many channels as rows."""
         noise = np.random.default_rng(0).random((2, *model.preprocessing.canvas_shape), np.float32)
-        answer = model.run(noise)
+        answer: Any = model.run(noise)
         maps = model.read(answer, len(noise))
         own = as_array(pick_output(model, answer) if score_output(model, answer) else answer)
         own = np.asarray(own, np.float32)

@@ -72,7 +72,7 @@ class Part(NamedTuple):
     def change(self, data: ImageSet) -> ClassAccuracy:
         own = np.flatnonzero(self.unions.any(axis=0))
         by_image = linearised(self.overlaps[:, own], self.unions[:, own])
-        before, after = np.where(self.unions.any(axis=1)[:, None], by_image, 1)[:, None]
+        before, after = np.where(self.unions.sum(axis=1)[:, None], by_image, 1)[:, None]
         gap = paired_gap(after, before, is_share=False, groups=groups_at(data.groups, own))
         low, high = np.clip(gap.interval, -1, 1).tolist()
         return ClassAccuracy(
