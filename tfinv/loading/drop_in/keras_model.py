@@ -51,7 +51,9 @@ def save(drop_in: DropIn, folder: Path) -> Saved:
     save_model(network, path, drop_in.card)
     remarks = drop_in.remarks
     if '"module": "tfinv.' in json.dumps(keras.saving.serialize_keras_object(network), default=str):
-        remarks.append("It holds layers of tfinv, so Keras loads it only after `import tfinv`.")
-        remarks += ["Its exports need nothing."] * (drop_in.core.task.name in ("classes", "tags"))
+        exports = " Its exports need nothing." * (drop_in.core.task.name in ("classes", "tags"))
+        remarks.append(
+            f"It holds layers of tfinv, so Keras loads it only after `import tfinv`.{exports}"
+        )
     reopened = KerasAdapter.open(path, drop_in.card, dict(custom_classes(network)))
     return Saved(path, drop_in.run_by(reopened), "Keras", remarks)
