@@ -31,7 +31,7 @@ test-torch: $(VENV)/.torch
 # Repairs and audits of PyTorch modules, and torchvision's resizer, with Keras on TensorFlow.
 test-modules: $(VENV)/.torch
 	$(PYTEST) tests/test_pytorch_repairs.py tests/loading/test_runtimes.py tests/engines \
-		tests/loading/test_torch_export.py tests/evaluation/test_resizers.py
+		tests/loading/test_torch_export.py tests/evaluation/test_resizers.py tests/tasks
 
 # KERAS_BACKEND picks the back end, whose CUDA build must be installed in $(VENV).
 test-gpu: $(VENV)/.dev
