@@ -252,6 +252,7 @@ class Task(ABC):
     def why_constant(self, kept: Outputs) -> str | None:
         """Says, in a clause, how these outputs ignore the images, if they do."""
         return None
+
     # What a repair must keep
 
     def quality(self, kept: Outputs, truth: NDArray[Any]) -> Values:
