@@ -91,6 +91,7 @@ def with_every_layer():
         layers.Canonicalize(inner)(images),
         layers.Canonicalize(inner, combine="weighted", thumbnail=4, judge="layout")(images),
         layers.AveragedMoves(inner, [(10, 1.1, 1, 0)], margin=9)(images),
+        layers.AveragedViews(inner)(images),
         layers.CapsuleLength()(classes),
         layers.CapsuleMask()(classes),
         layers.CircularPadding2D()(images),

@@ -29,6 +29,7 @@ from tfinv.loading.keras_file import save_model
 from tfinv.repair import folder as repair_folder
 from tfinv.results.row import Row
 from tfinv.storage import Busy, current, locked, read_whole, updating
+from tfinv.studies.store import RUN_FILES
 from tfinv.training.fit import Fitting
 from tfinv.training.loop.fit_loop import FitLoop
 
@@ -319,11 +320,12 @@ def test_a_study_that_is_killed_while_it_takes_over_a_run_has_it_whole_or_not_at
     file.write_text(STUDY)
     np.savez(tmp_path / "set.npz", x=DATA[0], y=DATA[1])
     tfinv.study(file, tmp_path / "first", verbose=False)
+    file.write_text(STUDY.replace("translate = 1", "translate = 2"))  # which takes its weights
     seen = set()
 
     def look():
-        runs = [run for run in (out / "runs").glob("*") if not run.name.startswith(".")]
-        seen.add(tuple(sorted(path.name for run in runs for path in run.glob("[hmr][iou]*"))))
+        paths = [run / name for run in (out / "runs").glob("*") for name in RUN_FILES]
+        seen.add(tuple(sorted(path.name for path in paths if current(path).exists())))
 
     with before_each_write(out, look):
         tfinv.study(file, out, verbose=False)

@@ -248,7 +248,7 @@ NO_CLASSIFIERS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["embedding", "unit embedding", "regressor"])
+@pytest.mark.parametrize("kind", ["opaque tagger", "embedding", "unit embedding", "regressor"])
 def test_what_is_no_classifier_is_judged_only_if_the_user_says_that_it_is_one(kind):
     model = NO_CLASSIFIERS[kind]()
     results = audit(model)
@@ -257,7 +257,7 @@ def test_what_is_no_classifier_is_judged_only_if_the_user_says_that_it_is_one(ki
     assert audit(model, **options).about["verdict"] == {"m": "stable"}
 
 
-@pytest.mark.parametrize("kind", ["tagger", "opaque tagger", "logits of tags"])
+@pytest.mark.parametrize("kind", ["tagger", "logits of tags"])
 def test_a_tagger_is_judged_by_its_tags_unless_the_user_says_that_it_picks_a_class(kind):
     model = NO_CLASSIFIERS[kind]()
     for options, main in (({}, "changed"), ({"task": "classes"}, "ptop1")):

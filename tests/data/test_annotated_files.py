@@ -402,6 +402,10 @@ def tag(images):
     return 0.1 + 0.8 * images.mean(axis=(1, 2))
 
 
+def tagged(data, **options):
+    return matched(tag, data, task="tags", **options)
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -427,9 +431,9 @@ def test_tags_from_a_table(tmp_path, name, text):
     write(tmp_path, {f"{x}.png": PHOTO for x in "abcde"} | {name: text})
     data = tmp_path / name if name == "l.csv" else tmp_path
     expected = np.array([[1, 1, 0], [0, 0, 0], [0, 1, 0], [1, 0, 1], [1, 0, 0]])
-    assert (matched(tag, data).targets[0] == expected).all()
+    assert (tagged(data).targets[0] == expected).all()
     if "cat" in text:
-        found = matched(tag, data, task="tags", class_names=["Yak", "Dog", "Cat"])
+        found = tagged(data, class_names=["Yak", "Dog", "Cat"])
         assert (found.targets[0] == expected[:, ::-1]).all()
 
 
@@ -437,10 +441,10 @@ def test_class_folders_are_one_tag_each_and_a_space_need_not_part_two(tmp_path):
     table = "file,kind\ncat/a.png,cat\nsea lion/a.png,sea lion"
     write(tmp_path, {"cat/a.png": PHOTO, "sea lion/a.png": PHOTO, "l.csv": table})
     names = ["sea lion", "yak", "cat"]
-    assert matched(tag, tmp_path, class_names=names).targets[0].tolist() == [[0, 0, 1], [1, 0, 0]]
+    assert tagged(tmp_path, class_names=names).targets[0].tolist() == [[0, 0, 1], [1, 0, 0]]
     with warnings_of("never gives the tags yak"):
         data = with_table_options(tmp_path / "l.csv", {"label_column": "kind"})
-        assert matched(tag, data, class_names=names).targets[0].tolist() == [[0, 0, 1], [1, 0, 0]]
+        assert tagged(data, class_names=names).targets[0].tolist() == [[0, 0, 1], [1, 0, 0]]
 
 
 @pytest.mark.parametrize(
@@ -454,5 +458,5 @@ def test_class_folders_are_one_tag_each_and_a_space_need_not_part_two(tmp_path):
 def test_tags_that_are_ambiguous(tmp_path, text, message):
     write(tmp_path, {f"{x}.png": PHOTO for x in "abc"} | {"l.csv": text})
     with pytest.raises(InputError, match=f"{message}.*ignore_labels"):
-        matched(tag, tmp_path / "l.csv")
-    assert len(matched(tag, tmp_path / "l.csv", ignore_labels=True).data) == 3
+        tagged(tmp_path / "l.csv")
+    assert len(tagged(tmp_path / "l.csv", ignore_labels=True).data) == 3

@@ -56,7 +56,7 @@ def partial_hashes(train):
 
 
 def untrained(batch):
-    return batch[:, 0, :2, 0] - 2  # logits
+    return batch[:, 0, :2, 0]
 
 
 def trained_on(data, partial=False):

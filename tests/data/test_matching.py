@@ -34,7 +34,7 @@ def write_classes(root, seed=0, **counts):
 
 def matched(data, limit=None, progress=SILENT, class_names=None, **choices):
     spec = InputSpec.of(image_size=(4, 4), class_names=class_names)
-    groups = find_groups(lambda batch: batch[:, 0, :3, 0] - 2, spec)
+    groups = find_groups(lambda batch: batch[:, 0, :3, 0], spec)
     return match(groups, Dataset.parse(data), limit, progress, **choices).data
 
 

@@ -92,7 +92,7 @@ def test_a_batch_that_is_declared_free_and_was_traced_runs(rows, tmp_path):
 def test_an_engine_runs_a_traced_batch(tmp_path, colours):
 
     options = {"class_names": NAMES, "engine": "openvino"}
-    assert accuracy(means(tmp_path, rows=1), colours, task="classes", **options) == 1
+    assert accuracy(means(tmp_path, rows=1), colours, **options) == 1
 
 
 def test_the_repair_of_a_traced_batch_takes_any_and_keeps_the_metadata(tmp_path):
@@ -201,3 +201,18 @@ def test_flat_images_and_a_zipmap_as_scikit_learn_has_them(tmp_path):
     assert_close(loaded.predict(grey), grey[:, 0, [2, 0, 1], 0])
     with pytest.raises(InputError, match=re.escape("height and width: `image_size=(8, 8)`")):
         loaded.predict(grey[:, :4])
+
+
+@pytest.mark.parametrize(("last", "task"), [("Sigmoid", "tags"), ("Identity", "classes")])
+def test_a_last_sigmoid_shows_a_tagger(last, task, tmp_path):
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 17]>
+        m (float[N, 3, 8, 8] images) => (float[N, 3] scores) {{
+            means = GlobalAveragePool (images)
+            ends = {last} (means)
+            scores = Flatten (ends)
+        }}"""
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    images = np.random.default_rng(0).random((4, 8, 8, 3), np.float32)
+    assert tfinv.load(tmp_path / "m.onnx").fitted_to(images, "these").task.name == task

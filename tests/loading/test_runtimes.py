@@ -93,7 +93,7 @@ def test_a_softmax_that_lost_its_small_scores_to_rounding_is_still_one():
     scores = np.zeros((2, 1000), "float32")
     scores[:, :2] = [150 / 256, 40 / 256]
     assert output_kind(scores, Head()) == "probabilities"
-    assert output_kind(scores + 1e-5, Head()) == "sigmoids"
+    assert output_kind(scores + 1e-5, Head()) == "fractions"
 
 
 @pytest.mark.parametrize("signature", ["inside", "missing"])

@@ -39,6 +39,10 @@ def tagger(images):
     return np.stack([0.1 + 0.8 * (each.sum(axis=(1, 2)) > 20) for each in halves], axis=1)
 
 
+def as_tags(function):
+    return tfinv.load(function, task="tags")
+
+
 def embedder(images):
     vectors = images.mean(axis=2).reshape(len(images), -1) + 1e-6
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -77,7 +81,7 @@ def with_targets(monkeypatch, targets_of):
 @pytest.mark.parametrize(
     ("model", "title", "sections"),
     [
-        (tagger, "Changed tags", ["Which tags waver", "From 10% on"]),
+        (as_tags(tagger), "Changed tags", ["Which tags waver", "From 10% on"]),
         (embedder, "Missed originals", ["with unrelated images", "From 2% on", "Found instead"]),
         (strided, "Changed pixels", ["Overlap by class", "Where the masks", "Change by shift"]),
         (wavering, "Changed boxes", ["By size of object", "fragile from 10%", "Jitter"]),
@@ -197,7 +201,7 @@ def test_the_pictures_show_what_was_counted():
         (segment, "No pixel that stays in the frame changes class."),
         (detect, "No box vanishes or appears."),
         (embedder, "It finds its own original."),
-        (lambda images: tagger(images)[:, :2], "Nothing is lost or gained."),
+        (as_tags(lambda images: tagger(images)[:, :2]), "Nothing is lost or gained."),
     ],
 )
 def test_a_stable_model_shows_an_example_too(model, outcome):
@@ -228,14 +232,13 @@ def test_the_tasks_of_one_audit_are_kept_apart(tmp_path, capsys):
     def classes(images):
         return 4 * tagger(images) * [1, 1.1, 1.2]
 
-    models = [tagger, embedder, strided, classes]
+    models = [as_tags(tagger), embedder, strided, classes]
     results = tfinv.audit(models, scenes(), **ONLY_SHIFTS)
     assert not [row for row in results.figures if row.against]
     page, terminal, junit, summary = all_words(results, tmp_path, capsys)
-    for title, model in zip(
-        ["Changed tags", "Missed originals", "Changed pixels", "PTop1"], models, strict=True
-    ):
-        table = f"| Model | {title} | |---|---|--:| | Shift to 6 px (bilinear) | {model.__name__} |"
+    titles = ["Changed tags", "Missed originals", "Changed pixels", "PTop1"]
+    for title, name in zip(titles, ["tagger", "embedder", "strided", "classes"], strict=True):
+        table = f"| Model | {title} | |---|---|--:| | Shift to 6 px (bilinear) | {name} |"
         assert table in summary
         assert f"{title} (Shift to 6 px" in junit
     for text in (page, terminal):

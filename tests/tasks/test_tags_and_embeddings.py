@@ -22,9 +22,11 @@ def rows_of_pixels(images):
     return np.hstack([images.mean(axis=2).reshape(len(images), -1), images[:, :, 8, 0] / 3])
 
 
-def test_tags_are_recognised_and_the_wavering_one_is_named(tmp_path):
+def test_the_tag_that_wavers_is_named(tmp_path):
     images = scenes()
-    results = tfinv.evaluate(tagger, images, flip=True, class_names=NAMES, verbose=False)
+    results = tfinv.evaluate(
+        tagger, images, flip=True, task="tags", class_names=NAMES, verbose=False
+    )
     had = tagger(images)[:, 2] > 0.5
     assert row_of(results, "changed", "flip").value == pytest.approx(had.mean())
     by_tag = {name: row_of(results, "changed", "flip", class_name=name) for name in NAMES}
@@ -99,4 +101,9 @@ def test_a_constant_embedding_is_not_stable():
 
 def test_two_tasks_are_not_evaluated_side_by_side():
     with pytest.raises(InputError, match=r"gives tags and .* gives masks"):
-        tfinv.evaluate([tagger, lambda x: x[..., 0]], scenes(), flip=True, verbose=False)
+        tfinv.evaluate(
+            [tfinv.load(tagger, task="tags"), lambda x: x[..., 0]],
+            scenes(),
+            flip=True,
+            verbose=False,
+        )

@@ -34,6 +34,7 @@ _LEAST_GAIN_BY_REORDERING = 0.1
 _SOURCES_OF_THE_RANGE = {"read": " (read from the model)", "assumed": " (assumed)"}
 _OUTPUTS = {
     "sigmoids": "a sigmoid for each tag",
+    "fractions": "numbers from 0 to 1",
     "tag_logits": "a logit for each tag",
     "embedding": "an embedding",
     "values": "values that are no class scores",
@@ -173,6 +174,9 @@ def _no_classifier(sample: Sample) -> Doubt | None:
             return None
         kind = "logits"
         found = "one number an image, which may be a regression"
+    elif model.output == "fractions":
+        kind = "probabilities"
+        found = "a number from 0 to 1 for each output, as a tagger does"
     elif model.classification.output == "values":
         own = 2 * sample.scores[:, 1] if model.has_one_output else sample.scores
         kind = "probabilities" if own.min() >= 0 and own.max() <= 1 else "logits"

@@ -11,7 +11,9 @@ from tfinv.errors import InputError
 from tfinv.spelling import spell
 from tfinv.tasks.task import Head
 
-OutputKind: TypeAlias = Literal["logits", "probabilities", "lengths", "sigmoids", "values"]
+OutputKind: TypeAlias = Literal[
+    "logits", "probabilities", "lengths", "sigmoids", "fractions", "values"
+]
 
 _SOFTMAX_LEVELS = 256
 _FEWEST_FEATURES = 32
@@ -81,7 +83,8 @@ def output_kind(scores: NDArray[np.float32], head: Head, class_count: int = 0) -
         return "logits"
     if _is_embedding(scores, head.activation, fits_the_classes=class_count == width):
         return "values"
-    return "sigmoids" if in_range and not head.is_linear else "logits"
+    # Unseen, they may be the sigmoids of tags, but also the lengths of capsules or a histogram.
+    return "fractions" if in_range and not head.is_linear else "logits"
 
 
 def two_class_scores(

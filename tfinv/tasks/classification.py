@@ -74,7 +74,7 @@ class Classification(Task):
         trials = (checked_scores(x, count, sample.model) for count, x in sample.trials)
         scores = joined_trials(*trials, name=sample.model)
         kind = sample.stated or output_kind(scores, sample.head, sample.class_count)
-        if sample.is_named and kind in ("sigmoids", "values"):
+        if sample.is_named and kind in ("sigmoids", "fractions", "values"):
             return "probabilities" if scores.min() >= 0 and scores.max() <= 1 else "logits"
         return kind
 
@@ -95,7 +95,7 @@ class Classification(Task):
     def probabilities(self, outputs: Outputs) -> NDArray[np.float64]:
         """Returns sigmoids as they are, the softmax of logits, and other scores over their sum."""
         values = outputs.astype(np.float64)
-        if self.output == "sigmoids":
+        if self.output in ("sigmoids", "fractions"):
             return values
         if self.output in ("logits", "values"):  # the latter are never judged, but must stay finite
             values = np.exp(values - values.max(axis=-1, keepdims=True))

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
     import keras
 
 # Training on one label an image makes a classifier of any model.
-_AFTER_TRAINING: dict[OutputKind, OutputKind] = {"sigmoids": "probabilities", "values": "logits"}
+_AFTER_TRAINING: dict[OutputKind, OutputKind] = {
+    "sigmoids": "probabilities",
+    "fractions": "probabilities",
+    "values": "logits",
+}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """ONNX files, run by onnxruntime."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,12 @@ from numpy.typing import NDArray
 from tfinv.errors import InputError, first_line
 from tfinv.files import damaged
 from tfinv.loading.adapters.adapter import Adapter, first_bytes, why_missing, why_not_traced
-from tfinv.loading.adapters.onnx_graph import first_convolution, first_sides_of_reshapes, read_graph
+from tfinv.loading.adapters.onnx_graph import (
+    ends_in_sigmoid,
+    first_convolution,
+    first_sides_of_reshapes,
+    read_graph,
+)
 from tfinv.loading.adapters.stored_graph import (
     Arrays,
     GraphAdapter,
@@ -25,6 +31,7 @@ from tfinv.loading.adapters.stored_graph import (
 from tfinv.loading.metadata.metadata import Metadata
 from tfinv.loading.metadata.onnx_file import read_onnx_metadata
 from tfinv.spelling import is_utf8
+from tfinv.tasks.task import Head
 
 if TYPE_CHECKING:
     from tfinv.loading.drop_in.interface import DropIn, Saved
@@ -96,6 +103,14 @@ class OnnxAdapter(GraphAdapter):
                 np.array([[row[k] for k in sorted(row)] for row in each]) for each in outputs
             ]
         return dict(zip(self.output_names, outputs, strict=True))
+
+    @property
+    def head(self) -> Head:
+        return Head("sigmoid" if self._ends_in_sigmoid else None)
+
+    @functools.cached_property
+    def _ends_in_sigmoid(self) -> bool:
+        return ends_in_sigmoid(read_graph(self.source).graph)
 
     def traced_batches(self) -> Iterable[int]:
         yield 1

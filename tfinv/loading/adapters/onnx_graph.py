@@ -1,4 +1,4 @@
-"""What the nodes of an ONNX graph show of its input, where the declared shape does not."""
+"""What the nodes of an ONNX graph show of its ends, where the declared shapes do not."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,6 +45,15 @@ def first_convolution(graph: "onnx.GraphProto", images: str) -> tuple[int, int |
             groups = attributes["group"].i if "group" in attributes else 1
             return sources[0][1], kernel[1] * groups if kernel else None
     return None
+
+
+def ends_in_sigmoid(graph: "onnx.GraphProto") -> bool:
+    """Tells it of a graph with one output."""
+    makers = {name: node for node in graph.node for name in node.output}
+    node = makers.get(graph.output[0].name) if len(graph.output) == 1 else None
+    while node and node.op_type in ("Identity", "Cast", "Reshape", "Squeeze", "Flatten"):
+        node = makers.get(node.input[0])
+    return node is not None and node.op_type == "Sigmoid"
 
 
 def first_sides_of_reshapes(graph: "onnx.GraphProto") -> set[int]:

@@ -69,7 +69,7 @@ def tuned(model: Model, context: RepairContext, seconds: float) -> Model:
     return model.with_weights(student.get_weights())
 
 
-def _batch_size(pixels: int, sizes: tuple[int, int]) -> int:
+def _batch_size(pixels: int, sizes: tuple[int, int] = _BATCH_SIZES) -> int:
     usual = int(np.clip(_PIXELS_A_BATCH // pixels, *sizes))
     return min(usual, max(_MOST_PIXELS_A_BATCH // pixels, least_batch()))
 
