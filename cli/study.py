@@ -2,6 +2,8 @@
 
 import functools
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,7 +16,7 @@ from tfinv.cli.output import THRESHOLD_MISSED, deliver
 from tfinv.errors import InputError
 from tfinv.progress import Progress, duration
 from tfinv.report.terminal import console, plain_table
-from tfinv.results.folder import require_no_repair, require_room
+from tfinv.results.folder import reserving
 from tfinv.storage import locked
 from tfinv.terminal import show
 from tfinv.transforms.ranges import ProtocolName
@@ -75,9 +77,8 @@ def study(
         return _list_runs(name, out, budget, sources, shard)
     if out is None:
         raise InputError("A study needs --out DIR for its runs and its report.")
-    # The folder is locked only to write the results, so that shards can share it.
-    require_no_repair(out)
-    require_room(out, "study")
+    with _in_turn(out):  # which refuses the folder now, if it would at the end
+        pass
     results = tfinv.study(
         name,
         out,
@@ -90,12 +91,19 @@ def study(
         cpus=cpus,
         gpus=gpus,
     )
-    with locked(out, patience=_SECONDS_FOR_OTHER_SHARDS):
+    with _in_turn(out):
         deliver(results, out, as_json)
     if results.record.study and (failures := results.record.study.failures):
         show(*(f"Failed: {failure}" for failure in failures), file=sys.stderr)
         raise typer.Exit(THRESHOLD_MISSED)
     return None
+
+
+@contextmanager
+def _in_turn(out: Path) -> Iterator[None]:
+    """Shards share a folder, so each locks it only for its results, and waits for the others."""
+    with locked(out, only="study", patience=_SECONDS_FOR_OTHER_SHARDS), reserving(out, "study"):
+        yield
 
 
 def _name_and_source(text: str) -> tuple[str, str]:
