@@ -78,8 +78,12 @@ def wilson_interval(
         if math.isinf(widening := Clusters(groups, weights).widening(values)):
             return 0.0, 1.0
         count /= widening**2
-    share = float(np.average(values, weights=weights))
-    weight = Z_95**2 / float(count)
+    return wilson_bounds(float(np.average(values, weights=weights)), float(count))
+
+
+def wilson_bounds(share: float, count: float) -> tuple[float, float]:
+    """Returns the 95% interval of a share of so many independent cases."""
+    weight = Z_95**2 / count
     centre = (share + weight / 2) / (1 + weight)
     half_width = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     return max(min(centre - half_width, share), 0.0), min(max(centre + half_width, share), 1.0)

@@ -60,6 +60,13 @@ def test_the_figures_are_those_of_plain_numpy():
     assert row_of(lower, "changed", "flip").value == 0
 
 
+def test_a_few_boxes_that_all_stay_do_not_show_that_none_ever_changes():
+    results = tfinv.evaluate(detect, scenes(20), flip=True, verbose=False)
+    vanished = row_of(results, "vanished", "flip")
+    assert (vanished.value, vanished.n) == (0, 20)
+    assert vanished.ci_high == pytest.approx(1.96**2 / (40 + 1.96**2), rel=1e-3)
+
+
 def test_jitter_is_in_pixels():
     def wider(images):
         return [each | {"boxes": np.add(each["boxes"], [0, 0, 1, 0])} for each in detect(images)]

@@ -1,5 +1,6 @@
 """Masks move with the image, in whatever form a model gives them."""
 
+import keras
 import numpy as np
 import pytest
 from scenes import EXACT, row_of, scenes, segment
@@ -125,3 +126,13 @@ def test_the_interval_of_a_pooled_share_covers_when_whole_images_fail():
         assert values.mean() == pytest.approx(shares @ counts / counts.sum())
         covered += abs(values.mean() - 0.3) < 2 * values.std(ddof=1) / 60**0.5
     assert 0.92 < covered / 400 < 0.98
+
+
+def test_the_layers_of_a_u_net_are_profiled_on_a_part_that_its_skip_connections_fit():
+    inputs = keras.Input((None, None, 3))
+    coarse = keras.layers.UpSampling2D(8)(keras.layers.MaxPooling2D(8)(inputs))
+    mean = keras.layers.Average()([inputs, coarse])
+    unet = keras.Model(inputs, mean[..., :1])
+    images = np.pad(scenes(8, side=288), [(0, 0), (0, 0), (0, 104), (0, 0)])
+    results = tfinv.evaluate(unet, images, translate=1, skip=["map", "gallery"], verbose=False)
+    assert [row.stride for row in results.figures if row.kind == "MaxPooling2D"] == [8, 8]

@@ -321,3 +321,23 @@ def test_masks_that_no_remedy_fits_are_not_sent_to_fix():
     advice = results.record.advice["segment"]
     assert advice.words.startswith("No remedy applies to it as it is.")
     assert not advice.command
+
+
+@pytest.mark.parametrize("needs_sharpness", [True, False])
+def test_a_floor_that_could_hide_a_fault_is_named(needs_sharpness, capsys):
+    def model(images):
+        return images[..., :1] > (0.999 if needs_sharpness else 0.5)
+
+    turned = {"rotate": 30, "interpolation": "bilinear"}
+    results = tfinv.audit(model, scenes(12, side=96), **ONLY_SHIFTS | turned)
+    print_report(results)
+    assert results.about["verdict"] == {"model": "stable"}
+    assert ("--blur 0.5" in " ".join(capsys.readouterr().out.split())) == needs_sharpness
+
+
+def test_the_forecast_counts_the_passes_for_the_floor(capsys):
+    """Each image goes through as it is, and twice for each of two angles."""
+    tfinv.audit(
+        segment, scenes(60), **ONLY_SHIFTS | {"translate": 0, "rotate": 30, "verbose": True}
+    )
+    assert "in up to about 300 forward passes" in " ".join(capsys.readouterr().err.split())

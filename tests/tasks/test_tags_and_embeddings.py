@@ -107,3 +107,11 @@ def test_two_tasks_are_not_evaluated_side_by_side():
             flip=True,
             verbose=False,
         )
+
+
+@pytest.mark.parametrize(("task", "edge"), [("embeddings", "zeros"), ("tags", "reflect")])
+def test_an_embedding_of_a_photo_gets_no_mirrored_border(task, edge):
+    photos = np.random.default_rng(0).random((40, 48, 48, 3), np.float32)
+    results = tfinv.evaluate(rows_of_pixels, photos, translate=2, task=task, verbose=False)
+    assert row_of(results, "changed", "translate").edge == edge
+    assert not [note for note in results.about.get("notes", ()) if "black frame" in note]

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from tfinv.api.options import FIX, FixOptions
 from tfinv.api.signatures import takes
 from tfinv.clock import Clock
-from tfinv.data.dataset import Data, one_source, with_table_options
+from tfinv.data.dataset import Data, GivenLabels, one_source, with_table_options
 from tfinv.data.readers.memory import TfDataset
 from tfinv.errors import InputError, warn
 from tfinv.files import PathLike
@@ -26,7 +26,7 @@ from tfinv.report.repair import verdict_on
 def fix(
     model: ModelLike,
     images: ArrayLike | TfDataset | None = None,
-    labels: ArrayLike | None = None,
+    labels: GivenLabels | None = None,
     *,
     data: Data | None = None,
     out: PathLike | None = None,

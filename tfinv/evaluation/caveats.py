@@ -76,7 +76,8 @@ def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
     if (
         protocol.edge == "zeros"
         and exposes_edges
-        and fitting_edge(comparison.images[0], pad)[0] != "zeros"
+        and fitting_edge(comparison.images[0], pad, comparison.task.takes_mirrored_edges)[0]
+        != "zeros"
     ):
         what = "predictions" if comparison.task.classifies else comparison.task.name
         yield (

@@ -1,5 +1,6 @@
 """A protocol on given images: which transforms each image gets, and in which order they go."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -17,8 +18,9 @@ from tfinv.evaluation.scoring.scorer import Positions
 from tfinv.matching.comparison import Comparison
 from tfinv.tasks.classification import Classification
 from tfinv.transforms.files import Resizers
+from tfinv.transforms.frames import is_resampled
 from tfinv.transforms.steps import Step
-from tfinv.transforms.table import take
+from tfinv.transforms.table import matrices_of, take
 from tfinv.transforms.transform import Amounts
 
 
@@ -125,7 +127,7 @@ class Plan:
             curve = self.curves[name]
             images = np.mean([draw.is_drawn.sum() for draw in curve])
             passes += (draws + bool(curve.second)) * images
-        return int(passes) + self.map_passes
+        return int(passes) + self._floor_passes + self.map_passes
 
     @property
     def map_passes(self) -> int:
@@ -137,6 +139,19 @@ class Plan:
             return images * shifts
         images, side = sensitivity.map_size(self.comparison, self.largest_shift)
         return images * side**2
+
+    @functools.cached_property
+    def _floor_passes(self) -> int:
+        """A draw of masks or boxes that interpolates takes its images there and back, too."""
+        if not self.comparison.task.moves_with_image:
+            return 0
+        draws = (draw for curve in self.curves.values() for draw in curve)
+        return sum(
+            int(draw.is_drawn.sum())
+            for draw in draws
+            if (matrices := matrices_of(draw.amounts)) is not None
+            and is_resampled(matrices, self.comparison.canvas).any()
+        )
 
     @property
     def _searched_points(self) -> int:

@@ -110,7 +110,8 @@ class Protocol(EngineOptions, ProtocolRanges):
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the protocol with an edge that fits the images, and its choices in words."""
-        protocol, reason = fitted(self, comparison.images[0], self.least_pad(comparison))
+        pad, may_mirror = self.least_pad(comparison), comparison.task.takes_mirrored_edges
+        protocol, reason = fitted(self, comparison.images[0], pad, may_mirror)
         for model, images in zip(comparison.models, comparison.images, strict=True):
             require_applicable(protocol, images, model.preprocessing)
         choices = protocol.describe(comparison.canvas)

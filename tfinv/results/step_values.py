@@ -14,7 +14,7 @@ from tfinv.results.paired import difference_row, paired_gap
 from tfinv.results.per_image import Array, CurvePoint, ImageColumns
 from tfinv.results.results import Results
 from tfinv.results.row import Row
-from tfinv.statistics import ImageGroups, Weights, groups_at, linearised, summarise
+from tfinv.statistics import ImageGroups, Weights, groups_at, linearised, summarise, wilson_bounds
 from tfinv.tasks.classification import Classification
 from tfinv.tasks.task import Metric, Task
 
@@ -229,16 +229,22 @@ class StepValues:
 
     def _row(self, group: RowGroup, name: str, counted: Mask, **more: Any) -> Iterator[Row]:
         """Yields it over those of the images that have any pixel or box that it counts."""
-        values = self.values[name][group.index, 0].astype(np.float64)
-        if (counts := self.values.get(f"{name} count")) is None:
-            values = values[:, counted]
-        else:
-            counted = counted & counts[group.index, 0].any(axis=0)
-            if counted.any():
-                values = linearised(values[:, counted], counts[group.index, 0][:, counted])
-        if counted.any():
-            more |= {**self.columns, "image_groups": groups_at(self.cohort.image_groups, counted)}
-            yield group.row(self.transform, self.range, name.partition("/")[0], values, **more)
+        metric, values = name.partition("/")[0], self.values[name][group.index, 0]
+        if (counts := self.values.get(f"{name} count")) is not None:
+            counts = counts[group.index, 0]
+            counted = counted & counts.any(axis=0)
+        if not counted.any():
+            return
+        values = values[:, counted].astype(np.float64)
+        if counts is not None:
+            values = linearised(values, counts[:, counted])
+        more |= {**self.columns, "image_groups": groups_at(self.cohort.image_groups, counted)}
+        row = group.row(self.transform, self.range, metric, values, **more)
+        if counts is not None and self._metric(metric).counts_events:
+            # Images that all agree show no spread. Even independent boxes would leave this much.
+            low, high = wilson_bounds(row.value, float(counts[:, counted].sum(axis=1).mean()))
+            row = row.changed(ci_low=min(row.ci_low, low), ci_high=max(row.ci_high, high))
+        yield row
 
 
 def weights_of(metric: Metric, weights: Weights, is_shared: Mask) -> Weights:

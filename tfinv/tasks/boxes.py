@@ -67,6 +67,7 @@ class Boxes(Task):
             "the share of the true boxes that a confident box matches",
             interval=mean_share_interval,
             needs_labels=True,
+            counts_events=True,
             is_compared=True,
         ),
         "changed": _share(
@@ -74,10 +75,15 @@ class Boxes(Task):
             "the share of the confident boxes, before and after, that find no match",
             phrase="loses or gains {share} of its confident boxes in {images}",
             fragile_from=0.1,
+            counts_events=True,
             is_compared=True,
         ),
-        "vanished": _share("Vanished", "the share of the confident boxes before that find none"),
-        "appeared": _share("Appeared", "the share of the confident boxes after that find none"),
+        "vanished": _share(
+            "Vanished", "the share of the confident boxes before that find none", counts_events=True
+        ),
+        "appeared": _share(
+            "Appeared", "the share of the confident boxes after that find none", counts_events=True
+        ),
         "confidence_swing": _share(
             "Swing of confidence", "how far the score of a confident box moves, to 0 if it is gone"
         ),

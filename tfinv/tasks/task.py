@@ -123,6 +123,7 @@ class Metric:
         over: `"all"` the images, or the `"shared"` ones that every model gets right untransformed.
         unchanged: Its value with no transform. None if that is the model's accuracy.
         fragile_from: For the main metric of a task: the value from which a model is fragile.
+        counts_events: Whether it is a share of boxes, each of which is a yes or a no.
         is_compared: Whether each pair of models gets a row with their difference.
         is_headline: Whether the summary tables show it.
         depends_on_output: Whether logits, probabilities and capsule lengths give unlike values.
@@ -139,6 +140,7 @@ class Metric:
     fragile_from: float | None = None
     needs_labels: bool = False
     is_share: bool = True
+    counts_events: bool = False
     is_compared: bool = False
     is_headline: bool = True
     depends_on_output: bool = False
@@ -164,6 +166,7 @@ class Task(ABC):
         moves_with_image: Whether its outputs are mapped back, and so have a floor.
         has_pixels: Whether it has an answer for each pixel, and so a map of where those change.
         needs_originals: Whether an image is compared with all the others, through `among`.
+        takes_mirrored_edges: Whether a photo's gaps may be filled with its mirror image.
         part_column: The column of a row that names a part of `of_part`.
         usual_images: How many an audit takes unless told, if a pass is too costly for more.
         fewest_images: With fewer, a model gets no verdict.
@@ -183,6 +186,7 @@ class Task(ABC):
     moves_with_image: ClassVar[bool] = False
     has_pixels: ClassVar[bool] = False
     needs_originals: ClassVar[bool] = False
+    takes_mirrored_edges: ClassVar[bool] = True
     part_column: ClassVar[str] = "class_name"
     usual_images: ClassVar[int | None] = None
     fewest_images: ClassVar[int] = FEWEST_IMAGES

@@ -26,6 +26,7 @@ _LARGEST_SHIFT = 8
 _MOST_CHANNELS = 16
 _WIDEST_VIEW = 256  # in pixels of the canvas
 _LARGEST_WHOLE_CANVAS = 512
+_CUT_BY = 32  # at each side, so that a network's pools and skip connections still fit
 _BORDER = 1 / 8
 _SHIFTABILITY_IMAGES = 4
 _EXAMPLE_SHIFT = 5  # odd, so that a stride of 2 cannot follow it
@@ -135,7 +136,8 @@ def _shifted_maps(
         amounts = {"translate": np.full((len(images), 2), (dx, dy), float)}
         model.tally.passes += len(images)
         canvases = scorer.canvases(index, images, amounts)
-        return list(run(model.feed(_middle(canvases, model) if takes_any_size else canvases)))
+        seen = _middle(canvases, model, _CUT_BY) if takes_any_size else canvases
+        return list(run(model.feed(seen)))
 
     for batch in batch_slices(len(positions) if shifts else 0, model.preprocessing.canvas):
         before = maps(positions[batch], 0, 0)
@@ -171,12 +173,17 @@ def _feature_maps(scorer: Scorer, index: int) -> Pick:
     return pick
 
 
-def _middle(maps: Tensor, model: Model) -> Tensor:
-    """All of a large canvas's maps would take gigabytes, and their middle shifts as they do."""
+def _middle(maps: Tensor, model: Model, cut_by: int = 1) -> Tensor:
+    """All of a large canvas's maps would take gigabytes, and their middle shifts as they do.
+
+    A segmenter's maps grow back to the image's size, so a smaller canvas is large for it.
+    """
     side, (_, height, width, _) = min(model.preprocessing.canvas), maps.shape
-    if side <= _LARGEST_WHOLE_CANVAS or not (height and width):
+    largest = _WIDEST_VIEW if model.task.has_pixels else _LARGEST_WHOLE_CANVAS
+    if side <= largest or not (height and width):
         return maps
-    top, left = (int(each * (1 - _WIDEST_VIEW / side) / 2) for each in (height, width))
+    share = (1 - _WIDEST_VIEW / side) / 2
+    top, left = (int(each * share) // cut_by * cut_by for each in (height, width))
     return maps[:, top : height - top, left : width - left]
 
 

@@ -98,6 +98,7 @@ class Scorer:
             for index in models:
                 scores = self.models[index].score(np.where(stays, back, canvases))
                 yield index, np.arange(batch.start, batch.stop), scores
+                self.advance(len(scores), "")
 
     def shifted_scores(self, positions: Positions, shifts: Positions) -> Scores:
         """Like `scores`, for one `(right, down)` shift a position. The positions are sorted."""
