@@ -103,9 +103,9 @@ def count_of_verdicts(studies):
     claims = papers_claims(studies)
     holds, fails, undecided, waiting = tally(claims)
     return (
-        f"The studies state {len(claims)} claims of the papers. With the papers' own models, "
-        f"{holds + fails} have a verdict: {holds} hold and {fails} do not. Another {undecided} "
-        f"were run and stay open, and {waiting} wait for their runs."
+        f"The studies state {len(claims)} claims of the papers, and the papers' own models give a "
+        f"verdict on {holds + fails} of them: for {holds} and against {fails}. Of the others, "
+        f"{undecided} ran and stayed open, and {waiting} wait for their runs."
     )
 
 
