@@ -76,7 +76,7 @@ def test_a_detr_as_a_folder_a_module_and_an_onnx_file(family, tmp_path):
         )
     folder = saved(tmp_path, module, processor)
     own = tfinv.load(folder).preprocessing
-    assert (own.image_size, own.resize) == ((640, 640), "letterbox")
+    assert (own.image_size, own.resize) == ((640, 640), "crop")
     model = fitted(folder, image_size=(64, 96), threshold=0.3, task="boxes")
     assert (model.class_names, model.frame.threshold) == (("cat", "dog", "cow"), 0.3)
     assert_same_boxes(model.predict(PIXELS), expected)

@@ -15,7 +15,7 @@ from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.options import checked
 
 _TIMM_FITS: Mapping[str, Fit] = {"center": "crop", "squash": "stretch", "border": "border"}
-_LARGEST_LETTERBOX = 640  # a 4:3 photo then has 480 rows, the least that DETR was trained on
+_LARGEST_SQUARE = 640  # DETR was trained on shorter sides of 480 to 800
 _PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # by number
 _FILTERS: Mapping[str, Resampling] = {
     "nearest": "nearest",
@@ -61,12 +61,15 @@ def resizings(settings: Mapping[str, Any], size: Size, channels: int) -> Iterato
                 yield own
 
 
-def letterboxed(settings: Mapping[str, Any], channels: int) -> Preprocessing:
-    """Stands for a processor that keeps the aspect ratio, and so gives images of many sizes."""
+def cropped_square(settings: Mapping[str, Any], channels: int) -> Preprocessing:
+    """Stands for a processor that keeps the aspect ratio, and so gives images of many sizes.
+
+    A letterbox would keep the whole photo, but DETR finds a third fewer objects within a border.
+    """
     size = settings.get("size")
     edge = size.get("shortest_edge") if isinstance(size, dict) else size
-    side = min(edge or _LARGEST_LETTERBOX, _LARGEST_LETTERBOX)
-    return Preprocessing((side, side), channels, 0, "letterbox", resampling=resampling_of(settings))
+    side = min(edge or _LARGEST_SQUARE, _LARGEST_SQUARE)
+    return Preprocessing((side, side), channels, 0, "crop", resampling=resampling_of(settings))
 
 
 def resampling_of(settings: Mapping[str, Any]) -> Resampling:

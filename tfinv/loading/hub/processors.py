@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfinv.data.images.preprocessing import Preprocessing
 from tfinv.data.images.strips import Picture, in_form
 from tfinv.errors import InputError
-from tfinv.loading.hub.feeding import letterboxed, normalising, resampling_of, resizings
+from tfinv.loading.hub.feeding import cropped_square, normalising, resampling_of, resizings
 from tfinv.loading.input_spec import InputSpec
 from tfinv.spelling import spell
 
@@ -56,7 +56,7 @@ def equal_of(
         if all(agrees(own, *pair) for pair in zip(trials, expected, strict=True)):
             return own
     if is_spatial and not has_one_size:
-        return replace(letterboxed(settings, channels), **_without_resizing(values))
+        return replace(cropped_square(settings, channels), **_without_resizing(values))
     if given.resize and given.image_size:
         return replace(values, resampling=resampling_of(settings))
     cause = "resizes in a way that tfinv has not" if has_one_size else "gives images of many sizes"

@@ -9,7 +9,7 @@ from tfinv.data.images.image_form import Size
 from tfinv.data.images.preprocessing import NORMALISATION, Preprocessing
 from tfinv.loading.hub.client import CONFIG_FILE, HubRepository
 from tfinv.loading.hub.config import PROCESSOR_FILES, of_timm_config
-from tfinv.loading.hub.feeding import letterboxed, normalising, resizings
+from tfinv.loading.hub.feeding import cropped_square, normalising, resizings
 from tfinv.loading.hub.heads import FEATURES, head_of_config
 from tfinv.loading.hub.labels import stated_labels
 from tfinv.loading.metadata.metadata import Metadata
@@ -69,7 +69,7 @@ def _resizing(kind: str, settings: dict[str, Any]) -> Preprocessing:
 
     stated = settings["size"]
     if kind in _OF_DETECTORS and not (isinstance(stated, dict) and "height" in stated):
-        return letterboxed(settings, 3)
+        return cropped_square(settings, 3)
     size = rows, columns = sides(stated)
     crops = "shortest_edge" in stated if isinstance(stated, dict) else kind in _BY_THE_SHORTER_SIDE
     if kind == "ConvNext":
