@@ -344,6 +344,14 @@ def test_voc_leaves_out_what_is_difficult_and_follows_a_resized_image(tmp_path):
         assert_boxes(matched(detect, tmp_path, class_names=NAMES), ["a.png"])
 
 
+@pytest.mark.filterwarnings("ignore:.* measured without labels")
+@pytest.mark.parametrize(("model", "task"), [(segment, "masks"), (classify, "embeddings")])
+def test_the_folders_of_voc_serve_a_model_of_another_task(tmp_path, model, task):
+    files = {"JPEGImages/a.png": PHOTO, "Annotations/a.xml": voc(), "ImageSets/Main/test.txt": "a"}
+    write(tmp_path, files)
+    assert list(matched(model, tmp_path, task=task).data.files) == ["JPEGImages/a.png"]
+
+
 @pytest.mark.parametrize(
     ("annotations", "data"),
     [

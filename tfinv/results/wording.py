@@ -83,7 +83,8 @@ def digits_of(row: Row) -> int:
     """Returns the decimals of its percentages. Small objects make every share of pixels small."""
     if row.line is None or not (size := max(row.value, fragile_from(row))):
         return 1
-    return min(max(-1 - math.floor(math.log10(size)), 1), 5)
+    for_the_line = -2 - math.floor(math.log10(fragile_from(row) or size))  # one digit, at least
+    return min(max(-1 - math.floor(math.log10(size)), for_the_line, 1), 5)
 
 
 def percent(value: float, row: Row) -> str:

@@ -27,6 +27,8 @@ def with_annotations(root: Path, by_classes: Callable[[], FileIndex]) -> FileInd
         views["boxes"] = lambda _: coco_index(root, paths)
     elif text := files.partners(".txt"):
         views["boxes"] = lambda _: yolo_index(files, text)
+    if "boxes" in views and index.doubts_images:  # as of VOC's folders; the boxes tell the photos
+        index = views["boxes"](index)
     return replace(index, views={**index.views, **views}) if views else index
 
 
