@@ -260,6 +260,13 @@ def test_the_classes_of_masks_are_matched_by_name(tmp_path, names):
     assert (found.targets[0][0] == np.array([0, -1, 1])[MASK]).all()
 
 
+def test_a_segmenter_with_no_names_takes_those_of_the_data(tmp_path):
+    write(tmp_path, {"images/a.png": PHOTO, "masks/a.png": MASK, "classes.txt": "bg\nred\ngreen"})
+    found = matched(segment, tmp_path)
+    assert found.models[0].class_names == ("bg", "red", "green")
+    assert (found.targets[0][0] == MASK).all()
+
+
 def test_a_list_of_classes_that_may_or_may_not_count_the_background(tmp_path):
     write(tmp_path, {"images/a.png": PHOTO, "masks/a.png": MASK, "classes.txt": "a\nb\nc"})
     with pytest.raises(InputError, match="0 could be either"):

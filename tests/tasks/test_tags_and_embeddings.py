@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from scenes import row_of, scenes
 
 import tfinv
@@ -109,9 +110,37 @@ def test_two_tasks_are_not_evaluated_side_by_side():
         )
 
 
-@pytest.mark.parametrize(("task", "edge"), [("embeddings", "zeros"), ("tags", "reflect")])
-def test_an_embedding_of_a_photo_gets_no_mirrored_border(task, edge):
-    photos = np.random.default_rng(0).random((40, 48, 48, 3), np.float32)
-    results = tfinv.evaluate(rows_of_pixels, photos, translate=2, task=task, verbose=False)
+@pytest.mark.parametrize("edge", ["zeros", "reflect"])
+def test_an_embedding_of_photos_gets_the_border_that_it_minds_less(edge):
+    def embed(images):
+        rim, second, middle = images[:, 0], images[:, 2], images[:, 16:32, 16:32]
+        is_mirrored = rim.min(axis=(1, 2)) > 0
+        is_made_up = np.abs(np.diff(second, axis=1)).mean(axis=(1, 2)) < 0.22  # so, interpolated
+        minds = is_made_up & (is_mirrored == (edge == "zeros"))
+        return np.column_stack([middle.mean(axis=(1, 2)), minds])
+
+    photos = np.random.default_rng(0).uniform(0.1, 1, (40, 48, 48, 3)).astype(np.float32)
+    results = tfinv.evaluate(embed, photos, translate=2, task="embeddings", verbose=False)
     assert row_of(results, "changed", "translate").edge == edge
     assert not [note for note in results.about.get("notes", ()) if "black frame" in note]
+
+
+def test_tags_in_another_order_are_not_blamed_on_the_input_range(tmp_path):
+    images = scenes(120)
+    images = (images * 255).astype(np.uint8)
+    rows = ["file,tags"]
+    for number, (image, found) in enumerate(zip(images, tagger(images / 255) > 0.5, strict=True)):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+        rows.append(f"{number}.png,{';'.join(np.array(['top', 'green', 'left'])[found])}")
+    (tmp_path / "tags.csv").write_text("\n".join(rows))
+    options = {"data": tmp_path / "tags.csv", "flip": True, "task": "tags", "verbose": False}
+    options["image_size"] = (48, 48)
+    with pytest.warns(tfinv.TfinvWarning, match="probably not in the order.* top, green and left"):
+        assert tfinv.evaluate(tagger, **options).about["verdict"] == {"tagger": "none"}
+
+    def in_sorted_order(images):
+        return tagger(images)[:, [1, 2, 0]]
+
+    results = tfinv.evaluate(in_sorted_order, **options)
+    assert row_of(results, "accuracy", "none").value == 1
+    assert row_of(results, "changed", "flip", class_name="left").value == 1

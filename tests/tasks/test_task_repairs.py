@@ -1,5 +1,7 @@
 """`fix` repairs tags, embeddings and masks, in their own formats, and only measures boxes."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -88,7 +90,11 @@ def test_a_segmenter_comes_back_exact_under_the_eight_views(tmp_path):
 def test_without_labels_a_departure_from_the_original_counts_as_a_loss():
     images = scenes(30, SIDE)
     with pytest.warns(TfinvWarning, match="Give labels, or a higher `max_accuracy_loss`"):
-        assert not tfinv.fix(lopsided(), images, **VIEWS).remedies
+        refused = tfinv.fix(lopsided(), images, **VIEWS)
+    assert not refused.remedies
+    (advice,) = refused.results.record.advice.values()
+    limit = re.search(r"max_accuracy_loss=.(\d+%)", advice.words)[1]
+    assert tfinv.fix(lopsided(), images, max_accuracy_loss=limit, **VIEWS).record.proved
     repair = tfinv.fix(lopsided(), images, max_accuracy_loss="20%", max_cost=4, **VIEWS)
     assert "mean IoU of" in repair.record.agreement
     assert repair.record.kept.cost == 4

@@ -14,6 +14,7 @@ from tfinv.preflight.checking import doubt_about
 from tfinv.preflight.sample import Sample
 from tfinv.results.record import ClassCoverage, Doubt
 from tfinv.spelling import spell
+from tfinv.tasks.embeddings import Embeddings
 
 _STRAY_PREDICTIONS = 0.1  # as a part of a class's even share
 
@@ -76,8 +77,8 @@ def _black_frame(comparison: Comparison, protocol: Protocol) -> Iterator[str]:
     if (
         protocol.edge == "zeros"
         and exposes_edges
-        and fitting_edge(comparison.images[0], pad, comparison.task.takes_mirrored_edges)[0]
-        != "zeros"
+        and not isinstance(comparison.task, Embeddings)  # a mirrored frame may change them more
+        and fitting_edge(comparison.images[0], pad)[0] != "zeros"
     ):
         what = "predictions" if comparison.task.classifies else comparison.task.name
         yield (

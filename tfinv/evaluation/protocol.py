@@ -9,12 +9,14 @@ from tfinv.data.feeding.canvases import require_applicable
 from tfinv.data.feeding.edges import describe_choice, fitted
 from tfinv.engines.table import EngineOptions
 from tfinv.errors import InputError
+from tfinv.evaluation.embedding_edge import least_disturbing_edge
 from tfinv.options import Count, Seed, Switch, between, option, split_list, two
 from tfinv.results.metrics import METRICS
 from tfinv.results.requirements import Requirement
 from tfinv.results.selector import Planned
 from tfinv.spelling import spell
 from tfinv.tasks.classification import Classification
+from tfinv.tasks.embeddings import Embeddings
 from tfinv.tasks.table import TASKS
 from tfinv.tasks.task import Task
 from tfinv.transforms.files import Resizers
@@ -110,8 +112,11 @@ class Protocol(EngineOptions, ProtocolRanges):
 
     def fitted_to(self, comparison: "Comparison") -> tuple[Self, str]:
         """Returns the protocol with an edge that fits the images, and its choices in words."""
-        pad, may_mirror = self.least_pad(comparison), comparison.task.takes_mirrored_edges
-        protocol, reason = fitted(self, comparison.images[0], pad, may_mirror)
+        protocol, reason = fitted(self, comparison.images[0], self.least_pad(comparison))
+        is_open = not self.names_edge and protocol.edge == "reflect" and self.moves_pixels
+        if is_open and isinstance(comparison.task, Embeddings):
+            edge, reason = least_disturbing_edge(comparison)
+            protocol = protocol.model_copy(update={"edge": edge})
         for model, images in zip(comparison.models, comparison.images, strict=True):
             require_applicable(protocol, images, model.preprocessing)
         choices = protocol.describe(comparison.canvas)

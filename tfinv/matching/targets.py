@@ -63,6 +63,19 @@ def targets_of(model: Model, data: ImageSet, images: Images, margin: int = 0) ->
     return boxes
 
 
+def named_by(data: ImageSet, model: Model) -> Model:
+    """Gives a model's tags or masks the data's names, if it has none and the data has them all."""
+    if not has_targets(model, data) or model.task.name == "boxes" or not _is_unnamed(model):
+        return model
+    assert data.annotations is not None
+    names, table = _named(data.annotations.class_names), ClassMatch.of(model, data).table
+    by_output = {int(table[number]): name for number, name in names.items()}
+    if sorted(by_output) != list(range(model.class_count)) or len({*names.values()}) < len(names):
+        return model
+    in_order = tuple(by_output[number] for number in sorted(by_output))
+    return replace(model, card=replace(model.card, class_names=in_order))
+
+
 def as_tags(data: ImageSet, model: Model, is_numbered: bool) -> Annotations:
     """Gives each image its class as its one tag. The classes are matched as a classifier's."""
     labels = data.known_labels.tolist()

@@ -32,7 +32,7 @@ from tfinv.matching.held_out import (
     was_trained_on,
     with_table_as_in_training,
 )
-from tfinv.matching.targets import ClassMatch, as_tags, has_targets
+from tfinv.matching.targets import ClassMatch, as_tags, has_targets, named_by
 from tfinv.options import Count, checked
 from tfinv.progress import Progress
 from tfinv.spelling import spell, spell_all
@@ -157,6 +157,7 @@ def match(
         tags = as_tags(data, fitted[0], test_set.is_numbered)
         data = replace(data.without_classes(), annotations=tags)
     data = _with_usable_annotations(data, fitted, reviews=split == "test")
+    fitted = [named_by(data, each) for each in fitted]
     sizes = {name: len(seeds) for name, seeds in groups.items()}
     comparison = Comparison(make_groups(fitted, sizes), images, data)
     pixels = margin(comparison.canvas) if source.has_files or data.annotations else 0

@@ -15,6 +15,7 @@ from tfinv.preflight.conventions import Rival
 from tfinv.preflight.sample import Sample
 from tfinv.progress import Progress
 from tfinv.results.record import Doubt
+from tfinv.results.wording import listed
 from tfinv.spelling import format_value, spell, spell_all
 from tfinv.statistics import (
     beats_chance,
@@ -204,6 +205,13 @@ def _of_another_task(sample: Sample) -> Doubt | None:
             return _as_doubt(model, rival, symptom=words)
         remedy = f"Check that this is its kind of data, how it is fed, and {spell('threshold')}."
         return Doubt("constant", words, remedy)
+    if order := other_tasks.tags_in_another_order(sample):
+        return Doubt(
+            "classes out of order",
+            f"The outputs of {model.name} are probably not in the order of the data's tags. They "
+            f"fit better as {listed(map(model.task.class_name, order), most=10)}.",
+            f"Name its outputs, in their order, with {spell('class_names')}.",
+        )
     words = "" if sample.labels is None else other_tasks.misses_the_labels(sample) or ""
     if model.feeding in ("assumed", "read") and (rival := _other_rival(sample)):
         return _as_doubt(model, rival, symptom=words)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from tfinv.data.splits import sample_positions
@@ -10,6 +11,8 @@ from tfinv.preflight import conventions
 from tfinv.preflight.conventions import Convention, Rival
 from tfinv.preflight.sample import Sample
 from tfinv.results.paired import paired_gap
+from tfinv.statistics import sign_test
+from tfinv.tasks.tags import Tags
 from tfinv.tasks.task import BeforeAndAfter, Outputs
 
 _IMAGES_TO_TRY = 12
@@ -17,6 +20,7 @@ _IMAGES_OF_TAGS = 96  # each says only right or wrong
 _LEAST_GAIN = 0.05
 _CHANCE_OF_A_FALSE_ALARM = 0.005  # for each convention
 _FAR_FROM_THE_LABELS = 0.05
+_LEAST_CORRELATION = 0.25
 
 
 def if_constant(sample: Sample) -> Rival | None:
@@ -44,6 +48,31 @@ def by_labels(sample: Sample) -> Rival | None:
             )
             best = (theirs, Rival(options, found))
     return best[1]
+
+
+def tags_in_another_order(sample: Sample) -> list[int] | None:
+    """Returns the tag that each output seems to be, if that order is clearly the better one.
+
+    It pairs them on half the images, and tries that order on the other half.
+    """
+    if not isinstance(task := sample.model.task, Tags) or sample.labels is None:
+        return None
+    found, truth = task.decode(sample.scores), sample.labels
+    half = np.random.default_rng(0).permutation(len(truth)) % 2 == 0
+    _, order = scipy.optimize.linear_sum_assignment(-_correlations(found[half], truth[half]))
+    found, truth = found[~half], truth[~half]
+    # Without it, a blind model would fit whichever order has the commonest tags where it says yes.
+    if np.diag(_correlations(found, truth[:, order])).mean() < _LEAST_CORRELATION:
+        return None
+    own, reordered = ((found == each).sum(axis=1) for each in (truth, truth[:, order]))
+    is_better = sign_test(reordered > own, own > reordered) < _CHANCE_OF_A_FALSE_ALARM
+    return order.tolist() if is_better else None
+
+
+def _correlations(found: NDArray[np.bool_], truth: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Returns `(output, tag)`. One that never varies has 0."""
+    ours, theirs = ((x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-9) for x in (found, truth))
+    return np.asarray(ours.T @ theirs / len(found))
 
 
 def misses_the_labels(sample: Sample) -> str | None:

@@ -1,11 +1,12 @@
 """What to run after a measurement. It reads the table of remedies, so it fits each model."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tfinv.data.dataset import Dataset
 from tfinv.data.grouping import GIVEN_GROUPS
@@ -32,6 +33,7 @@ from tfinv.transforms.transform import FileTransform, PixelTransform
 
 _IN_MEMORY = object()
 _MOST_IMAGES_TO_GATHER = 10_000  # a gain that needs more to show is too small to pursue
+_LEEWAY = 1.5  # the test images may show a larger loss than the validation images did
 _ON_BOXES = (
     "tfinv only measures boxes, and has no repair for a detector. If you change its training or "
     "its threshold, measure it again on the same images."
@@ -216,6 +218,14 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
             f"{spell('require')}."
         )
         return Advice(words)
+    if not record.proved and (points := _departure(record)):
+        return Advice(
+            "Do not deploy it yet. "
+            * bool(record.remedies)
+            + f"The best remedy departs from the original's outputs by {points:.1f} points of "
+            "agreement, which need not be for the worse. If you can accept that, repeat the "
+            f"repair with {spell('max_accuracy_loss', f'{math.ceil(_LEEWAY * points)}%')}."
+        )
     if record.more_images and record.more_images <= _MOST_IMAGES_TO_GATHER:
         limit = record.images["test"] + record.more_images
         again = f"Repeat the repair with {spell('limit', limit)}, which takes {record.data_needed}."
@@ -236,6 +246,17 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
     if record.scope:
         words = f"{use} only if it will see no other class than those of these images."
     return Advice(words, f"tfinv export {quoted(_short(folder))}" if can_export else "")
+
+
+def _departure(record: RepairRecord) -> float | None:
+    """Returns the points of agreement that the best remedy lost, if the limit allows fewer."""
+    if record.words.quality != "agreement":
+        return None
+    helpful = [x for x in record.attempts if x.flips is not None]
+    helpful = [x for x in helpful if (x.flips or 0) < (record.original_flips or 0)]
+    best = record.kept or min(helpful, key=lambda each: each.flips or 0, default=None)
+    points = 100 * (best.accuracy_loss or 0) if best else 0
+    return points if points > cast(float, record.options["max_accuracy_loss"]) else None
 
 
 def _not_moves(verdict: Verdict) -> list[str]:

@@ -6,12 +6,11 @@ from tfinv.report.breakdowns import FEWEST_IMAGES_OF_A_PART, part_of, worst_firs
 from tfinv.report.stride import stride_of
 from tfinv.results.results import Results
 from tfinv.results.row import Row, at_curve_ends, overall, select
-from tfinv.results.verdicts import fragile_from, is_fragile, is_judged
-from tfinv.results.wording import done, listed, severity, share
+from tfinv.results.verdicts import fragile_from, is_judged
+from tfinv.results.wording import done, listed, percent, severity, share
 
 _MOST_MODELS = 3
 _MOST_PARTS = 3
-_HIDING_FLOOR = 2  # times the task's own line
 
 
 def task_findings(results: Results) -> list[str]:
@@ -24,7 +23,8 @@ def task_findings(results: Results) -> list[str]:
         # Whole-pixel shifts have no floor, which a class or a size is not told apart from.
         shifted = select(own, transform="translate") if worst.floor else []
         rows = shifted or select(own, transform=worst.transform)
-        found += _hiding_floor(results.verdicts[worst.model].weakest)
+        if (verdict := results.verdicts[worst.model]).word == "stable":
+            found += _hiding_floor(verdict.weakest)
         found += [*_stride(results, worst.model), *_parts(rows), *_similarity(overall(own))]
     return found
 
@@ -34,16 +34,16 @@ def with_interval(row: Row, digits: int = 2) -> str:
 
 
 def _hiding_floor(weakest: Sequence[Row]) -> Iterator[str]:
-    """A model that blur upsets has so high a floor that it hardly can be fragile above it."""
-    passed = [row for row in weakest if row.floor and row.value and not is_fragile(row)]
-    for row in sorted(passed, key=lambda row: -(row.floor or 0))[:1]:
-        if (floor := row.floor or 0) >= _HIDING_FLOOR * (fragile_from(row) - floor):
-            yield (
-                f"When images are {done(row)}, interpolation alone changes {floor:.1%} of the "
-                f"{row.task.unit} of {row.model}, and a smaller fault would not show above that. "
-                "If your images are ever resampled or out of focus, the model's sensitivity to "
-                "blur matters by itself. To judge it, add --blur 0.5."
-            )
+    """Of a stable model that would be fragile but for its floor."""
+    excused = [row for row in weakest if row.floor and row.value + row.floor >= fragile_from(row)]
+    for row in sorted(excused, key=lambda row: -row.value)[:1]:
+        yield (
+            f"{row.model} counts as stable only because of its floor. When images are {done(row)}, "
+            f"{percent(row.value, row)} of its {row.task.unit} change, but interpolation alone "
+            f"changes {percent(row.floor or 0, row)}, and a smaller fault would not show. If your "
+            "images are ever resampled or out of focus, that matters by itself. To judge it, add "
+            "--blur 0.5."
+        )
 
 
 def _stride(results: Results, model: str) -> Iterator[str]:

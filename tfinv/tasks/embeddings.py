@@ -36,7 +36,6 @@ class Embeddings(Task):
     outputs = ("embedding",)
     output_names = ("image_embeds", "pooler_output", "embedding", "embeddings")
     needs_originals = True
-    takes_mirrored_edges = False  # they move it several times as far as a real shift does
     is_repairable = True
     metrics: ClassVar[Mapping[str, Metric]] = {
         "changed": Metric(

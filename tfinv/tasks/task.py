@@ -166,7 +166,6 @@ class Task(ABC):
         moves_with_image: Whether its outputs are mapped back, and so have a floor.
         has_pixels: Whether it has an answer for each pixel, and so a map of where those change.
         needs_originals: Whether an image is compared with all the others, through `among`.
-        takes_mirrored_edges: Whether a photo's gaps may be filled with its mirror image.
         part_column: The column of a row that names a part of `of_part`.
         usual_images: How many an audit takes unless told, if a pass is too costly for more.
         fewest_images: With fewer, a model gets no verdict.
@@ -186,7 +185,6 @@ class Task(ABC):
     moves_with_image: ClassVar[bool] = False
     has_pixels: ClassVar[bool] = False
     needs_originals: ClassVar[bool] = False
-    takes_mirrored_edges: ClassVar[bool] = True
     part_column: ClassVar[str] = "class_name"
     usual_images: ClassVar[int | None] = None
     fewest_images: ClassVar[int] = FEWEST_IMAGES

@@ -14,7 +14,7 @@ _BLANK = 0.03  # how far a pixel of an empty background may stray
 _Ranges = TypeVar("_Ranges", bound=Ranges)
 
 
-def fitting_edge(images: Images, pad: int, may_mirror: bool = True) -> tuple[Edge, str]:
+def fitting_edge(images: Images, pad: int) -> tuple[Edge, str]:
     """Returns the fill that adds nothing a model has not seen, and the reason in words.
 
     The images are bytes, or floats whose values span about 1.
@@ -29,8 +29,6 @@ def fitting_edge(images: Images, pad: int, may_mirror: bool = True) -> tuple[Edg
         return "zeros", "The model pads its images with zeros."
     if is_blank.mean() >= 0.8:
         return "replicate", "The images show one object on a plain background that is not black."
-    if not may_mirror:
-        return "zeros", "An embedding would describe a mirrored border, and a black one less so."
     return "reflect", "The images fill the frame, as photos do."
 
 
@@ -39,13 +37,11 @@ def _rim(image: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(rim / (255 if rim.dtype == np.uint8 else 1))
 
 
-def fitted(
-    ranges: _Ranges, images: Images, pad: int = 0, may_mirror: bool = True
-) -> tuple[_Ranges, str]:
+def fitted(ranges: _Ranges, images: Images, pad: int = 0) -> tuple[_Ranges, str]:
     """Returns the ranges with an edge that fits the images, unless they name one, and why."""
     if ranges.names_edge:
         return ranges, ""
-    edge, reason = fitting_edge(images, pad, may_mirror)
+    edge, reason = fitting_edge(images, pad)
     return ranges.model_copy(update={"edge": edge}), reason
 
 
