@@ -201,7 +201,7 @@ def test_a_run_is_tested_with_its_random_layers_off(tmp_path):
 
 
 def test_more_outputs_than_named_classes_draw_a_warning():
-    with pytest.warns(TfinvWarning, match="3 outputs and the given data has 2 .*`class_names`"):
+    with pytest.warns(TfinvWarning, match="3 outputs and the given images has 2 .*`class_names`"):
         tfinv.evaluate(
             channel_means(),
             np.eye(3)[:2, None, None] + np.zeros((6, 8, 3)),

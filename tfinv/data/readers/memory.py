@@ -23,7 +23,7 @@ from tfinv.errors import InputError, warn
 from tfinv.progress import Progress
 from tfinv.spelling import spell
 
-NAME = "the given data"
+NAME = "the given images"
 _READ_FOR_EACH_KEPT = 5
 
 Example: TypeAlias = tuple[NDArray[Any], Any]
