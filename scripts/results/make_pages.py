@@ -159,7 +159,7 @@ def pages(studies, shelf):
         "figures": Figures(studies),
         "claims": papers_claims(studies),
         "count": count_of_verdicts(studies),
-        "origins": list(describe_origins(headers)),
+        "origins": sorted(describe_origins(headers)),  # whichever record came first
         "total_time": duration(total_seconds(headers)),
         "plots": plots.PLOTS,
         "file_of": plots.file_of,
