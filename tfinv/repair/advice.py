@@ -219,12 +219,12 @@ def after_repair(record: RepairRecord, folder: Path | None, is_file_at_fault: bo
         )
         return Advice(words)
     if not record.proved and (points := _departure(record)):
+        words = "Do not deploy it yet. " if record.remedies else ""
+        wider = spell("max_accuracy_loss", f"{math.ceil(_LEEWAY * points)}%")
         return Advice(
-            "Do not deploy it yet. "
-            * bool(record.remedies)
-            + f"The best remedy departs from the original's outputs by {points:.1f} points of "
+            f"{words}The best remedy departs from the original's outputs by {points:.1f} points of "
             "agreement, which need not be for the worse. If you can accept that, repeat the "
-            f"repair with {spell('max_accuracy_loss', f'{math.ceil(_LEEWAY * points)}%')}."
+            f"repair with {wider}."
         )
     if record.more_images and record.more_images <= _MOST_IMAGES_TO_GATHER:
         limit = record.images["test"] + record.more_images
@@ -252,8 +252,8 @@ def _departure(record: RepairRecord) -> float | None:
     """Returns the points of agreement that the best remedy lost, if the limit allows fewer."""
     if record.words.quality != "agreement":
         return None
-    helpful = [x for x in record.attempts if x.flips is not None]
-    helpful = [x for x in helpful if (x.flips or 0) < (record.original_flips or 0)]
+    original = record.original_flips or 0
+    helpful = [each for each in record.attempts if each.flips is not None and each.flips < original]
     best = record.kept or min(helpful, key=lambda each: each.flips or 0, default=None)
     points = 100 * (best.accuracy_loss or 0) if best else 0
     return points if points > cast(float, record.options["max_accuracy_loss"]) else None
