@@ -30,9 +30,9 @@ def tiled_kernels(monkeypatch):
     """Switches tiling on for any processor, and lists the shapes of the kernels that it took."""
     shapes, at_points = [], winograd._kernel_at_points
 
-    def recording(matrix, kernel):
+    def recording(matrix, kernel, points):
         shapes.append(tuple(kernel.shape))
-        return at_points(matrix, kernel)
+        return at_points(matrix, kernel, points)
 
     monkeypatch.setenv("TFINV_WINOGRAD", "1")
     monkeypatch.setattr(winograd, "_kernel_at_points", recording)
@@ -40,24 +40,34 @@ def tiled_kernels(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("size", "padding", "tile"),
-    [((8, 8), "same", 4), ((9, 14), "same", 5), ((9, 14), "valid", 4), ((7, 12), "valid", 5)],
+    ("size", "window", "stride", "padding", "tile"),
+    [
+        ((8, 8), 3, 1, "same", 4),
+        ((9, 14), 3, 1, "same", 5),
+        ((9, 14), 3, 1, "valid", 4),
+        ((7, 12), 3, 1, "valid", 5),
+        ((20, 20), 9, 2, "valid", 3),
+        ((13, 18), 9, 2, "valid", 3),
+    ],
 )
-def test_values_and_gradients_are_a_convolutions(size, padding, tile, tiled_kernels):
-    sides = [side - 2 * (padding == "valid") for side in size]
-    assert winograd._cheapest_tile(*sides, 96, 128) == tile
-    inputs = [tf.constant(noise(3, *size, 96)), tf.constant(noise(3, 3, 96, 128))]
+def test_values_and_gradients_are_a_convolutions(
+    size, window, stride, padding, tile, tiled_kernels
+):
+    shape = (window, window, 96, 128)
+    inputs = [tf.constant(noise(3, *size, 96)), tf.constant(noise(*shape))]
+    sides = keras.ops.conv(*inputs, stride, padding).shape[1:3]
+    assert winograd._cheapest_tile(*sides, shape, stride) == tile
 
     def with_gradients(convolve):
         def step(images, kernel):
-            outputs = convolve(images, kernel, padding=padding)
+            outputs = convolve(images, kernel, stride, padding)
             return outputs, *tf.gradients(tf.reduce_sum(outputs**2), [images, kernel])
 
         return map(np.asarray, tf.function(step, autograph=False)(*inputs))
 
     for pair in zip(*map(with_gradients, (winograd.convolve, keras.ops.conv)), strict=True):
         assert_close(*pair)
-    assert tiled_kernels == [(3, 3, 96, 128)]
+    assert tiled_kernels == [shape]
 
 
 def network():
@@ -68,6 +78,7 @@ def network():
         convolution(128, 3, padding="same", dilation_rate=2),
         convolution(128, 3, padding="same", groups=2),
         convolution(128, 3, padding="same", strides=2),
+        convolution(128, 9, padding="same", strides=2),
         keras.layers.GlobalAveragePooling2D(),
         keras.layers.Dense(3),
     ]
