@@ -82,8 +82,7 @@ def drawings_of_the_capsnet(arrays):
 # By study and experiment.
 PICTURES = {
     ("pictures", ""): [feature_maps, shiftability],
-    ("gti", "The CNN"): [answers_of_the_cnn],
-    ("gti", "The CapsNet beside the CNN"): [drawings_of_the_capsnet],
+    ("gti", "The CapsNet beside the CNN"): [answers_of_the_cnn, drawings_of_the_capsnet],
     ("dense-weights", ""): [dense_weights],
 }
 
