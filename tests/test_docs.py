@@ -52,6 +52,14 @@ def test_the_results_pages_are_what_the_records_give(maker, studies, shelf):
     )
 
 
+def test_a_plot_sets_our_figures_beside_the_published_ones(maker, studies):
+    cnn_panel, _ = maker.plots.AccuracyOnGti().draw(studies["gti"]).axes
+    drawn = {each.get_label(): dict(each[0].get_xydata()) for each in cnn_panel.containers}
+    error = maker.Figures(studies).row("gti", "The CNN", "CNN 10%", "gti.error").value
+    assert drawn["ours, alone"][10] == pytest.approx(1 - error)
+    assert drawn["published"][10] == pytest.approx(1 - 0.2463)
+
+
 def test_the_committed_records_are_small_and_all_of_use(maker, shelf):
     files = list(maker.records.RECORDS.glob("*"))
     assert sum(path.stat().st_size for path in files) < 10_000_000
